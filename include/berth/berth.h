@@ -1,0 +1,241 @@
+/* SPDX-License-Identifier: Apache-2.0 */
+
+/*
+ * libberth: gives a job its own cores, NUMA memory, huge pages and devices.
+ *
+ * Load a config and a machine, open a ledger on them, and put requests to it:
+ *
+ *     berth_config_load(NULL, &config, &error);
+ *     berth_machine_load(NULL, NULL, config, &machine, &error);
+ *     berth_ledger_open(NULL, machine, BERTH_OPEN_CREATE, &ledger, &error);
+ *     berth_request_set(request, "cores", "4", &error);
+ *     berth_ledger_alloc(ledger, "db", request, 0, &answer, &error);
+ *
+ * These rules hold throughout:
+ *  - The library never prints or exits, and keeps no mutable globals.
+ *  - A call that can fail returns a status and, unless `error` is NULL, says why in it.
+ *  - An object handed out through a pointer argument is the caller's, and is NULL after a failure.
+ *    Each destructor accepts NULL. A `char *` is freed with free(); a `const char *` is borrowed.
+ *  - An object must outlive those made from it: a config its machines, and a machine its
+ *    ledgers, replays and answers.
+ *  - Threads may share a config or a machine. Any other object serves one thread at a time.
+ */
+#ifndef BERTH_BERTH_H
+#define BERTH_BERTH_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum berth_status {
+    BERTH_OK = 0,
+    BERTH_BUSY = 1,      /* would fit if jobs ended or drains were lifted */
+    BERTH_NEVER = 2,     /* would not fit on the empty machine */
+    BERTH_UNDECIDED = 3, /* the search ran out of steps before it found a placement */
+    BERTH_INVALID = 4,   /* bad input; nothing was changed */
+    BERTH_FAILED = 5,    /* the system or the ledger failed */
+    BERTH_NO_MEMORY = 6,
+} berth_status;
+
+/* One line of valid UTF-8 with no control characters. */
+typedef struct berth_error {
+    char message[1024];
+} berth_error;
+
+typedef enum berth_format {
+    BERTH_FORMAT_TEXT = 0,
+    BERTH_FORMAT_COLOR = 1, /* text with terminal colours */
+    BERTH_FORMAT_JSON = 2,
+    /* The rest describe a grant to another tool. */
+    BERTH_FORMAT_ENV = 3,
+    BERTH_FORMAT_NUMACTL = 4,
+    BERTH_FORMAT_DOCKER = 5,
+    BERTH_FORMAT_DPDK = 6,
+    BERTH_FORMAT_RANKFILE = 7,
+} berth_format;
+
+typedef struct berth_config berth_config;
+typedef struct berth_machine berth_machine;
+typedef struct berth_request berth_request;
+typedef struct berth_answer berth_answer;
+typedef struct berth_ledger berth_ledger;
+typedef struct berth_replay berth_replay;
+
+const char *berth_version(void);
+
+/* The one of the NULL-terminated `words` that `typed` is a near miss for, or NULL. */
+const char *berth_suggest(const char *typed, const char *const *words);
+
+/* Fills `error` as the library does, with control characters escaped. Returns `status`. */
+berth_status berth_error_set(berth_error *error, berth_status status, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* ---- Site config ---- */
+
+/* With no `path`: $BERTH_CONFIG, else /etc/berth/config.yaml if it exists, else the defaults. */
+berth_status berth_config_load(const char *path, berth_config **config, berth_error *error);
+void berth_config_free(berth_config *config);
+
+/* ---- Machines ---- */
+
+/*
+ * Reads hwloc XML or a description from `path`, or the live host if that is NULL.
+ * `sysfs` is where huge pages and VF parents are read: by default /sys for the live host, and
+ * nowhere for XML.
+ */
+berth_status berth_machine_load(const char *path, const char *sysfs, const berth_config *config,
+                                berth_machine **machine, berth_error *error);
+void berth_machine_free(berth_machine *machine);
+const char *berth_machine_name(const berth_machine *machine);
+
+/* BERTH_INVALID, with the reason, unless jobs can be bound to this machine's CPUs here. */
+berth_status berth_machine_check_live(const berth_machine *machine, berth_error *error);
+
+/* ---- Requests ---- */
+
+/* An empty request, which asks for one core. NULL if memory ran out. */
+berth_request *berth_request_new(void);
+void berth_request_free(berth_request *request);
+
+/* Takes keys from a YAML or JSON file ("-" is standard input). Keys that are set override them. */
+berth_status berth_request_read(berth_request *request, const char *path, berth_error *error);
+
+/*
+ * Sets a key as its flag would: ("cores", "4-8"), ("device", "gpu=2"). Keys that hold several
+ * entries add to them; any other is replaced. Values are checked when the request is used.
+ */
+berth_status berth_request_set(berth_request *request, const char *key, const char *value,
+                               berth_error *error);
+
+/* Finds the faults that placing would find, without needing a ledger. */
+berth_status berth_request_check(const berth_request *request, const berth_machine *machine,
+                                 berth_error *error);
+
+/* ---- Answers ---- */
+
+void berth_answer_free(berth_answer *answer);
+
+/* BERTH_OK for a grant; BERTH_BUSY, BERTH_NEVER or BERTH_UNDECIDED for a refusal. */
+berth_status berth_answer_status(const berth_answer *answer);
+
+/* NULL for a plan. */
+const char *berth_answer_name(const berth_answer *answer);
+
+/* NULL for a grant. */
+const char *berth_answer_reason(const berth_answer *answer);
+
+/* The preferences that a grant does not meet, one sentence each; NULL past the last. */
+const char *berth_answer_note(const berth_answer *answer, size_t index);
+
+/* 0 for a refusal. The `task` of the calls below counts from 0 and must be less than this. */
+size_t berth_answer_tasks(const berth_answer *answer);
+
+/* Each stores up to `room` kernel ids, in ascending order, and returns how many there are. */
+size_t berth_answer_cpus(const berth_answer *answer, size_t task, int *cpus, size_t room);
+size_t berth_answer_home(const berth_answer *answer, size_t task, int *nodes, size_t room);
+
+/* Bytes from one node: of huge pages of `page_size`, or of ordinary memory if that is 0. */
+uint64_t berth_answer_memory(const berth_answer *answer, size_t task, int node, uint64_t page_size);
+
+/* The name of a granted device; NULL past the last. */
+const char *berth_answer_device(const berth_answer *answer, size_t task, size_t index);
+
+/* The answer as lines of text. A refusal has no form for other tools, and comes as plain text. */
+berth_status berth_answer_format(const berth_answer *answer, berth_format format, char **text,
+                                 berth_error *error);
+
+/* The variables that tell a task its grant, as NAME=VALUE. NULL ends the array; one free() frees all. */
+berth_status berth_answer_environment(const berth_answer *answer, size_t task, char ***variables,
+                                      berth_error *error);
+
+/*
+ * Binds the calling thread to a task's CPUs and memory nodes, and reads the binding back.
+ * Threads and processes that it starts afterwards inherit it.
+ */
+berth_status berth_answer_bind(const berth_answer *answer, size_t task, berth_error *error);
+
+/* ---- The ledger ---- */
+
+enum berth_open_flags {
+    BERTH_OPEN_CREATE = 1, /* without it, a ledger that does not exist reads as empty and takes no changes */
+};
+
+enum berth_place_flags {
+    BERTH_EXPLAIN = 1, /* try smaller requests after a refusal, and list those that fit */
+};
+
+/*
+ * Opens the ledger in `folder`; with none, the first of $BERTH_STATE, the host's and the user's own.
+ * A ledger kept for another machine is BERTH_INVALID. A child of fork() must not use its parent's.
+ */
+berth_status berth_ledger_open(const char *folder, const berth_machine *machine, unsigned flags,
+                               berth_ledger **ledger, berth_error *error);
+void berth_ledger_close(berth_ledger *ledger);
+
+/*
+ * The three ways to place. Each returns BERTH_OK whenever there is an answer, be it a refusal.
+ *
+ * plan takes nothing. alloc holds a grant until it is released, across reboots; repeating it
+ * returns the same grant, and the same name with another request is BERTH_INVALID.
+ *
+ * start holds a grant for a job, until berth_ledger_finish() or until the job is gone. The job is
+ * whatever keeps the descriptor `lease` open (children inherit it), the processes passed to
+ * berth_ledger_watch(), and those with the grant's environment. `name` may be NULL; `command` is
+ * for listings. `lease` is the caller's to close, and is -1 unless there is a grant.
+ */
+berth_status berth_ledger_plan(berth_ledger *ledger, const berth_request *request, unsigned flags,
+                               berth_answer **answer, berth_error *error);
+berth_status berth_ledger_alloc(berth_ledger *ledger, const char *name, const berth_request *request,
+                                unsigned flags, berth_answer **answer, berth_error *error);
+berth_status berth_ledger_start(berth_ledger *ledger, const char *name, const berth_request *request,
+                                const char *const *command, unsigned flags, berth_answer **answer, int *lease,
+                                berth_error *error);
+berth_status berth_ledger_watch(berth_ledger *ledger, const berth_answer *job, const pid_t *pids,
+                                size_t count, berth_error *error);
+berth_status berth_ledger_finish(berth_ledger *ledger, const berth_answer *job, berth_error *error);
+
+/* The grant of this name; BERTH_INVALID if there is none. */
+berth_status berth_ledger_find(berth_ledger *ledger, const char *name, berth_answer **answer,
+                               berth_error *error);
+
+/* Gives up a named grant. An unknown name is no error: `released`, unless NULL, tells. */
+berth_status berth_ledger_release(berth_ledger *ledger, const char *name, bool *released, berth_error *error);
+
+/* `target` is host, socket:N, numa:N, cpu:LIST or device:NAME. Running jobs stay. */
+berth_status berth_ledger_drain(berth_ledger *ledger, const char *target, berth_error *error);
+berth_status berth_ledger_resume(berth_ledger *ledger, const char *target, berth_error *error);
+
+/* The grants, and the machine with who holds what: as text, coloured text or JSON. */
+berth_status berth_ledger_list(berth_ledger *ledger, berth_format format, char **text, berth_error *error);
+berth_status berth_ledger_topology(berth_ledger *ledger, berth_format format, char **text,
+                                   berth_error *error);
+
+/* What the last call found no longer true of a grant, such as a CPU that has gone; NULL past the last. */
+const char *berth_ledger_warning(const berth_ledger *ledger, size_t index);
+
+/* One line that says which ledger this is, and whom it keeps apart. */
+const char *berth_ledger_describe(const berth_ledger *ledger);
+
+/* ---- Replay: the same decisions, with no ledger ---- */
+
+/* `flags` are those of placing. NULL if memory ran out. */
+berth_replay *berth_replay_new(const berth_machine *machine, unsigned flags);
+void berth_replay_free(berth_replay *replay);
+
+/*
+ * Applies one line of JSON. `answer` is a line of JSON, valid until the next call; after
+ * BERTH_INVALID it describes the fault, and after other failures it is NULL. A blank line has none.
+ */
+berth_status berth_replay_event(berth_replay *replay, const char *line, size_t length, const char **answer,
+                                berth_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

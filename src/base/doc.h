@@ -1,0 +1,49 @@
+/* A document from YAML, JSON or flags: one tree for all, in which each value knows where it was written. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/arena.h"
+#include "base/error.h"
+#include "base/word.h"
+
+enum doc_type { DOC_NULL, DOC_SCALAR, DOC_LIST, DOC_MAP };
+
+enum { MAX_DOC_DEPTH = 32, MAX_DOC_KEYS = 1024 };
+
+struct doc {
+    enum doc_type type;
+    int line;           /* 0 if unknown */
+    const char *source; /* a file's name; NULL for flags */
+    const char *key;    /* in a map */
+    const char *text;   /* of a scalar; numbers and booleans are text too */
+    int count;
+    struct doc *parent, *first, *last, *next;
+};
+
+#define doc_foreach(child, parent)                                                                           \
+    for (const struct doc *child = (parent) ? (parent)->first : NULL; (child); (child) = (child)->next)
+
+/* Appends a child that inherits its parent's origin; with no parent, makes a root. NULL on failure. */
+struct doc *doc_add(struct arena *arena, struct doc *parent, enum doc_type type, const char *key,
+                    const char *text);
+
+/* NULL if `map` is NULL or lacks the key. */
+const struct doc *doc_get(const struct doc *map, const char *key);
+
+/* Parses YAML or JSON. Repeated keys, several documents and none are errors. */
+berth_status doc_parse(struct arena *arena, const char *source, const char *content, const struct doc **doc,
+                       berth_error *error);
+berth_status doc_read(struct arena *arena, const char *path, const struct doc **doc, berth_error *error);
+berth_status doc_from_json(struct arena *arena, const char *source, int line, json_t *json,
+                           const struct doc **doc, berth_error *error);
+
+/* Words the message as "FILE:LINE: KEY: ...", or as "--FLAG: ...". */
+void doc_complain(const struct doc *doc, berth_error *error, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+#define doc_fail(doc, error, ...) (doc_complain(doc, error, __VA_ARGS__), (berth_status)BERTH_INVALID)
+
+/* What was found, for a message: the text in quotes, "a list", "a map" or "nothing". */
+struct phrase doc_found(const struct doc *doc);
+#define doc_expected(doc, error, what)                                                                       \
+    doc_fail(doc, error, "expected %s, found %s", what, doc_found(doc).text)

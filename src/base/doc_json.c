@@ -1,0 +1,66 @@
+/* Jansson's values as a document. */
+#include <stdio.h>
+
+#include "base/doc.h"
+
+static enum doc_type type_of(const json_t *json)
+{
+    if (json_is_object(json))
+        return DOC_MAP;
+    if (json_is_array(json))
+        return DOC_LIST;
+    return json_is_null(json) ? DOC_NULL : DOC_SCALAR;
+}
+
+static const char *text_of(const json_t *json, char number[static 32])
+{
+    if (json_is_boolean(json))
+        return json_is_true(json) ? "true" : "false";
+    if (json_is_integer(json))
+        snprintf(number, 32, "%" JSON_INTEGER_FORMAT, json_integer_value(json));
+    else if (json_is_real(json))
+        snprintf(number, 32, "%.17g", json_real_value(json));
+    else
+        return json_string_value(json);
+    return number;
+}
+
+static struct doc *add_value(struct arena *arena, struct doc *parent, const char *key, const json_t *json)
+{
+    char number[32];
+
+    return doc_add(arena, parent, type_of(json), key, text_of(json, number));
+}
+
+static berth_status add_children(struct arena *arena, struct doc *doc, json_t *json, int depth,
+                                 berth_error *error)
+{
+    const char *key;
+    size_t index;
+    json_t *child;
+
+    if (!doc)
+        return fail_memory(error);
+    if (depth > MAX_DOC_DEPTH)
+        return doc_fail(doc, error, "nested more than %d deep", MAX_DOC_DEPTH);
+    if (json_object_size(json) > MAX_DOC_KEYS)
+        return doc_fail(doc, error, "more than %d keys", MAX_DOC_KEYS);
+    json_object_foreach (json, key, child)
+        TRY(add_children(arena, add_value(arena, doc, key, child), child, depth + 1, error));
+    json_array_foreach (json, index, child)
+        TRY(add_children(arena, add_value(arena, doc, NULL, child), child, depth + 1, error));
+    return BERTH_OK;
+}
+
+berth_status doc_from_json(struct arena *arena, const char *source, int line, json_t *json,
+                           const struct doc **doc, berth_error *error)
+{
+    struct doc *root = add_value(arena, NULL, NULL, json);
+
+    if (!root)
+        return fail_memory(error);
+    root->source = source;
+    root->line = line;
+    *doc = root;
+    return add_children(arena, root, json, 0, error);
+}

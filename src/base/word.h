@@ -1,0 +1,35 @@
+/* Text that came from a user: checking it, matching it, and making it safe to show. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum { MAX_NAME_LENGTH = 255 };
+
+/* Valid UTF-8 of a sensible length, with nothing that a terminal would act on. */
+bool word_is_name(const char *word);
+
+/* Copies as much as fits, with control characters and broken UTF-8 spelled as \xNN. */
+void word_escape(const char *word, char *escaped, size_t size);
+
+/* Equality in any ASCII letter case, whatever the locale. */
+bool word_is(const char *word, const char *expected);
+
+/* The index in the NULL-terminated `words` that word_is() matches, or -1. */
+int word_index(const char *word, const char *const *words);
+
+/* The nearest of `count` words, if `typed` is a near miss for it; else NULL. */
+const char *word_nearest(const char *typed, const char *const *words, int count);
+
+/* Sentence fragments returned by value, to be used within one expression. */
+struct phrase {
+    char text[512];
+};
+
+/* "did you mean X?" for a near miss, and otherwise "expected A, B or C". */
+struct phrase word_advice(const char *typed, const char *const *words, int count);
+
+int word_count(const char *const *words);
+
+/* Cuts the blanks from both ends, in place. */
+char *word_trim(char *word);

@@ -1,0 +1,193 @@
+#include "config/config.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/numbers.h"
+
+#define DEFAULT_CONFIG "/etc/berth/config.yaml"
+
+berth_status reserve_read(const struct doc *doc, struct reserve *reserve, berth_error *error)
+{
+    static const char *const keys[] = {"cpus", "memory", NULL};
+
+    TRY(field_map(doc, keys, error));
+    reserve->cpus_origin = doc_get(doc, "cpus");
+    reserve->memory_origin = doc_get(doc, "memory");
+    TRY(field_idset(reserve->cpus_origin, &reserve->cpus, error));
+    return field_size(reserve->memory_origin, &reserve->memory, error);
+}
+
+berth_status node_groups_read(struct arena *arena, const struct doc *doc, struct node_groups *groups,
+                              berth_error *error)
+{
+    TRY(field_map(doc, NULL, error));
+    groups->item = arena_array(arena, struct node_group, doc ? doc->count : 0);
+    if (!groups->item)
+        return fail_memory(error);
+    doc_foreach (entry, doc) {
+        struct node_group *group = &groups->item[groups->count++];
+
+        group->name = entry->key;
+        group->origin = entry;
+        if (!word_is_name(entry->key))
+            return doc_fail(entry, error, "a group's name must be printable text");
+        TRY(field_idset(entry, &group->nodes, error));
+        if (idset_is_empty(&group->nodes))
+            return doc_expected(entry, error, "at least one node");
+    }
+    return BERTH_OK;
+}
+
+berth_status kind_name_check(const char *name, const struct doc *origin, berth_error *error)
+{
+    static const char *const taken[] = {"cpu", "memory", "hugepages", "near", NULL};
+
+    if (!word_is_name(name) || name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-_")])
+        return doc_fail(origin, error,
+                        "expected a kind of lower-case letters, digits and dashes, found \"%s\"", name);
+    if (word_index(name, taken) != NONE)
+        return doc_fail(origin, error, "\"%s\" is a policy key, and cannot be a kind of device", name);
+    return BERTH_OK;
+}
+
+/* Hexadecimal, as lspci -nn prints it. `digits` tells a class, 12, from a subclass, 1200. */
+static berth_status read_pci_id(const struct doc *doc, int *value, int *digits, berth_error *error)
+{
+    if (!doc)
+        return BERTH_OK;
+    const char *text = doc->text ? doc->text : "";
+    text += strncmp(text, "0x", 2) == 0 ? 2 : 0;
+    size_t length = strspn(text, "0123456789abcdefABCDEF");
+    if (text[length] || (length != 4 && !(digits && length == 2)))
+        return doc_expected(doc, error, digits ? "2 or 4 hexadecimal digits" : "4 hexadecimal digits");
+    *value = (int)strtol(text, NULL, 16);
+    if (digits)
+        *digits = (int)length;
+    return BERTH_OK;
+}
+
+static berth_status add_kind_rule(berth_config *config, int kind, const struct doc *doc, berth_error *error)
+{
+    static const char *const keys[] = {"vendor", "product", "class", "names", NULL};
+    struct kind_rule rule = {.kind = kind, .vendor = NONE, .product = NONE};
+    int digits = 0;
+
+    TRY(field_map(doc, keys, error));
+    TRY(read_pci_id(doc_get(doc, "vendor"), &rule.vendor, NULL, error));
+    TRY(read_pci_id(doc_get(doc, "product"), &rule.product, NULL, error));
+    TRY(read_pci_id(doc_get(doc, "class"), &rule.class_code, &digits, error));
+    TRY(field_names(&config->arena, doc_get(doc, "names"), &rule.names, error));
+    if (rule.vendor == NONE && rule.product == NONE && !digits && !rule.names.count)
+        return doc_fail(doc, error, "expected at least one of vendor, product, class and names");
+    rule.class_mask = digits == 4 ? 0xffff : digits == 2 ? 0xff00 : 0;
+    rule.class_code <<= digits == 2 ? 8 : 0;
+    config->kind_rules = arena_grow(&config->arena, config->kind_rules, config->kind_rule_count, sizeof rule);
+    if (!config->kind_rules)
+        return fail_memory(error);
+    config->kind_rules[config->kind_rule_count++] = rule;
+    return BERTH_OK;
+}
+
+static berth_status read_kinds(berth_config *config, const struct doc *doc, berth_error *error)
+{
+    TRY(field_map(doc, NULL, error));
+    doc_foreach (entry, doc) {
+        TRY(kind_name_check(entry->key, entry, error));
+        int kind = strings_intern(&config->arena, &config->kinds, entry->key);
+        if (kind == NONE)
+            return fail_memory(error);
+        if (entry->type != DOC_LIST) {
+            TRY(add_kind_rule(config, kind, entry, error));
+            continue;
+        }
+        TRY(field_list(entry, MAX_DOC_KEYS, error));
+        doc_foreach (rule, entry)
+            TRY(add_kind_rule(config, kind, rule, error));
+    }
+    return BERTH_OK;
+}
+
+static berth_status read_fixes(berth_config *config, const struct doc *doc, berth_error *error)
+{
+    TRY(field_map(doc, NULL, error));
+    config->fixes = arena_array(&config->arena, struct locality_fix, doc ? doc->count : 0);
+    if (!config->fixes)
+        return fail_memory(error);
+    doc_foreach (entry, doc) {
+        struct locality_fix *fix = &config->fixes[config->fix_count++];
+
+        fix->device = entry->key;
+        fix->origin = entry;
+        TRY(field_idset(entry, &fix->nodes, error));
+        if (idset_is_empty(&fix->nodes))
+            return doc_expected(entry, error, "at least one node");
+    }
+    return BERTH_OK;
+}
+
+static berth_status read_config(berth_config *config, const char *path, berth_error *error)
+{
+    static const char *const keys[] = {"reserved", "policy",         "groups",     "device-kinds", "locality",
+                                       "packing",  "isolate-memory", "partitions", "ledger",       NULL};
+    static const char *const packings[] = {[PACKING_FILL] = "fill", [PACKING_BALANCE] = "balance", NULL};
+    struct arena *arena = &config->arena;
+    const struct doc *doc;
+    int packing = PACKING_FILL;
+
+    TRY(doc_read(arena, path, &doc, error));
+    TRY(field_map(doc, keys, error));
+    TRY(reserve_read(doc_get(doc, "reserved"), &config->reserve, error));
+    TRY(policy_table_read(arena, doc_get(doc, "policy"), &config->policies, error));
+    TRY(node_groups_read(arena, doc_get(doc, "groups"), &config->groups, error));
+    TRY(read_kinds(config, doc_get(doc, "device-kinds"), error));
+    TRY(read_fixes(config, doc_get(doc, "locality"), error));
+    TRY(field_choice(doc_get(doc, "packing"), packings, &packing, error));
+    config->packing = (enum packing)packing;
+    TRY(field_bool(doc_get(doc, "isolate-memory"), &config->isolate_memory, error));
+    TRY(field_names(arena, doc_get(doc, "partitions"), &config->partitions, error));
+    TRY(field_name(doc_get(doc, "ledger"), &config->host_ledger, error));
+    if (config->host_ledger && config->host_ledger[0] != '/')
+        return doc_expected(doc_get(doc, "ledger"), error, "the absolute path of a folder");
+    return BERTH_OK;
+}
+
+/* A default file that exists but cannot be read is an error: its reserve would be lost. */
+static const char *default_path(void)
+{
+    const char *path = secure_getenv("BERTH_CONFIG");
+
+    if (path && *path)
+        return path;
+    return access(DEFAULT_CONFIG, F_OK) == 0 || errno != ENOENT ? DEFAULT_CONFIG : NULL;
+}
+
+berth_status berth_config_load(const char *path, berth_config **result, berth_error *error)
+{
+    berth_config *config = calloc(1, sizeof *config);
+
+    *result = NULL;
+    if (!config)
+        return fail_memory(error);
+    for (int i = 0; i < BUILT_IN_KINDS; i++)
+        strings_add(&config->arena, &config->kinds, device_kind_names[i]);
+    config->named = path != NULL;
+    path = path ? path : default_path();
+    berth_status status = config->arena.failed ? fail_memory(error)
+                          : path               ? read_config(config, path, error)
+                                               : BERTH_OK;
+    if (status == BERTH_OK)
+        *result = config;
+    else
+        berth_config_free(config);
+    return status;
+}
+
+void berth_config_free(berth_config *config)
+{
+    if (config)
+        arena_free(&config->arena);
+    free(config);
+}

@@ -1,0 +1,64 @@
+/* The site's settings. Nothing changes them once they are read. */
+#pragma once
+
+#include "base/field.h"
+#include "config/kinds.h"
+#include "config/policy.h"
+
+enum packing { PACKING_FILL, PACKING_BALANCE };
+
+/* Each half counts only if its origin is set. */
+struct reserve {
+    struct idset cpus;
+    int64_t memory; /* on each node */
+    const struct doc *cpus_origin;
+    const struct doc *memory_origin;
+};
+
+struct node_group {
+    const char *name;
+    struct idset nodes; /* kernel ids */
+    const struct doc *origin;
+};
+
+struct node_groups {
+    struct node_group *item;
+    int count;
+};
+
+/* Makes matching devices one kind. Every condition that is given must hold. */
+struct kind_rule {
+    int kind;
+    int vendor, product;        /* -1 for any */
+    int class_code, class_mask; /* a mask of 0 for any */
+    struct strings names;       /* shell patterns, for a name or a PCI address */
+};
+
+struct locality_fix {
+    const char *device;
+    struct idset nodes;
+    const struct doc *origin;
+};
+
+struct berth_config {
+    struct arena arena;
+    struct reserve reserve;
+    struct policy_table policies;
+    struct node_groups groups;
+    struct strings kinds; /* the built-in ones first */
+    struct kind_rule *kind_rules;
+    int kind_rule_count;
+    struct locality_fix *fixes;
+    int fix_count;
+    struct strings partitions;
+    enum packing packing;
+    bool isolate_memory;
+    bool named;              /* by the caller, rather than found in the default place */
+    const char *host_ledger; /* NULL for the usual place */
+};
+
+/* Machine descriptions have these keys too. */
+berth_status reserve_read(const struct doc *doc, struct reserve *reserve, berth_error *error);
+berth_status node_groups_read(struct arena *arena, const struct doc *doc, struct node_groups *groups,
+                              berth_error *error);
+berth_status kind_name_check(const char *name, const struct doc *origin, berth_error *error);
