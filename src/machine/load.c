@@ -1,0 +1,100 @@
+/* Chooses a reader, and takes its draft through to a machine. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "machine/draft.h"
+
+/* A machine that states no name takes its file's, without folder or suffix. */
+static void name_after_file(berth_machine *machine, const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    const char *base = slash ? slash + 1 : path;
+    const char *dot = strrchr(base, '.');
+    const char *name = arena_substring(&machine->arena, base, dot ? (size_t)(dot - base) : strlen(base));
+
+    machine->name = name && word_is_name(name) ? name : "unnamed";
+}
+
+static berth_status read_content(struct draft *draft, const struct text *content, const char *sysfs,
+                                 berth_error *error)
+{
+    berth_machine *machine = draft->machine;
+    const struct doc *doc;
+
+    if (content->data[strspn(content->data, " \t\n")] == '<')
+        return draft_from_hwloc(draft, content, sysfs, error);
+    if (sysfs)
+        return fail(error, BERTH_INVALID,
+                    "%s: a description states its own huge pages and VFs, and takes no sysfs",
+                    machine->source);
+    TRY(doc_parse(&machine->arena, machine->source, content->data, &doc, error));
+    return draft_from_description(draft, doc, error);
+}
+
+static berth_status read_file(struct draft *draft, const char *path, const char *sysfs, berth_error *error)
+{
+    berth_machine *machine = draft->machine;
+    struct text content = {0};
+
+    machine->origin = ORIGIN_FILE;
+    machine->source = arena_string(&machine->arena, file_label(path));
+    if (!machine->source)
+        return fail_memory(error);
+    name_after_file(machine, path);
+    berth_status status = file_read_text(path, &content, error);
+    if (status == BERTH_OK)
+        status = read_content(draft, &content, sysfs, error);
+    text_free(&content);
+    return status;
+}
+
+static berth_status check_memory(const struct draft *draft, berth_error *error)
+{
+    return draft->arena.failed || draft->machine->arena.failed ? fail_memory(error) : BERTH_OK;
+}
+
+static berth_status build(struct draft *draft, const char *path, const char *sysfs, berth_error *error)
+{
+    berth_machine *machine = draft->machine;
+    struct stat folder;
+
+    if (sysfs && (stat(sysfs, &folder) != 0 || !S_ISDIR(folder.st_mode)))
+        return fail(error, BERTH_INVALID, "%s: expected a folder laid out as /sys is", sysfs);
+    for (int i = 0; i < machine->config->kinds.count; i++)
+        strings_add(&machine->arena, &machine->kinds, machine->config->kinds.item[i]);
+    TRY(check_memory(draft, error));
+    TRY(path ? read_file(draft, path, sysfs, error) : draft_from_hwloc(draft, NULL, sysfs, error));
+    TRY(check_memory(draft, error));
+    TRY(draft_apply_site(draft, error));
+    TRY(draft_index_nodes(draft, error));
+    TRY(draft_index_distances(draft, error));
+    TRY(draft_index_devices(draft, error));
+    return check_memory(draft, error);
+}
+
+berth_status berth_machine_load(const char *path, const char *sysfs, const berth_config *config,
+                                berth_machine **machine, berth_error *error)
+{
+    struct draft draft = {.machine = calloc(1, sizeof *draft.machine)};
+
+    *machine = NULL;
+    if (!draft.machine)
+        return fail_memory(error);
+    draft.machine->config = config;
+    berth_status status = build(&draft, path, sysfs, error);
+    arena_free(&draft.arena);
+    if (status == BERTH_OK)
+        *machine = draft.machine;
+    else
+        berth_machine_free(draft.machine);
+    return status;
+}
+
+void berth_machine_free(berth_machine *machine)
+{
+    if (machine)
+        arena_free(&machine->arena);
+    free(machine);
+}

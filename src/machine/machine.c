@@ -1,0 +1,127 @@
+/* Questions about a loaded machine. */
+#include "machine/machine.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+const char *berth_machine_name(const berth_machine *machine)
+{
+    return machine->name;
+}
+
+berth_status berth_machine_check_live(const berth_machine *machine, berth_error *error)
+{
+    if (machine->origin == ORIGIN_LIVE)
+        return BERTH_OK;
+    return fail(error, BERTH_INVALID,
+                "cannot run a job on %s: that machine comes from %s, and is not this host", machine->name,
+                machine->source);
+}
+
+int machine_link(const berth_machine *machine, int device, int other)
+{
+    int row = machine->devices[device].gpu;
+    int column = machine->devices[other].gpu;
+
+    if (row == NONE || column == NONE || !machine->gpu_links)
+        return 0;
+    return machine->gpu_links[row * machine->gpu_count + column];
+}
+
+static int compare_node_id(const void *id, const void *node)
+{
+    return compare(*(const int *)id, ((const struct node *)node)->id);
+}
+
+int machine_find_node(const berth_machine *machine, int id)
+{
+    const struct node *node =
+        bsearch(&id, machine->nodes, (size_t)machine->node_count, sizeof *node, compare_node_id);
+
+    return node ? (int)(node - machine->nodes) : NONE;
+}
+
+int machine_find_socket(const berth_machine *machine, int id)
+{
+    for (int socket = 0; socket < machine->socket_count; socket++)
+        if (machine->socket_ids[socket] == id)
+            return socket;
+    return NONE;
+}
+
+int machine_find_pool(const berth_machine *machine, int64_t page_size)
+{
+    for (int pool = 0; pool < machine->pool_count; pool++)
+        if (machine_huge_page_size(machine, pool) == page_size)
+            return pool;
+    return NONE;
+}
+
+int machine_find_device(const berth_machine *machine, const char *key)
+{
+    for (int device = 0; device < machine->device_count; device++)
+        if (strcmp(device_key(&machine->devices[device]), key) == 0)
+            return device;
+    return NONE;
+}
+
+void core_add_cpus(const struct core *core, struct idset *cpus)
+{
+    for (int i = 0; i < core->cpu_count; i++)
+        idset_add(cpus, core->cpus[i]);
+}
+
+bool core_overlaps(const struct core *core, const struct idset *cpus)
+{
+    for (int i = 0; i < core->cpu_count; i++)
+        if (idset_has(cpus, core->cpus[i]))
+            return true;
+    return false;
+}
+
+void machine_node_cpus(const berth_machine *machine, int node, struct idset *cpus)
+{
+    *cpus = (struct idset){0};
+    for (int i = 0; i < machine->nodes[node].core_count; i++)
+        core_add_cpus(&machine->cores[machine->nodes[node].first_core + i], cpus);
+}
+
+void machine_socket_cpus(const berth_machine *machine, int socket, struct idset *cpus)
+{
+    *cpus = (struct idset){0};
+    for (int core = 0; core < machine->core_count; core++)
+        if (machine->cores[core].socket == socket)
+            core_add_cpus(&machine->cores[core], cpus);
+}
+
+/* lspci leaves out a domain of 0000, and so may users. */
+static bool is_address(const char *pci, const char *name)
+{
+    return pci && (word_is(pci, name) || (strncmp(pci, "0000:", 5) == 0 && word_is(pci + 5, name)));
+}
+
+bool device_is_called(const struct device *device, const char *name)
+{
+    return strcmp(device->name, name) == 0 || is_address(device->pci, name) ||
+           (device->uuid && strcmp(device->uuid, name) == 0) || strings_find(&device->aliases, name) != NONE;
+}
+
+bool device_is_child_of(const struct device *device, const char *name)
+{
+    return (device->parent && strcmp(device->parent, name) == 0) || is_address(device->parent_pci, name);
+}
+
+struct phrase machine_device_advice(const berth_machine *machine, const char *typed)
+{
+    const char **names = calloc((size_t)machine->device_count + 1, sizeof *names);
+    struct phrase advice = {"berth topo lists the devices"};
+
+    for (int i = 0; names && i < machine->device_count; i++)
+        names[i] = machine->devices[i].name;
+    const char *nearest = names ? word_nearest(typed, names, machine->device_count) : NULL;
+    if (nearest && strcmp(nearest, typed) != 0)
+        snprintf(advice.text, sizeof advice.text, "did you mean \"%s\"?", nearest);
+    free(names);
+    return advice;
+}
