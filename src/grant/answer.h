@@ -1,0 +1,90 @@
+/* A grant or a refusal. It speaks in kernel ids and names, so that it keeps its meaning if hardware changes.
+ */
+#pragma once
+
+#include "machine/machine.h"
+#include "request/job.h"
+
+/* Carries a job's token to its processes. */
+#define TOKEN_VARIABLE "BERTH_TOKEN"
+
+/* What one node gives of one pool. */
+struct share {
+    int node_id;
+    int64_t page_size; /* 0 for ordinary memory */
+    int64_t amount;    /* bytes of ordinary memory, or huge pages */
+};
+
+struct granted_device {
+    const char *name, *kind;
+    const char *pci; /* may be NULL */
+    const char *selector;
+    const struct idset *nodes;
+    int distance;
+    bool local;
+    bool locality_known;
+};
+
+/* What one task was given. */
+struct part {
+    struct idset cpus, held, home;
+    struct idset bound;  /* the nodes that memory is bound to; none if it is not bound */
+    struct idset sealed; /* nodes that give no memory to other jobs */
+    enum mem_mode mem_mode;
+    struct share *shares; /* ordinary memory first, then by page size; each by node */
+    int share_count;
+    struct granted_device *devices;
+    int device_count;
+};
+
+struct berth_answer {
+    struct arena arena;
+    const berth_machine *machine;
+    berth_status status;
+    const char *name; /* NULL for a plan */
+
+    struct part *parts;
+    int part_count;
+    bool has_tasks;
+    bool optimal;
+    bool whole_host;
+    struct strings notes;
+
+    const char *reason;
+    const char *resource; /* the one that is short; may be NULL */
+    struct strings would_fit;
+    bool explained; /* whether would_fit was computed */
+
+    /* Of a job's grant in a ledger; otherwise NULL. It marks the job's processes. */
+    const char *token;
+};
+
+/* NULL on failure. */
+berth_answer *answer_new(const berth_machine *machine, const char *name);
+
+/* Adds to the share of that node and pool. A failure shows in the arena. */
+void part_add_share(struct arena *arena, struct part *part, struct share share);
+
+/* Pages: those that a share of ordinary memory only starts count as whole. */
+int64_t share_pages(const struct share *share);
+
+/* Bytes of one pool from one node, or from all if `node_id` is NONE. */
+int64_t part_bytes(const struct part *part, int node_id, int64_t page_size);
+
+/* The sum of all parts: the only one, or else one made in `arena`. NULL on failure. */
+const struct part *answer_total(const berth_answer *answer, struct arena *arena);
+
+/* The device's index in the machine, or NONE if it has gone. */
+int granted_device_find(const berth_machine *machine, const struct granted_device *device);
+
+/* Whether a device is one that `want` asks for. */
+bool want_matches(const struct want *want, const struct device *device);
+
+const char *status_name(berth_status status);
+
+/* The contract's form. NULL on failure. */
+json_t *answer_to_json(const berth_answer *answer);
+
+/* A grant back from that form. */
+berth_status answer_from_json(const berth_machine *machine, json_t *json, berth_answer **answer,
+                              berth_error *error);

@@ -1,0 +1,141 @@
+/* A grant back from its JSON. The readers return false for anything that berth would not have written. */
+#include "grant/answer.h"
+
+static bool read_id_list(const json_t *json, struct idset *set)
+{
+    return json_is_string(json) && idset_parse(json_string_value(json), set);
+}
+
+/* A key that is left out is the empty set. */
+static bool read_id_array(const json_t *json, struct idset *set)
+{
+    size_t index;
+    const json_t *id;
+
+    json_array_foreach (json, index, id) {
+        if (!json_is_integer(id) || json_integer_value(id) < 0 || json_integer_value(id) >= MAX_IDS)
+            return false;
+        idset_add(set, (int)json_integer_value(id));
+    }
+    return !json || json_is_array(json);
+}
+
+static bool read_name(struct arena *arena, const json_t *json, const char **name)
+{
+    if (!json_is_string(json) || !word_is_name(json_string_value(json)))
+        return false;
+    *name = arena_string(arena, json_string_value(json));
+    return true;
+}
+
+static bool read_pool(struct arena *arena, json_t *json, int64_t page_size, struct part *part)
+{
+    const char *key;
+    const json_t *value;
+
+    json_object_foreach (json, key, value) {
+        int64_t amount = json_integer_value(value);
+        int64_t id;
+
+        if (!scan_whole(key, number_scan, &id) || id >= MAX_IDS || amount < 1 ||
+            amount > LARGEST_SIZE / MAX(page_size, 1))
+            return false;
+        part_add_share(arena, part, (struct share){(int)id, page_size, amount});
+    }
+    return json_is_object(json);
+}
+
+static bool read_memory(struct arena *arena, const json_t *json, struct part *part)
+{
+    const char *mode_name = json_string_value(json_object_get(json, "mem_mode"));
+    int mode = mode_name ? word_index(mode_name, mem_mode_names) : MEM_BIND;
+    const char *key;
+    json_t *pool;
+
+    json_object_foreach (json_object_get(json, "hugepages"), key, pool) {
+        int64_t page_size;
+
+        if (!scan_whole(key, size_scan, &page_size) || !page_size || !read_pool(arena, pool, page_size, part))
+            return false;
+    }
+    part->mem_mode = (enum mem_mode)MAX(mode, 0);
+    return mode != NONE && read_pool(arena, json_object_get(json, "memory"), 0, part) &&
+           read_id_array(json_object_get(json, "mem_nodes"), &part->bound) &&
+           read_id_array(json_object_get(json, "held_nodes"), &part->sealed);
+}
+
+static bool read_device(struct arena *arena, const json_t *json, struct granted_device *device)
+{
+    struct idset *nodes = arena_new(arena, struct idset);
+    const json_t *pci = json_object_get(json, "pci");
+
+    device->nodes = nodes;
+    device->distance = (int)json_integer_value(json_object_get(json, "distance"));
+    device->local = json_is_true(json_object_get(json, "local"));
+    device->locality_known = !json_object_get(json, "locality");
+    return nodes && read_id_array(json_object_get(json, "numa"), nodes) &&
+           read_name(arena, json_object_get(json, "name"), &device->name) &&
+           read_name(arena, json_object_get(json, "kind"), &device->kind) &&
+           (json_is_null(pci) || read_name(arena, pci, &device->pci));
+}
+
+static bool read_part(struct arena *arena, const json_t *json, struct part *part)
+{
+    const json_t *devices = json_object_get(json, "devices");
+    const json_t *device;
+    size_t index;
+
+    part->devices = arena_array(arena, struct granted_device, json_array_size(devices));
+    if (!part->devices)
+        return false;
+    json_array_foreach (devices, index, device)
+        if (!read_device(arena, device, &part->devices[part->device_count++]))
+            return false;
+    return read_id_list(json_object_get(json, "cpus"), &part->cpus) &&
+           read_id_list(json_object_get(json, "held"), &part->held) &&
+           read_id_array(json_object_get(json, "home"), &part->home) && read_memory(arena, json, part);
+}
+
+static bool read_grant(const json_t *json, berth_answer *answer)
+{
+    const json_t *tasks = json_object_get(json, "tasks");
+    const json_t *note;
+    size_t index;
+
+    answer->has_tasks = tasks != NULL;
+    answer->optimal = json_is_true(json_object_get(json, "optimal"));
+    answer->whole_host = json_is_true(json_object_get(json, "held_host"));
+    answer->part_count = tasks ? (int)json_array_size(tasks) : 1;
+    answer->parts = arena_array(&answer->arena, struct part, answer->part_count);
+    if (!answer->parts || !answer->part_count)
+        return false;
+    for (int i = 0; i < answer->part_count; i++)
+        if (!read_part(&answer->arena, tasks ? json_array_get(tasks, (size_t)i) : json, &answer->parts[i]))
+            return false;
+    json_array_foreach (json_object_get(json, "notes"), index, note) {
+        berth_error shown;
+
+        error_write(&shown, "%s", json_is_string(note) ? json_string_value(note) : "");
+        strings_add(&answer->arena, &answer->notes, shown.message);
+    }
+    return read_name(&answer->arena, json_object_get(json, "name"), &answer->name);
+}
+
+berth_status answer_from_json(const berth_machine *machine, json_t *json, berth_answer **result,
+                              berth_error *error)
+{
+    berth_answer *answer = answer_new(machine, NULL);
+
+    *result = NULL;
+    if (!answer)
+        return fail_memory(error);
+    bool valid = read_grant(json, answer);
+    berth_status status = answer->arena.failed ? fail_memory(error)
+                          : valid              ? BERTH_OK
+                                               : fail(error, BERTH_FAILED, "a stored grant is damaged");
+    if (status == BERTH_OK)
+        *result = answer;
+    else
+        berth_answer_free(answer);
+    return status;
+}

@@ -1,0 +1,183 @@
+/*
+ * Tasks are first placed one after another, each at its own best. That is the answer for a lone
+ * task, and often provably so for several; only otherwise does backtracking start.
+ */
+#include "place/decide.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+#include "place/host.h"
+#include "place/realize.h"
+#include "place/team.h"
+
+struct decision {
+    const struct vacancy *vacancy;
+    const struct job *job;
+    berth_answer *grant;
+    struct arena arena;
+    struct effort effort;
+    struct stock stock;
+    struct team team;
+    int count;
+};
+
+static bool has_hard_policy(const struct task *task)
+{
+    for (int policy = POLICY_RESTRICTED; policy <= POLICY_SINGLE_SWITCH; policy++)
+        if (task_has_policy(task, (enum policy)policy))
+            return true;
+    return false;
+}
+
+/* Lower goes first: listed CPUs, then whole cores before threads, and the fussy and the large early. */
+static int64_t urgency(const berth_machine *machine, const struct task *task)
+{
+    int64_t size = task->unit == COUNT_UNSTATED ? 1 : range_least(&task->count);
+    int64_t class = task->cpu_list ? 0 : task->smt == SMT_SHARE ? 2 : 1;
+
+    return ((class * 2 + !has_hard_policy(task)) << 40) - size * cpus_per_count(machine, task);
+}
+
+static int by_urgency(const void *one, const void *other, void *context)
+{
+    const struct decision *decision = context;
+    const struct member *left = one;
+    const struct member *right = other;
+    const berth_machine *machine = decision->vacancy->machine;
+    int order = compare(urgency(machine, &decision->job->tasks[left->task_index]),
+                        urgency(machine, &decision->job->tasks[right->task_index]));
+
+    return order ? order : compare(left->part, right->part);
+}
+
+static bool line_up(struct decision *decision)
+{
+    const struct job *job = decision->job;
+    struct team *team = &decision->team;
+
+    team->members = arena_array(&decision->arena, struct member, job->total);
+    if (!team->members)
+        return false;
+    for (int i = 0; i < job->task_count; i++)
+        for (int left = job->tasks[i].copies; left > 0; left--, team->count++)
+            team->members[team->count] = (struct member){i, team->count, left};
+    qsort_r(team->members, (size_t)team->count, sizeof *team->members, by_urgency, decision);
+    return true;
+}
+
+/* A fresh stock, and a grant with empty parts. */
+static bool start_over(struct decision *decision, bool clear_grant)
+{
+    berth_answer *grant = decision->grant;
+
+    if (clear_grant) {
+        grant->parts = arena_array(&grant->arena, struct part, decision->job->total);
+        grant->notes = (struct strings){0};
+    }
+    return grant->parts && stock_init(&decision->stock, decision->vacancy, decision->job, &decision->arena,
+                                      &decision->effort);
+}
+
+/* A range leaves the tasks after it their least, and shares what is over with the other ranges. */
+static int fair_count(const struct team *team, int index)
+{
+    const struct stock *stock = team->stock;
+    const struct task *own = &stock->job->tasks[team->members[index].task_index];
+    int64_t spare = stock_free_cpus(stock);
+    int64_t ranges = 0;
+
+    if (own->unit == COUNT_UNSTATED || range_is_exact(&own->count) || own->least || index == team->count - 1)
+        return INT_MAX;
+    for (int i = index; i < team->count; i += team->members[i].copies_left) {
+        const struct task *task = &stock->job->tasks[team->members[i].task_index];
+        bool stated = task->unit != COUNT_UNSTATED;
+
+        spare -= (stated ? range_least(&task->count) : 1) * cpus_per_count(stock->machine, task) *
+                 team->members[i].copies_left;
+        ranges += stated && !range_is_exact(&task->count) && !task->least ? team->members[i].copies_left : 0;
+    }
+    return (int)(range_least(&own->count) +
+                 MAX(spare, 0) / MAX(ranges, 1) / cpus_per_count(stock->machine, own));
+}
+
+static bool place_member(struct decision *decision, int index)
+{
+    struct team *team = &decision->team;
+    struct lone_query query = {team->members[index].task_index, team->ambition, fair_count(team, index), 0};
+    struct part *part = &decision->grant->parts[team->members[index].part];
+    struct arena_mark mark = arena_mark(&decision->arena);
+    struct lone_result result;
+    struct choice choice;
+    bool placed = lone_search(team->stock, query, &result) &&
+                  lone_choose(team->stock, &result, &team->kept, &choice) &&
+                  realize(team->stock, &choice, 1, &part, decision->grant);
+
+    if (placed) {
+        score_add(&team->best, &result.score, 1);
+        decision->count = result.goal.count;
+    }
+    arena_rewind(&decision->arena, mark);
+    return placed;
+}
+
+static void realize_team(struct decision *decision)
+{
+    const struct team *team = &decision->team;
+    struct part **parts = arena_array(&decision->arena, struct part *, team->count);
+
+    if (!parts || !start_over(decision, true))
+        return;
+    for (int i = 0; i < team->count; i++)
+        parts[i] = &decision->grant->parts[team->members[i].part];
+    realize(team->stock, team->choices, team->count, parts, decision->grant);
+}
+
+static void search(struct decision *decision)
+{
+    struct team *team = &decision->team;
+    struct outlook outlook;
+
+    team->found = true;
+    for (int i = 0; i < team->count && team->found; i++)
+        team->found = place_member(decision, i);
+    if (team->count == 1 || (team->found && team->ambition == ANY_PLACEMENT))
+        return;
+    if (!start_over(decision, false) || !team_outlook(team, 0, 0, &outlook))
+        return;
+    if (!team->found || score_compare(&team->best, &outlook.all, STEPS) > 0)
+        team_search(team, &outlook.all);
+    if (team->choices && !decision->arena.failed)
+        realize_team(decision);
+}
+
+berth_status decide(const struct vacancy *vacancy, const struct job *job, enum ambition ambition,
+                    int64_t steps, berth_answer *grant, struct verdict *verdict, berth_error *error)
+{
+    struct decision decision = {.vacancy = vacancy, .job = job, .grant = grant, .effort.steps_left = steps};
+
+    decision.team = (struct team){.stock = &decision.stock, .ambition = ambition};
+    grant->has_tasks = job->has_tasks;
+    if (host_matches(vacancy->machine, job->host, NULL) && line_up(&decision) && start_over(&decision, true))
+        search(&decision);
+    bool failed = decision.arena.failed || decision.team.kept.failed || grant->arena.failed;
+    *verdict = (struct verdict){decision.team.found && !failed, !decision.effort.cut_short, decision.count};
+    grant->part_count = verdict->found ? job->total : 0;
+    if (verdict->found)
+        realize_exclusive(job, grant);
+    else
+        grant->notes = (struct strings){0};
+    arena_free(&decision.team.kept);
+    arena_free(&decision.arena);
+    return failed ? fail_memory(error) : BERTH_OK;
+}
+
+berth_status decide_if_fits(const struct vacancy *vacancy, const struct job *job, int64_t steps,
+                            struct verdict *verdict, berth_error *error)
+{
+    berth_answer scratch = {.machine = vacancy->machine};
+    berth_status status = decide(vacancy, job, ANY_PLACEMENT, steps, &scratch, verdict, error);
+
+    arena_free(&scratch.arena);
+    return status;
+}

@@ -1,0 +1,18 @@
+/* The size of a job that asks for GPUs and states no CPU count. */
+#pragma once
+
+#include "place/goal.h"
+
+bool task_takes_gpus(const struct task *task);
+
+/* The usable cores and memory of a GPU's nodes, each divided among the GPUs on that node. */
+struct gpu_share gpu_share_of(const berth_machine *machine, const struct device *gpu);
+
+/*
+ * Where GPUs differ in their share, there is a goal for each class of them, and last one that
+ * mixes them and gets the smallest shares.
+ */
+bool gpu_share_next(const struct stock *stock, struct goal *goal, int *cores, int64_t *mem);
+
+/* Whether the goal's class, if it has one, admits the device. */
+bool gpu_share_admits(const berth_machine *machine, const struct goal *goal, const struct device *device);

@@ -1,0 +1,89 @@
+#include "place/place.h"
+
+#include "grant/verify.h"
+#include "place/decide.h"
+#include "place/explain.h"
+
+berth_status place_compile(const berth_machine *machine, const berth_request *request, struct arena *arena,
+                           struct job *job, berth_error *error)
+{
+    return request_compile(request, (struct terms){&machine->kinds, &machine->config->policies}, arena, job,
+                           error);
+}
+
+berth_status berth_request_check(const berth_request *request, const berth_machine *machine,
+                                 berth_error *error)
+{
+    struct arena arena = {0};
+    struct job job;
+    berth_status status = place_compile(machine, request, &arena, &job, error);
+
+    arena_free(&arena);
+    return status;
+}
+
+static berth_status refuse(const struct vacancy *vacancy, const struct job *job, struct verdict verdict,
+                           struct arena *arena, berth_answer *answer, berth_error *error)
+{
+    bool in_use = vacancy->grants || drains_matter(vacancy->drains, vacancy->machine);
+    struct verdict when_empty = verdict;
+    struct vacancy empty;
+
+    if (!vacancy_init(&empty, vacancy->machine, NULL, arena))
+        return fail_memory(error);
+    if (in_use)
+        TRY(decide_if_fits(&empty, job, SEARCH_STEPS, &when_empty, error));
+    if (!when_empty.found && when_empty.proven) {
+        answer->status = BERTH_NEVER;
+        return explain_refusal(&empty, job, answer, error);
+    }
+    if (when_empty.found && verdict.proven) {
+        answer->status = BERTH_BUSY;
+        return explain_refusal(vacancy, job, answer, error);
+    }
+    answer->status = BERTH_UNDECIDED;
+    answer->reason =
+        verdict.proven
+            ? "it does not fit now, and the search ran out of steps before it knew whether it ever will"
+            : "the search ran out of steps before it found a placement or ruled one out";
+    return BERTH_OK;
+}
+
+static berth_status answer_request(const struct vacancy *vacancy, const berth_request *request,
+                                   unsigned flags, struct arena *arena, berth_answer *answer,
+                                   berth_error *error)
+{
+    struct verdict verdict;
+    struct job job;
+
+    TRY(place_compile(vacancy->machine, request, arena, &job, error));
+    TRY(decide(vacancy, &job, BEST_PLACEMENT, SEARCH_STEPS, answer, &verdict, error));
+    answer->optimal = verdict.proven;
+    /* The steps may all have gone on preferences. */
+    if (!verdict.found && !verdict.proven)
+        TRY(decide(vacancy, &job, ANY_PLACEMENT, SEARCH_STEPS, answer, &verdict, error));
+    if (verdict.found)
+        return grant_verify(answer, &job, vacancy, error);
+    TRY(refuse(vacancy, &job, verdict, arena, answer, error));
+    return flags & BERTH_EXPLAIN ? explain_alternatives(vacancy, request, &job, answer, error) : BERTH_OK;
+}
+
+berth_status place(const struct vacancy *vacancy, const berth_request *request, const char *name,
+                   unsigned flags, berth_answer **result, berth_error *error)
+{
+    berth_answer *answer = answer_new(vacancy->machine, name);
+    struct arena arena = {0};
+
+    *result = NULL;
+    if (!answer)
+        return fail_memory(error);
+    berth_status status = answer_request(vacancy, request, flags, &arena, answer, error);
+    arena_free(&arena);
+    if (status == BERTH_OK && answer->arena.failed)
+        status = fail_memory(error);
+    if (status == BERTH_OK)
+        *result = answer;
+    else
+        berth_answer_free(answer);
+    return status;
+}

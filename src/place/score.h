@@ -1,0 +1,50 @@
+/* The order of placements, and the bound on work. */
+#pragma once
+
+#include "base/numbers.h"
+
+#include <stdbool.h>
+
+/* Steps 1 to 7 of the order in docs/policies.md. Lower is better, and an earlier step decides. */
+enum step {
+    STEP_COUNT,
+    STEP_UNALIGNED,
+    STEP_FIRST_DEVICES,
+    STEP_WIDTH,    /* negative under cpu=spread */
+    STEP_OFF_HOME, /* in base pages */
+    STEP_DEVICES,
+    STEP_SPREAD,
+    STEPS,
+};
+
+struct score {
+    int64_t step[STEPS];
+};
+
+/* Compares the first `steps` steps. */
+static inline int score_compare(const struct score *left, const struct score *right, int steps)
+{
+    for (int i = 0; i < steps; i++)
+        if (left->step[i] != right->step[i])
+            return compare(left->step[i], right->step[i]);
+    return 0;
+}
+
+static inline void score_add(struct score *sum, const struct score *score, int64_t times)
+{
+    for (int i = 0; i < STEPS; i++)
+        sum->step[i] += score->step[i] * times;
+}
+
+/* A step is about the work of looking at one node once. */
+struct effort {
+    int64_t steps_left;
+    bool cut_short;
+};
+
+static inline bool effort_spend(struct effort *effort, int64_t steps)
+{
+    effort->steps_left -= steps;
+    effort->cut_short |= effort->steps_left < 0;
+    return !effort->cut_short;
+}

@@ -1,0 +1,79 @@
+/* What a request means, once its layers are merged, its values checked and its policies settled. */
+#pragma once
+
+#include "config/config.h"
+
+enum { MAX_TASKS = 8192, MAX_WANTS = 32, MAX_COUNT = 1000 * 1000 };
+
+enum count_unit { COUNT_UNSTATED, COUNT_CORES, COUNT_CPUS, COUNT_LISTED };
+enum smt { SMT_ON, SMT_OFF, SMT_SHARE };
+enum mem_mode { MEM_BIND, MEM_INTERLEAVE, MEM_PREFERRED };
+enum exclusive { EXCLUSIVE_NONE, EXCLUSIVE_NUMA, EXCLUSIVE_SOCKET, EXCLUSIVE_HOST };
+
+extern const char *const smt_names[];
+extern const char *const mem_mode_names[];
+extern const char *const exclusive_names[];
+
+/* Some devices to take, or one to be near. */
+struct want {
+    const char *selector;
+    int kind;         /* NONE for `near` by name alone */
+    const char *name; /* NULL for any of the kind */
+    int count;
+    bool near;
+    enum policy policy;
+};
+
+struct task {
+    int copies;
+
+    enum count_unit unit;
+    struct range count;
+    bool least; /* of the range */
+    const struct idset *cpu_list;
+    enum smt smt;
+    int sockets, cores_per_socket, numa_nodes; /* 0 for any */
+    int core_kind;                             /* NONE for any */
+    enum exclusive exclusive;
+
+    int64_t mem; /* bytes */
+    bool mem_stated;
+    struct huge_pages huge[MAX_POOLS - 1];
+    int huge_count;
+    enum memory_kind mem_kind;
+    enum mem_mode mem_mode;
+    bool mem_mode_stated;
+
+    struct want *wants;
+    int want_count;
+
+    enum policy cpu_policy, memory_policy, huge_policy;
+};
+
+enum host_measure { HOST_SOCKETS, HOST_NODES, HOST_CORES, HOST_CPUS, HOST_MEMORY, HOST_MEASURES };
+
+/* The measures, and then "arch" and "name". */
+extern const char *const host_has_keys[];
+
+/* An empty range or list asks for nothing. */
+struct host_filter {
+    struct range measure[HOST_MEASURES];
+    struct strings arches, names, partitions;
+};
+
+struct job {
+    struct task *tasks;
+    int task_count;
+    int total;                /* of all copies */
+    bool has_tasks;           /* whether the answer lists them */
+    struct host_filter *host; /* NULL if any host will do */
+};
+
+/* Whether `policy` is on any resource that the task asks for. */
+bool task_has_policy(const struct task *task, enum policy policy);
+
+/* Whether two of its wants could take the same device. */
+bool task_has_rival_wants(const struct task *task);
+
+/* A request that means the same. Two requests are the same request if these are equal. */
+json_t *job_to_json(const struct job *job);

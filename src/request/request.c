@@ -1,0 +1,165 @@
+#include "request/request.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/numbers.h"
+
+const char *const request_keys[] = {
+    "cores",      "cpus",      "cpu-list", "range",     "smt",      "sockets",   "cores-per-socket",
+    "numa-nodes", "core-kind", "mem",      "mem-mode",  "mem-kind", "hugepages", "devices",
+    "near",       "policy",    "tasks",    "exclusive", "host-has", "partition", NULL,
+};
+
+berth_request *berth_request_new(void)
+{
+    return calloc(1, sizeof(berth_request));
+}
+
+void berth_request_free(berth_request *request)
+{
+    if (request)
+        arena_free(&request->arena);
+    free(request);
+}
+
+berth_status berth_request_read(berth_request *request, const char *path, berth_error *error)
+{
+    const struct doc *document;
+
+    TRY(doc_read(&request->arena, path, &document, error));
+    TRY(field_map(document, request_keys, error));
+    request->document = document;
+    return BERTH_OK;
+}
+
+static struct doc *find_flag(const berth_request *request, const char *key)
+{
+    struct doc *flag = request->flags->first;
+
+    while (flag && strcmp(flag->key, key) != 0)
+        flag = flag->next;
+    return flag;
+}
+
+berth_status berth_request_set(berth_request *request, const char *key, const char *value, berth_error *error)
+{
+    static const char *const gathering[] = {"hugepages", "devices", "near", "policy", "host-has", NULL};
+    struct arena *arena = &request->arena;
+    int index = word_index(strcmp(key, "device") == 0 ? "devices" : key, request_keys);
+
+    if (index == NONE)
+        return fail(error, BERTH_INVALID, "unknown request key \"%s\"; %s", key,
+                    word_advice(key, request_keys, word_count(request_keys)).text);
+    key = request_keys[index];
+    if (!request->flags && !(request->flags = doc_add(arena, NULL, DOC_MAP, NULL, NULL)))
+        return fail_memory(error);
+    bool gathers = word_index(key, gathering) != NONE;
+    struct doc *flag = find_flag(request, key);
+    if (!flag && !(flag = doc_add(arena, request->flags, gathers ? DOC_LIST : DOC_SCALAR, key, NULL)))
+        return fail_memory(error);
+    if (gathers)
+        doc_add(arena, flag, DOC_SCALAR, NULL, value);
+    else
+        flag->text = arena_string(arena, value);
+    return arena->failed ? fail_memory(error) : BERTH_OK;
+}
+
+berth_status request_derive(const berth_request *original, berth_request *derived, berth_error *error)
+{
+    *derived = (berth_request){.document = original->document};
+    doc_foreach (flag, original->flags) {
+        if (flag->text)
+            TRY(berth_request_set(derived, flag->key, flag->text, error));
+        doc_foreach (item, flag)
+            TRY(berth_request_set(derived, flag->key, item->text, error));
+    }
+    return BERTH_OK;
+}
+
+static berth_status compile_listed_task(const berth_request *request, const struct doc *entry,
+                                        struct terms terms, struct arena *arena, struct task *task,
+                                        berth_error *error)
+{
+    static const char *const for_the_job[] = {"host-has", "partition"};
+    const struct doc *layers[] = {request->document, entry, request->flags};
+
+    TRY(field_map(entry, request_keys, error));
+    for (size_t i = 0; i < LENGTH(for_the_job); i++)
+        if (doc_get(entry, for_the_job[i]))
+            return doc_fail(doc_get(entry, for_the_job[i]), error,
+                            "tasks share one host, so this key belongs beside \"tasks\"");
+    TRY(task_compile(layers, LENGTH(layers), terms, arena, task, error));
+    return field_int(doc_get(entry, "tasks"), 1, MAX_TASKS, &task->copies, error);
+}
+
+static berth_status compile_list(const berth_request *request, const struct doc *list, struct terms terms,
+                                 struct arena *arena, struct job *job, berth_error *error)
+{
+    if (doc_get(request->flags, "tasks"))
+        return doc_fail(doc_get(request->flags, "tasks"), error,
+                        "%s lists its tasks, so their number is fixed", list->source);
+    TRY(field_list(list, MAX_TASKS, error));
+    if (!list->count)
+        return doc_expected(list, error, "a number, or a list of requests");
+    job->tasks = arena_array(arena, struct task, list->count);
+    if (!job->tasks)
+        return fail_memory(error);
+    doc_foreach (entry, list)
+        TRY(compile_listed_task(request, entry, terms, arena, &job->tasks[job->task_count++], error));
+    return BERTH_OK;
+}
+
+static berth_status compile_copies(const berth_request *request, struct terms terms, struct arena *arena,
+                                   struct job *job, berth_error *error)
+{
+    const struct doc *layers[] = {request->document, request->flags};
+
+    job->tasks = arena_new(arena, struct task);
+    if (!job->tasks)
+        return fail_memory(error);
+    job->task_count = 1;
+    TRY(task_compile(layers, LENGTH(layers), terms, arena, job->tasks, error));
+    for (size_t i = 0; i < LENGTH(layers); i++)
+        TRY(field_int(doc_get(layers[i], "tasks"), 1, MAX_TASKS, &job->tasks->copies, error));
+    return BERTH_OK;
+}
+
+static berth_status check_together(struct job *job, const struct doc *tasks, berth_error *error)
+{
+    struct idset listed = {0};
+
+    for (int i = 0; i < job->task_count; i++) {
+        const struct task *task = &job->tasks[i];
+
+        job->total += task->copies;
+        if (job->total > MAX_TASKS)
+            return doc_fail(tasks, error, "more than %d tasks", MAX_TASKS);
+        if (!task->cpu_list)
+            continue;
+        if (task->copies > 1 || idset_overlaps(&listed, task->cpu_list))
+            return doc_fail(tasks, error, "two tasks list the same CPUs (%s); give each its own cpu-list",
+                            idset_phrase(task->cpu_list).text);
+        idset_unite(&listed, task->cpu_list);
+    }
+    return BERTH_OK;
+}
+
+berth_status request_compile(const berth_request *request, struct terms terms, struct arena *arena,
+                             struct job *job, berth_error *error)
+{
+    const struct doc *tasks = doc_get(request->document, "tasks");
+
+    *job = (struct job){0};
+    TRY(field_map(request->document, request_keys, error));
+    if (tasks && tasks->type == DOC_LIST)
+        TRY(compile_list(request, tasks, terms, arena, job, error));
+    else
+        TRY(compile_copies(request, terms, arena, job, error));
+    if (doc_get(request->flags, "tasks"))
+        tasks = doc_get(request->flags, "tasks");
+    job->has_tasks = tasks != NULL;
+    TRY(check_together(job, tasks, error));
+    TRY(host_filter_read(request->document, arena, job, error));
+    return host_filter_read(request->flags, arena, job, error);
+}
