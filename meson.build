@@ -1,0 +1,66 @@
+project(
+  'berth',
+  'c',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>= 0.61',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=release'],
+)
+
+compiler = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DBERTH_VERSION="@0@"'.format(meson.project_version()),
+  compiler.get_supported_arguments(
+    '-Wconversion',
+    '-Wformat=2',
+    '-Wmissing-prototypes',
+    '-Wshadow',
+    '-Wstrict-prototypes',
+    '-Wvla',
+    '-Wwrite-strings',
+    '-Wno-format-truncation',
+    '-fno-semantic-interposition',
+  ),
+  language: 'c',
+)
+
+dependencies = [
+  dependency('hwloc', version: '>= 2.4'),
+  dependency('jansson', version: '>= 2.11'),
+  dependency('sqlite3', version: '>= 3.31'),
+  dependency('yaml-0.1'),
+]
+includes = include_directories('include', 'src')
+
+subdir('src')
+
+# The program and the unit tests link this; other programs get only what libberth.map exports.
+internals = static_library(
+  'berth-internals',
+  library_sources,
+  include_directories: includes,
+  dependencies: dependencies,
+  pic: true,
+)
+
+export_map = meson.current_source_dir() / 'src' / 'libberth.map'
+libberth = shared_library(
+  'berth',
+  link_whole: internals,
+  link_args: '-Wl,--version-script=' + export_map,
+  link_depends: export_map,
+  dependencies: dependencies,
+  version: meson.project_version(),
+  install: true,
+)
+install_headers('include/berth/berth.h', subdir: 'berth')
+import('pkgconfig').generate(libberth, description: 'Topology-aware resource allocator')
+
+berth = executable(
+  'berth',
+  program_sources,
+  include_directories: includes,
+  link_with: internals,
+  install: true,
+)

@@ -1,0 +1,32 @@
+#include "cli/cli.h"
+
+static int alloc(struct invocation *invocation)
+{
+    berth_answer *answer = NULL;
+    berth_status status = invocation->name
+                              ? open_ledger(invocation, BERTH_OPEN_CREATE)
+                              : berth_error_set(&invocation->error, BERTH_INVALID,
+                                                "--name is missing; a grant is released by its name");
+
+    if (status == BERTH_OK)
+        status = berth_ledger_alloc(invocation->ledger, invocation->name, invocation->request, BERTH_EXPLAIN,
+                                    &answer, &invocation->error);
+    int exit_status =
+        status == BERTH_OK ? report_answer(invocation, answer) : report_failure(invocation, status);
+    berth_answer_free(answer);
+    return exit_status;
+}
+
+const struct command alloc_command = {
+    .name = "alloc",
+    .summary = "hold a named grant until it is released",
+    .usage = "--name NAME [REQUEST] [OPTIONS]",
+    .description =
+        "Holds a grant until berth release, across reboots. Repeating the command prints the same grant;\n"
+        "the same name with another request is an error.",
+    .examples =
+        "  berth alloc --name db --cores 8 --mem 32G --policy single-numa-node\n"
+        "  docker run $(berth alloc --name web --cpus 2 --mem 1G --format docker) nginx\n",
+    .takes = TAKES_STATE | TAKES_REQUEST | TAKES_NAME | TAKES_FORMAT,
+    .run = alloc,
+};

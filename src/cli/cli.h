@@ -1,0 +1,68 @@
+/* The berth program. It sees the library only through the public header. */
+#pragma once
+
+#include <berth/berth.h>
+
+enum exit_status { EXIT_USAGE = 2, EXIT_NEVER = 69, EXIT_BUSY = 75 };
+
+/* What a command accepts, beyond --json, --machine, --sysfs and --config. */
+enum takes {
+    TAKES_STATE = 1 << 0,
+    TAKES_REQUEST = 1 << 1,
+    TAKES_NAME = 1 << 2,
+    TAKES_FORMAT = 1 << 3,
+    TAKES_PROGRAM = 1 << 4,
+    TAKES_EXPLAIN = 1 << 5,
+};
+
+struct invocation;
+
+struct command {
+    const char *name;
+    const char *summary;
+    const char *usage;
+    const char *operand; /* what its one operand is called; NULL if it has none */
+    const char *description;
+    const char *examples;
+    unsigned takes;
+    int (*run)(struct invocation *invocation);
+};
+
+extern const struct command topo_command, plan_command, run_command, alloc_command, exec_command,
+    release_command, list_command, drain_command, resume_command, replay_command;
+
+struct invocation {
+    const struct command *command;
+    char **arguments; /* all of them, as main() got them */
+
+    const char *machine_path, *sysfs, *config_path, *state, *name, *operand;
+    char **program;
+    berth_format format;
+    bool help, explain, quiet, verbose, has_request_file;
+
+    berth_request *request;
+    berth_config *config;
+    berth_machine *machine;
+    berth_ledger *ledger;
+    berth_error error;
+};
+
+/* `words` follow the command's name. */
+berth_status parse_options(struct invocation *invocation, char **words);
+void print_options(const struct command *command);
+
+/* Loads the config and the machine, and checks the request against them. */
+berth_status load_machine(struct invocation *invocation);
+
+/* Loads the machine too, if that is still to do. */
+berth_status open_ledger(struct invocation *invocation, unsigned flags);
+void invocation_free(struct invocation *invocation);
+
+/* Each of these prints, and returns the exit status. */
+int report_failure(const struct invocation *invocation, berth_status status);
+int report_answer(struct invocation *invocation, const berth_answer *answer);
+int report_done(const struct invocation *invocation, const char *what, const char *subject);
+int report_ledger(struct invocation *invocation,
+                  berth_status (*describe)(berth_ledger *, berth_format, char **, berth_error *));
+
+void report_warnings(const struct invocation *invocation);

@@ -1,0 +1,136 @@
+/* What most commands do before and after their own work. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/cli.h"
+
+berth_status load_machine(struct invocation *invocation)
+{
+    berth_error *error = &invocation->error;
+    berth_status status = berth_config_load(invocation->config_path, &invocation->config, error);
+
+    if (status == BERTH_OK)
+        status = berth_machine_load(invocation->machine_path, invocation->sysfs, invocation->config,
+                                    &invocation->machine, error);
+    if (status == BERTH_OK && invocation->request)
+        status = berth_request_check(invocation->request, invocation->machine, error);
+    return status;
+}
+
+berth_status open_ledger(struct invocation *invocation, unsigned flags)
+{
+    berth_status status = invocation->machine ? BERTH_OK : load_machine(invocation);
+
+    if (status != BERTH_OK)
+        return status;
+    return berth_ledger_open(invocation->state, invocation->machine, flags, &invocation->ledger,
+                             &invocation->error);
+}
+
+void invocation_free(struct invocation *invocation)
+{
+    berth_ledger_close(invocation->ledger);
+    berth_machine_free(invocation->machine);
+    berth_config_free(invocation->config);
+    berth_request_free(invocation->request);
+}
+
+static int exit_status_of(berth_status status)
+{
+    switch (status) {
+    case BERTH_OK:
+        return EXIT_SUCCESS;
+    case BERTH_BUSY:
+    case BERTH_UNDECIDED:
+        return EXIT_BUSY;
+    case BERTH_NEVER:
+        return EXIT_NEVER;
+    case BERTH_INVALID:
+        return EXIT_USAGE;
+    default:
+        return EXIT_FAILURE;
+    }
+}
+
+int report_failure(const struct invocation *invocation, berth_status status)
+{
+    fprintf(stderr, "berth: %s\n", invocation->error.message);
+    return exit_status_of(status);
+}
+
+void report_warnings(const struct invocation *invocation)
+{
+    const char *warning;
+
+    for (size_t i = 0; (warning = berth_ledger_warning(invocation->ledger, i)); i++)
+        fprintf(stderr, "berth: warning: %s\n", warning);
+}
+
+/* Standard output belongs to the job, or to the tool that reads the format. */
+static bool leaves_output_alone(const struct invocation *invocation)
+{
+    return invocation->format != BERTH_FORMAT_JSON &&
+           (invocation->program || invocation->format != BERTH_FORMAT_TEXT);
+}
+
+int report_answer(struct invocation *invocation, const berth_answer *answer)
+{
+    bool granted = berth_answer_status(answer) == BERTH_OK;
+    bool aside = leaves_output_alone(invocation);
+    const char *note;
+    char *text;
+    berth_status status = berth_answer_format(answer, invocation->format, &text, &invocation->error);
+
+    if (status != BERTH_OK)
+        return report_failure(invocation, status);
+    report_warnings(invocation);
+    if (aside && !granted)
+        fprintf(stderr, "berth: %s", text);
+    else if (!aside || !invocation->program)
+        fputs(text, stdout);
+    else if (invocation->verbose)
+        fputs(text, stderr);
+    for (size_t i = 0;
+         aside && !invocation->quiet && !invocation->verbose && (note = berth_answer_note(answer, i)); i++)
+        fprintf(stderr, "berth: note: %s\n", note);
+    free(text);
+    return exit_status_of(berth_answer_status(answer));
+}
+
+int report_done(const struct invocation *invocation, const char *what, const char *subject)
+{
+    berth_error escaped;
+
+    berth_error_set(&escaped, BERTH_OK, "%s %s", what, subject);
+    puts(invocation->format == BERTH_FORMAT_JSON ? "{\"status\": \"ok\"}" : escaped.message);
+    return EXIT_SUCCESS;
+}
+
+/* As no-color.org has it, NO_COLOR counts unless it is empty. */
+static bool wants_color(void)
+{
+    const char *refused = getenv("NO_COLOR");
+    const char *terminal = getenv("TERM");
+
+    return isatty(STDOUT_FILENO) && !(refused && *refused) && !(terminal && strcmp(terminal, "dumb") == 0);
+}
+
+int report_ledger(struct invocation *invocation,
+                  berth_status (*describe)(berth_ledger *, berth_format, char **, berth_error *))
+{
+    berth_format format =
+        invocation->format == BERTH_FORMAT_TEXT && wants_color() ? BERTH_FORMAT_COLOR : invocation->format;
+    berth_status status = open_ledger(invocation, 0);
+    char *text = NULL;
+
+    if (status == BERTH_OK)
+        status = describe(invocation->ledger, format, &text, &invocation->error);
+    if (status != BERTH_OK)
+        return report_failure(invocation, status);
+    report_warnings(invocation);
+    fputs(text, stdout);
+    free(text);
+    return EXIT_SUCCESS;
+}

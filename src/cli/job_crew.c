@@ -1,0 +1,166 @@
+/* The tasks' processes. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "cli/job.h"
+
+enum { EXIT_NOT_EXECUTABLE = 126, EXIT_NOT_FOUND = 127, EXIT_SIGNALLED = 128 };
+
+/* Above the numbers that scripts redirect. */
+enum { LEASE_DESCRIPTOR = 100 };
+
+/* Each task writes a byte to `ready` once it is bound, and then waits for a byte on `go`. */
+struct gate {
+    int ready[2], go[2];
+};
+
+static berth_status prepare_task(const berth_answer *grant, size_t rank, int lease, berth_error *error)
+{
+    char **variables = NULL;
+    berth_status status = berth_answer_bind(grant, rank, error);
+
+    if (status == BERTH_OK)
+        status = berth_answer_environment(grant, rank, &variables, error);
+    for (size_t i = 0; status == BERTH_OK && variables[i]; i++)
+        if (putenv(variables[i]) != 0)
+            status = berth_error_set(error, BERTH_NO_MEMORY, "out of memory");
+    if (status == BERTH_OK && lease >= 0 && fcntl(lease, F_DUPFD, LEASE_DESCRIPTOR) < 0)
+        fcntl(lease, F_SETFD, 0);
+    /* As under mpirun, only the first task reads the input. */
+    if (status == BERTH_OK && rank > 0 && dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO) < 0)
+        status = berth_error_set(error, BERTH_FAILED, "cannot open /dev/null: %s", strerror(errno));
+    return status;
+}
+
+_Noreturn static void become_task(const struct job *job, const berth_answer *grant, size_t rank, int lease,
+                                  const struct gate *gate)
+{
+    char **program = job->invocation->program;
+    berth_error error;
+    char byte = 0;
+
+    close(gate->go[1]);
+    if (prepare_task(grant, rank, lease, &error) != BERTH_OK) {
+        fprintf(stderr, "berth: %s\n", error.message);
+        _exit(EXIT_FAILURE);
+    }
+    if (write(gate->ready[1], &byte, 1) != 1 || close(gate->ready[1]) != 0 ||
+        read(gate->go[0], &byte, 1) != 1)
+        _exit(EXIT_FAILURE);
+    sigaction(SIGCHLD, &job->on_child, NULL);
+    sigprocmask(SIG_SETMASK, &job->mask, NULL);
+    execvp(program[0], program);
+    bool missing = errno == ENOENT;
+    berth_error_set(&error, BERTH_FAILED, "%s: %s", program[0],
+                    missing && !strchr(program[0], '/') ? "command not found" : strerror(errno));
+    fprintf(stderr, "berth: %s\n", error.message);
+    _exit(missing ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE);
+}
+
+/* Returns how many tasks are bound and waiting. */
+static size_t line_up(struct job *job, const berth_answer *grant, int lease, const struct gate *gate)
+{
+    struct crew *crew = job->crew;
+    size_t ready = 0;
+    char bytes[256];
+
+    for (size_t rank = 0; rank < berth_answer_tasks(grant) && rank < MOST_TASKS; rank++) {
+        pid_t pid = fork();
+
+        if (pid == 0)
+            become_task(job, grant, rank, lease, gate);
+        if (pid < 0) {
+            perror("berth: cannot start a task");
+            break;
+        }
+        crew->pids[rank] = pid;
+        crew->running = crew->count = rank + 1;
+    }
+    close(gate->ready[1]);
+    for (ssize_t length; (length = read(gate->ready[0], bytes, sizeof bytes)) > 0;)
+        ready += (size_t)length;
+    return ready;
+}
+
+bool crew_start(struct job *job, const berth_answer *grant, int lease)
+{
+    static const char go[MOST_TASKS];
+    struct invocation *invocation = job->invocation;
+    struct crew *crew = job->crew;
+    struct gate gate;
+
+    if (pipe2(gate.ready, O_CLOEXEC) != 0 || pipe2(gate.go, O_CLOEXEC) != 0) {
+        perror("berth: cannot start the job");
+        return false;
+    }
+    bool ready = line_up(job, grant, lease, &gate) == berth_answer_tasks(grant);
+    if (ready && lease >= 0) {
+        berth_status status =
+            berth_ledger_watch(invocation->ledger, grant, crew->pids, crew->count, &invocation->error);
+
+        ready = status == BERTH_OK;
+        if (!ready)
+            report_failure(invocation, status);
+    }
+    crew->started = ready;
+    ready = ready && write(gate.go[1], go, crew->count) == (ssize_t)crew->count;
+    close(gate.ready[0]);
+    close(gate.go[0]);
+    close(gate.go[1]);
+    while (!ready && wait(NULL) > 0)
+        continue;
+    return ready;
+}
+
+int exit_status_of_wait(int wait_status)
+{
+    return WIFSIGNALED(wait_status) ? EXIT_SIGNALLED + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
+
+void crew_note(struct crew *crew, pid_t pid, int wait_status)
+{
+    size_t task = 0;
+
+    while (task < crew->count && crew->pids[task] != pid)
+        task++;
+    if (task == crew->count)
+        return;
+    crew->stopped -= crew->is_stopped[task];
+    crew->is_stopped[task] = WIFSTOPPED(wait_status);
+    crew->stopped += crew->is_stopped[task];
+    if (!WIFEXITED(wait_status) && !WIFSIGNALED(wait_status))
+        return;
+    if (exit_status_of_wait(wait_status) > crew->exit_status)
+        crew->exit_status = exit_status_of_wait(wait_status);
+    crew->interrupted |= WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGINT;
+    crew->pids[task] = 0;
+    crew->running--;
+}
+
+void crew_signal(const struct crew *crew, int signal, bool only_outside)
+{
+    for (size_t task = 0; task < crew->count; task++)
+        if (crew->pids[task] && !(only_outside && getpgid(crew->pids[task]) == getpgrp()))
+            kill(crew->pids[task], signal);
+}
+
+void message_send(const struct job *job, struct message message)
+{
+    send(job->channel, &message, sizeof message, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+int take_over_signals(void)
+{
+    sigset_t all;
+
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    return signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK);
+}

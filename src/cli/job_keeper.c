@@ -1,0 +1,173 @@
+#include <dirent.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "cli/job.h"
+
+struct keeper {
+    struct job *job;
+    int signals;
+    bool has_children;
+    bool front_stopped;
+    /* Signals that reached this process too, and so were sent to the whole group. */
+    bool seen[NSIG];
+    pid_t seen_from[NSIG];
+};
+
+/* `pkill -f berth` or `pkill -f app` would otherwise look like a signal to the whole group. */
+static void take_own_name(char **arguments)
+{
+    static const char name[] = "(keeper)";
+    size_t room = strlen(arguments[0]);
+
+    for (char **argument = arguments; *argument; argument++)
+        memset(*argument, 0, strlen(*argument));
+    memcpy(arguments[0], name, room < strlen(name) ? room : strlen(name));
+    prctl(PR_SET_NAME, name);
+}
+
+/* Whoever waits for the end of the job's output must not wait for the keeper. Its own descriptors close on
+ * exec. */
+static void let_go_of_caller(void)
+{
+    int nowhere = open("/dev/null", O_RDWR | O_CLOEXEC);
+    DIR *descriptors = opendir("/proc/self/fd");
+
+    for (const struct dirent *entry; descriptors && (entry = readdir(descriptors));) {
+        int descriptor = (int)strtol(entry->d_name, NULL, 10);
+
+        if (descriptor > STDERR_FILENO && fcntl(descriptor, F_GETFD) == 0)
+            close(descriptor);
+    }
+    if (descriptors)
+        closedir(descriptors);
+    for (int descriptor = 0; descriptor <= STDERR_FILENO && nowhere >= 0; descriptor++)
+        dup2(nowhere, descriptor);
+    if (nowhere >= 0)
+        close(nowhere);
+    if (chdir("/") != 0)
+        return; /* it then only keeps a mount busy */
+}
+
+static void mirror_stop(struct keeper *keeper, int signal)
+{
+    const struct crew *crew = keeper->job->crew;
+    bool stopped = crew->running && crew->stopped == crew->running;
+
+    if (stopped == keeper->front_stopped || getppid() != keeper->job->front)
+        return;
+    keeper->front_stopped = stopped;
+    message_send(keeper->job, (struct message){stopped ? MESSAGE_STOPPED : MESSAGE_CONTINUED, signal, 0});
+    if (!stopped)
+        kill(keeper->job->front, SIGCONT);
+}
+
+static void reap(struct keeper *keeper)
+{
+    int status;
+    pid_t pid;
+
+    while ((pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0) {
+        crew_note(keeper->job->crew, pid, status);
+        mirror_stop(keeper, WIFSTOPPED(status) ? WSTOPSIG(status) : SIGSTOP);
+    }
+    keeper->has_children = pid == 0;
+}
+
+static void read_signals(struct keeper *keeper)
+{
+    struct signalfd_siginfo info;
+
+    while (read(keeper->signals, &info, sizeof info) == sizeof info) {
+        keeper->seen[info.ssi_signo] = true;
+        keeper->seen_from[info.ssi_signo] = (pid_t)info.ssi_pid;
+    }
+}
+
+/* The kernel signals a group's newest member first, so the keeper knows of a signal before the front tells
+ * it. */
+static void read_message(struct keeper *keeper)
+{
+    struct job *job = keeper->job;
+    struct message message;
+
+    if (recv(job->channel, &message, sizeof message, MSG_DONTWAIT) != sizeof message) {
+        close(job->channel);
+        job->channel = -1;
+        return;
+    }
+    read_signals(keeper);
+    bool to_group = keeper->seen[message.signal] && keeper->seen_from[message.signal] == message.sender;
+    keeper->seen[message.signal] = false;
+    /* What the terminal sends is for its foreground group alone. */
+    if (!to_group || message.sender)
+        crew_signal(job->crew, message.signal, to_group);
+}
+
+static void wait_for_tasks(struct keeper *keeper)
+{
+    for (reap(keeper); keeper->job->crew->running && keeper->has_children; reap(keeper)) {
+        struct pollfd sources[] = {{.fd = keeper->signals, .events = POLLIN},
+                                   {.fd = keeper->job->channel, .events = POLLIN}};
+
+        poll(sources, 2, -1);
+        read_signals(keeper);
+        if (sources[1].revents)
+            read_message(keeper);
+    }
+}
+
+static void wait_for_orphans(const struct job *job)
+{
+    setsid();
+    message_send(job, (struct message){.kind = MESSAGE_ENDED});
+    while (wait(NULL) > 0)
+        continue;
+}
+
+static int keep(struct job *job, const berth_answer *grant, int lease)
+{
+    struct keeper keeper = {.job = job, .signals = take_over_signals()};
+
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    if (keeper.signals < 0) {
+        perror("berth: cannot start the job");
+        return EXIT_FAILURE;
+    }
+    if (!crew_start(job, grant, lease))
+        return EXIT_FAILURE;
+    take_own_name(job->invocation->arguments);
+    let_go_of_caller();
+    wait_for_tasks(&keeper);
+    if (keeper.has_children && lease >= 0)
+        wait_for_orphans(job);
+    return job->crew->exit_status;
+}
+
+int keeper_run(struct job *job)
+{
+    struct invocation *invocation = job->invocation;
+    berth_answer *grant = NULL;
+    int lease = -1;
+
+    /* Until there are tasks, Ctrl-C ends the keeper, which the ledger takes as it does any crash. */
+    sigprocmask(SIG_SETMASK, &job->mask, NULL);
+    berth_status status = job->source(invocation, &grant, &lease);
+    int exit_status =
+        status == BERTH_OK ? report_answer(invocation, grant) : report_failure(invocation, status);
+    if (exit_status == EXIT_SUCCESS)
+        exit_status = fflush(stdout) == 0 ? keep(job, grant, lease) : EXIT_FAILURE;
+    /* Should this fail, the next process to use the ledger finds the job gone. */
+    if (lease >= 0)
+        berth_ledger_finish(invocation->ledger, grant, NULL);
+    berth_answer_free(grant);
+    return exit_status;
+}

@@ -1,0 +1,225 @@
+/* The options of all commands. Names are matched whole, so that a new option breaks no script. */
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+#include "cli/cli.h"
+
+enum action { REQUEST_KEY, REQUEST_FILE, PATH_OR_NAME, SWITCH, JSON, FORMAT };
+
+struct option {
+    const char *name;
+    const char *value; /* what it is called; NULL if there is none */
+    unsigned needs;
+    enum action action;
+    size_t field; /* of the invocation */
+    const char *help;
+};
+
+#define KEY(name, value, help)                                                                               \
+    {                                                                                                        \
+        name, value, TAKES_REQUEST, REQUEST_KEY, 0, help                                                     \
+    }
+#define FIELD(name) offsetof(struct invocation, name)
+
+static const struct option options[] = {
+    {"--request", "FILE", TAKES_REQUEST, REQUEST_FILE, 0,
+     "these keys as YAML or JSON; flags override the file"},
+    KEY("--cores", "N", "whole cores: 8, or a range such as 4-8, 4- or 2,4-8"),
+    KEY("--cpus", "N", "exactly this many CPUs (hardware threads); takes ranges too"),
+    KEY("--cpu-list", "LIST", "exactly these CPUs: 0-3,8"),
+    KEY("--range", "END", "a range gets the most (default) or the least that fits"),
+    KEY("--smt", "MODE", "on (default), off (one CPU a core) or share (siblings stay free)"),
+    KEY("--sockets", "N", "exactly this many sockets, evenly"),
+    KEY("--cores-per-socket", "N", "exactly this many cores in each socket"),
+    KEY("--numa-nodes", "N", "exactly this many nodes, evenly"),
+    KEY("--core-kind", "KIND", "performance or efficiency, on a hybrid CPU"),
+    KEY("--mem", "SIZE", "ordinary memory: 512M, 1.5G"),
+    KEY("--mem-mode", "MODE", "bind (default), interleave or preferred"),
+    KEY("--mem-kind", "KIND", "dram (default), hbm, cxl, gpu, nvm or other"),
+    KEY("--hugepages", "PAGE=AMOUNT", "1Gi=32Gi; an amount without a unit counts pages"),
+    KEY("--device", "KIND[:NAME]=N", "nic, vf, gpu, nvme, accel or a site's kind: vf:ens1f0=1"),
+    KEY("--devices", "KIND[:NAME]=N", NULL),
+    KEY("--near", "DEVICE", "place as if this device were asked for, without taking it"),
+    KEY("--policy", "[RESOURCE=]POLICY",
+        "for cpu, memory, hugepages, near or a device, or for all:\n"
+        "best-effort, none, local-first, spread, or the hard restricted,\n"
+        "single-numa-node, single-socket, single-l3, single-group\n"
+        "and single-pcie-switch"),
+    KEY("--tasks", "N", "this many copies, each with its own home; all or none"),
+    KEY("--exclusive", "LEVEL", "hold all of each numa, socket or host that gives CPUs"),
+    KEY("--host-has", "KEY=VALUE", "only on such a host: sockets=2,cpus=16-"),
+    KEY("--partition", "NAMES", "only on a host in one of these partitions"),
+    {"--name", "NAME", TAKES_NAME, PATH_OR_NAME, FIELD(name), "what to call the grant"},
+    {"--explain", NULL, TAKES_EXPLAIN, SWITCH, FIELD(explain), "list what would fit after each refusal"},
+    {"--quiet", NULL, TAKES_PROGRAM, SWITCH, FIELD(quiet), "do not mention preferences that were not met"},
+    {"--verbose", NULL, TAKES_PROGRAM, SWITCH, FIELD(verbose), "show the grant on standard error"},
+    {"--json", NULL, 0, JSON, 0, "answer in JSON"},
+    {"--format", "FORMAT", TAKES_FORMAT, FORMAT, 0, "text, json, env, numactl, docker, dpdk or rankfile"},
+    {"--machine", "FILE", 0, PATH_OR_NAME, FIELD(machine_path),
+     "hwloc XML or a description, in place of this host"},
+    {"--sysfs", "DIR", 0, PATH_OR_NAME, FIELD(sysfs),
+     "read huge pages and VF parents from this copy of /sys"},
+    {"--config", "FILE", 0, PATH_OR_NAME, FIELD(config_path),
+     "the site's config ($BERTH_CONFIG, /etc/berth/config.yaml)"},
+    {"--state", "DIR", TAKES_STATE, PATH_OR_NAME, FIELD(state),
+     "the ledger's folder ($BERTH_STATE, the host's, your own)"},
+    {"--help", NULL, 0, SWITCH, FIELD(help), "show this text"},
+    {"-h", NULL, 0, SWITCH, FIELD(help), NULL},
+};
+
+enum { OPTIONS = sizeof options / sizeof options[0] };
+
+static bool accepts(const struct command *command, const struct option *option)
+{
+    return (command->takes & option->needs) == option->needs;
+}
+
+void print_options(const struct command *command)
+{
+    enum { HELP_COLUMN = 30 };
+    unsigned section = ~0U;
+
+    for (const struct option *option = options; option < options + OPTIONS; option++) {
+        if (!option->help || !accepts(command, option))
+            continue;
+        if (section != (option->needs & TAKES_REQUEST))
+            puts(option->needs & TAKES_REQUEST ? "\nRequest:" : "\nOptions:");
+        section = option->needs & TAKES_REQUEST;
+        int used = printf("  %s %s", option->name, option->value ? option->value : "");
+        for (const char *line = option->help; *line; used = 0) {
+            int length = (int)strcspn(line, "\n");
+
+            printf("%*s%.*s\n", HELP_COLUMN - used, "", length, line);
+            line += length + (line[length] == '\n');
+        }
+    }
+}
+
+#define reject(invocation, ...)                                                                              \
+    (berth_error_set(&(invocation)->error, BERTH_INVALID, __VA_ARGS__), (berth_status)BERTH_INVALID)
+
+static berth_status find_option(struct invocation *invocation, const char *word, const struct option **found)
+{
+    const struct command *command = invocation->command;
+    const char *names[OPTIONS + 1] = {NULL};
+    char typed[64];
+    size_t count = 0;
+
+    snprintf(typed, sizeof typed, "%.*s", (int)strcspn(word, "="), word);
+    for (*found = options; *found < options + OPTIONS; ++*found) {
+        if (strcmp(typed, (*found)->name) == 0)
+            return accepts(command, *found) ? BERTH_OK
+                                            : reject(invocation, "%s does not take %s", command->name, typed);
+        if (accepts(command, *found) && (*found)->help)
+            names[count++] = (*found)->name + 2;
+    }
+    const char *nearest = berth_suggest(typed + strspn(typed, "-"), names);
+    if (nearest)
+        return reject(invocation, "unknown option %s; did you mean --%s?", typed, nearest);
+    return reject(invocation, "unknown option %s; berth %s --help lists the options", typed, command->name);
+}
+
+static berth_status set_format(struct invocation *invocation, const char *name)
+{
+    static const char *const names[] = {"text", "json", "env", "numactl", "docker", "dpdk", "rankfile", NULL};
+    static const berth_format formats[] = {BERTH_FORMAT_TEXT,    BERTH_FORMAT_JSON,   BERTH_FORMAT_ENV,
+                                           BERTH_FORMAT_NUMACTL, BERTH_FORMAT_DOCKER, BERTH_FORMAT_DPDK,
+                                           BERTH_FORMAT_RANKFILE};
+
+    for (size_t i = 0; names[i]; i++) {
+        if (strcasecmp(name, names[i]) != 0)
+            continue;
+        if (invocation->format != BERTH_FORMAT_TEXT && invocation->format != formats[i])
+            return reject(invocation, "--json and --format ask for two formats; expected one");
+        invocation->format = formats[i];
+        return BERTH_OK;
+    }
+    const char *nearest = berth_suggest(name, names);
+    if (nearest)
+        return reject(invocation, "--format: found \"%s\"; did you mean \"%s\"?", name, nearest);
+    return reject(invocation,
+                  "--format: found \"%s\"; expected text, json, env, numactl, docker, dpdk or rankfile",
+                  name);
+}
+
+static berth_status apply_option(struct invocation *invocation, const struct option *option,
+                                 const char *value)
+{
+    void *field = (char *)invocation + option->field;
+
+    switch (option->action) {
+    case REQUEST_KEY:
+        return berth_request_set(invocation->request, option->name + 2, value, &invocation->error);
+    case REQUEST_FILE:
+        if (invocation->has_request_file)
+            return reject(invocation, "--request is given twice; expected one file");
+        invocation->has_request_file = true;
+        return berth_request_read(invocation->request, value, &invocation->error);
+    case PATH_OR_NAME:
+        *(const char **)field = value;
+        return BERTH_OK;
+    case SWITCH:
+        *(bool *)field = true;
+        return BERTH_OK;
+    default:
+        return set_format(invocation, option->action == JSON ? "json" : value);
+    }
+}
+
+/* Moves `words` past the option and its value. */
+static berth_status read_option(struct invocation *invocation, char ***words)
+{
+    const char *word = *(*words)++;
+    const char *equals = strchr(word, '=');
+    const struct option *option;
+    berth_status status = find_option(invocation, word, &option);
+
+    if (status != BERTH_OK)
+        return status;
+    if (!option->value)
+        return equals ? reject(invocation, "%s takes no value", option->name)
+                      : apply_option(invocation, option, "");
+    if (equals)
+        return apply_option(invocation, option, equals + 1);
+    if (!**words || strncmp(**words, "--", 2) == 0)
+        return reject(invocation, "%s needs a value: %s %s", option->name, option->name, option->value);
+    return apply_option(invocation, option, *(*words)++);
+}
+
+static berth_status check_complete(struct invocation *invocation)
+{
+    const struct command *command = invocation->command;
+    const char *missing = command->operand && !invocation->operand                 ? command->operand
+                          : command->takes & TAKES_PROGRAM && !invocation->program ? "COMMAND"
+                                                                                   : NULL;
+
+    if (missing && !invocation->help)
+        return reject(invocation, "%s is missing; usage: berth %s %s", missing, command->name,
+                      command->usage);
+    return BERTH_OK;
+}
+
+berth_status parse_options(struct invocation *invocation, char **words)
+{
+    const struct command *command = invocation->command;
+    berth_status status = BERTH_OK;
+    bool options_ended = false;
+
+    if (command->takes & TAKES_REQUEST && !(invocation->request = berth_request_new()))
+        return berth_error_set(&invocation->error, BERTH_NO_MEMORY, "out of memory");
+    while (*words && !invocation->program && status == BERTH_OK) {
+        if (!options_ended && strcmp(*words, "--") == 0)
+            options_ended = *words++ != NULL;
+        else if (!options_ended && (*words)[0] == '-' && (*words)[1])
+            status = read_option(invocation, &words);
+        else if (command->operand && !invocation->operand)
+            invocation->operand = *words++;
+        else if (command->takes & TAKES_PROGRAM)
+            invocation->program = words;
+        else
+            status = reject(invocation, "unexpected \"%s\"; usage: berth %s %s", *words, command->name,
+                            command->usage);
+    }
+    return status == BERTH_OK ? check_complete(invocation) : status;
+}

@@ -1,0 +1,28 @@
+#include "cli/cli.h"
+
+static int plan(struct invocation *invocation)
+{
+    berth_answer *answer = NULL;
+    berth_status status = open_ledger(invocation, 0);
+
+    if (status == BERTH_OK)
+        status = berth_ledger_plan(invocation->ledger, invocation->request, BERTH_EXPLAIN, &answer,
+                                   &invocation->error);
+    int exit_status =
+        status == BERTH_OK ? report_answer(invocation, answer) : report_failure(invocation, status);
+    berth_answer_free(answer);
+    return exit_status;
+}
+
+const struct command plan_command = {
+    .name = "plan",
+    .summary = "say where a request would go, without taking anything",
+    .usage = "[REQUEST] [OPTIONS]",
+    .description = "Answers a request against what is free now. A refusal says why, and what would fit.",
+    .examples =
+        "  berth plan --cores 4 --mem 8G --policy single-numa-node\n"
+        "  berth plan --machine examples/machines/edge.yaml --cpus 8 --hugepages 1Gi=32Gi --device vf=1 \\\n"
+        "      --policy cpu=single-numa-node,memory=single-numa-node,vf=best-effort\n",
+    .takes = TAKES_STATE | TAKES_REQUEST | TAKES_FORMAT,
+    .run = plan,
+};

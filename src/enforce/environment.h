@@ -1,0 +1,11 @@
+/* The variables that tell a job its grant. */
+#pragma once
+
+#include "grant/answer.h"
+
+/* Adds NAME=VALUE strings for a part, which is task `rank` or, if that is NONE, the total. */
+void environment_of(const berth_answer *grant, const struct part *part, int rank, struct arena *arena,
+                    struct strings *variables);
+
+/* Adds the part's GPUs of one vendor as that vendor's tools name them, and returns how many there are. */
+int text_add_gpus(struct text *text, const berth_machine *machine, const struct part *part, int vendor);

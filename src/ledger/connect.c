@@ -1,0 +1,221 @@
+/* The ledger's files and schema. */
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "ledger/sql.h"
+
+#define DATABASE "ledger.db"
+#define LEASES "leases"
+
+enum {
+    APPLICATION_ID = 0x62727468, /* "brth" */
+    FORMAT_VERSION = 1,
+    LOCK_WAIT_MS = 60 * 1000,
+    LONGEST_LOG_PAGES = 128,
+};
+
+static const char schema[] =
+    "CREATE TABLE machine (live INTEGER NOT NULL, name TEXT NOT NULL, machine_id TEXT, boot TEXT);"
+    "CREATE TABLE grants ("
+    " id INTEGER PRIMARY KEY AUTOINCREMENT,"
+    " name TEXT NOT NULL UNIQUE,"
+    " uid INTEGER NOT NULL,"
+    " created INTEGER NOT NULL,"
+    " request TEXT NOT NULL,"
+    " answer TEXT NOT NULL,"
+    " token TEXT, boot TEXT, processes TEXT, command TEXT);"
+    "CREATE TABLE drains (cpus TEXT NOT NULL, nodes TEXT NOT NULL, devices TEXT NOT NULL);";
+
+struct path {
+    char text[PATH_MAX + 64];
+};
+
+static struct path path_of(const berth_ledger *ledger, const char *file)
+{
+    struct path path;
+
+    snprintf(path.text, sizeof path.text, "%s/%s", ledger->folder, file);
+    return path;
+}
+
+int ledger_open_leases(const berth_ledger *ledger)
+{
+    return open(path_of(ledger, LEASES).text, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+}
+
+static berth_status make_folders(const berth_ledger *ledger, berth_error *error)
+{
+    struct path path = path_of(ledger, "");
+
+    for (char *slash = path.text; (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        if (mkdir(path.text, ledger->scope == LEDGER_USER ? 0700 : 0777) != 0 && errno != EEXIST &&
+            access(path.text, F_OK) != 0)
+            return fail_errno(error, BERTH_FAILED, "cannot make %s for the ledger", path.text);
+        *slash = '/';
+    }
+    return BERTH_OK;
+}
+
+/* Whoever may write to the folder may write to the ledger, whatever the creator's umask and group. */
+static berth_status share_file(const berth_ledger *ledger, const char *file, berth_error *error)
+{
+    struct path path = path_of(ledger, file);
+    struct stat folder;
+    struct stat found;
+
+    if (stat(ledger->folder, &folder) != 0)
+        return fail_errno(error, BERTH_FAILED, "cannot use the ledger in %s", ledger->folder);
+    /* mknod opens nothing: closing a descriptor would drop the locks that SQLite holds on the file. */
+    if (lstat(path.text, &found) != 0 &&
+        (mknod(path.text, S_IFREG | 0600, 0) != 0 || lstat(path.text, &found) != 0))
+        return fail_errno(error, BERTH_FAILED, "cannot make the ledger in %s", ledger->folder);
+    if (!S_ISREG(found.st_mode))
+        return fail(error, BERTH_FAILED, "%s is not a plain file", path.text);
+    if (found.st_uid != geteuid() || found.st_nlink != 1)
+        return BERTH_OK;
+    /* The creator need not be in the folder's group, and then the group gets no more than others do. */
+    bool grouped = lchown(path.text, geteuid() == 0 ? folder.st_uid : (uid_t)-1, folder.st_gid) == 0;
+    mode_t mode =
+        0600 | (folder.st_mode & 0006) | (grouped ? folder.st_mode & 0060 : (folder.st_mode & 0006) << 3);
+    if (fchmodat(AT_FDCWD, path.text, mode, AT_SYMLINK_NOFOLLOW) != 0 && errno != EOPNOTSUPP)
+        return fail_errno(error, BERTH_FAILED, "cannot set the mode of %s", path.text);
+    return BERTH_OK;
+}
+
+/*
+ * Each process reads the whole log when it is the first to open the ledger, so the log is kept short.
+ * Checkpoints cost a sync, and so there is none at close.
+ */
+static int limit_log(void *unused, sqlite3 *db, const char *name, int pages)
+{
+    (void)unused;
+    if (pages >= LONGEST_LOG_PAGES) {
+        sqlite3_busy_timeout(db, 0);
+        sqlite3_wal_checkpoint_v2(db, name, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+        sqlite3_busy_timeout(db, LOCK_WAIT_MS);
+    }
+    return SQLITE_OK;
+}
+
+static void disconnect(berth_ledger *ledger)
+{
+    sqlite3_close(ledger->db);
+    ledger->db = NULL;
+}
+
+/* Leaves `version` 0 for a database that has no schema yet. */
+static berth_status open_database(berth_ledger *ledger, int64_t *version, berth_error *error)
+{
+    int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_NOFOLLOW;
+    int64_t application;
+    int64_t tables = 0;
+
+    *version = 0;
+    if (sqlite3_open_v2(path_of(ledger, DATABASE).text, &ledger->db, flags, NULL) != SQLITE_OK)
+        return sql_failure(ledger, error);
+    sqlite3_busy_timeout(ledger->db, LOCK_WAIT_MS);
+    sqlite3_db_config(ledger->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    /* In a shared folder the file is another user's word. */
+    sqlite3_db_config(ledger->db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
+    sqlite3_wal_hook(ledger->db, limit_log, NULL);
+    TRY(sql_script(ledger, "BEGIN", error));
+    TRY(sql_number(ledger, "PRAGMA user_version", version, error));
+    TRY(sql_number(ledger, "PRAGMA application_id", &application, error));
+    if (!*version)
+        TRY(sql_number(ledger, "SELECT count(*) FROM sqlite_master", &tables, error));
+    TRY(sql_script(ledger, "COMMIT", error));
+    if (tables || (*version && application != APPLICATION_ID))
+        return fail(error, BERTH_FAILED, "%s is a database, but not a berth ledger",
+                    path_of(ledger, DATABASE).text);
+    if (*version > FORMAT_VERSION)
+        return fail(error, BERTH_FAILED,
+                    "the ledger in %s is in format %d, from a newer berth; this one reads up to %d",
+                    ledger->folder, (int)*version, FORMAT_VERSION);
+    return BERTH_OK;
+}
+
+static berth_status write_schema(berth_ledger *ledger, berth_error *error)
+{
+    char stamp[128];
+
+    snprintf(stamp, sizeof stamp, "PRAGMA application_id = %d; PRAGMA user_version = %d", APPLICATION_ID,
+             FORMAT_VERSION);
+    TRY(sql_script(ledger, "PRAGMA journal_mode = WAL; BEGIN IMMEDIATE", error));
+    berth_status status = sql_script(ledger, schema, error);
+    return sql_end(ledger, status == BERTH_OK ? sql_script(ledger, stamp, error) : status, error);
+}
+
+static berth_status set_up(berth_ledger *ledger, berth_error *error)
+{
+    int64_t version;
+
+    TRY(share_file(ledger, LEASES, error));
+    TRY(share_file(ledger, DATABASE, error));
+    TRY(open_database(ledger, &version, error));
+    if (!version)
+        TRY(write_schema(ledger, error));
+    TRY(share_file(ledger, DATABASE "-wal", error));
+    return share_file(ledger, DATABASE "-shm", error);
+}
+
+static bool is_complete(const berth_ledger *ledger)
+{
+    static const char *const files[] = {DATABASE, DATABASE "-wal", DATABASE "-shm", LEASES};
+
+    for (size_t i = 0; i < LENGTH(files); i++)
+        if (eaccess(path_of(ledger, files[i]).text, R_OK | W_OK) != 0)
+            return false;
+    return true;
+}
+
+static berth_status open_or_set_up(berth_ledger *ledger, int folder, bool create, berth_error *error)
+{
+    int64_t version = 0;
+
+    if (is_complete(ledger)) {
+        TRY(open_database(ledger, &version, error));
+        if (version)
+            return BERTH_OK;
+        disconnect(ledger);
+    }
+    /* SQLite does not wait its turn to switch to WAL, and the files are not shared until they are all there.
+     */
+    if (flock(folder, create ? LOCK_EX : LOCK_SH) != 0 && errno == EINTR)
+        return fail_errno(error, BERTH_FAILED, "cannot lock %s", ledger->folder);
+    if (create)
+        return set_up(ledger, error);
+    if (access(path_of(ledger, DATABASE).text, F_OK) == 0 || errno != ENOENT)
+        TRY(open_database(ledger, &version, error));
+    if (!version)
+        disconnect(ledger);
+    return BERTH_OK;
+}
+
+berth_status ledger_connect(berth_ledger *ledger, bool create, berth_error *error)
+{
+    char resolved[PATH_MAX];
+
+    if (create && access(ledger->folder, F_OK) != 0)
+        TRY(make_folders(ledger, error));
+    int folder = realpath(ledger->folder, resolved) ? open(resolved, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    if (folder < 0 && errno == ENOENT && !create)
+        return BERTH_OK;
+    if (folder < 0)
+        return fail_errno(error, errno == ENOTDIR ? BERTH_INVALID : BERTH_FAILED,
+                          "cannot use %s for the ledger", ledger->folder);
+    const char *absolute = arena_string(&ledger->arena, resolved);
+    ledger->folder = absolute ? absolute : ledger->folder;
+    berth_status status = absolute ? open_or_set_up(ledger, folder, create, error) : fail_memory(error);
+    close(folder);
+    if (status == BERTH_OK && ledger->db)
+        ledger->leases = ledger_open_leases(ledger);
+    return status;
+}

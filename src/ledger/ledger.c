@@ -1,0 +1,175 @@
+/* Opening a ledger, and the calls that take no new grant. */
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/json.h"
+#include "ledger/sql.h"
+#include "place/place.h"
+
+static berth_status open_ledger(berth_ledger *ledger, const char *folder, unsigned flags, berth_error *error)
+{
+    char boot[64] = "";
+
+    file_read_line(boot, sizeof boot, "/proc/sys/kernel/random/boot_id");
+    ledger->boot = arena_string(&ledger->arena, boot);
+    TRY(ledger_locate(ledger, folder, error));
+    TRY(ledger_connect(ledger, flags & BERTH_OPEN_CREATE, error));
+    return ledger->db ? ledger_check_machine(ledger, false, error) : BERTH_OK;
+}
+
+berth_status berth_ledger_open(const char *folder, const berth_machine *machine, unsigned flags,
+                               berth_ledger **result, berth_error *error)
+{
+    berth_ledger *ledger = calloc(1, sizeof *ledger);
+
+    *result = NULL;
+    if (!ledger)
+        return fail_memory(error);
+    ledger->machine = machine;
+    ledger->leases = -1;
+    berth_status status = open_ledger(ledger, folder, flags, error);
+    if (status == BERTH_OK)
+        *result = ledger;
+    else
+        berth_ledger_close(ledger);
+    return status;
+}
+
+void berth_ledger_close(berth_ledger *ledger)
+{
+    if (!ledger)
+        return;
+    sqlite3_close(ledger->db);
+    if (ledger->leases >= 0)
+        close(ledger->leases);
+    arena_free(&ledger->warning_arena);
+    arena_free(&ledger->arena);
+    free(ledger);
+}
+
+const char *berth_ledger_describe(const berth_ledger *ledger)
+{
+    return ledger->description;
+}
+
+const char *berth_ledger_warning(const berth_ledger *ledger, size_t index)
+{
+    return index < (size_t)ledger->warnings.count ? ledger->warnings.item[index] : NULL;
+}
+
+berth_status berth_ledger_plan(berth_ledger *ledger, const berth_request *request, unsigned flags,
+                               berth_answer **answer, berth_error *error)
+{
+    struct snapshot snapshot;
+    berth_status status = snapshot_read(ledger, &snapshot, error);
+
+    *answer = NULL;
+    if (status == BERTH_OK)
+        status = place(&snapshot.vacancy, request, NULL, flags, answer, error);
+    snapshot_free(&snapshot);
+    return status;
+}
+
+static berth_status report_unknown(struct snapshot *snapshot, const char *name, berth_error *error)
+{
+    const char **names = arena_array(&snapshot->arena, const char *, snapshot->count);
+
+    for (int i = 0; names && i < snapshot->count; i++)
+        names[i] = snapshot->entries[i].grant->name;
+    const char *nearest = names ? word_nearest(name, names, snapshot->count) : NULL;
+    if (nearest)
+        return fail(error, BERTH_INVALID, "there is no grant called \"%s\"; did you mean \"%s\"?", name,
+                    nearest);
+    return fail(error, BERTH_INVALID, "there is no grant called \"%s\"", name);
+}
+
+berth_status berth_ledger_find(berth_ledger *ledger, const char *name, berth_answer **answer,
+                               berth_error *error)
+{
+    struct snapshot snapshot;
+    berth_status status = snapshot_read(ledger, &snapshot, error);
+    struct entry *entry = status == BERTH_OK ? snapshot_find(&snapshot, name) : NULL;
+
+    *answer = entry ? entry->grant : NULL;
+    if (entry)
+        entry->grant = NULL;
+    else if (status == BERTH_OK)
+        status = report_unknown(&snapshot, name, error);
+    snapshot_free(&snapshot);
+    return status;
+}
+
+static berth_status release(berth_ledger *ledger, const char *name, struct snapshot *snapshot, bool *released,
+                            berth_error *error)
+{
+    TRY(snapshot_load(ledger, true, snapshot, error));
+    const struct entry *entry = snapshot_find(snapshot, name);
+    if (entry && entry->grant->token)
+        return fail(error, BERTH_FAILED,
+                    "\"%s\" is a running job; its grant is released when its last process ends", name);
+    *released = entry != NULL;
+    return sql_run(ledger, "DELETE FROM grants WHERE name = ?", &name, NULL, NULL, error);
+}
+
+berth_status berth_ledger_release(berth_ledger *ledger, const char *name, bool *released, berth_error *error)
+{
+    struct snapshot snapshot;
+    bool unwanted;
+
+    released = released ? released : &unwanted;
+    *released = false;
+    if (!word_is_name(name))
+        return fail(error, BERTH_INVALID, "expected a name of printable text, found \"%s\"", name);
+    if (!ledger->db)
+        return BERTH_OK;
+    TRY(sql_begin(ledger, TRANSACTION_DURABLE, error));
+    berth_status status = release(ledger, name, &snapshot, released, error);
+    snapshot_free(&snapshot);
+    return sql_end(ledger, status, error);
+}
+
+static berth_status store_drains(berth_ledger *ledger, const struct drains *drains, berth_error *error)
+{
+    struct text columns[3] = {0};
+
+    text_add_idset(&columns[0], &drains->cpus);
+    text_add_idset(&columns[1], &drains->nodes);
+    text_add_json(&columns[2], json_strings(&drains->devices));
+    const char *const values[] = {text_string(&columns[0]), text_string(&columns[1]),
+                                  text_string(&columns[2])};
+    berth_status status =
+        columns[0].failed || columns[1].failed || columns[2].failed
+            ? fail_memory(error)
+            : sql_run(ledger, "REPLACE INTO drains (rowid, cpus, nodes, devices) VALUES (1, ?, ?, ?)", values,
+                      NULL, NULL, error);
+    for (size_t i = 0; i < LENGTH(columns); i++)
+        text_free(&columns[i]);
+    return status;
+}
+
+static berth_status change_drains(berth_ledger *ledger, enum drain_action action, const char *target,
+                                  berth_error *error)
+{
+    struct snapshot snapshot;
+
+    if (ledger->db || action == DRAIN)
+        TRY(sql_begin(ledger, TRANSACTION_DURABLE, error));
+    berth_status status = snapshot_load(ledger, true, &snapshot, error);
+    if (status == BERTH_OK)
+        status = drains_change(&snapshot.drains, ledger->machine, action, target, error);
+    if (status == BERTH_OK && ledger->db)
+        status = store_drains(ledger, &snapshot.drains, error);
+    snapshot_free(&snapshot);
+    return ledger->db ? sql_end(ledger, status, error) : status;
+}
+
+berth_status berth_ledger_drain(berth_ledger *ledger, const char *target, berth_error *error)
+{
+    return change_drains(ledger, DRAIN, target, error);
+}
+
+berth_status berth_ledger_resume(berth_ledger *ledger, const char *target, berth_error *error)
+{
+    return change_drains(ledger, RESUME, target, error);
+}

@@ -1,0 +1,61 @@
+/* The ledger: grants and drains in SQLite, shared by any number of processes. */
+#pragma once
+
+#include <sqlite3.h>
+
+#include "grant/vacancy.h"
+
+enum ledger_scope { LEDGER_CHOSEN, LEDGER_HOST, LEDGER_USER };
+
+struct berth_ledger {
+    struct arena arena;
+    const berth_machine *machine;
+    enum ledger_scope scope;
+    const char *folder;
+    const char *description;
+    sqlite3 *db; /* NULL if the ledger does not exist and was not to be made */
+    int leases;  /* a descriptor for testing leases, or -1 */
+    const char *boot;
+
+    struct arena warning_arena;
+    struct strings warnings;
+};
+
+/* Sets `scope`, `folder` and `description`. Creates nothing. */
+berth_status ledger_locate(berth_ledger *ledger, const char *chosen, berth_error *error);
+
+/* Opens the database, and with `create` first makes whatever is missing. */
+berth_status ledger_connect(berth_ledger *ledger, bool create, berth_error *error);
+
+/* A new read-only descriptor of the file that leases are locks on; -1 with errno on failure. */
+int ledger_open_leases(const berth_ledger *ledger);
+
+/* Inside a transaction: fails if the ledger is another machine's. With `claim`, records this one. */
+berth_status ledger_check_machine(berth_ledger *ledger, bool claim, berth_error *error);
+
+/* One grant, with what the ledger knows about it. */
+struct entry {
+    berth_answer *grant; /* its token is NULL unless it is a job's */
+    uid_t uid;
+    int64_t created; /* seconds since 1970 */
+    const char *request;
+    const char *command; /* NULL for a named grant */
+    struct strings problems;
+};
+
+/* The ledger at one moment, less the jobs that are gone. */
+struct snapshot {
+    struct arena arena;
+    struct entry *entries;
+    int count;
+    struct drains drains;
+    struct vacancy vacancy;
+};
+
+/* Inside a transaction. With `reclaim`, deletes the jobs that are gone. The caller frees it either way. */
+berth_status snapshot_load(berth_ledger *ledger, bool reclaim, struct snapshot *snapshot, berth_error *error);
+
+/* The same in a transaction of its own, which changes nothing. */
+berth_status snapshot_read(berth_ledger *ledger, struct snapshot *snapshot, berth_error *error);
+struct entry *snapshot_find(const struct snapshot *snapshot, const char *name);
+void snapshot_free(struct snapshot *snapshot);

@@ -1,0 +1,165 @@
+#include "ledger/liveness.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+
+enum { LARGEST_ENVIRONMENT = 16 << 20 };
+
+berth_status token_new(struct token *token, berth_error *error)
+{
+    uint64_t random;
+
+    if (getrandom(&random, sizeof random, 0) != sizeof random)
+        return fail_errno(error, BERTH_FAILED, "cannot get random bytes");
+    snprintf(token->text, sizeof token->text, "%016" PRIx64, random);
+    return BERTH_OK;
+}
+
+static struct flock byte_of(const char *token, short type)
+{
+    return (struct flock){
+        .l_type = type, .l_whence = SEEK_SET, .l_start = (off_t)(strtoull(token, NULL, 16) >> 2), .l_len = 1};
+}
+
+berth_status lease_take(int leases, const char *token, berth_error *error)
+{
+    struct flock lock = byte_of(token, F_RDLCK);
+
+    return fcntl(leases, F_OFD_SETLK, &lock) == 0 ? BERTH_OK
+                                                  : fail_errno(error, BERTH_FAILED, "cannot take a lease");
+}
+
+static bool lease_is_held(int leases, const char *token)
+{
+    struct flock lock = byte_of(token, F_WRLCK);
+
+    return leases >= 0 && (fcntl(leases, F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK);
+}
+
+/* In clock ticks since boot; NONE for a process that has ended, even if nobody has reaped it. */
+static int64_t start_time(int64_t pid)
+{
+    enum { THREADS_FIELD = 20, START_FIELD = 22 };
+    char line[1024];
+    int64_t threads = 0;
+    int64_t start = NONE;
+
+    /* The name, field 2, may hold anything, so fields are counted from its end. */
+    const char *field =
+        file_read_line(line, sizeof line, "/proc/%" PRId64 "/stat", pid) ? strrchr(line, ')') : NULL;
+    bool zombie = field && field[1] && strchr("ZX", field[2]);
+    for (int number = 3; field && number <= START_FIELD && (field = strchr(field, ' ')); number++) {
+        field++;
+        if (number == THREADS_FIELD || number == START_FIELD)
+            number_scan(&field, number == START_FIELD ? &start : &threads);
+    }
+    return zombie && threads <= 1 ? NONE : start;
+}
+
+static int64_t pid_namespace(void)
+{
+    struct stat namespace;
+
+    return stat("/proc/self/ns/pid", &namespace) == 0 ? (int64_t) namespace.st_ino : 0;
+}
+
+void text_add_processes(struct text *text, const pid_t *pids, size_t count)
+{
+    text_printf(text, "%" PRId64, pid_namespace());
+    for (size_t i = 0; i < count; i++) {
+        int64_t start = start_time(pids[i]);
+
+        if (start != NONE)
+            text_printf(text, " %d:%" PRId64, (int)pids[i], start);
+    }
+}
+
+/* Sets `started` to the earliest of them. Numbers from another PID namespace mean nothing here. */
+static bool first_process_lives(const char *processes, int64_t *started)
+{
+    int64_t namespace;
+    int64_t pid;
+    int64_t start;
+
+    if (!processes || !number_scan(&processes, &namespace) || namespace != pid_namespace())
+        return false;
+    while (*processes++ == ' ' && number_scan(&processes, &pid) && *processes++ == ':' &&
+           number_scan(&processes, &start)) {
+        if (start_time(pid) == start)
+            return true;
+        *started = MIN(*started, start);
+    }
+    return false;
+}
+
+/* Another user's environment cannot be read. A later process of theirs on the job's very CPUs has to do. */
+static bool looks_like_job(int64_t pid, const struct job_marks *job, int64_t started)
+{
+    static const char affinity_key[] = "Cpus_allowed_list:";
+    char status[8192];
+    char uid_key[32];
+    struct idset cpus;
+
+    snprintf(uid_key, sizeof uid_key, "\nUid:\t%u\t", job->uid);
+    if (job->uid == geteuid() || start_time(pid) < started ||
+        !file_read_line(status, sizeof status, "/proc/%" PRId64 "/status", pid) || !strstr(status, uid_key))
+        return false;
+    char *list = strstr(status, affinity_key);
+    if (!list)
+        return false;
+    list[strcspn(list, "\n")] = '\0';
+    return idset_parse(list + strlen(affinity_key), &cpus) && idset_within(&cpus, job->cpus);
+}
+
+static bool belongs_to_job(int64_t pid, const struct job_marks *job, int64_t started,
+                           struct text *environment)
+{
+    char path[64];
+    char mark[64];
+
+    snprintf(path, sizeof path, "/proc/%" PRId64 "/environ", pid);
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return errno == EACCES && looks_like_job(pid, job, started);
+    text_clear(environment);
+    file_drain(descriptor, environment, LARGEST_ENVIRONMENT);
+    close(descriptor);
+    int length = snprintf(mark, sizeof mark, TOKEN_VARIABLE "=%.16s", job->token);
+    return environment->failed || memmem(text_string(environment), environment->length, mark, (size_t)length);
+}
+
+static bool any_process_belongs(const struct job_marks *job, int64_t started)
+{
+    struct text environment = {0};
+    DIR *processes = opendir("/proc");
+    bool found = !processes && errno != ENOENT;
+
+    for (const struct dirent *entry; processes && !found && (entry = readdir(processes));) {
+        int64_t pid;
+
+        found =
+            scan_whole(entry->d_name, number_scan, &pid) && belongs_to_job(pid, job, started, &environment);
+    }
+    if (processes)
+        closedir(processes);
+    text_free(&environment);
+    return found;
+}
+
+bool job_is_alive(int leases, const struct job_marks *job)
+{
+    int64_t started = INT64_MAX;
+
+    return lease_is_held(leases, job->token) || first_process_lives(job->processes, &started) ||
+           any_process_belongs(job, started);
+}

@@ -1,0 +1,31 @@
+/*
+ * Whether a job still exists. No one sign is enough, so any of three keeps its grant:
+ *  - its lease, a lock that all its processes inherit and the kernel drops with the last of them;
+ *  - its first processes, known by start time as well as number;
+ *  - any process with its token in the environment, for those that closed their descriptors.
+ */
+#pragma once
+
+#include "grant/answer.h"
+
+struct token {
+    char text[17];
+};
+
+berth_status token_new(struct token *token, berth_error *error);
+
+/* Locks the token's byte through `leases`, for as long as any copy of that descriptor is open. */
+berth_status lease_take(int leases, const char *token, berth_error *error);
+
+/* Adds what identifies these processes within this boot. */
+void text_add_processes(struct text *text, const pid_t *pids, size_t count);
+
+struct job_marks {
+    const char *token;
+    const char *processes; /* may be NULL */
+    uid_t uid;
+    const struct idset *cpus;
+};
+
+/* For a job of this boot. `leases` may be -1. */
+bool job_is_alive(int leases, const struct job_marks *job);

@@ -1,0 +1,101 @@
+/* Which ledger to use: the one chosen, the host's, or the user's own. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "ledger/ledger.h"
+
+#define HOST_LEDGER "/var/lib/berth"
+
+static const char *setting(const char *variable)
+{
+    const char *value = secure_getenv(variable);
+
+    return value && *value ? value : NULL;
+}
+
+static bool is_own_folder(const char *path)
+{
+    struct stat folder;
+
+    return stat(path, &folder) == 0 && S_ISDIR(folder.st_mode) && folder.st_uid == geteuid();
+}
+
+/* Homes are often shared between hosts, so each machine has a folder of its own. */
+static const char *machine_folder(berth_ledger *ledger)
+{
+    const berth_machine *machine = ledger->machine;
+    char *name = arena_printf(&ledger->arena, "%s-%.200s", machine->origin == ORIGIN_LIVE ? "host" : "file",
+                              machine->name);
+
+    for (char *slash = name; slash && (slash = strchr(slash, '/'));)
+        *slash = '_';
+    return name;
+}
+
+static berth_status locate_own(berth_ledger *ledger, berth_error *error)
+{
+    const char *state = setting("XDG_STATE_HOME");
+    const char *home = setting("HOME");
+    const char *own = machine_folder(ledger);
+    const char *parent;
+    struct stat folder;
+
+    if (state && *state == '/') {
+        parent = arena_printf(&ledger->arena, "%s/berth", state);
+    } else if (home && is_own_folder(home)) {
+        parent = arena_printf(&ledger->arena, "%s/.local/state/berth", home);
+    } else {
+        /* Service accounts have no home. Anyone could have made this name first, so it is checked. */
+        parent = arena_printf(&ledger->arena, "/var/tmp/berth-%u", geteuid());
+        if (parent && mkdir(parent, 0700) != 0 && lstat(parent, &folder) == 0 &&
+            (!S_ISDIR(folder.st_mode) || folder.st_uid != geteuid()))
+            return fail(error, BERTH_FAILED, "%s belongs to another user; choose a ledger with BERTH_STATE",
+                        parent);
+    }
+    ledger->folder = parent && own ? arena_printf(&ledger->arena, "%s/%s", parent, own) : NULL;
+    return BERTH_OK;
+}
+
+static berth_status locate(berth_ledger *ledger, const char *chosen, berth_error *error)
+{
+    const char *configured = ledger->machine->config->host_ledger;
+    const char *host = configured ? configured : HOST_LEDGER;
+    struct stat folder;
+
+    chosen = chosen ? chosen : setting("BERTH_STATE");
+    if (chosen) {
+        ledger->scope = LEDGER_CHOSEN;
+        ledger->folder = arena_string(&ledger->arena, chosen);
+        return *chosen ? BERTH_OK : fail(error, BERTH_INVALID, "the ledger's folder has an empty name");
+    }
+    if (ledger->machine->origin != ORIGIN_LIVE ||
+        (!configured && lstat(host, &folder) != 0 && errno == ENOENT)) {
+        ledger->scope = LEDGER_USER;
+        return locate_own(ledger, error);
+    }
+    ledger->scope = LEDGER_HOST;
+    ledger->folder = host;
+    if (eaccess(host, R_OK | X_OK) != 0)
+        return fail_errno(error, BERTH_FAILED, "cannot reach the host's ledger in %s", host);
+    return BERTH_OK;
+}
+
+berth_status ledger_locate(berth_ledger *ledger, const char *chosen, berth_error *error)
+{
+    static const char *const meanings[] = {
+        [LEDGER_CHOSEN] = "chosen; it keeps apart those who use it",
+        [LEDGER_HOST] = "the host's",
+        [LEDGER_USER] = "your own; it does not keep other users off",
+    };
+    berth_error shown;
+
+    TRY(locate(ledger, chosen, error));
+    if (ledger->arena.failed)
+        return fail_memory(error);
+    error_write(&shown, "%s (%s)", ledger->folder, meanings[ledger->scope]);
+    ledger->description = arena_string(&ledger->arena, shown.message);
+    return ledger->description ? BERTH_OK : fail_memory(error);
+}

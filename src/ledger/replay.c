@@ -1,0 +1,227 @@
+/* A ledger in memory, driven by lines of JSON. */
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/json.h"
+#include "place/place.h"
+
+struct holding {
+    const char *name;
+    berth_answer *grant;
+    json_t *request; /* as it was sent */
+};
+
+struct berth_replay {
+    struct arena arena;
+    struct drains drains;
+    struct vacancy vacancy;
+    void *holdings; /* a tsearch() tree, by name */
+    unsigned flags;
+    int line;
+    struct text answer;
+};
+
+static int by_name(const void *left, const void *right)
+{
+    return strcmp(((const struct holding *)left)->name, ((const struct holding *)right)->name);
+}
+
+static void holding_free(void *pointer)
+{
+    struct holding *holding = pointer;
+
+    berth_answer_free(holding->grant);
+    json_decref(holding->request);
+    free(holding);
+}
+
+static struct holding *find_holding(berth_replay *replay, const char *name)
+{
+    struct holding **found = tfind(&(struct holding){.name = name}, &replay->holdings, by_name);
+
+    return found ? *found : NULL;
+}
+
+berth_replay *berth_replay_new(const berth_machine *machine, unsigned flags)
+{
+    berth_replay *replay = calloc(1, sizeof *replay);
+
+    if (!replay)
+        return NULL;
+    replay->flags = flags;
+    if (vacancy_init(&replay->vacancy, machine, &replay->drains, &replay->arena))
+        return replay;
+    berth_replay_free(replay);
+    return NULL;
+}
+
+void berth_replay_free(berth_replay *replay)
+{
+    if (!replay)
+        return;
+    tdestroy(replay->holdings, holding_free);
+    text_free(&replay->answer);
+    drains_free(&replay->drains);
+    arena_free(&replay->arena);
+    free(replay);
+}
+
+/* Takes `grant`. */
+static berth_status hold(berth_replay *replay, berth_answer *grant, json_t *request, berth_error *error)
+{
+    struct holding *holding = malloc(sizeof *holding);
+
+    if (!holding) {
+        berth_answer_free(grant);
+        return fail_memory(error);
+    }
+    *holding = (struct holding){grant->name, grant, json_incref(request)};
+    if (!tsearch(holding, &replay->holdings, by_name)) {
+        holding_free(holding);
+        return fail_memory(error);
+    }
+    vacancy_book(&replay->vacancy, grant);
+    return BERTH_OK;
+}
+
+static berth_status meaning_of(const berth_machine *machine, const struct doc *document, struct arena *arena,
+                               json_t **meaning, berth_error *error)
+{
+    struct job job;
+
+    TRY(place_compile(machine, &(berth_request){.document = document}, arena, &job, error));
+    *meaning = job_to_json(&job);
+    return *meaning ? BERTH_OK : fail_memory(error);
+}
+
+static berth_status repeat(berth_replay *replay, const struct holding *holding, const struct doc *event,
+                           struct arena *arena, berth_error *error)
+{
+    const berth_machine *machine = replay->vacancy.machine;
+    const struct doc *earlier = NULL;
+    json_t *meanings[2] = {NULL, NULL};
+    berth_status status = meaning_of(machine, doc_get(event, "request"), arena, &meanings[0], error);
+
+    if (status == BERTH_OK)
+        status = doc_from_json(arena, event->source, 0, holding->request, &earlier, error);
+    if (status == BERTH_OK)
+        status = meaning_of(machine, earlier, arena, &meanings[1], error);
+    if (status == BERTH_OK && !json_equal(meanings[0], meanings[1]))
+        status = doc_fail(event, error, "\"%s\" is already granted, for another request", holding->name);
+    json_decref(meanings[0]);
+    json_decref(meanings[1]);
+    if (status == BERTH_OK)
+        text_add_json(&replay->answer, answer_to_json(holding->grant));
+    return status;
+}
+
+static berth_status allocate(berth_replay *replay, const struct doc *event, json_t *json, struct arena *arena,
+                             berth_error *error)
+{
+    berth_request request = {.document = doc_get(event, "request")};
+    const char *name = "";
+    berth_answer *answer;
+
+    TRY(field_name(doc_get(event, "alloc"), &name, error));
+    TRY(field_required(event, "request", error));
+    const struct holding *holding = find_holding(replay, name);
+    if (holding)
+        return repeat(replay, holding, event, arena, error);
+    TRY(place(&replay->vacancy, &request, name, replay->flags, &answer, error));
+    text_add_json(&replay->answer, answer_to_json(answer));
+    if (answer->status == BERTH_OK)
+        return hold(replay, answer, json_object_get(json, "request"), error);
+    berth_answer_free(answer);
+    return BERTH_OK;
+}
+
+static void release(berth_replay *replay, const char *name)
+{
+    struct holding *holding = find_holding(replay, name);
+
+    if (!holding)
+        return;
+    vacancy_unbook(&replay->vacancy, holding->grant);
+    tdelete(holding, &replay->holdings, by_name);
+    holding_free(holding);
+}
+
+static berth_status apply(berth_replay *replay, json_t *json, struct arena *arena, berth_error *error)
+{
+    static const char *const keys[] = {"alloc", "request", "release", "drain", "resume", NULL};
+    const struct doc *event;
+    const char *subject = "";
+    berth_error fault;
+
+    TRY(doc_from_json(arena, "events", replay->line, json, &event, error));
+    TRY(field_map(event, keys, error));
+    if (doc_get(event, "alloc") && event->count - (doc_get(event, "request") != NULL) == 1)
+        return allocate(replay, event, json, arena, error);
+    if (event->count != 1 || doc_get(event, "request"))
+        return doc_fail(event, error, "expected one of alloc (with request), release, drain and resume");
+    TRY(field_name(event->first, &subject, error));
+    if (doc_get(event, "release")) {
+        release(replay, subject);
+    } else {
+        berth_status status = drains_change(&replay->drains, replay->vacancy.machine,
+                                            doc_get(event, "drain") ? DRAIN : RESUME, subject, &fault);
+        if (status != BERTH_OK) {
+            doc_complain(event->first, error, "%s", fault.message);
+            return status;
+        }
+    }
+    text_add(&replay->answer, "{\"status\": \"ok\"}");
+    return BERTH_OK;
+}
+
+static berth_status parse_and_apply(berth_replay *replay, const char *line, size_t length, berth_error *error)
+{
+    struct arena arena = {0};
+    json_error_t syntax;
+    json_t *json = json_loadb(line, length, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &syntax);
+
+    if (!json && json_error_code(&syntax) == json_error_out_of_memory)
+        return fail_memory(error);
+    if (!json)
+        return fail(error, BERTH_INVALID, "events:%d: not valid JSON: %s", replay->line, syntax.text);
+    berth_status status = apply(replay, json, &arena, error);
+    json_decref(json);
+    arena_free(&arena);
+    return status;
+}
+
+static bool is_blank(const char *line, size_t length)
+{
+    for (size_t i = 0; i < length; i++)
+        if (!line[i] || !strchr(" \t\r\n", line[i]))
+            return false;
+    return true;
+}
+
+berth_status berth_replay_event(berth_replay *replay, const char *line, size_t length, const char **answer,
+                                berth_error *error)
+{
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    berth_error fault;
+
+    *answer = NULL;
+    replay->line += replay->line < INT32_MAX;
+    if (length >= 3 && memcmp(line, byte_order_mark, 3) == 0) {
+        line += 3;
+        length -= 3;
+    }
+    if (is_blank(line, length))
+        return BERTH_OK;
+    text_clear(&replay->answer);
+    berth_status status = parse_and_apply(replay, line, length, &fault);
+    if (status == BERTH_INVALID)
+        text_add_json(&replay->answer, json_pack("{ssss}", "status", "error", "reason", fault.message));
+    if (replay->answer.failed)
+        return fail_memory(error);
+    if (status == BERTH_OK || status == BERTH_INVALID)
+        *answer = text_string(&replay->answer);
+    if (status != BERTH_OK && error)
+        *error = fault;
+    return status;
+}

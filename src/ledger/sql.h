@@ -1,0 +1,35 @@
+/* Statements and transactions, with errors that name the ledger. */
+#pragma once
+
+#include "ledger/ledger.h"
+
+/* SQLite's last error, as a status and a message. */
+berth_status sql_failure(const berth_ledger *ledger, berth_error *error);
+
+/* Statements with no parameters. */
+berth_status sql_script(berth_ledger *ledger, const char *script, berth_error *error);
+
+/* Gets each row, and stops the query by failing. */
+typedef berth_status row_reader(void *context, sqlite3_stmt *row, berth_error *error);
+
+/* One statement. Parameters are text (or NULL), which a column's type converts. `read` may be NULL. */
+berth_status sql_run(berth_ledger *ledger, const char *sql, const char *const *parameters, row_reader *read,
+                     void *context, berth_error *error);
+
+/* The first column of the first row, or 0. */
+berth_status sql_number(berth_ledger *ledger, const char *sql, int64_t *number, berth_error *error);
+
+/* NULL for SQL's NULL. */
+const char *sql_text(sqlite3_stmt *row, int column);
+
+enum transaction {
+    TRANSACTION_READ,
+    TRANSACTION_WRITE,   /* survives any crash of a process: enough for jobs, which end with the boot */
+    TRANSACTION_DURABLE, /* survives a loss of power too */
+};
+
+/* Waits its turn, and checks that the ledger is this machine's. */
+berth_status sql_begin(berth_ledger *ledger, enum transaction kind, berth_error *error);
+
+/* Commits if `status` is BERTH_OK, and otherwise rolls back. Returns the outcome. */
+berth_status sql_end(berth_ledger *ledger, berth_status status, berth_error *error);

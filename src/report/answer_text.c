@@ -1,0 +1,128 @@
+/* An answer for people. */
+#include <inttypes.h>
+
+#include "base/json.h"
+#include "report/report.h"
+
+/* "1Gi on node 0, 512Mi on each of nodes 1-2" */
+static void text_add_pool(struct text *text, const struct part *part, int64_t page_size)
+{
+    size_t start = text->length;
+
+    for (int i = 0; i < part->share_count;) {
+        const struct share *first = &part->shares[i];
+        struct idset nodes = {0};
+
+        for (; i < part->share_count && part->shares[i].page_size == first->page_size &&
+               part->shares[i].amount == first->amount;
+             i++)
+            idset_add(&nodes, part->shares[i].node_id);
+        if (first->page_size != page_size)
+            continue;
+        text_separate(text, start, ", ");
+        if (page_size)
+            text_printf(text, "%" PRId64 " x %s", first->amount, size_exact(page_size).text);
+        else
+            text_add(text, size_rounded(first->amount).text);
+        text_printf(text, " on %s%s", idset_count(&nodes) > 1 ? "each of " : "",
+                    idset_named("node", &nodes).text);
+    }
+}
+
+static void start_line(struct text *text, const char *label)
+{
+    text_printf(text, "  %-11s", label);
+}
+
+static void add_memory(struct text *text, const struct part *part)
+{
+    static const char *const verbs[] = {
+        [MEM_BIND] = "bound to", [MEM_INTERLEAVE] = "interleaved over", [MEM_PREFERRED] = "preferred on"};
+
+    for (int i = 0; i < part->share_count; i++) {
+        if (i && part->shares[i].page_size == part->shares[i - 1].page_size)
+            continue;
+        start_line(text, part->shares[i].page_size ? "hugepages" : "memory");
+        text_add_pool(text, part, part->shares[i].page_size);
+        text_add(text, "\n");
+    }
+    if (part->share_count || !idset_is_empty(&part->bound)) {
+        start_line(text, "binding");
+        if (idset_is_empty(&part->bound))
+            text_add(text, "memory is counted, but not bound\n");
+        else
+            text_printf(text, "memory %s %s\n", verbs[part->mem_mode],
+                        idset_named("node", &part->bound).text);
+    }
+}
+
+static void add_part(struct text *text, const struct part *part)
+{
+    int cpus = idset_count(&part->cpus);
+
+    start_line(text, "cpus");
+    text_add_idset(text, &part->cpus);
+    text_printf(text, " (%d CPU%s on %s)\n", cpus, plural(cpus), idset_named("node", &part->home).text);
+    if (!idset_equal(&part->cpus, &part->held) || !idset_is_empty(&part->sealed)) {
+        start_line(text, "held");
+        text_add_idset(text, &part->held);
+        if (!idset_is_empty(&part->sealed))
+            text_printf(text, ", and all memory of %s", idset_named("node", &part->sealed).text);
+        text_add(text, "\n");
+    }
+    add_memory(text, part);
+    for (int i = 0; i < part->device_count; i++) {
+        const struct granted_device *device = &part->devices[i];
+
+        start_line(text, device->kind);
+        text_add(text, device->name);
+        if (device->pci && !word_is(device->pci, device->name))
+            text_printf(text, " at %s", device->pci);
+        if (device->locality_known)
+            text_printf(text, " on %s (%s)", idset_named("node", device->nodes).text,
+                        device->local ? "local" : "remote");
+        text_add(text, "\n");
+    }
+}
+
+static void add_grant(struct text *text, const berth_answer *grant)
+{
+    text_printf(text, "placed%s%s on %s%s\n", grant->name ? " " : "", grant->name ? grant->name : "",
+                grant->machine->name, grant->whole_host ? ", which it holds alone" : "");
+    for (int i = 0; i < grant->part_count; i++) {
+        if (grant->has_tasks)
+            text_printf(text, "task %d\n", i);
+        add_part(text, &grant->parts[i]);
+    }
+    for (int i = 0; i < grant->notes.count; i++)
+        text_printf(text, "note: %s\n", grant->notes.item[i]);
+    if (!grant->optimal)
+        text_add(text, "note: the search was cut short, so a better placement may exist\n");
+}
+
+static void add_refusal(struct text *text, const berth_answer *refusal)
+{
+    text_printf(text, "%s: %s\n", status_name(refusal->status), refusal->reason);
+    if (refusal->would_fit.count)
+        text_printf(text, "it would fit now with%s:\n", refusal->would_fit.count > 1 ? " any one of" : "");
+    for (int i = 0; i < refusal->would_fit.count; i++)
+        text_printf(text, "  %s\n", refusal->would_fit.item[i]);
+}
+
+berth_status berth_answer_format(const berth_answer *answer, berth_format format, char **string,
+                                 berth_error *error)
+{
+    struct text text = {0};
+
+    if (format == BERTH_FORMAT_JSON) {
+        text_add_json(&text, answer_to_json(answer));
+        text_add(&text, "\n");
+    } else if (answer->status != BERTH_OK) {
+        add_refusal(&text, answer);
+    } else if (format == BERTH_FORMAT_TEXT || format == BERTH_FORMAT_COLOR) {
+        add_grant(&text, answer);
+    } else {
+        text_add_for_tool(&text, answer, format);
+    }
+    return text_take(&text, string, error);
+}

@@ -1,0 +1,35 @@
+#include "report/report.h"
+
+static void mark_part(const berth_machine *machine, const struct part *part, int entry,
+                      struct holders *holders)
+{
+    idset_foreach (cpu, &part->held)
+        holders->of_cpu[cpu] = entry;
+    for (int i = 0; i < part->device_count; i++) {
+        int device = granted_device_find(machine, &part->devices[i]);
+
+        if (device != NONE)
+            holders->of_device[device] = entry;
+    }
+}
+
+bool holders_find(const struct snapshot *snapshot, struct arena *arena, struct holders *holders)
+{
+    const berth_machine *machine = snapshot->vacancy.machine;
+    int host_holder = NONE;
+
+    holders->of_cpu = arena_array(arena, int, MAX_IDS);
+    holders->of_device = arena_array(arena, int, machine->device_count);
+    if (!holders->of_cpu || !holders->of_device)
+        return false;
+    for (int i = 0; i < snapshot->count; i++)
+        host_holder = snapshot->entries[i].grant->whole_host ? i : host_holder;
+    for (int cpu = 0; cpu < MAX_IDS; cpu++)
+        holders->of_cpu[cpu] = NONE;
+    for (int device = 0; device < machine->device_count; device++)
+        holders->of_device[device] = host_holder;
+    for (int i = 0; i < snapshot->count; i++)
+        for (int j = 0; j < snapshot->entries[i].grant->part_count; j++)
+            mark_part(machine, &snapshot->entries[i].grant->parts[j], i, holders);
+    return true;
+}

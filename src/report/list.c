@@ -1,0 +1,145 @@
+/* The ledger's grants, as a table or as JSON. */
+#include <inttypes.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <time.h>
+
+#include "base/json.h"
+#include "report/report.h"
+#include "report/table.h"
+
+static struct phrase user_name(uid_t uid)
+{
+    char buffer[4096];
+    struct passwd record;
+    struct passwd *found = NULL;
+    struct phrase name;
+
+    getpwuid_r(uid, &record, buffer, sizeof buffer, &found);
+    if (found && word_is_name(found->pw_name))
+        snprintf(name.text, sizeof name.text, "%s", found->pw_name);
+    else
+        snprintf(name.text, sizeof name.text, "%u", uid);
+    return name;
+}
+
+static json_t *entry_to_json(const struct entry *entry)
+{
+    json_t *json = answer_to_json(entry->grant);
+    time_t created = (time_t)entry->created;
+    char since[32] = "";
+    struct tm parts;
+
+    if (gmtime_r(&created, &parts))
+        strftime(since, sizeof since, "%Y-%m-%dT%H:%M:%SZ", &parts);
+    json_put(&json, "kind", json_string(entry->grant->token ? "job" : "named"));
+    json_put(&json, "uid", json_integer(entry->uid));
+    json_put(&json, "user", json_string(user_name(entry->uid).text));
+    json_put(&json, "since", json_string(since));
+    json_put(&json, "command", json_string_or_null(entry->command));
+    json_put(&json, "problems", json_strings(&entry->problems));
+    return json;
+}
+
+static void add_age(struct text *text, int64_t seconds)
+{
+    static const struct {
+        int64_t seconds;
+        char letter;
+    } units[] = {{86400, 'd'}, {3600, 'h'}, {60, 'm'}, {1, 's'}};
+    size_t unit = 0;
+
+    while (unit + 1 < LENGTH(units) && seconds < 2 * units[unit].seconds)
+        unit++;
+    text_printf(text, "%" PRId64 "%c", MAX(seconds, 0) / units[unit].seconds, units[unit].letter);
+}
+
+static void add_row(struct table *table, const struct entry *entry, const struct part *total)
+{
+    enum { MOST_DEVICES = 4 };
+    int64_t huge_bytes = 0;
+
+    table_put(table, entry->grant->name);
+    table_put(table, user_name(entry->uid).text);
+    add_age(&table->cell, time(NULL) - entry->created);
+    table_next(table);
+    table_put(table, idset_phrase(&total->cpus).text);
+    table_put(table, idset_phrase(&total->home).text);
+    table_put(table, part_bytes(total, NONE, 0) ? size_rounded(part_bytes(total, NONE, 0)).text : "");
+    for (int i = 0; i < total->share_count; i++)
+        huge_bytes += total->shares[i].page_size * total->shares[i].amount;
+    table_put(table, huge_bytes ? size_rounded(huge_bytes).text : "");
+    for (int i = 0; i < MIN(total->device_count, MOST_DEVICES); i++)
+        text_printf(&table->cell, "%s%s", i ? "," : "", total->devices[i].name);
+    if (total->device_count > MOST_DEVICES)
+        text_printf(&table->cell, " and %d more", total->device_count - MOST_DEVICES);
+    table_next(table);
+    table_put(table, entry->command ? entry->command : "");
+}
+
+static void add_table(struct text *text, const berth_ledger *ledger, const struct snapshot *snapshot)
+{
+    static const char *const headings[] = {"NAME",   "USER",      "AGE",     "CPUS",    "HOME",
+                                           "MEMORY", "HUGEPAGES", "DEVICES", "COMMAND", NULL};
+    struct table table = {0};
+
+    text_printf(text, "ledger: %s\n", ledger->description);
+    if (drains_matter(&snapshot->drains, ledger->machine)) {
+        text_add(text, "drained: ");
+        text_add_drains(text, &snapshot->drains, ledger->machine);
+        text_add(text, "\n");
+    }
+    if (!snapshot->count) {
+        text_add(text, "no grants\n");
+        return;
+    }
+    table_head(&table, headings);
+    for (int i = 0; i < snapshot->count; i++) {
+        const struct part *total = answer_total(snapshot->entries[i].grant, &table.arena);
+
+        if (total)
+            add_row(&table, &snapshot->entries[i], total);
+    }
+    table_finish(&table, text);
+}
+
+static json_t *list_to_json(const struct snapshot *snapshot)
+{
+    json_t *list = json_array();
+
+    for (int i = 0; i < snapshot->count; i++)
+        json_push(&list, entry_to_json(&snapshot->entries[i]));
+    return list;
+}
+
+static berth_status report(berth_ledger *ledger, bool topology, berth_format format, char **string,
+                           berth_error *error)
+{
+    struct snapshot snapshot;
+    struct text text = {0};
+
+    *string = NULL;
+    if (format > BERTH_FORMAT_JSON)
+        return fail(error, BERTH_INVALID, "this format describes one grant; expected text or json");
+    berth_status status = snapshot_read(ledger, &snapshot, error);
+    if (status == BERTH_OK && format == BERTH_FORMAT_JSON) {
+        text_add_json(&text, topology ? topology_to_json(ledger, &snapshot) : list_to_json(&snapshot));
+        text_add(&text, "\n");
+    } else if (status == BERTH_OK && topology) {
+        text_add_topology(&text, ledger, &snapshot, format == BERTH_FORMAT_COLOR);
+    } else if (status == BERTH_OK) {
+        add_table(&text, ledger, &snapshot);
+    }
+    snapshot_free(&snapshot);
+    return status == BERTH_OK ? text_take(&text, string, error) : status;
+}
+
+berth_status berth_ledger_list(berth_ledger *ledger, berth_format format, char **text, berth_error *error)
+{
+    return report(ledger, false, format, text, error);
+}
+
+berth_status berth_ledger_topology(berth_ledger *ledger, berth_format format, char **text, berth_error *error)
+{
+    return report(ledger, true, format, text, error);
+}

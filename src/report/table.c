@@ -1,0 +1,72 @@
+#include "report/table.h"
+
+#include <string.h>
+
+#include "base/numbers.h"
+
+enum { GAP = 2 };
+
+void table_head(struct table *table, const char *const *headings)
+{
+    for (; headings[table->columns]; table->columns++)
+        table_put(table, headings[table->columns]);
+}
+
+void table_next(struct table *table)
+{
+    strings_add(&table->arena, &table->cells, text_string(&table->cell));
+    text_clear(&table->cell);
+}
+
+void table_put(struct table *table, const char *string)
+{
+    text_add(&table->cell, string);
+    table_next(table);
+}
+
+/* Characters on the screen: not the bytes of UTF-8, nor those that set a colour. */
+static int shown_width(const char *string)
+{
+    int width = 0;
+
+    for (; *string; string++) {
+        if (*string == '\033' && strchr(string, 'm'))
+            string = strchr(string, 'm');
+        else
+            width += ((unsigned char)*string & 0xc0) != 0x80;
+    }
+    return width;
+}
+
+static void add_row(const struct table *table, const char *const *cells, const int *widths, struct text *text)
+{
+    int owed = 0;
+
+    for (int column = 0; column < table->columns; column++) {
+        if (!widths[column])
+            continue;
+        if (*cells[column]) {
+            text_printf(text, "%*s%s", owed, "", cells[column]);
+            owed = -shown_width(cells[column]);
+        }
+        owed += widths[column] + GAP;
+    }
+    text_add(text, "\n");
+}
+
+void table_finish(struct table *table, struct text *text)
+{
+    int widths[MAX_COLUMNS] = {0};
+
+    text->failed |= table->arena.failed || table->cell.failed;
+    for (int i = table->cells.count - 1; i >= 0 && !text->failed; i--) {
+        int *width = &widths[i % table->columns];
+
+        if (i >= table->columns || *width)
+            *width = MAX(*width, shown_width(table->cells.item[i]));
+    }
+    for (int i = 0; i < table->cells.count && !text->failed; i += table->columns)
+        add_row(table, &table->cells.item[i], widths, text);
+    text_free(&table->cell);
+    arena_free(&table->arena);
+}

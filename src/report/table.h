@@ -1,0 +1,25 @@
+/* Columns of text, lined up. A column that has only its heading is left out. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/text.h"
+
+enum { MAX_COLUMNS = 10 };
+
+/* Zeroed to start. */
+struct table {
+    struct arena arena;
+    struct strings cells; /* row by row */
+    int columns;
+    struct text cell; /* the one being written */
+};
+
+/* Starts the table with its NULL-terminated headings. */
+void table_head(struct table *table, const char *const *headings);
+
+/* Ends the cell being written; a full row ends by itself. */
+void table_next(struct table *table);
+void table_put(struct table *table, const char *string);
+
+/* Adds the table to `text`, and frees it. */
+void table_finish(struct table *table, struct text *text);

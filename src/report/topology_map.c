@@ -1,0 +1,341 @@
+/* The machine as a map: a line for each node, a character for each core, a letter for each grant. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "report/report.h"
+#include "report/table.h"
+
+enum { CORES_PER_LINE = 32, LINE_WIDTH = 100, LARGEST_MATRIX = 8, LONGEST_LIST = 20 };
+
+enum mark {
+    MARK_FREE,
+    MARK_SMALL,
+    MARK_SHARED,
+    MARK_RESERVED,
+    MARK_DRAINED,
+    MARK_BARRED,
+    MARK_OTHER_JOB,
+    MARKS
+};
+
+static const struct {
+    char symbol;
+    const char *meaning;
+} marks[MARKS] = {
+    {'.', "free core"},
+    {',', "free efficiency core"},
+    {'+', "partly held, or by several"},
+    {'#', "reserved"},
+    {'!', "drained"},
+    {'-', "outside the cpuset"},
+    {'*', "another grant"},
+};
+
+static const char letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+
+struct map {
+    const berth_machine *machine;
+    const struct snapshot *snapshot;
+    struct holders holders;
+    bool color;
+    bool used[MARKS];
+    struct text *text;
+};
+
+static void add_mark(struct map *map, struct text *text, enum mark mark)
+{
+    map->used[mark] = true;
+    text_append(text, &marks[mark].symbol, 1);
+}
+
+static void add_holder(struct map *map, struct text *text, int holder)
+{
+    enum { RED = 31, COLORS = 6 };
+
+    if (holder >= (int)strlen(letters))
+        add_mark(map, text, MARK_OTHER_JOB);
+    else if (map->color)
+        text_printf(text, "\033[1;%dm%c\033[0m", RED + (holder + 1) % COLORS, letters[holder]);
+    else
+        text_append(text, &letters[holder], 1);
+}
+
+/* Returns whether the core is free. */
+static bool add_core(struct map *map, struct text *text, const struct core *core)
+{
+    int holder = map->holders.of_cpu[core->cpus[0]];
+    bool mixed = false;
+
+    for (int i = 1; i < core->cpu_count; i++)
+        mixed |= map->holders.of_cpu[core->cpus[i]] != holder;
+    if (!mixed && holder != NONE) {
+        add_holder(map, text, holder);
+        return false;
+    }
+    enum mark mark = mixed                                               ? MARK_SHARED
+                     : !core->usable                                     ? MARK_BARRED
+                     : core_overlaps(core, &map->machine->reserved_cpus) ? MARK_RESERVED
+                     : core_overlaps(core, &map->snapshot->drains.cpus)  ? MARK_DRAINED
+                     : core->kind == CORE_EFFICIENCY                     ? MARK_SMALL
+                                                                         : MARK_FREE;
+    add_mark(map, text, mark);
+    return mark == MARK_FREE || mark == MARK_SMALL;
+}
+
+static bool starts_cluster(const struct core *core)
+{
+    return core->l3 != core[-1].l3 || core->socket != core[-1].socket;
+}
+
+/* A blank parts L3 caches and sockets, and a line ends at one where it can. Returns the free cores. */
+static int draw_cores(struct map *map, const struct node *node, struct arena *arena, struct strings *lines)
+{
+    const struct core *cores = &map->machine->cores[node->first_core];
+    struct text line = {0};
+    int on_line = 0;
+    int free = 0;
+
+    for (int i = 0; i < node->core_count; i++) {
+        bool starts = i && starts_cluster(&cores[i]);
+        int cluster = 1;
+
+        while (starts && i + cluster < node->core_count && !starts_cluster(&cores[i + cluster]))
+            cluster++;
+        if (on_line + cluster > CORES_PER_LINE) {
+            strings_add(arena, lines, text_string(&line));
+            text_clear(&line);
+            on_line = 0;
+        }
+        text_add(&line, starts && on_line ? " " : "");
+        free += add_core(map, &line, &cores[i]);
+        on_line++;
+    }
+    strings_add(arena, lines,
+                node->core_count ? text_string(&line)
+                                 : arena_printf(arena, "(%s)", memory_kind_names[node->kind]));
+    arena->failed |= line.failed;
+    text_free(&line);
+    return free;
+}
+
+static void put_short_list(struct table *table, const struct idset *ids)
+{
+    struct phrase list = idset_phrase(ids);
+    const char *comma = strlen(list.text) > LONGEST_LIST ? memrchr(list.text, ',', LONGEST_LIST - 3) : NULL;
+
+    if (!idset_is_empty(ids))
+        text_printf(&table->cell, "%.*s%s", comma ? (int)(comma - list.text) : LONGEST_LIST, list.text,
+                    comma ? ",..." : "");
+    table_next(table);
+}
+
+static void put_pools(const struct map *map, struct table *table, int node)
+{
+    const berth_machine *machine = map->machine;
+    const struct node *hardware = &machine->nodes[node];
+    const struct vacancy *vacancy = &map->snapshot->vacancy;
+
+    if (hardware->installed[ORDINARY])
+        text_printf(&table->cell, "%s/%s",
+                    size_rounded(vacancy_free_pages(vacancy, node, ORDINARY) * BASE_PAGE).text,
+                    size_rounded(hardware->installed[ORDINARY] * BASE_PAGE).text);
+    table_next(table);
+    for (int pool = ORDINARY + 1; pool < machine->pool_count; pool++) {
+        if (!hardware->installed[pool])
+            continue;
+        text_separate(&table->cell, 0, ", ");
+        text_printf(&table->cell, "%" PRId64 "/%" PRId64 " x %s", vacancy_free_pages(vacancy, node, pool),
+                    hardware->installed[pool], size_exact(machine->page_size[pool]).text);
+    }
+    table_next(table);
+}
+
+static void put_node(struct map *map, struct table *table, int node)
+{
+    enum { MAP_COLUMN = 3 };
+    const berth_machine *machine = map->machine;
+    const struct node *hardware = &machine->nodes[node];
+    struct strings lines = {0};
+    struct idset ids = {0};
+    int free = draw_cores(map, hardware, &table->arena, &lines);
+
+    text_printf(&table->cell, "%d", hardware->id);
+    table_next(table);
+    for (int socket = 0; socket < machine->socket_count; socket++)
+        if (machine_in_socket(machine, node, socket))
+            idset_add(&ids, machine->socket_ids[socket]);
+    put_short_list(table, &ids);
+    machine_node_cpus(machine, node, &ids);
+    put_short_list(table, &ids);
+    table_put(table, lines.count ? lines.item[0] : "");
+    if (hardware->core_count)
+        text_printf(&table->cell, "%d/%d", free, hardware->core_count);
+    table_next(table);
+    put_pools(map, table, node);
+    for (int i = 1; i < lines.count; i++)
+        for (int column = 0; column < table->columns; column++)
+            table_put(table, column == MAP_COLUMN ? lines.item[i] : "");
+}
+
+static void add_nodes(struct map *map)
+{
+    static const char *const headings[] = {"NODE",        "SOCKET",          "CPUS", "CORES", "FREE",
+                                           "MEMORY FREE", "HUGE PAGES FREE", NULL};
+    struct table table = {0};
+
+    table_head(&table, headings);
+    for (int node = 0; node < map->machine->node_count; node++)
+        put_node(map, &table, node);
+    table_finish(&table, map->text);
+}
+
+static bool is_sibling_vf(const struct device *device, const struct device *other)
+{
+    return device->kind == KIND_VF && other->kind == KIND_VF && device->locality == other->locality &&
+           (device->parent && other->parent ? strcmp(device->parent, other->parent) == 0
+                                            : device->parent == other->parent);
+}
+
+/* One device, or all the VFs of its parent. Returns the index after them. */
+static int add_device(struct map *map, struct text *item, int first)
+{
+    const berth_machine *machine = map->machine;
+    const struct device *device = &machine->devices[first];
+    int free = 0;
+    int end = first;
+
+    for (; end < machine->device_count && is_sibling_vf(device, &machine->devices[end]); end++)
+        free += vacancy_device_is_free(&map->snapshot->vacancy, end);
+    if (end - first > 1) {
+        text_printf(item, "%d/%d free %s %s", free, end - first, device->parent ? "of" : "from",
+                    device->parent ? device->parent : device->name);
+        return end;
+    }
+    text_add(item, device->name);
+    if (!vacancy_device_is_free(&map->snapshot->vacancy, first)) {
+        text_add(item, "[");
+        if (map->holders.of_device[first] == NONE)
+            add_mark(map, item, MARK_DRAINED);
+        else
+            add_holder(map, item, map->holders.of_device[first]);
+        text_add(item, "]");
+    }
+    return first + 1;
+}
+
+static void put_devices(struct map *map, struct table *table, int locality, int kind)
+{
+    enum { MOST_PER_LINE = 5 };
+    const berth_machine *machine = map->machine;
+    const struct locality *where = &machine->localities[locality];
+    int items = 0;
+
+    for (int i = 0; i < machine->device_count;) {
+        if (machine->devices[i].locality != locality || machine->devices[i].kind != kind) {
+            i++;
+            continue;
+        }
+        if (items % MOST_PER_LINE == 0) {
+            if (items)
+                table_next(table);
+            table_put(table, items ? "" : where->known ? idset_phrase(&where->nodes).text : "unknown");
+            table_put(table, items ? "" : machine->kinds.item[kind]);
+        }
+        text_add(&table->cell, items++ % MOST_PER_LINE ? ", " : "");
+        i = add_device(map, &table->cell, i);
+    }
+    if (items)
+        table_next(table);
+}
+
+static void add_devices(struct map *map)
+{
+    static const char *const headings[] = {"NODE", "KIND", "DEVICES", NULL};
+    const berth_machine *machine = map->machine;
+    struct table table = {0};
+
+    text_add(map->text, "\n");
+    table_head(&table, headings);
+    for (int node = 0; node < machine->node_count; node++)
+        for (int i = 0; i < machine->locality_count; i++)
+            if (idset_next(&machine->localities[i].nodes, 0) == machine->nodes[node].id)
+                for (int kind = 0; kind < machine->kinds.count; kind++)
+                    put_devices(map, &table, i, kind);
+    table_finish(&table, map->text);
+}
+
+static void add_distances(const struct map *map)
+{
+    const berth_machine *machine = map->machine;
+
+    text_add(map->text, "\nDISTANCE");
+    for (int to = 0; to < machine->node_count; to++)
+        text_printf(map->text, "%5d", machine->nodes[to].id);
+    for (int from = 0; from < machine->node_count; from++) {
+        text_printf(map->text, "\n%-8d", machine->nodes[from].id);
+        for (int to = 0; to < machine->node_count; to++)
+            text_printf(map->text, "%5d", machine_distance(machine, from, to));
+    }
+    text_add(map->text, "\n");
+}
+
+static void add_legend(struct map *map)
+{
+    int grants = MIN(map->snapshot->count, (int)strlen(letters));
+    int width = 0;
+
+    text_add(map->text, "\n");
+    for (int i = -MARKS; i < grants; i++) {
+        if (i < 0 && !map->used[i + MARKS])
+            continue;
+        const char *meaning = i < 0 ? marks[i + MARKS].meaning : map->snapshot->entries[i].grant->name;
+        int length = (int)strlen(meaning) + 5;
+        text_add(map->text, !width ? "" : width + length > LINE_WIDTH ? "\n" : "   ");
+        width = width + length > LINE_WIDTH ? length : width + length;
+        if (i < 0)
+            add_mark(map, map->text, (enum mark)(i + MARKS));
+        else
+            add_holder(map, map->text, i);
+        text_printf(map->text, " %s", meaning);
+    }
+    text_add(map->text, "\n");
+}
+
+static void add_heading(const struct map *map, const berth_ledger *ledger)
+{
+    const berth_machine *machine = map->machine;
+    int cpus = idset_count(&machine->cpus);
+
+    text_printf(map->text, "%s%s: %d socket%s, %d node%s, %d core%s, %d CPU%s\nledger: %s\n", machine->name,
+                machine->origin == ORIGIN_LIVE ? "" : " (not this host)", machine->socket_count,
+                plural(machine->socket_count), machine->node_count, plural(machine->node_count),
+                machine->core_count, plural(machine->core_count), cpus, plural(cpus), ledger->description);
+    for (int i = 0; i < machine->groups.count; i++)
+        text_printf(map->text, "group %s: %s\n", machine->groups.item[i].name,
+                    idset_named("node", &machine->groups.item[i].nodes).text);
+    if (drains_matter(&map->snapshot->drains, machine)) {
+        text_add(map->text, "drained: ");
+        text_add_drains(map->text, &map->snapshot->drains, machine);
+        text_add(map->text, "\n");
+    }
+    text_add(map->text, "\n");
+}
+
+void text_add_topology(struct text *text, const berth_ledger *ledger, const struct snapshot *snapshot,
+                       bool color)
+{
+    struct map map = {.machine = ledger->machine, .snapshot = snapshot, .color = color, .text = text};
+    struct arena arena = {0};
+
+    if (holders_find(snapshot, &arena, &map.holders)) {
+        add_heading(&map, ledger);
+        add_nodes(&map);
+        if (map.machine->device_count)
+            add_devices(&map);
+        if (map.machine->node_count > 1 && map.machine->node_count <= LARGEST_MATRIX)
+            add_distances(&map);
+        add_legend(&map);
+    }
+    text->failed |= arena.failed;
+    arena_free(&arena);
+}
