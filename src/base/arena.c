@@ -9,8 +9,12 @@
 
 #include "base/numbers.h"
 
+#ifndef __has_feature
+#define __has_feature(feature) 0
+#endif
+
 /* Under AddressSanitizer each allocation gets its own block, so that overruns show. */
-#if defined(__SANITIZE_ADDRESS__)
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
 enum { BLOCK_SIZE = 0, ALIGNMENT = 1 };
 #else
 enum { BLOCK_SIZE = 16 * 1024, ALIGNMENT = alignof(max_align_t) };
@@ -51,7 +55,7 @@ void *arena_alloc(struct arena *arena, size_t count, size_t size)
         return NULL;
     }
     bytes = (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
-    bool fits = BLOCK_SIZE && arena->block && arena->block->size - arena->block->used >= bytes;
+    bool fits = BLOCK_SIZE > 0 && arena->block && arena->block->size - arena->block->used >= bytes;
     if (!fits && !add_block(arena, bytes)) {
         arena->failed = true;
         return NULL;
@@ -120,7 +124,7 @@ void arena_rewind(struct arena *arena, struct arena_mark mark)
         struct arena_block *block = arena->block;
 
         arena->block = block->previous;
-        if (BLOCK_SIZE && !arena->spare)
+        if (BLOCK_SIZE > 0 && !arena->spare)
             arena->spare = block;
         else
             free(block);

@@ -24,7 +24,7 @@ static int64_t scan_unit(const char **cursor)
     *cursor += strspn(*cursor, " ");
     for (size_t i = 1; i < LENGTH(suffixes) && unit == 1; i++) {
         if (skip_letter(cursor, suffixes[i][0])) {
-            unit <<= 10 * i;
+            unit <<= 10 * (int)i;
             skip_letter(cursor, 'I');
         }
     }

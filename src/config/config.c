@@ -164,24 +164,24 @@ static const char *default_path(void)
     return access(DEFAULT_CONFIG, F_OK) == 0 || errno != ENOENT ? DEFAULT_CONFIG : NULL;
 }
 
-berth_status berth_config_load(const char *path, berth_config **result, berth_error *error)
+berth_status berth_config_load(const char *path, berth_config **config, berth_error *error)
 {
-    berth_config *config = calloc(1, sizeof *config);
+    berth_config *loaded = calloc(1, sizeof *loaded);
 
-    *result = NULL;
-    if (!config)
+    *config = NULL;
+    if (!loaded)
         return fail_memory(error);
     for (int i = 0; i < BUILT_IN_KINDS; i++)
-        strings_add(&config->arena, &config->kinds, device_kind_names[i]);
-    config->named = path != NULL;
+        strings_add(&loaded->arena, &loaded->kinds, device_kind_names[i]);
+    loaded->named = path != NULL;
     path = path ? path : default_path();
-    berth_status status = config->arena.failed ? fail_memory(error)
-                          : path               ? read_config(config, path, error)
+    berth_status status = loaded->arena.failed ? fail_memory(error)
+                          : path               ? read_config(loaded, path, error)
                                                : BERTH_OK;
     if (status == BERTH_OK)
-        *result = config;
+        *config = loaded;
     else
-        berth_config_free(config);
+        berth_config_free(loaded);
     return status;
 }
 

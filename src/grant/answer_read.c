@@ -121,21 +121,21 @@ static bool read_grant(const json_t *json, berth_answer *answer)
     return read_name(&answer->arena, json_object_get(json, "name"), &answer->name);
 }
 
-berth_status answer_from_json(const berth_machine *machine, json_t *json, berth_answer **result,
+berth_status answer_from_json(const berth_machine *machine, json_t *json, berth_answer **answer,
                               berth_error *error)
 {
-    berth_answer *answer = answer_new(machine, NULL);
+    berth_answer *grant = answer_new(machine, NULL);
 
-    *result = NULL;
-    if (!answer)
+    *answer = NULL;
+    if (!grant)
         return fail_memory(error);
-    bool valid = read_grant(json, answer);
-    berth_status status = answer->arena.failed ? fail_memory(error)
-                          : valid              ? BERTH_OK
-                                               : fail(error, BERTH_FAILED, "a stored grant is damaged");
+    bool valid = read_grant(json, grant);
+    berth_status status = grant->arena.failed ? fail_memory(error)
+                          : valid             ? BERTH_OK
+                                              : fail(error, BERTH_FAILED, "a stored grant is damaged");
     if (status == BERTH_OK)
-        *result = answer;
+        *answer = grant;
     else
-        berth_answer_free(answer);
+        berth_answer_free(grant);
     return status;
 }

@@ -19,20 +19,20 @@ static berth_status open_ledger(berth_ledger *ledger, const char *folder, unsign
 }
 
 berth_status berth_ledger_open(const char *folder, const berth_machine *machine, unsigned flags,
-                               berth_ledger **result, berth_error *error)
+                               berth_ledger **ledger, berth_error *error)
 {
-    berth_ledger *ledger = calloc(1, sizeof *ledger);
+    berth_ledger *opened = calloc(1, sizeof *opened);
 
-    *result = NULL;
-    if (!ledger)
+    *ledger = NULL;
+    if (!opened)
         return fail_memory(error);
-    ledger->machine = machine;
-    ledger->leases = -1;
-    berth_status status = open_ledger(ledger, folder, flags, error);
+    opened->machine = machine;
+    opened->leases = -1;
+    berth_status status = open_ledger(opened, folder, flags, error);
     if (status == BERTH_OK)
-        *result = ledger;
+        *ledger = opened;
     else
-        berth_ledger_close(ledger);
+        berth_ledger_close(opened);
     return status;
 }
 

@@ -96,8 +96,9 @@ static void add_gpu_pull(const struct view *view, const int *home, int width, in
     struct choice choice = view_choice(view, home, width);
     struct picks picks = picks_new(stock, view->goal->task);
 
-    if (picks.item)
-        devices_pick(stock, &choice, &picks);
+    if (!picks.item)
+        return;
+    devices_pick(stock, &choice, &picks);
     for (int i = 0; i < picks.count; i++) {
         const bool *local = machine_locality(stock->machine, picks.item[i].device)->local;
         int nodes = 0;

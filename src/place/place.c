@@ -69,21 +69,21 @@ static berth_status answer_request(const struct vacancy *vacancy, const berth_re
 }
 
 berth_status place(const struct vacancy *vacancy, const berth_request *request, const char *name,
-                   unsigned flags, berth_answer **result, berth_error *error)
+                   unsigned flags, berth_answer **answer, berth_error *error)
 {
-    berth_answer *answer = answer_new(vacancy->machine, name);
+    berth_answer *fresh = answer_new(vacancy->machine, name);
     struct arena arena = {0};
 
-    *result = NULL;
-    if (!answer)
+    *answer = NULL;
+    if (!fresh)
         return fail_memory(error);
-    berth_status status = answer_request(vacancy, request, flags, &arena, answer, error);
+    berth_status status = answer_request(vacancy, request, flags, &arena, fresh, error);
     arena_free(&arena);
-    if (status == BERTH_OK && answer->arena.failed)
+    if (status == BERTH_OK && fresh->arena.failed)
         status = fail_memory(error);
     if (status == BERTH_OK)
-        *result = answer;
+        *answer = fresh;
     else
-        berth_answer_free(answer);
+        berth_answer_free(fresh);
     return status;
 }

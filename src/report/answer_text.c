@@ -109,20 +109,20 @@ static void add_refusal(struct text *text, const berth_answer *refusal)
         text_printf(text, "  %s\n", refusal->would_fit.item[i]);
 }
 
-berth_status berth_answer_format(const berth_answer *answer, berth_format format, char **string,
+berth_status berth_answer_format(const berth_answer *answer, berth_format format, char **text,
                                  berth_error *error)
 {
-    struct text text = {0};
+    struct text lines = {0};
 
     if (format == BERTH_FORMAT_JSON) {
-        text_add_json(&text, answer_to_json(answer));
-        text_add(&text, "\n");
+        text_add_json(&lines, answer_to_json(answer));
+        text_add(&lines, "\n");
     } else if (answer->status != BERTH_OK) {
-        add_refusal(&text, answer);
+        add_refusal(&lines, answer);
     } else if (format == BERTH_FORMAT_TEXT || format == BERTH_FORMAT_COLOR) {
-        add_grant(&text, answer);
+        add_grant(&lines, answer);
     } else {
-        text_add_for_tool(&text, answer, format);
+        text_add_for_tool(&lines, answer, format);
     }
-    return text_take(&text, string, error);
+    return text_take(&lines, text, error);
 }

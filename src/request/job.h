@@ -17,11 +17,11 @@ extern const char *const exclusive_names[];
 /* Some devices to take, or one to be near. */
 struct want {
     const char *selector;
-    int kind;         /* NONE for `near` by name alone */
     const char *name; /* NULL for any of the kind */
+    int kind;         /* NONE for `near` by name alone */
     int count;
-    bool near;
     enum policy policy;
+    bool near;
 };
 
 struct task {
