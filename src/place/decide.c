@@ -145,6 +145,9 @@ static void search(struct decision *decision)
         return;
     if (!start_over(decision, false) || !team_outlook(team, 0, 0, &outlook))
         return;
+    /* Bettering a placement is worth less waiting than finding one. */
+    if (team->found)
+        decision->effort.steps_left = MIN(decision->effort.steps_left, SEARCH_STEPS / 10);
     if (!team->found || score_compare(&team->best, &outlook.all, STEPS) > 0)
         team_search(team, &outlook.all);
     if (team->choices && !decision->arena.failed)
