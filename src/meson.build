@@ -93,6 +93,7 @@ program_sources = files(
   'cli/job_crew.c',
   'cli/job_front.c',
   'cli/job_keeper.c',
+  'cli/lines.c',
   'cli/list.c',
   'cli/main.c',
   'cli/options.c',

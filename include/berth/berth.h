@@ -116,6 +116,10 @@ berth_status berth_request_set(berth_request *request, const char *key, const ch
 berth_status berth_request_check(const berth_request *request, const berth_machine *machine,
                                  berth_error *error);
 
+/* The same for a grant's name, and for the target of a drain. */
+berth_status berth_name_check(const char *name, berth_error *error);
+berth_status berth_target_check(const char *target, const berth_machine *machine, berth_error *error);
+
 /* ---- Answers ---- */
 
 void berth_answer_free(berth_answer *answer);

@@ -39,7 +39,7 @@ berth_status field_int(const struct doc *doc, int least, int most, int *value, b
 
     if (!doc)
         return BERTH_OK;
-    if (!doc->text || !scan_whole(doc->text, number_scan, &number) || number < least || number > most)
+    if (!doc->text || !scan_whole(doc->text, count_scan, &number) || number < least || number > most)
         return doc_fail(doc, error, "expected a whole number from %d to %d, found %s", least, most,
                         doc_found(doc).text);
     *value = (int)number;
@@ -197,7 +197,7 @@ berth_status field_huge_pages(const struct doc *entry, struct huge_pages *pages,
         return doc_fail(entry, error, "expected a huge page size such as 2Mi or 1Gi, found \"%s\"",
                         entry->key);
     pages->page_size = size;
-    if (entry->text && scan_whole(entry->text, number_scan, &pages->count)) {
+    if (entry->text && scan_whole(entry->text, count_scan, &pages->count)) {
         if (pages->count > LARGEST_SIZE / size)
             return doc_fail(entry, error,
                             "%s pages of %s are more than 1P; an amount without a unit counts pages",

@@ -25,6 +25,15 @@ bool number_scan(const char **cursor, int64_t *value)
     return *cursor != start;
 }
 
+bool count_scan(const char **cursor, int64_t *value)
+{
+    if (!number_scan(cursor, value))
+        return false;
+    if (strncmp(*cursor, ".0", 2) == 0)
+        *cursor += 1 + strspn(*cursor + 1, "0");
+    return true;
+}
+
 static bool scan_among_blanks(const char **cursor, scanner *scan, int64_t *value)
 {
     skip_blanks(cursor);

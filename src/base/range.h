@@ -21,6 +21,9 @@ typedef bool scanner(const char **cursor, int64_t *value);
 
 bool number_scan(const char **cursor, int64_t *value);
 
+/* Also takes "8.0", as programs write a whole number that was once a float. */
+bool count_scan(const char **cursor, int64_t *value);
+
 /* The whole of `word`, but for blanks at its ends. */
 bool scan_whole(const char *word, scanner *scan, int64_t *value);
 

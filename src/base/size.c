@@ -48,7 +48,7 @@ bool size_scan(const char **cursor, int64_t *bytes)
         *cursor = fraction + digits;
     }
     int64_t unit = scan_unit(cursor);
-    if (whole > LARGEST_SIZE / unit || (digits && unit == 1))
+    if (whole > LARGEST_SIZE / unit || (unit == 1 && strspn(fraction, "0") < digits))
         return false;
     int64_t part = 0;
     while (digits--)

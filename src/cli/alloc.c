@@ -11,10 +11,7 @@ static int alloc(struct invocation *invocation)
     if (status == BERTH_OK)
         status = berth_ledger_alloc(invocation->ledger, invocation->name, invocation->request, BERTH_EXPLAIN,
                                     &answer, &invocation->error);
-    int exit_status =
-        status == BERTH_OK ? report_answer(invocation, answer) : report_failure(invocation, status);
-    berth_answer_free(answer);
-    return exit_status;
+    return report_outcome(invocation, status, answer);
 }
 
 const struct command alloc_command = {

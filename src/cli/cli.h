@@ -13,6 +13,7 @@ enum takes {
     TAKES_FORMAT = 1 << 3,
     TAKES_PROGRAM = 1 << 4,
     TAKES_EXPLAIN = 1 << 5,
+    TAKES_NO_OPERAND_TOO = 1 << 6,
 };
 
 struct invocation;
@@ -51,18 +52,25 @@ struct invocation {
 berth_status parse_options(struct invocation *invocation, char **words);
 void print_options(const struct command *command);
 
-/* Loads the config and the machine, and checks the request against them. */
+/* Loads the config and the machine, and checks the request and the name, so that bad input makes no ledger.
+ */
 berth_status load_machine(struct invocation *invocation);
 
 /* Loads the machine too, if that is still to do. */
 berth_status open_ledger(struct invocation *invocation, unsigned flags);
+
+/* Creates nothing. A BERTH_STATE that is set for this host does not stop questions about a machine's file. */
+berth_status open_ledger_to_look(struct invocation *invocation);
 void invocation_free(struct invocation *invocation);
 
 /* Each of these prints, and returns the exit status. */
 int report_failure(const struct invocation *invocation, berth_status status);
 int report_answer(struct invocation *invocation, const berth_answer *answer);
+int report_outcome(struct invocation *invocation, berth_status status, berth_answer *answer); /* frees it */
 int report_done(const struct invocation *invocation, const char *what, const char *subject);
-int report_ledger(struct invocation *invocation,
+
+/* `status` is that of opening the ledger. */
+int report_ledger(struct invocation *invocation, berth_status status,
                   berth_status (*describe)(berth_ledger *, berth_format, char **, berth_error *));
 
 void report_warnings(const struct invocation *invocation);

@@ -1,16 +1,27 @@
 #include "cli/cli.h"
 
-static int change(struct invocation *invocation)
+static int drain(struct invocation *invocation)
 {
-    bool draining = invocation->command == &drain_command;
-    berth_status status = open_ledger(invocation, draining ? BERTH_OPEN_CREATE : 0);
+    berth_status status = load_machine(invocation);
 
     if (status == BERTH_OK)
-        status = (draining ? berth_ledger_drain : berth_ledger_resume)(
-            invocation->ledger, invocation->operand, &invocation->error);
-    if (status != BERTH_OK)
-        return report_failure(invocation, status);
-    return report_done(invocation, draining ? "drained" : "resumed", invocation->operand);
+        status = berth_target_check(invocation->operand, invocation->machine, &invocation->error);
+    if (status == BERTH_OK)
+        status = open_ledger(invocation, BERTH_OPEN_CREATE);
+    if (status == BERTH_OK)
+        status = berth_ledger_drain(invocation->ledger, invocation->operand, &invocation->error);
+    return status == BERTH_OK ? report_done(invocation, "drained", invocation->operand)
+                              : report_failure(invocation, status);
+}
+
+static int resume(struct invocation *invocation)
+{
+    berth_status status = open_ledger(invocation, 0);
+
+    if (status == BERTH_OK)
+        status = berth_ledger_resume(invocation->ledger, invocation->operand, &invocation->error);
+    return status == BERTH_OK ? report_done(invocation, "resumed", invocation->operand)
+                              : report_failure(invocation, status);
 }
 
 const struct command drain_command = {
@@ -26,7 +37,7 @@ const struct command drain_command = {
         "  berth drain cpu:4-7\n"
         "  berth drain device:ens1f0\n",
     .takes = TAKES_STATE,
-    .run = change,
+    .run = drain,
 };
 
 const struct command resume_command = {
@@ -41,5 +52,5 @@ const struct command resume_command = {
         "  berth resume socket:1\n"
         "  berth resume host\n",
     .takes = TAKES_STATE,
-    .run = change,
+    .run = resume,
 };

@@ -16,6 +16,8 @@ berth_status load_machine(struct invocation *invocation)
                                     &invocation->machine, error);
     if (status == BERTH_OK && invocation->request)
         status = berth_request_check(invocation->request, invocation->machine, error);
+    if (status == BERTH_OK && invocation->name)
+        status = berth_name_check(invocation->name, error);
     return status;
 }
 
@@ -27,6 +29,20 @@ berth_status open_ledger(struct invocation *invocation, unsigned flags)
         return status;
     return berth_ledger_open(invocation->state, invocation->machine, flags, &invocation->ledger,
                              &invocation->error);
+}
+
+berth_status open_ledger_to_look(struct invocation *invocation)
+{
+    berth_status status = load_machine(invocation);
+
+    if (status != BERTH_OK)
+        return status;
+    status = open_ledger(invocation, 0);
+    if (status != BERTH_INVALID || !invocation->machine_path || invocation->state || !getenv("BERTH_STATE"))
+        return status;
+    fprintf(stderr, "berth: warning: passing over BERTH_STATE: %s\n", invocation->error.message);
+    unsetenv("BERTH_STATE");
+    return open_ledger(invocation, 0);
 }
 
 void invocation_free(struct invocation *invocation)
@@ -99,6 +115,15 @@ int report_answer(struct invocation *invocation, const berth_answer *answer)
     return exit_status_of(berth_answer_status(answer));
 }
 
+int report_outcome(struct invocation *invocation, berth_status status, berth_answer *answer)
+{
+    int exit_status =
+        status == BERTH_OK ? report_answer(invocation, answer) : report_failure(invocation, status);
+
+    berth_answer_free(answer);
+    return exit_status;
+}
+
 int report_done(const struct invocation *invocation, const char *what, const char *subject)
 {
     berth_error escaped;
@@ -117,12 +142,11 @@ static bool wants_color(void)
     return isatty(STDOUT_FILENO) && !(refused && *refused) && !(terminal && strcmp(terminal, "dumb") == 0);
 }
 
-int report_ledger(struct invocation *invocation,
+int report_ledger(struct invocation *invocation, berth_status status,
                   berth_status (*describe)(berth_ledger *, berth_format, char **, berth_error *))
 {
     berth_format format =
         invocation->format == BERTH_FORMAT_TEXT && wants_color() ? BERTH_FORMAT_COLOR : invocation->format;
-    berth_status status = open_ledger(invocation, 0);
     char *text = NULL;
 
     if (status == BERTH_OK)

@@ -190,7 +190,8 @@ static berth_status read_option(struct invocation *invocation, char ***words)
 static berth_status check_complete(struct invocation *invocation)
 {
     const struct command *command = invocation->command;
-    const char *missing = command->operand && !invocation->operand                 ? command->operand
+    bool needs_operand = command->operand && !(command->takes & TAKES_NO_OPERAND_TOO);
+    const char *missing = needs_operand && !invocation->operand                    ? command->operand
                           : command->takes & TAKES_PROGRAM && !invocation->program ? "COMMAND"
                                                                                    : NULL;
 

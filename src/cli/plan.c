@@ -3,15 +3,12 @@
 static int plan(struct invocation *invocation)
 {
     berth_answer *answer = NULL;
-    berth_status status = open_ledger(invocation, 0);
+    berth_status status = open_ledger_to_look(invocation);
 
     if (status == BERTH_OK)
         status = berth_ledger_plan(invocation->ledger, invocation->request, BERTH_EXPLAIN, &answer,
                                    &invocation->error);
-    int exit_status =
-        status == BERTH_OK ? report_answer(invocation, answer) : report_failure(invocation, status);
-    berth_answer_free(answer);
-    return exit_status;
+    return report_outcome(invocation, status, answer);
 }
 
 const struct command plan_command = {

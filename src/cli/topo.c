@@ -2,7 +2,7 @@
 
 static int topo(struct invocation *invocation)
 {
-    return report_ledger(invocation, berth_ledger_topology);
+    return report_ledger(invocation, open_ledger_to_look(invocation), berth_ledger_topology);
 }
 
 const struct command topo_command = {

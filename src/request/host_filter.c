@@ -13,7 +13,7 @@ static berth_status read_condition(const struct doc *entry, struct arena *arena,
         return doc_fail(entry, error, "unknown key \"%s\"; %s", entry->key,
                         word_advice(entry->key, host_has_keys, word_count(host_has_keys)).text);
     if (key < HOST_MEASURES)
-        return field_range(entry, key == HOST_MEMORY ? size_scan : number_scan, &host->measure[key], error);
+        return field_range(entry, key == HOST_MEMORY ? size_scan : count_scan, &host->measure[key], error);
     return field_names(arena, entry, word_is(entry->key, "arch") ? &host->arches : &host->names, error);
 }
 

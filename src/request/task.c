@@ -32,7 +32,7 @@ static berth_status read_count(struct builder *builder, const struct doc *doc, e
         task->count = range_exactly(idset_count(list));
         return idset_is_empty(list) ? doc_expected(doc, builder->error, "at least one CPU") : BERTH_OK;
     }
-    TRY(field_range(doc, number_scan, &task->count, builder->error));
+    TRY(field_range(doc, count_scan, &task->count, builder->error));
     if (range_least(&task->count) < 1 || range_least(&task->count) > MAX_COUNT)
         return doc_fail(doc, builder->error, "expected a count from 1 to %d, found %s", MAX_COUNT,
                         doc_found(doc).text);

@@ -1,0 +1,26 @@
+cmocka = dependency('cmocka')
+
+foreach name : ['base', 'transport', 'verify']
+  test(
+    name,
+    executable(
+      'test_' + name,
+      'test_' + name + '.c',
+      include_directories: includes,
+      link_with: internals,
+      dependencies: [cmocka, dependencies],
+    ),
+  )
+endforeach
+
+# This one is an outside program: it gets the public header and the shared library, and nothing else.
+test(
+  'library',
+  executable(
+    'test_library',
+    'test_library.c',
+    include_directories: include_directories('../../include'),
+    link_with: libberth,
+    dependencies: cmocka,
+  ),
+)

@@ -1,0 +1,161 @@
+/* The small parsers, from tables of input. A NULL result means that the input is rejected. */
+#include "unit.h"
+
+#include <stdlib.h>
+
+#include "base/field.h"
+#include "base/numbers.h"
+
+struct conversion {
+    const char *input, *result;
+};
+
+static void check(const struct conversion *row, bool accepted, const char *result)
+{
+    if (accepted != (row->result != NULL) || (accepted && strcmp(result, row->result) != 0))
+        complain("\"%s\" gave %s", row->input, accepted ? result : "a rejection");
+}
+
+TEST(sizes)
+{
+    static const struct conversion table[] = {
+        {"0", "0"},
+        {"4097", "4097"},
+        {"1K", "1Ki"},
+        {"32G", "32Gi"},
+        {"32gi", "32Gi"},
+        {"32GB", "32Gi"},
+        {" 2 GiB ", "2Gi"},
+        {"1.5G", "1536Mi"},
+        {"0.001K", "2"},
+        {"512B", "512"},
+        {"1P", "1Pi"},
+        {"1024.0", "1Ki"},
+        {"1.0000000000000000000000001K", "1025"},
+        {"", NULL},
+        {"G", NULL},
+        {"-1G", NULL},
+        {"1.G", NULL},
+        {"1.5", NULL},
+        {"1,5G", NULL},
+        {"1e9", NULL},
+        {"1GG", NULL},
+        {"2P", NULL},
+        {"1.1P", NULL},
+        {"99999999999999999999", NULL},
+    };
+
+    EACH (row, table) {
+        int64_t bytes = 0;
+        bool accepted = scan_whole(row->input, size_scan, &bytes);
+
+        check(row, accepted, size_exact(accepted ? bytes : 0).text);
+    }
+    assert_string_equal(size_rounded(2 * GIB - 1).text, "1.9Gi");
+}
+
+TEST(ranges)
+{
+    static const struct conversion table[] = {
+        {"8", "8"},         {"4-8", "4-8"},   {"4-", "4-"},         {"2, 4 - 8", "2,4-8"},
+        {"8,2,5", "2,5,8"}, {"1-3,4", "1-4"}, {"6-,1,3-7", "1,3-"}, {"1,5,2-4", "1-5"},
+        {"", NULL},         {"8-4", NULL},    {"-4", NULL},         {"4,", NULL},
+        {"4 8", NULL},      {"1.5", NULL},    {"4--", NULL},
+    };
+
+    EACH (row, table) {
+        struct range range = {0};
+        struct text text = {0};
+        bool accepted = range_parse(row->input, number_scan, &range);
+
+        text_add_range(&text, &range);
+        check(row, accepted, text_string(&text));
+        text_free(&text);
+    }
+}
+
+TEST(id_lists)
+{
+    static const struct conversion table[] = {
+        {"", "none"},   {"0-3,8\n", "0-3,8"}, {"63,64,65", "63-65"}, {"5,1,5", "1,5"}, {"0-8191", "0-8191"},
+        {"8192", NULL}, {"3-", NULL},         {"3-1", NULL},         {"a", NULL},      {"1,,2", NULL},
+    };
+
+    EACH (row, table) {
+        struct idset set;
+        bool accepted = idset_parse(row->input, &set);
+
+        check(row, accepted, accepted ? idset_phrase(&set).text : "");
+    }
+}
+
+TEST(text_that_a_terminal_would_act_on_is_escaped)
+{
+    static const struct conversion table[] = {
+        {"caf\xc3\xa9 \xe2\x82\xac \xf0\x9f\x9a\xa2", "caf\xc3\xa9 \xe2\x82\xac \xf0\x9f\x9a\xa2"},
+        {"\033[2J\n", "\\x1b[2J\\x0a"},
+        {"\xc2\x9b", "\\xc2\\x9b"},          /* CSI */
+        {"\xc0\xaf", "\\xc0\\xaf"},          /* overlong */
+        {"\xed\xa0\x80", "\\xed\\xa0\\x80"}, /* a surrogate */
+        {"caf\xe9", "caf\\xe9"},             /* Latin-1 */
+    };
+
+    EACH (row, table) {
+        char escaped[64];
+
+        word_escape(row->input, escaped, sizeof escaped);
+        assert_string_equal(escaped, row->result);
+        assert_int_equal(word_is_name(row->input), strcmp(row->input, row->result) == 0);
+    }
+}
+
+TEST(near_misses)
+{
+    static const char *const words[] = {"cores", "mem", "policy", "single-numa-node", NULL};
+    static const struct conversion table[] = {
+        {"coers", "cores"},   {"core", "cores"},  {"memory", "mem"}, {"single-numa", "single-numa-node"},
+        {"POLICY", "policy"}, {"walltime", NULL}, {"x", NULL},
+    };
+
+    EACH (row, table) {
+        const char *nearest = berth_suggest(row->input, words);
+
+        check(row, nearest != NULL, nearest ? nearest : "");
+    }
+}
+
+static int by_value(const void *left, const void *right)
+{
+    return compare(*(const int64_t *)left, *(const int64_t *)right);
+}
+
+TEST(sum_of_least_agrees_with_sorting)
+{
+    unsigned seed = 1;
+
+    for (int round = 0; round < 5000; round++) {
+        int64_t values[12];
+        int64_t sorted[12];
+        int count = rand_r(&seed) % 13;
+        int wanted = rand_r(&seed) % 14;
+        int64_t sum = 0;
+
+        for (int i = 0; i < count; i++)
+            values[i] = sorted[i] = rand_r(&seed) % 9 - 4;
+        qsort(sorted, (size_t)count, sizeof *sorted, by_value);
+        for (int i = 0; i < MIN(count, wanted); i++)
+            sum += sorted[i];
+        assert_int_equal(sum_of_least(values, count, wanted), sum);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(sizes),       cmocka_unit_test(ranges),
+        cmocka_unit_test(id_lists),    cmocka_unit_test(text_that_a_terminal_would_act_on_is_escaped),
+        cmocka_unit_test(near_misses), cmocka_unit_test(sum_of_least_agrees_with_sorting),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
