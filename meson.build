@@ -64,3 +64,7 @@ berth = executable(
   link_with: internals,
   install: true,
 )
+
+if get_option('tests')
+  subdir('tests/unit')
+endif

@@ -1,0 +1,22 @@
+"""The acceptance checks that come with the contract."""
+
+import subprocess
+import sys
+
+from support.program import PROGRAM, SHARED, needs_shared
+
+pytestmark = needs_shared
+
+
+def check(berth, script, *arguments):
+    command = [sys.executable, SHARED / "conformance" / script, PROGRAM, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, env=berth.env, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_worked_cases(berth):
+    check(berth, "cases", SHARED / "cases" / "one-host.json")
+
+
+def test_exhaustive_search_on_random_machines(berth):
+    check(berth, "check", "--seed", "1", "--machines", "25")
