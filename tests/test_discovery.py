@@ -25,7 +25,8 @@ def node_xml(number, inside=""):
 
 def pci_xml(address, kind, product, interface=None):
     inside = f'<object type="OSDev" name="{interface}" osdev_type="2"/>\n' if interface else ""
-    return f'<object type="PCIDev" pci_busid="{address}" pci_type="{kind} [{product}] [0000:0000] 00">\n{inside}</object>\n'
+    identity = f"{kind} [{product}] [0000:0000] 00"
+    return f'<object type="PCIDev" pci_busid="{address}" pci_type="{identity}">\n{inside}</object>\n'
 
 
 DEVICES = (
