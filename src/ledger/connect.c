@@ -21,6 +21,8 @@ enum {
     LONGEST_LOG_PAGES = 128,
 };
 
+static const char *const files[] = {DATABASE, DATABASE "-wal", DATABASE "-shm", LEASES};
+
 static const char schema[] =
     "CREATE TABLE machine (live INTEGER NOT NULL, name TEXT NOT NULL, machine_id TEXT, boot TEXT);"
     "CREATE TABLE grants ("
@@ -64,6 +66,20 @@ static berth_status make_folders(const berth_ledger *ledger, berth_error *error)
     return BERTH_OK;
 }
 
+/* Leaves `present` false if there is nothing there yet. */
+static berth_status check_claim(const berth_ledger *ledger, bool create, bool *present, berth_error *error)
+{
+    struct stat folder;
+
+    if (create && mkdir(ledger->claimed, 0700) != 0 && errno != EEXIST)
+        return fail_errno(error, BERTH_FAILED, "cannot make %s for the ledger", ledger->claimed);
+    *present = lstat(ledger->claimed, &folder) == 0;
+    if (*present && (!S_ISDIR(folder.st_mode) || folder.st_uid != geteuid()))
+        return fail(error, BERTH_FAILED, "%s belongs to another user; choose a ledger with BERTH_STATE",
+                    ledger->claimed);
+    return BERTH_OK;
+}
+
 /* Whoever may write to the folder may write to the ledger, whatever the creator's umask and group. */
 static berth_status share_file(const berth_ledger *ledger, const char *file, berth_error *error)
 {
@@ -73,21 +89,39 @@ static berth_status share_file(const berth_ledger *ledger, const char *file, ber
 
     if (stat(ledger->folder, &folder) != 0)
         return fail_errno(error, BERTH_FAILED, "cannot use the ledger in %s", ledger->folder);
-    /* mknod opens nothing: closing a descriptor would drop the locks that SQLite holds on the file. */
-    if (lstat(path.text, &found) != 0 &&
-        (mknod(path.text, S_IFREG | 0600, 0) != 0 || lstat(path.text, &found) != 0))
-        return fail_errno(error, BERTH_FAILED, "cannot make the ledger in %s", ledger->folder);
+    if (lstat(path.text, &found) != 0)
+        return BERTH_OK;
     if (!S_ISREG(found.st_mode))
         return fail(error, BERTH_FAILED, "%s is not a plain file", path.text);
     if (found.st_uid != geteuid() || found.st_nlink != 1)
         return BERTH_OK;
     /* The creator need not be in the folder's group, and then the group gets no more than others do. */
-    bool grouped = lchown(path.text, geteuid() == 0 ? folder.st_uid : (uid_t)-1, folder.st_gid) == 0;
+    uid_t owner = geteuid() == 0 ? folder.st_uid : found.st_uid;
+    bool grouped = (found.st_uid == owner && found.st_gid == folder.st_gid) ||
+                   lchown(path.text, owner, folder.st_gid) == 0;
     mode_t mode =
         0600 | (folder.st_mode & 0006) | (grouped ? folder.st_mode & 0060 : (folder.st_mode & 0006) << 3);
-    if (fchmodat(AT_FDCWD, path.text, mode, AT_SYMLINK_NOFOLLOW) != 0 && errno != EOPNOTSUPP)
+    if ((found.st_mode & ALLPERMS) != mode && fchmodat(AT_FDCWD, path.text, mode, AT_SYMLINK_NOFOLLOW) != 0 &&
+        errno != EOPNOTSUPP && errno != EROFS)
         return fail_errno(error, BERTH_FAILED, "cannot set the mode of %s", path.text);
     return BERTH_OK;
+}
+
+/* At every opening: the folder's mode may have changed, or SQLite have made its log anew. */
+static berth_status share_files(const berth_ledger *ledger, berth_error *error)
+{
+    for (size_t i = 0; i < LENGTH(files); i++)
+        TRY(share_file(ledger, files[i], error));
+    return BERTH_OK;
+}
+
+static berth_status make_file(const berth_ledger *ledger, const char *file, berth_error *error)
+{
+    /* mknod opens nothing: closing a descriptor would drop the locks that SQLite holds on the file. */
+    if (mknod(path_of(ledger, file).text, S_IFREG | 0600, 0) == 0)
+        return share_file(ledger, file, error);
+    return errno == EEXIST ? BERTH_OK
+                           : fail_errno(error, BERTH_FAILED, "cannot make the ledger in %s", ledger->folder);
 }
 
 /*
@@ -148,28 +182,24 @@ static berth_status write_schema(berth_ledger *ledger, berth_error *error)
 
     snprintf(stamp, sizeof stamp, "PRAGMA application_id = %d; PRAGMA user_version = %d", APPLICATION_ID,
              FORMAT_VERSION);
-    TRY(sql_script(ledger, "PRAGMA journal_mode = WAL; BEGIN IMMEDIATE", error));
+    TRY(sql_script(ledger, "BEGIN IMMEDIATE", error));
     berth_status status = sql_script(ledger, schema, error);
     return sql_end(ledger, status == BERTH_OK ? sql_script(ledger, stamp, error) : status, error);
 }
 
-static berth_status set_up(berth_ledger *ledger, berth_error *error)
+/* The leases come last, so that a ledger with all its files has been shared and has its schema. */
+static berth_status complete(berth_ledger *ledger, int64_t version, berth_error *error)
 {
-    int64_t version;
-
-    TRY(share_file(ledger, LEASES, error));
-    TRY(share_file(ledger, DATABASE, error));
-    TRY(open_database(ledger, &version, error));
+    /* A restored copy may not be in WAL mode. The read after the switch makes the log's files. */
+    TRY(sql_script(ledger, "PRAGMA journal_mode = WAL; PRAGMA user_version", error));
+    TRY(share_files(ledger, error));
     if (!version)
         TRY(write_schema(ledger, error));
-    TRY(share_file(ledger, DATABASE "-wal", error));
-    return share_file(ledger, DATABASE "-shm", error);
+    return make_file(ledger, LEASES, error);
 }
 
 static bool is_complete(const berth_ledger *ledger)
 {
-    static const char *const files[] = {DATABASE, DATABASE "-wal", DATABASE "-shm", LEASES};
-
     for (size_t i = 0; i < LENGTH(files); i++)
         if (eaccess(path_of(ledger, files[i]).text, R_OK | W_OK) != 0)
             return false;
@@ -183,23 +213,25 @@ static berth_status open_or_set_up(berth_ledger *ledger, int folder, bool create
     if (is_complete(ledger)) {
         TRY(open_database(ledger, &version, error));
         if (version)
-            return BERTH_OK;
+            return share_files(ledger, error);
         disconnect(ledger);
     }
-    /* SQLite does not wait its turn to switch to WAL, and the files are not shared until they are all there.
-     */
-    if (flock(folder, create ? LOCK_EX : LOCK_SH) != 0 && errno == EINTR)
+    /* SQLite does not wait its turn to switch to WAL, and a new file is not shared at once. */
+    if (flock(folder, LOCK_EX) != 0 && errno == EINTR)
         return fail_errno(error, BERTH_FAILED, "cannot lock %s", ledger->folder);
     if (create)
-        return set_up(ledger, error);
-    if (access(path_of(ledger, DATABASE).text, F_OK) == 0 || errno != ENOENT)
-        TRY(open_database(ledger, &version, error));
+        TRY(make_file(ledger, DATABASE, error));
+    else if (access(path_of(ledger, DATABASE).text, F_OK) != 0 && errno == ENOENT)
+        return BERTH_OK;
+    TRY(open_database(ledger, &version, error));
+    if (version ? ledger->may_create : create)
+        return complete(ledger, version, error);
     if (!version)
         disconnect(ledger);
-    return BERTH_OK;
+    return share_files(ledger, error);
 }
 
-berth_status ledger_connect(berth_ledger *ledger, bool create, berth_error *error)
+static berth_status open_folder(berth_ledger *ledger, bool create, berth_error *error)
 {
     char resolved[PATH_MAX];
 
@@ -211,11 +243,26 @@ berth_status ledger_connect(berth_ledger *ledger, bool create, berth_error *erro
     if (folder < 0)
         return fail_errno(error, errno == ENOTDIR ? BERTH_INVALID : BERTH_FAILED,
                           "cannot use %s for the ledger", ledger->folder);
-    const char *absolute = arena_string(&ledger->arena, resolved);
+    const char *absolute =
+        strcmp(resolved, ledger->folder) == 0 ? ledger->folder : arena_string(&ledger->arena, resolved);
     ledger->folder = absolute ? absolute : ledger->folder;
     berth_status status = absolute ? open_or_set_up(ledger, folder, create, error) : fail_memory(error);
     close(folder);
-    if (status == BERTH_OK && ledger->db)
+    return status;
+}
+
+berth_status ledger_connect(berth_ledger *ledger, bool create, berth_error *error)
+{
+    bool present = true;
+
+    if (ledger->db)
+        return BERTH_OK;
+    if (ledger->claimed)
+        TRY(check_claim(ledger, create, &present, error));
+    berth_status status = present ? open_folder(ledger, create, error) : BERTH_OK;
+    if (status != BERTH_OK)
+        disconnect(ledger);
+    if (ledger->db)
         ledger->leases = ledger_open_leases(ledger);
     return status;
 }

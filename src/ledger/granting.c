@@ -132,6 +132,8 @@ static berth_status apply(struct application *application, berth_answer **answer
     if (name ? !word_is_name(name) : !application->command)
         return fail(error, BERTH_INVALID, "expected a name of 1 to %d bytes of printable text, found \"%s\"",
                     MAX_NAME_LENGTH, name ? name : "");
+    if (!application->ledger->db)
+        TRY(berth_request_check(application->request, application->ledger->machine, error));
     TRY(sql_begin(application->ledger, application->command ? TRANSACTION_WRITE : TRANSACTION_DURABLE,
                   error));
     berth_status status = sql_end(application->ledger, decide_and_record(application, error), error);

@@ -13,8 +13,9 @@ static berth_status open_ledger(berth_ledger *ledger, const char *folder, unsign
 
     file_read_line(boot, sizeof boot, "/proc/sys/kernel/random/boot_id");
     ledger->boot = arena_string(&ledger->arena, boot);
+    ledger->may_create = flags & BERTH_OPEN_CREATE;
     TRY(ledger_locate(ledger, folder, error));
-    TRY(ledger_connect(ledger, flags & BERTH_OPEN_CREATE, error));
+    TRY(ledger_connect(ledger, false, error));
     return ledger->db ? ledger_check_machine(ledger, false, error) : BERTH_OK;
 }
 
@@ -121,6 +122,7 @@ berth_status berth_ledger_release(berth_ledger *ledger, const char *name, bool *
     *released = false;
     if (!word_is_name(name))
         return fail(error, BERTH_INVALID, "expected a name of printable text, found \"%s\"", name);
+    TRY(ledger_connect(ledger, false, error));
     if (!ledger->db)
         return BERTH_OK;
     TRY(sql_begin(ledger, TRANSACTION_DURABLE, error));
@@ -148,20 +150,34 @@ static berth_status store_drains(berth_ledger *ledger, const struct drains *drai
     return status;
 }
 
+static berth_status check_target(const berth_machine *machine, enum drain_action action, const char *target,
+                                 berth_error *error)
+{
+    struct drains none = {0};
+    berth_status status = drains_change(&none, machine, action, target, error);
+
+    drains_free(&none);
+    return status;
+}
+
 static berth_status change_drains(berth_ledger *ledger, enum drain_action action, const char *target,
                                   berth_error *error)
 {
     struct snapshot snapshot;
 
-    if (ledger->db || action == DRAIN)
-        TRY(sql_begin(ledger, TRANSACTION_DURABLE, error));
+    TRY(ledger_connect(ledger, false, error));
+    if (!ledger->db)
+        TRY(check_target(ledger->machine, action, target, error));
+    if (!ledger->db && action == RESUME)
+        return BERTH_OK;
+    TRY(sql_begin(ledger, TRANSACTION_DURABLE, error));
     berth_status status = snapshot_load(ledger, true, &snapshot, error);
     if (status == BERTH_OK)
         status = drains_change(&snapshot.drains, ledger->machine, action, target, error);
-    if (status == BERTH_OK && ledger->db)
+    if (status == BERTH_OK)
         status = store_drains(ledger, &snapshot.drains, error);
     snapshot_free(&snapshot);
-    return ledger->db ? sql_end(ledger, status, error) : status;
+    return sql_end(ledger, status, error);
 }
 
 berth_status berth_ledger_drain(berth_ledger *ledger, const char *target, berth_error *error)

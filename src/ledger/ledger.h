@@ -13,7 +13,9 @@ struct berth_ledger {
     enum ledger_scope scope;
     const char *folder;
     const char *description;
-    sqlite3 *db; /* NULL if the ledger does not exist and was not to be made */
+    const char *claimed; /* a folder above it that anyone could have made first; may be NULL */
+    bool may_create;
+    sqlite3 *db; /* NULL while the ledger does not exist */
     int leases;  /* a descriptor for testing leases, or -1 */
     const char *boot;
 
@@ -21,10 +23,13 @@ struct berth_ledger {
     struct strings warnings;
 };
 
-/* Sets `scope`, `folder` and `description`. Creates nothing. */
+/* Sets `scope`, `folder`, `claimed` and `description`. Creates nothing. */
 berth_status ledger_locate(berth_ledger *ledger, const char *chosen, berth_error *error);
 
-/* Opens the database, and with `create` first makes whatever is missing. */
+/*
+ * Opens the database, unless it is open. One that does not exist is made only with `create`, which waits
+ * for the first change that is known to be valid, so that bad input leaves nothing behind.
+ */
 berth_status ledger_connect(berth_ledger *ledger, bool create, berth_error *error);
 
 /* A new read-only descriptor of the file that leases are locks on; -1 with errno on failure. */

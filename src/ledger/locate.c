@@ -35,28 +35,22 @@ static const char *machine_folder(berth_ledger *ledger)
     return name;
 }
 
-static berth_status locate_own(berth_ledger *ledger, berth_error *error)
+static void locate_own(berth_ledger *ledger)
 {
     const char *state = setting("XDG_STATE_HOME");
     const char *home = setting("HOME");
     const char *own = machine_folder(ledger);
     const char *parent;
-    struct stat folder;
 
     if (state && *state == '/') {
         parent = arena_printf(&ledger->arena, "%s/berth", state);
     } else if (home && is_own_folder(home)) {
         parent = arena_printf(&ledger->arena, "%s/.local/state/berth", home);
     } else {
-        /* Service accounts have no home. Anyone could have made this name first, so it is checked. */
-        parent = arena_printf(&ledger->arena, "/var/tmp/berth-%u", geteuid());
-        if (parent && mkdir(parent, 0700) != 0 && lstat(parent, &folder) == 0 &&
-            (!S_ISDIR(folder.st_mode) || folder.st_uid != geteuid()))
-            return fail(error, BERTH_FAILED, "%s belongs to another user; choose a ledger with BERTH_STATE",
-                        parent);
+        /* Service accounts have no home. */
+        parent = ledger->claimed = arena_printf(&ledger->arena, "/var/tmp/berth-%u", geteuid());
     }
     ledger->folder = parent && own ? arena_printf(&ledger->arena, "%s/%s", parent, own) : NULL;
-    return BERTH_OK;
 }
 
 static berth_status locate(berth_ledger *ledger, const char *chosen, berth_error *error)
@@ -74,7 +68,8 @@ static berth_status locate(berth_ledger *ledger, const char *chosen, berth_error
     if (ledger->machine->origin != ORIGIN_LIVE ||
         (!configured && lstat(host, &folder) != 0 && errno == ENOENT)) {
         ledger->scope = LEDGER_USER;
-        return locate_own(ledger, error);
+        locate_own(ledger);
+        return BERTH_OK;
     }
     ledger->scope = LEDGER_HOST;
     ledger->folder = host;

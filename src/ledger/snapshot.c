@@ -147,6 +147,7 @@ berth_status snapshot_load(berth_ledger *ledger, bool reclaim, struct snapshot *
 berth_status snapshot_read(berth_ledger *ledger, struct snapshot *snapshot, berth_error *error)
 {
     *snapshot = (struct snapshot){0};
+    TRY(ledger_connect(ledger, false, error));
     if (!ledger->db)
         return snapshot_load(ledger, false, snapshot, error);
     TRY(sql_begin(ledger, TRANSACTION_READ, error));

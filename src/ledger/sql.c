@@ -82,6 +82,7 @@ berth_status sql_begin(berth_ledger *ledger, enum transaction kind, berth_error 
         [TRANSACTION_DURABLE] = "PRAGMA synchronous = FULL; BEGIN IMMEDIATE",
     };
 
+    TRY(ledger_connect(ledger, ledger->may_create && kind != TRANSACTION_READ, error));
     if (!ledger->db)
         return fail(error, BERTH_FAILED, "there is no ledger in %s", ledger->folder);
     TRY(sql_script(ledger, scripts[kind], error));

@@ -28,7 +28,7 @@ enum transaction {
     TRANSACTION_DURABLE, /* survives a loss of power too */
 };
 
-/* Waits its turn, and checks that the ledger is this machine's. */
+/* Makes the ledger if a write may, waits its turn, and checks that the ledger is this machine's. */
 berth_status sql_begin(berth_ledger *ledger, enum transaction kind, berth_error *error);
 
 /* Commits if `status` is BERTH_OK, and otherwise rolls back. Returns the outcome. */

@@ -1,0 +1,90 @@
+"""A library that, preloaded into berth, makes a call lie or kills the process at an exact step."""
+
+import shutil
+import subprocess
+
+import pytest
+
+SOURCE = r"""
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+/* Every argument here is a word, so one signature passes them all on. */
+#define WORDS long a, long b, long c, long d, long e, long f, long g
+/* The label keeps each apart from the declaration in the headers. */
+#define SHIM(name) long shim_##name(WORDS) __asm__(#name); long shim_##name(WORDS)
+#define NEXT(name) ((long (*)(WORDS))dlsym(RTLD_NEXT, #name))(a, b, c, d, e, f, g)
+
+static int is_set(const char *variable, const char *value)
+{
+    return getenv(variable) && strcmp(getenv(variable), value) == 0;
+}
+
+SHIM(sched_setaffinity)
+{
+    return is_set("SHIM_IGNORE", "affinity") ? 0 : NEXT(sched_setaffinity);
+}
+
+SHIM(syscall)
+{
+    if (a == SYS_set_mempolicy && is_set("SHIM_IGNORE", "policy"))
+        return 0;
+    if (a == SYS_set_mempolicy && is_set("SHIM_FORBID", "policy")) {
+        errno = EPERM;
+        return -1;
+    }
+    return NEXT(syscall);
+}
+
+/* Asked at the start, since the keeper changes its name. */
+static int in_berth;
+
+__attribute__((constructor)) static void start(void)
+{
+    in_berth = strcmp(program_invocation_short_name, "berth") == 0;
+}
+
+static void step(const char *name)
+{
+    static int steps;
+    const char *last = getenv("SHIM_KILL_AT");
+
+    if (last && in_berth && ++steps == atoi(last)) {
+        fprintf(stderr, "killed at %s\n", name);
+        /* The keeper has no standard error once its job runs. */
+        if (getenv("SHIM_TRACE"))
+            mkdir(getenv("SHIM_TRACE"), 0700);
+        raise(SIGKILL);
+    }
+}
+
+#define STEP(name) SHIM(name) { step(#name); return NEXT(name); }
+STEP(mknod) STEP(fchmodat) STEP(pwrite) STEP(pwrite64) STEP(fsync) STEP(fdatasync) STEP(unlink)
+STEP(ftruncate) STEP(ftruncate64) STEP(pipe2) STEP(sqlite3_close)
+"""
+
+
+class Shim:
+    def __init__(self, folder):
+        if not shutil.which("cc"):
+            pytest.skip("needs a C compiler")
+        self.path = folder / "shim.so"
+        command = ["cc", "-shared", "-fPIC", "-w", "-x", "c", "-", "-o", self.path, "-ldl"]
+        subprocess.run(command, input=SOURCE, text=True, check=True)
+
+    def env(self, berth, **settings):
+        """`kill_at=N` is SIGKILL before the Nth call that changes a file, or ends the work on one.
+
+        `trace=PATH` is a folder that is made just before the kill.
+        """
+        # AddressSanitizer otherwise insists on being the first library.
+        sanitizer = berth.env.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
+        settings = {f"SHIM_{key.upper()}": str(value) for key, value in settings.items()}
+        return berth.env | {"LD_PRELOAD": str(self.path), "ASAN_OPTIONS": sanitizer} | settings
