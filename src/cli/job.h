@@ -17,10 +17,11 @@ enum { MOST_TASKS = 8192 };
 /* In memory that front and keeper share, so that the front can carry on if the keeper is killed. */
 struct crew {
     size_t count, running, stopped;
-    bool started;
-    int exit_status;        /* the highest so far */
-    bool interrupted;       /* whether SIGINT ended a task */
-    pid_t pids[MOST_TASKS]; /* 0 once reaped */
+    _Atomic bool started;
+    _Atomic bool front_stops; /* set while the front is stopped, or about to be */
+    int exit_status;          /* the highest so far */
+    bool interrupted;         /* whether SIGINT ended a task */
+    pid_t pids[MOST_TASKS];   /* 0 once reaped */
     bool is_stopped[MOST_TASKS];
 };
 
@@ -58,16 +59,19 @@ int keeper_run(struct job *job);
 /* Starts the tasks if all of them could be bound, and otherwise says why. */
 bool crew_start(struct job *job, const berth_answer *grant, int lease);
 
-/* Notes what waitpid() said of a child, which need not be a task. */
-void crew_note(struct crew *crew, pid_t pid, int wait_status);
+/* Notes what waitpid() said of a child, which need not be a task. Returns whether it is one. */
+bool crew_note(struct crew *crew, pid_t pid, int wait_status);
 
-/* With `only_outside`, leaves out the tasks that are in the caller's process group. */
-void crew_signal(const struct crew *crew, int signal, bool only_outside);
+/* With `to_group`, the caller's process group has had the signal, and it goes to those that left it. */
+void crew_signal(const struct crew *crew, int signal, bool to_group);
 
 void message_send(const struct job *job, struct message message);
 
 /* Blocks all signals, and returns a descriptor that reads them without blocking; -1 on failure. */
 int take_over_signals(void);
+
+/* Whoever waits for the job to close a standard stream must not wait for berth too. */
+void let_go_of_streams(void);
 
 /* A wait status as a shell reports it. */
 int exit_status_of_wait(int wait_status);

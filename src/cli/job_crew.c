@@ -89,6 +89,16 @@ static size_t line_up(struct job *job, const berth_answer *grant, int lease, con
     return ready;
 }
 
+/* The tasks were not there to get these, so the keeper must not take them for delivered to the group. */
+static void forget_signals(void)
+{
+    sigset_t all;
+
+    sigfillset(&all);
+    while (sigtimedwait(&all, NULL, &(struct timespec){0}) > 0)
+        continue;
+}
+
 bool crew_start(struct job *job, const berth_answer *grant, int lease)
 {
     static const char go[MOST_TASKS];
@@ -109,6 +119,9 @@ bool crew_start(struct job *job, const berth_answer *grant, int lease)
         if (!ready)
             report_failure(invocation, status);
     }
+    forget_signals();
+    /* A caller that has killed the front does not expect the command to start afterwards. */
+    ready = ready && getppid() == job->front;
     crew->started = ready;
     ready = ready && write(gate.go[1], go, crew->count) == (ssize_t)crew->count;
     close(gate.ready[0]);
@@ -124,36 +137,51 @@ int exit_status_of_wait(int wait_status)
     return WIFSIGNALED(wait_status) ? EXIT_SIGNALLED + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
 }
 
-void crew_note(struct crew *crew, pid_t pid, int wait_status)
+bool crew_note(struct crew *crew, pid_t pid, int wait_status)
 {
     size_t task = 0;
 
     while (task < crew->count && crew->pids[task] != pid)
         task++;
     if (task == crew->count)
-        return;
+        return false;
     crew->stopped -= crew->is_stopped[task];
     crew->is_stopped[task] = WIFSTOPPED(wait_status);
     crew->stopped += crew->is_stopped[task];
     if (!WIFEXITED(wait_status) && !WIFSIGNALED(wait_status))
-        return;
+        return true;
     if (exit_status_of_wait(wait_status) > crew->exit_status)
         crew->exit_status = exit_status_of_wait(wait_status);
     crew->interrupted |= WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGINT;
     crew->pids[task] = 0;
     crew->running--;
+    return true;
 }
 
-void crew_signal(const struct crew *crew, int signal, bool only_outside)
+void crew_signal(const struct crew *crew, int signal, bool to_group)
 {
-    for (size_t task = 0; task < crew->count; task++)
-        if (crew->pids[task] && !(only_outside && getpgid(crew->pids[task]) == getpgrp()))
-            kill(crew->pids[task], signal);
+    for (size_t task = 0; task < crew->count; task++) {
+        pid_t pid = crew->pids[task];
+        pid_t group = pid && to_group ? getpgid(pid) : 0;
+
+        if (pid && !(to_group && group == getpgrp()))
+            kill(group == pid ? -pid : pid, signal);
+    }
 }
 
 void message_send(const struct job *job, struct message message)
 {
     send(job->channel, &message, sizeof message, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+void let_go_of_streams(void)
+{
+    int nowhere = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+    for (int descriptor = 0; descriptor <= STDERR_FILENO && nowhere >= 0; descriptor++)
+        dup2(nowhere, descriptor);
+    if (nowhere >= 0)
+        close(nowhere);
 }
 
 int take_over_signals(void)

@@ -36,10 +36,12 @@ static void stop_with_job(const struct front *front, int signal)
     struct pollfd channel = {.fd = front->job->channel, .events = POLLIN};
 
     signal = signal == SIGSTOP ? SIGTSTP : signal;
+    front->job->crew->front_stops = true;
     raise(signal);
     if (poll(&channel, 1, 0) > 0)
         raise(SIGCONT);
     raise_now(signal);
+    front->job->crew->front_stops = false;
 }
 
 static void read_message(struct front *front)
@@ -81,6 +83,14 @@ static void reap(struct front *front)
     }
 }
 
+static void pass_on(const struct front *front, int signal, pid_t sender)
+{
+    message_send(front->job, (struct message){MESSAGE_SIGNAL, signal, sender});
+    /* While it waits for the ledger, the keeper reads no messages, and dies of what would end the command. */
+    if (!front->job->crew->started)
+        kill(front->keeper, signal);
+}
+
 static void read_signals(struct front *front)
 {
     struct signalfd_siginfo info;
@@ -95,7 +105,7 @@ static void read_signals(struct front *front)
         else if (sender == getpid() || (sender && sender == front->keeper))
             continue;
         else if (front->keeper)
-            message_send(front->job, (struct message){MESSAGE_SIGNAL, signal, sender});
+            pass_on(front, signal, sender);
         else if (info.ssi_code != SI_KERNEL)
             crew_signal(front->job->crew, signal, false);
     }
@@ -103,6 +113,8 @@ static void read_signals(struct front *front)
 
 static int stand_in(struct front *front)
 {
+    /* Other descriptors stay, since closing one would drop a record lock that the caller left on it. */
+    let_go_of_streams();
     while (!front->done) {
         struct pollfd sources[] = {{.fd = front->signals, .events = POLLIN},
                                    {.fd = front->job->channel, .events = POLLIN}};

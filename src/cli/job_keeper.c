@@ -18,7 +18,7 @@ struct keeper {
     bool has_children;
     bool front_stopped;
     /* Signals that reached this process too, and so were sent to the whole group. */
-    bool seen[NSIG];
+    int seen[NSIG];
     pid_t seen_from[NSIG];
 };
 
@@ -38,7 +38,6 @@ static void take_own_name(char **arguments)
  * exec. */
 static void let_go_of_caller(void)
 {
-    int nowhere = open("/dev/null", O_RDWR | O_CLOEXEC);
     DIR *descriptors = opendir("/proc/self/fd");
 
     for (const struct dirent *entry; descriptors && (entry = readdir(descriptors));) {
@@ -49,37 +48,54 @@ static void let_go_of_caller(void)
     }
     if (descriptors)
         closedir(descriptors);
-    for (int descriptor = 0; descriptor <= STDERR_FILENO && nowhere >= 0; descriptor++)
-        dup2(nowhere, descriptor);
-    if (nowhere >= 0)
-        close(nowhere);
+    let_go_of_streams();
     if (chdir("/") != 0)
         return; /* it then only keeps a mount busy */
 }
 
+/* `signal` is what has just stopped a task, or 0. A task that went on and stopped again shows only the stop.
+ */
 static void mirror_stop(struct keeper *keeper, int signal)
 {
     const struct crew *crew = keeper->job->crew;
     bool stopped = crew->running && crew->stopped == crew->running;
 
-    if (stopped == keeper->front_stopped || getppid() != keeper->job->front)
+    if ((stopped == keeper->front_stopped && !(stopped && signal)) || getppid() != keeper->job->front)
         return;
     keeper->front_stopped = stopped;
-    message_send(keeper->job, (struct message){stopped ? MESSAGE_STOPPED : MESSAGE_CONTINUED, signal, 0});
-    if (!stopped)
+    message_send(keeper->job, (struct message){stopped ? MESSAGE_STOPPED : MESSAGE_CONTINUED,
+                                               signal ? signal : SIGSTOP, 0});
+    /* A needless SIGCONT would cancel a Ctrl-Z that the front has yet to read. */
+    if (!stopped && crew->front_stops)
         kill(keeper->job->front, SIGCONT);
 }
 
 static void reap(struct keeper *keeper)
 {
+    int stop_signal = 0;
     int status;
     pid_t pid;
 
-    while ((pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0) {
-        crew_note(keeper->job->crew, pid, status);
-        mirror_stop(keeper, WIFSTOPPED(status) ? WSTOPSIG(status) : SIGSTOP);
-    }
+    while ((pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0)
+        if (crew_note(keeper->job->crew, pid, status) && WIFSTOPPED(status))
+            stop_signal = WSTOPSIG(status);
     keeper->has_children = pid == 0;
+    mirror_stop(keeper, stop_signal);
+}
+
+/* In the kernel, SIGCONT cancels the stop signals that are pending, and each of them cancels SIGCONT. */
+static bool cancel_opposites(struct keeper *keeper, int signal)
+{
+    static const int stops[] = {SIGTSTP, SIGTTIN, SIGTTOU};
+    bool cancelled = false;
+
+    for (size_t i = 0; i < sizeof stops / sizeof *stops; i++) {
+        int opposite = signal == SIGCONT ? stops[i] : signal == stops[i] ? SIGCONT : 0;
+
+        cancelled |= keeper->seen[opposite] > 0;
+        keeper->seen[opposite] = 0;
+    }
+    return cancelled;
 }
 
 static void read_signals(struct keeper *keeper)
@@ -87,8 +103,14 @@ static void read_signals(struct keeper *keeper)
     struct signalfd_siginfo info;
 
     while (read(keeper->signals, &info, sizeof info) == sizeof info) {
-        keeper->seen[info.ssi_signo] = true;
-        keeper->seen_from[info.ssi_signo] = (pid_t)info.ssi_pid;
+        int signal = (int)info.ssi_signo;
+
+        if ((pid_t)info.ssi_pid == keeper->job->front)
+            continue;
+        cancel_opposites(keeper, signal);
+        /* Real-time signals queue, and the others merge. */
+        keeper->seen[signal] = signal >= SIGRTMIN ? keeper->seen[signal] + 1 : 1;
+        keeper->seen_from[signal] = (pid_t)info.ssi_pid;
     }
 }
 
@@ -106,9 +128,15 @@ static void read_message(struct keeper *keeper)
     }
     read_signals(keeper);
     bool to_group = keeper->seen[message.signal] && keeper->seen_from[message.signal] == message.sender;
-    keeper->seen[message.signal] = false;
-    /* What the terminal sends is for its foreground group alone. */
-    if (!to_group || message.sender)
+    keeper->seen[message.signal] = to_group ? keeper->seen[message.signal] - 1 : 0;
+    /* After fg and a quick Ctrl-Z, word of the first can come once the second has wiped out its trace. */
+    if (!to_group && cancel_opposites(keeper, message.signal))
+        return;
+    /*
+     * What the terminal sends is for its foreground group alone. But a command that makes a group of its own,
+     * as timeout does, would have stayed in that group if it had led it in the front's place.
+     */
+    if (!to_group || message.sender || getpgrp() == job->front)
         crew_signal(job->crew, message.signal, to_group);
 }
 
@@ -152,14 +180,27 @@ static int keep(struct job *job, const berth_answer *grant, int lease)
     return job->crew->exit_status;
 }
 
+/*
+ * Until there are tasks, Ctrl-C ends the keeper, which the ledger takes as it does any crash. Ctrl-Z waits
+ * for the tasks: it would stop the keeper without the front, and perhaps with the ledger locked.
+ */
+static void heed_fatal_signals(const struct job *job)
+{
+    sigset_t mask = job->mask;
+
+    sigaddset(&mask, SIGTSTP);
+    sigaddset(&mask, SIGTTIN);
+    sigaddset(&mask, SIGTTOU);
+    sigprocmask(SIG_SETMASK, &mask, NULL);
+}
+
 int keeper_run(struct job *job)
 {
     struct invocation *invocation = job->invocation;
     berth_answer *grant = NULL;
     int lease = -1;
 
-    /* Until there are tasks, Ctrl-C ends the keeper, which the ledger takes as it does any crash. */
-    sigprocmask(SIG_SETMASK, &job->mask, NULL);
+    heed_fatal_signals(job);
     berth_status status = job->source(invocation, &grant, &lease);
     int exit_status =
         status == BERTH_OK ? report_answer(invocation, grant) : report_failure(invocation, status);
