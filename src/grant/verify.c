@@ -118,6 +118,15 @@ static bool serves_home(const struct subject *subject, int source)
     return false;
 }
 
+static bool serves_group(const berth_machine *machine, int source, const struct idset *group)
+{
+    for (int node = 0; node < machine->node_count; node++)
+        if (idset_has(group, machine->nodes[node].id) &&
+            (node == source || machine_serves(machine, source, node)))
+            return true;
+    return false;
+}
+
 /* Whether a hard policy lets the task use something that sits on `node`. */
 static bool within_policy(const struct subject *subject, enum policy policy, int node,
                           const struct idset *group)
@@ -126,7 +135,7 @@ static bool within_policy(const struct subject *subject, enum policy policy, int
         return machine_in_socket(subject->machine, node, subject->first_core->socket);
     if (policy == POLICY_SINGLE_L3)
         return machine_in_l3(subject->machine, node, subject->first_core->l3);
-    return policy != POLICY_SINGLE_GROUP || idset_has(group, subject->machine->nodes[node].id);
+    return policy != POLICY_SINGLE_GROUP || serves_group(subject->machine, node, group);
 }
 
 static const char *check_aligned(const struct subject *subject, int64_t page_size, int64_t pages)

@@ -49,6 +49,17 @@ bool scope_next(const struct stock *stock, const struct goal *goal, struct scope
             turn(&scope->socket, machine->socket_count));
 }
 
+/* A node without CPUs goes with those that it is attached to, as it does in a socket. */
+static bool in_group(const berth_machine *machine, int node, const struct idset *group)
+{
+    if (idset_has(group, machine->nodes[node].id))
+        return true;
+    for (int other = 0; other < machine->node_count && !machine->nodes[node].core_count; other++)
+        if (idset_has(group, machine->nodes[other].id) && machine_serves(machine, node, other))
+            return true;
+    return false;
+}
+
 bool scope_admits_node(const berth_machine *machine, const struct scope *scope, enum policy policy, int node)
 {
     if (policy == POLICY_SINGLE_SOCKET && scope->socket != NONE)
@@ -56,7 +67,7 @@ bool scope_admits_node(const berth_machine *machine, const struct scope *scope, 
     if (policy == POLICY_SINGLE_L3 && scope->l3 != NONE)
         return machine_in_l3(machine, node, scope->l3);
     if (policy == POLICY_SINGLE_GROUP && scope->group != NONE)
-        return idset_has(&machine->groups.item[scope->group].nodes, machine->nodes[node].id);
+        return in_group(machine, node, &machine->groups.item[scope->group].nodes);
     return true;
 }
 
