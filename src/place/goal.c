@@ -37,7 +37,12 @@ static void set_needs(const berth_machine *machine, struct goal *goal, int64_t m
     }
 }
 
-/* False if the shape does not divide the count. */
+static bool divides_evenly(const struct task *task, int amount)
+{
+    return amount % MAX(task->sockets, 1) == 0 && amount % MAX(task->numa_nodes, 1) == 0;
+}
+
+/* False if the shape does not divide the count, or the cores that it takes. */
 static bool set_size(const berth_machine *machine, struct goal *goal, int count, int64_t mem)
 {
     const struct task *task = goal->task;
@@ -49,8 +54,8 @@ static bool set_size(const berth_machine *machine, struct goal *goal, int count,
     goal->per_node = task->numa_nodes ? goal->units / task->numa_nodes : 0;
     goal->widest = 0;
     set_needs(machine, goal, mem);
-    return goal->units % MAX(task->sockets, 1) == 0 && goal->units % MAX(task->cores_per_socket, 1) == 0 &&
-           goal->units % MAX(task->numa_nodes, 1) == 0;
+    return divides_evenly(task, count) && divides_evenly(task, goal->units) &&
+           goal->units % MAX(task->cores_per_socket, 1) == 0;
 }
 
 static bool next_count(const struct stock *stock, struct goal *goal, int most)
