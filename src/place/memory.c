@@ -32,12 +32,9 @@ static int64_t rounded_share(const struct choice *choice, const struct need *nee
            divide_up(need->pages * before, choice->total_weight);
 }
 
-static void take(struct stock *stock, int node, int pool, int64_t pages, struct part *part,
-                 struct arena *arena)
+static void grant_pages(const berth_machine *machine, int node, int pool, int64_t pages, struct part *part,
+                        struct arena *arena)
 {
-    const berth_machine *machine = stock->machine;
-
-    stock->pages[node][pool] -= pages;
     part_add_share(arena, part,
                    (struct share){machine->nodes[node].id, machine_huge_page_size(machine, pool),
                                   pool == ORDINARY ? pages * BASE_PAGE : pages});
@@ -56,11 +53,13 @@ void memory_reserve(struct stock *stock, const struct choice *choice, int sign)
 void memory_take_aligned(struct stock *stock, const struct choice *choice, struct part *part,
                          struct arena *arena)
 {
+    memory_reserve(stock, choice, 1);
     for (int i = 0; i < choice->goal->need_count; i++) {
         const struct need *need = &choice->goal->needs[i];
 
         for (int slot = 0; slot < choice->width && is_fixed(choice, need); slot++)
-            take(stock, choice->home[slot], need->pool, rounded_share(choice, need, slot), part, arena);
+            grant_pages(stock->machine, choice->home[slot], need->pool, rounded_share(choice, need, slot),
+                        part, arena);
     }
 }
 
@@ -151,8 +150,11 @@ static bool route_pool(struct stock *stock, const struct choice *choices, int co
 
             if (transport_costs(&transport, i)[column] >= COST_OFF_HOME)
                 score->step[STEP_OFF_HOME] += pages * (rows[i].need->page_size / BASE_PAGE);
-            if (delivery && pages)
-                take(stock, sources[column], pool, pages, delivery->parts[rows[i].choice], delivery->arena);
+            if (!delivery || !pages)
+                continue;
+            stock->pages[sources[column]][pool] -= pages;
+            grant_pages(stock->machine, sources[column], pool, pages, delivery->parts[rows[i].choice],
+                        delivery->arena);
         }
     }
     return true;

@@ -18,7 +18,10 @@ static inline int64_t choice_share_up(const struct choice *choice, const struct 
 /* Takes the aligned shares of home nodes from the stock, rounded up; a `sign` of -1 puts them back. */
 void memory_reserve(struct stock *stock, const struct choice *choice, int sign);
 
-/* Takes those shares for good, rounded so that they add up. */
+/*
+ * Grants those shares, rounded so that they add up. The stock still loses them rounded up, so that
+ * tasks placed one after another are held to the same rule as in the backtracking.
+ */
 void memory_take_aligned(struct stock *stock, const struct choice *choice, struct part *part,
                          struct arena *arena);
 
