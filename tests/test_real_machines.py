@@ -14,7 +14,7 @@ pytestmark = needs_shared
 
 REAL = SHARED / "machines" / "real"
 FACTS = list(csv.DictReader((REAL / "SOURCES.tsv").read_text().splitlines(), delimiter="\t")) if REAL.is_dir() else []
-each_machine = pytest.mark.parametrize("facts", FACTS, ids=lambda facts: facts["file"])
+each_machine = pytest.mark.parametrize("facts", FACTS, ids=[facts["file"] for facts in FACTS])
 
 # MCDRAM and GPU memory.
 SPECIAL_NODES = {"knl-quadrant-flat.xml": {1}, "power9-lassen-gpu-nodes.xml": {252, 253, 254, 255}}

@@ -43,7 +43,7 @@ unshare --mount sh -ec '
     exec chroot "$1" env -i PATH=/usr/sbin:/usr/bin:/sbin:/bin HOME=/root http_proxy="${http_proxy:-}" sh -ec "
         cd /berth
         ./dev demo
-        ./dev test --collect-only >/dev/null
+        ./dev test --collect-only
         useradd --create-home user
         chown -R user /berth
         su user -c \"./dev test\"
