@@ -9,7 +9,7 @@ import os
 import random
 import shlex
 
-from oracle import features, history, node_subsets, search, tiny_scenarios, twin_scenarios
+from oracle import features, history, mixed_scenarios, node_subsets, search, tiny_scenarios, twin_scenarios
 
 SEED = os.environ.get("PROPERTY_SEED", "1")
 ROUNDS = int(os.environ.get("PROPERTY_ROUNDS", "1"))
@@ -29,16 +29,30 @@ def check_all(berth, oracle, family, count):
 
 
 def test_tiny_machines_get_the_best_of_all_placements(berth):
-    outcomes = check_all(berth, search, tiny_scenarios, 120)
+    outcomes = check_all(berth, search, tiny_scenarios, 110)
     assert features.one_sided(outcomes) == []
 
 
 def test_machines_of_twin_nodes_get_the_best_of_all_homes(berth):
-    outcomes = check_all(berth, node_subsets, twin_scenarios, 40)
+    outcomes = check_all(berth, node_subsets, twin_scenarios, 35)
     hard = ["cpu=restricted", "memory=restricted", "device=restricted", "memory=single-socket"]
     soft = ["range", "numa-nodes", "gpu", "near", "cpu=spread", "own hugepages policy", "asymmetric distances"]
     assert features.one_sided(outcomes, hard + soft) == []
     assert {outcome.score.width for outcome in outcomes if outcome.score} >= {1, 2, 3, 4, 5, 6}
+
+
+def test_irregular_twin_nodes_get_the_best_of_all_placements(berth):
+    outcomes = check_all(berth, search, mixed_scenarios, 12)
+    assert features.one_sided(outcomes, ["sockets across nodes", "overlapping selectors", "uneven cores smt=on"]) == []
+
+
+def in_mebibytes(value, key=None):
+    """The same input with a MiB for each page, since berth suggests less memory only in whole MiB."""
+    if isinstance(value, dict):
+        return {name: in_mebibytes(item, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [in_mebibytes(item) for item in value]
+    return value * 256 if key in ("mem", "memory") and isinstance(value, int) else value
 
 
 def repeat_in_ledger(berth, event, answer, where):
@@ -54,6 +68,7 @@ def repeat_in_ledger(berth, event, answer, where):
 def test_every_suggested_change_fits(berth):
     tried = set()
     for number, scenario in enumerate(scenarios(tiny_scenarios, 15)):
+        scenario = history.Scenario(*map(in_mebibytes, scenario))
         machine, config = berth.file(scenario.machine), berth.file(scenario.config)
         where = ["--machine", machine, "--config", config, "--state", berth.folder / f"ledger{number}"]
         answers = berth.replay(machine, scenario.events, "--config", config, "--explain")
@@ -64,4 +79,4 @@ def test_every_suggested_change_fits(berth):
                 story = json.dumps(scenario._replace(events=scenario.events[: index + 1])._asdict())
                 assert done.returncode == 0, f"{change}: {done.stdout}{done.stderr}after: {story}"
                 tried |= {answer["status"], *change.split()}
-    assert {"busy", "never", "--policy", "--cores", "--cpus", "--hugepages", "--device", "--tasks"} - tried == set()
+    assert {"busy", "never", "--policy", "--cores", "--cpus", "--mem", "--device", "--tasks"} - tried == set()

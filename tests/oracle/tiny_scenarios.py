@@ -58,12 +58,16 @@ def random_distances(rng, size):
 
 def random_machine(rng):
     nodes = sorted(rng.sample(range(6), rng.choice([2, 3, 3, 4])))
-    cores = random_cores(rng, nodes)
+    return machine_around(rng, random_cores(rng, nodes))
+
+
+def machine_around(rng, cores):
+    nodes = list(cores)
     numa = [{"id": node, "cores": [text(core) for core in cores[node]], **random_memory(rng)} for node in nodes]
     if rng.random() < 0.1:
         rng.choice(numa).update(memory=0, hugepages={})
     if rng.random() < 0.3:
-        for node in range(6, 6 + rng.randint(1, 3)):
+        for node in range(10, 10 + rng.randint(1, 3)):
             numa.append({"id": node, "kind": "hbm", "near": sorted(some(rng, nodes, 2)), **random_memory(rng)})
     by_core = [core for node in nodes for core in cores[node]]
     by_node = [[cpu for core in cores[node] for cpu in core] for node in nodes]
@@ -157,7 +161,10 @@ def random_drain(rng, machine):
 
 
 def scenario(rng):
-    description = random_machine(rng)
+    return scenario_on(rng, random_machine(rng), random_request)
+
+
+def scenario_on(rng, description, new_request):
     config = {"isolate-memory": rng.random() < 0.25, "packing": rng.choice(["fill", "balance"])}
     machine = Machine(description, config)
     events, jobs = [], []
@@ -168,5 +175,5 @@ def scenario(rng):
         while len(jobs) > rng.choice([0, 1, 2, 3]):
             events.append({"release": jobs.pop(rng.randrange(len(jobs)))})
         jobs.append(f"job{number}")
-        events.append({"alloc": jobs[-1], "request": random_request(rng, machine)})
+        events.append({"alloc": jobs[-1], "request": new_request(rng, machine)})
     return Scenario(description, config, events)
