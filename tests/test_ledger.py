@@ -225,7 +225,8 @@ def test_another_machine_is_refused(lab):
     before = lab.json("topo")
     lab.machine["name"] = "other"
     for command in COMMANDS:
-        assert 'for the described machine "lab", not for the described machine "other"' in lab.error(*command)
+        message = lab.error(*command, "--state", lab.berth.state)
+        assert 'for the described machine "lab", not for the described machine "other"' in message
     lab.restore()
     assert lab.json("topo") == before
 
@@ -237,5 +238,13 @@ def test_described_never_mixes_with_live_even_under_its_name(berth, first):
     (other,) = machines.values()
     berth.run("alloc", "--name", "a", *ONE_CPU, *own)
     for command in COMMANDS:
-        assert f"is for the {first}" in berth.error(*command, *other)
+        assert f"is for the {first}" in berth.error(*command, *other, "--state", berth.state)
     assert names(berth, *own) == ["a"]
+
+
+def test_only_looking_at_a_described_machine_passes_over_the_variable(lab):
+    lab.berth.run("alloc", "--name", "a", *ONE_CPU)
+    for command in ("topo", "plan"):
+        assert "passing over BERTH_STATE" in lab.run(command).stderr
+    assert lab.free_cpus() == set(range(8))
+    assert "is for the live host" in lab.error("alloc", "--name", "b")

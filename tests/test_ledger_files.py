@@ -181,7 +181,7 @@ def test_user_who_may_only_read(club):
     club.state.chmod(0o775)
     club.run("alloc", "--name", "a", *ONE_CPU, **as_user(ALICE))
     assert names(club, **as_user(STRANGER)) == ["a"]
-    for command in (["release", "a"], ["drain", "host"], ["run", "--", "true"]):
+    for command in (["release", "a"], ["drain", "host"], ["alloc", "--name", "b"]):
         assert "read-only for this user" in club.run(*command, status=1, **as_user(STRANGER)).stderr
     assert names(club) == ["a"]
 

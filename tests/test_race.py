@@ -11,6 +11,7 @@ import os
 import random
 import signal
 import subprocess
+import sys
 
 import pytest
 
@@ -78,7 +79,9 @@ def test_100_allocations_race_and_some_are_killed(berth, jobs, shim, seed, exist
         berth.run("drain", "host", *machine)
         berth.run("resume", "host", *machine)
     chance = random.Random(seed)
-    doomed = {racer: chance.randint(1, 16) for racer in chance.sample(range(RACERS), 40)}
+    doomed = {
+        racer: chance.choice([*range(1, 13), *["sqlite3_close"] * 3]) for racer in chance.sample(range(RACERS), 40)
+    }
     entries = [
         (
             berth.command("alloc", "--json", "--name", f"racer{racer}", *slots(1), *machine),
@@ -135,6 +138,28 @@ def test_first_allocation_may_be_killed_at_any_step(berth, shim):
         rest = berth.json("alloc", "--name", "rest", "--cores", "1-", *ledger)
         assert len(ids(rest["cpus"])) == SLOTS - left
     assert len(steps) >= 4, steps
+
+
+@pytest.mark.parametrize("killed", ["alloc", "release"])
+def test_change_killed_before_its_sync_does_not_surface_later(berth, jobs, shim, killed):
+    """Its commit is in the log but not in the index, which is rebuilt when the last process has left."""
+    machine = ("--machine", berth.file(MACHINE))
+    commands = {"alloc": ("alloc", "--name", "a", *machine), "release": ("release", "a", *machine)}
+    doomed = commands.pop(killed)
+    (opposite,) = commands.values()
+    berth.run("alloc", "--name", "other", *machine)
+    berth.run(*opposite)
+    before = names(berth, *machine)
+    script = (
+        "import sqlite3; db = sqlite3.connect('ledger.db'); db.execute('PRAGMA user_version').fetchall(); input('open')"
+    )
+    holder = jobs.popen([sys.executable, "-c", script], cwd=berth.state, stdin=subprocess.PIPE, **PIPES)
+    assert holder.stdout.read(4) == "open"
+    berth.run(*doomed, env=shim.env(berth, kill_at="sync"), status=-signal.SIGKILL)
+    berth.run(*opposite)
+    holder.kill()
+    holder.wait()
+    assert names(berth, *machine) == before
 
 
 def test_run_may_be_killed_at_any_step(berth, shim):

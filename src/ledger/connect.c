@@ -176,15 +176,24 @@ static berth_status open_database(berth_ledger *ledger, int64_t *version, berth_
     return BERTH_OK;
 }
 
+berth_status ledger_stamp(berth_ledger *ledger, berth_error *error)
+{
+    char stamp[64];
+
+    snprintf(stamp, sizeof stamp, "PRAGMA application_id = %d", APPLICATION_ID);
+    return sql_script(ledger, stamp, error);
+}
+
 static berth_status write_schema(berth_ledger *ledger, berth_error *error)
 {
-    char stamp[128];
+    char version[64];
 
-    snprintf(stamp, sizeof stamp, "PRAGMA application_id = %d; PRAGMA user_version = %d", APPLICATION_ID,
-             FORMAT_VERSION);
+    snprintf(version, sizeof version, "PRAGMA user_version = %d", FORMAT_VERSION);
     TRY(sql_script(ledger, "BEGIN IMMEDIATE", error));
     berth_status status = sql_script(ledger, schema, error);
-    return sql_end(ledger, status == BERTH_OK ? sql_script(ledger, stamp, error) : status, error);
+    if (status == BERTH_OK)
+        status = sql_script(ledger, version, error);
+    return sql_end(ledger, status == BERTH_OK ? ledger_stamp(ledger, error) : status, error);
 }
 
 /* The leases come last, so that a ledger with all its files has been shared and has its schema. */

@@ -32,6 +32,9 @@ berth_status ledger_locate(berth_ledger *ledger, const char *chosen, berth_error
  */
 berth_status ledger_connect(berth_ledger *ledger, bool create, berth_error *error);
 
+/* Inside a transaction: marks the database as a ledger. This writes a page even if it is marked already. */
+berth_status ledger_stamp(berth_ledger *ledger, berth_error *error);
+
 /* A new read-only descriptor of the file that leases are locks on; -1 with errno on failure. */
 int ledger_open_leases(const berth_ledger *ledger);
 

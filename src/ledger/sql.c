@@ -87,6 +87,12 @@ berth_status sql_begin(berth_ledger *ledger, enum transaction kind, berth_error 
         return fail(error, BERTH_FAILED, "there is no ledger in %s", ledger->folder);
     TRY(sql_script(ledger, scripts[kind], error));
     berth_status status = ledger_check_machine(ledger, kind != TRANSACTION_READ, error);
+    /*
+     * A writer killed during its sync leaves a commit in the log that nobody sees until the log is next
+     * recovered. An answer with nothing to change must overwrite it too, or be undone by it later.
+     */
+    if (status == BERTH_OK && kind == TRANSACTION_DURABLE)
+        status = ledger_stamp(ledger, error);
     return status == BERTH_OK ? BERTH_OK : sql_end(ledger, status, error);
 }
 

@@ -56,7 +56,7 @@ static void step(const char *name)
     static int steps;
     const char *last = getenv("SHIM_KILL_AT");
 
-    if (last && in_berth && ++steps == atoi(last)) {
+    if (last && in_berth && (atoi(last) ? ++steps == atoi(last) : strstr(name, last) != NULL)) {
         fprintf(stderr, "killed at %s\n", name);
         /* The keeper has no standard error once its job runs. */
         if (getenv("SHIM_TRACE"))
@@ -82,6 +82,7 @@ class Shim:
     def env(self, berth, **settings):
         """`kill_at=N` is SIGKILL before the Nth call that changes a file, or ends the work on one.
 
+        `kill_at=NAME` is before the first call with that in its name.
         `trace=PATH` is a folder that is made just before the kill.
         """
         # AddressSanitizer otherwise insists on being the first library.
