@@ -66,5 +66,6 @@ berth = executable(
 )
 
 if get_option('tests')
+  subdir('tests/guest')
   subdir('tests/unit')
 endif

@@ -1,0 +1,125 @@
+"""The NUMA guest: a QEMU machine with three unequal nodes, driven through an agent on a serial port.
+
+It proves placement, never speed.
+"""
+
+import json
+import shlex
+import socket
+import subprocess
+from dataclasses import dataclass
+
+CORES = (1, 2, 4)  # of two threads each
+MEMORY_MIB = (1024, 2048, 3072)
+HUGE_PAGES = (64, 128, 256)  # of 2 MiB
+NIC = "/sys/bus/pci/devices/0000:81:00.0"  # on node 0
+CPU = "Nehalem"
+PATIENCE_SECONDS = 600
+
+SET_UP = f"""
+mkdir -p /host
+mount -t 9p -o trans=virtio,version=9p2000.L,msize=512000,ro host /host
+install /host/berth /host/tests/guest/toucher /usr/local/bin/
+modprobe -a igb igbvf
+echo 4 >{NIC}/sriov_numvfs
+udevadm settle
+"""
+
+
+def numa_options():
+    """-smp describes only equal sockets, so it starts one core and the others are plugged in as devices."""
+    options = ["-smp", f"2,sockets={len(CORES)},cores={max(CORES)},threads=2,maxcpus={len(CORES) * max(CORES) * 2}"]
+    for node, (cores, memory) in enumerate(zip(CORES, MEMORY_MIB)):
+        options += ["-object", f"memory-backend-ram,id=ram{node},size={memory}M"]
+        options += ["-numa", f"node,nodeid={node},memdev=ram{node}", "-numa", f"cpu,node-id={node},socket-id={node}"]
+        for core in range(1 if node == 0 else 0, cores):
+            for thread in (0, 1):
+                options += ["-device", f"{CPU}-x86_64-cpu,socket-id={node},core-id={core},thread-id={thread}"]
+    for one, other, distance in ((0, 1, 16), (1, 2, 22), (0, 2, 32)):
+        options += ["-numa", f"dist,src={one},dst={other},val={distance}"]
+    return options
+
+
+def qemu_command(image, build, folder):
+    libraries = image / "qemu/usr/lib/x86_64-linux-gnu"
+    pages = ",".join(f"{node}:{count}" for node, count in enumerate(HUGE_PAGES))
+    kernel_line = (
+        "root=/dev/vda rw console=ttyS0 quiet mitigations=off nowatchdog cryptomgr.notests no_timer_check "
+        f"tsc=reliable hugepagesz=2M hugepages={pages} systemd.unit=test.target"
+    )
+    return [
+        *(libraries / "ld-linux-x86-64.so.2", "--library-path", libraries, image / "qemu/usr/bin/qemu-system-x86_64"),
+        *("-L", image / "qemu/usr/share/qemu", "-L", image / "qemu/usr/share/seabios"),
+        *("-nodefaults", "-no-user-config", "-display", "none", "-serial", f"file:{folder}/console.log"),
+        # With a thread for each of its CPUs on a small host, the guest's kernel sometimes stalls.
+        *("-machine", "q35,sata=off,smbus=off,i8042=off", "-accel", "tcg,thread=single", "-cpu", CPU),
+        *("-m", f"{sum(MEMORY_MIB)}M", *numa_options()),
+        *("-device", "pxb-pcie,id=expander,bus=pcie.0,bus_nr=128,numa_node=0"),
+        *("-device", "pcie-root-port,id=nic-port,bus=expander,chassis=1"),
+        *("-netdev", "user,id=wire,restrict=on", "-device", "igb,bus=nic-port,netdev=wire,romfile="),
+        *("-drive", f"file={image}/root.img,format=raw,if=none,id=root,snapshot=on"),
+        *("-device", "virtio-blk-pci,drive=root,bus=pcie.0,num-queues=1"),
+        *("-fsdev", f"local,id=host,path={build},security_model=none,readonly=on"),
+        *("-device", "virtio-9p-pci,bus=pcie.0,fsdev=host,mount_tag=host"),
+        *("-device", "virtio-serial-pci,bus=pcie.0,max_ports=2", "-device", "virtserialport,chardev=agent,name=agent"),
+        *("-kernel", image / "vmlinuz", "-initrd", image / "initrd", "-append", kernel_line),
+    ]
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+
+class Guest:
+    def __init__(self, image, build, folder):
+        self.console = folder / "console.log"
+        near, far = socket.socketpair()
+        with far:
+            self.qemu = subprocess.Popen(
+                [*qemu_command(image, build, folder), "-chardev", f"socket,id=agent,fd={far.fileno()}"],
+                pass_fds=[far.fileno()],
+                stdin=subprocess.DEVNULL,
+                env={"QEMU_MODULE_DIR": str(image / "qemu/usr/lib/x86_64-linux-gnu/qemu"), "TMPDIR": str(folder)},
+            )
+        near.settimeout(PATIENCE_SECONDS)
+        self.port = near.makefile("rwb")
+        near.close()
+
+    def send(self, script):
+        self.port.write(json.dumps(script).encode() + b"\n")
+        self.port.flush()
+
+    def receive(self):
+        line = self.port.readline()
+        assert line, f"the guest has gone; see {self.console}"
+        return json.loads(line)
+
+    def await_boot(self):
+        assert self.receive() == "ready"
+        self.sh(SET_UP)
+
+    def run(self, script, user=None):
+        self.send(f"exec runuser -u {user} -- sh -ec {shlex.quote(script)}" if user else script)
+        return Result(**self.receive())
+
+    def sh(self, script, user=None):
+        """The output of a script that has to succeed."""
+        result = self.run(script, user)
+        assert result.status == 0, f"exit {result.status}: {result.err}{result.out}"
+        return result.out
+
+    def json(self, script, user=None):
+        return json.loads(self.sh(script, user))
+
+    def lose_power(self):
+        """Resets the machine without a sync, and waits for it to come back."""
+        self.send("echo b >/proc/sysrq-trigger")
+        self.await_boot()
+
+    def stop(self):
+        self.qemu.kill()
+        self.qemu.wait()
+        self.port.close()

@@ -1,0 +1,1 @@
+executable('toucher', 'toucher.c')

@@ -1,0 +1,45 @@
+"""The ledger through real hot-plug, a real loss of power, and real users."""
+
+from guest.kernel import start
+from guest.machine import NIC
+
+
+def grants(guest, user=None):
+    return {grant["name"]: grant for grant in guest.json("berth list --json", user)}
+
+
+def test_two_users_of_the_hosts_ledger_never_share_a_core(guest):
+    guest.sh("install -d -g team -m 775 /var/lib/berth")
+    jobs = [start(guest, "run --cores 3", user=user)[0] for user in ("user1", "user2")]
+    assert not jobs[0].cpus & jobs[1].cpus
+    assert guest.run("berth run --cores 2 -- true", "user2").status == 75
+    jobs[0].kill()
+    guest.sh("until berth run --cores 4 -- true; do [ $? = 75 ]; done", "user2")
+    outsider = guest.run("berth run -- true", "nobody")
+    assert (outsider.status, "/var/lib/berth" in outsider.err) == (1, True)
+
+
+def test_hardware_that_goes_is_reported_and_stays_its_holders(guest):
+    guest.sh("berth alloc --name kept --cpu-list 12-13 --device vf=1")
+    try:
+        guest.sh(f"echo 0 >/sys/devices/system/cpu/cpu13/online; echo 0 >{NIC}/sriov_numvfs")
+        cpu, vf = grants(guest)["kept"]["problems"]
+        assert cpu == "CPU 13 is offline or gone"
+        assert vf.endswith("has gone")
+        assert guest.json("berth plan --json --cpus 1-")["cpus"] == "0-11"
+    finally:
+        guest.sh(f"echo 1 >/sys/devices/system/cpu/cpu13/online; echo 4 >{NIC}/sriov_numvfs; udevadm settle")
+    assert grants(guest)["kept"]["problems"] == []
+    assert guest.run("berth plan --device vf=4").status == 75
+
+
+def test_a_loss_of_power_ends_jobs_and_keeps_named_grants_and_drains(guest):
+    start(guest, "run --name job --cores 2", user="user1")
+    named = guest.json("berth alloc --json --name named --cores 1 --hugepages 2Mi=8 --device vf=1", "user1")
+    guest.sh("berth drain socket:2", "user1")
+    assert set(grants(guest, "user1")) == {"job", "named"}
+    guest.lose_power()
+    after = grants(guest, "user1")
+    assert list(after) == ["named"]
+    assert after["named"].items() >= named.items()
+    assert guest.json("berth topo --json", "user1")["drained"]["cpus"] == "6-13"
