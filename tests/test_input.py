@@ -102,6 +102,19 @@ def test_a_bad_file_is_named_with_its_line_and_key(berth, option, content, messa
 
 
 @pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("```yaml\ncores: 1\n```\n", "Markdown fence"),
+        ("cores:\u00a01\nmem: 1G\n", "no-break space"),
+        ("policy:\n\tcpu: none\n", "not tabs"),
+        ('// a job\n{"cores": 1}', "comments start with #"),
+    ],
+)
+def test_a_syntax_error_names_its_likely_cause(berth, content, cause):
+    assert cause in berth.error("plan", *EDGE, "--request", berth.file(content))
+
+
+@pytest.mark.parametrize(
     ("flags", "message"),
     [
         ("--cores 0", "--cores: expected a count from 1"),

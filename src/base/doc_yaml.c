@@ -3,6 +3,7 @@
 #include <yaml.h>
 
 #include "base/doc.h"
+#include "base/numbers.h"
 
 /* Counted with aliases expanded, so that a small file cannot stand for a huge tree. */
 enum { MAX_VALUES = 2 * 1024 * 1024, MAX_ANCHORS = 1024 };
@@ -35,6 +36,24 @@ static berth_status reject(const struct reader *reader, const char *complaint)
     return fail(reader->error, BERTH_INVALID, "%s:%d: %s", reader->source, line_of(reader), complaint);
 }
 
+/* libyaml's words rarely lead to these, and some cannot be seen in an editor. */
+static const char *likely_cause(const char *content)
+{
+    static const struct {
+        const char *sign, *hint;
+    } causes[] = {
+        {"```", " (remove the Markdown fence)"},
+        {"\xc2\xa0", " (the file has a no-break space in place of a space)"},
+        {"\n\t", " (YAML is indented with spaces, not tabs)"},
+        {"// ", " (comments start with #)"},
+    };
+
+    for (size_t i = 0; i < LENGTH(causes); i++)
+        if (strstr(content, causes[i].sign))
+            return causes[i].hint;
+    return "";
+}
+
 static berth_status report_syntax(const struct reader *reader)
 {
     const yaml_parser_t *parser = &reader->parser;
@@ -48,10 +67,9 @@ static berth_status report_syntax(const struct reader *reader)
         return fail(reader->error, BERTH_INVALID, "%s:%zu: %s; expected text in UTF-8 or UTF-16",
                     reader->source, line, parser->problem);
     }
-    bool tabs = strstr(reader->content, "\n\t") != NULL;
     return fail(reader->error, BERTH_INVALID, "%s:%zu: not valid YAML or JSON: %s%s%s%s", reader->source,
                 line, parser->problem, parser->context ? " " : "", parser->context ? parser->context : "",
-                tabs ? " (YAML is indented with spaces, not tabs)" : "");
+                likely_cause(reader->content));
 }
 
 static berth_status advance(struct reader *reader)
