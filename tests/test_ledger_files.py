@@ -214,7 +214,7 @@ def test_another_users_daemon_keeps_its_grant_without_the_keeper(club):
     script = "import os, sys\nif os.fork() == 0: os.close(100); print(os.getpid(), os.getppid(), flush=True); input()"
     python = shutil.which("python3", path="/usr/bin:/bin") or pytest.skip("needs a python3 that anyone may run")
     # A user of this test's own, so that no other test's process can pass for the job.
-    owner = as_user(61004)
+    owner = as_user(62000 + os.getpid() % 2000)
     with Jobs(club) as jobs:
         command = club.command("run", "--name", "daemon", *ONE_CPU, "--", python, "-IS", "-c", script)
         popen = jobs.popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **owner)

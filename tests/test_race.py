@@ -187,9 +187,10 @@ def test_jobs_race_for_this_host_and_some_are_killed(berth, jobs, shim):
     command = ["taskset", "-c", ",".join(map(str, cpus)), *berth.command("run", *ONE_CPU, "--", "sh", "-c", script)]
     victims = itertools.cycle([["front"], ["keeper"], ["front", "keeper"], ["front", "keeper", "task"], ["task"]])
     living, killed_midway = [], 0
-    for _ in range(6):
+    for wave in range(7):
         entries = [(command, shim.env(berth, kill_at=chance.randint(1, 12))) for _ in range(6)]
-        entries += [(command, berth.env)] * 6
+        # The first wave is all doomed, so one dies midway whoever is quickest.
+        entries += [(command, berth.env)] * (6 if wave else 0)
         chance.shuffle(entries)
         for popen in start_together(jobs, entries):
             if pids := popen.stdout.readline().split():

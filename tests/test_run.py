@@ -55,12 +55,11 @@ def assert_never_started(berth):
     assert [grant for grant in berth.json("list") if grant["kind"] == "job"] == []
 
 
-def pretend_host(berth, node):
-    """hwloc is told that this host has all its CPUs on one node of that number."""
-    return berth.env | {
-        "HWLOC_SYNTHETIC": f"numa:1(indexes={node} memory=64GB) core:{CPUS[-1] + 1} pu:1",
-        "HWLOC_THISSYSTEM": "1",
-    }
+def pretend_host(env, nodes):
+    """hwloc is told that this host has these nodes, with all its CPUs on the first."""
+    env = env | {"HWLOC_SYNTHETIC": f"{nodes} core:{CPUS[-1] + 1} pu:1", "HWLOC_THISSYSTEM": "1"}
+    env.pop("HWLOC_COMPONENTS", None)  # it would override the description
+    return env
 
 
 # ---- Binding ----
@@ -115,7 +114,8 @@ def test_memory_is_left_unbound(berth, flags):
 
 @needs_memory_policies
 def test_node_that_the_kernel_lacks_is_an_error(berth):
-    done = berth.run("run", *ONE_CPU, "--mem", "16M", *LEAVE_TRACE, env=pretend_host(berth, 999), status=1)
+    env = pretend_host(berth.env, "numa:1(indexes=999 memory=64GB)")
+    done = berth.run("run", *ONE_CPU, "--mem", "16M", *LEAVE_TRACE, env=env, status=1)
     assert "cannot bind memory to node 999" in done.stderr
     assert_never_started(berth)
 
@@ -131,8 +131,7 @@ def test_binding_that_is_accepted_but_ignored_is_an_error(berth, shim, call):
 
 def test_forbidden_memory_policy_matters_only_with_several_nodes(berth, shim):
     def run(nodes, status):
-        host = {"HWLOC_SYNTHETIC": f"numa:{nodes}(memory=64GB) core:{CPUS[-1] + 1} pu:1", "HWLOC_THISSYSTEM": "1"}
-        env = shim.env(berth, forbid="policy") | host
+        env = pretend_host(shim.env(berth, forbid="policy"), f"numa:{nodes}(memory=64GB)")
         return berth.run("run", *ONE_CPU, "--mem", "16M", *LEAVE_TRACE, env=env, status=status)
 
     assert "cannot bind memory" in run(2, status=1).stderr
