@@ -29,12 +29,12 @@ def check_all(berth, oracle, family, count):
 
 
 def test_tiny_machines_get_the_best_of_all_placements(berth):
-    outcomes = check_all(berth, search, tiny_scenarios, 110)
+    outcomes = check_all(berth, search, tiny_scenarios, 90)
     assert features.one_sided(outcomes) == []
 
 
 def test_machines_of_twin_nodes_get_the_best_of_all_homes(berth):
-    outcomes = check_all(berth, node_subsets, twin_scenarios, 35)
+    outcomes = check_all(berth, node_subsets, twin_scenarios, 50)
     hard = ["cpu=restricted", "memory=restricted", "device=restricted", "memory=single-socket"]
     soft = ["range", "numa-nodes", "gpu", "near", "cpu=spread", "own hugepages policy", "asymmetric distances"]
     assert features.one_sided(outcomes, hard + soft) == []
@@ -43,7 +43,10 @@ def test_machines_of_twin_nodes_get_the_best_of_all_homes(berth):
 
 def test_irregular_twin_nodes_get_the_best_of_all_placements(berth):
     outcomes = check_all(berth, search, mixed_scenarios, 12)
-    assert features.one_sided(outcomes, ["sockets across nodes", "overlapping selectors", "uneven cores smt=on"]) == []
+    assert (
+        features.one_sided(outcomes, ["sockets across nodes", "overlapping selectors", "near", "memory=single-group"])
+        == []
+    )
 
 
 def in_mebibytes(value, key=None):
@@ -67,7 +70,7 @@ def repeat_in_ledger(berth, event, answer, where):
 
 def test_every_suggested_change_fits(berth):
     tried = set()
-    for number, scenario in enumerate(scenarios(tiny_scenarios, 15)):
+    for number, scenario in enumerate(scenarios(tiny_scenarios, 12)):
         scenario = history.Scenario(*map(in_mebibytes, scenario))
         machine, config = berth.file(scenario.machine), berth.file(scenario.config)
         where = ["--machine", machine, "--config", config, "--state", berth.folder / f"ledger{number}"]

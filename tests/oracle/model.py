@@ -40,7 +40,7 @@ class Machine:
         self.domains = {
             "single-socket": self.sockets,
             "single-l3": [ids(cpus) for cpus in description["l3"]],
-            "single-group": [self.cpus_of(nodes) for nodes in description["groups"].values()],
+            "single-group": [self.cpus_of(nodes) for nodes in set(map(frozenset, description["groups"].values()))],
         }
         self.memory_kind = {node["id"]: node.get("kind", "dram") for node in numa}
         self.attached = {node["id"]: set(node.get("near", [node["id"]])) for node in numa}

@@ -1,7 +1,7 @@
 """The best score of one task, by trying every set of home nodes.
 
 This reaches a dozen nodes, because it leaves out what ties nodes together: all cores have one size, selectors do not
-overlap, and there are no shapes but `numa-nodes`, and no `single-` levels but the node and the socket.
+overlap, there are no shapes but `numa-nodes` and no `single-l3`, and one group has every node.
 """
 
 from collections import Counter

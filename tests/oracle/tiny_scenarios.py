@@ -6,7 +6,7 @@ from oracle.model import LEVELS, PAGE_BYTES, Machine
 PAGE = PAGE_BYTES["memory"]
 SHARED_POLICIES = ["restricted", "restricted", "best-effort", "none", "single-numa-node", *LEVELS]
 CPU_POLICIES = [*SHARED_POLICIES, "restricted", "spread", "spread"]
-DEVICE_POLICIES = [*SHARED_POLICIES, "local-first", "single-pcie-switch", "single-pcie-switch"]
+DEVICE_POLICIES = [*SHARED_POLICIES, "local-first", "local-first", "single-pcie-switch", "single-pcie-switch"]
 
 
 def text(cpus):
@@ -141,17 +141,29 @@ def without_cpu_list(request):
     )
 
 
+def random_rival(rng, kind):
+    """A small task whose device policy is likely to pull against another's."""
+    policy = rng.choice(["local-first", "local-first", "best-effort", "best-effort", "none", "restricted"])
+    return {"devices": {kind: rng.choice([1, 1, 2])}, "policy": {kind: policy}}
+
+
 def random_request(rng, machine):
-    form = rng.choice(["one", "one", "copies", "list"])
+    form = rng.choice(["one"] * 4 + ["copies", "list"] * 2 + ["rivals"])
     if form == "one":
         request = random_task(rng, machine, 4)
+    elif form == "rivals":
+        kind = rng.choice(["gpu", "gpu", "nic", "vf"])
+        request = {"tasks": [random_rival(rng, kind) for _ in range(2)]}
+        # Tasks that are free to move would just go to their devices.
+        for task, cpu in zip(request["tasks"], rng.sample(sorted(machine.node_of), 2)):
+            task["cpu-list"] = str(cpu)
     elif form == "copies":
         request = without_cpu_list(random_task(rng, machine, 2)) | {"tasks": rng.choice([2, 2, 3])}
     else:
         first, *others = (random_task(rng, machine, 2) for _ in range(rng.choice([2, 2, 2, 3])))
         request = {"tasks": rng.sample([first, *map(without_cpu_list, others)], 1 + len(others))}
-    if rng.random() < 0.12:
-        request["exclusive"] = rng.choice(["numa", "numa", "socket", "socket", "host"])
+    if rng.random() < 0.15:
+        request["exclusive"] = rng.choice(["numa", "socket", "host"])
     return request
 
 

@@ -8,10 +8,27 @@ from oracle.model import Machine
 from oracle.tiny_scenarios import PAGE, random_drain, some, text
 
 
+def tiring_groups(nodes):
+    """Groups that leave `single-group` no constraint, since the last has every node.
+
+    After its search, berth spends a few thousand steps on ties, with no pruning among twins. On machines this small
+    that would repair any wrong pruning, so the groups before the last are there to use those steps up.
+    """
+    return {f"decoy{n}": nodes[:1] for n in range(200)} | {"whole": nodes}
+
+
+def through_groups(rng, request):
+    """Mostly sends the request through the tiring groups, by a key that has no policy yet."""
+    unset = [key for key in ("cpu", "memory") if key not in request["policy"]]
+    if unset and rng.random() < 0.8:
+        request["policy"][unset[0]] = "single-group"
+    return request
+
+
 def random_distances(rng, clusters):
     """Nodes of one cluster are twins. Clusters differ in how tight they are, and some are looser than their gaps."""
     size = max(clusters) + 1
-    within = rng.choice([[12], [11, 12, 16], [12, 24]])
+    within = rng.choice([[12], [11, 12, 16], [12, 24], [24]])
     between = rng.choice([[21], [20, 32], [16, 21, 32]])
     apart = [[rng.choice(within if a == b else between) for b in range(size)] for a in range(size)]
     if rng.random() < 0.7:
@@ -30,7 +47,7 @@ def random_devices(rng, clusters):
 
 
 def random_machine(rng):
-    size = rng.choice([8, 8, 9, 10, 12])
+    size = rng.choice([8, 8, 8, 8, 9, 9, 10, 12])
     each = rng.choice([2, 2, 3, 4, 4])
     clusters = [node // each for node in range(size)]
     if rng.random() < 0.3:
@@ -49,7 +66,7 @@ def random_machine(rng):
         "distances": random_distances(rng, clusters),
         "sockets": [text(half) for half in halves],
         "l3": [text(own) for own in cpus],
-        "groups": {},
+        "groups": tiring_groups(list(range(size))),
         "devices": random_devices(rng, clusters),
     }
 
@@ -62,6 +79,9 @@ def random_filler(rng, machine):
 def random_request(rng):
     count = rng.randint(2, 13)
     request = {"cores": count}
+    if rng.random() < 0.15:
+        # With nothing else to tell nodes apart, the distances between them decide.
+        return request | {"policy": {"cpu": "single-group"}}
     if rng.random() < 0.1:
         nodes = rng.randint(2, 5)
         request = {"numa-nodes": nodes, "cores": nodes * rng.randint(1, 3)}
@@ -78,7 +98,7 @@ def random_request(rng):
     chances = [("cpu", 0.3, [*shared, "spread", "spread"]), ("memory", 0.3, shared), ("hugepages", 0.3, shared)]
     chances += [(key, 0.4, [*shared, "local-first"]) for key in ("gpu", "vf", "nic", "near")]
     request["policy"] = {key: rng.choice(policies) for key, chance, policies in chances if rng.random() < chance}
-    return request
+    return through_groups(rng, request)
 
 
 def scenario(rng):
