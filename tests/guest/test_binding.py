@@ -39,7 +39,7 @@ def test_a_strict_job_cannot_draw_on_another_nodes_huge_pages(guest):
 
 
 def test_two_tasks_have_their_pages_on_their_own_nodes(guest):
-    request = "--tasks 2 --cores 2 --mem 512M --hugepages 2Mi=8 --near vf --policy single-numa-node"
+    request = "--tasks 2 --cores 2 --mem 512M --hugepages 2Mi=8 --near vf --policy single-numa-node,near=best-effort"
     tasks = start(guest, f"run {request}", mib=16, huge_pages=8, tasks=2)
     homes = [next(node for node, cpus in NODE_CPUS.items() if task.cpus <= cpus) for task in tasks]
     assert sorted(homes) == [1, 2]
