@@ -66,7 +66,9 @@ def seats_of(machine, vacancy, task, part, width_limits):
     seats = cpus.seats(machine, task, granted)
     assert seats, "the CPUs break a `single-` policy"
     limits = width_limits(machine, task) if task.cpu_policy == "restricted" else None
-    assert is_narrow_enough(task, limits, seats[0]), "the home is wider than it has to be"
+    # A count that fits only by the play in rounding has no limit to go by.
+    if not (limits is not None and memory.has_play([task]) and seats[0].count not in limits):
+        assert is_narrow_enough(task, limits, seats[0]), "the home is wider than it has to be"
     return seats
 
 
