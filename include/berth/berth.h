@@ -116,10 +116,6 @@ berth_status berth_request_set(berth_request *request, const char *key, const ch
 berth_status berth_request_check(const berth_request *request, const berth_machine *machine,
                                  berth_error *error);
 
-/* The same for a grant's name, and for the target of a drain. */
-berth_status berth_name_check(const char *name, berth_error *error);
-berth_status berth_target_check(const char *target, const berth_machine *machine, berth_error *error);
-
 /* ---- Answers ---- */
 
 void berth_answer_free(berth_answer *answer);
@@ -166,7 +162,8 @@ berth_status berth_answer_bind(const berth_answer *answer, size_t task, berth_er
 /* ---- The ledger ---- */
 
 enum berth_open_flags {
-    BERTH_OPEN_CREATE = 1, /* without it, a ledger that does not exist reads as empty and takes no changes */
+    /* Makes a missing ledger at the first change. Without it, one reads as empty and takes no changes. */
+    BERTH_OPEN_CREATE = 1,
 };
 
 enum berth_place_flags {

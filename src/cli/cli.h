@@ -52,8 +52,7 @@ struct invocation {
 berth_status parse_options(struct invocation *invocation, char **words);
 void print_options(const struct command *command);
 
-/* Loads the config and the machine, and checks the request and the name, so that bad input makes no ledger.
- */
+/* Loads the config and the machine, and checks the request against them. */
 berth_status load_machine(struct invocation *invocation);
 
 /* Loads the machine too, if that is still to do. */

@@ -2,12 +2,8 @@
 
 static int drain(struct invocation *invocation)
 {
-    berth_status status = load_machine(invocation);
+    berth_status status = open_ledger(invocation, BERTH_OPEN_CREATE);
 
-    if (status == BERTH_OK)
-        status = berth_target_check(invocation->operand, invocation->machine, &invocation->error);
-    if (status == BERTH_OK)
-        status = open_ledger(invocation, BERTH_OPEN_CREATE);
     if (status == BERTH_OK)
         status = berth_ledger_drain(invocation->ledger, invocation->operand, &invocation->error);
     return status == BERTH_OK ? report_done(invocation, "drained", invocation->operand)

@@ -16,8 +16,6 @@ berth_status load_machine(struct invocation *invocation)
                                     &invocation->machine, error);
     if (status == BERTH_OK && invocation->request)
         status = berth_request_check(invocation->request, invocation->machine, error);
-    if (status == BERTH_OK && invocation->name)
-        status = berth_name_check(invocation->name, error);
     return status;
 }
 

@@ -17,14 +17,6 @@ berth_answer *answer_new(const berth_machine *machine, const char *name)
     return NULL;
 }
 
-berth_status berth_name_check(const char *name, berth_error *error)
-{
-    if (name && word_is_name(name))
-        return BERTH_OK;
-    return fail(error, BERTH_INVALID, "expected a name of 1 to %d bytes of printable text, found \"%s\"",
-                MAX_NAME_LENGTH, name ? name : "");
-}
-
 void berth_answer_free(berth_answer *answer)
 {
     if (answer)

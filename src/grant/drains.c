@@ -147,15 +147,6 @@ berth_status drains_change(struct drains *drains, const berth_machine *machine, 
     return BERTH_OK;
 }
 
-berth_status berth_target_check(const char *target, const berth_machine *machine, berth_error *error)
-{
-    struct drains trial = {0};
-    berth_status status = drains_change(&trial, machine, DRAIN, target, error);
-
-    drains_free(&trial);
-    return status;
-}
-
 bool drains_matter(const struct drains *drains, const berth_machine *machine)
 {
     for (int node = 0; node < machine->node_count; node++)

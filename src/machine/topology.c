@@ -68,8 +68,11 @@ static berth_status heed_environment(struct topology *topology, berth_error *err
 
 static berth_status load(const struct topology *topology, const struct text *xml, berth_error *error)
 {
-    /* These open the devices, or have been seen to hang. NVML and RSMI stay, for the links. */
-    static const char *const unwanted[] = {"gl", "opencl", "cuda", "levelzero", "x86"};
+    /*
+     * The first four open the devices, or have been seen to hang. The others are slow, and add only names to
+     * what the Linux backend finds. NVML and RSMI stay, for the links.
+     */
+    static const char *const unwanted[] = {"gl", "opencl", "cuda", "levelzero", "x86", "pci"};
     hwloc_topology_t hwloc = topology->hwloc;
     const char *source = topology->draft->machine->source;
 
