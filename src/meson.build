@@ -70,6 +70,7 @@ library_sources = files(
   'place/stock.c',
   'place/team_outlook.c',
   'place/team_search.c',
+  'place/team_symmetry.c',
   'place/transport.c',
   'place/view.c',
   'place/view_score.c',
@@ -84,6 +85,7 @@ library_sources = files(
   'request/job.c',
   'request/request.c',
   'request/task.c',
+  'request/task_policies.c',
 )
 
 program_sources = files(

@@ -98,6 +98,11 @@ def test_a_site_names_its_own_kind_of_device(berth, captured, rule):
     assert berth.json("plan", *captured, "--config", config, "--device", "fpga=1", "--cpu-list", 0, status=69)
 
 
+def test_a_gpu_under_a_sites_kind_is_still_made_visible(berth, captured):
+    config = {"device-kinds": {"h100": {"vendor": "10de"}}}
+    assert UUID in berth.run("plan", *captured, "--config", config, "--device", "h100=1", "--format", "env").stdout
+
+
 def test_a_corrected_locality_takes_the_vfs_along(berth, captured):
     assert berth.json("plan", *captured, "--config", {"locality": {"ens1": 0}}, "--device", "vf=1")["home"] == [0]
 

@@ -119,10 +119,11 @@ def test_a_device_of_unknown_locality_says_so(berth):
 @pytest.mark.parametrize(
     ("requests", "note"),
     [
+        ([{"mem": 32}], "mem is only 32 bytes; a size without a unit counts bytes"),
         ([{"mem": "6G"}], "2Gi of memory is remote, on node 0, distance 21"),
         ([{"cores": 5, "near": "ens1f0"}], "nic ens1f0 is remote, distance 21"),
         ([{"cores": 12}, {"cores": 10}], "the CPUs span nodes 1-2, though one node is large enough"),
-        ([{"cores": 28, "mem": "12G"}], "memory is on the home, but not in proportion to each node's CPUs"),
+        ([{"cores": 28, "mem": "12G"}], "memory is not beside each home node in proportion to its CPUs"),
     ],
 )
 def test_a_placement_says_which_preference_it_missed(berth, requests, note):
@@ -166,7 +167,7 @@ def test_a_search_cut_short_says_so(berth):
 
 def test_a_search_cut_short_with_no_placement_is_undecided(berth):
     # Even sizes cannot fill odd nodes, which no bound of the search notices.
-    tasks = [{"cores": size, "tasks": copies} for size, copies in ((2, 25), (4, 10), (6, 7))]
+    tasks = [{"cores": size, "mem": f"{i + 1}M"} for i, size in enumerate([2] * 25 + [4] * 10 + [6] * 7)]
     request = {"tasks": tasks, "policy": "single-numa-node"}
     answer = berth.json("plan", "--machine", machine(*[{"cores": 9}] * 16), "--request", request, status=75)
     assert answer["status"] == "undecided"
@@ -203,6 +204,25 @@ def test_the_sites_policies_are_defaults(berth):
 def test_the_sites_reserve_adds_to_the_machines(berth):
     (grant,) = berth.place(RAN, {"cores": "1-", "mem": "56G"}, config={"reserved": {"cpus": 2, "memory": "4G"}})
     assert (grant["cpus"], grant["memory"]) == ("4-39,42-79", {"0": 28 * GIB, "1": 28 * GIB})
+
+
+@pytest.mark.parametrize(("device", "key"), [("vf", "vf:ens1f0"), ("vf:ens1f0v3", "vf:ens1f0")])
+def test_a_policy_holds_for_the_devices_that_its_key_covers(berth, device, key):
+    request, policy = {"cores": 8, "devices": {device: 1}}, {"policy": {key: "single-numa-node"}}
+    assert berth.place(EDGE, request | policy)[0]["status"] == "never"
+    assert berth.place(EDGE, request, config=policy)[0]["status"] == "never"
+
+
+def test_a_range_over_tasks_that_fills_the_machine_is_proven_best(berth):
+    (grant,) = berth.place(SMP, {"tasks": 4, "cores": "1-"})
+    assert ([len(task["home"]) for task in grant["tasks"]], grant["optimal"]) == ([8] * 4, True)
+
+
+def test_listed_tasks_that_just_fit_are_found_room(berth):
+    sizes = [9, 7, 8, 5, 3, 7, 6, 3, 6, 6, 4, 7, 5, 4, 9, 4, 3, 6, 5, 5, 8, 5, 3]
+    request = {"tasks": [{"cores": size} for size in sizes], "policy": "single-numa-node"}
+    (grant,) = berth.place(machine(*[{"cores": 16, "socket": i // 2} for i in range(8)]), request)
+    assert [len(ids(task["cpus"])) for task in grant["tasks"]] == sizes
 
 
 def test_groups(berth):

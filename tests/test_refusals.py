@@ -24,6 +24,7 @@ NEVER = [
         ["--policy cpu=best-effort", "--policy vf=best-effort", "--cpus 4"],
     ),
     ("--cores 30", "cpu", "edge has 28: node 0 has 4 cores; node 1 has 8 cores; node 2 has 16 cores", ["--cores 28"]),
+    ("--numa-nodes 4", "cpu", "4 nodes with 1 core each, and edge has 3", ["--numa-nodes 3"]),
     ("--mem 13G", "memory", "needs 13Gi of memory, and edge has 12Gi", ["--mem 12Gi"]),
     ("--hugepages 2Mi=1", "hugepages", "2Mi of 2Mi huge pages, and edge has none", []),
     ("--device vf=9", "vf", "node 0 has 8 vf", ["--device vf=8"]),
@@ -99,6 +100,27 @@ def test_drains_and_reserves_are_named(berth):
     assert "reserved: CPUs 0-1,40-41" in berth.run("plan", *RAN, "--cores", 40, status=69).stdout
     berth.run("drain", *RAN, "socket:1")
     assert "drained: CPUs 40-79, the memory of node 1" in berth.run("plan", *RAN, "--cores", 30, status=75).stdout
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("--mem 9G", "has 7Gi after its reserve"),
+        ("--cpus 20", "the 20 CPUs asked for take 10 whole cores"),
+        ("--mem 70G --mem-kind cxl", "node 2 has 64Gi of cxl memory"),
+        ("--cpu-list 8 --policy memory=restricted", "there is no memory on node 1"),
+    ],
+)
+def test_causes_that_the_numbers_would_hide(berth, flags, words):
+    nodes = [{"cores": 4, "threads": 2, "memory": memory} for memory in ("8G", 0)]
+    machine = {"numa": [*nodes, {"kind": "cxl", "near": 1, "memory": "64G"}], "reserved": {"memory": "1G"}}
+    assert words in berth.run("plan", "--machine", machine, *flags.split(), status=69).stdout
+
+
+def test_a_gpu_job_is_offered_the_most_cores_that_fit(berth):
+    machine = {"numa": [{"cores": 8, "memory": "8G"}], "devices": [{"name": "gpu0", "kind": "gpu", "numa": 0}]}
+    events = [{"alloc": "a", "request": {}}, {"alloc": "b", "request": {"devices": {"gpu": 1}}}]
+    assert berth.replay(machine, events, "--explain")[1]["would_fit"] == ["--cores 7"]
 
 
 def test_nodes_of_which_the_same_is_true_share_a_clause(berth):

@@ -129,18 +129,14 @@ berth_status policy_table_check(const struct policy_table *table, const struct s
 enum policy policy_lookup(const struct policy_table *table, const char *resource, const char *broader,
                           enum policy usual)
 {
-    for (; table; table = table->fallback) {
-        const struct policy_entry *entry = find(table, 0, resource);
+    const struct policy_entry *entry = find(table, 0, resource);
 
-        if (!entry && broader)
-            entry = find(table, 0, broader);
-        for (int i = table->count - 1; i >= 0 && !entry; i--)
-            if (!table->entries[i].resource && applies(table->entries[i].policy, resource))
-                entry = &table->entries[i];
-        if (entry)
-            return entry->policy;
-    }
-    return usual;
+    if (!entry && broader)
+        entry = find(table, 0, broader);
+    for (int i = table->count - 1; i >= 0 && !entry; i--)
+        if (!table->entries[i].resource && applies(table->entries[i].policy, resource))
+            entry = &table->entries[i];
+    return entry ? entry->policy : usual;
 }
 
 const char *selector_name(const char *selector)

@@ -40,7 +40,6 @@ struct policy_entry {
 struct policy_table {
     struct policy_entry *entries;
     int count;
-    const struct policy_table *fallback;
 };
 
 /* Adds to the table; later entries override earlier ones. */
@@ -53,7 +52,7 @@ berth_status policy_table_check(const struct policy_table *table, const struct s
 
 /*
  * The policy for `resource`, or else for the `broader` key that covers it (which may be NULL), or
- * else the bare one; then the same in each fallback table; and failing all, `usual`.
+ * else the bare one, or else `usual`.
  */
 enum policy policy_lookup(const struct policy_table *table, const char *resource, const char *broader,
                           enum policy usual);

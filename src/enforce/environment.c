@@ -90,7 +90,7 @@ static void add_openmp(struct builder *builder)
 /* A described GPU that states no vendor is offered to NVIDIA's runtime. */
 static bool is_gpu_of(const struct device *device, int vendor)
 {
-    return device->kind == KIND_GPU && (device->vendor == NONE ? VENDOR_NVIDIA : device->vendor) == vendor;
+    return device->gpu != NONE && (device->vendor == NONE ? VENDOR_NVIDIA : device->vendor) == vendor;
 }
 
 static const struct device *granted_gpu(const berth_machine *machine, const struct granted_device *granted,

@@ -117,6 +117,9 @@ static berth_status read_memory(struct draft *draft, struct draft_node *node, co
 
     TRY(field_required(doc, "memory", error));
     TRY(field_size(doc_get(doc, "memory"), &node->bytes, error));
+    if (node->bytes && node->bytes < BASE_PAGE)
+        return doc_expected(doc_get(doc, "memory"), error,
+                            "0 or at least 4K (a size without a unit counts bytes)");
     TRY(read_huge_pages(draft, node, doc_get(doc, "hugepages"), error));
     TRY(field_choice(doc_get(doc, "kind"), memory_kind_names, &kind, error));
     node->kind = (enum memory_kind)kind;

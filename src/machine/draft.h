@@ -25,6 +25,7 @@ struct draft_device {
     struct device device;      /* of kind NONE, it is dropped unless a site's rule claims it */
     const struct idset *nodes; /* NULL if unknown */
     int product, class_code;   /* NONE if unknown */
+    bool renamed_gpu;          /* a GPU to which the site gives a kind of its own */
 };
 
 struct draft_link {

@@ -94,8 +94,8 @@ berth_status draft_index_devices(struct draft *draft, berth_error *error)
         if (device->locality == NONE)
             return fail_memory(error);
         device->fabric = find_fabric(machine, fabric_keys, device->fabric);
-        device->gpu = device->kind == KIND_GPU ? machine->gpu_count++ : NONE;
-        for (int node = 0; node < machine->node_count && device->kind == KIND_GPU; node++)
+        device->gpu = device->kind == KIND_GPU || draft->devices[i].renamed_gpu ? machine->gpu_count++ : NONE;
+        for (int node = 0; node < machine->node_count && device->gpu != NONE; node++)
             machine->nodes[node].gpus += machine->localities[device->locality].local[node];
         machine->devices[machine->device_count++] = *device;
     }

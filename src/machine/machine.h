@@ -60,7 +60,7 @@ struct device {
     /* Equal for devices under one outermost PCIe switch, or else in one slot. */
     int fabric;
     int inner_switch; /* NONE outside a switch */
-    int gpu;          /* its place among the GPUs, or NONE */
+    int gpu;          /* its place among the GPUs, whatever the site calls them, or NONE */
 };
 
 enum machine_origin { ORIGIN_LIVE, ORIGIN_FILE };

@@ -89,6 +89,7 @@ static void apply_kinds(struct draft *draft)
     for (int i = 0; i < draft->device_count; i++) {
         for (int j = 0; j < config->kind_rule_count; j++) {
             if (matches_rule(&draft->devices[i], &config->kind_rules[j])) {
+                draft->devices[i].renamed_gpu = draft->devices[i].device.kind == KIND_GPU;
                 draft->devices[i].device.kind = config->kind_rules[j].kind;
                 break;
             }

@@ -155,32 +155,58 @@ static void suggest_less(struct adviser *adviser, struct dial dial, int64_t aske
     suggest(adviser, dial.key, setting(&dial, fits).text);
 }
 
-static void suggest_fewer_cpus(struct adviser *adviser, const struct task *task)
+/* The cores that a task with no count was given. */
+static int implied_cores(const struct adviser *adviser, struct arena *arena)
 {
-    const char *key = task->unit == COUNT_CPUS ? "cpus" : "cores";
-    int64_t asked = task->unit == COUNT_UNSTATED ? MAX_IDS : range_least(&task->count);
+    struct effort effort = {.steps_left = TRIAL_STEPS};
+    struct stock stock;
+    struct goal goal;
+
+    return stock_init(&stock, adviser->vacancy, adviser->job, arena, &effort) &&
+                   goal_smallest(&stock, 0, &goal)
+               ? goal.count
+               : 0;
+}
+
+static void suggest_fewer_cpus(struct adviser *adviser, const struct task *task, struct arena *arena)
+{
+    struct dial dial = {task->unit == COUNT_CPUS ? "cpus" : "cores", "",
+                        MAX(MAX(task->sockets, task->numa_nodes), 1), false};
+    /* Stating the implied count is a change too: it drops the GPUs' share of memory. */
+    int64_t most =
+        task->unit == COUNT_UNSTATED ? implied_cores(adviser, arena) : range_least(&task->count) - 1;
     char counts[32];
 
+    snprintf(counts, sizeof counts, "1-%" PRId64, most);
     if (task->sockets && task->cores_per_socket) {
         suggest_less(adviser, (struct dial){"cores-per-socket", "", 1, false}, task->cores_per_socket);
-        suggest_less(adviser, (struct dial){"sockets", "", 1, false}, task->sockets);
-    } else if (adviser->job->total > 1 && task->unit != COUNT_UNSTATED) {
-        suggest_less(adviser, (struct dial){key, "", MAX(MAX(task->sockets, task->numa_nodes), 1), false},
-                     asked);
-    } else if (asked > 1 && task->unit != COUNT_UNSTATED) {
+    } else if (adviser->job->total > 1) {
+        suggest_less(adviser, dial, most + 1);
+    } else if (most > 0 && fits_with(adviser, (struct change[]){{dial.key, counts}, {"range", "most"}}, 2)) {
         /* Fitting is not monotonic in the count, so it takes a range rather than bisection. */
-        snprintf(counts, sizeof counts, "1-%" PRId64, asked - 1);
-        if (fits_with(adviser, (struct change[]){{key, counts}, {"range", "most"}}, 2))
-            suggest(adviser, key, setting(&(struct dial){key, "", 1, false}, adviser->count).text);
-    } else if (task->unit == COUNT_UNSTATED && task->want_count) {
-        suggest(adviser, key, "1");
+        dial.unit = 1;
+        suggest(adviser, dial.key, setting(&dial, adviser->count).text);
     }
+}
+
+/* Fewer parts make each larger, so this is not monotonic either. */
+static void suggest_fewer_parts(struct adviser *adviser, const char *key, int asked, int present)
+{
+    enum { MOST_TRIED = 64 };
+    struct dial dial = {key, "", 1, false};
+    int first = MIN(asked - 1, present);
+
+    for (int parts = first; parts > MAX(first - MOST_TRIED, 0); parts--)
+        if (suggest(adviser, key, setting(&dial, parts).text))
+            return;
 }
 
 static void suggest_smaller(struct adviser *adviser, const struct task *task, struct arena *arena)
 {
     if (task->unit != COUNT_LISTED)
-        suggest_fewer_cpus(adviser, task);
+        suggest_fewer_cpus(adviser, task, arena);
+    suggest_fewer_parts(adviser, "sockets", task->sockets, adviser->vacancy->machine->socket_count);
+    suggest_fewer_parts(adviser, "numa-nodes", task->numa_nodes, adviser->vacancy->machine->node_count);
     suggest_less(adviser, (struct dial){"mem", "", MIB, true}, task->mem);
     for (int i = 0; i < task->huge_count; i++) {
         const char *prefix = arena_printf(arena, "%s=", size_exact(task->huge[i].page_size).text);

@@ -48,21 +48,37 @@ static int by_urgency(const void *one, const void *other, void *context)
     int order = compare(urgency(machine, &decision->job->tasks[left->task_index]),
                         urgency(machine, &decision->job->tasks[right->task_index]));
 
+    if (!order)
+        order = compare(left->task_index, right->task_index);
     return order ? order : compare(left->part, right->part);
+}
+
+/* Entries of a list that ask for the same are copies, which need not be tried in each other's places. */
+static int first_alike(const struct job *job, int index)
+{
+    enum { MOST_COMPARED = 64 };
+
+    for (int i = 0; i < MIN(index, MOST_COMPARED); i++)
+        if (tasks_are_alike(&job->tasks[i], &job->tasks[index]))
+            return i;
+    return index;
 }
 
 static bool line_up(struct decision *decision)
 {
     const struct job *job = decision->job;
     struct team *team = &decision->team;
+    struct member *members = team->members = arena_array(&decision->arena, struct member, job->total);
 
-    team->members = arena_array(&decision->arena, struct member, job->total);
-    if (!team->members)
+    if (!members)
         return false;
     for (int i = 0; i < job->task_count; i++)
-        for (int left = job->tasks[i].copies; left > 0; left--, team->count++)
-            team->members[team->count] = (struct member){i, team->count, left};
-    qsort_r(team->members, (size_t)team->count, sizeof *team->members, by_urgency, decision);
+        for (int copy = 0, task = first_alike(job, i); copy < job->tasks[i].copies; copy++, team->count++)
+            members[team->count] = (struct member){task, team->count, 1};
+    qsort_r(members, (size_t)team->count, sizeof *members, by_urgency, decision);
+    for (int i = team->count - 2; i >= 0; i--)
+        if (members[i].task_index == members[i + 1].task_index)
+            members[i].copies_left += members[i + 1].copies_left;
     return true;
 }
 

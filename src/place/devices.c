@@ -32,7 +32,7 @@ static int64_t closeness(const berth_machine *machine, int one, int other)
     const struct device *left = &machine->devices[one];
     const struct device *right = &machine->devices[other];
 
-    if (left->kind != KIND_GPU && right->kind != KIND_GPU)
+    if (left->gpu == NONE && right->gpu == NONE)
         return 0;
     bool switched = left->inner_switch != NONE;
     return (int64_t)machine_link(machine, one, other) << 16 |
@@ -170,7 +170,7 @@ static int lot_distance(const struct stock *stock, const struct choice *choice, 
 static int list_free(const struct stock *stock, const bool *free, int lot, int distance, int wanted,
                      const struct picks *picks, struct candidate *candidates)
 {
-    int most = lot_device(stock, lot)->kind == KIND_GPU ? stock->lots[lot].count : wanted;
+    int most = lot_device(stock, lot)->gpu != NONE ? stock->lots[lot].count : wanted;
     int count = 0;
 
     for (int i = 0; i < stock->lots[lot].count && count < most; i++) {

@@ -66,11 +66,22 @@ static void note_memory(const struct noter *noter)
         all_local = false;
     }
     if (all_local && choice->width > 1 && !choice->aligned && goal_may_misalign(choice->goal))
-        note(noter, "memory is on the home, but not in proportion to each node's CPUs");
+        note(noter, "memory is not beside each home node in proportion to its CPUs");
     for (int slot = 0; slot < choice->width && !choice->goal->need_count; slot++)
         if (!machine->nodes[choice->home[slot]].has_memory &&
             choice->goal->task->memory_policy != POLICY_NONE)
             note(noter, "node %d has no memory of its own", machine->nodes[choice->home[slot]].id);
+}
+
+static void note_surprises(const struct noter *noter)
+{
+    const struct task *task = noter->choice->goal->task;
+
+    if (task->mem && task->mem < MIB)
+        note(noter, "mem is only %d byte%s; a size without a unit counts bytes", (int)task->mem,
+             plural(task->mem));
+    if (task->mem_kind == MEMORY_GPU)
+        note(noter, "the GPU memory was chosen by its distance, and need not be that of a granted GPU");
 }
 
 static void note_device(const struct noter *noter, int index, const struct want *want)
@@ -97,6 +108,7 @@ void note_shortfalls(const struct stock *stock, const struct choice *choice, con
 
     note_width(&noter);
     note_memory(&noter);
+    note_surprises(&noter);
     for (int i = 0; i < task->want_count; i++) {
         const struct want *want = &task->wants[i];
         int device = NONE;

@@ -4,11 +4,26 @@
 #include "place/decide.h"
 #include "place/explain.h"
 
+static enum coverage coverage(const berth_machine *machine, const struct want *key, const struct want *want)
+{
+    int wanted = 0;
+    int covered = 0;
+
+    for (int i = 0; i < machine->device_count; i++) {
+        if (want_matches(want, &machine->devices[i])) {
+            wanted++;
+            covered += want_matches(key, &machine->devices[i]);
+        }
+    }
+    return !covered ? COVERS_NONE : covered < wanted ? COVERS_SOME : COVERS_ALL;
+}
+
 berth_status place_compile(const berth_machine *machine, const berth_request *request, struct arena *arena,
                            struct job *job, berth_error *error)
 {
-    return request_compile(request, (struct terms){&machine->kinds, &machine->config->policies}, arena, job,
-                           error);
+    struct terms terms = {&machine->kinds, &machine->config->policies, machine, coverage};
+
+    return request_compile(request, terms, arena, job, error);
 }
 
 berth_status berth_request_check(const berth_request *request, const berth_machine *machine,

@@ -79,15 +79,25 @@ static bool explain_premise(struct inquiry *inquiry, bool shape_divides)
         text_printf(inquiry->text, "exclusive=host needs an idle host, and %s has %d other grant%s",
                     machine->name, vacancy->grants, plural(vacancy->grants));
     else if (!shape_divides)
-        text_printf(inquiry->text,
-                    "%d CPUs take %d core%s here, which cannot be split evenly in the shape asked for",
-                    inquiry->goal.count, inquiry->goal.units, plural(inquiry->goal.units));
+        text_add(inquiry->text, "the cores cannot be split evenly in the shape asked for");
     else if (task_has_policy(task, POLICY_SINGLE_L3) && !machine->l3_count)
         text_printf(inquiry->text, "single-l3 needs an L3 cache, and %s has none", machine->name);
     else if (task_has_policy(task, POLICY_SINGLE_GROUP) && !machine->groups.count)
         text_add(inquiry->text, "single-group needs a group of nodes, and the site's config defines none");
     return inquiry->text->length > start || (task->cpu_list && explain_listed(inquiry)) ||
            explain_absent_device(inquiry);
+}
+
+static void add_nodes_without_memory(const struct inquiry *inquiry)
+{
+    const berth_machine *machine = inquiry->stock->machine;
+    struct idset nodes = {0};
+
+    for (int node = 0; node < machine->node_count; node++)
+        if (machine->nodes[node].core_count && !machine->nodes[node].has_memory)
+            idset_add(&nodes, machine->nodes[node].id);
+    if (policy_is_hard(inquiry->goal.task->memory_policy) && !idset_is_empty(&nodes))
+        text_printf(inquiry->text, "; there is no memory on %s", idset_named("node", &nodes).text);
 }
 
 static void explain_rules_together(struct inquiry *inquiry)
@@ -116,6 +126,7 @@ static void explain_rules_together(struct inquiry *inquiry)
         text_add(inquiry->text, ", each giving memory in proportion to its CPUs");
     text_add(inquiry->text, ": ");
     add_node_inventory(inquiry);
+    add_nodes_without_memory(inquiry);
 }
 
 static void explain_task(struct inquiry *inquiry, int task_index)
@@ -175,6 +186,9 @@ static void add_circumstances(const struct inquiry *inquiry)
     bool about_cpus =
         !inquiry->resource || word_is(inquiry->resource, "cpu") || word_is(inquiry->resource, "tasks");
 
+    if (about_cpus && inquiry->goal.units != inquiry->goal.count)
+        text_printf(inquiry->text, "; the %d CPUs asked for take %d whole core%s", inquiry->goal.count,
+                    inquiry->goal.units, plural(inquiry->goal.units));
     if (drains_matter(vacancy->drains, machine)) {
         text_add(inquiry->text, "; drained: ");
         text_add_drains(inquiry->text, vacancy->drains, machine);

@@ -68,7 +68,7 @@ static int64_t amount_in(const struct inquiry *inquiry, int resource, const stru
     for (int source = 0; need && need->pool != NONE && source < stock->machine->node_count; source++)
         if (stock->machine->nodes[source].kind == goal->task->mem_kind &&
             scope_admits_node(stock->machine, scope, need->policy, source) &&
-            (node == NONE || machine_serves(stock->machine, source, node)))
+            (node == NONE || node == source || machine_serves(stock->machine, source, node)))
             amount += stock->pages[source][need->pool];
     for (int lot = 0; want && lot < stock->lot_count; lot++)
         if (scope_admits_lot(stock, goal, scope, want, lot) &&
@@ -170,11 +170,12 @@ static void add_inventory(const struct inquiry *inquiry, int first, int end)
 {
     const berth_machine *machine = inquiry->stock->machine;
     struct clauses clauses = {.noun = "node"};
+    enum memory_kind kind = need_of(&inquiry->goal, first) ? inquiry->goal.task->mem_kind : MEMORY_DRAM;
 
     for (int node = 0; node < machine->node_count; node++) {
         struct text says = {0};
 
-        if (!machine->nodes[node].core_count)
+        if (machine->nodes[node].kind != kind)
             continue;
         for (int resource = first; resource < end; resource++) {
             text_separate(&says, 0, resource == end - 1 ? " and " : ", ");
@@ -191,6 +192,14 @@ static void add_inventory(const struct inquiry *inquiry, int first, int end)
 void add_node_inventory(const struct inquiry *inquiry)
 {
     add_inventory(inquiry, CPUS, resource_count(&inquiry->goal));
+}
+
+static bool reserves_memory(const berth_machine *machine)
+{
+    for (const struct node *node = machine->nodes; node < machine->nodes + machine->node_count; node++)
+        if (node->has_memory && node->capacity[ORDINARY] < node->installed[ORDINARY])
+            return true;
+    return false;
 }
 
 bool explain_totals(struct inquiry *inquiry)
@@ -210,8 +219,8 @@ bool explain_totals(struct inquiry *inquiry)
         if (resource == CPUS && goal->task->exclusive != EXCLUSIVE_NONE && inquiry->now)
             text_printf(inquiry->text, " where exclusive=%s finds no other job",
                         exclusive_names[goal->task->exclusive]);
-        if (resource > CPUS && resource <= goal->need_count && goal->needs[resource - 1].pool == ORDINARY &&
-            machine->origin == ORIGIN_LIVE)
+        if (word_is(inquiry->resource, "memory") && goal->task->mem_kind == MEMORY_DRAM &&
+            reserves_memory(machine))
             text_add(inquiry->text, " after its reserve");
         if (total && machine->node_count > 1) {
             text_add(inquiry->text, ": ");

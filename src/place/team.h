@@ -38,5 +38,10 @@ int copies_that_could_fit(struct stock *stock, int task_index);
 /* Backtracks over all members for a placement that beats `best`, if there is one. `floor` bounds them all. */
 void team_search(struct team *team, const struct score *floor);
 
+/* Whether, after the `count` choices so far, a node from `first_node` on that comes before `node` would do
+ * just as well. */
+bool mirrors_earlier_node(const struct stock *stock, const struct choice *choices, int count, int first_node,
+                          int node);
+
 /* The CPUs that one count of the task holds at least; heuristically so on uneven cores. */
 int cpus_per_count(const berth_machine *machine, const struct task *task);

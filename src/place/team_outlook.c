@@ -102,19 +102,28 @@ int copies_that_could_fit(struct stock *stock, int task_index)
     return (int)MIN(count_capacity(stock, &goal, false, 0).copies, INT_MAX);
 }
 
-/* The least that step 7 can be for a home of one node, and of two. */
-static void least_spreads(const berth_machine *machine, int64_t spreads[2])
+/* No home of this width is closer than one whose every node has the nearest neighbours that any has. */
+static int64_t least_spread(const berth_machine *machine, int64_t width)
 {
-    spreads[0] = spreads[1] = INT32_MAX;
-    for (int node = 0; node < machine->node_count; node++) {
-        const int *neighbours = machine_neighbours(machine, node);
+    int64_t trips = 0;
 
-        spreads[0] = MIN(spreads[0], machine_distance(machine, node, node));
-        if (machine->node_count > 1)
-            spreads[1] =
-                MIN(spreads[1], machine_round_trip(machine, node, neighbours[neighbours[0] == node]));
+    for (int rank = 0; rank < MIN(width, machine->node_count); rank++) {
+        int least = INT_MAX;
+
+        for (int node = 0; node < machine->node_count; node++)
+            least = MIN(least, machine_round_trip(machine, node, machine_neighbours(machine, node)[rank]));
+        trips += least;
     }
-    spreads[1] += 2 * spreads[0];
+    return width * trips / 2;
+}
+
+/* The spread grows faster than the width, so equal widths give the least sum. */
+static int64_t least_total_spread(const berth_machine *machine, int64_t widths, int copies)
+{
+    int64_t wider = widths % copies;
+
+    return (copies - wider) * least_spread(machine, widths / copies) +
+           wider * least_spread(machine, widths / copies + 1);
 }
 
 /* What one copy achieves alone, and how many could achieve as much. */
@@ -123,12 +132,12 @@ struct prospect {
     struct score alone;
     int64_t narrow_copies;
     int64_t most_counts; /* of a range, over all copies */
+    int nodes_with_room; /* which it takes to reach that */
 };
 
 static struct score bound_copies(const berth_machine *machine, const struct prospect *prospect, int copies)
 {
     struct score bound = {0};
-    int64_t spreads[2];
     int64_t wide = copies - prospect->narrow_copies;
 
     score_add(&bound, &prospect->alone, copies);
@@ -136,16 +145,29 @@ static struct score bound_copies(const berth_machine *machine, const struct pros
     if (!overfull && (wide <= 0 || prospect->alone.step[STEP_WIDTH] != 1))
         return bound;
     /* From the step that cannot be matched on, only the least that any home has is certain. */
-    least_spreads(machine, spreads);
-    if (overfull) {
+    int64_t widths = overfull ? MAX(copies, prospect->nodes_with_room) : copies + wide;
+    if (overfull)
         bound = (struct score){.step[STEP_COUNT] = -prospect->most_counts};
-        wide = 0;
-    }
     bound.step[STEP_WIDTH] =
-        prospect->task->cpu_policy == POLICY_SPREAD ? -(int64_t)copies * machine->node_count : copies + wide;
+        prospect->task->cpu_policy == POLICY_SPREAD ? -(int64_t)copies * machine->node_count : widths;
     bound.step[STEP_OFF_HOME] = bound.step[STEP_DEVICES] = 0;
-    bound.step[STEP_SPREAD] = (copies - wide) * spreads[0] + wide * spreads[1];
+    bound.step[STEP_SPREAD] = least_total_spread(machine, widths, copies);
     return bound;
+}
+
+static void count_room(const struct stock *stock, struct prospect *prospect)
+{
+    const struct task *task = prospect->task;
+    bool in_cpus = task->unit == COUNT_LISTED || (task->unit == COUNT_CPUS && task->smt != SMT_OFF);
+
+    for (int node = 0; node < stock->machine->node_count; node++) {
+        int room = 0;
+
+        for (int bin = stock->first_bin[node]; bin < stock->first_bin[node + 1]; bin++)
+            room += in_cpus ? stock->bins[bin].cpus : stock->bins[bin].cores;
+        prospect->most_counts += room;
+        prospect->nodes_with_room += room > 0;
+    }
 }
 
 static bool find_prospect(struct stock *stock, const struct member *member, int first_node,
@@ -158,9 +180,8 @@ static bool find_prospect(struct stock *stock, const struct member *member, int 
 
     if (!lone_search(stock, query, &alone))
         return false;
-    bool in_cpus = task->unit == COUNT_LISTED || (task->unit == COUNT_CPUS && task->smt != SMT_OFF);
-    *prospect = (struct prospect){task, alone.score, INT_MAX,
-                                  in_cpus ? stock_free_cpus(stock) : stock_free_cores(stock)};
+    *prospect = (struct prospect){.task = task, .alone = alone.score, .narrow_copies = INT_MAX};
+    count_room(stock, prospect);
     if (member->copies_left == 1 || !has_one_goal(stock, member->task_index, &goal))
         return true;
     struct capacity capacity = count_capacity(stock, &goal, false, first_node);
@@ -224,7 +245,7 @@ bool team_outlook(const struct team *team, int first, int first_node, struct out
     for (int i = first, searched = 0; i < team->count && possible; i += team->members[i].copies_left) {
         const struct member *member = &team->members[i];
         const struct task *task = &stock->job->tasks[member->task_index];
-        struct prospect prospect = {task, blind_bound(stock, task), INT_MAX, INT32_MAX};
+        struct prospect prospect = {task, blind_bound(stock, task), INT_MAX, INT32_MAX, 0};
 
         if (first == 0 || searched++ < MOST_TASKS_SEARCHED)
             possible = find_prospect(stock, member, i == first ? first_node : 0, &prospect);

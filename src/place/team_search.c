@@ -120,6 +120,9 @@ static bool try_home(struct hunt *hunt, const struct view *view, const int *home
 
     if (previous && comes_before(home, width, previous))
         return true;
+    if (width == 1 &&
+        mirrors_earlier_node(view->stock, turn->run->choices, turn->index, view->first_node, home[0]))
+        return true;
     turn->own = *score;
     split_search(view, home, width, NULL, try_split, turn);
     set_bar(turn, hunt);

@@ -276,7 +276,7 @@ bool view_build(struct view *view)
     view->socket = arena_array(stock->arena, int, nodes);
     view->texture = arena_array(stock->arena, int, nodes);
     view->demands = arena_array(stock->arena, struct demand, goal->task->want_count);
-    if (!stock_spend(stock, 8 + nodes + stock->bin_count + stock->lot_count))
+    if (!stock_spend(stock, 40 + 2 * nodes + stock->bin_count + stock->lot_count))
         return false;
     if (!build_demands(view) || !build_pools(view) || !measure_nodes(view))
         return false;

@@ -4,6 +4,12 @@
 #include "base/json.h"
 #include "report/report.h"
 
+static bool reads_alike(const struct share *share, const struct share *other)
+{
+    return share->page_size ? share->amount == other->amount
+                            : word_is(size_rounded(share->amount).text, size_rounded(other->amount).text);
+}
+
 /* "1Gi on node 0, 512Mi on each of nodes 1-2" */
 static void text_add_pool(struct text *text, const struct part *part, int64_t page_size)
 {
@@ -14,7 +20,7 @@ static void text_add_pool(struct text *text, const struct part *part, int64_t pa
         struct idset nodes = {0};
 
         for (; i < part->share_count && part->shares[i].page_size == first->page_size &&
-               part->shares[i].amount == first->amount;
+               reads_alike(&part->shares[i], first);
              i++)
             idset_add(&nodes, part->shares[i].node_id);
         if (first->page_size != page_size)

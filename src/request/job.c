@@ -113,6 +113,19 @@ static json_t *task_to_json(const struct task *task)
     return json;
 }
 
+bool tasks_are_alike(const struct task *task, const struct task *other)
+{
+    if (range_least(&task->count) != range_least(&other->count) || task->mem != other->mem ||
+        task->mem_stated != other->mem_stated || task->mem_mode_stated != other->mem_mode_stated ||
+        task->cpu_list)
+        return false;
+    json_t *forms[] = {task_to_json(task), task_to_json(other)};
+    bool alike = json_equal(forms[0], forms[1]);
+    json_decref(forms[0]);
+    json_decref(forms[1]);
+    return alike;
+}
+
 static void put_host(json_t **json, const struct host_filter *host)
 {
     json_t *has = json_object();

@@ -75,5 +75,8 @@ bool task_has_policy(const struct task *task, enum policy policy);
 /* Whether two of its wants could take the same device. */
 bool task_has_rival_wants(const struct task *task);
 
+/* Whether they ask for the same. False too if memory runs out. */
+bool tasks_are_alike(const struct task *task, const struct task *other);
+
 /* A request that means the same. Two requests are the same request if these are equal. */
 json_t *job_to_json(const struct job *job);

@@ -15,10 +15,15 @@ extern const char *const request_keys[];
 /* A request with the same content, to which flags can be added. It must not outlive the original. */
 berth_status request_derive(const berth_request *original, berth_request *derived, berth_error *error);
 
+/* How many of the devices that one want matches another matches too. */
+enum coverage { COVERS_NONE, COVERS_SOME, COVERS_ALL };
+
 /* What a request may refer to. */
 struct terms {
     const struct strings *kinds;
     const struct policy_table *policies;
+    const berth_machine *machine; /* only to be passed to `coverage` */
+    enum coverage (*coverage)(const berth_machine *machine, const struct want *key, const struct want *want);
 };
 
 /* The job lives in `arena`, and borrows from the request. */
@@ -28,6 +33,10 @@ berth_status request_compile(const berth_request *request, struct terms terms, s
 /* One task from maps of keys, each overriding those before it. A layer may be NULL. */
 berth_status task_compile(const struct doc *const *layers, int layer_count, struct terms terms,
                           struct arena *arena, struct task *task, berth_error *error);
+
+/* Gives each of the task's resources its policy, from the request's `own` table or else the site's. */
+berth_status task_settle_policies(struct task *task, const struct policy_table *own, struct terms terms,
+                                  berth_error *error);
 
 /* Adds one layer's `host-has` and `partition` to the job's filter. */
 berth_status host_filter_read(const struct doc *layer, struct arena *arena, struct job *job,

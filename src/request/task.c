@@ -190,14 +190,20 @@ static berth_status set_want(struct builder *builder, struct want want, const st
 
 static berth_status read_devices(struct builder *builder, const struct doc *doc)
 {
-    TRY(field_pairs(builder->arena, doc, &doc, builder->error));
-    doc_foreach (entry, doc) {
+    struct strings seen = {0};
+    const struct doc *pairs;
+
+    TRY(field_pairs(builder->arena, doc, &pairs, builder->error));
+    doc_foreach (entry, pairs) {
         struct want want = {.selector =
                                 selector_normalize(builder->arena, entry->key ? entry->key : entry->text),
                             .count = 1};
 
         if (!want.selector)
             return fail_memory(builder->error);
+        if (doc->type != DOC_LIST && strings_find(&seen, want.selector) != NONE)
+            return doc_fail(entry, builder->error, "\"%s\" is given twice", want.selector);
+        strings_add(builder->arena, &seen, want.selector);
         want.name = selector_name(want.selector);
         TRY(selector_kind(want.selector, builder->terms.kinds, entry, &want.kind, builder->error));
         TRY(field_int(entry->key ? entry : NULL, 0, MAX_COUNT, &want.count, builder->error));
@@ -228,26 +234,13 @@ static berth_status read_near(struct builder *builder, const struct doc *doc)
     return BERTH_OK;
 }
 
-static void settle_policies(const struct builder *builder)
+static void drop_cancelled_wants(struct task *task)
 {
-    const struct policy_table *table = &builder->policies;
-    struct task *task = builder->task;
     int kept = 0;
 
-    task->cpu_policy = policy_lookup(table, "cpu", NULL, POLICY_BEST_EFFORT);
-    task->memory_policy = policy_lookup(table, "memory", NULL, POLICY_BEST_EFFORT);
-    task->huge_policy = policy_lookup(table, "hugepages", "memory", POLICY_BEST_EFFORT);
-    for (int i = 0; i < task->want_count; i++) {
-        struct want want = task->wants[i];
-
-        if (want.near)
-            want.policy = policy_lookup(table, "near", NULL, POLICY_BEST_EFFORT);
-        else
-            want.policy = policy_lookup(table, want.selector, builder->terms.kinds->item[want.kind],
-                                        want.kind == KIND_GPU ? POLICY_LOCAL_FIRST : POLICY_BEST_EFFORT);
-        if (want.count)
-            task->wants[kept++] = want;
-    }
+    for (int i = 0; i < task->want_count; i++)
+        if (task->wants[i].count)
+            task->wants[kept++] = task->wants[i];
     task->want_count = kept;
 }
 
@@ -327,8 +320,7 @@ static berth_status check_memory(const struct builder *builder)
 berth_status task_compile(const struct doc *const *layers, int layer_count, struct terms terms,
                           struct arena *arena, struct task *task, berth_error *error)
 {
-    struct builder builder = {
-        .task = task, .terms = terms, .arena = arena, .error = error, .policies.fallback = terms.policies};
+    struct builder builder = {.task = task, .terms = terms, .arena = arena, .error = error};
 
     *task = (struct task){.copies = 1, .core_kind = NONE};
     for (int i = 0; i < layer_count; i++) {
@@ -340,8 +332,8 @@ berth_status task_compile(const struct doc *const *layers, int layer_count, stru
         TRY(read_near(&builder, doc_get(layers[i], "near")));
         TRY(policy_table_read(arena, doc_get(layers[i], "policy"), &builder.policies, error));
     }
-    TRY(policy_table_check(&builder.policies, terms.kinds, error));
-    settle_policies(&builder);
+    drop_cancelled_wants(task);
+    TRY(task_settle_policies(task, &builder.policies, terms, error));
     TRY(settle_shape(&builder));
     return check_memory(&builder);
 }
