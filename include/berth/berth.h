@@ -63,6 +63,7 @@ typedef struct berth_config berth_config;
 typedef struct berth_machine berth_machine;
 typedef struct berth_request berth_request;
 typedef struct berth_answer berth_answer;
+typedef struct berth_enforcer berth_enforcer;
 typedef struct berth_ledger berth_ledger;
 typedef struct berth_replay berth_replay;
 
@@ -159,6 +160,27 @@ berth_status berth_answer_environment(const berth_answer *answer, size_t task, c
  */
 berth_status berth_answer_bind(const berth_answer *answer, size_t task, berth_error *error);
 
+/* ---- Enforcement ---- */
+
+/*
+ * `name` is "affinity" or "cgroup", and fails if that cannot be had. NULL takes the site's setting, and
+ * falls back to affinity with a caveat. Opening "cgroup" may move the calling process to another cgroup.
+ */
+berth_status berth_enforcer_open(const char *name, const berth_config *config, berth_enforcer **enforcer,
+                                 berth_error *error);
+
+/* Undoes what berth_enforcer_prepare() did. Call it after the job's last process has ended. */
+void berth_enforcer_close(berth_enforcer *enforcer);
+const char *berth_enforcer_name(const berth_enforcer *enforcer);
+
+/* What is not enforced though the caller might expect it, one sentence each; NULL past the last. */
+const char *berth_enforcer_caveat(const berth_enforcer *enforcer, size_t index);
+
+/* An enforcer serves one job: prepare it once, and then let each task's process enter before it runs. */
+berth_status berth_enforcer_prepare(berth_enforcer *enforcer, const berth_answer *job, berth_error *error);
+berth_status berth_enforcer_enter(const berth_enforcer *enforcer, const berth_answer *job, size_t task,
+                                  berth_error *error);
+
 /* ---- The ledger ---- */
 
 enum berth_open_flags {
@@ -186,16 +208,16 @@ void berth_ledger_close(berth_ledger *ledger);
  *
  * start holds a grant for a job, until berth_ledger_finish() or until the job is gone. The job is
  * whatever keeps the descriptor `lease` open (children inherit it), the processes passed to
- * berth_ledger_watch(), and those with the grant's environment. `name` may be NULL; `command` is
- * for listings. `lease` is the caller's to close, and is -1 unless there is a grant.
+ * berth_ledger_watch(), and those with the grant's environment. `name` may be NULL; `command` and
+ * `enforcer` are for the record. `lease` is the caller's to close, and is -1 unless there is a grant.
  */
 berth_status berth_ledger_plan(berth_ledger *ledger, const berth_request *request, unsigned flags,
                                berth_answer **answer, berth_error *error);
 berth_status berth_ledger_alloc(berth_ledger *ledger, const char *name, const berth_request *request,
                                 unsigned flags, berth_answer **answer, berth_error *error);
 berth_status berth_ledger_start(berth_ledger *ledger, const char *name, const berth_request *request,
-                                const char *const *command, unsigned flags, berth_answer **answer, int *lease,
-                                berth_error *error);
+                                const char *const *command, const berth_enforcer *enforcer, unsigned flags,
+                                berth_answer **answer, int *lease, berth_error *error);
 berth_status berth_ledger_watch(berth_ledger *ledger, const berth_answer *job, const pid_t *pids,
                                 size_t count, berth_error *error);
 berth_status berth_ledger_finish(berth_ledger *ledger, const berth_answer *job, berth_error *error);

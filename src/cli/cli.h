@@ -14,6 +14,7 @@ enum takes {
     TAKES_PROGRAM = 1 << 4,
     TAKES_EXPLAIN = 1 << 5,
     TAKES_NO_OPERAND_TOO = 1 << 6,
+    TAKES_ENFORCEMENT = 1 << 7,
 };
 
 struct invocation;
@@ -36,7 +37,7 @@ struct invocation {
     const struct command *command;
     char **arguments; /* all of them, as main() got them */
 
-    const char *machine_path, *sysfs, *config_path, *state, *name, *operand;
+    const char *machine_path, *sysfs, *config_path, *state, *name, *operand, *enforcement;
     char **program;
     berth_format format;
     bool help, explain, quiet, verbose, has_request_file;
@@ -45,6 +46,7 @@ struct invocation {
     berth_config *config;
     berth_machine *machine;
     berth_ledger *ledger;
+    berth_enforcer *enforcer;
     berth_error error;
 };
 

@@ -45,6 +45,7 @@ berth_status open_ledger_to_look(struct invocation *invocation)
 
 void invocation_free(struct invocation *invocation)
 {
+    berth_enforcer_close(invocation->enforcer);
     berth_ledger_close(invocation->ledger);
     berth_machine_free(invocation->machine);
     berth_config_free(invocation->config);

@@ -21,10 +21,11 @@ struct gate {
     int ready[2], go[2];
 };
 
-static berth_status prepare_task(const berth_answer *grant, size_t rank, int lease, berth_error *error)
+static berth_status prepare_task(const berth_enforcer *enforcer, const berth_answer *grant, size_t rank,
+                                 int lease, berth_error *error)
 {
     char **variables = NULL;
-    berth_status status = berth_answer_bind(grant, rank, error);
+    berth_status status = berth_enforcer_enter(enforcer, grant, rank, error);
 
     if (status == BERTH_OK)
         status = berth_answer_environment(grant, rank, &variables, error);
@@ -47,7 +48,7 @@ _Noreturn static void become_task(const struct job *job, const berth_answer *gra
     char byte = 0;
 
     close(gate->go[1]);
-    if (prepare_task(grant, rank, lease, &error) != BERTH_OK) {
+    if (prepare_task(job->invocation->enforcer, grant, rank, lease, &error) != BERTH_OK) {
         fprintf(stderr, "berth: %s\n", error.message);
         _exit(EXIT_FAILURE);
     }

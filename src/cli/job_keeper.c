@@ -161,6 +161,18 @@ static void wait_for_orphans(const struct job *job)
         continue;
 }
 
+static bool prepare_enforcement(struct invocation *invocation, const berth_answer *grant)
+{
+    berth_status status = berth_enforcer_prepare(invocation->enforcer, grant, &invocation->error);
+    const char *caveat;
+
+    if (status != BERTH_OK)
+        report_failure(invocation, status);
+    for (size_t i = 0; !invocation->quiet && (caveat = berth_enforcer_caveat(invocation->enforcer, i)); i++)
+        fprintf(stderr, "berth: note: %s\n", caveat);
+    return status == BERTH_OK;
+}
+
 static int keep(struct job *job, const berth_answer *grant, int lease)
 {
     struct keeper keeper = {.job = job, .signals = take_over_signals()};
@@ -170,7 +182,7 @@ static int keep(struct job *job, const berth_answer *grant, int lease)
         perror("berth: cannot start the job");
         return EXIT_FAILURE;
     }
-    if (!crew_start(job, grant, lease))
+    if ((lease >= 0 && !prepare_enforcement(job->invocation, grant)) || !crew_start(job, grant, lease))
         return EXIT_FAILURE;
     take_own_name(job->invocation->arguments);
     let_go_of_caller();

@@ -8,8 +8,8 @@ static berth_status take_grant(struct invocation *invocation, berth_answer **gra
     if (status != BERTH_OK)
         return status;
     return berth_ledger_start(invocation->ledger, invocation->name, invocation->request,
-                              (const char *const *)invocation->program, BERTH_EXPLAIN, grant, lease,
-                              &invocation->error);
+                              (const char *const *)invocation->program, invocation->enforcer, BERTH_EXPLAIN,
+                              grant, lease, &invocation->error);
 }
 
 static berth_status find_grant(struct invocation *invocation, berth_answer **grant, int *lease)
@@ -28,6 +28,10 @@ static int run(struct invocation *invocation)
 
     if (status == BERTH_OK)
         status = berth_machine_check_live(invocation->machine, &invocation->error);
+    if (status == BERTH_OK)
+        status =
+            berth_enforcer_open(invocation->command == &run_command ? invocation->enforcement : "affinity",
+                                invocation->config, &invocation->enforcer, &invocation->error);
     if (status != BERTH_OK)
         return report_failure(invocation, status);
     return job_run(invocation, invocation->command == &run_command ? take_grant : find_grant);
@@ -45,7 +49,7 @@ const struct command run_command = {
         "  berth run --cpus 2 -- make -j2\n"
         "  berth run --cores 1 --mem 1G --policy cpu=single-numa-node,memory=single-numa-node -- ./app\n"
         "  berth run --tasks 4 --device gpu=1 -- sh -c './train --rank $BERTH_RANK'\n",
-    .takes = TAKES_STATE | TAKES_REQUEST | TAKES_NAME | TAKES_PROGRAM,
+    .takes = TAKES_STATE | TAKES_REQUEST | TAKES_NAME | TAKES_PROGRAM | TAKES_ENFORCEMENT,
     .run = run,
 };
 

@@ -9,6 +9,8 @@
 
 #define DEFAULT_CONFIG "/etc/berth/config.yaml"
 
+const char *const enforcement_names[] = {"affinity", "cgroup", NULL};
+
 berth_status reserve_read(const struct doc *doc, struct reserve *reserve, berth_error *error)
 {
     static const char *const keys[] = {"cpus", "memory", NULL};
@@ -131,11 +133,13 @@ static berth_status read_fixes(berth_config *config, const struct doc *doc, bert
 static berth_status read_config(berth_config *config, const char *path, berth_error *error)
 {
     static const char *const keys[] = {"reserved", "policy",         "groups",     "device-kinds", "locality",
-                                       "packing",  "isolate-memory", "partitions", "ledger",       NULL};
+                                       "packing",  "isolate-memory", "partitions", "ledger",       "enforce",
+                                       NULL};
     static const char *const packings[] = {[PACKING_FILL] = "fill", [PACKING_BALANCE] = "balance", NULL};
     struct arena *arena = &config->arena;
     const struct doc *doc;
     int packing = PACKING_FILL;
+    int enforcement = ENFORCE_AFFINITY;
 
     TRY(doc_read(arena, path, &doc, error));
     TRY(field_map(doc, keys, error));
@@ -146,6 +150,8 @@ static berth_status read_config(berth_config *config, const char *path, berth_er
     TRY(read_fixes(config, doc_get(doc, "locality"), error));
     TRY(field_choice(doc_get(doc, "packing"), packings, &packing, error));
     config->packing = (enum packing)packing;
+    TRY(field_choice(doc_get(doc, "enforce"), enforcement_names, &enforcement, error));
+    config->enforcement = (enum enforcement)enforcement;
     TRY(field_bool(doc_get(doc, "isolate-memory"), &config->isolate_memory, error));
     TRY(field_names(arena, doc_get(doc, "partitions"), &config->partitions, error));
     TRY(field_name(doc_get(doc, "ledger"), &config->host_ledger, error));

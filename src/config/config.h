@@ -5,6 +5,9 @@
 #include "config/kinds.h"
 #include "config/policy.h"
 
+enum enforcement { ENFORCE_AFFINITY, ENFORCE_CGROUP };
+extern const char *const enforcement_names[];
+
 enum packing { PACKING_FILL, PACKING_BALANCE };
 
 /* Each half counts only if its origin is set. */
@@ -52,6 +55,7 @@ struct berth_config {
     int fix_count;
     struct strings partitions;
     enum packing packing;
+    enum enforcement enforcement;
     bool isolate_memory;
     bool named;              /* by the caller, rather than found in the default place */
     const char *host_ledger; /* NULL for the usual place */

@@ -57,6 +57,7 @@ struct berth_answer {
 
     /* Of a job's grant in a ledger; otherwise NULL. It marks the job's processes. */
     const char *token;
+    const char *enforcement; /* likewise */
 };
 
 /* NULL on failure. */

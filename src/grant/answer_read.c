@@ -118,7 +118,9 @@ static bool read_grant(const json_t *json, berth_answer *answer)
         error_write(&shown, "%s", json_is_string(note) ? json_string_value(note) : "");
         strings_add(&answer->arena, &answer->notes, shown.message);
     }
-    return read_name(&answer->arena, json_object_get(json, "name"), &answer->name);
+    const json_t *enforcement = json_object_get(json, "enforcement");
+    return (!enforcement || read_name(&answer->arena, enforcement, &answer->enforcement)) &&
+           read_name(&answer->arena, json_object_get(json, "name"), &answer->name);
 }
 
 berth_status answer_from_json(const berth_machine *machine, json_t *json, berth_answer **answer,

@@ -91,6 +91,8 @@ static void put_grant(json_t **json, const berth_answer *answer)
     json_put(json, "optimal", json_boolean(answer->optimal));
     if (total)
         put_part(json, total);
+    if (answer->enforcement)
+        json_put(json, "enforcement", json_string(answer->enforcement));
     if (answer->whole_host)
         json_put(json, "held_host", json_true());
     if (answer->has_tasks)

@@ -14,6 +14,7 @@ struct application {
     const berth_request *request;
     unsigned flags;
     const char *const *command; /* NULL for a named grant */
+    const char *enforcement;
 
     struct snapshot snapshot;
     json_t *meaning; /* of the request */
@@ -118,6 +119,7 @@ static berth_status decide_and_record(struct application *application, berth_err
               &application->answer, error));
     if (application->answer->status != BERTH_OK)
         return BERTH_OK;
+    application->answer->enforcement = application->enforcement;
     /* The lease comes before the commit, so that no one sees the job without it. */
     if (application->command)
         TRY(take_lease(application, error));
@@ -155,8 +157,8 @@ berth_status berth_ledger_alloc(berth_ledger *ledger, const char *name, const be
 }
 
 berth_status berth_ledger_start(berth_ledger *ledger, const char *name, const berth_request *request,
-                                const char *const *command, unsigned flags, berth_answer **answer, int *lease,
-                                berth_error *error)
+                                const char *const *command, const berth_enforcer *enforcer, unsigned flags,
+                                berth_answer **answer, int *lease, berth_error *error)
 {
     static const char *const no_command[] = {NULL};
     struct application application = {
@@ -165,6 +167,7 @@ berth_status berth_ledger_start(berth_ledger *ledger, const char *name, const be
         .request = request,
         .flags = flags,
         .command = command ? command : no_command,
+        .enforcement = enforcer ? berth_enforcer_name(enforcer) : NULL,
         .lease = -1,
     };
 

@@ -100,6 +100,8 @@ static void add_grant(struct text *text, const berth_answer *grant)
             text_printf(text, "task %d\n", i);
         add_part(text, &grant->parts[i]);
     }
+    if (grant->enforcement)
+        text_printf(text, "enforced by %s\n", grant->enforcement);
     for (int i = 0; i < grant->notes.count; i++)
         text_printf(text, "note: %s\n", grant->notes.item[i]);
     if (!grant->optimal)

@@ -27,6 +27,7 @@ def guest(booted):
         """
         pkill -9 -x toucher || true
         while pgrep -x 'toucher|berth|\\(keeper\\)' >/dev/null; do sleep 0.1; done
+        while [ -n "$(find /sys/fs/cgroup -name 'berth-*')" ]; do sleep 0.1; done
         rm -rf /var/lib/berth /etc/berth /var/tmp/berth-* /home/*/.local/state/berth /tmp/job-*
         """
     )

@@ -22,6 +22,10 @@ class Process:
             entry.split("=", 1) for entry in self.guest.sh(f"cat /proc/{self.pid}/environ").split("\0") if entry
         )
 
+    @property
+    def cgroup(self):
+        return "/sys/fs/cgroup" + self.guest.sh(f"cat /proc/{self.pid}/cgroup").strip().removeprefix("0::")
+
     def mapping(self, address):
         return self.guest.sh(f"grep ^{address} /proc/{self.pid}/numa_maps")
 
@@ -33,12 +37,15 @@ class Process:
         self.guest.sh(f"kill -9 {self.pid}; while [ -e /proc/{self.pid} ]; do sleep 0.1; done")
 
 
-def start(guest, berth, mib=0, huge_pages=0, user=None, tasks=1):
-    """Leaves a toucher running under `berth` (such as "run --cores 1"), and returns its processes by rank."""
+def start(guest, berth, mib=0, huge_pages=0, user=None, tasks=1, outside="", inside=""):
+    """Leaves a toucher running under `berth` (such as "run --cores 1"), and returns its processes by rank.
+
+    `outside` is a command that starts berth, and `inside` one that starts the toucher.
+    """
     pids = guest.sh(
         f"""
         folder=$(mktemp -d /tmp/job-XXXXXX)
-        berth {berth} -- sh -c "exec toucher {mib} {huge_pages} $folder/\\$BERTH_RANK" &
+        {outside} berth {berth} -- sh -c "exec {inside} toucher {mib} {huge_pages} $folder/\\$BERTH_RANK" &
         until [ "$(cat $folder/* 2>/dev/null | wc -l)" = {tasks} ]; do kill -0 $!; sleep 0.1; done
         cat $folder/*
         """,

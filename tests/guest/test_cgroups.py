@@ -1,0 +1,104 @@
+"""--enforce cgroup, read back from the guest kernel's own files."""
+
+import pytest
+
+from guest.kernel import HUGE, NODE_CPUS, ORDINARY, start
+
+CONFINED = "run --enforce cgroup --cpu-list 2-3 --mem 32M"
+DELEGATED = "systemd-run --quiet --wait --expand-environment=no --collect --uid user1 -p Delegate=yes"
+# berth knows systemd by this folder.
+NO_SYSTEMD = """unshare --mount sh -ec 'mount -t tmpfs none /run/systemd; exec "$@"' sh"""
+LEFTOVERS = "find /sys/fs/cgroup -name 'job-*' -o -name 'berth-*'"
+
+each_subtree = pytest.mark.parametrize("outside", ["", DELEGATED, NO_SYSTEMD], ids=["scope", "delegated", "own"])
+
+
+def await_no_cgroups(guest):
+    guest.sh(f'for turn in $(seq 300); do [ -n "$({LEFTOVERS})" ] || exit 0; sleep 0.1; done; exit 1')
+
+
+def start_confined(guest, outside="", **options):
+    # A unit's user has to be able to write where the toucher reports.
+    return start(guest, CONFINED, outside=f"chmod 777 $folder; {outside}", **options)[0]
+
+
+@each_subtree
+def test_a_job_that_widens_its_affinity_stays_in(guest, outside):
+    job = start_confined(guest, outside, mib=4, inside="taskset -c 0-13 numactl --interleave=all")
+    assert job.cpus == {2, 3}
+    assert job.pages(ORDINARY) == {1: 1024}
+    assert guest.sh(f"cd {job.cgroup}; cat cpuset.cpus cpuset.mems memory.max").split() == ["2-3", "1", str(32 << 20)]
+    job.kill()
+    await_no_cgroups(guest)
+
+
+def test_a_job_cannot_bind_its_memory_to_another_node(guest):
+    escape = "--cpu-list 2-3 --mem 32M -- numactl --all --membind=2 toucher 4 0"
+    assert guest.run(f"berth run {escape}").status == 0
+    assert "set_mempolicy" in guest.run(f"berth run --enforce cgroup {escape}").err
+
+
+def test_affinity_alone_lets_it_out_and_touches_no_cgroup(guest):
+    (job,) = start(guest, "run --cpu-list 2-3", inside="taskset -c 0-13")
+    assert len(job.cpus) == 14
+    assert guest.sh(LEFTOVERS) == ""
+    assert [grant["enforcement"] for grant in guest.json("berth list --json")] == ["affinity"]
+
+
+def test_a_job_over_its_memory_is_stopped_and_its_neighbour_is_not(guest):
+    neighbour = start_confined(guest, mib=16)
+    greedy = "berth run --enforce cgroup --cpu-list 4-5 --mem 32M -- toucher"
+    assert guest.run(f"{greedy} 16 0").status == 0
+    assert guest.run(f"{greedy} 64 0").status == 128 + 9
+    assert neighbour.pages(ORDINARY) == {1: 4096}
+    assert [grant["enforcement"] for grant in guest.json("berth list --json")] == ["cgroup"]
+
+
+def test_each_task_has_its_own_cgroup(guest):
+    request = "run --enforce cgroup --tasks 2 --cores 2 --mem 32M --hugepages 2Mi=4 --near vf"
+    request += " --policy single-numa-node,near=best-effort"
+    tasks = start(guest, request, mib=4, huge_pages=4, tasks=2, inside="numactl --interleave=all")
+    for task, home in zip(tasks, (1, 2)):
+        assert task.cpus <= NODE_CPUS[home]
+        assert (task.pages(ORDINARY), task.pages(HUGE)) == ({home: 1024}, {home: 4})
+
+
+def test_huge_pages_are_limited_or_berth_says_that_they_are_not(guest):
+    job = "berth run --enforce cgroup --hugepages 2Mi=4 -- toucher 0"
+    assert [guest.run(f"{NO_SYSTEMD} {job} {pages}").status for pages in (4, 5)] == [0, 1]
+    under_systemd = guest.run(f"{job} 5")
+    assert (under_systemd.status == 0) == ("huge pages is not limited" in under_systemd.err)
+
+
+def test_a_reload_of_systemd_changes_nothing(guest):
+    job = start_confined(guest)
+    settings = f"cd {job.cgroup}; cat cgroup.procs cpuset.cpus.effective cpuset.mems.effective memory.max"
+    before = guest.sh(settings)
+    guest.sh("systemctl daemon-reload")
+    assert guest.sh(settings) == before
+
+
+@pytest.mark.parametrize("outside", ["", NO_SYSTEMD], ids=["scope", "own"])
+def test_killing_berth_leaves_the_job_confined_and_no_cgroup_after_it(guest, outside):
+    job = start_confined(guest, outside)
+    guest.sh(f"keeper=$(ps -o ppid= -p {job.pid}); kill -9 $(ps -o ppid= -p $keeper) $keeper")
+    next_job = f"{outside} berth run --enforce cgroup --cpu-list 2 -- true"
+    assert guest.run(next_job).status == 75
+    assert guest.sh(f"cat {job.cgroup}/cpuset.cpus.effective").strip() == "2-3"
+    job.kill()
+    guest.sh(next_job)
+    await_no_cgroups(guest)
+
+
+def test_the_flag_fails_where_the_sites_setting_falls_back(guest):
+    refused = guest.run("berth run --enforce cgroup -- echo ran", "user1")
+    assert (refused.status, refused.out, "no cgroup is delegated" in refused.err) == (1, "", True)
+    guest.sh("mkdir /etc/berth; echo 'enforce: cgroup' >/etc/berth/config.yaml")
+    fallen = guest.run("berth run --json -- true", "user1")
+    assert ('"enforcement": "affinity"' in fallen.out, "no cgroup is delegated" in fallen.err) == (True, True)
+    assert guest.json("berth run --json -- true")["enforcement"] == "cgroup"
+
+
+def test_a_host_without_cgroup_v2_is_told_why(guest):
+    hidden = "unshare --mount sh -ec 'mount -t tmpfs none /sys/fs/cgroup; berth run --enforce cgroup -- true'"
+    assert "cgroup v2 is not mounted" in guest.run(hidden).err
