@@ -142,7 +142,7 @@ static struct score bound_copies(const berth_machine *machine, const struct pros
 
     score_add(&bound, &prospect->alone, copies);
     bool overfull = bound.step[STEP_COUNT] < -prospect->most_counts;
-    if (!overfull && (wide <= 0 || prospect->alone.step[STEP_WIDTH] != 1))
+    if (!copies || (!overfull && (wide <= 0 || prospect->alone.step[STEP_WIDTH] != 1)))
         return bound;
     /* From the step that cannot be matched on, only the least that any home has is certain. */
     int64_t widths = overfull ? MAX(copies, prospect->nodes_with_room) : copies + wide;
