@@ -133,6 +133,9 @@ const char *berth_answer_reason(const berth_answer *answer);
 /* The preferences that a grant does not meet, one sentence each; NULL past the last. */
 const char *berth_answer_note(const berth_answer *answer, size_t index);
 
+/* The milliseconds that a job just started may run, or -1. The caller ends it then, by cancelling it. */
+int64_t berth_answer_time_limit(const berth_answer *answer);
+
 /* 0 for a refusal. The `task` of the calls below counts from 0 and must be less than this. */
 size_t berth_answer_tasks(const berth_answer *answer);
 
@@ -221,6 +224,19 @@ berth_status berth_ledger_start(berth_ledger *ledger, const char *name, const be
 berth_status berth_ledger_watch(berth_ledger *ledger, const berth_answer *job, const pid_t *pids,
                                 size_t count, berth_error *error);
 berth_status berth_ledger_finish(berth_ledger *ledger, const berth_answer *job, berth_error *error);
+
+/*
+ * alloc and start block while a request with `wait` or `prefer-for` waits. `tell` is called once when
+ * it starts to, with the answer that was not good enough.
+ */
+void berth_ledger_on_wait(berth_ledger *ledger, void (*tell)(const berth_answer *answer, void *context),
+                          void *context);
+
+/*
+ * Ends a waiter, or a job's processes: by SIGTERM, and after some seconds by SIGKILL. If the caller of
+ * berth_ledger_watch() was a subreaper, all its descendants count. An unknown name is no error.
+ */
+berth_status berth_ledger_cancel(berth_ledger *ledger, const char *name, bool *cancelled, berth_error *error);
 
 /* The grant of this name; BERTH_INVALID if there is none. */
 berth_status berth_ledger_find(berth_ledger *ledger, const char *name, berth_answer **answer,

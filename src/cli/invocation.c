@@ -19,14 +19,25 @@ berth_status load_machine(struct invocation *invocation)
     return status;
 }
 
+static void say_waiting(const berth_answer *answer, void *unused)
+{
+    const char *reason = berth_answer_reason(answer);
+
+    (void)unused;
+    fprintf(stderr, "berth: %s is waiting: %s\n", berth_answer_name(answer),
+            reason ? reason : berth_answer_note(answer, 0));
+}
+
 berth_status open_ledger(struct invocation *invocation, unsigned flags)
 {
     berth_status status = invocation->machine ? BERTH_OK : load_machine(invocation);
 
-    if (status != BERTH_OK)
-        return status;
-    return berth_ledger_open(invocation->state, invocation->machine, flags, &invocation->ledger,
-                             &invocation->error);
+    if (status == BERTH_OK)
+        status = berth_ledger_open(invocation->state, invocation->machine, flags, &invocation->ledger,
+                                   &invocation->error);
+    if (status == BERTH_OK && !invocation->quiet)
+        berth_ledger_on_wait(invocation->ledger, say_waiting, NULL);
+    return status;
 }
 
 berth_status open_ledger_to_look(struct invocation *invocation)

@@ -7,6 +7,7 @@
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <sys/timerfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -14,7 +15,10 @@
 
 struct keeper {
     struct job *job;
+    const berth_answer *grant;
     int signals;
+    int timer;      /* of the time limit, or -1 */
+    int complaints; /* standard error, kept only to tell of that limit; or -1 */
     bool has_children;
     bool front_stopped;
     /* Signals that reached this process too, and so were sent to the whole group. */
@@ -140,25 +144,62 @@ static void read_message(struct keeper *keeper)
         crew_signal(job->crew, message.signal, to_group);
 }
 
-static void wait_for_tasks(struct keeper *keeper)
+static void end_for_time(struct keeper *keeper)
 {
-    for (reap(keeper); keeper->job->crew->running && keeper->has_children; reap(keeper)) {
-        struct pollfd sources[] = {{.fd = keeper->signals, .events = POLLIN},
-                                   {.fd = keeper->job->channel, .events = POLLIN}};
+    const char *name = berth_answer_name(keeper->grant);
+    bool cancelled;
 
-        poll(sources, 2, -1);
-        read_signals(keeper);
-        if (sources[1].revents)
-            read_message(keeper);
-    }
+    close(keeper->timer);
+    keeper->timer = -1;
+    dprintf(keeper->complaints, "berth: %s has reached its time limit\n", name);
+    /* This does not depend on the ledger, which may be out of reach. */
+    if (berth_ledger_cancel(keeper->job->invocation->ledger, name, &cancelled, NULL) != BERTH_OK ||
+        !cancelled)
+        crew_signal(keeper->job->crew, SIGKILL, false);
 }
 
-static void wait_for_orphans(const struct job *job)
+static void await_news(struct keeper *keeper)
+{
+    struct pollfd sources[] = {{.fd = keeper->signals, .events = POLLIN},
+                               {.fd = keeper->job->channel, .events = POLLIN},
+                               {.fd = keeper->timer, .events = POLLIN}};
+
+    poll(sources, 3, -1);
+    read_signals(keeper);
+    if (sources[1].revents)
+        read_message(keeper);
+    if (sources[2].revents)
+        end_for_time(keeper);
+    reap(keeper);
+}
+
+static void wait_for_tasks(struct keeper *keeper)
+{
+    for (reap(keeper); keeper->job->crew->running && keeper->has_children;)
+        await_news(keeper);
+}
+
+static void wait_for_orphans(struct keeper *keeper)
 {
     setsid();
-    message_send(job, (struct message){.kind = MESSAGE_ENDED});
-    while (wait(NULL) > 0)
-        continue;
+    if (keeper->complaints >= 0)
+        close(keeper->complaints);
+    keeper->complaints = -1;
+    message_send(keeper->job, (struct message){.kind = MESSAGE_ENDED});
+    while (keeper->has_children)
+        await_news(keeper);
+}
+
+static bool start_timer(struct keeper *keeper)
+{
+    int64_t limit = berth_answer_time_limit(keeper->grant);
+    struct itimerspec once = {.it_value = {.tv_sec = limit / 1000, .tv_nsec = limit % 1000 * 1000000}};
+
+    if (limit < 0)
+        return true;
+    keeper->complaints = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    keeper->timer = timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC);
+    return keeper->timer >= 0 && timerfd_settime(keeper->timer, 0, &once, NULL) == 0;
 }
 
 static bool prepare_enforcement(struct invocation *invocation, const berth_answer *grant)
@@ -175,10 +216,11 @@ static bool prepare_enforcement(struct invocation *invocation, const berth_answe
 
 static int keep(struct job *job, const berth_answer *grant, int lease)
 {
-    struct keeper keeper = {.job = job, .signals = take_over_signals()};
+    struct keeper keeper = {
+        .job = job, .grant = grant, .signals = take_over_signals(), .timer = -1, .complaints = -1};
 
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    if (keeper.signals < 0) {
+    if (keeper.signals < 0 || !start_timer(&keeper)) {
         perror("berth: cannot start the job");
         return EXIT_FAILURE;
     }
@@ -188,7 +230,7 @@ static int keep(struct job *job, const berth_answer *grant, int lease)
     let_go_of_caller();
     wait_for_tasks(&keeper);
     if (keeper.has_children && lease >= 0)
-        wait_for_orphans(job);
+        wait_for_orphans(&keeper);
     return job->crew->exit_status;
 }
 
@@ -213,7 +255,12 @@ int keeper_run(struct job *job)
     int lease = -1;
 
     heed_fatal_signals(job);
+    /* Nobody would be left to want what a keeper waits for. */
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != job->front)
+        return EXIT_FAILURE;
     berth_status status = job->source(invocation, &grant, &lease);
+    prctl(PR_SET_PDEATHSIG, 0);
     int exit_status =
         status == BERTH_OK ? report_answer(invocation, grant) : report_failure(invocation, status);
     if (exit_status == EXIT_SUCCESS)

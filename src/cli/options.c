@@ -5,7 +5,7 @@
 
 #include "cli/cli.h"
 
-enum action { REQUEST_KEY, REQUEST_FILE, PATH_OR_NAME, SWITCH, JSON, FORMAT };
+enum action { REQUEST_KEY, WAIT, REQUEST_FILE, PATH_OR_NAME, SWITCH, JSON, FORMAT };
 
 struct option {
     const char *name;
@@ -50,6 +50,10 @@ static const struct option options[] = {
     KEY("--exclusive", "LEVEL", "hold all of each numa, socket or host that gives CPUs"),
     KEY("--host-has", "KEY=VALUE", "only on such a host: sockets=2,cpus=16-"),
     KEY("--partition", "NAMES", "only on a host in one of these partitions"),
+    KEY("--time", "TIME", "end the job, or the named grant, after this long: 90s, 10m, 1h30m"),
+    {"--wait", NULL, TAKES_NAME, WAIT, 0, "queue until there is room; --wait=TIME gives up after that long"},
+    {"--prefer-for", "TIME", TAKES_NAME, REQUEST_KEY, 0,
+     "wait this long for a placement that meets every preference"},
     {"--name", "NAME", TAKES_NAME, PATH_OR_NAME, FIELD(name), "what to call the grant"},
     {"--enforce", "HOW", TAKES_ENFORCEMENT, PATH_OR_NAME, FIELD(enforcement),
      "affinity, or cgroup, which the job cannot leave or overdraw"},
@@ -152,6 +156,7 @@ static berth_status apply_option(struct invocation *invocation, const struct opt
 
     switch (option->action) {
     case REQUEST_KEY:
+    case WAIT:
         return berth_request_set(invocation->request, option->name + 2, value, &invocation->error);
     case REQUEST_FILE:
         if (invocation->has_request_file)
@@ -179,6 +184,8 @@ static berth_status read_option(struct invocation *invocation, char ***words)
 
     if (status != BERTH_OK)
         return status;
+    if (option->action == WAIT)
+        return apply_option(invocation, option, equals ? equals + 1 : "forever");
     if (!option->value)
         return equals ? reject(invocation, "%s takes no value", option->name)
                       : apply_option(invocation, option, "");

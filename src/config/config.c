@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/duration.h"
 #include "base/numbers.h"
 
 #define DEFAULT_CONFIG "/etc/berth/config.yaml"
@@ -132,9 +133,9 @@ static berth_status read_fixes(berth_config *config, const struct doc *doc, bert
 
 static berth_status read_config(berth_config *config, const char *path, berth_error *error)
 {
-    static const char *const keys[] = {"reserved", "policy",         "groups",     "device-kinds", "locality",
-                                       "packing",  "isolate-memory", "partitions", "ledger",       "enforce",
-                                       NULL};
+    static const char *const keys[] = {"reserved", "policy",  "groups",         "device-kinds",
+                                       "locality", "packing", "isolate-memory", "partitions",
+                                       "ledger",   "enforce", "time",           NULL};
     static const char *const packings[] = {[PACKING_FILL] = "fill", [PACKING_BALANCE] = "balance", NULL};
     struct arena *arena = &config->arena;
     const struct doc *doc;
@@ -152,6 +153,9 @@ static berth_status read_config(berth_config *config, const char *path, berth_er
     config->packing = (enum packing)packing;
     TRY(field_choice(doc_get(doc, "enforce"), enforcement_names, &enforcement, error));
     config->enforcement = (enum enforcement)enforcement;
+    TRY(field_duration(doc_get(doc, "time"), &config->time, error));
+    if (!config->time)
+        return doc_expected(doc_get(doc, "time"), error, "more than 0, or forever");
     TRY(field_bool(doc_get(doc, "isolate-memory"), &config->isolate_memory, error));
     TRY(field_names(arena, doc_get(doc, "partitions"), &config->partitions, error));
     TRY(field_name(doc_get(doc, "ledger"), &config->host_ledger, error));
@@ -179,6 +183,7 @@ berth_status berth_config_load(const char *path, berth_config **config, berth_er
         return fail_memory(error);
     for (int i = 0; i < BUILT_IN_KINDS; i++)
         strings_add(&loaded->arena, &loaded->kinds, device_kind_names[i]);
+    loaded->time = FOREVER;
     loaded->named = path != NULL;
     path = path ? path : default_path();
     berth_status status = loaded->arena.failed ? fail_memory(error)

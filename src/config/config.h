@@ -56,6 +56,7 @@ struct berth_config {
     struct strings partitions;
     enum packing packing;
     enum enforcement enforcement;
+    int64_t time; /* milliseconds, or FOREVER */
     bool isolate_memory;
     bool named;              /* by the caller, rather than found in the default place */
     const char *host_ledger; /* NULL for the usual place */

@@ -138,6 +138,11 @@ const char *berth_answer_note(const berth_answer *answer, size_t index)
     return index < (size_t)answer->notes.count ? answer->notes.item[index] : NULL;
 }
 
+int64_t berth_answer_time_limit(const berth_answer *answer)
+{
+    return answer->time_limit ? answer->time_limit : -1;
+}
+
 size_t berth_answer_tasks(const berth_answer *answer)
 {
     return (size_t)answer->part_count;

@@ -57,7 +57,9 @@ struct berth_answer {
 
     /* Of a job's grant in a ledger; otherwise NULL. It marks the job's processes. */
     const char *token;
-    const char *enforcement; /* likewise */
+    int64_t expires;         /* seconds since 1970; 0 for never */
+    int64_t time_limit;      /* milliseconds; only in the answer that granted it */
+    const char *enforcement; /* of a job */
 };
 
 /* NULL on failure. */

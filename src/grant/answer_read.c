@@ -102,6 +102,7 @@ static bool read_grant(const json_t *json, berth_answer *answer)
     const json_t *note;
     size_t index;
 
+    answer->expires = MIN(MAX(json_integer_value(json_object_get(json, "expires")), 0), INT64_MAX / 1000);
     answer->has_tasks = tasks != NULL;
     answer->optimal = json_is_true(json_object_get(json, "optimal"));
     answer->whole_host = json_is_true(json_object_get(json, "held_host"));

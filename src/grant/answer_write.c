@@ -93,6 +93,8 @@ static void put_grant(json_t **json, const berth_answer *answer)
         put_part(json, total);
     if (answer->enforcement)
         json_put(json, "enforcement", json_string(answer->enforcement));
+    if (answer->expires)
+        json_put(json, "expires", json_integer(answer->expires));
     if (answer->whole_host)
         json_put(json, "held_host", json_true());
     if (answer->has_tasks)

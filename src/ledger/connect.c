@@ -33,6 +33,17 @@ static const char schema[] =
     " request TEXT NOT NULL,"
     " answer TEXT NOT NULL,"
     " token TEXT, boot TEXT, processes TEXT, command TEXT);"
+    "CREATE TABLE waiters ("
+    " id INTEGER PRIMARY KEY AUTOINCREMENT,"
+    " name TEXT NOT NULL UNIQUE,"
+    " uid INTEGER NOT NULL,"
+    " created INTEGER NOT NULL,"
+    " request TEXT NOT NULL,"
+    " command TEXT,"
+    " token TEXT NOT NULL,"
+    " cpus TEXT NOT NULL,"
+    " prefer_until INTEGER NOT NULL,"
+    " reason TEXT, claim TEXT, free_by INTEGER);"
     "CREATE TABLE drains (cpus TEXT NOT NULL, nodes TEXT NOT NULL, devices TEXT NOT NULL);";
 
 struct path {

@@ -1,26 +1,12 @@
 /* Taking a grant: for a name, or for a job. */
 #include <inttypes.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "base/duration.h"
 #include "base/json.h"
-#include "ledger/liveness.h"
+#include "ledger/application.h"
 #include "ledger/sql.h"
 #include "place/place.h"
-
-struct application {
-    berth_ledger *ledger;
-    const char *name;
-    const berth_request *request;
-    unsigned flags;
-    const char *const *command; /* NULL for a named grant */
-    const char *enforcement;
-
-    struct snapshot snapshot;
-    json_t *meaning; /* of the request */
-    berth_answer *answer;
-    int lease;
-};
 
 static berth_status take_lease(struct application *application, berth_error *error)
 {
@@ -39,33 +25,33 @@ static berth_status take_lease(struct application *application, berth_error *err
 
 static berth_status insert(struct application *application, berth_error *error)
 {
-    enum { REQUEST, ANSWER, COMMAND, UID, CREATED, COLUMNS };
-    const berth_answer *grant = application->answer;
-    struct text columns[COLUMNS] = {0};
-    bool failed = false;
+    berth_answer *grant = application->answer;
+    struct arena *arena = &application->snapshot.arena;
+    struct text answer = {0};
 
-    text_add_json(&columns[REQUEST], json_incref(application->meaning));
-    text_add_json(&columns[ANSWER], answer_to_json(grant));
-    for (int i = 0; application->command && application->command[i]; i++) {
-        text_separate(&columns[COMMAND], 0, " ");
-        text_add_quoted(&columns[COMMAND], application->command[i]);
+    grant->enforcement = application->enforcement;
+    if (application->job.time != FOREVER) {
+        grant->time_limit = application->job.time;
+        grant->expires = divide_up(milliseconds_now() + grant->time_limit, 1000);
     }
-    text_printf(&columns[UID], "%u", geteuid());
-    text_printf(&columns[CREATED], "%" PRId64, (int64_t)time(NULL));
-    const char *values[COLUMNS + 3] = {
-        [COLUMNS] = grant->name, grant->token, grant->token ? application->ledger->boot : NULL};
-    for (int i = 0; i < COLUMNS; i++) {
-        values[i] = columns[i].data;
-        failed |= columns[i].failed;
-    }
+    text_add_json(&answer, answer_to_json(grant));
+    const char *const values[] = {
+        grant->name,
+        arena_printf(arena, "%u", geteuid()),
+        application->meaning_text,
+        answer.data,
+        application->command_text,
+        grant->token,
+        grant->token ? application->ledger->boot : NULL,
+    };
     berth_status status =
-        failed ? fail_memory(error)
-               : sql_run(application->ledger,
-                         "INSERT INTO grants (request, answer, command, uid, created, name, token, boot)"
-                         " VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-                         values, NULL, NULL, error);
-    for (int i = 0; i < COLUMNS; i++)
-        text_free(&columns[i]);
+        answer.failed || arena->failed
+            ? fail_memory(error)
+            : sql_run(application->ledger,
+                      "INSERT INTO grants (name, uid, request, answer, command, token, boot, created)"
+                      " VALUES (?, ?, ?, ?, ?, ?, ?, strftime('%s'))",
+                      values, NULL, NULL, error);
+    text_free(&answer);
     return status;
 }
 
@@ -92,58 +78,95 @@ static berth_status name_job(struct application *application, berth_error *error
     struct snapshot *snapshot = &application->snapshot;
     int64_t number;
 
-    TRY(sql_number(application->ledger, "SELECT seq FROM sqlite_sequence WHERE name = 'grants'", &number,
-                   error));
+    TRY(sql_number(application->ledger, "SELECT total(seq) FROM sqlite_sequence", &number, error));
     do
-        application->name = arena_printf(&snapshot->arena, "job-%" PRId64, ++number);
-    while (application->name && snapshot_find(snapshot, application->name));
+        application->name = arena_printf(&application->arena, "job-%" PRId64, ++number);
+    while (application->name &&
+           (snapshot_find(snapshot, application->name) || queue_find(snapshot, application->name)));
     return application->name ? BERTH_OK : fail_memory(error);
 }
 
 static berth_status decide_and_record(struct application *application, berth_error *error)
 {
     struct snapshot *snapshot = &application->snapshot;
-    struct job job;
 
     TRY(snapshot_load(application->ledger, true, snapshot, error));
-    TRY(place_compile(application->ledger->machine, application->request, &snapshot->arena, &job, error));
-    application->meaning = job_to_json(&job);
-    if (!application->meaning)
-        return fail_memory(error);
     if (!application->name)
         TRY(name_job(application, error));
+    TRY(waiting_check(application, error));
     struct entry *entry = snapshot_find(snapshot, application->name);
     if (entry)
         return repeat(application, entry, error);
-    TRY(place(&snapshot->vacancy, application->request, application->name, application->flags,
-              &application->answer, error));
-    if (application->answer->status != BERTH_OK)
+    /* Nobody reads the suggestions of a request that waits on. */
+    unsigned flags = milliseconds_now() < application->give_up_at ? 0 : application->flags;
+    TRY(queue_place(snapshot, application->request, application->name, flags, &application->answer, error));
+    if (application->answer->status == BERTH_NEVER && flags != application->flags) {
+        berth_answer_free(application->answer);
+        TRY(place(&snapshot->vacancy, application->request, application->name, application->flags,
+                  &application->answer, error));
+    }
+    TRY(waiting_decide(application, error));
+    if (application->waits || application->answer->status != BERTH_OK)
         return BERTH_OK;
-    application->answer->enforcement = application->enforcement;
     /* The lease comes before the commit, so that no one sees the job without it. */
     if (application->command)
         TRY(take_lease(application, error));
     return insert(application, error);
 }
 
-static berth_status apply(struct application *application, berth_answer **answer, berth_error *error)
+static berth_status try_once(struct application *application, berth_error *error)
 {
-    const char *name = application->name;
-
-    *answer = NULL;
-    if (name ? !word_is_name(name) : !application->command)
-        return fail(error, BERTH_INVALID, "expected a name of 1 to %d bytes of printable text, found \"%s\"",
-                    MAX_NAME_LENGTH, name ? name : "");
-    if (!application->ledger->db)
-        TRY(berth_request_check(application->request, application->ledger->machine, error));
+    application->waits = false;
     TRY(sql_begin(application->ledger, application->command ? TRANSACTION_WRITE : TRANSACTION_DURABLE,
                   error));
     berth_status status = sql_end(application->ledger, decide_and_record(application, error), error);
     snapshot_free(&application->snapshot);
-    json_decref(application->meaning);
+    return status;
+}
+
+static berth_status prepare(struct application *application, berth_error *error)
+{
+    struct arena *arena = &application->arena;
+    const char *name = application->name;
+    struct text text = {0};
+    int64_t now = milliseconds_now();
+
+    if (name ? !word_is_name(name) : !application->command)
+        return fail(error, BERTH_INVALID, "expected a name of 1 to %d bytes of printable text, found \"%s\"",
+                    MAX_NAME_LENGTH, name ? name : "");
+    TRY(place_compile(application->ledger->machine, application->request, arena, &application->job, error));
+    /* With no time given these stay 0, so that a clock set back cannot make a request wait. */
+    if (application->job.prefer_for)
+        application->give_up_at = application->prefer_until = moment_after(now, application->job.prefer_for);
+    if (application->job.wait > application->job.prefer_for)
+        application->give_up_at = moment_after(now, application->job.wait);
+    application->meaning = job_to_json(&application->job);
+    text_add_json(&text, json_incref(application->meaning));
+    application->meaning_text = arena_string(arena, text_string(&text));
+    text_clear(&text);
+    for (int i = 0; application->command && application->command[i]; i++) {
+        text_separate(&text, 0, " ");
+        text_add_quoted(&text, application->command[i]);
+    }
+    application->command_text = application->command ? arena_string(arena, text_string(&text)) : NULL;
+    bool failed = text.failed || arena->failed;
+    text_free(&text);
+    return failed ? fail_memory(error) : BERTH_OK;
+}
+
+static berth_status apply(struct application *application, berth_answer **answer, berth_error *error)
+{
+    application->line_lease = -1;
+    berth_status status = prepare(application, error);
+
     if (status == BERTH_OK)
-        *answer = application->answer;
-    else
+        status = waiting_run(application, try_once, error);
+    if (application->line_lease >= 0)
+        close(application->line_lease);
+    json_decref(application->meaning);
+    arena_free(&application->arena);
+    *answer = status == BERTH_OK ? application->answer : NULL;
+    if (status != BERTH_OK)
         berth_answer_free(application->answer);
     return status;
 }
@@ -210,5 +233,7 @@ berth_status berth_ledger_watch(berth_ledger *ledger, const berth_answer *job, c
 
 berth_status berth_ledger_finish(berth_ledger *ledger, const berth_answer *job, berth_error *error)
 {
-    return change_job(ledger, "DELETE FROM grants WHERE name = ?1 AND token = ?2", job, NULL, error);
+    TRY(change_job(ledger, "DELETE FROM grants WHERE name = ?1 AND token = ?2", job, NULL, error));
+    queue_announce(ledger);
+    return BERTH_OK;
 }

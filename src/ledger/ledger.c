@@ -4,8 +4,8 @@
 
 #include "base/file.h"
 #include "base/json.h"
+#include "ledger/queue.h"
 #include "ledger/sql.h"
-#include "place/place.h"
 
 static berth_status open_ledger(berth_ledger *ledger, const char *folder, unsigned flags, berth_error *error)
 {
@@ -67,7 +67,7 @@ berth_status berth_ledger_plan(berth_ledger *ledger, const berth_request *reques
 
     *answer = NULL;
     if (status == BERTH_OK)
-        status = place(&snapshot.vacancy, request, NULL, flags, answer, error);
+        status = queue_place(&snapshot, request, NULL, flags, answer, error);
     snapshot_free(&snapshot);
     return status;
 }
@@ -101,14 +101,23 @@ berth_status berth_ledger_find(berth_ledger *ledger, const char *name, berth_ans
     return status;
 }
 
+static berth_status end_and_announce(berth_ledger *ledger, berth_status status, berth_error *error)
+{
+    TRY(sql_end(ledger, status, error));
+    queue_announce(ledger);
+    return BERTH_OK;
+}
+
 static berth_status release(berth_ledger *ledger, const char *name, struct snapshot *snapshot, bool *released,
                             berth_error *error)
 {
     TRY(snapshot_load(ledger, true, snapshot, error));
     const struct entry *entry = snapshot_find(snapshot, name);
     if (entry && entry->grant->token)
-        return fail(error, BERTH_FAILED,
-                    "\"%s\" is a running job; its grant is released when its last process ends", name);
+        return fail(
+            error, BERTH_FAILED,
+            "\"%s\" is a running job; its grant is released when its last process ends, or by berth cancel",
+            name);
     *released = entry != NULL;
     return sql_run(ledger, "DELETE FROM grants WHERE name = ?", &name, NULL, NULL, error);
 }
@@ -128,7 +137,7 @@ berth_status berth_ledger_release(berth_ledger *ledger, const char *name, bool *
     TRY(sql_begin(ledger, TRANSACTION_DURABLE, error));
     berth_status status = release(ledger, name, &snapshot, released, error);
     snapshot_free(&snapshot);
-    return sql_end(ledger, status, error);
+    return end_and_announce(ledger, status, error);
 }
 
 static berth_status store_drains(berth_ledger *ledger, const struct drains *drains, berth_error *error)
@@ -177,7 +186,7 @@ static berth_status change_drains(berth_ledger *ledger, enum drain_action action
     if (status == BERTH_OK)
         status = store_drains(ledger, &snapshot.drains, error);
     snapshot_free(&snapshot);
-    return sql_end(ledger, status, error);
+    return end_and_announce(ledger, status, error);
 }
 
 berth_status berth_ledger_drain(berth_ledger *ledger, const char *target, berth_error *error)

@@ -19,6 +19,9 @@ struct berth_ledger {
     int leases;  /* a descriptor for testing leases, or -1 */
     const char *boot;
 
+    void (*on_wait)(const berth_answer *answer, void *context);
+    void *on_wait_context;
+
     struct arena warning_arena;
     struct strings warnings;
 };
@@ -47,8 +50,19 @@ struct entry {
     uid_t uid;
     int64_t created; /* seconds since 1970 */
     const char *request;
-    const char *command; /* NULL for a named grant */
+    const char *command;   /* NULL for a named grant */
+    const char *processes; /* may be NULL */
     struct strings problems;
+};
+
+/* A request that waits. Moments are in milliseconds since 1970. */
+struct waiter {
+    const char *name, *request, *token;
+    const char *command, *reason, *claim; /* may be NULL */
+    int64_t created;                      /* seconds */
+    int64_t prefer_until, free_by;
+    uid_t uid;
+    bool same_cpuset; /* as this process's */
 };
 
 /* The ledger at one moment, less the jobs that are gone. */
@@ -56,6 +70,8 @@ struct snapshot {
     struct arena arena;
     struct entry *entries;
     int count;
+    struct waiter *waiters; /* oldest first */
+    int waiter_count;
     struct drains drains;
     struct vacancy vacancy;
 };

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -39,20 +40,18 @@ berth_status lease_take(int leases, const char *token, berth_error *error)
                                                   : fail_errno(error, BERTH_FAILED, "cannot take a lease");
 }
 
-static bool lease_is_held(int leases, const char *token)
+bool lease_is_held(int leases, const char *token)
 {
     struct flock lock = byte_of(token, F_WRLCK);
 
     return leases >= 0 && (fcntl(leases, F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK);
 }
 
-/* In clock ticks since boot; NONE for a process that has ended, even if nobody has reaped it. */
-static int64_t start_time(int64_t pid)
+bool process_read(int64_t pid, struct process *process)
 {
-    enum { THREADS_FIELD = 20, START_FIELD = 22 };
+    enum { PARENT_FIELD = 4, THREADS_FIELD = 20, START_FIELD = 22 };
     char line[1024];
-    int64_t threads = 0;
-    int64_t start = NONE;
+    int64_t fields[START_FIELD + 1] = {[START_FIELD] = NONE};
 
     /* The name, field 2, may hold anything, so fields are counted from its end. */
     const char *field =
@@ -60,10 +59,17 @@ static int64_t start_time(int64_t pid)
     bool zombie = field && field[1] && strchr("ZX", field[2]);
     for (int number = 3; field && number <= START_FIELD && (field = strchr(field, ' ')); number++) {
         field++;
-        if (number == THREADS_FIELD || number == START_FIELD)
-            number_scan(&field, number == START_FIELD ? &start : &threads);
+        number_scan(&field, &fields[number]);
     }
-    return zombie && threads <= 1 ? NONE : start;
+    *process = (struct process){pid, fields[PARENT_FIELD], fields[START_FIELD]};
+    return process->start != NONE && !(zombie && fields[THREADS_FIELD] <= 1);
+}
+
+static int64_t start_time(int64_t pid)
+{
+    struct process process;
+
+    return process_read(pid, &process) ? process.start : NONE;
 }
 
 static int64_t pid_namespace(void)
@@ -82,6 +88,9 @@ void text_add_processes(struct text *text, const pid_t *pids, size_t count)
         if (start != NONE)
             text_printf(text, " %d:%" PRId64, (int)pids[i], start);
     }
+    int adopts = 0;
+    if (prctl(PR_GET_CHILD_SUBREAPER, &adopts) == 0 && adopts)
+        text_printf(text, " keeper=%d:%" PRId64 ";", (int)getpid(), start_time(getpid()));
 }
 
 /* Sets `started` to the earliest of them. Numbers from another PID namespace mean nothing here. */
@@ -130,12 +139,41 @@ static bool belongs_to_job(int64_t pid, const struct job_marks *job, int64_t sta
     snprintf(path, sizeof path, "/proc/%" PRId64 "/environ", pid);
     int descriptor = open(path, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0)
-        return errno == EACCES && looks_like_job(pid, job, started);
+        return errno == EACCES && job->cpus && looks_like_job(pid, job, started);
     text_clear(environment);
     file_drain(descriptor, environment, LARGEST_ENVIRONMENT);
     close(descriptor);
     int length = snprintf(mark, sizeof mark, TOKEN_VARIABLE "=%.16s", job->token);
     return environment->failed || memmem(text_string(environment), environment->length, mark, (size_t)length);
+}
+
+static bool is_recorded(const struct process *process, const char *processes)
+{
+    char mark[80];
+    int64_t namespace;
+
+    if (!processes || !number_scan(&processes, &namespace) || namespace != pid_namespace())
+        return false;
+    int length = snprintf(mark, sizeof mark, " %" PRId64 ":%" PRId64, process->pid, process->start);
+    const char *first = strstr(processes, mark);
+    if (first && (!first[length] || first[length] == ' '))
+        return true;
+    length = snprintf(mark, sizeof mark, " keeper=%" PRId64 ":", process->parent);
+    if (!strstr(processes, mark))
+        return false;
+    snprintf(mark + length, sizeof mark - (size_t)length, "%" PRId64 ";", start_time(process->parent));
+    return strstr(processes, mark) != NULL;
+}
+
+bool process_is_marked(const struct process *process, const struct job_marks *job)
+{
+    struct text environment = {0};
+    struct job_marks certain = {.token = job->token};
+    bool marked = is_recorded(process, job->processes) ||
+                  (belongs_to_job(process->pid, &certain, 0, &environment) && !environment.failed);
+
+    text_free(&environment);
+    return marked;
 }
 
 static bool any_process_belongs(const struct job_marks *job, int64_t started)

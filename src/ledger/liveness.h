@@ -17,6 +17,16 @@ berth_status token_new(struct token *token, berth_error *error);
 /* Locks the token's byte through `leases`, for as long as any copy of that descriptor is open. */
 berth_status lease_take(int leases, const char *token, berth_error *error);
 
+bool lease_is_held(int leases, const char *token);
+
+struct process {
+    int64_t pid, parent;
+    int64_t start; /* in clock ticks since boot */
+};
+
+/* False for a process that has ended, even if nobody has reaped it. */
+bool process_read(int64_t pid, struct process *process);
+
 /* Adds what identifies these processes within this boot. */
 void text_add_processes(struct text *text, const pid_t *pids, size_t count);
 
@@ -26,6 +36,9 @@ struct job_marks {
     uid_t uid;
     const struct idset *cpus;
 };
+
+/* Whether it is surely the job's: a first process, a child of its keeper, or one with its token. */
+bool process_is_marked(const struct process *process, const struct job_marks *job);
 
 /* For a job of this boot. `leases` may be -1. */
 bool job_is_alive(int leases, const struct job_marks *job);

@@ -1,7 +1,9 @@
 /* Reads the ledger, and works out from it what is free. */
 #include <string.h>
 
+#include "base/duration.h"
 #include "ledger/liveness.h"
+#include "ledger/queue.h"
 #include "ledger/sql.h"
 
 struct loader {
@@ -35,22 +37,12 @@ static bool is_gone(const berth_ledger *ledger, sqlite3_stmt *row, const berth_a
     const char *boot = sql_text(row, BOOT);
 
     if (!job.token)
-        return false;
+        return grant->expires && grant->expires * 1000 <= milliseconds_now();
     if (boot && *boot && *ledger->boot && strcmp(boot, ledger->boot) != 0)
         return true;
     for (int i = 0; i < grant->part_count; i++)
         idset_unite(&cpus, &grant->parts[i].cpus);
     return !job_is_alive(ledger->leases, &job);
-}
-
-static const char *copy_shown(struct arena *arena, const char *stored)
-{
-    berth_error shown;
-
-    if (!stored)
-        return NULL;
-    error_write(&shown, "%s", stored);
-    return arena_string(arena, shown.message);
 }
 
 static berth_status read_entry(void *context, sqlite3_stmt *row, berth_error *error)
@@ -70,14 +62,15 @@ static berth_status read_entry(void *context, sqlite3_stmt *row, berth_error *er
         berth_answer_free(grant);
         return arena->failed ? fail_memory(error) : BERTH_OK;
     }
-    grant->token = copy_shown(&grant->arena, sql_text(row, TOKEN));
+    grant->token = sql_shown(&grant->arena, row, TOKEN);
     snapshot->entries = entries;
     entries[snapshot->count++] = (struct entry){
         .grant = grant,
         .uid = (uid_t)sqlite3_column_int64(row, UID),
         .created = sqlite3_column_int64(row, CREATED),
         .request = arena_string(arena, sql_text(row, REQUEST)),
-        .command = copy_shown(arena, sql_text(row, COMMAND)),
+        .processes = arena_string(arena, sql_text(row, PROCESSES)),
+        .command = sql_shown(arena, row, COMMAND),
     };
     vacancy_book(&snapshot->vacancy, grant);
     return arena->failed || grant->arena.failed ? fail_memory(error) : BERTH_OK;
@@ -138,6 +131,7 @@ berth_status snapshot_load(berth_ledger *ledger, bool reclaim, struct snapshot *
                     "ORDER BY id",
                     NULL, read_entry, &loader, error));
         TRY(sql_run(ledger, "SELECT cpus, nodes, devices FROM drains", NULL, read_drains, &loader, error));
+        TRY(queue_load(ledger, reclaim, snapshot, error));
     }
     for (int i = 0; i < loader.gone.count && reclaim; i++)
         TRY(sql_run(ledger, "DELETE FROM grants WHERE name = ?", &loader.gone.item[i], NULL, NULL, error));

@@ -22,6 +22,9 @@ berth_status sql_number(berth_ledger *ledger, const char *sql, int64_t *number, 
 /* NULL for SQL's NULL. */
 const char *sql_text(sqlite3_stmt *row, int column);
 
+/* A copy that is safe to show, whoever wrote it; NULL for SQL's NULL. */
+const char *sql_shown(struct arena *arena, sqlite3_stmt *row, int column);
+
 enum transaction {
     TRANSACTION_READ,
     TRANSACTION_WRITE,   /* survives any crash of a process: enough for jobs, which end with the boot */

@@ -21,7 +21,8 @@ static enum coverage coverage(const berth_machine *machine, const struct want *k
 berth_status place_compile(const berth_machine *machine, const berth_request *request, struct arena *arena,
                            struct job *job, berth_error *error)
 {
-    struct terms terms = {&machine->kinds, &machine->config->policies, machine, coverage};
+    struct terms terms = {&machine->kinds, &machine->config->policies, machine->config->time, machine,
+                          coverage};
 
     return request_compile(request, terms, arena, job, error);
 }

@@ -23,21 +23,36 @@ static struct phrase user_name(uid_t uid)
     return name;
 }
 
-static json_t *entry_to_json(const struct entry *entry)
+static void put_owner(json_t **json, uid_t uid, int64_t seconds, const char *command)
 {
-    json_t *json = answer_to_json(entry->grant);
-    time_t created = (time_t)entry->created;
+    time_t created = (time_t)seconds;
     char since[32] = "";
     struct tm parts;
 
     if (gmtime_r(&created, &parts))
         strftime(since, sizeof since, "%Y-%m-%dT%H:%M:%SZ", &parts);
+    json_put(json, "uid", json_integer(uid));
+    json_put(json, "user", json_string(user_name(uid).text));
+    json_put(json, "since", json_string(since));
+    json_put(json, "command", json_string_or_null(command));
+}
+
+static json_t *entry_to_json(const struct entry *entry)
+{
+    json_t *json = answer_to_json(entry->grant);
+
     json_put(&json, "kind", json_string(entry->grant->token ? "job" : "named"));
-    json_put(&json, "uid", json_integer(entry->uid));
-    json_put(&json, "user", json_string(user_name(entry->uid).text));
-    json_put(&json, "since", json_string(since));
-    json_put(&json, "command", json_string_or_null(entry->command));
+    put_owner(&json, entry->uid, entry->created, entry->command);
     json_put(&json, "problems", json_strings(&entry->problems));
+    return json;
+}
+
+static json_t *waiter_to_json(const struct waiter *waiter)
+{
+    json_t *json = json_pack("{ssssss?ss}", "status", "waiting", "name", waiter->name, "reason",
+                             waiter->reason, "kind", waiter->command ? "job" : "named");
+
+    put_owner(&json, waiter->uid, waiter->created, waiter->command);
     return json;
 }
 
@@ -63,6 +78,9 @@ static void add_row(struct table *table, const struct entry *entry, const struct
     table_put(table, user_name(entry->uid).text);
     add_age(&table->cell, time(NULL) - entry->created);
     table_next(table);
+    if (entry->grant->expires)
+        add_age(&table->cell, entry->grant->expires - time(NULL));
+    table_next(table);
     table_put(table, idset_phrase(&total->cpus).text);
     table_put(table, idset_phrase(&total->home).text);
     table_put(table, part_bytes(total, NONE, 0) ? size_rounded(part_bytes(total, NONE, 0)).text : "");
@@ -79,7 +97,7 @@ static void add_row(struct table *table, const struct entry *entry, const struct
 
 static void add_table(struct text *text, const berth_ledger *ledger, const struct snapshot *snapshot)
 {
-    static const char *const headings[] = {"NAME",   "USER",      "AGE",     "CPUS",    "HOME",
+    static const char *const headings[] = {"NAME",   "USER",      "AGE",     "LEFT",    "CPUS", "HOME",
                                            "MEMORY", "HUGEPAGES", "DEVICES", "COMMAND", NULL};
     struct table table = {0};
 
@@ -103,12 +121,35 @@ static void add_table(struct text *text, const berth_ledger *ledger, const struc
     table_finish(&table, text);
 }
 
+static void add_waiters(struct text *text, const struct snapshot *snapshot)
+{
+    static const char *const headings[] = {"WAITING", "USER", "FOR", "BECAUSE", NULL};
+    struct table table = {0};
+
+    if (!snapshot->waiter_count)
+        return;
+    text_add(text, "\n");
+    table_head(&table, headings);
+    for (int i = 0; i < snapshot->waiter_count; i++) {
+        const struct waiter *waiter = &snapshot->waiters[i];
+
+        table_put(&table, waiter->name);
+        table_put(&table, user_name(waiter->uid).text);
+        add_age(&table.cell, time(NULL) - waiter->created);
+        table_next(&table);
+        table_put(&table, waiter->reason ? waiter->reason : "");
+    }
+    table_finish(&table, text);
+}
+
 static json_t *list_to_json(const struct snapshot *snapshot)
 {
     json_t *list = json_array();
 
     for (int i = 0; i < snapshot->count; i++)
         json_push(&list, entry_to_json(&snapshot->entries[i]));
+    for (int i = 0; i < snapshot->waiter_count; i++)
+        json_push(&list, waiter_to_json(&snapshot->waiters[i]));
     return list;
 }
 
@@ -129,6 +170,7 @@ static berth_status report(berth_ledger *ledger, bool topology, berth_format for
         text_add_topology(&text, ledger, &snapshot, format == BERTH_FORMAT_COLOR);
     } else if (status == BERTH_OK) {
         add_table(&text, ledger, &snapshot);
+        add_waiters(&text, &snapshot);
     }
     snapshot_free(&snapshot);
     return status == BERTH_OK ? text_take(&text, string, error) : status;

@@ -1,5 +1,8 @@
 #include "request/job.h"
 
+#include <inttypes.h>
+
+#include "base/duration.h"
 #include "base/json.h"
 #include "base/numbers.h"
 
@@ -154,6 +157,11 @@ json_t *job_to_json(const struct job *job)
         }
         json_put(&json, "tasks", tasks);
     }
+    if (job->time_stated)
+        json_put(&json, "time",
+                 job->time == FOREVER
+                     ? json_string("forever")
+                     : json_sprintf("%" PRId64 ".%03ds", job->time / 1000, (int)(job->time % 1000)));
     if (job->host)
         put_host(&json, job->host);
     return json;

@@ -64,8 +64,10 @@ struct host_filter {
 struct job {
     struct task *tasks;
     int task_count;
-    int total;                /* of all copies */
-    bool has_tasks;           /* whether the answer lists them */
+    int total;                      /* of all copies */
+    bool has_tasks;                 /* whether the answer lists them */
+    int64_t time, wait, prefer_for; /* milliseconds, or FOREVER */
+    bool time_stated;
     struct host_filter *host; /* NULL if any host will do */
 };
 

@@ -3,12 +3,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/duration.h"
 #include "base/numbers.h"
 
 const char *const request_keys[] = {
-    "cores",      "cpus",      "cpu-list", "range",     "smt",      "sockets",   "cores-per-socket",
-    "numa-nodes", "core-kind", "mem",      "mem-mode",  "mem-kind", "hugepages", "devices",
-    "near",       "policy",    "tasks",    "exclusive", "host-has", "partition", NULL,
+    "cores",      "cpus",       "cpu-list", "range",     "smt",      "sockets",   "cores-per-socket",
+    "numa-nodes", "core-kind",  "mem",      "mem-mode",  "mem-kind", "hugepages", "devices",
+    "near",       "policy",     "tasks",    "exclusive", "host-has", "partition", "time",
+    "wait",       "prefer-for", NULL,
 };
 
 berth_request *berth_request_new(void)
@@ -81,14 +83,14 @@ static berth_status compile_listed_task(const berth_request *request, const stru
                                         struct terms terms, struct arena *arena, struct task *task,
                                         berth_error *error)
 {
-    static const char *const for_the_job[] = {"host-has", "partition"};
+    static const char *const for_the_job[] = {"host-has", "partition", "time", "wait", "prefer-for"};
     const struct doc *layers[] = {request->document, entry, request->flags};
 
     TRY(field_map(entry, request_keys, error));
     for (size_t i = 0; i < LENGTH(for_the_job); i++)
         if (doc_get(entry, for_the_job[i]))
             return doc_fail(doc_get(entry, for_the_job[i]), error,
-                            "tasks share one host, so this key belongs beside \"tasks\"");
+                            "this key is for the whole job, and belongs beside \"tasks\"");
     TRY(task_compile(layers, LENGTH(layers), terms, arena, task, error));
     return field_int(doc_get(entry, "tasks"), 1, MAX_TASKS, &task->copies, error);
 }
@@ -145,12 +147,24 @@ static berth_status check_together(struct job *job, const struct doc *tasks, ber
     return BERTH_OK;
 }
 
+static berth_status read_times(const struct doc *layer, struct job *job, berth_error *error)
+{
+    const struct doc *time = doc_get(layer, "time");
+
+    TRY(field_duration(time, &job->time, error));
+    if (time && !job->time)
+        return doc_expected(time, error, "more than 0, or forever");
+    job->time_stated |= time != NULL;
+    TRY(field_duration(doc_get(layer, "wait"), &job->wait, error));
+    return field_duration(doc_get(layer, "prefer-for"), &job->prefer_for, error);
+}
+
 berth_status request_compile(const berth_request *request, struct terms terms, struct arena *arena,
                              struct job *job, berth_error *error)
 {
     const struct doc *tasks = doc_get(request->document, "tasks");
 
-    *job = (struct job){0};
+    *job = (struct job){.time = terms.time};
     TRY(field_map(request->document, request_keys, error));
     if (tasks && tasks->type == DOC_LIST)
         TRY(compile_list(request, tasks, terms, arena, job, error));
@@ -159,6 +173,8 @@ berth_status request_compile(const berth_request *request, struct terms terms, s
     if (doc_get(request->flags, "tasks"))
         tasks = doc_get(request->flags, "tasks");
     job->has_tasks = tasks != NULL;
+    TRY(read_times(request->document, job, error));
+    TRY(read_times(request->flags, job, error));
     TRY(check_together(job, tasks, error));
     TRY(host_filter_read(request->document, arena, job, error));
     return host_filter_read(request->flags, arena, job, error);

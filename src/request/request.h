@@ -22,6 +22,7 @@ enum coverage { COVERS_NONE, COVERS_SOME, COVERS_ALL };
 struct terms {
     const struct strings *kinds;
     const struct policy_table *policies;
+    int64_t time;                 /* of a request that states none */
     const berth_machine *machine; /* only to be passed to `coverage` */
     enum coverage (*coverage)(const berth_machine *machine, const struct want *key, const struct want *want);
 };

@@ -1,0 +1,110 @@
+/* The waiters' rows, and waking them. */
+#include "ledger/queue.h"
+
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/inotify.h>
+#include <unistd.h>
+
+#include "base/duration.h"
+#include "ledger/liveness.h"
+#include "ledger/sql.h"
+
+/* The end of a job that has dropped its lease and lost its keeper makes no sound. */
+enum { RECHECK_MS = 30 * 1000, DEAF_RECHECK_MS = 1000 };
+
+enum column { NAME, UID, CREATED, REQUEST, COMMAND, TOKEN, CPUS, PREFER_UNTIL, REASON, CLAIM, FREE_BY };
+
+struct loader {
+    berth_ledger *ledger;
+    struct snapshot *snapshot;
+    struct strings gone;
+};
+
+static berth_status read_waiter(void *context, sqlite3_stmt *row, berth_error *error)
+{
+    struct loader *loader = context;
+    struct snapshot *snapshot = loader->snapshot;
+    struct arena *arena = &snapshot->arena;
+    struct idset cpus;
+
+    if (!sql_text(row, TOKEN) || !lease_is_held(loader->ledger->leases, sql_text(row, TOKEN))) {
+        strings_add(arena, &loader->gone, sql_text(row, NAME));
+        return BERTH_OK;
+    }
+    struct waiter *waiters = arena_grow(arena, snapshot->waiters, snapshot->waiter_count, sizeof *waiters);
+    if (!waiters)
+        return fail_memory(error);
+    snapshot->waiters = waiters;
+    waiters[snapshot->waiter_count++] = (struct waiter){
+        .name = sql_shown(arena, row, NAME),
+        .uid = (uid_t)sqlite3_column_int64(row, UID),
+        .created = sqlite3_column_int64(row, CREATED),
+        .request = arena_string(arena, sql_text(row, REQUEST)),
+        .command = sql_shown(arena, row, COMMAND),
+        .token = sql_shown(arena, row, TOKEN),
+        .same_cpuset = sql_text(row, CPUS) && idset_parse(sql_text(row, CPUS), &cpus) &&
+                       idset_equal(&cpus, &loader->ledger->machine->allowed_cpus),
+        .prefer_until = sqlite3_column_int64(row, PREFER_UNTIL),
+        .reason = sql_shown(arena, row, REASON),
+        .claim = arena_string(arena, sql_text(row, CLAIM)),
+        .free_by = sqlite3_column_int64(row, FREE_BY),
+    };
+    return arena->failed ? fail_memory(error) : BERTH_OK;
+}
+
+berth_status queue_load(berth_ledger *ledger, bool reclaim, struct snapshot *snapshot, berth_error *error)
+{
+    struct loader loader = {.ledger = ledger, .snapshot = snapshot};
+
+    TRY(sql_run(
+        ledger,
+        "SELECT name, uid, created, request, command, token, cpus, prefer_until, reason, claim, free_by"
+        " FROM waiters ORDER BY id",
+        NULL, read_waiter, &loader, error));
+    for (int i = 0; i < loader.gone.count && reclaim; i++)
+        TRY(sql_run(ledger, "DELETE FROM waiters WHERE name = ?", &loader.gone.item[i], NULL, NULL, error));
+    return BERTH_OK;
+}
+
+struct waiter *queue_find(const struct snapshot *snapshot, const char *name)
+{
+    for (int i = 0; name && i < snapshot->waiter_count; i++)
+        if (strcmp(snapshot->waiters[i].name, name) == 0)
+            return &snapshot->waiters[i];
+    return NULL;
+}
+
+void queue_announce(const berth_ledger *ledger)
+{
+    int leases = ledger_open_leases(ledger);
+
+    if (leases >= 0)
+        close(leases);
+}
+
+int queue_listen(const berth_ledger *ledger)
+{
+    int listener = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
+    char leases[64];
+
+    snprintf(leases, sizeof leases, "/proc/self/fd/%d", ledger->leases);
+    if (listener < 0 || inotify_add_watch(listener, leases, IN_CLOSE_NOWRITE) >= 0)
+        return listener;
+    close(listener);
+    return -1;
+}
+
+bool queue_sleep(int listener, int64_t until)
+{
+    int64_t longest = listener < 0 ? DEAF_RECHECK_MS : RECHECK_MS;
+    int64_t left = until - milliseconds_now();
+    char events[4096];
+    bool announced = false;
+
+    poll(&(struct pollfd){.fd = listener, .events = POLLIN}, 1, (int)MAX(MIN(left, longest), 0));
+    while (listener >= 0 && read(listener, events, sizeof events) > 0)
+        announced = true;
+    return announced;
+}

@@ -1,0 +1,39 @@
+/*
+ * Waiting. Each waiter records a claim: where it will go once the grants in its way have ended.
+ * Later requests stay off the oldest waiter's claim, so what it needs can only become free.
+ */
+#pragma once
+
+#include "ledger/ledger.h"
+#include "request/request.h"
+
+/* Inside a transaction. With `reclaim`, deletes the waiters that are gone. */
+berth_status queue_load(berth_ledger *ledger, bool reclaim, struct snapshot *snapshot, berth_error *error);
+
+struct waiter *queue_find(const struct snapshot *snapshot, const char *name);
+
+/* Places a request behind the waiters that came before `name`, which is all of them if it is not one. */
+berth_status queue_place(const struct snapshot *snapshot, const berth_request *request, const char *name,
+                         unsigned flags, berth_answer **answer, berth_error *error);
+
+/* How many preferences even the idle machine cannot meet. */
+berth_status queue_fewest_notes(const struct snapshot *snapshot, const berth_request *request, int *notes,
+                                berth_error *error);
+
+struct claim {
+    berth_answer *grant; /* NULL if only lifting a drain would help */
+    int64_t free_by;     /* when the grants in its way have all expired; 0 if one has no limit */
+};
+
+/* The placement, with at most `most_notes` unmet preferences, that is likely to be free first. */
+berth_status queue_claim(const struct snapshot *snapshot, const berth_request *request, const char *name,
+                         int most_notes, struct claim *claim, berth_error *error);
+
+/* Wakes the waiters. So does the end of any job or berth process, since each closes the file of leases. */
+void queue_announce(const berth_ledger *ledger);
+
+/* A descriptor for queue_sleep(); -1 if the user has no inotify instance left. */
+int queue_listen(const berth_ledger *ledger);
+
+/* Until the moment `until`, or an announcement, which makes it return true. */
+bool queue_sleep(int listener, int64_t until);

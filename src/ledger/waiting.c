@@ -1,0 +1,160 @@
+/* A waiter's side of the queue. */
+#include <inttypes.h>
+#include <limits.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/duration.h"
+#include "base/json.h"
+#include "ledger/application.h"
+#include "ledger/sql.h"
+
+/* The kernel tells of a closed lease a moment before it lifts the lock. */
+enum { SETTLE_MS = 100 };
+
+berth_status waiting_check(const struct application *application, berth_error *error)
+{
+    const struct waiter *waiter = queue_find(&application->snapshot, application->name);
+
+    if (application->line_lease < 0)
+        return waiter
+                   ? fail(error, BERTH_INVALID, "the name \"%s\" is taken by a waiting request", waiter->name)
+                   : BERTH_OK;
+    if (!waiter || strcmp(waiter->token, application->place_in_line.text) != 0)
+        return fail(error, BERTH_FAILED, "%s was cancelled while it waited", application->name);
+    return BERTH_OK;
+}
+
+static berth_status join(struct application *application, berth_error *error)
+{
+    berth_ledger *ledger = application->ledger;
+    struct arena *arena = &application->snapshot.arena;
+    struct text cpus = {0};
+
+    TRY(token_new(&application->place_in_line, error));
+    application->line_lease = ledger_open_leases(ledger);
+    if (application->line_lease < 0)
+        return fail_errno(error, BERTH_FAILED, "cannot open the leases in %s", ledger->folder);
+    TRY(lease_take(application->line_lease, application->place_in_line.text, error));
+    text_add_idset(&cpus, &ledger->machine->allowed_cpus);
+    const char *const values[] = {
+        application->name,
+        arena_printf(arena, "%u", geteuid()),
+        application->meaning_text,
+        application->command_text,
+        application->place_in_line.text,
+        text_string(&cpus),
+        arena_printf(arena, "%" PRId64, application->prefer_until),
+    };
+    berth_status status =
+        arena->failed || cpus.failed
+            ? fail_memory(error)
+            : sql_run(ledger,
+                      "INSERT INTO waiters (name, uid, request, command, token, cpus, prefer_until, created)"
+                      " VALUES (?, ?, ?, ?, ?, ?, ?, strftime('%s'))",
+                      values, NULL, NULL, error);
+    text_free(&cpus);
+    return status;
+}
+
+static berth_status record_claim(struct application *application, int most_notes, berth_error *error)
+{
+    struct snapshot *snapshot = &application->snapshot;
+    const struct waiter *before = queue_find(snapshot, application->name);
+    const berth_answer *answer = application->answer;
+    struct text stored = {0};
+    struct claim claim;
+
+    TRY(queue_claim(snapshot, application->request, application->name, most_notes, &claim, error));
+    if (claim.grant)
+        text_add_json(&stored, answer_to_json(claim.grant));
+    berth_answer_free(claim.grant);
+    const char *const values[] = {
+        answer->status != BERTH_OK
+            ? answer->reason
+            : arena_printf(&snapshot->arena, "it could start, but %s", answer->notes.item[0]),
+        stored.data,
+        arena_printf(&snapshot->arena, "%" PRId64, claim.free_by),
+        application->name,
+    };
+    application->claim_moved =
+        before && before->claim &&
+        (strcmp(before->claim, text_string(&stored)) != 0 || before->free_by != claim.free_by);
+    berth_status status =
+        stored.failed || snapshot->arena.failed
+            ? fail_memory(error)
+            : sql_run(application->ledger,
+                      "UPDATE waiters SET reason = ?, claim = ?, free_by = ? WHERE name = ?", values, NULL,
+                      NULL, error);
+    text_free(&stored);
+    return status;
+}
+
+/* A named grant that expires makes no announcement. */
+static int64_t next_moment_of_note(const struct application *application, int64_t now)
+{
+    int64_t moment = now < application->prefer_until ? application->prefer_until : application->give_up_at;
+
+    for (int i = 0; i < application->snapshot.count; i++) {
+        const berth_answer *grant = application->snapshot.entries[i].grant;
+
+        if (grant->expires && !grant->token)
+            moment = MIN(moment, grant->expires * 1000);
+    }
+    return moment;
+}
+
+berth_status waiting_decide(struct application *application, berth_error *error)
+{
+    const berth_answer *answer = application->answer;
+    int64_t now = milliseconds_now();
+    int most_notes = INT_MAX;
+
+    if (now < application->prefer_until)
+        TRY(queue_fewest_notes(&application->snapshot, application->request, &most_notes, error));
+    application->waits = answer->status == BERTH_OK
+                             ? answer->notes.count > most_notes
+                             : answer->status != BERTH_NEVER && now < application->give_up_at;
+    if (!application->waits && application->line_lease < 0)
+        return BERTH_OK;
+    if (!application->waits)
+        return sql_run(application->ledger, "DELETE FROM waiters WHERE name = ?", &application->name, NULL,
+                       NULL, error);
+    application->look_again_at = next_moment_of_note(application, now);
+    if (application->line_lease < 0)
+        TRY(join(application, error));
+    return record_claim(application, most_notes, error);
+}
+
+berth_status waiting_run(struct application *application,
+                         berth_status (*try_once)(struct application *, berth_error *), berth_error *error)
+{
+    berth_ledger *ledger = application->ledger;
+    berth_status status = try_once(application, error);
+
+    if (status != BERTH_OK || !application->waits)
+        return status;
+    if (ledger->on_wait)
+        ledger->on_wait(application->answer, ledger->on_wait_context);
+    int listener = queue_listen(ledger);
+    /* The first look comes soon too, for what ended before there was a listener. */
+    for (bool settling = true; status == BERTH_OK && application->waits;) {
+        if (application->claim_moved)
+            queue_announce(ledger);
+        settling = queue_sleep(
+            listener, MIN(application->look_again_at, settling ? milliseconds_now() + SETTLE_MS : FOREVER));
+        berth_answer_free(application->answer);
+        application->answer = NULL;
+        status = try_once(application, error);
+    }
+    if (listener >= 0)
+        close(listener);
+    return status;
+}
+
+void berth_ledger_on_wait(berth_ledger *ledger, void (*tell)(const berth_answer *answer, void *context),
+                          void *context)
+{
+    ledger->on_wait = tell;
+    ledger->on_wait_context = context;
+}
