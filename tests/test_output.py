@@ -10,7 +10,21 @@ import pytest
 
 from support.program import EXAMPLES, ROOT, ids
 
-COMMANDS = ["topo", "plan", "run", "alloc", "exec", "release", "cancel", "list", "drain", "resume", "replay"]
+COMMANDS = [
+    "topo",
+    "plan",
+    "run",
+    "alloc",
+    "exec",
+    "release",
+    "cancel",
+    "list",
+    "history",
+    "metrics",
+    "drain",
+    "resume",
+    "replay",
+]
 RAN = ["--machine", EXAMPLES / "ran.yaml"]
 SERVER = {
     "name": "server",

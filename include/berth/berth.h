@@ -184,6 +184,9 @@ berth_status berth_enforcer_prepare(berth_enforcer *enforcer, const berth_answer
 berth_status berth_enforcer_enter(const berth_enforcer *enforcer, const berth_answer *job, size_t task,
                                   berth_error *error);
 
+/* In bytes, once the job has ended: its cgroup's, or else that of the caller's largest descendant. */
+int64_t berth_enforcer_peak_memory(const berth_enforcer *enforcer);
+
 /* ---- The ledger ---- */
 
 enum berth_open_flags {
@@ -223,7 +226,10 @@ berth_status berth_ledger_start(berth_ledger *ledger, const char *name, const be
                                 berth_answer **answer, int *lease, berth_error *error);
 berth_status berth_ledger_watch(berth_ledger *ledger, const berth_answer *job, const pid_t *pids,
                                 size_t count, berth_error *error);
-berth_status berth_ledger_finish(berth_ledger *ledger, const berth_answer *job, berth_error *error);
+
+/* `exit_status` and `peak_memory` (bytes) are for the history, and -1 if unknown. */
+berth_status berth_ledger_finish(berth_ledger *ledger, const berth_answer *job, int exit_status,
+                                 int64_t peak_memory, berth_error *error);
 
 /*
  * alloc and start block while a request with `wait` or `prefer-for` waits. `tell` is called once when
@@ -253,6 +259,10 @@ berth_status berth_ledger_resume(berth_ledger *ledger, const char *target, berth
 berth_status berth_ledger_list(berth_ledger *ledger, berth_format format, char **text, berth_error *error);
 berth_status berth_ledger_topology(berth_ledger *ledger, berth_format format, char **text,
                                    berth_error *error);
+
+/* Past jobs, as text or JSON; and the present state as Prometheus text. */
+berth_status berth_ledger_history(berth_ledger *ledger, berth_format format, char **text, berth_error *error);
+berth_status berth_ledger_metrics(berth_ledger *ledger, berth_format format, char **text, berth_error *error);
 
 /* What the last call found no longer true of a grant, such as a CPU that has gone; NULL past the last. */
 const char *berth_ledger_warning(const berth_ledger *ledger, size_t index);

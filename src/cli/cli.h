@@ -31,7 +31,8 @@ struct command {
 };
 
 extern const struct command topo_command, plan_command, run_command, alloc_command, exec_command,
-    release_command, cancel_command, list_command, drain_command, resume_command, replay_command;
+    release_command, cancel_command, list_command, history_command, metrics_command, drain_command,
+    resume_command, replay_command;
 
 struct invocation {
     const struct command *command;

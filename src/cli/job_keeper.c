@@ -267,7 +267,8 @@ int keeper_run(struct job *job)
         exit_status = fflush(stdout) == 0 ? keep(job, grant, lease) : EXIT_FAILURE;
     /* Should this fail, the next process to use the ledger finds the job gone. */
     if (lease >= 0)
-        berth_ledger_finish(invocation->ledger, grant, NULL);
+        berth_ledger_finish(invocation->ledger, grant, exit_status,
+                            berth_enforcer_peak_memory(invocation->enforcer), NULL);
     berth_answer_free(grant);
     return exit_status;
 }

@@ -188,6 +188,15 @@ static berth_status enter(const berth_enforcer *enforcer, size_t task, berth_err
     return cgroup_write(task_cgroup(enforcer, task).text, "cgroup.procs", "0", error);
 }
 
+/* Linux has had this file since 5.19. */
+static bool peak_memory(const berth_enforcer *enforcer, int64_t *bytes)
+{
+    char line[32];
+
+    return enforcer->job && file_read_line(line, sizeof line, "%s/memory.peak", enforcer->job) &&
+           scan_whole(line, number_scan, bytes);
+}
+
 static void finish(berth_enforcer *enforcer)
 {
     if (enforcer->job)
@@ -196,4 +205,4 @@ static void finish(berth_enforcer *enforcer)
         close(enforcer->job_lock);
 }
 
-const struct driver cgroup_driver = {"cgroup", cgroup_find_subtree, prepare, enter, finish};
+const struct driver cgroup_driver = {"cgroup", cgroup_find_subtree, prepare, enter, peak_memory, finish};

@@ -1,6 +1,7 @@
 #include "enforce/enforcer.h"
 
 #include <stdlib.h>
+#include <sys/resource.h>
 
 static const struct driver affinity_driver = {.name = "affinity"};
 
@@ -78,6 +79,16 @@ berth_status berth_enforcer_enter(const berth_enforcer *enforcer, const berth_an
     if (enforcer->driver->enter)
         TRY(enforcer->driver->enter(enforcer, task, error));
     return berth_answer_bind(job, task, error);
+}
+
+int64_t berth_enforcer_peak_memory(const berth_enforcer *enforcer)
+{
+    struct rusage usage;
+    int64_t bytes;
+
+    if (enforcer->driver->peak_memory && enforcer->driver->peak_memory(enforcer, &bytes))
+        return bytes;
+    return getrusage(RUSAGE_CHILDREN, &usage) == 0 ? usage.ru_maxrss * KIB : NONE;
 }
 
 void berth_enforcer_close(berth_enforcer *enforcer)

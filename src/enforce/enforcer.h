@@ -21,6 +21,7 @@ struct driver {
     berth_status (*open)(berth_enforcer *enforcer, berth_error *error);
     berth_status (*prepare)(berth_enforcer *enforcer, const berth_answer *grant, berth_error *error);
     berth_status (*enter)(const berth_enforcer *enforcer, size_t task, berth_error *error);
+    bool (*peak_memory)(const berth_enforcer *enforcer, int64_t *bytes);
     void (*finish)(berth_enforcer *enforcer);
 };
 

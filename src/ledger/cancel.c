@@ -1,78 +1,26 @@
 /* Ending a waiter, or a job with all its processes. */
-#include <dirent.h>
 #include <errno.h>
 #include <signal.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "ledger/liveness.h"
+#include "ledger/members.h"
 #include "ledger/queue.h"
 #include "ledger/sql.h"
 
 enum { PAUSE_NS = 20 * 1000 * 1000, GRACE_PAUSES = 250 };
 
-struct hunt {
-    struct arena arena;
-    struct job_marks job;
-    /* Every process ever found to be the job's, so that one stays known after its parent has ended. */
-    struct process *members;
-    int member_count;
-};
-
-static bool is_member(const struct hunt *hunt, int64_t pid, int64_t start)
-{
-    for (int i = 0; i < hunt->member_count; i++)
-        if (hunt->members[i].pid == pid && (start == NONE || hunt->members[i].start == start))
-            return true;
-    return false;
-}
-
-static bool has_member_parent(const struct hunt *hunt, const struct process *process)
-{
-    struct process parent;
-
-    return is_member(hunt, process->parent, NONE) && process_read(process->parent, &parent) &&
-           is_member(hunt, parent.pid, parent.start);
-}
-
-/* Returns whether it found any that were new. */
-static bool find_members(struct hunt *hunt)
-{
-    DIR *folder = opendir("/proc");
-    int known = hunt->member_count;
-
-    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
-        struct process process;
-        int64_t pid;
-
-        if (!scan_whole(entry->d_name, number_scan, &pid) || !process_read(pid, &process) ||
-            is_member(hunt, pid, process.start) ||
-            !(has_member_parent(hunt, &process) || process_is_marked(&process, &hunt->job)))
-            continue;
-        struct process *members = arena_grow(&hunt->arena, hunt->members, hunt->member_count, sizeof process);
-        if (members) {
-            hunt->members = members;
-            members[hunt->member_count++] = process;
-        }
-    }
-    if (folder)
-        closedir(folder);
-    return hunt->member_count > known;
-}
-
 /* Returns how many are left, or -1 with errno if one may not be signalled. */
-static int signal_members(struct hunt *hunt, int signal)
+static int signal_members(struct members *members, int signal)
 {
-    enum { MOST_ROUNDS = 8 }; /* a job that keeps forking is caught by the next signal */
     int left = 0;
 
-    for (int round = 0; round < MOST_ROUNDS && find_members(hunt); round++)
-        continue;
-    for (int i = 0; i < hunt->member_count; i++) {
+    members_find(members);
+    for (int i = 0; i < members->count; i++) {
         struct process now;
 
-        if (hunt->members[i].pid == getpid() || !process_read(hunt->members[i].pid, &now) ||
-            now.start != hunt->members[i].start)
+        if (members->item[i].pid == getpid() || !process_read(members->item[i].pid, &now) ||
+            now.start != members->item[i].start)
             continue;
         if (kill((pid_t)now.pid, signal) != 0 && errno != ESRCH)
             return NONE;
@@ -81,17 +29,17 @@ static int signal_members(struct hunt *hunt, int signal)
     return left;
 }
 
-static berth_status end_processes(struct hunt *hunt, const char *name, berth_error *error)
+static berth_status end_processes(struct members *members, const char *name, berth_error *error)
 {
-    int left = signal_members(hunt, SIGTERM);
+    int left = signal_members(members, SIGTERM);
 
     for (int pauses = 0; left > 0 && pauses < 2 * GRACE_PAUSES; pauses++) {
         nanosleep(&(struct timespec){.tv_nsec = PAUSE_NS}, NULL);
-        left = signal_members(hunt, pauses == 0 ? SIGCONT : pauses < GRACE_PAUSES ? 0 : SIGKILL);
+        left = signal_members(members, pauses == 0 ? SIGCONT : pauses < GRACE_PAUSES ? 0 : SIGKILL);
     }
     if (left < 0)
         return fail_errno(error, BERTH_FAILED, "cannot end the job %s", name);
-    if (hunt->arena.failed)
+    if (members->arena.failed)
         return fail_memory(error);
     return left ? fail(error, BERTH_FAILED, "%d of the processes of %s did not end", left, name) : BERTH_OK;
 }
@@ -99,19 +47,19 @@ static berth_status end_processes(struct hunt *hunt, const char *name, berth_err
 static berth_status cancel_entry(berth_ledger *ledger, const struct entry *entry, berth_error *error)
 {
     const char *name = entry->grant->name;
-    struct hunt hunt = {.job = {.token = entry->grant->token, .processes = entry->processes}};
+    struct members members = {.job = {.token = entry->grant->token, .processes = entry->processes}};
 
     if (!entry->grant->token)
         return fail(error, BERTH_INVALID, "\"%s\" is a named grant; berth release gives it up", name);
     if (entry->uid != geteuid() && geteuid() != 0)
         return fail(error, BERTH_FAILED, "\"%s\" is another user's job", name);
-    berth_status status = end_processes(&hunt, name, error);
-    bool found = hunt.member_count > 0;
-    arena_free(&hunt.arena);
+    berth_status status = end_processes(&members, name, error);
+    bool found = members.count > 0;
+    arena_free(&members.arena);
     /* A keeper that has only just started its job, or one in another PID namespace. */
     if (status == BERTH_OK && !found && lease_is_held(ledger->leases, entry->grant->token))
         return fail(error, BERTH_FAILED, "no process of %s can be seen from here", name);
-    return status == BERTH_OK ? berth_ledger_finish(ledger, entry->grant, error) : status;
+    return status == BERTH_OK ? berth_ledger_finish(ledger, entry->grant, NONE, NONE, error) : status;
 }
 
 /* In one transaction with the look, or the waiter could become a job in between. */

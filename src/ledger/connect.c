@@ -44,6 +44,14 @@ static const char schema[] =
     " cpus TEXT NOT NULL,"
     " prefer_until INTEGER NOT NULL,"
     " reason TEXT, claim TEXT, free_by INTEGER);"
+    "CREATE TABLE history ("
+    " id INTEGER PRIMARY KEY,"
+    " token TEXT NOT NULL UNIQUE,"
+    " uid INTEGER NOT NULL,"
+    " started INTEGER NOT NULL,"
+    " ended INTEGER NOT NULL,"
+    " answer TEXT NOT NULL,"
+    " command TEXT, exit_status INTEGER, peak_memory INTEGER);"
     "CREATE TABLE drains (cpus TEXT NOT NULL, nodes TEXT NOT NULL, devices TEXT NOT NULL);";
 
 struct path {

@@ -205,35 +205,20 @@ berth_status berth_ledger_start(berth_ledger *ledger, const char *name, const be
     return status;
 }
 
-static berth_status change_job(berth_ledger *ledger, const char *sql, const berth_answer *job,
-                               const char *value, berth_error *error)
-{
-    const char *const values[] = {job->name, job->token, value};
-
-    if (!job->token)
-        return fail(error, BERTH_INVALID, "this answer is not a job's grant");
-    TRY(sql_begin(ledger, TRANSACTION_WRITE, error));
-    return sql_end(ledger, sql_run(ledger, sql, values, NULL, NULL, error), error);
-}
-
 berth_status berth_ledger_watch(berth_ledger *ledger, const berth_answer *job, const pid_t *pids,
                                 size_t count, berth_error *error)
 {
     struct text processes = {0};
 
+    if (!job->token)
+        return fail(error, BERTH_INVALID, "this answer is not a job's grant");
+    TRY(sql_begin(ledger, TRANSACTION_WRITE, error));
     text_add_processes(&processes, pids, count);
+    const char *const values[] = {processes.data, job->name, job->token};
     berth_status status =
-        processes.failed
-            ? fail_memory(error)
-            : change_job(ledger, "UPDATE grants SET processes = ?3 WHERE name = ?1 AND token = ?2", job,
-                         processes.data, error);
+        processes.failed ? fail_memory(error)
+                         : sql_run(ledger, "UPDATE grants SET processes = ? WHERE name = ? AND token = ?",
+                                   values, NULL, NULL, error);
     text_free(&processes);
-    return status;
-}
-
-berth_status berth_ledger_finish(berth_ledger *ledger, const berth_answer *job, berth_error *error)
-{
-    TRY(change_job(ledger, "DELETE FROM grants WHERE name = ?1 AND token = ?2", job, NULL, error));
-    queue_announce(ledger);
-    return BERTH_OK;
+    return sql_end(ledger, status, error);
 }

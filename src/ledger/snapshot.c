@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/duration.h"
+#include "ledger/history.h"
 #include "ledger/liveness.h"
 #include "ledger/queue.h"
 #include "ledger/sql.h"
@@ -134,7 +135,7 @@ berth_status snapshot_load(berth_ledger *ledger, bool reclaim, struct snapshot *
         TRY(queue_load(ledger, reclaim, snapshot, error));
     }
     for (int i = 0; i < loader.gone.count && reclaim; i++)
-        TRY(sql_run(ledger, "DELETE FROM grants WHERE name = ?", &loader.gone.item[i], NULL, NULL, error));
+        TRY(history_retire(ledger, loader.gone.item[i], NULL, error));
     return find_problems(ledger, snapshot, error);
 }
 

@@ -1,41 +1,9 @@
 /* The ledger's grants, as a table or as JSON. */
-#include <inttypes.h>
-#include <pwd.h>
-#include <stdio.h>
 #include <time.h>
 
 #include "base/json.h"
 #include "report/report.h"
 #include "report/table.h"
-
-static struct phrase user_name(uid_t uid)
-{
-    char buffer[4096];
-    struct passwd record;
-    struct passwd *found = NULL;
-    struct phrase name;
-
-    getpwuid_r(uid, &record, buffer, sizeof buffer, &found);
-    if (found && word_is_name(found->pw_name))
-        snprintf(name.text, sizeof name.text, "%s", found->pw_name);
-    else
-        snprintf(name.text, sizeof name.text, "%u", uid);
-    return name;
-}
-
-static void put_owner(json_t **json, uid_t uid, int64_t seconds, const char *command)
-{
-    time_t created = (time_t)seconds;
-    char since[32] = "";
-    struct tm parts;
-
-    if (gmtime_r(&created, &parts))
-        strftime(since, sizeof since, "%Y-%m-%dT%H:%M:%SZ", &parts);
-    json_put(json, "uid", json_integer(uid));
-    json_put(json, "user", json_string(user_name(uid).text));
-    json_put(json, "since", json_string(since));
-    json_put(json, "command", json_string_or_null(command));
-}
 
 static json_t *entry_to_json(const struct entry *entry)
 {
@@ -56,19 +24,6 @@ static json_t *waiter_to_json(const struct waiter *waiter)
     return json;
 }
 
-static void add_age(struct text *text, int64_t seconds)
-{
-    static const struct {
-        int64_t seconds;
-        char letter;
-    } units[] = {{86400, 'd'}, {3600, 'h'}, {60, 'm'}, {1, 's'}};
-    size_t unit = 0;
-
-    while (unit + 1 < LENGTH(units) && seconds < 2 * units[unit].seconds)
-        unit++;
-    text_printf(text, "%" PRId64 "%c", MAX(seconds, 0) / units[unit].seconds, units[unit].letter);
-}
-
 static void add_row(struct table *table, const struct entry *entry, const struct part *total)
 {
     enum { MOST_DEVICES = 4 };
@@ -76,10 +31,10 @@ static void add_row(struct table *table, const struct entry *entry, const struct
 
     table_put(table, entry->grant->name);
     table_put(table, user_name(entry->uid).text);
-    add_age(&table->cell, time(NULL) - entry->created);
+    text_add_age(&table->cell, time(NULL) - entry->created);
     table_next(table);
     if (entry->grant->expires)
-        add_age(&table->cell, entry->grant->expires - time(NULL));
+        text_add_age(&table->cell, entry->grant->expires - time(NULL));
     table_next(table);
     table_put(table, idset_phrase(&total->cpus).text);
     table_put(table, idset_phrase(&total->home).text);
@@ -135,7 +90,7 @@ static void add_waiters(struct text *text, const struct snapshot *snapshot)
 
         table_put(&table, waiter->name);
         table_put(&table, user_name(waiter->uid).text);
-        add_age(&table.cell, time(NULL) - waiter->created);
+        text_add_age(&table.cell, time(NULL) - waiter->created);
         table_next(&table);
         table_put(&table, waiter->reason ? waiter->reason : "");
     }

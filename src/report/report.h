@@ -6,6 +6,15 @@
 /* One of the formats that describe a grant to another tool. */
 void text_add_for_tool(struct text *text, const berth_answer *grant, berth_format format);
 
+struct phrase user_name(uid_t uid);
+struct phrase utc_time(int64_t seconds);
+
+/* "5m": a rough length of time. */
+void text_add_age(struct text *text, int64_t seconds);
+
+/* The fields that listings add to an answer. `command` may be NULL. */
+void put_owner(json_t **json, uid_t uid, int64_t since, const char *command);
+
 json_t *topology_to_json(const berth_ledger *ledger, const struct snapshot *snapshot);
 void text_add_topology(struct text *text, const berth_ledger *ledger, const struct snapshot *snapshot,
                        bool color);

@@ -12,6 +12,7 @@ INSERT INTO grants VALUES(2,'pair',1000,1767225600,'{"tasks": [{"cpus": "1", "me
 INSERT INTO grants VALUES(3,'sealed',1000,1767225600,'{"cores": "1", "exclusive": "numa", "policy": {"cpu": "best-effort", "memory": "best-effort"}}','{"status": "placed", "name": "sealed", "host": "fixture", "optimal": true, "cpus": "16-17", "held": "16-19", "home": [2], "memory": {}, "hugepages": {}, "devices": [], "held_nodes": [2], "notes": []}',NULL,NULL,NULL,NULL);
 INSERT INTO grants VALUES(4,'job-4',1000,1767225600,'{"cores": "1"}','{"status": "placed", "name": "job-4", "host": "fixture", "optimal": true, "cpus": "4-5", "held": "4-5", "home": [0], "memory": {}, "hugepages": {}, "devices": []}','0123456789abcdef','00000000-0000-0000-0000-000000000000','4026531836 1234:5678','./app');
 CREATE TABLE waiters (id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL UNIQUE, uid INTEGER NOT NULL, created INTEGER NOT NULL, request TEXT NOT NULL, command TEXT, token TEXT NOT NULL, cpus TEXT NOT NULL, prefer_until INTEGER NOT NULL, reason TEXT, claim TEXT, free_by INTEGER);
+CREATE TABLE history (id INTEGER PRIMARY KEY, token TEXT NOT NULL UNIQUE, uid INTEGER NOT NULL, started INTEGER NOT NULL, ended INTEGER NOT NULL, answer TEXT NOT NULL, command TEXT, exit_status INTEGER, peak_memory INTEGER);
 CREATE TABLE drains (cpus TEXT NOT NULL, nodes TEXT NOT NULL, devices TEXT NOT NULL);
 INSERT INTO drains VALUES('14-15','','["gpu1"]');
 DELETE FROM sqlite_sequence;

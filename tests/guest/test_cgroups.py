@@ -54,6 +54,12 @@ def test_a_job_over_its_memory_is_stopped_and_its_neighbour_is_not(guest):
     assert [grant["enforcement"] for grant in guest.json("berth list --json")] == ["cgroup"]
 
 
+def test_the_peak_is_that_of_all_the_jobs_processes(guest):
+    both = "sh -c 'toucher 24 0 /tmp/job-a & until [ -s /tmp/job-a ]; do sleep 0.1; done; toucher 24 0; kill $!; wait'"
+    guest.sh(f"berth run --enforce cgroup -- {both}")
+    assert 48 << 20 < guest.json("berth history --json")[0]["peak_memory"] < 64 << 20
+
+
 def test_each_task_has_its_own_cgroup(guest):
     request = "run --enforce cgroup --tasks 2 --cores 2 --mem 32M --hugepages 2Mi=4 --near vf"
     request += " --policy single-numa-node,near=best-effort"

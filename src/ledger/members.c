@@ -1,0 +1,52 @@
+#include "ledger/members.h"
+
+#include <dirent.h>
+
+bool members_have(const struct members *members, const struct process *process)
+{
+    for (int i = 0; i < members->count; i++)
+        if (members->item[i].pid == process->pid && members->item[i].start == process->start)
+            return true;
+    return false;
+}
+
+static bool has_member_parent(const struct members *members, const struct process *process)
+{
+    struct process parent;
+
+    return members->count && process_read(process->parent, &parent) && members_have(members, &parent);
+}
+
+/* Returns whether it found any that were new. */
+static bool scan(struct members *members)
+{
+    DIR *folder = opendir("/proc");
+    int known = members->count;
+
+    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+        struct process process;
+        int64_t pid;
+
+        if (!scan_whole(entry->d_name, number_scan, &pid) || !process_read(pid, &process) ||
+            members_have(members, &process) ||
+            !(has_member_parent(members, &process) || process_is_marked(&process, &members->job)))
+            continue;
+        struct process *items = arena_grow(&members->arena, members->item, members->count, sizeof process);
+        if (items) {
+            members->item = items;
+            items[members->count++] = process;
+        }
+    }
+    if (folder)
+        closedir(folder);
+    return members->count > known;
+}
+
+void members_find(struct members *members)
+{
+    /* A job may fork for ever. */
+    enum { MOST_SCANS = 8 };
+
+    for (int scans = 0; scans < MOST_SCANS && scan(members); scans++)
+        continue;
+}

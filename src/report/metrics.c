@@ -1,0 +1,127 @@
+/* The ledger in Prometheus's text format. No label holds a user's text, so the series are few and need no
+ * escaping. */
+#include <inttypes.h>
+#include <time.h>
+
+#include "report/report.h"
+
+static void start_gauge(struct text *text, const char *name, const char *help)
+{
+    text_printf(text, "# HELP berth_%s %s\n# TYPE berth_%s gauge\n", name, help, name);
+}
+
+static void add_cpus(struct text *text, const struct vacancy *vacancy)
+{
+    const berth_machine *machine = vacancy->machine;
+    const struct {
+        const char *name;
+        const struct idset *cpus;
+    } states[] = {
+        {"held", &vacancy->held_cpus},
+        {"reserved", &machine->reserved_cpus},
+        {"drained", &vacancy->drains->cpus},
+        {"free", &machine->cpus},
+    };
+
+    start_gauge(
+        text, "cpus",
+        "CPUs of a NUMA node, each under the first of held, reserved, drained and free that applies.");
+    for (int node = 0; node < machine->node_count; node++) {
+        struct idset left;
+
+        machine_node_cpus(machine, node, &left);
+        for (size_t i = 0; i < LENGTH(states) && machine->nodes[node].core_count; i++) {
+            int before = idset_count(&left);
+
+            idset_subtract(&left, states[i].cpus);
+            text_printf(text, "berth_cpus{node=\"%d\",state=\"%s\"} %d\n", machine->nodes[node].id,
+                        states[i].name, before - idset_count(&left));
+        }
+    }
+}
+
+static void add_memory(struct text *text, const struct vacancy *vacancy)
+{
+    static const char *const states[] = {"installed", "booked", "free"};
+    const berth_machine *machine = vacancy->machine;
+
+    start_gauge(text, "memory_bytes", "Memory of a NUMA node, by pool: ordinary, or a size of huge page.");
+    for (int node = 0; node < machine->node_count; node++) {
+        for (int pool = 0; pool < machine->pool_count; pool++) {
+            int64_t pages[] = {machine->nodes[node].installed[pool], vacancy->nodes[node].booked[pool],
+                               vacancy_free_pages(vacancy, node, pool)};
+
+            for (size_t i = 0; i < LENGTH(states); i++)
+                text_printf(text, "berth_memory_bytes{node=\"%d\",pool=\"%s\",state=\"%s\"} %" PRId64 "\n",
+                            machine->nodes[node].id,
+                            pool == ORDINARY ? "ordinary" : size_exact(machine->page_size[pool]).text,
+                            states[i], pages[i] * machine->page_size[pool]);
+        }
+    }
+}
+
+static void add_devices(struct text *text, const struct vacancy *vacancy)
+{
+    static const char *const states[] = {"held", "drained", "free"};
+    const berth_machine *machine = vacancy->machine;
+
+    start_gauge(text, "devices", "Devices, by kind.");
+    for (int kind = 0; kind < machine->kinds.count; kind++) {
+        int counts[LENGTH(states)] = {0};
+
+        for (int i = 0; i < machine->device_count; i++)
+            if (machine->devices[i].kind == kind)
+                counts[vacancy->held_devices[i] || vacancy->host_holders
+                           ? 0
+                           : 1 + vacancy_device_is_free(vacancy, i)]++;
+        for (size_t i = 0; i < LENGTH(states) && counts[0] + counts[1] + counts[2]; i++)
+            text_printf(text, "berth_devices{kind=\"%s\",state=\"%s\"} %d\n", machine->kinds.item[kind],
+                        states[i], counts[i]);
+    }
+}
+
+static void add_grants(struct text *text, const struct snapshot *snapshot)
+{
+    int jobs = 0;
+    int compromised = 0;
+    int damaged = 0;
+
+    for (int i = 0; i < snapshot->count; i++) {
+        jobs += snapshot->entries[i].grant->token != NULL;
+        compromised += snapshot->entries[i].grant->notes.count > 0;
+        damaged += snapshot->entries[i].problems.count > 0;
+    }
+    start_gauge(text, "grants", "Grants, by kind.");
+    text_printf(text, "berth_grants{kind=\"job\"} %d\nberth_grants{kind=\"named\"} %d\n", jobs,
+                snapshot->count - jobs);
+    start_gauge(text, "grants_with_notes",
+                "Grants whose placement has a note, such as a preference not met.");
+    text_printf(text, "berth_grants_with_notes %d\n", compromised);
+    start_gauge(text, "grants_with_problems", "Grants of which some hardware has gone.");
+    text_printf(text, "berth_grants_with_problems %d\n", damaged);
+    start_gauge(text, "waiters", "Requests in the queue.");
+    text_printf(text, "berth_waiters %d\n", snapshot->waiter_count);
+    start_gauge(text, "longest_wait_seconds", "How long the oldest of them has waited.");
+    text_printf(text, "berth_longest_wait_seconds %" PRId64 "\n",
+                snapshot->waiter_count ? MAX((int64_t)time(NULL) - snapshot->waiters[0].created, 0) : 0);
+}
+
+berth_status berth_ledger_metrics(berth_ledger *ledger, berth_format format, char **text, berth_error *error)
+{
+    struct snapshot snapshot;
+    struct text lines = {0};
+
+    *text = NULL;
+    if (format > BERTH_FORMAT_COLOR)
+        return fail(error, BERTH_INVALID,
+                    "metrics come only as Prometheus text; berth topo --json has the same figures");
+    berth_status status = snapshot_read(ledger, &snapshot, error);
+    if (status == BERTH_OK) {
+        add_cpus(&lines, &snapshot.vacancy);
+        add_memory(&lines, &snapshot.vacancy);
+        add_devices(&lines, &snapshot.vacancy);
+        add_grants(&lines, &snapshot);
+    }
+    snapshot_free(&snapshot);
+    return status == BERTH_OK ? text_take(&lines, text, error) : status;
+}

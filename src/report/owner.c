@@ -1,0 +1,55 @@
+/* Whose a grant is, and since when. */
+#include <inttypes.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <time.h>
+
+#include "base/json.h"
+#include "report/report.h"
+
+struct phrase user_name(uid_t uid)
+{
+    char buffer[4096];
+    struct passwd record;
+    struct passwd *found = NULL;
+    struct phrase name;
+
+    getpwuid_r(uid, &record, buffer, sizeof buffer, &found);
+    if (found && word_is_name(found->pw_name))
+        snprintf(name.text, sizeof name.text, "%s", found->pw_name);
+    else
+        snprintf(name.text, sizeof name.text, "%u", uid);
+    return name;
+}
+
+struct phrase utc_time(int64_t seconds)
+{
+    time_t moment = (time_t)seconds;
+    struct phrase text = {""};
+    struct tm parts;
+
+    if (gmtime_r(&moment, &parts))
+        strftime(text.text, sizeof text.text, "%Y-%m-%dT%H:%M:%SZ", &parts);
+    return text;
+}
+
+void put_owner(json_t **json, uid_t uid, int64_t since, const char *command)
+{
+    json_put(json, "uid", json_integer(uid));
+    json_put(json, "user", json_string(user_name(uid).text));
+    json_put(json, "since", json_string(utc_time(since).text));
+    json_put(json, "command", json_string_or_null(command));
+}
+
+void text_add_age(struct text *text, int64_t seconds)
+{
+    static const struct {
+        int64_t seconds;
+        char letter;
+    } units[] = {{86400, 'd'}, {3600, 'h'}, {60, 'm'}, {1, 's'}};
+    size_t unit = 0;
+
+    while (unit + 1 < LENGTH(units) && seconds < 2 * units[unit].seconds)
+        unit++;
+    text_printf(text, "%" PRId64 "%c", MAX(seconds, 0) / units[unit].seconds, units[unit].letter);
+}
