@@ -1,4 +1,8 @@
 library_sources = files(
+  'audit/audit.c',
+  'audit/pages.c',
+  'audit/threads.c',
+  'audit/usage.c',
   'base/arena.c',
   'base/doc.c',
   'base/doc_json.c',
@@ -103,6 +107,7 @@ library_sources = files(
 
 program_sources = files(
   'cli/alloc.c',
+  'cli/audit.c',
   'cli/cancel.c',
   'cli/drain.c',
   'cli/history.c',

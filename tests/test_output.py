@@ -20,6 +20,7 @@ COMMANDS = [
     "cancel",
     "list",
     "history",
+    "audit",
     "metrics",
     "drain",
     "resume",

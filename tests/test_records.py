@@ -1,9 +1,9 @@
-"""berth history and berth metrics."""
+"""berth history, metrics, and as much of audit as one node can show."""
 
 import re
 import sys
 
-from support.jobs import ONE_CPU, Jobs, sql
+from support.jobs import CPUS, ONE_CPU, Jobs, needs_two_cpus, sql
 from support.program import EXAMPLES
 
 
@@ -35,6 +35,22 @@ def test_history_keeps_only_the_latest_jobs(berth):
     sql(berth, "UPDATE history SET id = 10000 WHERE id = 2")
     berth.run("run", "--name", "new", *ONE_CPU, "--", "true")
     assert [past["name"] for past in berth.json("history")] == ["kept", "new"]
+
+
+@needs_two_cpus
+def test_audit_finds_and_repairs_a_widened_affinity(berth):
+    def of_the_job(*options):
+        found = berth.json("audit", *options, status=None)
+        return [finding["verdict"] for finding in found if finding["kind"] == "threads"]
+
+    with Jobs(berth) as jobs:
+        task = jobs.start().task
+        granted = task.cpus()
+        assert of_the_job() == []
+        task.ask(f"os.sched_setaffinity(0, {CPUS})")
+        assert "outside the grant" in berth.run("audit", status=1).stdout
+        assert (of_the_job("--repair"), of_the_job()) == (["repaired"], [])
+        assert task.cpus() == granted
 
 
 def test_metrics(berth):

@@ -264,6 +264,11 @@ berth_status berth_ledger_topology(berth_ledger *ledger, berth_format format, ch
 berth_status berth_ledger_history(berth_ledger *ledger, berth_format format, char **text, berth_error *error);
 berth_status berth_ledger_metrics(berth_ledger *ledger, berth_format format, char **text, berth_error *error);
 
+/* Holds the kernel's view against the ledger. `broken` tells whether a guarantee is left that does not hold.
+ */
+berth_status berth_ledger_audit(berth_ledger *ledger, bool repair, berth_format format, char **text,
+                                bool *broken, berth_error *error);
+
 /* What the last call found no longer true of a grant, such as a CPU that has gone; NULL past the last. */
 const char *berth_ledger_warning(const berth_ledger *ledger, size_t index);
 

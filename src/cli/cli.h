@@ -15,6 +15,7 @@ enum takes {
     TAKES_EXPLAIN = 1 << 5,
     TAKES_NO_OPERAND_TOO = 1 << 6,
     TAKES_ENFORCEMENT = 1 << 7,
+    TAKES_REPAIR = 1 << 8,
 };
 
 struct invocation;
@@ -31,8 +32,8 @@ struct command {
 };
 
 extern const struct command topo_command, plan_command, run_command, alloc_command, exec_command,
-    release_command, cancel_command, list_command, history_command, metrics_command, drain_command,
-    resume_command, replay_command;
+    release_command, cancel_command, list_command, history_command, audit_command, metrics_command,
+    drain_command, resume_command, replay_command;
 
 struct invocation {
     const struct command *command;
@@ -41,7 +42,7 @@ struct invocation {
     const char *machine_path, *sysfs, *config_path, *state, *name, *operand, *enforcement;
     char **program;
     berth_format format;
-    bool help, explain, quiet, verbose, has_request_file;
+    bool help, explain, quiet, verbose, repair, has_request_file;
 
     berth_request *request;
     berth_config *config;

@@ -8,8 +8,8 @@
 
 static const struct command *const commands[] = {
     &topo_command,    &plan_command,   &run_command,    &alloc_command,   &exec_command,
-    &release_command, &cancel_command, &list_command,   &history_command, &metrics_command,
-    &drain_command,   &resume_command, &replay_command,
+    &release_command, &cancel_command, &list_command,   &history_command, &audit_command,
+    &metrics_command, &drain_command,  &resume_command, &replay_command,
 };
 
 enum { COMMANDS = sizeof commands / sizeof(const struct command *) };

@@ -57,6 +57,7 @@ static const struct option options[] = {
     {"--name", "NAME", TAKES_NAME, PATH_OR_NAME, FIELD(name), "what to call the grant"},
     {"--enforce", "HOW", TAKES_ENFORCEMENT, PATH_OR_NAME, FIELD(enforcement),
      "affinity, or cgroup, which the job cannot leave or overdraw"},
+    {"--repair", NULL, TAKES_REPAIR, SWITCH, FIELD(repair), "restore affinities and migrate pages"},
     {"--explain", NULL, TAKES_EXPLAIN, SWITCH, FIELD(explain), "list what would fit after each refusal"},
     {"--quiet", NULL, TAKES_PROGRAM, SWITCH, FIELD(quiet), "do not mention preferences that were not met"},
     {"--verbose", NULL, TAKES_PROGRAM, SWITCH, FIELD(verbose), "show the grant on standard error"},

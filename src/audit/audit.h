@@ -1,0 +1,50 @@
+/* Holds the kernel's view against the ledger. */
+#pragma once
+
+#include "ledger/ledger.h"
+#include "ledger/members.h"
+
+/* Pages, by node and pool. */
+struct usage {
+    int64_t (*pages)[MAX_POOLS];
+    int64_t *file_cache;
+    bool complete; /* false if some process could not be read */
+};
+
+/* Adds a process's pages. Those that it shares count in part. */
+void usage_add_process(struct usage *usage, const berth_machine *machine, int64_t pid);
+
+struct finding {
+    const char *kind;
+    const char *grant; /* may be NULL */
+    const char *text;
+    bool broken; /* whether it is a guarantee that does not hold, rather than a warning */
+    bool repaired;
+};
+
+struct audit {
+    struct arena arena;
+    const berth_machine *machine;
+    struct snapshot snapshot;
+    bool repair;
+    /* By entry. A named grant has no members, and an incomplete usage. */
+    struct members *members;
+    struct usage *usages;
+    struct finding *findings;
+    int finding_count;
+};
+
+/* A broken guarantee, unless the caller changes that. NULL if memory ran out. */
+struct finding *audit_report(struct audit *audit, const char *kind, const berth_answer *grant,
+                             const char *format, ...) __attribute__((format(printf, 4, 5)));
+
+/* The part that a process of the job runs, as near as can be told; the total if it cannot be. */
+const struct part *audit_part_of(struct audit *audit, const berth_answer *grant,
+                                 const struct process *process);
+
+void audit_threads(struct audit *audit, int entry);
+void audit_strangers(struct audit *audit);
+
+/* Fills in the job's usage. */
+void audit_pages(struct audit *audit, int entry);
+void audit_huge_pages(struct audit *audit);

@@ -1,0 +1,144 @@
+/* Threads outside their grant, and strangers inside one. */
+#include <dirent.h>
+#include <inttypes.h>
+#include <sched.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "audit/audit.h"
+#include "base/file.h"
+
+static bool read_affinity(int64_t thread, struct idset *cpus)
+{
+    *cpus = (struct idset){0};
+    return sched_getaffinity((pid_t)thread, sizeof *cpus, (cpu_set_t *)cpus) == 0;
+}
+
+static struct phrase describe(int64_t pid)
+{
+    struct phrase text;
+    char name[64] = "";
+
+    file_read_line(name, sizeof name, "/proc/%" PRId64 "/comm", pid);
+    snprintf(text.text, sizeof text.text, "process %" PRId64 " (%s)", pid, name);
+    return text;
+}
+
+static DIR *open_threads(int64_t pid)
+{
+    char path[64];
+
+    snprintf(path, sizeof path, "/proc/%" PRId64 "/task", pid);
+    return opendir(path);
+}
+
+/* False at the end of the folder, which is then closed. */
+static bool next_id(DIR *folder, int64_t *id)
+{
+    for (const struct dirent *entry; folder && (entry = readdir(folder));)
+        if (scan_whole(entry->d_name, number_scan, id))
+            return true;
+    if (folder)
+        closedir(folder);
+    return false;
+}
+
+static void check_process(struct audit *audit, const berth_answer *grant, const struct process *process)
+{
+    const struct part *part = audit_part_of(audit, grant, process);
+    struct idset strayed = {0};
+    bool repaired = audit->repair;
+    int threads = 0;
+    int64_t thread;
+
+    for (DIR *folder = part ? open_threads(process->pid) : NULL; next_id(folder, &thread);) {
+        struct idset cpus;
+
+        if (!read_affinity(thread, &cpus) || idset_within(&cpus, &part->cpus))
+            continue;
+        threads++;
+        idset_subtract(&cpus, &part->cpus);
+        idset_unite(&strayed, &cpus);
+        if (audit->repair)
+            repaired &= sched_setaffinity((pid_t)thread, sizeof cpus, (const cpu_set_t *)&part->cpus) == 0 &&
+                        read_affinity(thread, &cpus) && idset_within(&cpus, &part->cpus);
+    }
+    struct finding *finding =
+        threads ? audit_report(audit, "threads", grant, "%d thread%s of %s may run on %s, outside the grant",
+                               threads, plural(threads), describe(process->pid).text,
+                               idset_named("CPU", &strayed).text)
+                : NULL;
+    if (finding)
+        finding->repaired = repaired;
+}
+
+void audit_threads(struct audit *audit, int entry)
+{
+    for (int i = 0; i < audit->members[entry].count; i++)
+        if (audit->members[entry].item[i].pid != getpid())
+            check_process(audit, audit->snapshot.entries[entry].grant, &audit->members[entry].item[i]);
+}
+
+static bool is_ancestor(const struct process *ancestor, struct process process)
+{
+    while (process.pid != ancestor->pid)
+        if (!process_read(process.parent, &process))
+            return false;
+    return true;
+}
+
+/* Those that started the job may be confined to its very CPUs, and only wait for it. */
+static bool belongs_there(const struct members *members, const struct process *process)
+{
+    for (int i = 0; i < members->count; i++)
+        if (is_ancestor(process, members->item[i]))
+            return true;
+    return false;
+}
+
+/* With no isolation, any process may pass over a job's cores. One that is confined to them lives there. */
+static bool is_confined_to(int64_t pid, const struct idset *held)
+{
+    bool confined = false;
+    int64_t thread;
+
+    for (DIR *folder = open_threads(pid); next_id(folder, &thread);) {
+        struct idset cpus;
+
+        confined |= read_affinity(thread, &cpus) && idset_within(&cpus, held);
+    }
+    return confined;
+}
+
+static void find_strangers(struct audit *audit, int entry)
+{
+    const berth_answer *grant = audit->snapshot.entries[entry].grant;
+    const struct part *total = answer_total(grant, &audit->arena);
+    struct process self;
+    int64_t pid;
+
+    if (!total || idset_within(&audit->machine->allowed_cpus, &total->held) || !process_read(getpid(), &self))
+        return;
+    for (DIR *folder = opendir("/proc"); next_id(folder, &pid);) {
+        struct process process;
+        char command[2] = "";
+
+        /* The kernel's own threads have no command line. */
+        if (!is_confined_to(pid, &total->held) ||
+            !file_read_line(command, sizeof command, "/proc/%" PRId64 "/cmdline", pid) || !*command ||
+            !process_read(pid, &process) || belongs_there(&audit->members[entry], &process) ||
+            is_ancestor(&process, self))
+            continue;
+        struct finding *finding = audit_report(
+            audit, "stranger", grant, "%s is not the job's, and is confined to its CPUs", describe(pid).text);
+        if (finding)
+            finding->broken = false;
+    }
+}
+
+void audit_strangers(struct audit *audit)
+{
+    for (int entry = 0; entry < audit->snapshot.count; entry++)
+        if (audit->members[entry].count && audit->usages[entry].complete)
+            find_strangers(audit, entry);
+}
