@@ -1,12 +1,14 @@
 """The queue, time limits and cancelling. Named grants on a described machine stand in for jobs where they can."""
 
+import fcntl
 import json
+import os
 import signal
 import subprocess
 
 import pytest
 
-from support.jobs import CPUS, ONE_CPU, Jobs, database
+from support.jobs import CPUS, ONE_CPU, Jobs, database, default_signals
 from support.program import EXAMPLES, ids, wait_until
 
 SMALL = ["--machine", EXAMPLES / "small.yaml"]  # two nodes of 4 cores
@@ -69,22 +71,48 @@ def test_what_frees_up_outside_a_claim_goes_to_the_earlier_waiter(berth, jobs):
 
 
 def test_a_large_job_behind_a_stream_of_small_ones_starts(berth, jobs):
-    for number in range(8):
-        alloc(berth, f"small{number}")
+    alloc(berth, "server", "--cpu-list", 0)
+    alloc(berth, "small", "--cpu-list", 4)
+    queue(jobs, "stuck", "--cpu-list", 0, "--wait")
     large = queue(jobs, "large", "--cores", 4, "--policy", "single-numa-node", "--wait")
-    overtook = []
-    for number in (7, 0, 6, 1, 2, 3):
-        berth.run("release", *SMALL, f"small{number}")
-        answer = alloc(berth, f"later{number}", status=None)
-        overtook.append(answer["status"] == "placed")
-        assert overtook[-1] or number == 3 or "kept for large" in answer["reason"]
-    assert overtook == [True, False, True, False, False, False]
-    assert granted(large)["cpus"] == "0-3"
+    assert "which is waiting" in alloc(berth, "later", status=75)["reason"]
+    berth.run("release", *SMALL, "small")
+    assert granted(large)["cpus"] == "4-7"
+
+
+def test_a_request_for_what_no_waiter_needs_goes_ahead(berth, jobs):
+    alloc(berth, "holder", "--device", "vf=8", machine=EDGE)
+    queue(jobs, "function", "--cores", 4, "--device", "vf=1", "--policy", "restricted", "--wait", machine=EDGE)
+    assert alloc(berth, "other", "--cores", "1-", machine=EDGE)["cpus"] == "4-27"
+
+
+def test_a_long_queue_drains(berth, jobs):
+    alloc(berth, "holder", *ALL_CPUS, machine=[])
+    command = berth.command("run", "--quiet", *ALL_CPUS, "--wait", "--", "true")
+    line = [jobs.popen(command) for _ in range(12)]
+    wait_until(lambda: len(waiters(berth, [])) == len(line), "all to queue")
+    arrivals = list(waiters(berth, []))
+    berth.run("release", "holder")
+    assert {process.wait(60) for process in line} == {0}
+    assert [past["name"] for past in berth.json("history")] == arrivals
+
+
+def test_a_stopped_waiter_holds_nothing_past_its_timeout(berth, jobs):
+    alloc(berth, "holder", "--cores", 8)
+    stopped = queue(jobs, "stopped", "--cores", 8, "--wait=1h")
+    with database(berth) as connection:
+        connection.execute("BEGIN IMMEDIATE")
+        jobs.watch(stopped.pid).stop()
+        connection.execute("UPDATE waiters SET give_up_at = 1")
+        connection.execute("COMMIT")
+    berth.run("release", *SMALL, "holder")
+    assert alloc(berth, "next")["status"] == "placed"
 
 
 def test_a_job_that_ends_sooner_may_use_the_claim(berth, jobs):
     alloc(berth, "holder", "--cores", 4, "--time", "2h")
     queue(jobs, "large", "--cores", 8, "--wait")
+    queue(jobs, "behind", "--wait")
     assert alloc(berth, "unlimited", status=75)["status"] == "busy"
     assert alloc(berth, "long", "--time", "3h", status=75)["status"] == "busy"
     assert alloc(berth, "short", "--time", "1h30m")["status"] == "placed"
@@ -106,14 +134,14 @@ def test_a_wait_ends_in_busy_or_does_not_start(berth):
     assert waiters(berth) == {}
 
 
-@pytest.mark.parametrize("ending", ["cancel", "kill"])
+@pytest.mark.parametrize("ending", ["cancel", "release", "kill"])
 def test_a_waiter_that_goes_takes_its_claim_along(berth, jobs, ending):
     alloc(berth, "holder", "--cores", 4)
     large = queue(jobs, "large", "--cores", 8, "--wait")
     small = queue(jobs, "small", "--wait")
     assert "taken by a waiting" in berth.error("alloc", *SMALL, "--name", "large")
-    if ending == "cancel":
-        berth.run("cancel", *SMALL, "large")
+    if ending != "kill":
+        berth.run(ending, *SMALL, "large")
         assert "cancelled" in large.communicate(timeout=20)[1]
         assert large.returncode == 1
     else:
@@ -169,6 +197,35 @@ def test_cancel_ends_all_of_a_job_and_nothing_else(berth, jobs):
     assert all(puppet.ends(0) for puppet in puppets)
     assert (front.wait(20), berth.json("list"), bystander.poll()) == (128 + signal.SIGTERM, [], None)
     assert "nothing to cancel" in berth.run("cancel", "job").stdout
+
+
+def test_cancel_does_not_free_a_grant_whose_process_it_cannot_find(berth, jobs):
+    job = jobs.start("run", "--name", "job", *ONE_CPU)
+    with open(f"/proc/{job.task.pid}/fdinfo/100") as lease:
+        offset = int(lease.read().split()[-1])
+    # This process stands in for a child with the lease, and neither the token nor a known parent.
+    with open(berth.state / "leases") as leases:
+        fcntl.lockf(leases, fcntl.LOCK_SH, 1, offset)
+        job.keeper.kill()
+        assert "keeps its grant" in berth.run("cancel", "job", status=1).stderr
+        assert [grant["name"] for grant in berth.json("list")] == ["job"]
+
+
+def test_ctrl_z_in_the_queue_stops_only_the_front(berth, jobs):
+    alloc(berth, "holder", *ALL_CPUS, machine=[])
+    # In this session, because the kernel does not stop an orphaned group.
+    options = {"start_new_session": False, "preexec_fn": lambda: (default_signals(), os.setpgrp())}
+    front = jobs.popen(berth.command("run", *ONE_CPU, "--wait", "--", "true"), stderr=subprocess.PIPE, **options)
+    assert b"is waiting" in front.stderr.readline()
+    os.killpg(front.pid, signal.SIGTSTP)
+    wait_until(jobs.watch(front.pid).is_stopped, "the front to stop")
+    os.killpg(front.pid, signal.SIGCONT)
+    berth.run("release", "holder")
+    assert front.wait(20) == 0
+
+
+def test_a_time_after_a_blank_is_not_taken_for_the_command(berth):
+    assert "--wait=10m" in berth.error("run", "--wait", "10m", "--", "true")
 
 
 def test_a_time_limit_ends_a_job_and_its_orphans(berth):

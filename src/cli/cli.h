@@ -49,6 +49,7 @@ struct invocation {
     berth_machine *machine;
     berth_ledger *ledger;
     berth_enforcer *enforcer;
+    _Atomic bool *queued; /* set when the request starts to wait, unless NULL */
     berth_error error;
 };
 

@@ -19,11 +19,15 @@ berth_status load_machine(struct invocation *invocation)
     return status;
 }
 
-static void say_waiting(const berth_answer *answer, void *unused)
+static void say_waiting(const berth_answer *answer, void *context)
 {
+    const struct invocation *invocation = context;
     const char *reason = berth_answer_reason(answer);
 
-    (void)unused;
+    if (invocation->queued)
+        *invocation->queued = true;
+    if (invocation->quiet)
+        return;
     fprintf(stderr, "berth: %s is waiting: %s\n", berth_answer_name(answer),
             reason ? reason : berth_answer_note(answer, 0));
 }
@@ -35,8 +39,8 @@ berth_status open_ledger(struct invocation *invocation, unsigned flags)
     if (status == BERTH_OK)
         status = berth_ledger_open(invocation->state, invocation->machine, flags, &invocation->ledger,
                                    &invocation->error);
-    if (status == BERTH_OK && !invocation->quiet)
-        berth_ledger_on_wait(invocation->ledger, say_waiting, NULL);
+    if (status == BERTH_OK)
+        berth_ledger_on_wait(invocation->ledger, say_waiting, invocation);
     return status;
 }
 

@@ -17,6 +17,7 @@ enum { MOST_TASKS = 8192 };
 /* In memory that front and keeper share, so that the front can carry on if the keeper is killed. */
 struct crew {
     size_t count, running, stopped;
+    _Atomic bool queued; /* whether the keeper has had to wait for room */
     _Atomic bool started;
     _Atomic bool front_stops; /* set while the front is stopped, or about to be */
     int exit_status;          /* the highest so far */

@@ -91,6 +91,13 @@ static void pass_on(const struct front *front, int signal, pid_t sender)
         kill(front->keeper, signal);
 }
 
+/* The shell gets its prompt back, and the keeper keeps the place in the queue. */
+static void stop_alone(void)
+{
+    raise(SIGTSTP);
+    raise_now(SIGTSTP);
+}
+
 static void read_signals(struct front *front)
 {
     struct signalfd_siginfo info;
@@ -104,6 +111,8 @@ static void read_signals(struct front *front)
             reap(front);
         else if (sender == getpid() || (sender && sender == front->keeper))
             continue;
+        else if (signal == SIGTSTP && front->job->crew->queued && !front->job->crew->started)
+            stop_alone();
         else if (front->keeper)
             pass_on(front, signal, sender);
         else if (info.ssi_code != SI_KERNEL)

@@ -254,6 +254,7 @@ int keeper_run(struct job *job)
     berth_answer *grant = NULL;
     int lease = -1;
 
+    invocation->queued = &job->crew->queued;
     heed_fatal_signals(job);
     /* Nobody would be left to want what a keeper waits for. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);

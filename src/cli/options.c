@@ -1,4 +1,5 @@
 /* The options of all commands. Names are matched whole, so that a new option breaks no script. */
+#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
@@ -59,7 +60,7 @@ static const struct option options[] = {
      "affinity, or cgroup, which the job cannot leave or overdraw"},
     {"--repair", NULL, TAKES_REPAIR, SWITCH, FIELD(repair), "restore affinities and migrate pages"},
     {"--explain", NULL, TAKES_EXPLAIN, SWITCH, FIELD(explain), "list what would fit after each refusal"},
-    {"--quiet", NULL, TAKES_PROGRAM, SWITCH, FIELD(quiet), "do not mention preferences that were not met"},
+    {"--quiet", NULL, TAKES_PROGRAM, SWITCH, FIELD(quiet), "print no notes, and nothing about waiting"},
     {"--verbose", NULL, TAKES_PROGRAM, SWITCH, FIELD(verbose), "show the grant on standard error"},
     {"--json", NULL, 0, JSON, 0, "answer in JSON"},
     {"--format", "FORMAT", TAKES_FORMAT, FORMAT, 0, "text, json, env, numactl, docker, dpdk or rankfile"},
@@ -185,6 +186,8 @@ static berth_status read_option(struct invocation *invocation, char ***words)
 
     if (status != BERTH_OK)
         return status;
+    if (option->action == WAIT && !equals && **words && isdigit((unsigned char)***words))
+        return reject(invocation, "--wait takes its time after an equals sign: --wait=%s", **words);
     if (option->action == WAIT)
         return apply_option(invocation, option, equals ? equals + 1 : "forever");
     if (!option->value)

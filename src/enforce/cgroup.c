@@ -2,6 +2,7 @@
 #include "enforce/cgroup.h"
 
 #include <fcntl.h>
+#include <ftw.h>
 #include <glob.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -69,6 +70,7 @@ static berth_status limit_memory(const char *cgroup, const struct part *part, be
     if (!part_bytes(part, NONE, 0))
         return BERTH_OK;
     TRY(set_bytes(cgroup, "memory.max", divide_up(part_bytes(part, NONE, 0), page) * page, error));
+    TRY(set(cgroup, "memory.oom.group", "memory.oom.group", "1", error));
     /* Otherwise a job over its limit would crawl on in swap. */
     if (file_read_line(swap, sizeof swap, "%s/memory.swap.max", cgroup))
         return set_bytes(cgroup, "memory.swap.max", 0, error);
@@ -109,18 +111,20 @@ static berth_status make_task(const char *cgroup, const struct part *part, berth
     return limit_huge_pages(cgroup, part, error);
 }
 
-/* The kernel refuses to remove a cgroup that has a process. */
+static int remove_if_cgroup(const char *path, const struct stat *status, int type, struct FTW *position)
+{
+    (void)status, (void)position;
+    if (type == FTW_DP)
+        rmdir(path);
+    return 0;
+}
+
+/* A job may have made cgroups of its own. The kernel refuses to remove one that has a process. */
 static void remove_job(const char *job)
 {
-    char pattern[PATH_MAX];
-    glob_t tasks = {0};
+    enum { OPEN_FOLDERS = 16 };
 
-    snprintf(pattern, sizeof pattern, "%s/task-*", job);
-    glob(pattern, GLOB_NOESCAPE, NULL, &tasks);
-    for (size_t i = 0; i < tasks.gl_pathc; i++)
-        rmdir(tasks.gl_pathv[i]);
-    globfree(&tasks);
-    rmdir(job);
+    nftw(job, remove_if_cgroup, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 }
 
 /* A descriptor that holds the lock, or -1. */

@@ -58,13 +58,19 @@ bool cgroup_has_controller(const char *cgroup, const char *controller)
     return false;
 }
 
-berth_status cgroup_pass_controllers(const char *cgroup, berth_error *error)
+static berth_status check_controllers(const char *cgroup, berth_error *error)
 {
     static const char *const needed[] = {"cpuset", "memory"};
 
     for (size_t i = 0; i < LENGTH(needed); i++)
         if (!cgroup_has_controller(cgroup, needed[i]))
             return fail(error, BERTH_FAILED, "the %s controller is not available in %s", needed[i], cgroup);
+    return BERTH_OK;
+}
+
+berth_status cgroup_pass_controllers(const char *cgroup, berth_error *error)
+{
+    TRY(check_controllers(cgroup, error));
     return cgroup_write(
         cgroup, "cgroup.subtree_control",
         cgroup_has_controller(cgroup, "hugetlb") ? "+cpuset +memory +hugetlb" : "+cpuset +memory", error);
@@ -115,6 +121,7 @@ static berth_status take_over(berth_enforcer *enforcer, const char *cgroup, bert
     const char *leaf = arena_printf(&enforcer->arena, "%s/supervisor", cgroup);
 
     enforcer->subtree = cgroup;
+    TRY(check_controllers(cgroup, error));
     TRY(cgroup_make(leaf, error));
     TRY(cgroup_write(leaf, "cgroup.procs", "0", error));
     return cgroup_pass_controllers(cgroup, error);

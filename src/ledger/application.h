@@ -25,6 +25,7 @@ struct application {
     /* Moments. */
     int64_t prefer_until, give_up_at, look_again_at;
     struct token place_in_line;
+    int position;
     int line_lease; /* -1 until it has queued */
     bool waits;     /* on, after the last try */
     bool claim_moved;

@@ -1,6 +1,7 @@
 /* Ending a waiter, or a job with all its processes. */
-#include <errno.h>
 #include <signal.h>
+#include <stdio.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -10,56 +11,78 @@
 
 enum { PAUSE_NS = 20 * 1000 * 1000, GRACE_PAUSES = 250 };
 
-/* Returns how many are left, or -1 with errno if one may not be signalled. */
+static void pause_briefly(void)
+{
+    nanosleep(&(struct timespec){.tv_nsec = PAUSE_NS}, NULL);
+}
+
+/* Returns how many took the signal. */
 static int signal_members(struct members *members, int signal)
 {
-    int left = 0;
+    int signalled = 0;
 
     members_find(members);
     for (int i = 0; i < members->count; i++) {
+        const struct process *member = &members->item[i];
         struct process now;
 
-        if (members->item[i].pid == getpid() || !process_read(members->item[i].pid, &now) ||
-            now.start != members->item[i].start)
-            continue;
-        if (kill((pid_t)now.pid, signal) != 0 && errno != ESRCH)
-            return NONE;
-        left++;
+        if (member->pid != getpid() && process_read(member->pid, &now) && now.start == member->start)
+            signalled += kill((pid_t)member->pid, signal) == 0;
     }
-    return left;
+    return signalled;
 }
 
-static berth_status end_processes(struct members *members, const char *name, berth_error *error)
+static void end_processes(struct members *members)
 {
     int left = signal_members(members, SIGTERM);
 
-    for (int pauses = 0; left > 0 && pauses < 2 * GRACE_PAUSES; pauses++) {
-        nanosleep(&(struct timespec){.tv_nsec = PAUSE_NS}, NULL);
+    for (int pauses = 0; left && pauses < 2 * GRACE_PAUSES; pauses++) {
+        pause_briefly();
         left = signal_members(members, pauses == 0 ? SIGCONT : pauses < GRACE_PAUSES ? 0 : SIGKILL);
     }
-    if (left < 0)
-        return fail_errno(error, BERTH_FAILED, "cannot end the job %s", name);
-    if (members->arena.failed)
-        return fail_memory(error);
-    return left ? fail(error, BERTH_FAILED, "%d of the processes of %s did not end", left, name) : BERTH_OK;
+}
+
+/* The job's keeper, and the job itself, cannot wait for its lease to go. */
+static bool is_part_of_job(const struct members *members)
+{
+    struct process self;
+    char mark[48];
+
+    snprintf(mark, sizeof mark, " keeper=%d:", (int)getpid());
+    return (members->job.processes && strstr(members->job.processes, mark)) ||
+           (process_read(getpid(), &self) && members_have(members, &self));
+}
+
+static berth_status await_end(berth_ledger *ledger, const struct members *members, const berth_answer *job,
+                              berth_error *error)
+{
+    for (int pauses = 0; job_is_alive(ledger->leases, &members->job); pauses++) {
+        if (pauses == GRACE_PAUSES)
+            return fail(error, BERTH_FAILED,
+                        "%s keeps its grant: some process of it cannot be found or signalled from here",
+                        job->name);
+        pause_briefly();
+    }
+    return berth_ledger_finish(ledger, job, NONE, NONE, error);
 }
 
 static berth_status cancel_entry(berth_ledger *ledger, const struct entry *entry, berth_error *error)
 {
     const char *name = entry->grant->name;
     struct members members = {.job = {.token = entry->grant->token, .processes = entry->processes}};
+    berth_status status = BERTH_OK;
 
     if (!entry->grant->token)
         return fail(error, BERTH_INVALID, "\"%s\" is a named grant; berth release gives it up", name);
     if (entry->uid != geteuid() && geteuid() != 0)
         return fail(error, BERTH_FAILED, "\"%s\" is another user's job", name);
-    berth_status status = end_processes(&members, name, error);
-    bool found = members.count > 0;
+    end_processes(&members);
+    if (members.arena.failed)
+        status = fail_memory(error);
+    else if (!is_part_of_job(&members))
+        status = await_end(ledger, &members, entry->grant, error);
     arena_free(&members.arena);
-    /* A keeper that has only just started its job, or one in another PID namespace. */
-    if (status == BERTH_OK && !found && lease_is_held(ledger->leases, entry->grant->token))
-        return fail(error, BERTH_FAILED, "no process of %s can be seen from here", name);
-    return status == BERTH_OK ? berth_ledger_finish(ledger, entry->grant, NONE, NONE, error) : status;
+    return status;
 }
 
 /* In one transaction with the look, or the waiter could become a job in between. */

@@ -43,6 +43,7 @@ static const char schema[] =
     " token TEXT NOT NULL,"
     " cpus TEXT NOT NULL,"
     " prefer_until INTEGER NOT NULL,"
+    " give_up_at INTEGER NOT NULL,"
     " reason TEXT, claim TEXT, free_by INTEGER);"
     "CREATE TABLE history ("
     " id INTEGER PRIMARY KEY,"

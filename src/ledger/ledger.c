@@ -76,6 +76,8 @@ static berth_status report_unknown(struct snapshot *snapshot, const char *name, 
 {
     const char **names = arena_array(&snapshot->arena, const char *, snapshot->count);
 
+    if (queue_find(snapshot, name))
+        return fail(error, BERTH_INVALID, "\"%s\" is still waiting, and has no grant yet", name);
     for (int i = 0; names && i < snapshot->count; i++)
         names[i] = snapshot->entries[i].grant->name;
     const char *nearest = names ? word_nearest(name, names, snapshot->count) : NULL;
@@ -118,7 +120,10 @@ static berth_status release(berth_ledger *ledger, const char *name, struct snaps
             error, BERTH_FAILED,
             "\"%s\" is a running job; its grant is released when its last process ends, or by berth cancel",
             name);
-    *released = entry != NULL;
+    /* A named grant that still waits would otherwise be granted later, to nobody. */
+    const struct waiter *waiter = queue_find(snapshot, name);
+    *released = entry || (waiter && !waiter->command);
+    TRY(sql_run(ledger, "DELETE FROM waiters WHERE name = ? AND command IS NULL", &name, NULL, NULL, error));
     return sql_run(ledger, "DELETE FROM grants WHERE name = ?", &name, NULL, NULL, error);
 }
 

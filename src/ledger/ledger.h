@@ -60,7 +60,7 @@ struct waiter {
     const char *name, *request, *token;
     const char *command, *reason, *claim; /* may be NULL */
     int64_t created;                      /* seconds */
-    int64_t prefer_until, free_by;
+    int64_t prefer_until, give_up_at, free_by;
     uid_t uid;
     bool same_cpuset; /* as this process's */
 };

@@ -14,7 +14,20 @@
 /* The end of a job that has dropped its lease and lost its keeper makes no sound. */
 enum { RECHECK_MS = 30 * 1000, DEAF_RECHECK_MS = 1000 };
 
-enum column { NAME, UID, CREATED, REQUEST, COMMAND, TOKEN, CPUS, PREFER_UNTIL, REASON, CLAIM, FREE_BY };
+enum column {
+    NAME,
+    UID,
+    CREATED,
+    REQUEST,
+    COMMAND,
+    TOKEN,
+    CPUS,
+    PREFER_UNTIL,
+    REASON,
+    CLAIM,
+    FREE_BY,
+    GIVE_UP_AT
+};
 
 struct loader {
     berth_ledger *ledger;
@@ -49,6 +62,7 @@ static berth_status read_waiter(void *context, sqlite3_stmt *row, berth_error *e
         .prefer_until = sqlite3_column_int64(row, PREFER_UNTIL),
         .reason = sql_shown(arena, row, REASON),
         .claim = arena_string(arena, sql_text(row, CLAIM)),
+        .give_up_at = sqlite3_column_int64(row, GIVE_UP_AT),
         .free_by = sqlite3_column_int64(row, FREE_BY),
     };
     return arena->failed ? fail_memory(error) : BERTH_OK;
@@ -60,8 +74,8 @@ berth_status queue_load(berth_ledger *ledger, bool reclaim, struct snapshot *sna
 
     TRY(sql_run(
         ledger,
-        "SELECT name, uid, created, request, command, token, cpus, prefer_until, reason, claim, free_by"
-        " FROM waiters ORDER BY id",
+        "SELECT name, uid, created, request, command, token, cpus, prefer_until, reason, claim, free_by,"
+        " give_up_at FROM waiters ORDER BY id",
         NULL, read_waiter, &loader, error));
     for (int i = 0; i < loader.gone.count && reclaim; i++)
         TRY(sql_run(ledger, "DELETE FROM waiters WHERE name = ?", &loader.gone.item[i], NULL, NULL, error));

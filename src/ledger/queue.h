@@ -1,11 +1,14 @@
 /*
- * Waiting. Each waiter records a claim: where it will go once the grants in its way have ended.
- * Later requests stay off the oldest waiter's claim, so what it needs can only become free.
+ * Waiting. Each waiter near the front records a claim: where it could go once the grants in its way
+ * have ended. Later requests stay off those claims, so what a waiter needs can only become free.
  */
 #pragma once
 
 #include "ledger/ledger.h"
 #include "request/request.h"
+
+/* Waiters further back have no claim yet, which keeps the work of a look from growing with the queue. */
+enum { QUEUE_FRONT = 8 };
 
 /* Inside a transaction. With `reclaim`, deletes the waiters that are gone. */
 berth_status queue_load(berth_ledger *ledger, bool reclaim, struct snapshot *snapshot, berth_error *error);
@@ -21,11 +24,11 @@ berth_status queue_fewest_notes(const struct snapshot *snapshot, const berth_req
                                 berth_error *error);
 
 struct claim {
-    berth_answer *grant; /* NULL if only lifting a drain would help */
-    int64_t free_by;     /* when the grants in its way have all expired; 0 if one has no limit */
+    json_t *placements; /* an array, which is empty if only lifting a drain would help */
+    int64_t free_by;    /* when the grants in its way have all expired; 0 if that is not known */
 };
 
-/* The placement, with at most `most_notes` unmet preferences, that is likely to be free first. */
+/* The placements have at most `most_notes` unmet preferences. The caller frees them either way. */
 berth_status queue_claim(const struct snapshot *snapshot, const berth_request *request, const char *name,
                          int most_notes, struct claim *claim, berth_error *error);
 

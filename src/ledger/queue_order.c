@@ -1,7 +1,6 @@
 /* Who may go first, and what a waiter claims. */
-#include <stdlib.h>
-
 #include "base/duration.h"
+#include "base/json.h"
 #include "ledger/queue.h"
 #include "place/place.h"
 
@@ -30,36 +29,52 @@ static berth_answer *foresee(const struct vacancy *vacancy, const struct waiter 
     return NULL;
 }
 
-static berth_answer *read_claim(const berth_machine *machine, const struct waiter *waiter)
+/* Returns whether there was anything to book. */
+static bool book_claim(const struct waiter *waiter, struct vacancy *vacancy)
 {
-    json_t *json = waiter->claim ? json_loads(waiter->claim, 0, NULL) : NULL;
-    berth_answer *claim = NULL;
+    json_t *placements = waiter->claim ? json_loads(waiter->claim, 0, NULL) : NULL;
+    bool booked = false;
+    json_t *placement;
+    size_t index;
 
-    if (json)
-        answer_from_json(machine, json, &claim, NULL);
-    json_decref(json);
-    return claim;
+    json_array_foreach (placements, index, placement) {
+        berth_answer *grant;
+
+        if (answer_from_json(vacancy->machine, placement, &grant, NULL) == BERTH_OK) {
+            vacancy_book(vacancy, grant);
+            booked = true;
+        }
+        berth_answer_free(grant);
+    }
+    json_decref(placements);
+    return booked;
 }
 
-/* Books what is due to earlier waiters, and returns the first for which there was something. */
+/*
+ * Books what is due to earlier waiters in `mine`, and returns the first for which there was something.
+ * `theirs` also gets the claims that this request, being over by `ends`, may use.
+ */
 static const struct waiter *give_way(const struct snapshot *snapshot, const struct waiter *own, int64_t ends,
-                                     struct arena *arena, struct vacancy *vacancy)
+                                     struct arena *arena, struct vacancy *mine, struct vacancy *theirs)
 {
     const struct waiter *first = NULL;
-    bool claim_heeded = false;
+    int64_t horizon = 0;
 
-    for (int i = 0; i < snapshot->waiter_count && &snapshot->waiters[i] != own; i++) {
+    for (int i = 0; i < MIN(snapshot->waiter_count, QUEUE_FRONT) && &snapshot->waiters[i] != own; i++) {
         const struct waiter *waiter = &snapshot->waiters[i];
-        berth_answer *due = foresee(vacancy, waiter, arena);
 
-        if (!due && !claim_heeded && waiter->claim) {
-            claim_heeded = true;
-            due = ends > waiter->free_by ? read_claim(vacancy->machine, waiter) : NULL;
-        }
+        if (milliseconds_now() > waiter->give_up_at)
+            continue;
+        berth_answer *due = foresee(theirs, waiter, arena);
+        horizon = horizon || due ? horizon : waiter->free_by;
         if (due) {
-            vacancy_book(vacancy, due);
-            first = first ? first : waiter;
+            vacancy_book(theirs, due);
+            vacancy_book(mine, due);
+        } else {
+            book_claim(waiter, theirs);
         }
+        if ((due || (ends > horizon && book_claim(waiter, mine))) && !first)
+            first = waiter;
         berth_answer_free(due);
     }
     return first;
@@ -70,13 +85,15 @@ static berth_status place_behind(const struct snapshot *snapshot, const berth_re
                                  berth_error *error)
 {
     struct vacancy vacancy;
+    struct vacancy theirs;
     struct job job;
 
     TRY(place_compile(snapshot->vacancy.machine, request, arena, &job, error));
-    if (!copy_vacancy(snapshot, arena, &vacancy))
+    if (!copy_vacancy(snapshot, arena, &vacancy) || !copy_vacancy(snapshot, arena, &theirs))
         return fail_memory(error);
-    const struct waiter *ahead = give_way(snapshot, queue_find(snapshot, name),
-                                          moment_after(milliseconds_now(), job.time), arena, &vacancy);
+    const struct waiter *ahead =
+        give_way(snapshot, queue_find(snapshot, name), moment_after(milliseconds_now(), job.time), arena,
+                 &vacancy, &theirs);
     TRY(place(&vacancy, request, name, flags, answer, error));
     if (!ahead || (*answer)->status != BERTH_BUSY)
         return BERTH_OK;
@@ -115,68 +132,67 @@ berth_status queue_fewest_notes(const struct snapshot *snapshot, const berth_req
     return status;
 }
 
-/* Grants with a limit end first, then the older jobs. A named grant may stay for good. */
-static int by_likely_end(const void *one, const void *other, void *context)
-{
-    const struct entry *entries = context;
-    const berth_answer *left = entries[*(const int *)one].grant;
-    const berth_answer *right = entries[*(const int *)other].grant;
-    int order = compare(left->expires ? left->expires : FOREVER, right->expires ? right->expires : FOREVER);
-
-    order = order ? order : compare(!left->token, !right->token);
-    return order ? order : compare(*(const int *)one, *(const int *)other);
-}
-
 struct forecast {
     const struct snapshot *snapshot;
     const berth_request *request;
     const char *name;
     int most_notes;
-    int *order;
     struct arena arena;
+    struct claim *claim;
 };
 
-/* Replaces the claim if the request fits once the first `ended` grants are gone. */
-static berth_status try_after(struct forecast *forecast, int ended, struct claim *claim, bool *fits,
-                              berth_error *error)
+/* If the request fits, adds the placement to the claim and books it. */
+static berth_status try_to_claim(const struct forecast *forecast, struct vacancy *vacancy, bool *fits,
+                                 berth_error *error)
 {
+    berth_answer *answer;
+
+    TRY(place(vacancy, forecast->request, forecast->name, 0, &answer, error));
+    *fits = answer->status == BERTH_OK && answer->notes.count <= forecast->most_notes;
+    if (*fits) {
+        json_push(&forecast->claim->placements, answer_to_json(answer));
+        vacancy_book(vacancy, answer);
+    }
+    berth_answer_free(answer);
+    return forecast->claim->placements ? BERTH_OK : fail_memory(error);
+}
+
+/* Ends the grants that expire next after `moment`, and returns when that is; 0 if none does. */
+static int64_t end_next(const struct snapshot *snapshot, int64_t moment, struct vacancy *vacancy)
+{
+    int64_t next = FOREVER;
+
+    for (int i = 0; i < snapshot->count; i++)
+        if (snapshot->entries[i].grant->expires > moment)
+            next = MIN(next, snapshot->entries[i].grant->expires);
+    for (int i = 0; i < snapshot->count; i++)
+        if (snapshot->entries[i].grant->expires == next)
+            vacancy_unbook(vacancy, snapshot->entries[i].grant);
+    return next == FOREVER ? 0 : next;
+}
+
+static berth_status find_claim(struct forecast *forecast, berth_error *error)
+{
+    enum { MOST_PLACEMENTS = 64 };
     const struct snapshot *snapshot = forecast->snapshot;
     struct vacancy vacancy;
-    berth_answer *answer;
+    bool fits = false;
 
     if (!copy_vacancy(snapshot, &forecast->arena, &vacancy))
         return fail_memory(error);
-    for (int i = 0; i < ended; i++)
-        vacancy_unbook(&vacancy, snapshot->entries[forecast->order[i]].grant);
-    TRY(place(&vacancy, forecast->request, forecast->name, 0, &answer, error));
-    *fits = answer->status == BERTH_OK && answer->notes.count <= forecast->most_notes;
-    berth_answer_free(*fits ? claim->grant : answer);
-    if (*fits)
-        *claim = (struct claim){
-            answer, ended ? snapshot->entries[forecast->order[ended - 1]].grant->expires * 1000 : 0};
-    return BERTH_OK;
-}
-
-static berth_status find_claim(struct forecast *forecast, struct claim *claim, berth_error *error)
-{
-    const struct snapshot *snapshot = forecast->snapshot;
-
-    forecast->order = arena_array(&forecast->arena, int, snapshot->count);
-    if (!forecast->order)
-        return fail_memory(error);
-    for (int i = 0; i < snapshot->count; i++)
-        forecast->order[i] = i;
-    qsort_r(forecast->order, (size_t)snapshot->count, sizeof(int), by_likely_end, snapshot->entries);
-    for (int low = 0, high = snapshot->count; low <= high;) {
-        int middle = low + (high - low) / 2;
-        bool fits;
-
-        TRY(try_after(forecast, middle, claim, &fits, error));
-        if (fits)
-            high = middle - 1;
-        else
-            low = middle + 1;
+    for (int64_t moment = 0; (moment = end_next(snapshot, moment, &vacancy));) {
+        TRY(try_to_claim(forecast, &vacancy, &fits, error));
+        if (fits) {
+            forecast->claim->free_by = moment * 1000;
+            return BERTH_OK;
+        }
     }
+    /* Nobody can tell which grants will end first, so it claims every place that could serve it. */
+    if (!vacancy_init(&vacancy, snapshot->vacancy.machine, &snapshot->drains, &forecast->arena))
+        return fail_memory(error);
+    do
+        TRY(try_to_claim(forecast, &vacancy, &fits, error));
+    while (fits && json_array_size(forecast->claim->placements) < MOST_PLACEMENTS);
     return BERTH_OK;
 }
 
@@ -184,14 +200,10 @@ berth_status queue_claim(const struct snapshot *snapshot, const berth_request *r
                          int most_notes, struct claim *claim, berth_error *error)
 {
     struct forecast forecast = {
-        .snapshot = snapshot, .request = request, .name = name, .most_notes = most_notes};
+        .snapshot = snapshot, .request = request, .name = name, .most_notes = most_notes, .claim = claim};
 
-    *claim = (struct claim){0};
-    berth_status status = find_claim(&forecast, claim, error);
+    *claim = (struct claim){.placements = json_array()};
+    berth_status status = claim->placements ? find_claim(&forecast, error) : fail_memory(error);
     arena_free(&forecast.arena);
-    if (status != BERTH_OK) {
-        berth_answer_free(claim->grant);
-        claim->grant = NULL;
-    }
     return status;
 }

@@ -45,14 +45,15 @@ static berth_status join(struct application *application, berth_error *error)
         application->place_in_line.text,
         text_string(&cpus),
         arena_printf(arena, "%" PRId64, application->prefer_until),
+        arena_printf(arena, "%" PRId64, application->give_up_at),
     };
-    berth_status status =
-        arena->failed || cpus.failed
-            ? fail_memory(error)
-            : sql_run(ledger,
-                      "INSERT INTO waiters (name, uid, request, command, token, cpus, prefer_until, created)"
-                      " VALUES (?, ?, ?, ?, ?, ?, ?, strftime('%s'))",
-                      values, NULL, NULL, error);
+    berth_status status = arena->failed || cpus.failed
+                              ? fail_memory(error)
+                              : sql_run(ledger,
+                                        "INSERT INTO waiters (name, uid, request, command, token, cpus, "
+                                        "prefer_until, give_up_at, created)"
+                                        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, strftime('%s'))",
+                                        values, NULL, NULL, error);
     text_free(&cpus);
     return status;
 }
@@ -63,12 +64,15 @@ static berth_status record_claim(struct application *application, int most_notes
     const struct waiter *before = queue_find(snapshot, application->name);
     const berth_answer *answer = application->answer;
     struct text stored = {0};
-    struct claim claim;
+    struct claim claim = {0};
 
-    TRY(queue_claim(snapshot, application->request, application->name, most_notes, &claim, error));
-    if (claim.grant)
-        text_add_json(&stored, answer_to_json(claim.grant));
-    berth_answer_free(claim.grant);
+    application->position = before ? (int)(before - snapshot->waiters) : snapshot->waiter_count;
+    berth_status status =
+        application->position < QUEUE_FRONT
+            ? queue_claim(snapshot, application->request, application->name, most_notes, &claim, error)
+            : BERTH_OK;
+    if (claim.placements)
+        text_add_json(&stored, claim.placements);
     const char *const values[] = {
         answer->status != BERTH_OK
             ? answer->reason
@@ -80,12 +84,12 @@ static berth_status record_claim(struct application *application, int most_notes
     application->claim_moved =
         before && before->claim &&
         (strcmp(before->claim, text_string(&stored)) != 0 || before->free_by != claim.free_by);
-    berth_status status =
-        stored.failed || snapshot->arena.failed
-            ? fail_memory(error)
-            : sql_run(application->ledger,
-                      "UPDATE waiters SET reason = ?, claim = ?, free_by = ? WHERE name = ?", values, NULL,
-                      NULL, error);
+    if (status == BERTH_OK && (stored.failed || snapshot->arena.failed))
+        status = fail_memory(error);
+    if (status == BERTH_OK)
+        status = sql_run(application->ledger,
+                         "UPDATE waiters SET reason = ?, claim = ?, free_by = ? WHERE name = ?", values, NULL,
+                         NULL, error);
     text_free(&stored);
     return status;
 }
@@ -126,6 +130,18 @@ berth_status waiting_decide(struct application *application, berth_error *error)
     return record_claim(application, most_notes, error);
 }
 
+/* Every announcement wakes all waiters, and those far back seldom gain by it. */
+static void let_earlier_waiters_look(const struct application *application)
+{
+    enum { MS_PER_PLACE = 20 };
+    int64_t until =
+        MIN(application->look_again_at,
+            milliseconds_now() + (int64_t)MAX(application->position - QUEUE_FRONT, 0) * MS_PER_PLACE);
+
+    while (milliseconds_now() < until)
+        queue_sleep(-1, until);
+}
+
 berth_status waiting_run(struct application *application,
                          berth_status (*try_once)(struct application *, berth_error *), berth_error *error)
 {
@@ -143,6 +159,7 @@ berth_status waiting_run(struct application *application,
             queue_announce(ledger);
         settling = queue_sleep(
             listener, MIN(application->look_again_at, settling ? milliseconds_now() + SETTLE_MS : FOREVER));
+        let_earlier_waiters_look(application);
         berth_answer_free(application->answer);
         application->answer = NULL;
         status = try_once(application, error);

@@ -50,6 +50,8 @@ def test_a_job_over_its_memory_is_stopped_and_its_neighbour_is_not(guest):
     greedy = "berth run --enforce cgroup --cpu-list 4-5 --mem 32M -- toucher"
     assert guest.run(f"{greedy} 16 0").status == 0
     assert guest.run(f"{greedy} 64 0").status == 128 + 9
+    survivor = "berth run --enforce cgroup --cpu-list 4-5 --mem 32M -- sh -c 'toucher 64 0; sleep 9; echo went on'"
+    assert guest.run(survivor).out == ""
     assert neighbour.pages(ORDINARY) == {1: 4096}
     assert [grant["enforcement"] for grant in guest.json("berth list --json")] == ["cgroup"]
 
