@@ -5,16 +5,10 @@ import signal
 
 import pytest
 
-from support.jobs import CPUS, ONE_CPU, Jobs, names, sql
+from support.jobs import CPUS, ONE_CPU, names, sql
 from support.program import ids, wait_until
 
 REQUEST = ("run", "--name", "job", "--cpu-list", CPUS[0])
-
-
-@pytest.fixture
-def jobs(berth):
-    with Jobs(berth) as jobs:
-        yield jobs
 
 
 def assert_held(berth):

@@ -15,9 +15,8 @@ import sys
 
 import pytest
 
-from support.jobs import CPUS, ONE_CPU, Jobs, names, sql
+from support.jobs import CPUS, ONE_CPU, names, sql
 from support.program import ids, wait_until
-from support.shim import Shim
 
 RACERS = 100
 SLOTS = 128
@@ -31,17 +30,6 @@ MACHINE = {
     "devices": [{"name": f"eth{node}", "kind": "nic", "numa": node, "vfs": 32} for node in range(4)],
 }
 PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-
-
-@pytest.fixture
-def jobs(berth):
-    with Jobs(berth) as jobs:
-        yield jobs
-
-
-@pytest.fixture(scope="module")
-def shim(tmp_path_factory):
-    return Shim(tmp_path_factory.mktemp("shim"))
 
 
 def slots(count):

@@ -10,9 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from support.jobs import CPUS, ONE_CPU, Jobs, names, needs_two_cpus, sql, status_fields
+from support.jobs import CPUS, ONE_CPU, names, needs_two_cpus, sql, status_fields
 from support.program import EXAMPLES, ids, wait_until
-from support.shim import Shim
 
 
 def has_memory_policies():
@@ -23,17 +22,6 @@ def has_memory_policies():
 needs_memory_policies = pytest.mark.skipif(not has_memory_policies(), reason="no memory policies here")
 
 LEAVE_TRACE = ("--", "touch", "started")
-
-
-@pytest.fixture
-def jobs(berth):
-    with Jobs(berth) as jobs:
-        yield jobs
-
-
-@pytest.fixture(scope="module")
-def shim(tmp_path_factory):
-    return Shim(tmp_path_factory.mktemp("shim"))
 
 
 def run_and_read(berth, path, *request, **options):

@@ -13,18 +13,12 @@ import termios
 
 import pytest
 
-from support.jobs import ONE_CPU, Jobs, database, default_signals, names, needs_two_cpus, status_fields
+from support.jobs import ONE_CPU, database, default_signals, names, needs_two_cpus, status_fields
 from support.program import wait_until
 
 # Signals are read lowest first, so when this one has come through berth, so have all before it.
 MARKER = int(signal.SIGRTMIN) + 2
 QUEUED = int(signal.SIGRTMIN) + 1
-
-
-@pytest.fixture
-def jobs(berth):
-    with Jobs(berth) as jobs:
-        yield jobs
 
 
 def hold(job, number):

@@ -8,18 +8,12 @@ import subprocess
 
 import pytest
 
-from support.jobs import CPUS, ONE_CPU, Jobs, database, default_signals
+from support.jobs import CPUS, ONE_CPU, database, default_signals
 from support.program import EXAMPLES, ids, wait_until
 
 SMALL = ["--machine", EXAMPLES / "small.yaml"]  # two nodes of 4 cores
 EDGE = ["--machine", EXAMPLES / "edge.yaml"]
 ALL_CPUS = ["--cpu-list", ",".join(map(str, CPUS))]
-
-
-@pytest.fixture(name="jobs")
-def started_jobs(berth):
-    with Jobs(berth) as jobs:
-        yield jobs
 
 
 def waiters(berth, machine=SMALL):
