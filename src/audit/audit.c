@@ -1,13 +1,9 @@
 #include "audit/audit.h"
 
-#include <fcntl.h>
-#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "base/file.h"
 #include "base/json.h"
 
 struct finding *audit_report(struct audit *audit, const char *kind, const berth_answer *grant,
@@ -16,14 +12,12 @@ struct finding *audit_report(struct audit *audit, const char *kind, const berth_
     struct finding *findings =
         arena_grow(&audit->arena, audit->findings, audit->finding_count, sizeof *findings);
     char raw[512];
-    berth_error shown;
     va_list arguments;
 
     va_start(arguments, format);
     vsnprintf(raw, sizeof raw, format, arguments);
     va_end(arguments);
-    error_write(&shown, "%s", raw);
-    const char *text = arena_string(&audit->arena, shown.message);
+    const char *text = arena_shown(&audit->arena, raw);
     if (!findings || !text)
         return NULL;
     audit->findings = findings;
@@ -37,14 +31,10 @@ const struct part *audit_part_of(struct audit *audit, const berth_answer *grant,
     static const char key[] = "\0BERTH_RANK=";
     struct text environment = {0};
     int64_t rank = NONE;
-    char path[64];
 
-    snprintf(path, sizeof path, "/proc/%" PRId64 "/environ", process->pid);
-    int descriptor = grant->part_count > 1 ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-    if (descriptor >= 0) {
+    if (grant->part_count > 1) {
         text_append(&environment, "", 1);
-        file_drain(descriptor, &environment, (size_t)16 << 20);
-        close(descriptor);
+        process_environment(process->pid, &environment);
     }
     const char *found = memmem(text_string(&environment), environment.length, key, sizeof key - 1);
     bool ranked = found && scan_whole(found + sizeof key - 1, number_scan, &rank) && rank < grant->part_count;

@@ -1,5 +1,4 @@
 /* Threads outside their grant, and strangers inside one. */
-#include <dirent.h>
 #include <inttypes.h>
 #include <sched.h>
 #include <stdio.h>
@@ -30,17 +29,6 @@ static DIR *open_threads(int64_t pid)
 
     snprintf(path, sizeof path, "/proc/%" PRId64 "/task", pid);
     return opendir(path);
-}
-
-/* False at the end of the folder, which is then closed. */
-static bool next_id(DIR *folder, int64_t *id)
-{
-    for (const struct dirent *entry; folder && (entry = readdir(folder));)
-        if (scan_whole(entry->d_name, number_scan, id))
-            return true;
-    if (folder)
-        closedir(folder);
-    return false;
 }
 
 static void check_process(struct audit *audit, const berth_answer *grant, const struct process *process)

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/error.h"
 #include "base/numbers.h"
 
 #ifndef __has_feature
@@ -111,6 +112,16 @@ char *arena_printf(struct arena *arena, const char *format, ...)
         va_end(arguments);
     }
     return string;
+}
+
+char *arena_shown(struct arena *arena, const char *string)
+{
+    berth_error shown;
+
+    if (!string)
+        return NULL;
+    error_write(&shown, "%s", string);
+    return arena_string(arena, shown.message);
 }
 
 struct arena_mark arena_mark(const struct arena *arena)

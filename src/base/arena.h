@@ -30,6 +30,9 @@ char *arena_string(struct arena *arena, const char *string);
 char *arena_substring(struct arena *arena, const char *start, size_t length);
 char *arena_printf(struct arena *arena, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/* A copy that is safe to show: escaped, and no longer than an error message. NULL gives NULL. */
+char *arena_shown(struct arena *arena, const char *string);
+
 struct arena_mark arena_mark(const struct arena *arena);
 void arena_rewind(struct arena *arena, struct arena_mark mark);
 void arena_free(struct arena *arena);

@@ -1,5 +1,17 @@
 #include "base/numbers.h"
 
+#include <stdlib.h>
+
+static int by_value(const void *left, const void *right)
+{
+    return compare(*(const int *)left, *(const int *)right);
+}
+
+void sort_ascending(int *values, int count)
+{
+    qsort(values, (size_t)count, sizeof *values, by_value);
+}
+
 /* Quickselect: leaves the `wanted` least values at the front. */
 static void select_least(int64_t *values, int count, int wanted)
 {

@@ -25,5 +25,7 @@ static inline const char *plural(int64_t count)
     return count == 1 ? "" : "s";
 }
 
+void sort_ascending(int *values, int count);
+
 /* The sum of the `wanted` least of `values`, which it reorders. */
 int64_t sum_of_least(int64_t *values, int count, int wanted);

@@ -13,14 +13,9 @@ static berth_status take_lease(struct application *application, berth_error *err
     berth_answer *grant = application->answer;
     struct token token;
 
-    TRY(token_new(&token, error));
+    TRY(lease_take(application->ledger, &token, &application->lease, error));
     grant->token = arena_string(&grant->arena, token.text);
-    if (!grant->token)
-        return fail_memory(error);
-    application->lease = ledger_open_leases(application->ledger);
-    if (application->lease < 0)
-        return fail_errno(error, BERTH_FAILED, "cannot open the leases in %s", application->ledger->folder);
-    return lease_take(application->lease, grant->token, error);
+    return grant->token ? BERTH_OK : fail_memory(error);
 }
 
 static berth_status insert(struct application *application, berth_error *error)

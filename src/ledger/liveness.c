@@ -1,6 +1,5 @@
 #include "ledger/liveness.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -16,7 +15,7 @@
 
 enum { LARGEST_ENVIRONMENT = 16 << 20 };
 
-berth_status token_new(struct token *token, berth_error *error)
+static berth_status token_new(struct token *token, berth_error *error)
 {
     uint64_t random;
 
@@ -32,11 +31,15 @@ static struct flock byte_of(const char *token, short type)
         .l_type = type, .l_whence = SEEK_SET, .l_start = (off_t)(strtoull(token, NULL, 16) >> 2), .l_len = 1};
 }
 
-berth_status lease_take(int leases, const char *token, berth_error *error)
+berth_status lease_take(const berth_ledger *ledger, struct token *token, int *lease, berth_error *error)
 {
-    struct flock lock = byte_of(token, F_RDLCK);
-
-    return fcntl(leases, F_OFD_SETLK, &lock) == 0 ? BERTH_OK
+    *lease = -1;
+    TRY(token_new(token, error));
+    *lease = ledger_open_leases(ledger);
+    if (*lease < 0)
+        return fail_errno(error, BERTH_FAILED, "cannot open the leases in %s", ledger->folder);
+    struct flock lock = byte_of(token->text, F_RDLCK);
+    return fcntl(*lease, F_OFD_SETLK, &lock) == 0 ? BERTH_OK
                                                   : fail_errno(error, BERTH_FAILED, "cannot take a lease");
 }
 
@@ -63,6 +66,29 @@ bool process_read(int64_t pid, struct process *process)
     }
     *process = (struct process){pid, fields[PARENT_FIELD], fields[START_FIELD]};
     return process->start != NONE && !(zombie && fields[THREADS_FIELD] <= 1);
+}
+
+bool process_environment(int64_t pid, struct text *environment)
+{
+    char path[64];
+
+    snprintf(path, sizeof path, "/proc/%" PRId64 "/environ", pid);
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return false;
+    file_drain(descriptor, environment, LARGEST_ENVIRONMENT);
+    close(descriptor);
+    return true;
+}
+
+bool next_id(DIR *folder, int64_t *id)
+{
+    for (const struct dirent *entry; folder && (entry = readdir(folder));)
+        if (scan_whole(entry->d_name, number_scan, id))
+            return true;
+    if (folder)
+        closedir(folder);
+    return false;
 }
 
 static int64_t start_time(int64_t pid)
@@ -133,16 +159,11 @@ static bool looks_like_job(int64_t pid, const struct job_marks *job, int64_t sta
 static bool belongs_to_job(int64_t pid, const struct job_marks *job, int64_t started,
                            struct text *environment)
 {
-    char path[64];
     char mark[64];
 
-    snprintf(path, sizeof path, "/proc/%" PRId64 "/environ", pid);
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0)
-        return errno == EACCES && job->cpus && looks_like_job(pid, job, started);
     text_clear(environment);
-    file_drain(descriptor, environment, LARGEST_ENVIRONMENT);
-    close(descriptor);
+    if (!process_environment(pid, environment))
+        return errno == EACCES && job->cpus && looks_like_job(pid, job, started);
     int length = snprintf(mark, sizeof mark, TOKEN_VARIABLE "=%.16s", job->token);
     return environment->failed || memmem(text_string(environment), environment->length, mark, (size_t)length);
 }

@@ -6,16 +6,19 @@
  */
 #pragma once
 
-#include "grant/answer.h"
+#include <dirent.h>
+
+#include "ledger/ledger.h"
 
 struct token {
     char text[17];
 };
 
-berth_status token_new(struct token *token, berth_error *error);
-
-/* Locks the token's byte through `leases`, for as long as any copy of that descriptor is open. */
-berth_status lease_take(int leases, const char *token, berth_error *error);
+/*
+ * Makes a token and locks its byte, for as long as any copy of `lease` is open. That descriptor is
+ * the caller's to close, also after a failure, unless it is -1.
+ */
+berth_status lease_take(const berth_ledger *ledger, struct token *token, int *lease, berth_error *error);
 
 bool lease_is_held(int leases, const char *token);
 
@@ -26,6 +29,12 @@ struct process {
 
 /* False for a process that has ended, even if nobody has reaped it. */
 bool process_read(int64_t pid, struct process *process);
+
+/* Adds the process's NUL-separated variables. False, with errno, if they cannot be opened. */
+bool process_environment(int64_t pid, struct text *environment);
+
+/* The next number in /proc or a task folder, which may be NULL. False at its end, where it is closed. */
+bool next_id(DIR *folder, int64_t *id);
 
 /* Adds what identifies these processes within this boot. */
 void text_add_processes(struct text *text, const pid_t *pids, size_t count);

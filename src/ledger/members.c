@@ -1,7 +1,5 @@
 #include "ledger/members.h"
 
-#include <dirent.h>
-
 bool members_have(const struct members *members, const struct process *process)
 {
     for (int i = 0; i < members->count; i++)
@@ -20,15 +18,13 @@ static bool has_member_parent(const struct members *members, const struct proces
 /* Returns whether it found any that were new. */
 static bool scan(struct members *members)
 {
-    DIR *folder = opendir("/proc");
     int known = members->count;
+    int64_t pid;
 
-    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+    for (DIR *folder = opendir("/proc"); next_id(folder, &pid);) {
         struct process process;
-        int64_t pid;
 
-        if (!scan_whole(entry->d_name, number_scan, &pid) || !process_read(pid, &process) ||
-            members_have(members, &process) ||
+        if (!process_read(pid, &process) || members_have(members, &process) ||
             !(has_member_parent(members, &process) || process_is_marked(&process, &members->job)))
             continue;
         struct process *items = arena_grow(&members->arena, members->item, members->count, sizeof process);
@@ -37,8 +33,6 @@ static bool scan(struct members *members)
             items[members->count++] = process;
         }
     }
-    if (folder)
-        closedir(folder);
     return members->count > known;
 }
 

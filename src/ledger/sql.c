@@ -76,12 +76,7 @@ const char *sql_text(sqlite3_stmt *row, int column)
 
 const char *sql_shown(struct arena *arena, sqlite3_stmt *row, int column)
 {
-    berth_error shown;
-
-    if (!sql_text(row, column))
-        return NULL;
-    error_write(&shown, "%s", sql_text(row, column));
-    return arena_string(arena, shown.message);
+    return arena_shown(arena, sql_text(row, column));
 }
 
 berth_status sql_begin(berth_ledger *ledger, enum transaction kind, berth_error *error)

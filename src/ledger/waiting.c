@@ -31,11 +31,7 @@ static berth_status join(struct application *application, berth_error *error)
     struct arena *arena = &application->snapshot.arena;
     struct text cpus = {0};
 
-    TRY(token_new(&application->place_in_line, error));
-    application->line_lease = ledger_open_leases(ledger);
-    if (application->line_lease < 0)
-        return fail_errno(error, BERTH_FAILED, "cannot open the leases in %s", ledger->folder);
-    TRY(lease_take(application->line_lease, application->place_in_line.text, error));
+    TRY(lease_take(ledger, &application->place_in_line, &application->line_lease, error));
     text_add_idset(&cpus, &ledger->machine->allowed_cpus);
     const char *const values[] = {
         application->name,

@@ -1,6 +1,5 @@
 /* Works out how nodes relate: to sockets and caches, and to each other. */
 #include <limits.h>
-#include <stdlib.h>
 
 #include "machine/draft.h"
 
@@ -119,18 +118,13 @@ static bool are_twins(const berth_machine *machine, int one, int other)
     return true;
 }
 
-static int by_value(const void *left, const void *right)
-{
-    return compare(*(const int *)left, *(const int *)right);
-}
-
 static void sort_neighbours(const berth_machine *machine, int node)
 {
     int *row = &machine->neighbours[(ptrdiff_t)node * machine->node_count];
 
     for (int other = 0; other < machine->node_count; other++)
         row[other] = machine_round_trip(machine, node, other) * MAX_NODES + other;
-    qsort(row, (size_t)machine->node_count, sizeof *row, by_value);
+    sort_ascending(row, machine->node_count);
     for (int i = 0; i < machine->node_count; i++)
         row[i] %= MAX_NODES;
 }

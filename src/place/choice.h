@@ -35,6 +35,16 @@ static inline bool serves_home(const berth_machine *machine, int source, const i
     return false;
 }
 
+/* From the nearest home node. */
+static inline int choice_distance(const berth_machine *machine, const struct choice *choice, int node)
+{
+    int distance = MAX_DISTANCE;
+
+    for (int slot = 0; slot < choice->width; slot++)
+        distance = MIN(distance, machine_distance(machine, choice->home[slot], node));
+    return distance;
+}
+
 /* Gives the choice its own copies of all that it points to. False on failure. */
 static inline bool choice_keep(struct choice *choice, struct arena *arena)
 {

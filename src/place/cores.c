@@ -1,7 +1,6 @@
 #include "place/cores.h"
 
 #include <limits.h>
-#include <stdlib.h>
 
 struct taker {
     struct stock *stock;
@@ -114,11 +113,6 @@ static int core_cost(const struct taker *taker, int index)
     return ((whole * 2 + (int)core->kind) * 256 + MAX(255 - core->usable, 0)) * MAX_IDS + index;
 }
 
-static int by_value(const void *left, const void *right)
-{
-    return compare(*(const int *)left, *(const int *)right);
-}
-
 static void take_from_cluster(struct taker *taker, const struct cluster *cluster, int *costs)
 {
     int count = 0;
@@ -126,7 +120,7 @@ static void take_from_cluster(struct taker *taker, const struct cluster *cluster
     for (int index = cluster->first; index < cluster->end; index++)
         if (core_room(taker, index))
             costs[count++] = core_cost(taker, index);
-    qsort(costs, (size_t)count, sizeof *costs, by_value);
+    sort_ascending(costs, count);
     for (int i = 0; i < count && taker->units_left; i++)
         take_core(taker, costs[i] % MAX_IDS);
 }

@@ -62,7 +62,7 @@ static bool next_count(const struct stock *stock, struct goal *goal, int most)
 {
     const struct task *task = goal->task;
     const struct range *range = &task->count;
-    bool in_cpus = goal->measure == BY_THREAD || (task->unit == COUNT_CPUS && task->smt == SMT_ON);
+    bool in_cpus = task_counts_cpus(task);
     int low = (int)range_least(range);
     int high = (int)MIN(range_most(range), MAX(most, low));
 

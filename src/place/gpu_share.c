@@ -22,7 +22,8 @@ bool task_takes_gpus(const struct task *task)
     return count_gpus(task) > 0;
 }
 
-struct gpu_share gpu_share_of(const berth_machine *machine, const struct device *gpu)
+/* The usable cores and memory of a GPU's nodes, each divided among the GPUs on that node. */
+static struct gpu_share gpu_share_of(const berth_machine *machine, const struct device *gpu)
 {
     struct gpu_share share = {0};
 

@@ -5,9 +5,6 @@
 
 bool task_takes_gpus(const struct task *task);
 
-/* The usable cores and memory of a GPU's nodes, each divided among the GPUs on that node. */
-struct gpu_share gpu_share_of(const berth_machine *machine, const struct device *gpu);
-
 /*
  * Where GPUs differ in their share, there is a goal for each class of them, and last one that
  * mixes them and gets the smallest shares.

@@ -142,11 +142,6 @@ static bool is_over(const struct view *view, const struct hunt *hunt)
     return hunt->stopped || view->stock->effort->cut_short;
 }
 
-static int by_value(const void *left, const void *right)
-{
-    return compare(*(const int *)left, *(const int *)right);
-}
-
 static void reach_leaf(struct walk *walk)
 {
     struct branch *branch = &walk->branch;
@@ -154,7 +149,7 @@ static void reach_leaf(struct walk *walk)
     if (!branch_is_promising(branch, 0))
         return;
     memcpy(walk->home, branch->chosen, (size_t)branch->width * sizeof(int));
-    qsort(walk->home, (size_t)branch->width, sizeof(int), by_value);
+    sort_ascending(walk->home, branch->width);
     offer_home(branch->view, branch->hunt, walk->home, branch->width);
 }
 
@@ -302,7 +297,7 @@ static bool could_pass(const struct view *view, const struct hunt *hunt, int wid
     return score_compare(&bound, &hunt->bar, STEP_WIDTH + 1) <= 0;
 }
 
-void homes_search(const struct view *view, struct hunt *hunt)
+static void homes_search(const struct view *view, struct hunt *hunt)
 {
     bool widest_first = view->goal->task->cpu_policy == POLICY_SPREAD;
 

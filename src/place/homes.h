@@ -20,8 +20,6 @@ struct hunt {
     bool stopped;
 };
 
-void homes_search(const struct view *view, struct hunt *hunt);
-
 /* Builds the view of each scope of `goal`, and searches it. */
 void homes_search_scopes(struct stock *stock, struct goal *goal, bool aligned, int first_node,
                          struct hunt *hunt);

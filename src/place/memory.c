@@ -86,7 +86,6 @@ static int64_t cost_of(const struct stock *stock, const struct choice *choice, c
                        int source)
 {
     const berth_machine *machine = stock->machine;
-    int distance = MAX_DISTANCE;
 
     if (!scope_admits_source(stock, choice->goal, &choice->scope, row->need, source))
         return FORBIDDEN;
@@ -96,8 +95,7 @@ static int64_t cost_of(const struct stock *stock, const struct choice *choice, c
         return FORBIDDEN;
     if (serves_home(machine, source, choice->home, choice->width))
         return COST_OTHER_HOME_NODE;
-    for (int slot = 0; slot < choice->width; slot++)
-        distance = MIN(distance, machine_distance(machine, choice->home[slot], source));
+    int distance = choice_distance(machine, choice, source);
     return distance * COST_PER_DISTANCE + (row->need->policy == POLICY_NONE ? 0 : COST_OFF_HOME);
 }
 

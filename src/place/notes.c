@@ -54,12 +54,10 @@ static void note_memory(const struct noter *noter)
         int node = machine_find_node(machine, share->node_id);
         enum policy policy =
             share->page_size ? choice->goal->task->huge_policy : choice->goal->task->memory_policy;
-        int distance = MAX_DISTANCE;
 
         if (policy == POLICY_NONE || serves_home(machine, node, choice->home, choice->width))
             continue;
-        for (int slot = 0; slot < choice->width; slot++)
-            distance = MIN(distance, machine_distance(machine, choice->home[slot], node));
+        int distance = choice_distance(machine, choice, node);
         note(noter, "%s of %s is remote, on node %d, distance %d",
              size_rounded(share->amount * MAX(share->page_size, 1)).text,
              share->page_size ? "huge page memory" : "memory", share->node_id, distance);

@@ -9,9 +9,7 @@ enum { MOST_TASKS_SEARCHED = 16 };
 
 int cpus_per_count(const berth_machine *machine, const struct task *task)
 {
-    return task->unit == COUNT_LISTED || (task->unit == COUNT_CPUS && task->smt != SMT_OFF)
-               ? 1
-               : machine->threads;
+    return task_counts_cpus(task) ? 1 : machine->threads;
 }
 
 /* Copies that fit on `node` alone, or over all nodes if that is NONE. */
@@ -157,8 +155,7 @@ static struct score bound_copies(const berth_machine *machine, const struct pros
 
 static void count_room(const struct stock *stock, struct prospect *prospect)
 {
-    const struct task *task = prospect->task;
-    bool in_cpus = task->unit == COUNT_LISTED || (task->unit == COUNT_CPUS && task->smt != SMT_OFF);
+    bool in_cpus = task_counts_cpus(prospect->task);
 
     for (int node = 0; node < stock->machine->node_count; node++) {
         int room = 0;

@@ -71,6 +71,12 @@ struct job {
     struct host_filter *host; /* NULL if any host will do */
 };
 
+/* Whether each unit of its count takes one CPU rather than one core. */
+static inline bool task_counts_cpus(const struct task *task)
+{
+    return task->unit == COUNT_LISTED || (task->unit == COUNT_CPUS && task->smt != SMT_OFF);
+}
+
 /* Whether `policy` is on any resource that the task asks for. */
 bool task_has_policy(const struct task *task, enum policy policy);
 
