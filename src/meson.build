@@ -16,6 +16,7 @@ library_sources = files(
   'base/hostlist.c',
   'base/idset.c',
   'base/json.c',
+  'base/json_line.c',
   'base/numbers.c',
   'base/process.c',
   'base/range.c',

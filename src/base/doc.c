@@ -32,7 +32,7 @@ struct doc *doc_add(struct arena *arena, struct doc *parent, enum doc_type type,
 const struct doc *doc_get(const struct doc *map, const char *key)
 {
     doc_foreach (child, map)
-        if (child->key && strcmp(child->key, key) == 0)
+        if (child->key && *child->key == *key && strcmp(child->key, key) == 0)
             return child;
     return NULL;
 }

@@ -1,9 +1,11 @@
 /* Jansson's values as a document, and back. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/doc.h"
 #include "base/json.h"
+#include "base/numbers.h"
 
 static enum doc_type type_of(const json_t *json)
 {
@@ -27,7 +29,7 @@ static const char *text_of(const json_t *json, char number[static 32])
     if (json_is_boolean(json))
         return json_is_true(json) ? "true" : "false";
     if (json_is_integer(json))
-        snprintf(number, 32, "%" JSON_INTEGER_FORMAT, json_integer_value(json));
+        stpcpy(number, number_text(json_integer_value(json)).text);
     else if (json_is_real(json))
         write_real(json_real_value(json), number);
     else

@@ -103,11 +103,10 @@ static int format_run(const struct idset *set, int first, char run[static 32])
     while (last + 1 < MAX_IDS && idset_has(set, last + 1))
         last++;
     int next = idset_next(set, last + 1);
-    const char *after = next == NONE ? "" : ",";
-    if (last == first)
-        snprintf(run, 32, "%d%s", first, after);
-    else
-        snprintf(run, 32, "%d-%d%s", first, last, after);
+    char *end = stpcpy(run, number_text(first).text);
+    if (last != first)
+        end = stpcpy(stpcpy(end, "-"), number_text(last).text);
+    stpcpy(end, next == NONE ? "" : ",");
     return next;
 }
 

@@ -65,7 +65,7 @@ static int append_bytes(const char *bytes, size_t length, void *text)
 
 void text_add_json(struct text *text, json_t *json)
 {
-    if (!json || json_dump_callback(json, append_bytes, text, 0) != 0)
+    if (!json || json_dump_callback(json, append_bytes, text, JSON_ENCODE_ANY) != 0)
         text->failed = true;
     json_decref(json);
 }

@@ -2,6 +2,20 @@
 
 #include <stdlib.h>
 
+struct number_text number_text(int64_t number)
+{
+    struct number_text written = {"-"};
+    uint64_t size = number < 0 ? -(uint64_t)number : (uint64_t)number;
+    int end = (number < 0) + 1;
+
+    for (uint64_t rest = size; rest >= 10; rest /= 10)
+        end++;
+    do
+        written.text[--end] = (char)('0' + size % 10);
+    while (size /= 10);
+    return written;
+}
+
 static int by_value(const void *left, const void *right)
 {
     return compare(*(const int *)left, *(const int *)right);
@@ -9,7 +23,12 @@ static int by_value(const void *left, const void *right)
 
 void sort_ascending(int *values, int count)
 {
-    qsort(values, (size_t)count, sizeof *values, by_value);
+    int sorted = 1;
+
+    while (sorted < count && values[sorted - 1] <= values[sorted])
+        sorted++;
+    if (sorted < count)
+        qsort(values, (size_t)count, sizeof *values, by_value);
 }
 
 /* Quickselect: leaves the `wanted` least values at the front. */

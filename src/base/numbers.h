@@ -25,6 +25,13 @@ static inline const char *plural(int64_t count)
     return count == 1 ? "" : "s";
 }
 
+struct number_text {
+    char text[24];
+};
+
+/* In decimal, at a fraction of the cost of snprintf. */
+struct number_text number_text(int64_t number);
+
 void sort_ascending(int *values, int count);
 
 /* The sum of the `wanted` least of `values`, which it reorders. */

@@ -31,11 +31,6 @@ void text_append(struct text *text, const char *bytes, size_t length)
     text->data[text->length] = '\0';
 }
 
-void text_add(struct text *text, const char *string)
-{
-    text_append(text, string, strlen(string));
-}
-
 void text_printf(struct text *text, const char *format, ...)
 {
     for (size_t needed = 0; reserve(text, needed);) {

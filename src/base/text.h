@@ -1,6 +1,8 @@
 /* A growing string. A zeroed one is empty; a failure to grow shows when it is taken. */
 #pragma once
 
+#include <string.h>
+
 #include "base/error.h"
 
 struct text {
@@ -11,7 +13,12 @@ struct text {
 };
 
 void text_append(struct text *text, const char *bytes, size_t length);
-void text_add(struct text *text, const char *string);
+
+static inline void text_add(struct text *text, const char *string)
+{
+    text_append(text, string, strlen(string));
+}
+
 void text_printf(struct text *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* Adds `word` so that a POSIX shell reads it back as one word. */

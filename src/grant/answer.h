@@ -134,7 +134,10 @@ bool want_matches(const struct want *want, const struct device *device);
 
 const char *status_name(berth_status status);
 
-/* The contract's form. NULL on failure. */
+/* The contract's form, at the start of a line and without a newline. */
+void text_add_answer(struct text *line, const berth_answer *answer);
+
+/* The same as a tree. NULL on failure. */
 json_t *answer_to_json(const berth_answer *answer);
 
 /* An answer back from that form. */

@@ -1,150 +1,165 @@
 /* An answer as JSON. Programs read this form and ledgers store it, so fields are only ever added. */
-#include <stdio.h>
-
 #include "base/json.h"
+#include "base/json_line.h"
 #include "grant/answer.h"
 
-static json_t *pool_to_json(const struct part *part, int64_t page_size)
+static void add_pool(struct text *line, const char *key, const struct part *part, int64_t page_size)
 {
-    json_t *nodes = json_object();
-
-    for (int i = 0; i < part->share_count; i++) {
-        char id[16];
-
-        if (part->shares[i].page_size != page_size)
-            continue;
-        snprintf(id, sizeof id, "%d", part->shares[i].node_id);
-        json_put(&nodes, id, json_integer(part->shares[i].amount));
-    }
-    return nodes;
+    line_open(line, key, '{');
+    for (const struct share *share = part->shares; share < part->shares + part->share_count; share++)
+        if (share->page_size == page_size)
+            line_number(line, number_text(share->node_id).text, share->amount);
+    line_close(line, '}');
 }
 
-static json_t *huge_pages_to_json(const struct part *part)
+static void add_huge_pages(struct text *line, const char *key, const struct part *part)
 {
-    json_t *pools = json_object();
     int64_t page_size = 0;
 
+    line_open(line, key, '{');
     for (int i = 0; i < part->share_count; i++) {
         if (part->shares[i].page_size != page_size) {
             page_size = part->shares[i].page_size;
-            json_put(&pools, size_exact(page_size).text, pool_to_json(part, page_size));
+            add_pool(line, size_exact(page_size).text, part, page_size);
         }
     }
-    return pools;
+    line_close(line, '}');
 }
 
-static json_t *device_to_json(const struct granted_device *device)
+static void add_device(struct text *line, const struct granted_device *device)
 {
-    json_t *json = json_object();
-
-    json_put(&json, "name", json_string(device->name));
-    json_put(&json, "kind", json_string(device->kind));
-    json_put(&json, "pci", json_string_or_null(device->pci));
-    json_put(&json, "numa", json_id_array(device->nodes));
-    json_put(&json, "distance", json_integer(device->distance));
-    json_put(&json, "local", json_boolean(device->local));
+    line_open(line, NULL, '{');
+    line_string(line, "name", device->name);
+    line_string(line, "kind", device->kind);
+    line_string(line, "pci", device->pci);
+    line_id_array(line, "numa", device->nodes);
+    line_number(line, "distance", device->distance);
+    line_boolean(line, "local", device->local);
     if (!device->locality_known)
-        json_put(&json, "locality", json_string("unknown"));
-    return json;
+        line_string(line, "locality", "unknown");
+    line_close(line, '}');
 }
 
-static void put_part(json_t **json, const struct part *part)
+static void add_part(struct text *line, const struct part *part)
 {
-    json_t *devices = json_array();
-
+    line_id_list(line, "cpus", &part->cpus);
+    line_id_list(line, "held", &part->held);
+    line_id_array(line, "home", &part->home);
+    add_pool(line, "memory", part, 0);
+    add_huge_pages(line, "hugepages", part);
+    line_open(line, "devices", '[');
     for (int i = 0; i < part->device_count; i++)
-        json_push(&devices, device_to_json(&part->devices[i]));
-    json_put(json, "cpus", json_id_list(&part->cpus));
-    json_put(json, "held", json_id_list(&part->held));
-    json_put(json, "home", json_id_array(&part->home));
-    json_put(json, "memory", pool_to_json(part, 0));
-    json_put(json, "hugepages", huge_pages_to_json(part));
-    json_put(json, "devices", devices);
+        add_device(line, &part->devices[i]);
+    line_close(line, ']');
     if (!idset_is_empty(&part->bound)) {
-        json_put(json, "mem_nodes", json_id_array(&part->bound));
-        json_put(json, "mem_mode", json_string(mem_mode_names[part->mem_mode]));
+        line_id_array(line, "mem_nodes", &part->bound);
+        line_string(line, "mem_mode", mem_mode_names[part->mem_mode]);
     }
     if (!idset_is_empty(&part->sealed))
-        json_put(json, "held_nodes", json_id_array(&part->sealed));
+        line_id_array(line, "held_nodes", &part->sealed);
 }
 
-static json_t *tasks_to_json(const berth_answer *answer)
+static void add_tasks(struct text *line, const berth_answer *answer)
 {
-    json_t *tasks = json_array();
-
+    line_open(line, "tasks", '[');
     for (int i = 0; i < answer->part_count; i++) {
-        json_t *task = json_object();
-
-        json_put(&task, "host", json_string(answer_host(answer, i)->name));
-        put_part(&task, &answer->parts[i]);
-        json_push(&tasks, task);
+        line_open(line, NULL, '{');
+        line_string(line, "host", answer_host(answer, i)->name);
+        add_part(line, &answer->parts[i]);
+        line_close(line, '}');
     }
-    return tasks;
+    line_close(line, ']');
 }
 
-static void put_pod(json_t **json, const berth_answer *answer)
+static void add_seat(struct text *line, const struct seat *seat)
 {
-    json_t *seats = json_array();
-
-    for (const struct seat *seat = answer->seats; seat < answer->seats + answer->seat_count; seat++)
-        json_push(&seats, json_pack("{sssossss}", "name", seat->container, "task",
-                                    seat->task == NONE ? json_null() : json_integer(seat->task), "cpus",
-                                    seat->cpus, "mems", seat->nodes));
-    json_put(json, "containers", seats);
-    if (answer->pod)
-        json_put(json, "pod", json_string(answer->pod));
-    if (answer->margin)
-        json_put(json, "held_hugepages", huge_pages_to_json(answer->margin));
+    line_open(line, NULL, '{');
+    line_string(line, "name", seat->container);
+    if (seat->task == NONE)
+        line_string(line, "task", NULL);
+    else
+        line_number(line, "task", seat->task);
+    line_string(line, "cpus", seat->cpus);
+    line_string(line, "mems", seat->nodes);
+    line_close(line, '}');
 }
 
-static void put_grant(json_t **json, const berth_answer *answer)
+static void add_pod(struct text *line, const berth_answer *answer)
+{
+    line_open(line, "containers", '[');
+    for (int i = 0; i < answer->seat_count; i++)
+        add_seat(line, &answer->seats[i]);
+    line_close(line, ']');
+    if (answer->pod)
+        line_string(line, "pod", answer->pod);
+    if (answer->margin)
+        add_huge_pages(line, "held_hugepages", answer->margin);
+}
+
+static void add_enforcement(struct text *line, const berth_answer *answer)
+{
+    if (answer->enforcement)
+        line_string(line, "enforcement", answer->enforcement);
+    if (answer->cgroup)
+        line_string(line, "cgroup", answer->cgroup);
+    if (answer->isolated)
+        line_boolean(line, "isolated", true);
+    if (answer->filters_devices)
+        line_boolean(line, "device_filter", true);
+    if (answer->caveats.count)
+        line_strings(line, "caveats", &answer->caveats);
+    if (answer->expires)
+        line_number(line, "expires", answer->expires);
+}
+
+static void add_grant(struct text *line, const berth_answer *answer)
 {
     struct arena scratch = {0};
     const struct part *total = answer->piece_count ? NULL : answer_total(answer, &scratch);
 
-    json_put(json, "host",
-             total                 ? json_string(answer->machine->name)
-             : answer->piece_count ? json_null()
-                                   : NULL);
-    json_put(json, "optimal", json_boolean(answer->optimal));
+    line->failed |= scratch.failed;
+    line_string(line, "host", total ? answer->machine->name : NULL);
+    line_boolean(line, "optimal", answer->optimal);
     if (total)
-        put_part(json, total);
-    if (answer->enforcement)
-        json_put(json, "enforcement", json_string(answer->enforcement));
-    if (answer->cgroup)
-        json_put(json, "cgroup", json_string(answer->cgroup));
-    if (answer->isolated)
-        json_put(json, "isolated", json_true());
-    if (answer->filters_devices)
-        json_put(json, "device_filter", json_true());
-    if (answer->caveats.count)
-        json_put(json, "caveats", json_strings(&answer->caveats));
-    if (answer->expires)
-        json_put(json, "expires", json_integer(answer->expires));
+        add_part(line, total);
+    add_enforcement(line, answer);
     if (answer->whole_host)
-        json_put(json, "held_host", json_true());
+        line_boolean(line, "held_host", true);
     if (answer->has_tasks)
-        json_put(json, "tasks", tasks_to_json(answer));
+        add_tasks(line, answer);
     if (answer->seat_count)
-        put_pod(json, answer);
-    json_put(json, "notes", json_strings(&answer->notes));
+        add_pod(line, answer);
+    line_strings(line, "notes", &answer->notes);
     arena_free(&scratch);
+}
+
+static void add_refusal(struct text *line, const berth_answer *answer)
+{
+    line_string(line, "reason", answer->reason);
+    if (answer->resource)
+        line_string(line, "resource", answer->resource);
+    if (answer->explained)
+        line_strings(line, "would_fit", &answer->would_fit);
+}
+
+void text_add_answer(struct text *line, const berth_answer *answer)
+{
+    line_open(line, NULL, '{');
+    line_string(line, "status", status_name(answer->status));
+    line_string(line, "name", answer->name);
+    if (answer->status == BERTH_OK)
+        add_grant(line, answer);
+    else
+        add_refusal(line, answer);
+    line_close(line, '}');
 }
 
 json_t *answer_to_json(const berth_answer *answer)
 {
-    json_t *json = json_object();
+    struct text line = {0};
 
-    json_put(&json, "status", json_string(status_name(answer->status)));
-    json_put(&json, "name", json_string_or_null(answer->name));
-    if (answer->status == BERTH_OK) {
-        put_grant(&json, answer);
-        return json;
-    }
-    json_put(&json, "reason", json_string(answer->reason));
-    if (answer->resource)
-        json_put(&json, "resource", json_string(answer->resource));
-    if (answer->explained)
-        json_put(&json, "would_fit", json_strings(&answer->would_fit));
+    text_add_answer(&line, answer);
+    json_t *json = line.failed ? NULL : json_loadb(line.data, line.length, 0, NULL);
+    text_free(&line);
     return json;
 }

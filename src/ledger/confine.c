@@ -21,7 +21,7 @@ berth_status confine_record(berth_ledger *ledger, const berth_answer *grant, ber
 {
     struct text answer = {0};
 
-    text_add_json(&answer, answer_to_json(grant));
+    text_add_answer(&answer, grant);
     const char *const values[] = {answer.data, grant->token};
     berth_status status = answer.failed ? fail_memory(error)
                                         : sql_run(ledger, "UPDATE grants SET answer = ? WHERE token = ?",

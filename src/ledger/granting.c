@@ -64,7 +64,7 @@ static berth_status insert(struct application *application, berth_error *error)
     /* The lease comes before the commit, so that no one sees the job without it. */
     if (grant->is_job)
         TRY(application_hold(application, &holder, error));
-    text_add_json(&answer, answer_to_json(grant));
+    text_add_answer(&answer, grant);
     const char *const values[] = {
         grant->name,
         sql_decimal(ledger->caller.uid),

@@ -15,7 +15,7 @@ static berth_status record(berth_ledger *ledger, berth_answer *grant, uid_t owne
     if (!(grant->token = arena_string(&grant->arena, token.text)))
         return fail_memory(error);
     text_add_json(&request, json_incref(asked));
-    text_add_json(&answer, answer_to_json(grant));
+    text_add_answer(&answer, grant);
     const char *const values[] = {grant->name, sql_decimal(owner), request.data,
                                   answer.data, token.text,         boot};
     berth_status status =

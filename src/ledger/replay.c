@@ -127,7 +127,7 @@ static berth_status repeat(berth_replay *replay, const struct holding *holding, 
     json_decref(meanings[0]);
     json_decref(meanings[1]);
     if (status == BERTH_OK)
-        text_add_json(&replay->answer, answer_to_json(holding->grant));
+        text_add_answer(&replay->answer, holding->grant);
     return status;
 }
 
@@ -145,7 +145,7 @@ static berth_status allocate(berth_replay *replay, const struct doc *event, json
         return repeat(replay, holding, event, arena, error);
     TRY(read_request(doc_get(event, "request"), arena, &request, error));
     TRY(place_in_fleet(&replay->fleet, &request, name, replay->flags, &answer, error));
-    text_add_json(&replay->answer, answer_to_json(answer));
+    text_add_answer(&replay->answer, answer);
     if (answer->status == BERTH_OK)
         return hold(replay, answer, json_object_get(json, "request"), error);
     berth_answer_free(answer);

@@ -2,8 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
-#include <stdio.h>
 
 berth_status sql_failure(const berth_ledger *ledger, berth_error *error)
 {
@@ -70,12 +68,6 @@ berth_status sql_number(berth_ledger *ledger, const char *sql, int64_t *number, 
 {
     *number = 0;
     return sql_run(ledger, sql, NULL, read_number, number, error);
-}
-
-const char *decimal_into(char text[static 24], int64_t number)
-{
-    snprintf(text, 24, "%" PRId64, number);
-    return text;
 }
 
 const char *sql_text(sqlite3_stmt *row, int column)

@@ -20,8 +20,7 @@ berth_status sql_run(berth_ledger *ledger, const char *sql, const char *const *p
 berth_status sql_number(berth_ledger *ledger, const char *sql, int64_t *number, berth_error *error);
 
 /* A number as a parameter. The text lasts as long as the block that holds the expression. */
-#define sql_decimal(number) decimal_into((char[24]){0}, number)
-const char *decimal_into(char text[static 24], int64_t number);
+#define sql_decimal(number) ((struct number_text[]){number_text(number)})->text
 
 /* NULL for SQL's NULL. */
 const char *sql_text(sqlite3_stmt *row, int column);

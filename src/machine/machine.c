@@ -72,14 +72,6 @@ void core_add_cpus(const struct core *core, struct idset *cpus)
         idset_add(cpus, core->cpus[i]);
 }
 
-bool core_overlaps(const struct core *core, const struct idset *cpus)
-{
-    for (int i = 0; i < core->cpu_count; i++)
-        if (idset_has(cpus, core->cpus[i]))
-            return true;
-    return false;
-}
-
 void machine_node_cpus(const berth_machine *machine, int node, struct idset *cpus)
 {
     *cpus = (struct idset){0};

@@ -196,7 +196,14 @@ static inline int64_t machine_huge_page_size(const berth_machine *machine, int p
 void machine_node_cpus(const berth_machine *machine, int node, struct idset *cpus);
 void machine_socket_cpus(const berth_machine *machine, int socket, struct idset *cpus);
 void core_add_cpus(const struct core *core, struct idset *cpus);
-bool core_overlaps(const struct core *core, const struct idset *cpus);
+
+static inline bool core_overlaps(const struct core *core, const struct idset *cpus)
+{
+    for (int i = 0; i < core->cpu_count; i++)
+        if (idset_has(cpus, core->cpus[i]))
+            return true;
+    return false;
+}
 
 /* Whether `name` is the device's own name, PCI address or alias. */
 bool device_is_called(const struct device *device, const char *name);

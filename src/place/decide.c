@@ -235,9 +235,29 @@ berth_status decide(const struct vacancy *vacancy, const struct job *job, enum a
     return failed ? fail_memory(error) : BERTH_OK;
 }
 
+/* Only a task that others follow has to be given its very cores. */
+static berth_status decide_if_one_fits(const struct vacancy *vacancy, const struct job *job, int64_t steps,
+                                       struct verdict *verdict, berth_error *error)
+{
+    struct arena arena = {0};
+    struct effort effort = {.steps_left = steps};
+    struct stock stock;
+    struct lone_result result;
+    bool found = job_suits_host(vacancy->machine, job, NULL) &&
+                 stock_init(&stock, vacancy, job, &arena, &effort) &&
+                 lone_search(&stock, (struct lone_query){0, ANY_PLACEMENT, INT_MAX, 0}, &result);
+    bool failed = arena.failed;
+
+    *verdict = (struct verdict){found && !failed, !effort.cut_short, found ? result.goal.count : 0};
+    arena_free(&arena);
+    return failed ? fail_memory(error) : BERTH_OK;
+}
+
 berth_status decide_if_fits(const struct vacancy *vacancy, const struct job *job, int64_t steps,
                             struct verdict *verdict, berth_error *error)
 {
+    if (job->total == 1)
+        return decide_if_one_fits(vacancy, job, steps, verdict, error);
     berth_answer scratch = {.machine = vacancy->machine};
     berth_status status = decide(vacancy, job, ANY_PLACEMENT, steps, &scratch, verdict, error);
 

@@ -4,7 +4,7 @@
 
 /* The attributes of cores that some task's rules depend on. */
 struct concerns {
-    bool socket, l3, kind, exclusive;
+    bool socket, l3, kind, exclusive, lists;
     struct idset listed;
 };
 
@@ -18,6 +18,7 @@ static void find_concerns(const struct job *job, struct concerns *concerns)
         concerns->l3 |= task_has_policy(task, POLICY_SINGLE_L3);
         concerns->kind |= task->core_kind != NONE;
         concerns->exclusive |= task->exclusive != EXCLUSIVE_NONE;
+        concerns->lists |= task->cpu_list != NULL;
         if (task->cpu_list)
             idset_unite(&concerns->listed, task->cpu_list);
     }
@@ -78,12 +79,14 @@ static void add_core(struct stock *stock, const struct concerns *concerns, int i
         .owner = NONE,
     };
 
-    if (core_overlaps(core, &concerns->listed))
+    if (concerns->lists && core_overlaps(core, &concerns->listed))
         set_listed_aside(stock, core, like);
     int bin = stock->bin_of_core[index] = core->usable ? find_bin(stock, like) : NONE;
     if (bin != NONE) {
-        stock->bins[bin].cores += !core_overlaps(core, &stock->blocked);
-        stock->bins[bin].cpus += stock_free_threads(stock, core);
+        bool whole = !core_overlaps(core, &stock->blocked);
+
+        stock->bins[bin].cores += whole;
+        stock->bins[bin].cpus += whole ? core->usable : stock_free_threads(stock, core);
     }
 }
 

@@ -156,7 +156,7 @@ berth_status berth_answer_format(const berth_answer *answer, berth_format format
                     "this format describes one host, and the grant has %d; expected text, json or rankfile",
                     answer->piece_count);
     if (format == BERTH_FORMAT_JSON) {
-        text_add_json(&lines, answer_to_json(answer));
+        text_add_answer(&lines, answer);
         text_add(&lines, "\n");
     } else if (answer->status != BERTH_OK) {
         add_refusal(&lines, answer);

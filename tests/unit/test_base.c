@@ -4,6 +4,8 @@
 #include <stdlib.h>
 
 #include "base/field.h"
+#include "base/json.h"
+#include "base/json_line.h"
 #include "base/numbers.h"
 
 struct conversion {
@@ -149,12 +151,47 @@ TEST(sum_of_least_agrees_with_sorting)
     }
 }
 
+TEST(a_line_of_json_is_what_jansson_would_dump)
+{
+    static const char *const strings[] = {"",          "plain",       "a \"{quote", "back\\slash",
+                                          "tab\t\x7f", "n\xc3\xa4me", NULL};
+    static const int64_t numbers[] = {0, 9, 10, -1, -10, 1234567890123, INT64_MAX, INT64_MIN};
+    struct text line = {0};
+    struct text dumped = {0};
+    json_t *items = json_array();
+
+    line_open(&line, NULL, '{');
+    line_open(&line, "items", '[');
+    EACH (string, strings) {
+        line_string(&line, NULL, *string);
+        json_push(&items, json_string_or_null(*string));
+    }
+    EACH (number, numbers) {
+        line_number(&line, NULL, *number);
+        json_push(&items, json_integer(*number));
+    }
+    line_close(&line, ']');
+    line_id_array(&line, "none", &(struct idset){0});
+    line_id_list(&line, "cpus", &(struct idset){{0x10f}});
+    line_close(&line, '}');
+    text_add_json(&dumped, json_pack("{sos[]ss}", "items", items, "none", "cpus", "0-3,8"));
+    assert_string_equal(text_string(&line), text_string(&dumped));
+    line_string(&line, NULL, "\xff");
+    assert_true(line.failed);
+    text_free(&line);
+    text_free(&dumped);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(sizes),       cmocka_unit_test(ranges),
-        cmocka_unit_test(id_lists),    cmocka_unit_test(text_that_a_terminal_would_act_on_is_escaped),
-        cmocka_unit_test(near_misses), cmocka_unit_test(sum_of_least_agrees_with_sorting),
+        cmocka_unit_test(sizes),
+        cmocka_unit_test(ranges),
+        cmocka_unit_test(id_lists),
+        cmocka_unit_test(text_that_a_terminal_would_act_on_is_escaped),
+        cmocka_unit_test(near_misses),
+        cmocka_unit_test(sum_of_least_agrees_with_sorting),
+        cmocka_unit_test(a_line_of_json_is_what_jansson_would_dump),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
