@@ -23,6 +23,9 @@ void conversion_add_option(struct conversion *conversion, const char *format, ..
 void sbatch_add_joined(struct conversion *conversion, const char *option, const struct strings *words,
                        const char *separator);
 
+/* A job gets every host of a --nodelist, so a choice of hosts has to be said by leaving out the others. */
+void sbatch_exclude(struct conversion *conversion, const struct strings *hosts);
+
 /* Each adds options: for one kind of task, for the hosts that it may use, and for all that is no resource. */
 void sbatch_add_resources(struct conversion *conversion, const struct task *task);
 void sbatch_add_hosts(struct conversion *conversion, const struct task *task);

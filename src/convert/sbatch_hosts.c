@@ -28,22 +28,27 @@ static bool selects_hardware(const struct host_filter *filter)
     return filter->arches.count || filter->names.count;
 }
 
-/* A job gets every host of a --nodelist, so a choice of hosts has to be said by leaving out the others. */
+void sbatch_exclude(struct conversion *conversion, const struct strings *hosts)
+{
+    struct text list = {0};
+
+    text_add_hostlist(&list, hosts);
+    if (list.length)
+        conversion_add_option(conversion, "--exclude=%s", list.data);
+    conversion->arena.failed |= list.failed;
+    text_free(&list);
+}
+
 static void exclude_others(struct conversion *conversion, const struct task *task)
 {
     const berth_machine *cluster = conversion->machine;
     struct strings others = {0};
-    struct text list = {0};
 
     for (int i = 0; i < cluster->host_count; i++)
         if (!host_matches(cluster->hosts[i], conversion->job.host, NULL) ||
             !host_matches(cluster->hosts[i], task->host, NULL))
             strings_add(&conversion->arena, &others, cluster->hosts[i]->name);
-    text_add_hostlist(&list, &others);
-    if (list.length)
-        conversion_add_option(conversion, "--exclude=%s", list.data);
-    conversion->arena.failed |= list.failed;
-    text_free(&list);
+    sbatch_exclude(conversion, &others);
 }
 
 static bool names_its_one_host(const struct conversion *conversion, const struct task *task,

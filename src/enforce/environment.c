@@ -114,8 +114,7 @@ static int64_t gpu_number(const berth_machine *machine, const struct device *gpu
     number = 0;
     for (const struct device *other = machine->devices; other < machine->devices + machine->device_count;
          other++)
-        number += is_gpu_of(other, vendor) &&
-                  (other->pci && gpu->pci ? strcmp(other->pci, gpu->pci) < 0 : other < gpu);
+        number += is_gpu_of(other, vendor) && device_precedes(other, gpu);
     return number;
 }
 

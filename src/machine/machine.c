@@ -72,6 +72,11 @@ void core_add_cpus(const struct core *core, struct idset *cpus)
         idset_add(cpus, core->cpus[i]);
 }
 
+bool device_precedes(const struct device *one, const struct device *other)
+{
+    return one->pci && other->pci ? strcmp(one->pci, other->pci) < 0 : one < other;
+}
+
 void machine_node_cpus(const berth_machine *machine, int node, struct idset *cpus)
 {
     *cpus = (struct idset){0};

@@ -205,6 +205,15 @@ static inline bool core_overlaps(const struct core *core, const struct idset *cp
     return false;
 }
 
+/* Whether a job may have it whole, once it is free. */
+static inline bool core_is_grantable(const berth_machine *machine, const struct core *core)
+{
+    return core->usable && !core_overlaps(core, &machine->reserved_cpus);
+}
+
+/* In the order of the bus, by which drivers number GPUs; without addresses, in that of the machine. */
+bool device_precedes(const struct device *one, const struct device *other);
+
 /* Whether `name` is the device's own name, PCI address or alias. */
 bool device_is_called(const struct device *device, const char *name);
 bool device_is_child_of(const struct device *device, const char *name);

@@ -1,7 +1,5 @@
 #include "machine/slurm_view.h"
 
-#include <string.h>
-
 static bool is_regular(const berth_machine *machine, const struct slurm_view *view)
 {
     int owners[MAX_NODES];
@@ -65,6 +63,6 @@ int slurm_gpu_index(const berth_machine *machine, int device)
         return NONE;
     for (const struct device *other = machine->devices; other < machine->devices + machine->device_count;
          other++)
-        index += computes(other) && (other->pci && gpu->pci ? strcmp(other->pci, gpu->pci) < 0 : other < gpu);
+        index += computes(other) && device_precedes(other, gpu);
     return index;
 }

@@ -127,14 +127,9 @@ static berth_status try_each_host(struct contest *contest, berth_error *error)
 static berth_status refuse(struct contest *contest, berth_status status, const char *reason,
                            berth_error *error)
 {
-    berth_answer *refusal = contest->best = answer_new(contest->fleet->machine, contest->name);
-
-    if (!refusal)
-        return fail_memory(error);
-    refusal->status = status;
-    refusal->resource = "host";
-    refusal->reason = arena_string(&refusal->arena, reason);
-    return refusal->reason ? BERTH_OK : fail_memory(error);
+    TRY(answer_refuse(contest->fleet->machine, contest->name, status, reason, &contest->best, error));
+    contest->best->resource = "host";
+    return BERTH_OK;
 }
 
 static berth_status refuse_one_host(struct contest *contest, unsigned flags, berth_error *error)
@@ -192,8 +187,7 @@ static berth_status hold_contest(struct contest *contest, unsigned flags, berth_
     bool proven = true;
 
     TRY(place_compile(contest->fleet->machine, contest->request, &contest->arena, &contest->job, error));
-    bool may_spread =
-        job->hosts.count && range_most(&job->hosts) > 1 && (job->total > 1 || job_is_divisible(job));
+    bool may_spread = job_may_span_hosts(job) && (job->total > 1 || job_is_divisible(job));
     /* A range of hosts gets the most that fit. With any number, one host is best. */
     if (may_spread && !job->any_hosts)
         TRY(place_across(contest->fleet, contest->request, contest->name, &contest->best, &proven, error));

@@ -33,10 +33,8 @@ static struct gpu_share gpu_share_of(const berth_machine *machine, const struct 
 
         if (!machine->localities[gpu->locality].local[node] || !hardware->core_count)
             continue;
-        for (int i = 0; i < hardware->core_count; i++) {
-            const struct core *core = &machine->cores[hardware->first_core + i];
-            cores += core->usable && !core_overlaps(core, &machine->reserved_cpus);
-        }
+        for (int i = 0; i < hardware->core_count; i++)
+            cores += core_is_grantable(machine, &machine->cores[hardware->first_core + i]);
         share.cores += divide_up(cores * ONE, hardware->gpus);
         share.mebibytes += divide_up(hardware->capacity[ORDINARY] * BASE_PAGE / MIB * ONE, hardware->gpus);
     }

@@ -49,21 +49,31 @@ static void add_want(struct gres_list *list, const struct shaping *shaping, cons
             count);
 }
 
+static bool takes_every_socket(const struct shaping *shaping)
+{
+    int last_seen = NONE;
+
+    for (int i = 0; i < shaping->fleet->count; i++) {
+        const berth_machine *host = shaping->fleet->hosts[i].machine;
+        struct slurm_view view;
+
+        if (!shaping->hosts[i] || host->likeness == last_seen)
+            continue;
+        last_seen = host->likeness;
+        if (slurm_view_of(host, &view) && view.sockets != shaping->shape.sockets)
+            return false;
+    }
+    return true;
+}
+
 bool slurm_would_spread(const struct shaping *shaping, const struct job *job)
 {
     const struct slurm_shape *shape = &shaping->shape;
     bool tied = shaping->steered;
-    bool all_sockets = true;
 
     for (int i = 0; i < job->task_count; i++)
         tied |= task_wants_gpus(&job->tasks[i]);
-    for (int i = 0; i < shaping->fleet->count; i++) {
-        struct slurm_view view;
-
-        if (shaping->hosts[i] && all_sockets && slurm_view_of(shaping->fleet->hosts[i].machine, &view))
-            all_sockets = view.sockets == shape->sockets;
-    }
-    return shape->with_devices && shape->sockets && shape->cores > 1 && !tied && !all_sockets;
+    return shape->with_devices && shape->sockets && shape->cores > 1 && !tied && !takes_every_socket(shaping);
 }
 
 bool text_add_gres(struct text *text, const char *prefix, const struct shaping *shaping,

@@ -80,11 +80,6 @@ bool job_needs_shaping(const struct job *job)
 
 /* ---- Whether a shape suffices ---- */
 
-static bool is_slurms(const berth_machine *machine, const struct core *core)
-{
-    return core->usable && !core_overlaps(core, &machine->reserved_cpus);
-}
-
 /* `count` cores of a socket, or of any if that is NONE: side by side, or as far apart as can be. */
 static bool pick_cores(const struct model *model, int socket, int count, bool apart, struct idset *picked)
 {
@@ -93,7 +88,7 @@ static bool pick_cores(const struct model *model, int socket, int count, bool ap
     int64_t seen = 0;
 
     for (int i = 0; i < machine->core_count; i++)
-        if (is_slurms(machine, &machine->cores[i]) &&
+        if (core_is_grantable(machine, &machine->cores[i]) &&
             (socket == NONE || slurm_socket_of(&model->view, &machine->cores[i]) == socket))
             idset_add(&free, i);
     int total = idset_count(&free);
@@ -138,7 +133,7 @@ static void book_the_rest(const struct model *model, const struct idset *picked,
         int own = 0;
 
         for (int i = node->first_core; i < node->first_core + node->core_count; i++) {
-            cores += is_slurms(machine, &machine->cores[i]);
+            cores += core_is_grantable(machine, &machine->cores[i]);
             own += idset_has(picked, i);
             if (!idset_has(picked, i))
                 core_add_cpus(&machine->cores[i], &vacancy->held_cpus);
@@ -358,11 +353,6 @@ static int64_t worth_of(struct search *search, const struct slurm_shape *shape)
     return worth;
 }
 
-static int size_of(const struct slurm_shape *shape)
-{
-    return MAX(shape->sockets, 1) * shape->cores;
-}
-
 static void choose(struct search *search)
 {
     struct shaping *shaping = search->shaping;
@@ -372,7 +362,8 @@ static void choose(struct search *search)
         const struct model *model = search->models[i];
         int64_t worth = model && model->plan ? worth_of(search, &model->own) : NONE;
 
-        if (worth > most || (worth > 0 && worth == most && size_of(&model->own) < size_of(&shaping->shape))) {
+        if (worth > most || (worth > 0 && worth == most &&
+                             slurm_shape_cores(&model->own) < slurm_shape_cores(&shaping->shape))) {
             most = worth;
             shaping->shape = model->own;
             shaping->shape.mem = part_bytes(model->plan, NONE, 0);

@@ -20,6 +20,11 @@ struct slurm_shape {
     int64_t mem; /* bytes */
 };
 
+static inline int slurm_shape_cores(const struct slurm_shape *shape)
+{
+    return MAX(shape->sockets, 1) * shape->cores;
+}
+
 struct shaping {
     const struct fleet *fleet;
     const berth_request *request; /* for one host */

@@ -80,6 +80,14 @@ berth_status berth_request_set(berth_request *request, const char *key, const ch
     return request_set_in(request, &request->flags, key, value, error);
 }
 
+berth_status request_set_number(berth_request *request, const char *key, const char *prefix, int64_t number,
+                                berth_error *error)
+{
+    const char *value = arena_printf(&request->arena, "%s%s", prefix, number_text(number).text);
+
+    return value ? berth_request_set(request, key, value, error) : fail_memory(error);
+}
+
 bool berth_request_has(const berth_request *request, const char *key)
 {
     return doc_get(request->flags, key) || doc_get(request->directives, key) ||

@@ -19,6 +19,10 @@ extern const char *const request_keys[];
 berth_status request_set_in(berth_request *request, struct doc **flags, const char *key, const char *value,
                             berth_error *error);
 
+/* As berth_request_set(), with `prefix` and a number for the value. */
+berth_status request_set_number(berth_request *request, const char *key, const char *prefix, int64_t number,
+                                berth_error *error);
+
 /* A request with the same content, to which flags can be added. It must not outlive the original. */
 berth_status request_derive(const berth_request *original, berth_request *derived, berth_error *error);
 

@@ -1,6 +1,5 @@
 #include "slurm/allocation.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 #include "base/json.h"
@@ -93,14 +92,6 @@ static void hide_the_rest(struct adoption *adoption)
     }
 }
 
-static berth_status set_number(struct adoption *adoption, const char *key, const char *prefix, int64_t number,
-                               berth_error *error)
-{
-    const char *value = arena_printf(&adoption->request.arena, "%s%" PRId64, prefix, number);
-
-    return value ? berth_request_set(&adoption->request, key, value, error) : fail_memory(error);
-}
-
 /* A request with no size means all that Slurm gave. */
 static berth_status complete_request(struct adoption *adoption, berth_error *error)
 {
@@ -119,11 +110,11 @@ static berth_status complete_request(struct adoption *adoption, berth_error *err
     for (int i = 0; i < machine->device_count; i++)
         gpus +=
             machine->devices[i].kind == KIND_GPU && vacancy_device_is_free(&adoption->snapshot.vacancy, i);
-    TRY(set_number(adoption, "cores", "", MAX(cores, 1), error));
+    TRY(request_set_number(&adoption->request, "cores", "", MAX(cores, 1), error));
     if (!job->tasks->mem_stated && allocation->mem)
-        TRY(set_number(adoption, "mem", "", allocation->mem, error));
+        TRY(request_set_number(&adoption->request, "mem", "", allocation->mem, error));
     if (gpus && !task_wants_gpus(job->tasks))
-        TRY(set_number(adoption, "device", "gpu=", gpus, error));
+        TRY(request_set_number(&adoption->request, "device", "gpu=", gpus, error));
     return place_compile(machine, &adoption->request, &adoption->request.arena, job, error);
 }
 

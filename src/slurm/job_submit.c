@@ -1,6 +1,5 @@
 /* The job_submit plugin. It shapes a job of plain sbatch or srun as berth submit would, or refuses it at
  * once. */
-#include <inttypes.h>
 #include <limits.h>
 #include <slurm/slurm.h>
 #include <slurm/slurm_errno.h>
@@ -104,14 +103,6 @@ static int stated_wide(uint32_t value, int otherwise)
     return value && value <= MAX_COUNT ? (int)value : otherwise;
 }
 
-static berth_status set_number(struct plain_job *plain, const char *key, const char *prefix, int64_t number,
-                               berth_error *error)
-{
-    const char *value = arena_printf(&plain->arena, "%s%" PRId64, prefix, number);
-
-    return value ? berth_request_set(&plain->request, key, value, error) : fail_memory(error);
-}
-
 /* Of a list such as "gres:gpu:a100:2,gres/nic=1"; 0 if it has none. */
 static int64_t count_gpus(struct plain_job *plain, const char *list)
 {
@@ -151,12 +142,12 @@ static berth_status read_share(struct plain_job *plain, berth_error *error)
                                       .ranks = plain->tasks,
                                       .keeps_tasks = true,
                                       .in_cpus = stated(description->threads_per_core, 0) != 1};
-    TRY(set_number(plain, plain->shaping.in_cpus ? "cpus" : "cores", "", cpus, error));
+    TRY(request_set_number(&plain->request, plain->shaping.in_cpus ? "cpus" : "cores", "", cpus, error));
     mebibytes = MIN(mebibytes * (memory & MEM_PER_CPU ? MIN(cpus, MAX_COUNT) : 1), LARGEST_SIZE / MIB);
     if (mebibytes)
-        TRY(set_number(plain, "mem", "", mebibytes * MIB, error));
+        TRY(request_set_number(&plain->request, "mem", "", mebibytes * MIB, error));
     if (plain->gpus)
-        TRY(set_number(plain, "device", "gpu=", plain->gpus, error));
+        TRY(request_set_number(&plain->request, "device", "gpu=", plain->gpus, error));
     return place_compile(site.cluster, &plain->request, &plain->arena, &plain->job, error);
 }
 
@@ -240,8 +231,7 @@ static berth_status write_lists(const struct plain_job *plain, berth_error *erro
     struct text excluded = {0};
 
     for (int i = 0; i < site.idle.count; i++)
-        if (!plain->shaping.hosts[i] &&
-            site.idle.hosts[i].machine->core_count >= MAX(shape->sockets, 1) * shape->cores)
+        if (!plain->shaping.hosts[i] && site.idle.hosts[i].machine->core_count >= slurm_shape_cores(shape))
             strings_add(&arena, &others, site.idle.hosts[i].machine->name);
     text_add_hostlist(&excluded, &others);
     if (text_add_gres(&gres, GRES_PREFIX, &plain->shaping, &plain->job, !plain->gpus))

@@ -1,7 +1,6 @@
 /* Where a job may run: in which partitions, on how many hosts, and on which. */
 #include <string.h>
 
-#include "base/hostlist.h"
 #include "base/json.h"
 #include "place/cluster.h"
 #include "place/host.h"
@@ -204,13 +203,11 @@ berth_status part_find_hosts(struct part_request *part, berth_answer **refusal, 
     return BERTH_OK;
 }
 
-/* A job gets every host of a --nodelist, so a choice of hosts is said by leaving out the others. */
 void part_add_hosts(const struct part_request *part)
 {
     const struct fleet *fleet = &part->submission->idle;
     const struct host_filter within = {.partitions = part->partitions};
     struct strings others = {0};
-    struct text list = {0};
 
     for (int i = 0; i < fleet->count; i++) {
         const berth_machine *host = fleet->hosts[i].machine;
@@ -219,9 +216,5 @@ void part_add_hosts(const struct part_request *part)
             strings_add(part->arena, &others, host->name);
     }
     sbatch_add_joined(part->conversion, "--partition", &part->partitions, ",");
-    text_add_hostlist(&list, &others);
-    if (list.length)
-        conversion_add_option(part->conversion, "--exclude=%s", list.data);
-    part->arena->failed |= list.failed;
-    text_free(&list);
+    sbatch_exclude(part->conversion, &others);
 }

@@ -73,7 +73,7 @@ static void add_shape(struct part_request *part, const struct shaping *shaping, 
         conversion_add_option(conversion, "--gres-flags=enforce-binding");
     part->arena->failed |= gres.failed;
     text_free(&gres);
-    part->least_cores = MAX(shape->sockets, 1) * shape->cores;
+    part->least_cores = slurm_shape_cores(shape);
     if (tasks != shaping->ranks && (shaping->ranks > 1 || shaping->open_hosts) &&
         part->submission->parts == 1) {
         part->submission->hosts = part->host_count;

@@ -73,8 +73,7 @@ static berth_status set_count(berth_request *request, const char *key, const cha
     if (count % tasks)
         return fail(error, BERTH_INVALID, "the job's %lld %s cannot be shared evenly by %d tasks",
                     (long long)count, *prefix ? "GPUs" : "slots", tasks);
-    const char *value = arena_printf(&request->arena, "%s%lld", prefix, (long long)count / tasks);
-    return value ? berth_request_set(request, key, value, error) : fail_memory(error);
+    return request_set_number(request, key, prefix, count / tasks, error);
 }
 
 static berth_status fill(berth_request *request, const struct job *job, const char *host, berth_error *error)

@@ -12,12 +12,9 @@ from support.program import BUILD
 def booted(tmp_path_factory):
     if "BERTH_GUEST" not in os.environ:
         pytest.skip("./dev test guest builds the image that this needs")
-    guest = Guest(Path(os.environ["BERTH_GUEST"]), BUILD, tmp_path_factory.mktemp("guest"))
-    try:
+    with Guest(Path(os.environ["BERTH_GUEST"]), BUILD, tmp_path_factory.mktemp("guest")) as guest:
         guest.await_boot()
         yield guest
-    finally:
-        guest.stop()
 
 
 @pytest.fixture

@@ -149,7 +149,10 @@ class Guest:
         self.send("echo b >/proc/sysrq-trigger")
         self.await_boot()
 
-    def stop(self):
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
         self.qemu.kill()
         self.qemu.wait()
         self.port.close()

@@ -265,14 +265,12 @@ def open_cluster(programs, image, folder):
     shutil.copytree(HERE / "guest_files", share)
     shutil.copy(programs / "kubelet", share)
     plane = ControlPlane(programs, folder, with_controllers=True)
-    guest = Guest(image, BUILD, folder, qemu_options(share, plane.port))
     try:
-        with plane:
+        with Guest(image, BUILD, folder, qemu_options(share, plane.port)) as guest, plane:
             cluster = Cluster(plane, guest, share)
             prepare(cluster)
             guest.await_boot()
             guest.sh(SET_UP)
             yield cluster
     finally:
-        guest.stop()
         (share / "kubelet").unlink()

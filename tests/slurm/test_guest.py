@@ -86,14 +86,11 @@ def build_plugins(image):
 def booted(tmp_path_factory):
     image = Path(os.environ["BERTH_GUEST"])
     build_plugins(image)
-    guest = Guest(image, BUILD, tmp_path_factory.mktemp("guest"), nodes=NODES)
-    try:
+    with Guest(image, BUILD, tmp_path_factory.mktemp("guest"), nodes=NODES) as guest:
         guest.await_boot()
         guest.sh(SET_UP)
         guest.sh(START)
         yield guest
-    finally:
-        guest.stop()
 
 
 @pytest.fixture
