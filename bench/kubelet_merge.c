@@ -11,33 +11,58 @@ struct merge {
     int resources;
     struct hint chosen[RESOURCES];
     struct hint best;
+    int needed_width; /* by the resource that needs most nodes now */
 };
 
+/* The Memory Manager gives each kind of page the same hints: the sets that have enough of them all. */
 static bool suffices(const struct node_counts *counts, int resource, unsigned nodes)
 {
-    int64_t sum = 0;
+    bool is_memory = resource >= FIRST_POOL && resource < FIRST_WANT;
 
-    for (int node = 0; node < counts->machine->node_count; node++)
-        sum += nodes >> node & 1 ? counts->free[node][resource] : 0;
-    return sum >= counts->need[resource];
+    for (int each = is_memory ? FIRST_POOL : resource; each < (is_memory ? FIRST_WANT : resource + 1);
+         each++) {
+        int64_t sum = 0;
+
+        for (int node = 0; node < counts->machine->node_count; node++)
+            sum += nodes >> node & 1 ? counts->free[node][each] : 0;
+        if (sum < counts->need[each])
+            return false;
+    }
+    return true;
+}
+
+static int least_width(const struct node_counts *counts, int resource)
+{
+    int least = counts->machine->node_count;
+
+    for (unsigned nodes = 1; nodes < 1U << counts->machine->node_count; nodes++)
+        if (suffices(counts, resource, nodes))
+            least = MIN(least, __builtin_popcount(nodes));
+    return least;
 }
 
 static void list_hints(struct merge *merge, const struct node_counts *now, const struct node_counts *idle,
                        int resource)
 {
-    unsigned end = 1U << now->machine->node_count;
-    int narrowest = MOST_MERGED_NODES;
+    int narrowest = least_width(idle, resource);
+    int width = least_width(now, resource);
     int *count = &merge->counts[merge->resources];
 
     *count = 0;
-    for (unsigned nodes = 1; nodes < end; nodes++)
-        if (suffices(idle, resource, nodes))
-            narrowest = MIN(narrowest, __builtin_popcount(nodes));
-    for (unsigned nodes = 1; nodes < end; nodes++)
+    for (unsigned nodes = 1; nodes < 1U << now->machine->node_count; nodes++)
         if (suffices(now, resource, nodes))
             merge->hints[merge->resources][(*count)++] =
                 (struct hint){nodes, __builtin_popcount(nodes) == narrowest};
+    merge->needed_width = MAX(merge->needed_width, width);
     merge->resources++;
+}
+
+/* Lower is better. A hint that is not preferred is best at the needed width, then below it, then above. */
+static int misfit(const struct merge *merge, struct hint hint)
+{
+    int width = __builtin_popcount(hint.nodes);
+
+    return hint.preferred || width > merge->needed_width ? width : merge->needed_width - width;
 }
 
 static void judge(struct merge *merge)
@@ -50,7 +75,7 @@ static void judge(struct merge *merge)
     }
     if (!merged.nodes || merged.preferred < merge->best.preferred)
         return;
-    int order = compare(__builtin_popcount(merged.nodes), __builtin_popcount(merge->best.nodes));
+    int order = compare(misfit(merge, merged), misfit(merge, merge->best));
     if (!merge->best.nodes || merged.preferred > merge->best.preferred || order < 0 ||
         (order == 0 && merged.nodes < merge->best.nodes))
         merge->best = merged;
@@ -72,7 +97,7 @@ unsigned kubelet_merge(const struct node_counts *now, const struct node_counts *
 {
     static struct merge merge;
 
-    merge.resources = 0;
+    merge.resources = merge.needed_width = 0;
     merge.best = (struct hint){0};
     for (int resource = 0; resource < now->resources; resource++)
         if (now->need[resource])

@@ -1,3 +1,4 @@
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,17 +29,22 @@ static void show_progress(const char *contender, size_t done, size_t total, void
             done, total, progress->on_terminal ? "" : "\n");
 }
 
-/* The archives hand out their traces compressed. */
+/* The archives hand out their traces compressed, and a browser may unpack one but keep its name. */
 static berth_status open_trace(struct invocation *invocation)
 {
     const char *trace = invocation->trace;
     const char *suffix = strrchr(trace, '.');
     struct descriptor_path path;
 
-    if (!suffix || strcmp(suffix, ".gz") != 0)
+    if (!suffix || strcasecmp(suffix, ".gz") != 0)
         return berth_simulation_set(invocation->simulation, "trace", trace, &invocation->error);
-    if (capture((const char *const[]){"gzip", "-dc", "--", trace, NULL}, false, &path) < 0)
-        return berth_error_set(&invocation->error, BERTH_INVALID, "gzip could not unpack %s", trace);
+    if (access(trace, R_OK) != 0)
+        return berth_error_set(&invocation->error, BERTH_INVALID, "cannot read %s: %s", trace,
+                               strerror(errno));
+    if (capture((const char *const[]){"gzip", "-dcf", "--", trace, NULL}, true, &path) < 0)
+        return berth_error_set(&invocation->error, BERTH_INVALID,
+                               "cannot unpack %s: it is damaged or cut short, or gzip is not installed",
+                               trace);
     berth_status status =
         berth_simulation_set(invocation->simulation, "trace", path.text, &invocation->error);
     return status == BERTH_OK

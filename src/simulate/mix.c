@@ -81,8 +81,8 @@ static berth_status draw_jobs(const struct workload_source *source, const struct
             return fail_memory(error);
         while (kind + 1 < count && (ticket -= entries[kind].weight) >= 0)
             kind++;
-        *arrival =
-            (struct arrival_of_job){now, -log(draw(&state)) * (double)entries[kind].length / 1000, kind};
+        *arrival = (struct arrival_of_job){
+            .time = now, .length = -log(draw(&state)) * (double)entries[kind].length / 1000, .kind = kind};
         now -= log(draw(&state)) * gap;
     }
     return BERTH_OK;

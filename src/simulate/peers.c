@@ -1,6 +1,6 @@
 /*
  * Each model chooses a set of nodes for the cores, one for the memory and one for the devices. Each resource
- * then comes from its set first, and from the other nodes in order of number.
+ * then comes from its set first, and from the other nodes.
  */
 #include "simulate/peers.h"
 
@@ -13,11 +13,6 @@ const char *const peer_names[] = {"model:first-fit",
                                   "model:torque",
                                   NULL};
 
-/* Those from `first` to before `end`. */
-struct resource_span {
-    int first, end;
-};
-
 static const struct resource_span only_cores = {CORES, FIRST_POOL}, only_memory = {FIRST_POOL, FIRST_WANT},
                                   cores_and_memory = {CORES, FIRST_WANT};
 
@@ -29,91 +24,68 @@ struct trial {
     int nodes;
     struct idset cores, memory, devices; /* nodes, by index */
     bool whole_nodes;
+    bool packs; /* cores as the kubelet does, rather than in order of number */
 };
 
-static bool set_suffices(const struct node_counts *counts, const struct idset *nodes,
-                         struct resource_span span)
+const char *beyond_peers(const struct job *job)
 {
-    for (int resource = span.first; resource < span.end; resource++) {
-        int64_t sum = 0;
+    const struct task *task = job->tasks;
 
-        idset_foreach (node, nodes)
-            sum += counts->free[node][resource];
-        if (sum < counts->need[resource])
-            return false;
-    }
-    return true;
-}
-
-/* The lowest-numbered set of so many nodes. Of several below the highest, it tries those with the most free.
- */
-static bool first_set(const struct trial *trial, const struct node_counts *counts, int width,
-                      struct resource_span span, struct idset *nodes)
-{
-    int key = span.first;
-
-    while (key + 1 < span.end && !counts->need[key])
-        key++;
-    for (int highest = width - 1; highest < trial->nodes; highest++) {
-        *nodes = (struct idset){0};
-        idset_add(nodes, highest);
-        for (int taken = 1; taken < width; taken++) {
-            int best = NONE;
-
-            for (int node = 0; node < highest; node++)
-                if (!idset_has(nodes, node) &&
-                    (best == NONE || counts->free[node][key] > counts->free[best][key]))
-                    best = node;
-            idset_add(nodes, best);
-        }
-        if (set_suffices(counts, nodes, span))
-            return true;
-    }
-    return false;
-}
-
-/* 0 if no set suffices. */
-static int narrowest_set(const struct trial *trial, const struct node_counts *counts,
-                         struct resource_span span, struct idset *nodes)
-{
-    for (int width = 1; width <= trial->nodes; width++)
-        if (first_set(trial, counts, width, span, nodes))
-            return width;
-    return 0;
+    return job->total > 1                      ? "only jobs of one task"
+           : task->exclusive != EXCLUSIVE_NONE ? "no job with exclusive"
+           : task->cpu_list                    ? "no job with cpu-list"
+           : task->core_kind != NONE           ? "no job with core-kind"
+           : task->mem_kind != MEMORY_DRAM     ? "no job with mem-kind"
+                                               : NULL;
 }
 
 static bool settle_on(struct trial *trial, int width, struct resource_span span)
 {
-    bool found = width && first_set(trial, &trial->now, width, span, &trial->cores);
+    bool found = width && first_set(&trial->now, width, span, &trial->cores);
 
     trial->memory = trial->devices = trial->cores;
     return found;
+}
+
+/* Devices of unknown locality give the kubelet no hint. */
+static bool gives_hints(const struct trial *trial, int resource)
+{
+    const berth_machine *machine = trial->vacancy->machine;
+
+    for (int i = 0; i < machine->device_count && trial->now.need[resource]; i++)
+        if (machine_locality(machine, i)->known &&
+            want_matches(&trial->task->wants[resource - FIRST_WANT], &machine->devices[i]))
+            return true;
+    return false;
+}
+
+static bool wants_memory(const struct trial *trial)
+{
+    return !set_suffices(&trial->now, &(struct idset){0}, only_memory);
 }
 
 /* The kubelet prefers a set only if it is as narrow as each resource could be on the idle host. */
 static bool find_preferred(struct trial *trial)
 {
     struct idset unused;
-    int width = narrowest_set(trial, &trial->idle, only_cores, &unused);
-    bool has_memory = false;
+    int width = narrowest_set(&trial->idle, only_cores, &unused);
 
-    for (int resource = FIRST_POOL; resource < trial->now.resources; resource++) {
-        has_memory |= resource < FIRST_WANT && trial->now.need[resource];
-        if (resource >= FIRST_WANT && trial->now.need[resource] &&
-            narrowest_set(trial, &trial->idle, (struct resource_span){resource, resource + 1}, &unused) !=
-                width)
+    for (int resource = FIRST_WANT; resource < trial->now.resources; resource++)
+        if (gives_hints(trial, resource) &&
+            narrowest_set(&trial->idle, (struct resource_span){resource, resource + 1}, &unused) != width)
             return false;
-    }
-    return (!has_memory || narrowest_set(trial, &trial->idle, only_memory, &unused) == width) &&
+    return (!wants_memory(trial) || narrowest_set(&trial->idle, only_memory, &unused) == width) &&
            settle_on(trial, width, (struct resource_span){CORES, trial->now.resources});
 }
 
 /* With no preferred set the devices' nodes remain, and the memory's set is widened until it suffices. */
 static void follow_devices(struct trial *trial)
 {
-    bool has_devices = trial->now.resources > FIRST_WANT;
+    bool has_devices = false;
 
-    narrowest_set(trial, &trial->now,
+    for (int resource = FIRST_WANT; resource < trial->now.resources; resource++)
+        has_devices |= gives_hints(trial, resource);
+    narrowest_set(&trial->now,
                   has_devices ? (struct resource_span){FIRST_WANT, trial->now.resources} : only_cores,
                   &trial->cores);
     trial->memory = trial->devices = trial->cores;
@@ -125,7 +97,7 @@ static bool take_pseudo_hosts(struct trial *trial)
     const struct resource_span all = {CORES, trial->now.resources};
     struct idset unused;
 
-    if (narrowest_set(trial, &trial->idle, cores_and_memory, &unused) == 1)
+    if (narrowest_set(&trial->idle, cores_and_memory, &unused) == 1)
         return settle_on(trial, 1, all);
     trial->whole_nodes = true;
     for (int node = 0; node < trial->nodes && !set_suffices(&trial->now, &trial->cores, all); node++)
@@ -145,8 +117,8 @@ static bool fit_first(struct trial *trial)
     for (int i = 0; i < task->want_count; i++)
         span.end = policy_is_hard(task->wants[i].policy) ? trial->now.resources : span.end;
     int width = task_has_policy(task, POLICY_SINGLE_NODE) ? 1
-                : policy_is_hard(task->cpu_policy)        ? narrowest_set(trial, &trial->idle, span, &unused)
-                                                          : narrowest_set(trial, &trial->now, span, &unused);
+                : policy_is_hard(task->cpu_policy)        ? narrowest_set(&trial->idle, span, &unused)
+                                                          : narrowest_set(&trial->now, span, &unused);
     return settle_on(trial, width, span);
 }
 
@@ -159,8 +131,7 @@ static bool choose(struct trial *trial, enum peer peer)
     case PEER_FIRST_FIT:
         return fit_first(trial);
     case PEER_KUBELET_NONE:
-        narrowest_set(trial, &trial->now, only_cores, &trial->cores);
-        narrowest_set(trial, &trial->now, only_memory, &trial->memory);
+        narrowest_set(&trial->now, only_memory, &trial->memory);
         return true;
     case PEER_KUBELET_BEST_EFFORT:
         if (!find_preferred(trial))
@@ -182,25 +153,53 @@ static bool choose(struct trial *trial, enum peer peer)
 
 /* ---- The grant ---- */
 
-static void take_cores(const struct trial *trial, struct part *part, int64_t *taken)
+/* Lower is sooner. The kubelet takes the idle nodes that the job can fill, and then the fullest. */
+static int64_t rank_of(const struct trial *trial, int node, int64_t left)
+{
+    int64_t free = trial->now.free[node][CORES];
+    bool fills = free == trial->idle.free[node][CORES] && free <= left;
+
+    return (idset_has(&trial->cores, node) ? 0 : 2 * MAX_IDS) + (trial->packs && !fills ? free : 0);
+}
+
+/* Some node has a core, since choose() has checked the total. */
+static int next_node(const struct trial *trial, const int64_t *taken, int64_t left)
+{
+    int best = NONE;
+
+    for (int node = 0; node < trial->nodes; node++)
+        if (trial->now.free[node][CORES] && !taken[node] &&
+            (best == NONE || rank_of(trial, node, left) < rank_of(trial, best, left)))
+            best = node;
+    return best;
+}
+
+static void share_out_cores(const struct trial *trial, int64_t *taken)
+{
+    for (int64_t left = trial->now.need[CORES]; left > 0;) {
+        int node = next_node(trial, taken, left);
+
+        taken[node] = MIN(left, trial->now.free[node][CORES]);
+        left -= taken[node];
+    }
+}
+
+static void take_cores(const struct trial *trial, const int64_t *shares, struct part *part)
 {
     const berth_machine *machine = trial->vacancy->machine;
-    int64_t left = trial->now.need[CORES];
+    int taken[MAX_NODES] = {0};
     struct idset blocked;
 
     vacancy_blocked_cpus(trial->vacancy, &blocked);
-    for (int chosen = true; chosen >= 0; chosen--) {
-        for (const struct core *core = machine->cores; core < machine->cores + machine->core_count; core++) {
-            if (idset_has(&trial->cores, core->node) != chosen || !core->usable ||
-                core_overlaps(core, &blocked))
-                continue;
-            if (left > 0 || (chosen && trial->whole_nodes))
-                core_add_cpus(core, &part->held);
-            if (left-- <= 0)
-                continue;
+    for (const struct core *core = machine->cores; core < machine->cores + machine->core_count; core++) {
+        if (!core->usable || core_overlaps(core, &blocked))
+            continue;
+        if (taken[core->node]++ < shares[core->node]) {
             core_add_cpus(core, &part->cpus);
+            core_add_cpus(core, &part->held);
             idset_add(&part->home, machine->nodes[core->node].id);
-            taken[core->node]++;
+        } else if (trial->whole_nodes && idset_has(&trial->cores, core->node)) {
+            core_add_cpus(core, &part->held);
         }
     }
 }
@@ -229,14 +228,6 @@ static void take_pages(const struct trial *trial, int pool, const int64_t *cores
     }
 }
 
-static bool is_local(const berth_machine *machine, int device, const struct idset *nodes)
-{
-    idset_foreach (node, nodes)
-        if (machine_locality(machine, device)->local[node])
-            return true;
-    return false;
-}
-
 static void take_devices(struct trial *trial, struct arena *arena, struct part *part)
 {
     const berth_machine *machine = trial->vacancy->machine;
@@ -252,7 +243,7 @@ static void take_devices(struct trial *trial, struct arena *arena, struct part *
 
             if (taken[i] || !want_matches(&trial->task->wants[want], device) ||
                 !vacancy_device_is_free(trial->vacancy, i) ||
-                (turn == i && !is_local(machine, i, &trial->devices)))
+                (turn == i && !device_is_on(machine, i, &trial->devices)))
                 continue;
             taken[i] = true;
             left--;
@@ -273,7 +264,8 @@ static berth_answer *make_grant(struct trial *trial)
 
     if (grant && (grant->parts = arena_new(&grant->arena, struct part))) {
         grant->part_count = 1;
-        take_cores(trial, grant->parts, cores);
+        share_out_cores(trial, cores);
+        take_cores(trial, cores, grant->parts);
         for (int pool = 0; pool < machine->pool_count; pool++)
             take_pages(trial, pool, cores, &grant->arena, grant->parts);
         take_devices(trial, &grant->arena, grant->parts);
@@ -285,7 +277,10 @@ static berth_answer *make_grant(struct trial *trial)
 berth_status peer_place(enum peer peer, const struct vacancy *vacancy, const struct task *task, int cores,
                         berth_answer **grant, berth_error *error)
 {
-    struct trial trial = {.vacancy = vacancy, .task = task, .nodes = vacancy->machine->node_count};
+    struct trial trial = {.vacancy = vacancy,
+                          .task = task,
+                          .nodes = vacancy->machine->node_count,
+                          .packs = peer != PEER_FIRST_FIT && peer != PEER_TORQUE};
     struct vacancy idle;
 
     *grant = NULL;

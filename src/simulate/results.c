@@ -10,18 +10,26 @@
 void figures_of(const struct outcome_of_run *outcome, struct figure figures[FIGURES])
 {
     const struct figure all[FIGURES] = {
-        {"placed", "PLACED", "Jobs placed", AS_COUNT, outcome->placed},
-        {"never", "NEVER", "Jobs that can never fit", AS_COUNT, outcome->never},
-        {"fragmented", "FRAGMENTED", "Jobs held back though enough was free", AS_COUNT, outcome->fragmented},
-        {"mean_wait", "WAIT", "Mean wait", AS_SECONDS, outcome->mean_wait},
-        {"p95_wait", "P95", "95th percentile of the wait", AS_SECONDS, outcome->slow_wait},
-        {"utilisation", "BUSY", "Utilisation of the cores", AS_SHARE, outcome->utilisation},
-        {"remote_memory", "REMOTE-MEM", "Jobs with remote memory", AS_COUNT, outcome->remote_memory},
-        {"remote_devices", "REMOTE-DEV", "Jobs with a remote device", AS_COUNT, outcome->remote_devices},
-        {"stranded_cores", "STRANDED", "Cores stranded, on average", AS_MEAN, outcome->stranded},
+        {"placed", "PLACED", "Jobs placed", ALWAYS, AS_COUNT, outcome->placed},
+        {"refused", "REFUSED", "Jobs refused", WITHOUT_QUEUE, AS_COUNT, outcome->refused},
+        {"never", "NEVER", "Jobs that can never fit", ALWAYS, AS_COUNT, outcome->never},
+        {"fragmented", "FRAGMENTED", "Jobs held back though enough was free", ALWAYS, AS_COUNT,
+         outcome->fragmented},
+        {"mean_wait", "WAIT", "Mean wait", WITH_QUEUE, AS_SECONDS, outcome->mean_wait},
+        {"p95_wait", "P95", "95th percentile of the wait", WITH_QUEUE, AS_SECONDS, outcome->slow_wait},
+        {"utilisation", "BUSY", "Utilisation of the cores", ALWAYS, AS_SHARE, outcome->utilisation},
+        {"remote_memory", "REMOTE-MEM", "Jobs with remote memory", ALWAYS, AS_COUNT, outcome->remote_memory},
+        {"remote_devices", "REMOTE-DEV", "Jobs with a remote device", ALWAYS, AS_COUNT,
+         outcome->remote_devices},
+        {"stranded_cores", "STRANDED", "Cores stranded, on average", ALWAYS, AS_MEAN, outcome->stranded},
     };
 
     memcpy(figures, all, sizeof all);
+}
+
+bool figure_is_shown(const struct figure *figure, const struct results_of_runs *results)
+{
+    return figure->shown != (results->queues ? WITHOUT_QUEUE : WITH_QUEUE);
 }
 
 /* printf's own point would follow the caller's locale. */
@@ -54,11 +62,19 @@ void text_add_results_title(struct text *text, const struct results_of_runs *res
 {
     const struct workload *workload = results->workload;
 
-    text_printf(text, "%d job%s of %s on %s (%d cores); one that does not fit %s", workload->count,
+    text_printf(text, "%d job%s of %s on %s (%d core%s); one that does not fit %s", workload->count,
                 plural(workload->count), results->simulation->source.label, results->machine->name,
-                results->cores, results->queues ? "waits its turn" : "is refused");
+                results->cores, plural(results->cores), results->queues ? "waits its turn" : "is refused");
     if (workload->skipped)
         text_printf(text, "; %d of the trace's never ran, and are left out", workload->skipped);
+}
+
+void text_add_results_notes(struct text *text, const struct results_of_runs *results)
+{
+    for (int run = 0; run < results->simulation->contenders.count; run++)
+        if (*results->outcomes[run].never_reason.text)
+            text_printf(text, "note: %s: the first job that can never fit: %s\n",
+                        results->outcomes[run].contender, results->outcomes[run].never_reason.text);
 }
 
 void text_add_results(struct text *text, const struct results_of_runs *results)
@@ -70,17 +86,19 @@ void text_add_results(struct text *text, const struct results_of_runs *results)
     text_add_results_title(text, results);
     text_add(text, "\n");
     figures_of(results->outcomes, figures);
-    for (int i = 0; i < FIGURES; i++)
-        headings[i + 1] = figures[i].heading;
+    for (int i = 0, column = 1; i < FIGURES; i++)
+        if (figure_is_shown(&figures[i], results))
+            headings[column++] = figures[i].heading;
     table_head(&table, headings);
     for (int run = 0; run < results->simulation->contenders.count; run++) {
         table_put(&table, results->outcomes[run].contender);
         figures_of(&results->outcomes[run], figures);
         for (int i = 0; i < FIGURES; i++)
-            table_put(&table,
-                      figures[i].unit == AS_SECONDS && !results->queues ? "" : figure_text(&figures[i]).text);
+            if (figure_is_shown(&figures[i], results))
+                table_put(&table, figure_text(&figures[i]).text);
     }
     table_finish(&table, text);
+    text_add_results_notes(text, results);
 }
 
 json_t *results_to_json(const struct results_of_runs *results)
@@ -89,8 +107,9 @@ json_t *results_to_json(const struct results_of_runs *results)
 
     for (int run = 0; run < results->simulation->contenders.count; run++) {
         const struct outcome_of_run *outcome = &results->outcomes[run];
-        json_t *json = json_pack("{sssisi}", "by", outcome->contender, "refused", outcome->refused,
-                                 "with_devices", outcome->with_devices);
+        json_t *json =
+            json_pack("{sssiss?}", "by", outcome->contender, "with_devices", outcome->with_devices,
+                      "never_reason", *outcome->never_reason.text ? outcome->never_reason.text : NULL);
         struct figure figures[FIGURES];
 
         figures_of(outcome, figures);

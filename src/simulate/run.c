@@ -1,7 +1,7 @@
 /* The event loop of one run. Jobs that wait start in order of arrival. */
 #include <stdlib.h>
-#include <string.h>
 
+#include "base/duration.h"
 #include "place/cluster.h"
 #include "place/host.h"
 #include "place/place.h"
@@ -38,6 +38,7 @@ struct run {
     int *queue; /* of arrivals */
     int queue_start, queue_end;
     double *waits;
+    double core_seconds;
     int judged; /* arrivals that count for `stranded` */
 };
 
@@ -46,8 +47,6 @@ struct run {
 static berth_status place_by_peer(const struct run *run, const struct fleet *fleet, const struct kind *kind,
                                   berth_answer **grant, berth_error *error)
 {
-    if (kind->job.total > 1)
-        return fail(error, BERTH_INVALID, "%s places only jobs of one task", run->outcome->contender);
     for (int host = 0; host < fleet->count && !*grant; host++)
         if (host_matches(fleet->hosts[host].machine, kind->job.host, NULL))
             TRY(peer_place((enum peer)run->peer, &fleet->hosts[host], kind->job.tasks, kind->cores, grant,
@@ -56,13 +55,13 @@ static berth_status place_by_peer(const struct run *run, const struct fleet *fle
 }
 
 /* Leaves `grant` NULL after a refusal. */
-static berth_status place_by(const struct run *run, int peer, const struct fleet *fleet,
-                             const struct kind *kind, berth_answer **grant, berth_error *error)
+static berth_status place_kind(const struct run *run, const struct kind *kind, berth_answer **grant,
+                               berth_error *error)
 {
     *grant = NULL;
-    if (peer != NONE)
-        return place_by_peer(run, fleet, kind, grant, error);
-    TRY(place_in_fleet(fleet, &kind->request, NULL, 0, grant, error));
+    if (run->peer != NONE)
+        return place_by_peer(run, &run->fleet, kind, grant, error);
+    TRY(place_in_fleet(&run->fleet, &kind->request, NULL, 0, grant, error));
     if ((*grant)->status != BERTH_OK) {
         berth_answer_free(*grant);
         *grant = NULL;
@@ -70,33 +69,56 @@ static berth_status place_by(const struct run *run, int peer, const struct fleet
     return BERTH_OK;
 }
 
+/* The caller frees the request's arena either way. */
+static berth_status compile_kind(const struct results_of_runs *results, const char *contender, size_t index,
+                                 struct kind *kind, berth_error *error)
+{
+    TRY(workload_request(json_array_get(results->workload->kinds, index), results->simulation->source.flags,
+                         contender_is_policies(contender) ? contender : NULL, &kind->request, error));
+    TRY(place_compile(results->machine, &kind->request, &kind->request.arena, &kind->job, error));
+    const char *limit = word_index(contender, peer_names) != NONE ? beyond_peers(&kind->job) : NULL;
+    return limit ? fail(error, BERTH_INVALID, "%s places %s", contender, limit) : BERTH_OK;
+}
+
+bool contender_is_policies(const char *contender)
+{
+    return !word_is(contender, OWN_POLICIES) && word_index(contender, peer_names) == NONE;
+}
+
+berth_status simulation_check_one(const struct results_of_runs *results, const char *contender,
+                                  berth_error *error)
+{
+    berth_status status = BERTH_OK;
+
+    for (size_t i = 0; status == BERTH_OK && i < json_array_size(results->workload->kinds); i++) {
+        struct kind kind = {0};
+
+        status = compile_kind(results, contender, i, &kind, error);
+        arena_free(&kind.request.arena);
+    }
+    return status;
+}
+
 static berth_status learn_kind(struct run *run, int index, berth_error *error)
 {
-    const char *contender = run->outcome->contender;
-    bool has_policy = run->peer == NONE && strcmp(contender, OWN_POLICIES) != 0;
-    json_t *document = json_copy(json_array_get(run->workload->kinds, (size_t)index));
+    struct phrase *reason = &run->outcome->never_reason;
     struct kind *kind = &run->kinds[index];
-    berth_answer *grant;
+    berth_answer *plan;
 
     kind->known = true;
-    if (has_policy)
-        json_object_del(document, "policy");
-    berth_status status =
-        document ? workload_request(document, run->results->simulation->source.flags, &kind->request, error)
-                 : fail_memory(error);
-    json_decref(document);
-    TRY(status);
-    if (has_policy)
-        TRY(berth_request_set(&kind->request, "policy", contender, error));
-    TRY(place_compile(run->idle.machine, &kind->request, &kind->request.arena, &kind->job, error));
-    TRY(place_by(run, NONE, &run->idle, kind, &grant, error));
-    kind->cores = grant ? grant_cores(grant, false) : 1;
-    if (run->peer != NONE) {
-        berth_answer_free(grant);
-        TRY(place_by(run, run->peer, &run->idle, kind, &grant, error));
-    }
-    kind->never = !grant;
-    berth_answer_free(grant);
+    TRY(compile_kind(run->results, run->outcome->contender, (size_t)index, kind, error));
+    TRY(place_in_fleet(&run->idle, &kind->request, NULL, 0, &plan, error));
+    kind->never = plan->status != BERTH_OK;
+    kind->cores = kind->never ? 1 : grant_cores(plan, false);
+    if (kind->never && run->peer == NONE && !*reason->text)
+        word_escape(plan->reason, reason->text, sizeof reason->text);
+    berth_answer_free(plan);
+    if (run->peer == NONE)
+        return BERTH_OK;
+    plan = NULL;
+    TRY(place_by_peer(run, &run->idle, kind, &plan, error));
+    kind->never = !plan;
+    berth_answer_free(plan);
     return BERTH_OK;
 }
 
@@ -185,6 +207,7 @@ static void pass_time(struct run *run, double until)
         run->outcome->busy[i] += share * run->busy_cores / run->results->cores;
         run->outcome->waiting[i] += share * (run->queue_end - run->queue_start);
     }
+    run->core_seconds += (until - run->now) * run->busy_cores;
     run->now = until;
 }
 
@@ -218,13 +241,16 @@ static struct running pop_running(struct run *run)
 static berth_status try_to_start(struct run *run, const struct arrival_of_job *arrival, bool *started,
                                  berth_error *error)
 {
+    const struct kind *kind = &run->kinds[arrival->kind];
+    double length =
+        kind->job.time == FOREVER ? arrival->length : MIN(arrival->length, (double)kind->job.time / 1000);
     berth_answer *grant;
 
-    TRY(place_by(run, run->peer, &run->fleet, &run->kinds[arrival->kind], &grant, error));
+    TRY(place_kind(run, kind, &grant, error));
     *started = grant != NULL;
     if (!grant)
         return BERTH_OK;
-    struct running job = {run->now + arrival->length, grant, grant_cores(grant, false)};
+    struct running job = {run->now + length, grant, grant_cores(grant, false)};
     run->waits[run->outcome->placed] = run->now - arrival->time;
     count_grant(run->outcome, grant);
     fleet_book(&run->fleet, grant);
@@ -289,6 +315,8 @@ static void sum_up(const struct run *run)
     outcome->slow_wait = outcome->placed ? run->waits[divide_up(outcome->placed * INT64_C(95), 100) - 1] : 0;
     for (int i = 0; i < SAMPLES; i++)
         outcome->utilisation += outcome->busy[i] / SAMPLES;
+    if (run->results->span <= 0 && run->now > 0)
+        outcome->utilisation = run->core_seconds / run->now / run->results->cores;
     outcome->stranded /= MAX(run->judged, 1);
 }
 

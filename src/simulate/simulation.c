@@ -141,6 +141,8 @@ static berth_status run_all(berth_simulation *simulation, struct results_of_runs
         return fail_memory(error);
     results->queues = simulation->queue == NONE ? simulation->is_trace : simulation->queue;
     results->span = workload->arrivals[workload->count - 1].time;
+    for (int i = 0; i < simulation->contenders.count; i++)
+        TRY(simulation_check_one(results, simulation->contenders.item[i], error));
     for (int i = 0; i < simulation->contenders.count; i++) {
         results->outcomes[i].contender = simulation->contenders.item[i];
         TRY(simulation_run_one(results, &results->outcomes[i], error));
@@ -171,8 +173,7 @@ berth_status berth_simulation_run(berth_simulation *simulation, const berth_mach
         return fail(error, BERTH_INVALID,
                     "the trace or the mix has the requests; only berth's own flags add to them");
     for (int i = 0; berth_request_has(request, "policy") && i < simulation->contenders.count; i++)
-        if (strcmp(simulation->contenders.item[i], OWN_POLICIES) != 0 &&
-            word_index(simulation->contenders.item[i], peer_names) == NONE)
+        if (contender_is_policies(simulation->contenders.item[i]))
             return fail(error, BERTH_INVALID,
                         "--policy would override --compare %s; give it as another --compare",
                         simulation->contenders.item[i]);

@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "base/json.h"
+#include "place/cluster.h"
 #include "simulate/workload.h"
 
 enum field {
@@ -16,16 +17,18 @@ enum field {
     USED_KIB = 6,
     ASKED_PROCESSORS = 7,
     ASKED_KIB = 9,
+    STATUS = 10,
     FIELDS = 18
 };
+
+/* A job that was interrupted has a line for each stretch, with these statuses, beside one for the whole. */
+enum { FIRST_STRETCH_STATUS = 2, LAST_STRETCH_STATUS = 4 };
 
 struct reader {
     const struct workload_source *source;
     struct workload *workload;
-    bool spans_hosts;
-    int cores;
+    const struct fleet *idle;
     json_t *known; /* each kind's index, by its size */
-    double work;   /* core seconds, of the jobs that are not too large */
     int line;
 };
 
@@ -46,7 +49,7 @@ static bool scan_field(const char **cursor, double *value)
             *value += (**cursor - '0') * (place /= 10);
     }
     *value = negative ? -*value : *value;
-    return strchr(" \t\n", **cursor) != NULL;
+    return strchr(" \t\n;", **cursor) != NULL;
 }
 
 /* NONE on failure. */
@@ -62,25 +65,46 @@ static int kind_of(struct reader *reader, int slots, int64_t bytes)
     json_t *kind = json_pack("{si}", "slots", slots);
     if (bytes)
         json_put(&kind, "mem", json_integer(bytes));
-    if (reader->spans_hosts)
+    if (reader->idle->count > 1)
         json_put(&kind, "hosts", json_string("any"));
     json_push(&reader->workload->kinds, kind);
     json_put(&reader->known, key, json_integer(index));
     return reader->known && reader->workload->kinds ? index : NONE;
 }
 
-static berth_status read_job(struct reader *reader, const char *cursor, berth_error *error)
+static bool ends_line(const char *cursor)
 {
-    double fields[FIELDS];
+    return strchr(";\n", cursor[strspn(cursor, " \t")]) != NULL;
+}
 
+static berth_status read_fields(const struct reader *reader, const char *cursor, double fields[FIELDS],
+                                berth_error *error)
+{
     for (int i = 0; i < FIELDS; i++) {
         cursor += strspn(cursor, " \t");
         if (!scan_field(&cursor, &fields[i]))
-            return fail(error, BERTH_INVALID, "%s:%d: field %d: expected a number; a job has %d of them",
+            return fail(error, BERTH_INVALID,
+                        "%s:%d: field %d: expected a number; a job has %d of them, with blanks between",
                         reader->source->label, reader->line, i + 1, FIELDS);
     }
+    if (!ends_line(cursor))
+        return fail(error, BERTH_INVALID, "%s:%d: found more than the %d fields of a job",
+                    reader->source->label, reader->line, FIELDS);
+    return BERTH_OK;
+}
+
+static berth_status read_job(struct reader *reader, const char *line, berth_error *error)
+{
+    double fields[FIELDS] = {0};
+
+    TRY(read_fields(reader, line, fields, error));
+    if (fields[STATUS] >= FIRST_STRETCH_STATUS && fields[STATUS] <= LAST_STRETCH_STATUS)
+        return BERTH_OK;
     double slots = fields[ASKED_PROCESSORS] > 0 ? fields[ASKED_PROCESSORS] : fields[PROCESSORS];
     double kib = fields[ASKED_KIB] > 0 ? fields[ASKED_KIB] : MAX(fields[USED_KIB], 0);
+    if (slots > floor(slots))
+        return fail(error, BERTH_INVALID, "%s:%d: expected a whole number of processors",
+                    reader->source->label, reader->line);
     if (slots < 1 || fields[RAN] < 0 || fields[SUBMITTED] < 0) {
         reader->workload->skipped++;
         return BERTH_OK;
@@ -92,8 +116,7 @@ static berth_status read_job(struct reader *reader, const char *cursor, berth_er
     struct arrival_of_job *arrival = kind == NONE ? NULL : workload_add(reader->workload);
     if (!arrival)
         return fail_memory(error);
-    *arrival = (struct arrival_of_job){fields[SUBMITTED], fields[RAN], kind};
-    reader->work += slots <= reader->cores ? slots * fields[RAN] : 0;
+    *arrival = (struct arrival_of_job){fields[SUBMITTED], fields[RAN], kind, reader->line};
     return BERTH_OK;
 }
 
@@ -104,25 +127,60 @@ static int by_time(const void *one, const void *other)
 
     if (left->time != right->time)
         return left->time < right->time ? -1 : 1;
-    return left < right ? -1 : left > right;
+    return compare(left->line, right->line);
 }
 
-/* Time starts with the first job. A load is met by moving the arrivals closer together, or apart. */
-static void set_clock(const struct reader *reader)
+static void start_clock(struct workload *workload)
+{
+    qsort(workload->arrivals, (size_t)workload->count, sizeof *workload->arrivals, by_time);
+    for (int i = workload->count - 1; i >= 0; i--)
+        workload->arrivals[i].time -= workload->arrivals->time;
+}
+
+/* Only a plan tells them, since flags and the site change what a slot is. 0 for a job that can never fit. */
+static berth_status cores_held(const struct reader *reader, json_t *kind, int *cores, berth_error *error)
+{
+    berth_request request;
+    berth_answer *answer = NULL;
+    berth_status status = workload_request(kind, reader->source->flags, NULL, &request, error);
+
+    if (status == BERTH_OK)
+        status = place_in_fleet(reader->idle, &request, NULL, 0, &answer, error);
+    *cores = status == BERTH_OK && answer->status == BERTH_OK ? grant_cores(answer, true) : 0;
+    berth_answer_free(answer);
+    arena_free(&request.arena);
+    return status;
+}
+
+static berth_status sum_core_seconds(const struct reader *reader, double *sum, berth_error *error)
 {
     struct workload *workload = reader->workload;
-    bool ordered = true;
+    int *cores = arena_array(&workload->arena, int, json_array_size(workload->kinds));
 
-    for (int i = 1; i < workload->count; i++)
-        ordered &= workload->arrivals[i - 1].time <= workload->arrivals[i].time;
-    if (!ordered)
-        qsort(workload->arrivals, (size_t)workload->count, sizeof *workload->arrivals, by_time);
-    double start = workload->arrivals->time;
-    double span = workload->arrivals[workload->count - 1].time - start;
-    double load = reader->source->load;
-    double stretch = load > 0 && span > 0 ? reader->work / (load * MAX(reader->cores, 1) * span) : 1;
+    if (!cores)
+        return fail_memory(error);
+    for (size_t i = 0; i < json_array_size(workload->kinds); i++)
+        TRY(cores_held(reader, json_array_get(workload->kinds, i), &cores[i], error));
     for (int i = 0; i < workload->count; i++)
-        workload->arrivals[i].time = (workload->arrivals[i].time - start) * stretch;
+        *sum += cores[workload->arrivals[i].kind] * workload->arrivals[i].length;
+    return BERTH_OK;
+}
+
+/* By moving the arrivals closer together, or apart. */
+static berth_status meet_load(const struct reader *reader, berth_error *error)
+{
+    struct workload *workload = reader->workload;
+    double span = workload->arrivals[workload->count - 1].time;
+    double work = 0;
+
+    TRY(sum_core_seconds(reader, &work, error));
+    if (span <= 0 || work <= 0)
+        return fail(error, BERTH_INVALID, "--load cannot be met: in %s, %s", reader->source->label,
+                    span <= 0 ? "all jobs arrive at once" : "no job that takes any time can ever fit");
+    double stretch = work / (reader->source->load * fleet_cores(reader->idle) * span);
+    for (int i = 0; i < workload->count; i++)
+        workload->arrivals[i].time *= stretch;
+    return BERTH_OK;
 }
 
 static berth_status read_lines(struct reader *reader, const char *line, berth_error *error)
@@ -131,24 +189,20 @@ static berth_status read_lines(struct reader *reader, const char *line, berth_er
 
     for (; *line && reader->workload->count < most; line += *line == '\n') {
         reader->line++;
-        if (!strchr(";\n", line[strspn(line, " \t")]))
+        if (!ends_line(line))
             TRY(read_job(reader, line, error));
         line += strcspn(line, "\n");
     }
     if (!reader->workload->count)
         return fail(error, BERTH_INVALID, "%s has no job that ran", reader->source->label);
-    set_clock(reader);
-    return BERTH_OK;
+    start_clock(reader->workload);
+    return reader->source->load > 0 ? meet_load(reader, error) : BERTH_OK;
 }
 
 berth_status workload_from_trace(const struct workload_source *source, const struct fleet *idle,
                                  struct workload *workload, berth_error *error)
 {
-    struct reader reader = {.source = source,
-                            .workload = workload,
-                            .spans_hosts = idle->count > 1,
-                            .cores = fleet_cores(idle),
-                            .known = json_object()};
+    struct reader reader = {.source = source, .workload = workload, .idle = idle, .known = json_object()};
     struct text content = {0};
 
     *workload = (struct workload){.kinds = json_array()};

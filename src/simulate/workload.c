@@ -1,5 +1,7 @@
 #include "simulate/workload.h"
 
+#include "base/json.h"
+
 void workload_free(struct workload *workload)
 {
     json_decref(workload->kinds);
@@ -17,11 +19,37 @@ struct arrival_of_job *workload_add(struct workload *workload)
     return &grown[workload->count++];
 }
 
-berth_status workload_request(json_t *kind, const berth_request *flags, berth_request *request,
-                              berth_error *error)
+/* Each of a job's tasks can have some too. */
+static void drop_policies(json_t *json)
+{
+    const char *key;
+    json_t *value;
+    void *next;
+
+    for (size_t i = 0; i < json_array_size(json); i++)
+        drop_policies(json_array_get(json, i));
+    json_object_foreach_safe (json, next, key, value) {
+        if (word_is(key, "policy"))
+            json_object_del(json, key);
+        else
+            drop_policies(value);
+    }
+}
+
+berth_status workload_request(json_t *kind, const berth_request *flags, const char *policies,
+                              berth_request *request, berth_error *error)
 {
     TRY(request_derive(flags, request, error));
-    return doc_from_json(&request->arena, "the workload", 0, kind, &request->document, error);
+    if (!policies)
+        return doc_from_json(&request->arena, "the workload", 0, kind, &request->document, error);
+    json_t *changed = json_deep_copy(kind);
+    drop_policies(changed);
+    json_put(&changed, "policy", json_string(policies));
+    berth_status status =
+        changed ? doc_from_json(&request->arena, "--compare", 0, changed, &request->document, error)
+                : fail_memory(error);
+    json_decref(changed);
+    return status;
 }
 
 int fleet_cores(const struct fleet *fleet)

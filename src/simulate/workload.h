@@ -9,6 +9,7 @@ enum { MAX_ARRIVALS = 10 * 1000 * 1000 };
 struct arrival_of_job {
     double time, length; /* seconds */
     int kind;
+    int line; /* of a trace, which orders the jobs of one second */
 };
 
 struct workload {
@@ -37,9 +38,12 @@ void workload_free(struct workload *workload);
 /* NULL on failure. */
 struct arrival_of_job *workload_add(struct workload *workload);
 
-/* Fills a request that must not outlive `flags`, and whose arena the caller frees either way. */
-berth_status workload_request(json_t *kind, const berth_request *flags, berth_request *request,
-                              berth_error *error);
+/*
+ * Fills a request that must not outlive `flags`, and whose arena the caller frees either way. `policies`,
+ * unless NULL, replace all of the kind's own.
+ */
+berth_status workload_request(json_t *kind, const berth_request *flags, const char *policies,
+                              berth_request *request, berth_error *error);
 
 /* Those that jobs can get. */
 int fleet_cores(const struct fleet *fleet);
