@@ -64,3 +64,10 @@ def test_a_damaged_one_is_replaced(cache, damage):
     cache.path.write_text(damaged := damage(cache.path.read_text()))
     assert cache.topology() == cache.topology(BERTH_NO_CACHE="1")
     assert cache.path.read_text() != damaged
+
+
+def test_a_limit_on_file_size_only_does_without_it(cache):
+    cache.path.unlink()
+    limited = cache.topology("prlimit", "--fsize=0")
+    assert list(cache.path.parent.glob(f"{cache.path.name}*")) == []
+    assert limited == cache.topology()

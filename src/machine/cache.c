@@ -2,10 +2,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <hwloc.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -51,9 +53,10 @@ struct cache_key cache_key_now(void)
     if (!steers_discovery() && file_read_line(boot, sizeof boot, "/proc/sys/kernel/random/boot_id") &&
         file_read_line(events, sizeof events, "/sys/kernel/uevent_seqnum") &&
         stat("/sys/class/net", &sysfs) == 0 && stat("/proc/self/exe", &program) == 0)
-        snprintf(key.text, sizeof key.text, "%s %s %llu %llu %lld %s", boot, events,
+        snprintf(key.text, sizeof key.text, "%s %s %llu %llu %lld.%ld %s %x", boot, events,
                  (unsigned long long)sysfs.st_dev, (unsigned long long)program.st_ino,
-                 (long long)program.st_mtime, BERTH_VERSION);
+                 (long long)program.st_mtim.tv_sec, program.st_mtim.tv_nsec, BERTH_VERSION,
+                 hwloc_get_api_version());
     return key;
 }
 
@@ -107,6 +110,14 @@ bool cache_load(const struct cache_key *key, struct draft *draft)
     return loaded;
 }
 
+/* A write past the limit would kill the process. */
+static bool may_write(size_t length)
+{
+    struct rlimit limit;
+
+    return getrlimit(RLIMIT_FSIZE, &limit) == 0 && length <= limit.rlim_cur;
+}
+
 void cache_save(const struct cache_key *key, const struct draft *draft)
 {
     struct path path = cache_path();
@@ -124,7 +135,7 @@ void cache_save(const struct cache_key *key, const struct draft *draft)
     }
     text_add_json(&content, json_pack("{ssso}", "key", key->text, "draft", draft_to_json(draft)));
     snprintf(fresh, sizeof fresh, "%s.XXXXXX", path.text);
-    int descriptor = content.failed ? -1 : mkostemp(fresh, O_CLOEXEC);
+    int descriptor = content.failed || !may_write(content.length) ? -1 : mkostemp(fresh, O_CLOEXEC);
     if (descriptor >= 0) {
         if (write(descriptor, content.data, content.length) != (ssize_t)content.length ||
             rename(fresh, path.text) != 0)

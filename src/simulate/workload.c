@@ -60,7 +60,7 @@ int fleet_cores(const struct fleet *fleet)
         const berth_machine *machine = fleet->hosts[host].machine;
 
         for (int i = 0; i < machine->core_count; i++)
-            cores += machine->cores[i].usable && !core_overlaps(&machine->cores[i], &machine->reserved_cpus);
+            cores += core_is_grantable(machine, &machine->cores[i]);
     }
     return cores;
 }
