@@ -59,6 +59,11 @@ def test_wide_jobs_fill_a_used_board_first(berth):
     assert berth.place(SMP, {"cpu-list": 100}, {"cores": 12})[1]["home"] == [12, 13]
 
 
+def test_a_wide_job_takes_an_empty_node_whole_and_the_rest_from_a_used_one(berth):
+    grants = berth.place(machine({"cores": 8}, {"cores": 8}), {"cores": 2}, {"cores": 10})
+    assert [grant["cpus"] for grant in grants] == ["0-1", "2-3,8-15"]
+
+
 def test_cores_beside_a_free_device_are_kept(berth):
     assert berth.place(machine({"cores": 4}, {"cores": 4}, devices=gpus(0)), {"cores": 2})[0]["home"] == [1]
 

@@ -124,7 +124,8 @@ static void add_gpu_pull(const struct view *view, const int *home, int width, in
     }
 }
 
-/* The slot that is furthest below its proportion; with no pull left, the one with least room to spare. */
+/* The slot that is furthest below its proportion. With no pull left it is the roomiest, so that the job
+ * shares few nodes with others, and whole ones come free when it ends. */
 static int next_slot(const struct view *view, const int *home, int width, const int64_t *pull,
                      const int *targets)
 {
@@ -136,7 +137,7 @@ static int next_slot(const struct view *view, const int *home, int width, const 
         int order = best == NONE
                         ? 1
                         : compare(pull[slot] * (2 * targets[best] + 1), pull[best] * (2 * targets[slot] + 1));
-        if (order > 0 || (order == 0 && !pull[slot] && view->limit[home[slot]] < view->limit[home[best]]))
+        if (order > 0 || (order == 0 && !pull[slot] && view->limit[home[slot]] > view->limit[home[best]]))
             best = slot;
     }
     return best;
