@@ -1,0 +1,18 @@
+library_sources += files(
+  'jsdl.c',
+  'jsdl_application.c',
+  'jsdl_range.c',
+  'jsdl_size.c',
+  'openpbs.c',
+  'qsub.c',
+  'reader.c',
+  'sbatch.c',
+  'script.c',
+  'slurm_hosts.c',
+  'slurm_rules.c',
+  'slurm_tasks.c',
+  'torque_nodes.c',
+  'torque_tasks.c',
+  'translate.c',
+  'xml.c',
+)
