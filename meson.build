@@ -115,3 +115,7 @@ if get_option('tests')
   subdir('tests/guest')
   subdir('tests/unit')
 endif
+
+if get_option('fuzz')
+  subdir('tests/fuzz')
+endif
