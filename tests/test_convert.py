@@ -116,3 +116,9 @@ def test_a_name_cannot_add_a_line_to_the_script(berth):
 
 def test_the_target_is_required(berth):
     assert "expected --to berth or --to slurm" in berth.error("convert", "--to", "lsf", "--cores", "1")
+
+
+def test_the_host_of_a_shell_stays_out_of_the_first_line(berth):
+    script = berth.file("#PBS -S /bin/bash@small01,/bin/zsh\napp\n", "job.pbs")
+    done = berth.run("convert", "--to", "slurm", "--machine", CAMPUS, "--request", script)
+    assert done.stdout.startswith("#!/bin/bash\n")

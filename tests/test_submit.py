@@ -92,11 +92,18 @@ def test_qsub_says_when_a_job_may_start(berth):
     assert (options["begin"], options["dependency"]) == ("2099-01-02T15:30:20", "afterok:12:13,afterany:4")
 
 
+@pytest.mark.parametrize(("moment", "ending"), [("311200", "-31T12:00:00"), ("02291200", "-02-29T12:00:00")])
+def test_a_day_that_not_every_month_has_waits_for_one_that_does(berth, moment, ending):
+    assert dry_run(berth, f"-a {moment}", command="qsub")[0]["begin"].endswith(ending)
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
         ("qsub -I -- app", "cannot run a job with -I"),
         ("qsub -a 2561 -- app", "-a: expected"),
+        ("qsub -a 04311200 -- app", "a moment that exists"),
+        ("qsub -a 209902291200 -- app", "a moment that exists"),
         ("qsub -W depend=before:3 -- app", "expected after"),
         ("qsub -W depend=afterok:x -- app", "number of a job"),
         ("qsub -N a/b -- app", "cannot hold a /"),

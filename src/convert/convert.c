@@ -37,6 +37,14 @@ void conversion_add_option(struct conversion *conversion, const char *format, ..
     }
 }
 
+void conversion_add_text(struct conversion *conversion, const char *option, struct text *value)
+{
+    if (value->length)
+        conversion_add_option(conversion, "%s=%s", option, value->data);
+    conversion->arena.failed |= value->failed;
+    text_free(value);
+}
+
 static json_t *duration_to_json(int64_t milliseconds)
 {
     long long seconds = milliseconds / 1000;

@@ -19,6 +19,9 @@ void conversion_lose(struct conversion *conversion, const char *format, ...)
 void conversion_add_option(struct conversion *conversion, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
+/* Adds OPTION=VALUE unless the value is empty, and frees the value. */
+void conversion_add_text(struct conversion *conversion, const char *option, struct text *value);
+
 /* Adds OPTION=WORDS, unless there are none. */
 void sbatch_add_joined(struct conversion *conversion, const char *option, const struct strings *words,
                        const char *separator);

@@ -14,10 +14,7 @@ void sbatch_add_joined(struct conversion *conversion, const char *option, const 
         text_separate(&list, 0, separator);
         text_add(&list, words->item[i]);
     }
-    if (list.length)
-        conversion_add_option(conversion, "%s=%s", option, list.data);
-    conversion->arena.failed |= list.failed;
-    text_free(&list);
+    conversion_add_text(conversion, option, &list);
 }
 
 static bool selects_hardware(const struct host_filter *filter)
@@ -33,10 +30,7 @@ void sbatch_exclude(struct conversion *conversion, const struct strings *hosts)
     struct text list = {0};
 
     text_add_hostlist(&list, hosts);
-    if (list.length)
-        conversion_add_option(conversion, "--exclude=%s", list.data);
-    conversion->arena.failed |= list.failed;
-    text_free(&list);
+    conversion_add_text(conversion, "--exclude", &list);
 }
 
 static void exclude_others(struct conversion *conversion, const struct task *task)

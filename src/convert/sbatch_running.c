@@ -42,9 +42,7 @@ static void add_file(struct conversion *conversion, const char *option, const ch
     }
     if (pbs && letter && (!name.length || name.data[name.length - 1] == '/'))
         text_printf(&name, "%%x.%c%s", letter, conversion->batch->array ? "%A-%a" : "%j");
-    add_text(conversion, option, name.length ? name.data : NULL);
-    conversion->arena.failed |= name.failed;
-    text_free(&name);
+    conversion_add_text(conversion, option, &name);
 }
 
 static void add_files(struct conversion *conversion)
@@ -74,9 +72,7 @@ static void add_mail(struct conversion *conversion)
             text_add(&list, events[i][1]);
         }
     }
-    add_text(conversion, "--mail-type", list.length ? list.data : NULL);
-    conversion->arena.failed |= list.failed;
-    text_free(&list);
+    conversion_add_text(conversion, "--mail-type", &list);
 }
 
 void sbatch_add_running(struct conversion *conversion)

@@ -124,7 +124,9 @@ void text_add_sbatch_script(struct text *text, struct conversion *conversion)
 {
     const struct batch *batch = conversion->batch;
     const char *script = batch->script ? batch->script : "";
-    const char *interpreter = batch->shell && !has_control(batch->shell) ? batch->shell : "/bin/sh";
+    const char *shell = batch->shell && !has_control(batch->shell) ? batch->shell : "/bin/sh";
+    /* qsub -S takes a list of PATH@HOST. */
+    const char *interpreter = arena_substring(&conversion->arena, shell, strcspn(shell, "@,"));
 
     if (strncmp(script, "#!", 2) == 0) {
         size_t length = strcspn(script, "\n");

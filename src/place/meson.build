@@ -29,6 +29,7 @@ library_sources += files(
   'slurm_shape.c',
   'split.c',
   'spread.c',
+  'spread_refusal.c',
   'spread_room.c',
   'stock.c',
   'team_outlook.c',

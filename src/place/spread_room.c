@@ -1,6 +1,5 @@
 /* How many copies of each task each host can take. */
 #include "place/decide.h"
-#include "place/host.h"
 #include "place/place.h"
 #include "place/spread.h"
 
@@ -136,73 +135,4 @@ berth_status spread_init(struct spread *spread, const struct fleet *fleet, const
     if (!arena->failed)
         measure_hosts(spread, order, counts, idle_room);
     return arena->failed ? fail_memory(error) : BERTH_OK;
-}
-
-static const char *find_shortage(const struct spread *spread, const char *when, struct arena *arena)
-{
-    const struct job *job = &spread->job;
-
-    for (int task = 0; task < job->task_count; task++) {
-        int room = 0;
-
-        for (int i = 0; i < spread->host_count && room < MAX_COUNT; i++)
-            room += spread_room(spread, i)[task];
-        if (room >= job->tasks[task].copies)
-            continue;
-        if (job->task_count == 1)
-            return arena_printf(arena, "the hosts that it may use have room for %d of its %d %s%s", room,
-                                job->total,
-                                !spread->divides                 ? "tasks"
-                                : job->tasks->unit == COUNT_CPUS ? "CPUs"
-                                                                 : "cores",
-                                when);
-        return arena_printf(arena,
-                            "the hosts that it may use have room for %d of the %d tasks of its entry %d%s",
-                            room, job->tasks[task].copies, task + 1, when);
-    }
-    if (spread->host_count < range_least(&job->hosts))
-        return arena_printf(arena, "it needs %d hosts, and %d can take a task%s",
-                            (int)range_least(&job->hosts), spread->host_count, when);
-    return arena_printf(arena,
-                        "its %d tasks cannot be shared out as it asks over the %d hosts that can take one%s",
-                        job->total, spread->host_count, when);
-}
-
-/* NULL if each task selects some host. */
-static const char *find_unselected(const struct spread *spread, struct arena *arena)
-{
-    const struct fleet *fleet = spread->fleet;
-    const struct job *job = &spread->job;
-    const char *reason = NULL;
-
-    for (const struct task *task = job->tasks; task < job->tasks + job->task_count && !reason; task++) {
-        struct text why = {0};
-        bool selects = false;
-
-        for (int i = 0; i < fleet->count && !selects; i++)
-            selects = host_matches(fleet->hosts[i].machine, job->host, i ? NULL : &why) &&
-                      host_matches(fleet->hosts[i].machine, task->host, i ? NULL : &why);
-        if (!selects)
-            reason = arena_printf(arena, "the request selects none of the %d hosts: %s", fleet->count,
-                                  text_string(&why));
-        text_free(&why);
-    }
-    return reason;
-}
-
-const char *explain_spread(const struct fleet *fleet, const berth_request *request, bool when_idle,
-                           struct arena *arena)
-{
-    struct fleet idle = {0};
-    struct spread spread = {0};
-    bool measured = (!when_idle || fleet_init(&idle, fleet->machine)) &&
-                    spread_init(&spread, when_idle ? &idle : fleet, request, NULL) == BERTH_OK;
-    const char *reason = measured ? find_unselected(&spread, arena) : NULL;
-
-    if (measured && !reason)
-        reason = find_shortage(&spread, when_idle ? "" : " now", arena);
-
-    arena_free(&spread.arena);
-    fleet_free(&idle);
-    return reason;
 }

@@ -34,7 +34,8 @@ static struct {
     berth_answer *answer;
     berth_status status; /* of placing; BERTH_OK too if there was nothing to place */
     berth_error error;
-} step;
+    int64_t most_requeues;
+} step = {.most_requeues = USUAL_REQUEUES};
 
 /* ---- The plugin's arguments in plugstack.conf ---- */
 
@@ -54,6 +55,7 @@ static const char *argument(const struct arguments *arguments, const char *key)
 static berth_status check_arguments(const struct arguments *arguments, berth_error *error)
 {
     static const char *const keys[] = {"config", "ledger", "machine", "requeues", NULL};
+    const char *requeues = argument(arguments, "requeues");
 
     for (int i = 0; i < arguments->count; i++) {
         char *value = arena_string(&step.arena, arguments->item[i]);
@@ -63,6 +65,9 @@ static berth_status check_arguments(const struct arguments *arguments, berth_err
             return fail(error, BERTH_FAILED, "plugstack.conf: found \"%s\"; %s, with =VALUE",
                         arguments->item[i], word_advice(key, keys, word_count(keys)).text);
     }
+    if (requeues && !scan_whole(requeues, number_scan, &step.most_requeues))
+        return fail(error, BERTH_FAILED, "plugstack.conf: requeues: expected a count, found \"%s\"",
+                    requeues);
     return BERTH_OK;
 }
 
@@ -229,10 +234,10 @@ static berth_status place_job_here(spank_t spank, const struct arguments *argume
     berth_request request = {0};
     struct allocation allocation = {.request = &request};
     berth_ledger *ledger = NULL;
-    berth_status status = read_allocation(spank, &allocation, error);
+    berth_status status = open_ledger(arguments, &ledger, error);
 
     if (status == BERTH_OK)
-        status = open_ledger(arguments, &ledger, error);
+        status = read_allocation(spank, &allocation, error);
     if (status == BERTH_OK)
         status = allocation_adopt(ledger, &allocation, &step.answer, error);
     berth_ledger_close(ledger);
@@ -280,28 +285,24 @@ static bool count_restarts(uint32_t job, uint32_t *restarts)
 }
 
 /* Slurm starts the output anew for each try, so the reason also goes into the job's comment. */
-static void requeue(spank_t spank, const struct arguments *arguments)
+static void requeue(spank_t spank)
 {
-    const char *limit = argument(arguments, "requeues");
     uint32_t tries = 0;
-    int64_t most = USUAL_REQUEUES;
     job_desc_msg_t update;
 
-    if (limit && !scan_whole(limit, number_scan, &most))
-        most = USUAL_REQUEUES;
     slurm_init_job_desc_msg(&update);
     update.job_id = number_of(spank, S_JOB_ID);
     update.comment = arena_printf(&step.arena, "berth: %s", step.error.message);
     slurm_update_job(&update);
-    if (!count_restarts(update.job_id, &tries) || tries >= most)
+    if (!count_restarts(update.job_id, &tries) || tries >= step.most_requeues)
         fprintf(stderr, "berth: giving up after %" PRIu32 " tr%s\n", tries + 1, tries ? "ies" : "y");
     else if (slurm_requeue(update.job_id, 0) == SLURM_SUCCESS)
         fprintf(stderr, "berth: the job goes back to the queue, for try %" PRIu32 " of %" PRId64 "\n",
-                tries + 2, most + 1);
+                tries + 2, step.most_requeues + 1);
 }
 
 /* A fault of berth's own must not stop a job that asked nothing of it. */
-static int tell_failure(spank_t spank, const struct arguments *arguments, bool is_batch, int task)
+static int tell_failure(spank_t spank, bool is_batch, int task)
 {
     bool refused = step.status == BERTH_BUSY || step.status == BERTH_NEVER || step.status == BERTH_UNDECIDED;
     bool runs = !refused && !has_options() && !(step.config && step.config->policies.count);
@@ -314,7 +315,7 @@ static int tell_failure(spank_t spank, const struct arguments *arguments, bool i
     /* A later step would throw away what the job has done. */
     if (task == 0 && !runs && step.status != BERTH_INVALID &&
         (is_batch || job_variable(spank, "BERTH_MAY_REQUEUE")))
-        requeue(spank, arguments);
+        requeue(spank);
     return runs ? ESPANK_SUCCESS : -1;
 }
 
@@ -359,12 +360,11 @@ int slurm_spank_task_init(spank_t spank, int count, char **arguments)
     bool is_batch = number_of(spank, S_JOB_STEPID) == SLURM_BATCH_SCRIPT;
     int task = 0;
 
+    (void)count, (void)arguments;
     spank_get_item(spank, S_TASK_ID, &task);
     if (step.status == BERTH_OK && step.answer)
         step.status = enter_grant(spank, is_batch, task, &step.error);
-    return step.status == BERTH_OK
-               ? ESPANK_SUCCESS
-               : tell_failure(spank, &(struct arguments){count, arguments}, is_batch, task);
+    return step.status == BERTH_OK ? ESPANK_SUCCESS : tell_failure(spank, is_batch, task);
 }
 
 /* ---- After the job ---- */

@@ -67,12 +67,9 @@ static void add_shape(struct part_request *part, const struct shaping *shaping, 
     if (shape->mem)
         conversion_add_option(conversion, "--mem=%" PRId64 "M", divide_up(shape->mem, MIB));
     bool bound = text_add_gres(&gres, "", shaping, piece, true);
-    if (gres.length)
-        conversion_add_option(conversion, "--gres=%s", gres.data);
+    conversion_add_text(conversion, "--gres", &gres);
     if (bound)
         conversion_add_option(conversion, "--gres-flags=enforce-binding");
-    part->arena->failed |= gres.failed;
-    text_free(&gres);
     part->least_cores = slurm_shape_cores(shape);
     if (tasks != shaping->ranks && (shaping->ranks > 1 || shaping->open_hosts) &&
         part->submission->parts == 1) {
@@ -128,9 +125,7 @@ static void add_plugin_request(const struct part_request *part, const struct job
         return;
     }
     text_add_json(&json, job_to_json(piece));
-    conversion_add_option(part->conversion, "--berth-request=%s", text_string(&json));
-    part->arena->failed |= json.failed;
-    text_free(&json);
+    conversion_add_text(part->conversion, "--berth-request", &json);
     part->submission->books_first |=
         job_needs_shaping(piece) && (part->host_count != 1 || part->submission->parts > 1);
 }

@@ -53,7 +53,27 @@ static int two_digits(const char *text)
     return (text[0] - '0') * 10 + text[1] - '0';
 }
 
-/* [[[[CC]YY]MM]DD]hhmm[.SS]. A moment that has passed means the next such day, month or year. */
+/* With no year, it means the first day, month or year that has such a moment still to come. */
+static bool settle_moment(struct tm *moment, size_t digits, time_t now)
+{
+    enum { MOST_TRIES = 9 }; /* leap days can be 8 years apart */
+
+    for (int tries = 0; tries < MOST_TRIES; tries++) {
+        struct tm trial = *moment;
+        time_t seconds = mktime(&trial);
+        /* mktime() makes 31 April into 1 May. */
+        bool exists = seconds != -1 && (digits == 4 || trial.tm_mday == moment->tm_mday);
+
+        if (digits >= 10 || (exists && seconds >= now)) {
+            *moment = trial;
+            return exists;
+        }
+        ++*(digits == 4 ? &moment->tm_mday : digits == 6 ? &moment->tm_mon : &moment->tm_year);
+    }
+    return false;
+}
+
+/* [[[[CC]YY]MM]DD]hhmm[.SS] */
 static bool read_moment(const char *text, struct tm *moment)
 {
     size_t length = strspn(text, DIGITS);
@@ -71,13 +91,10 @@ static bool read_moment(const char *text, struct tm *moment)
     if (length >= 10)
         moment->tm_year = two_digits(end - 10) + 100 * (length == 12 ? two_digits(text) - 19 : 1);
     moment->tm_isdst = -1;
-    if (moment->tm_sec > 60 || moment->tm_min > 59 || moment->tm_hour > 23 || moment->tm_mday < 1 ||
+    if (moment->tm_sec > 59 || moment->tm_min > 59 || moment->tm_hour > 23 || moment->tm_mday < 1 ||
         moment->tm_mday > 31 || moment->tm_mon < 0 || moment->tm_mon > 11)
         return false;
-    struct tm trial = *moment;
-    if (length < 10 && mktime(&trial) < now)
-        ++*(length == 4 ? &moment->tm_mday : length == 6 ? &moment->tm_mon : &moment->tm_year);
-    return mktime(moment) != -1;
+    return settle_moment(moment, length, now);
 }
 
 berth_status translate_start(struct arena *arena, struct batch *batch, berth_error *error)
@@ -87,7 +104,8 @@ berth_status translate_start(struct arena *arena, struct batch *batch, berth_err
 
     if (batch->start_time) {
         if (!read_moment(batch->start_time, &moment))
-            return fail(error, BERTH_INVALID, "-a: expected [[[[CC]YY]MM]DD]hhmm[.SS], found \"%s\"",
+            return fail(error, BERTH_INVALID,
+                        "-a: expected a moment that exists, as [[[[CC]YY]MM]DD]hhmm[.SS]; found \"%s\"",
                         batch->start_time);
         strftime(option, sizeof option, "--begin=%Y-%m-%dT%H:%M:%S", &moment);
         strings_add(arena, &batch->sbatch_options, option);

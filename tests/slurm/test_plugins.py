@@ -216,6 +216,15 @@ def test_a_broken_ledger_stops_only_the_jobs_that_need_it_and_drains_no_host(slu
     assert ("cannot place the job here" in told, "ran\n" in told) == (True, False)
 
 
+def test_a_misspelt_count_of_requeues_is_an_error(slurm, tmp_path):
+    for name in "slurm.conf", "gres.conf":
+        (tmp_path / name).symlink_to(slurm.folder / name)
+    (tmp_path / "plugstack.conf").write_text((slurm.folder / "plugstack.conf").read_text().strip() + " requeues=two\n")
+    env = slurm.env | {"SLURM_CONF": str(tmp_path / "slurm.conf")}
+    done = slurm.attempt("sbatch", "--berth-policy=restricted", "--wrap=true", env=env)
+    assert (done.returncode, 'requeues: expected a count, found "two"' in done.stderr) == (1, True)
+
+
 def test_a_grant_that_missed_its_epilog_gives_way(slurm, sbatch):
     first = sbatch("-w small01 -c 8")
     slurm.grant(first)
