@@ -72,6 +72,7 @@ need_to_test() {
     need python3-pytest "$python" -c 'import pytest'
     need python3-pytest-xdist "$python" -c 'import xdist'
     need python3-yaml "$python" -c 'import yaml'
+    need python3-jsonschema "$python" -c 'import jsonschema'
     need libxml2-utils has xmllint
     need numactl has numactl
     need openssl has openssl
