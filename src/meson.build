@@ -12,6 +12,7 @@ subdir('machine')
 subdir('place')
 subdir('report')
 subdir('request')
+subdir('shape')
 subdir('simulate')
 subdir('submit')
 

@@ -86,7 +86,7 @@ def test_the_transports_of_kube_know_nothing_of_placing(transport):
 
 
 def test_the_verifier_and_the_search_read_no_file_or_clock():
-    called = symbols("place_") + symbols("grant_verify")
+    called = symbols("place_") + symbols("shape_") + symbols("grant_verify")
     assert [(source, name) for source, name, kind in called if kind == "U" and IMPURE.fullmatch(name)] == []
 
 

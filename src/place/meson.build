@@ -25,8 +25,6 @@ library_sources += files(
   'restricted.c',
   'scope.c',
   'shortage.c',
-  'slurm_gres.c',
-  'slurm_shape.c',
   'split.c',
   'spread.c',
   'spread_refusal.c',

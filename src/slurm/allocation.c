@@ -8,7 +8,7 @@
 #include "ledger/sql.h"
 #include "machine/slurm_view.h"
 #include "place/place.h"
-#include "place/slurm_shape.h"
+#include "shape/shape.h"
 
 struct adoption {
     berth_ledger *ledger;

@@ -10,7 +10,7 @@
 #include "place/cluster.h"
 #include "place/host.h"
 #include "place/place.h"
-#include "place/slurm_shape.h"
+#include "shape/shape.h"
 #include "slurm/options.h"
 
 /* Slurm installs no header for these. It frees a job's strings with its own allocator. */

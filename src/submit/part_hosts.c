@@ -4,7 +4,7 @@
 #include "base/json.h"
 #include "place/cluster.h"
 #include "place/host.h"
-#include "place/slurm_shape.h"
+#include "shape/shape.h"
 #include "submit/part.h"
 
 berth_status request_for(const struct job *job, berth_request *request, berth_error *error)

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "base/json.h"
-#include "place/slurm_shape.h"
+#include "shape/shape.h"
 #include "submit/part.h"
 
 /* The plugin gives a task with no count all that Slurm gave, so the usual one core is spelled out. */

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "grant/fleet.h"
-#include "request/request.h"
+#include "shape/needs.h"
 
 struct slurm_shape {
     bool whole_host;
@@ -39,15 +39,6 @@ struct shaping {
     int fitting;     /* how many hosts the job would fit, were berth to choose its cores */
     int served;      /* how many are left in `hosts` */
 };
-
-/* Whether Slurm could choose cores on which the job cannot be placed. */
-bool job_needs_shaping(const struct job *job);
-
-/* Whether its rules say on which sockets its cores lie. */
-bool job_needs_sockets(const struct job *job);
-
-/* Whether it needs no more than aligned memory, and so may lie on any hosts and cores. */
-bool job_may_scatter(const struct job *job);
 
 /* Of the shapes that some host needs, takes the one that suffices for most of the cluster. */
 berth_status slurm_shape_find(struct shaping *shaping, berth_error *error);

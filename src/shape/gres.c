@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "machine/slurm_view.h"
-#include "place/slurm_shape.h"
+#include "shape/shape.h"
 
 struct gres_list {
     struct arena arena;

@@ -1,4 +1,4 @@
-#include "place/slurm_shape.h"
+#include "shape/shape.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -25,58 +25,6 @@ struct search {
     struct arena arena;
     struct model **models; /* by a host's likeness; NULL for other indexes */
 };
-
-static bool needs_local_devices(const struct task *task, bool or_near)
-{
-    for (int i = 0; i < task->want_count; i++)
-        if (policy_is_hard(task->wants[i].policy) && (or_near || !task->wants[i].near))
-            return true;
-    return false;
-}
-
-static bool needs_whole_host(const struct job *job)
-{
-    for (const struct task *task = job->tasks; task < job->tasks + job->task_count; task++)
-        if (task->exclusive == EXCLUSIVE_HOST || task->cpu_list || task->core_kind != NONE)
-            return true;
-    return false;
-}
-
-static bool is_tied(enum policy policy)
-{
-    return policy_is_hard(policy) && policy != POLICY_RESTRICTED;
-}
-
-bool job_needs_sockets(const struct job *job)
-{
-    for (const struct task *task = job->tasks; task < job->tasks + job->task_count; task++)
-        if (policy_is_hard(task->cpu_policy) || is_tied(task->memory_policy) ||
-            (task->huge_count && is_tied(task->huge_policy)) || task->sockets || task->cores_per_socket ||
-            task->numa_nodes || task->exclusive != EXCLUSIVE_NONE || needs_local_devices(task, true))
-            return true;
-    return false;
-}
-
-static bool has_hard_memory(const struct job *job)
-{
-    for (int i = 0; i < job->task_count; i++)
-        if (policy_is_hard(job->tasks[i].memory_policy))
-            return true;
-    return false;
-}
-
-bool job_may_scatter(const struct job *job)
-{
-    for (int i = 0; i < job->task_count; i++)
-        if (job->tasks[i].huge_count)
-            return false;
-    return !job_needs_sockets(job) && !needs_whole_host(job);
-}
-
-bool job_needs_shaping(const struct job *job)
-{
-    return !job_may_scatter(job) || has_hard_memory(job);
-}
 
 /* ---- Whether a shape suffices ---- */
 
@@ -138,7 +86,7 @@ static void book_the_rest(const struct model *model, const struct idset *picked,
             if (!idset_has(picked, i))
                 core_add_cpus(&machine->cores[i], &vacancy->held_cpus);
         }
-        for (int pool = has_hard_memory(&model->job) ? 0 : 1; cores && pool < machine->pool_count; pool++)
+        for (int pool = job_has_hard_memory(&model->job) ? 0 : 1; cores && pool < machine->pool_count; pool++)
             vacancy->nodes[at].booked[pool] = node->capacity[pool] - node->capacity[pool] * own / cores;
     }
 }
@@ -266,7 +214,7 @@ static struct slurm_shape own_shape(struct search *search, const struct model *m
     int least = (int)divide_up(search->shaping->ranks, MAX(shape.threads, 1));
     int cores = 0;
 
-    if (needs_whole_host(&model->job))
+    if (job_needs_whole_host(&model->job))
         return whole;
     for (int i = 0; i < machine->core_count; i++)
         cores += core_overlaps(&machine->cores[i], &model->plan->cpus);
@@ -304,7 +252,7 @@ static berth_status plan_when_idle(struct search *search, struct model *model, c
     for (int i = 0; i < model->job.task_count; i++) {
         TRY(check_gpus(&model->job.tasks[i], error));
         model->job.tasks[i].least = true;
-        search->shaping->steered |= needs_local_devices(&model->job.tasks[i], false);
+        search->shaping->steered |= task_needs_local_devices(&model->job.tasks[i], false);
     }
     TRY(place_job(idle, &model->job, NULL, &answer, error));
     const struct part *total = answer->status == BERTH_OK ? answer_total(answer, arena) : NULL;

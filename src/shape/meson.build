@@ -1,0 +1,5 @@
+library_sources += files(
+  'gres.c',
+  'needs.c',
+  'shape.c',
+)
