@@ -46,9 +46,10 @@ static const struct option {
      "read huge pages and VF parents from this copy of /sys"},
     {"--listen", "ADDRESS", SCHEDULER, FIELD(listen), "127.0.0.1:10280", "for kube-scheduler"},
     {"--tls-cert", "FILE", SCHEDULER, FIELD(tls_cert), NULL,
-     "these three make it mutual TLS, which any address"},
-    {"--tls-key", "FILE", SCHEDULER, FIELD(tls_key), NULL, "but loopback needs"},
-    {"--client-ca", "FILE", SCHEDULER, FIELD(client_ca), NULL, ""},
+     "its certificate, for the mutual TLS that all but loopback needs"},
+    {"--tls-key", "FILE", SCHEDULER, FIELD(tls_key), NULL, "that certificate's key"},
+    {"--client-ca", "FILE", SCHEDULER, FIELD(client_ca), NULL,
+     "the authority that signs its clients' certificates"},
     {"--client-name", "NAME", SCHEDULER, FIELD(client_name), "system:kube-scheduler",
      "a client's common name"},
     {"--status", "ADDRESS", AGENT | SCHEDULER, FIELD(status), NULL, "serve /healthz, /readyz and /metrics"},
@@ -98,11 +99,23 @@ static berth_status read_option(char ***words, unsigned command, struct options 
     return fail(error, BERTH_INVALID, "unknown option %s; %s", word, word_advice(word, names, count).text);
 }
 
+/* Before any thread starts, so that all inherit the mask. */
+static berth_status catch_stops(int *descriptor, berth_error *error)
+{
+    sigset_t stops;
+
+    sigemptyset(&stops);
+    sigaddset(&stops, SIGTERM);
+    sigaddset(&stops, SIGINT);
+    sigprocmask(SIG_BLOCK, &stops, NULL);
+    *descriptor = signalfd(-1, &stops, SFD_CLOEXEC);
+    return *descriptor < 0 ? fail_errno(error, BERTH_FAILED, "cannot watch for signals") : BERTH_OK;
+}
+
 static berth_status run(char **words, berth_error *error)
 {
     struct options options = {0};
     size_t command = 0;
-    sigset_t stops;
 
     while (strcmp(commands[command].name, *words) != 0)
         if (++command == LENGTH(commands))
@@ -112,15 +125,9 @@ static berth_status run(char **words, berth_error *error)
         *(const char **)((char *)&options + option->field) = option->usual;
     for (words++; *words;)
         TRY(read_option(&words, 1U << command, &options, error));
-    /* Before any thread starts, so that all inherit the mask. */
     signal(SIGPIPE, SIG_IGN);
-    sigemptyset(&stops);
-    sigaddset(&stops, SIGTERM);
-    sigaddset(&stops, SIGINT);
-    sigprocmask(SIG_BLOCK, &stops, NULL);
-    options.stop = signalfd(-1, &stops, SFD_CLOEXEC);
-    if (options.stop < 0)
-        return fail_errno(error, BERTH_FAILED, "cannot watch for signals");
+    if (1U << command != DESCRIBE)
+        TRY(catch_stops(&options.stop, error));
     return commands[command].run(&options, error);
 }
 

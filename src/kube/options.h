@@ -9,7 +9,7 @@ struct options {
     const char *node, *nri_socket, *kubelet_dir, *cgroups, *state, *config, *machine, *sysfs;
     const char *standalone;
     const char *listen, *tls_cert, *tls_key, *client_ca, *client_name;
-    int stop; /* a descriptor that can be read after SIGTERM or SIGINT */
+    int stop; /* for the two servers, a descriptor that can be read after SIGTERM or SIGINT */
 };
 
 berth_status agent_run(const struct options *options, berth_error *error);

@@ -5,7 +5,10 @@
 
 #include "base/hash.h"
 #include "base/json.h"
-#include "place/pod.h"
+#include "kube/log.h"
+
+/* The API server allows no more for all annotations of one object. */
+enum { LONGEST_ANNOTATION_KIB = 256 };
 
 const char *object_string(const json_t *object, ...)
 {
@@ -16,6 +19,26 @@ const char *object_string(const json_t *object, ...)
         object = json_object_get(object, key);
     va_end(keys);
     return json_is_string(object) ? json_string_value(object) : "";
+}
+
+berth_status object_annotation(const json_t *object, const char *key, const char **text, berth_error *error)
+{
+    *text = object_string(object, "metadata", "annotations", key, NULL);
+    if (strlen(*text) <= (size_t)LONGEST_ANNOTATION_KIB << 10)
+        return BERTH_OK;
+    *text = "";
+    return fail(error, BERTH_INVALID, "%s is larger than %d KiB", key, LONGEST_ANNOTATION_KIB);
+}
+
+const char *pod_object_annotation(const json_t *pod, const char *key)
+{
+    const char *text;
+    berth_error error;
+
+    if (object_annotation(pod, key, &text, &error) != BERTH_OK)
+        kube_log("passing over an annotation of %s/%s: %s", object_string(pod, "metadata", "namespace", NULL),
+                 object_string(pod, "metadata", "name", NULL), error.message);
+    return text;
 }
 
 /* Copies, since a reference would tie the result to an object that another thread frees. */
@@ -95,57 +118,14 @@ berth_status pod_object_request(json_t *trimmed, berth_request *request, struct 
 
     if (!trimmed)
         return fail_memory(error);
+    if (json_dumpb(trimmed, NULL, 0, JSON_COMPACT) > (size_t)LONGEST_ANNOTATION_KIB << 10)
+        return fail(error, BERTH_INVALID,
+                    "the pod's resources and " ANNOTATION_PREFIX " annotations are larger than %d KiB",
+                    LONGEST_ANNOTATION_KIB);
     TRY(doc_from_json(&request->arena, "the pod", 0, trimmed, &request->document, error));
     TRY(pod_read(&request->arena, request->document, &read, error));
     request->pod = read;
     if (pod)
         *pod = read;
     return BERTH_OK;
-}
-
-berth_answer *plan_read(const berth_machine *machine, const char *text, const char *uid)
-{
-    json_t *json = json_loads(text, 0, NULL);
-    berth_answer *plan = NULL;
-
-    if (*uid && strcmp(object_string(json, "pod", NULL), uid) == 0 &&
-        answer_from_json(machine, json, &plan, NULL) == BERTH_OK && plan->status != BERTH_OK) {
-        berth_answer_free(plan);
-        plan = NULL;
-    }
-    json_decref(json);
-    return plan;
-}
-
-berth_answer *plan_check(const berth_machine *machine, json_t *trimmed, const char *text)
-{
-    berth_answer *plan = plan_read(machine, text, object_string(trimmed, "metadata", "uid", NULL));
-    berth_answer *grant = NULL;
-    berth_request request = {0};
-    struct vacancy idle;
-
-    if (plan && vacancy_init(&idle, machine, NULL, &request.arena) &&
-        pod_object_request(trimmed, &request, NULL, NULL) == BERTH_OK)
-        place_pod(&idle, &request, plan, NULL, POD_KEEPS_DEVICES, &grant, NULL);
-    berth_answer_free(plan);
-    arena_free(&request.arena);
-    if (grant && grant->status == BERTH_OK)
-        return grant;
-    berth_answer_free(grant);
-    return NULL;
-}
-
-json_t *plan_to_json(const berth_answer *grant)
-{
-    static const char *const needless[] = {"host",    "optimal",     "containers", "notes",
-                                           "caveats", "enforcement", "cgroup"};
-    json_t *json = answer_to_json(grant);
-    json_t *task;
-    size_t index;
-
-    for (size_t i = 0; i < LENGTH(needless); i++)
-        json_object_del(json, needless[i]);
-    json_array_foreach (json_object_get(json, "tasks"), index, task)
-        json_object_del(task, "host");
-    return json;
 }

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/json.h"
-#include "kube/pod_object.h"
+#include "kube/plan.h"
 
 json_t *json_as_string(json_t *json)
 {

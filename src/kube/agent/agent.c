@@ -17,8 +17,8 @@
 enum {
     ROUND_MS = 1000,
     RECONNECT_MS = 250,
-    FIRST_LIST_MS =
-        10 * 1000, /* that the runtime is kept waiting, so that its containers find their pods known */
+    /* The runtime is kept waiting for up to this long, so that its containers find their pods known. */
+    FIRST_LIST_MS = 10 * 1000,
 };
 
 void agent_complain(struct agent *agent, const char *message)
@@ -109,7 +109,7 @@ static void serve_runtime(struct agent *agent, struct nri *nri)
 static void keep_watch(struct agent *agent, struct nri *nri)
 {
     enum { STOP, RUNTIME, ROSTER, LEDGER, SOURCES };
-    int64_t latest_start = milliseconds_now() + FIRST_LIST_MS;
+    int64_t latest_start = milliseconds_steady() + FIRST_LIST_MS;
     int listener = queue_listen(agent->ledger);
     struct pollfd sources[SOURCES] = {
         {agent->options->stop, POLLIN, 0}, {-1, POLLIN, 0}, {agent->wake, POLLIN, 0}, {listener, POLLIN, 0}};
@@ -121,7 +121,7 @@ static void keep_watch(struct agent *agent, struct nri *nri)
         eventfd_read(agent->wake, &count);
         queue_sleep(listener, 0);
         pthread_mutex_lock(&agent->lock);
-        int64_t now = milliseconds_now();
+        int64_t now = milliseconds_steady();
         bool may_connect = (!agent->api || agent->listed || now >= latest_start) && now >= next_try;
         if (nri_descriptor(nri) < 0 ? may_connect : sources[RUNTIME].revents || !agent->synchronized) {
             next_try = now + RECONNECT_MS;

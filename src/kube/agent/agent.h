@@ -6,31 +6,12 @@
 
 #include <pthread.h>
 
+#include "kube/agent/hardware.h"
 #include "kube/api/watch.h"
 #include "kube/nri/nri.h"
 #include "kube/options.h"
 #include "kube/pod_object.h"
 #include "ledger/ledger.h"
-
-/* ---- The host ---- */
-
-struct hardware {
-    berth_config *config;
-    berth_machine *machine;
-    json_t *records;  /* the kubelet's; may be NULL */
-    json_t *pools;    /* by resource, the set of its devices' ids; may be NULL */
-    int64_t loaded;   /* when the machine was */
-    int64_t modified; /* when the records were, in nanoseconds */
-};
-
-/* Loads what has changed or may have. If the machine is a new one, `earlier` is the old one, for the caller
- * to free. */
-berth_status hardware_refresh(struct hardware *hardware, const struct options *options,
-                              berth_machine **earlier, berth_error *error);
-void hardware_free(struct hardware *hardware);
-
-/* Tells the pod's containers which devices the kubelet gave them. A failure shows in the arena. */
-void hardware_add_devices(const struct hardware *hardware, struct pod *pod, struct arena *arena);
 
 /* ---- Containers that the runtime has, and that have not stopped ---- */
 
@@ -131,6 +112,9 @@ berth_status retire_if_unsuited(struct agent *agent, const struct resident *resi
 /* `container` has the resources that the runtime is about to set. */
 berth_status check_not_resized(struct agent *agent, const struct resident *resident,
                                const struct nri_container *container, berth_error *error);
+
+/* Leaves the snapshot as it was. */
+berth_status release_grant(struct agent *agent, const berth_answer *grant, berth_error *error);
 
 /* Releases the grants of pods that are over. */
 berth_status release_ended(struct agent *agent, berth_error *error);

@@ -81,11 +81,11 @@ static void annotate(struct agent *agent, json_t *entry, const berth_answer *gra
 {
     const char *space = object_string(entry, "pod", "metadata", "namespace", NULL);
     const char *name = object_string(entry, "pod", "metadata", "name", NULL);
-    int64_t now = milliseconds_now();
+    int64_t now = milliseconds_steady();
     struct api_path path;
 
     if (strcmp(object_string(entry, "api_uid", NULL), grant->pod) != 0 || !api_pod_path(&path, space, name) ||
-        now < json_integer_value(json_object_get(entry, "annotated")) + REPEAT_MS)
+        now < json_integer_value(json_object_get(entry, "quiet_until")))
         return;
     json_t *json = answer_to_json(grant);
     json_put(&json, "host", json_string(agent->node));
@@ -94,7 +94,7 @@ static void annotate(struct agent *agent, json_t *entry, const berth_answer *gra
         json_decref(placement);
         return;
     }
-    json_object_set_new(entry, "annotated", json_integer(now));
+    json_object_set_new(entry, "quiet_until", json_integer(now + REPEAT_MS));
     outbox_send(agent->outbox, API_MERGE_PATCH, path.text,
                 json_pack("{s{sss{so}}}", "metadata", "uid", grant->pod, "annotations", PLACEMENT_ANNOTATION,
                           placement));

@@ -2,8 +2,6 @@
 #include <string.h>
 
 #include "kube/agent/agent.h"
-#include "ledger/history.h"
-#include "ledger/sql.h"
 
 enum { MOST_SHARES = 262144 };
 
@@ -78,7 +76,6 @@ berth_status retire_if_unsuited(struct agent *agent, const struct resident *resi
     if (!seat_find(agent, resident, &grant) || !is_alone_in_pod(agent, resident) ||
         !(has_lost_cpus(grant) || spec_has_changed(agent, resident, grant)))
         return BERTH_OK;
-    TRY(sql_begin(agent->ledger, TRANSACTION_WRITE, error));
-    TRY(sql_end(agent->ledger, history_retire(agent->ledger, grant, error), error));
+    TRY(release_grant(agent, grant, error));
     return agent_look(agent, error);
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "kube/plan.h"
 #include "place/pod.h"
 
 static bool has_grant(const struct agent *agent, const char *uid)

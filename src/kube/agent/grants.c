@@ -152,7 +152,7 @@ static berth_status consider(struct admission *admission, struct resident *resid
     }
     if (unknown)
         return fail(error, BERTH_FAILED, "cannot get the pod from the API server");
-    hardware_add_devices(&agent->hardware, pod, &admission->request.arena);
+    records_teach_pod(&agent->hardware.records, pod, &admission->request.arena);
     return grant_pod(admission, trimmed, error);
 }
 
@@ -198,6 +198,14 @@ static bool is_over(const struct agent *agent, const char *uid)
     return !sandbox_exists(agent, uid, agent->listed);
 }
 
+berth_status release_grant(struct agent *agent, const berth_answer *grant, berth_error *error)
+{
+    TRY(sql_begin(agent->ledger, TRANSACTION_WRITE, error));
+    TRY(sql_end(agent->ledger, history_retire(agent->ledger, grant, error), error));
+    queue_announce(agent->ledger);
+    return BERTH_OK;
+}
+
 berth_status release_ended(struct agent *agent, berth_error *error)
 {
     berth_status status = BERTH_OK;
@@ -208,11 +216,8 @@ berth_status release_ended(struct agent *agent, berth_error *error)
 
         if (!answer_is_pods(grant) || !is_over(agent, grant->pod))
             continue;
-        TRY(sql_begin(agent->ledger, TRANSACTION_WRITE, error));
-        status = sql_end(agent->ledger, history_retire(agent->ledger, grant, error), error);
+        status = release_grant(agent, grant, error);
         released = true;
     }
-    if (released)
-        queue_announce(agent->ledger);
     return released && status == BERTH_OK ? read_ledger(agent, error) : status;
 }

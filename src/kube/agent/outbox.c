@@ -33,7 +33,7 @@ static void publish(struct outbox *outbox)
     json_t *patch = json_deep_copy(outbox->publication);
     berth_error error = {"out of memory"};
 
-    outbox->due = milliseconds_now() + REPEAT_MS;
+    outbox->due = milliseconds_steady() + REPEAT_MS;
     pthread_mutex_unlock(&outbox->lock);
     bool sent =
         patch && api_succeeded(api_send(
@@ -45,7 +45,7 @@ static void publish(struct outbox *outbox)
     pthread_mutex_lock(&outbox->lock);
     outbox->failing = !sent;
     if (!sent)
-        outbox->due = milliseconds_now() + RETRY_MS;
+        outbox->due = milliseconds_steady() + RETRY_MS;
 }
 
 static void post_letter(struct outbox *outbox)
@@ -71,14 +71,14 @@ static void *work(void *context)
 
     pthread_mutex_lock(&outbox->lock);
     while (!outbox->stopping) {
-        int64_t until = outbox->publication ? outbox->due : milliseconds_now() + REPEAT_MS;
+        int64_t until = outbox->publication ? outbox->due : milliseconds_steady() + REPEAT_MS;
 
-        if (milliseconds_now() >= until)
+        if (milliseconds_steady() >= until)
             publish(outbox);
         else if (json_array_size(outbox->letters))
             post_letter(outbox);
         else
-            pthread_cond_timedwait(&outbox->changed, &outbox->lock,
+            pthread_cond_clockwait(&outbox->changed, &outbox->lock, CLOCK_MONOTONIC,
                                    &(struct timespec){until / 1000, until % 1000 * 1000000});
     }
     pthread_mutex_unlock(&outbox->lock);

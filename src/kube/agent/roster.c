@@ -41,9 +41,8 @@ static void remember(struct agent *agent, const json_t *pod)
     json_t *trimmed = pod_object_trim(pod);
     json_object_set_new(json_object_get(trimmed, "metadata"), "uid", json_string(key));
     json_t *entry = json_pack(
-        "{sosssssssssbsI}", "pod", trimmed, "plan",
-        object_string(metadata, "annotations", PLAN_ANNOTATION, NULL), "placement",
-        object_string(metadata, "annotations", PLACEMENT_ANNOTATION, NULL), "created",
+        "{sosssssssssbsI}", "pod", trimmed, "plan", pod_object_annotation(pod, PLAN_ANNOTATION), "placement",
+        pod_object_annotation(pod, PLACEMENT_ANNOTATION), "created",
         object_string(metadata, "creationTimestamp", NULL), "api_uid", object_string(metadata, "uid", NULL),
         "ending", *object_string(metadata, "deletionTimestamp", NULL) != '\0', "listing", agent->listing);
     /* The first sight of a plan stands, so that a later edit moves nothing. What has been announced stays

@@ -138,10 +138,10 @@ berth_status settle_interrupts(struct agent *agent, berth_error *error)
     }
     if (agent->hardware.machine->origin != ORIGIN_LIVE ||
         (agent->steered && idset_equal(&isolated, &agent->isolated) &&
-         (idset_is_empty(&isolated) || milliseconds_now() < agent->steered + STEER_MS)))
+         (idset_is_empty(&isolated) || milliseconds_steady() < agent->steered + STEER_MS)))
         return BERTH_OK;
     TRY(interrupts_keep_off(&isolated, error));
     agent->isolated = isolated;
-    agent->steered = milliseconds_now();
+    agent->steered = milliseconds_steady();
     return BERTH_OK;
 }

@@ -114,7 +114,7 @@ static long try_once(struct api *api, struct errand *errand, json_t **reply, ber
     }
     give_back(api, handle);
     if (reply && api_succeeded(status)) {
-        *reply = exchange_parse(exchange.reply.data, exchange.reply.length, error);
+        *reply = exchange_parse(&exchange, error);
         status = *reply ? status : API_NO_REPLY;
     }
     errand->unanswered += exchange.sendings - (status != API_NO_REPLY);

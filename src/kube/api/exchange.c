@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "kube/message.h"
 
 enum { CONNECT_MS = 5000, PROBE_AFTER_S = 10, PROBE_EVERY_S = 3, LONGEST_IDLE_S = 30, LONGEST_RETRY_S = 60 };
 
@@ -127,7 +128,7 @@ long exchange_finish(struct exchange *exchange, CURL *handle, CURLcode result, b
         return status;
     curl_easy_getinfo(handle, CURLINFO_RETRY_AFTER, &seconds);
     exchange->retry_after_ms = 1000 * MIN(MAX(seconds, 0), LONGEST_RETRY_S);
-    json_t *refusal = exchange_parse(exchange->reply.data, exchange->reply.length, NULL);
+    json_t *refusal = exchange_parse(exchange, NULL);
     const char *message = json_string_value(json_object_get(refusal, "message"));
     error_write(error, "%s (HTTP %ld)", message ? message : "the API server refuses", status);
     json_decref(refusal);
@@ -141,30 +142,14 @@ void exchange_free(struct exchange *exchange)
     text_free(&exchange->reply);
 }
 
-/* Any pod may hold a NUL. Jansson would refuse the whole list for it, and C would cut the string short. */
-static void replace_nuls(char *bytes, size_t length)
+json_t *exchange_parse(struct exchange *exchange, berth_error *error)
 {
-    static const char nul[] = {'u', '0', '0', '0', '0'};
-    static const char replacement[] = {'u', 'f', 'f', 'f', 'd'};
+    berth_error why;
+    json_t *json = message_parse(exchange->reply.data, exchange->reply.length, &why);
 
-    for (size_t i = 0; i + sizeof nul < length; i++) {
-        if (bytes[i] != '\\')
-            continue;
-        i++;
-        if (memcmp(&bytes[i], nul, sizeof nul) == 0)
-            memcpy(&bytes[i], replacement, sizeof replacement);
-    }
-}
-
-json_t *exchange_parse(char *bytes, size_t length, berth_error *error)
-{
-    json_error_t fault;
-
-    replace_nuls(bytes, length);
-    json_t *json = json_loadb(length ? bytes : "", length, 0, &fault);
-    if (json_is_object(json))
+    if (json)
         return json;
-    error_write(error, "the API server sent no JSON object: %s", json ? "found an array" : fault.text);
-    json_decref(json);
+    exchange->too_long = message_values(exchange->reply.data, exchange->reply.length) > MOST_VALUES;
+    error_write(error, "cannot read what the API server sent: %s", why.message);
     return NULL;
 }

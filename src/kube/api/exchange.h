@@ -38,5 +38,5 @@ size_t exchange_receive(struct exchange *exchange, const char *bytes, size_t len
 long exchange_finish(struct exchange *exchange, CURL *handle, CURLcode result, berth_error *error);
 void exchange_free(struct exchange *exchange);
 
-/* Changes `bytes`. NULL unless they are a JSON object. */
-json_t *exchange_parse(char *bytes, size_t length, berth_error *error);
+/* NULL unless the reply is a JSON object. Too many values make it `too_long`. */
+json_t *exchange_parse(struct exchange *exchange, berth_error *error);

@@ -19,9 +19,6 @@ enum { IDLE_S = 120 };
 /* All bodies together may be this many times the longest. */
 enum { BODIES_HELD = 4 };
 
-/* The versions of libmicrohttpd differ in their name for it. */
-enum { HTTP_TOO_LARGE = 413 };
-
 struct http_server {
     struct MHD_Daemon *daemon;
     struct listener listener;
@@ -60,8 +57,20 @@ static enum MHD_Result refuse(struct MHD_Connection *connection, unsigned status
 {
     struct http_response response = {.status = status, .content_type = "text/plain; charset=utf-8"};
 
-    text_printf(&response.body, "%s\n", why ? why : MHD_get_reason_phrase_for(status));
+    text_printf(&response.body, "%s\n", why);
     return respond(connection, &response);
+}
+
+static enum MHD_Result refuse_body(const struct http_server *server, struct MHD_Connection *connection,
+                                   unsigned status)
+{
+    berth_error why = {"too many large requests at once"};
+
+    if (status == HTTP_TOO_LARGE && server->longest_body)
+        error_write(&why, "the request is larger than %zu MiB", server->longest_body >> 20);
+    else if (status == HTTP_TOO_LARGE)
+        error_write(&why, "expected a request without a body");
+    return refuse(connection, status, why.message);
 }
 
 static const char *header(struct MHD_Connection *connection, const char *name)
@@ -84,7 +93,7 @@ static enum MHD_Result admit(const struct http_server *server, struct MHD_Connec
             return refuse(connection, MHD_HTTP_FORBIDDEN, objection);
     }
     if (length && strtoull(length, NULL, 10) > server->longest_body)
-        return refuse(connection, HTTP_TOO_LARGE, NULL);
+        return refuse_body(server, connection, HTTP_TOO_LARGE);
     *state = calloc(1, sizeof(struct upload));
     return *state ? MHD_YES : MHD_NO;
 }
@@ -129,9 +138,9 @@ static enum MHD_Result serve(void *context, struct MHD_Connection *connection, c
         return MHD_YES;
     }
     if (upload->refusal)
-        return refuse(connection, upload->refusal, NULL);
+        return refuse_body(server, connection, upload->refusal);
     const struct http_request request = {method, path, header(connection, MHD_HTTP_HEADER_CONTENT_TYPE),
-                                         text_string(&upload->body), upload->body.length};
+                                         upload->body.data, upload->body.length};
     server->handle(server->context, &request, &response);
     return respond(connection, &response);
 }

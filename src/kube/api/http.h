@@ -3,10 +3,13 @@
 
 #include "base/text.h"
 
+/* The versions of libmicrohttpd differ in their name for it. */
+enum { HTTP_TOO_LARGE = 413 };
+
 struct http_request {
     const char *method, *path;
     const char *content_type; /* may be NULL */
-    const char *body;
+    char *body;               /* the handler may change it; NULL if it is empty */
     size_t length;
 };
 

@@ -10,8 +10,7 @@ static gnutls_datum_t datum(const struct text *text)
     return (gnutls_datum_t){(unsigned char *)text->data, (unsigned)text->length};
 }
 
-/* libmicrohttpd would not say which file is wrong, and would accept an authority's file with nothing in it.
- */
+/* libmicrohttpd would not say which file is wrong, and would accept an empty list of authorities. */
 static berth_status check_files(const struct http_options *options, const struct mutual_tls *tls,
                                 berth_error *error)
 {

@@ -12,6 +12,7 @@
 
 enum { PAGE_OBJECTS = 500, LONGEST_PAGE = 64 << 20, LONGEST_EVENT = 16 << 20, PAGE_MS = 70000 };
 enum { FIRST_PAUSE_MS = 50, LONGEST_PAUSE_MS = 5000, GRACE_MS = 5000, SOUND_AFTER_MS = 1000 };
+enum { LONGEST_VERSION = 1024 };
 enum { HTTP_GATEWAY_TIMEOUT = 504 };
 
 /* The server is asked to end each watch soon, so one that outlasts that is known to be dead. */
@@ -54,6 +55,14 @@ static const char *string_at(const json_t *object, const char *key)
     const char *string = json_string_value(json_object_get(object, key));
 
     return string ? string : "";
+}
+
+/* "" too for one that no URL could carry back, and that would fail every watch from then on. */
+static const char *version_of(const json_t *object)
+{
+    const char *version = string_at(json_object_get(object, "metadata"), "resourceVersion");
+
+    return strlen(version) <= LONGEST_VERSION ? version : "";
 }
 
 static void add_parameter(struct text *url, const char *key, const char *value)
@@ -113,7 +122,7 @@ static long fetch_page(struct watcher *watcher, const char *token, json_t **page
     if ((url.failed ? fail_memory(error)
                     : exchange_prepare(&exchange, watcher->credentials, watcher->handle, error)) == BERTH_OK)
         status = exchange_finish(&exchange, watcher->handle, transfer(watcher, NULL), error);
-    *page = status == HTTP_OK ? exchange_parse(exchange.reply.data, exchange.reply.length, error) : NULL;
+    *page = status == HTTP_OK ? exchange_parse(&exchange, error) : NULL;
     if (exchange.too_long)
         watcher->page_objects = MAX(watcher->page_objects / 4, 1);
     watcher->retry_after_ms = exchange.retry_after_ms;
@@ -137,7 +146,7 @@ static bool take_page(struct watcher *watcher, const json_t *page, struct text *
     const json_t *items = json_object_get(page, "items");
 
     /* To take anything else for an empty list would be to forget every object. */
-    if (!*string_at(metadata, "resourceVersion") || !(json_is_array(items) || json_is_null(items))) {
+    if (!*version_of(page) || !(json_is_array(items) || json_is_null(items))) {
         error_write(error, "the API server sent something other than a list");
         return false;
     }
@@ -146,7 +155,7 @@ static bool take_page(struct watcher *watcher, const json_t *page, struct text *
             watcher->hooks.put(watcher->context, json_array_get(items, i));
     set_text(token, string_at(metadata, "continue"));
     if (!*string_at(metadata, "continue"))
-        set_text(&watcher->version, string_at(metadata, "resourceVersion"));
+        set_text(&watcher->version, version_of(page));
     return true;
 }
 
@@ -172,6 +181,8 @@ static long list(struct watcher *watcher, berth_error *error)
     text_free(&token);
     if (watcher->version.length) {
         watcher->current_until = milliseconds_steady() + GRACE_MS;
+        /* One run of large objects must not keep the pages small for good. */
+        watcher->page_objects = MIN(watcher->page_objects * 4, PAGE_OBJECTS);
         watcher->hooks.end_list(watcher->context);
     }
     return status;
@@ -183,7 +194,7 @@ static bool take_event(struct stream *stream, const json_t *event)
     struct watcher *watcher = stream->watcher;
     const char *type = string_at(event, "type");
     json_t *object = json_object_get(event, "object");
-    const char *version = string_at(json_object_get(object, "metadata"), "resourceVersion");
+    const char *version = version_of(object);
 
     if (strcmp(type, "ERROR") == 0) {
         long code = (long)json_integer_value(json_object_get(object, "code"));
@@ -193,7 +204,7 @@ static bool take_event(struct stream *stream, const json_t *event)
         return false;
     }
     if (!*version) {
-        error_write(&stream->why, "the API server sent an event without a resourceVersion");
+        error_write(&stream->why, "the API server sent an event without a usable resourceVersion");
         return false;
     }
     if (strcmp(type, "ADDED") == 0 || strcmp(type, "MODIFIED") == 0)
@@ -220,7 +231,7 @@ static size_t receive_events(char *bytes, size_t size, size_t count, void *conte
             return 0;
         next += length;
         if (newline && line->length > strlen("\r\n")) {
-            json_t *event = exchange_parse(line->data, line->length, &stream->why);
+            json_t *event = exchange_parse(&stream->exchange, &stream->why);
 
             stream->broken = !event || !take_event(stream, event);
             json_decref(event);
@@ -288,8 +299,7 @@ static long watch(struct watcher *watcher, bool *sound, berth_error *error)
     watcher->current_until = *sound ? milliseconds_steady() + GRACE_MS : was_current_until;
     watcher->interrupted = !api_succeeded(status);
     watcher->retry_after_ms = stream.exchange.retry_after_ms;
-    /* An event that cannot be read would only come again. 504 is for a version that the server has yet to
-     * see. */
+    /* An unreadable event would only come again. 504 is for a version that the server has yet to see. */
     if (status == HTTP_GONE || status == HTTP_GATEWAY_TIMEOUT || stream.exchange.too_long ||
         (stream.broken && status != API_TOO_MANY))
         text_clear(&watcher->version);

@@ -1,5 +1,4 @@
-/* Following a collection of objects: a paged list, then a watch, and a new list whenever the watch cannot go
- * on. */
+/* Following a collection: a paged list, then a watch, and a new list whenever the watch cannot go on. */
 #pragma once
 
 #include "kube/api/api.h"

@@ -36,6 +36,13 @@ static const char *decode_name(struct arena *arena, const char *name)
     return shown ? shown : "";
 }
 
+static const char *copy(struct arena *arena, const char *string)
+{
+    const char *copied = arena_string(arena, string);
+
+    return copied ? copied : "";
+}
+
 struct nri_pod decode_pod(struct arena *arena, const Wire__Pod *pod)
 {
     json_t *annotations = json_object();
@@ -54,7 +61,7 @@ struct nri_pod decode_pod(struct arena *arena, const Wire__Pod *pod)
         .uid = decode_name(arena, pod->uid),
         .name = decode_name(arena, pod->name),
         .space = decode_name(arena, pod->space),
-        .cgroup_parent = pod->platform ? pod->platform->cgroup_parent : "",
+        .cgroup_parent = pod->platform ? copy(arena, pod->platform->cgroup_parent) : "",
         .annotations = annotations,
     };
 }
@@ -78,7 +85,7 @@ static void decode_amount(const Wire__Number *number, int64_t *amount)
         *amount = MIN(MAX(number->value, 0), LARGEST_SIZE);
 }
 
-void decode_resources(const Wire__Resources *resources, struct nri_container *container)
+void decode_resources(struct arena *arena, const Wire__Resources *resources, struct nri_container *container)
 {
     if (!resources)
         return;
@@ -90,9 +97,9 @@ void decode_resources(const Wire__Resources *resources, struct nri_container *co
         return;
     decode_amount(resources->cpu->shares, &container->cpu_shares);
     if (*resources->cpu->cpus)
-        container->cpus = resources->cpu->cpus;
+        container->cpus = copy(arena, resources->cpu->cpus);
     if (*resources->cpu->mems)
-        container->mems = resources->cpu->mems;
+        container->mems = copy(arena, resources->cpu->mems);
 }
 
 struct nri_container decode_container(struct arena *arena, const Wire__Container *container)
@@ -102,12 +109,12 @@ struct nri_container decode_container(struct arena *arena, const Wire__Container
         .pod_id = decode_name(arena, container->pod_id),
         .name = decode_name(arena, container->name),
         .stopped = container->state == STATE_STOPPED,
-        .cgroups_path = container->platform ? container->platform->cgroups_path : "",
+        .cgroups_path = container->platform ? copy(arena, container->platform->cgroups_path) : "",
         .cpus = "",
         .mems = "",
     };
 
     if (container->platform)
-        decode_resources(container->platform->resources, &decoded);
+        decode_resources(arena, container->platform->resources, &decoded);
     return decoded;
 }

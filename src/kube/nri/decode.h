@@ -1,4 +1,4 @@
-/* From the runtime's messages to what the hooks are given. Results borrow from the messages and the arena. */
+/* From the runtime's messages to what the hooks are given. Their strings live in the arena. */
 #pragma once
 
 #include <messages.pb-c.h>
@@ -10,4 +10,4 @@ struct nri_pod decode_pod(struct arena *arena, const Wire__Pod *pod);
 struct nri_container decode_container(struct arena *arena, const Wire__Container *container);
 
 /* What `resources` leaves out stays as it is in `container`, as in an update. */
-void decode_resources(const Wire__Resources *resources, struct nri_container *container);
+void decode_resources(struct arena *arena, const Wire__Resources *resources, struct nri_container *container);

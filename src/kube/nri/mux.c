@@ -74,7 +74,9 @@ static berth_status sort_frames(struct mux *mux, berth_error *error)
         uint32_t length = bytes_number(frame + 4);
 
         if (length > LONGEST_RECEIVED)
-            return fail(error, BERTH_FAILED, "the container runtime sent a frame of %u bytes", length);
+            return fail(error, BERTH_FAILED,
+                        "the container runtime sent a frame of %u bytes; the limit is %d", length,
+                        LONGEST_RECEIVED);
         if (mux->frames.length - done - HEADER < length)
             break;
         if (number >= 1 && number <= MUX_CHANNELS) {
@@ -106,7 +108,7 @@ berth_status mux_receive(struct mux *mux, bool *received, berth_error *error)
 
 static berth_status send_in_time(int socket, const struct text *bytes, berth_error *error)
 {
-    int64_t deadline = milliseconds_now() + SEND_MS;
+    int64_t deadline = milliseconds_steady() + SEND_MS;
 
     for (size_t done = 0; done < bytes->length;) {
         struct pollfd room = {.fd = socket, .events = POLLOUT};
@@ -116,7 +118,7 @@ static berth_status send_in_time(int socket, const struct text *bytes, berth_err
             done += (size_t)sent;
         else if (errno != EAGAIN && errno != EINTR)
             return fail_errno(error, BERTH_FAILED, "cannot write to the container runtime");
-        else if (poll(&room, 1, MIN(poll_timeout(deadline), SEND_MS)) == 0)
+        else if (poll(&room, 1, (int)MAX(deadline - milliseconds_steady(), 0)) == 0)
             return fail(error, BERTH_FAILED, "the container runtime does not read its replies");
     }
     return BERTH_OK;

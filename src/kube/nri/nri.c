@@ -62,7 +62,7 @@ static berth_status enrol(struct nri *nri, berth_error *error)
 
     registration.name = (char *)"berth";
     registration.index = (char *)PLUGIN_INDEX;
-    nri->connected_at = milliseconds_now();
+    nri->connected_at = milliseconds_steady();
     berth_status status = mux_open(&nri->mux, nri->path, error);
     if (status == BERTH_OK)
         status = ttrpc_call(&nri->mux, &arena, "nri.pkg.api.v1alpha1.Runtime", "RegisterPlugin",
@@ -110,7 +110,7 @@ static berth_status serve_arrivals(struct nri *nri, berth_error *error)
         TRY(serve_channel(nri, MUX_RUNTIME, error));
         TRY(serve_channel(nri, MUX_PLUGIN, error));
     }
-    if (!nri->service.synchronized && milliseconds_now() - nri->connected_at > HANDSHAKE_MS) {
+    if (!nri->service.synchronized && milliseconds_steady() - nri->connected_at > HANDSHAKE_MS) {
         nri->service.offered_validation = false; /* silence is no refusal */
         return fail(error, BERTH_FAILED, "the container runtime has not listed its containers");
     }

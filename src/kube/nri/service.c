@@ -10,7 +10,6 @@
 #define SERVICE "nri.pkg.api.v1alpha1.Plugin"
 
 enum {
-    LARGEST_CENSUS = 64 << 20,
     /* A refusal is only a closed connection, and one of those can be an accident. */
     REFUSALS_TO_BELIEVE = 2,
 };
@@ -41,11 +40,6 @@ typedef berth_status handler(struct service *service, struct call *call, berth_e
 
 static int32_t subscribed_events(bool validation);
 
-static berth_status malformed(const struct arena *arena, berth_error *error)
-{
-    return arena->failed ? fail_memory(error) : fail(error, BERTH_INVALID, "the NRI request is malformed");
-}
-
 /*
  * Nothing tells whether a runtime has validation, and one that lacks it hangs up on a plugin that asks.
  * Those too old to state their timeout are not asked.
@@ -53,12 +47,15 @@ static berth_status malformed(const struct arena *arena, berth_error *error)
 static berth_status configure(struct service *service, struct call *call, berth_error *error)
 {
     struct arena *arena = &call->reply.arena;
-    const Wire__Configuration *given = ttrpc_unpack(arena, &wire__configuration__descriptor, call->payload);
+    const Wire__Configuration *given =
+        ttrpc_unpack(arena, &wire__configuration__descriptor, call->payload, error);
     Wire__Subscription *subscription = encode_blank(arena, &wire__subscription__descriptor);
     struct phrase runtime;
 
-    if (!given || !subscription)
-        return malformed(arena, error);
+    if (!given)
+        return BERTH_FAILED;
+    if (!subscription)
+        return fail_memory(error);
     snprintf(runtime.text, sizeof runtime.text, "%s %s %s", given->runtime, given->runtime_version,
              given->nri_version);
     if (strcmp(runtime.text, service->runtime.text) != 0)
@@ -70,42 +67,6 @@ static berth_status configure(struct service *service, struct call *call, berth_
     return BERTH_OK;
 }
 
-static void gathering_free(struct gathering *all)
-{
-    for (int i = 0; i < all->pod_count; i++)
-        json_decref(all->pods[i].annotations);
-    arena_free(&all->arena);
-    *all = (struct gathering){0};
-}
-
-static berth_status gather(struct gathering *all, ProtobufCBinaryData payload, bool *more, berth_error *error)
-{
-    all->bytes += payload.len + 1;
-    if (all->bytes > LARGEST_CENSUS)
-        return fail(error, BERTH_INVALID, "the list of containers is longer than %d bytes", LARGEST_CENSUS);
-    const Wire__Census *part = ttrpc_unpack(&all->arena, &wire__census__descriptor, payload);
-    if (!part)
-        return malformed(&all->arena, error);
-
-    for (size_t i = 0; i < part->n_pods; i++) {
-        struct nri_pod *pods = arena_grow(&all->arena, all->pods, all->pod_count, sizeof *pods);
-
-        if (!pods)
-            return fail_memory(error);
-        all->pods = pods;
-        pods[all->pod_count++] = decode_pod(&all->arena, part->pods[i]);
-    }
-    for (size_t i = 0; i < part->n_containers; i++) {
-        all->containers =
-            arena_grow(&all->arena, all->containers, all->container_count, sizeof *all->containers);
-        if (!all->containers)
-            return fail_memory(error);
-        all->containers[all->container_count++] = decode_container(&all->arena, part->containers[i]);
-    }
-    *more = part->more;
-    return all->arena.failed ? fail_memory(error) : BERTH_OK;
-}
-
 static berth_status synchronize(struct service *service, struct call *call, berth_error *error)
 {
     struct gathering *all = &service->gathering;
@@ -115,7 +76,7 @@ static berth_status synchronize(struct service *service, struct call *call, bert
     service->synchronized = false;
     if (service->offered_validation)
         service->refusals = 0;
-    TRY(gather(all, call->payload, &more, error));
+    TRY(gathering_add(all, call->payload, &more, error));
     if (!more) {
         struct nri_census census = {all->pods, all->pod_count, all->containers, all->container_count};
 
@@ -133,7 +94,7 @@ static berth_status take_subject(struct call *call, const Wire__Pod *pod, const 
     const Wire__Pod unknown = WIRE__POD__INIT;
 
     if (call->event > REMOVE_POD ? !container : !pod)
-        return malformed(arena, error);
+        return fail(error, BERTH_INVALID, TTRPC_MALFORMED);
 
     /* A container can outlive the runtime's record of its pod. */
     call->pod = decode_pod(arena, pod ? pod : &unknown);
@@ -145,10 +106,12 @@ static berth_status take_subject(struct call *call, const Wire__Pod *pod, const 
 static berth_status read_subject(struct call *call, berth_error *error)
 {
     const Wire__Subject *subject =
-        ttrpc_unpack(&call->reply.arena, &wire__subject__descriptor, call->payload);
+        ttrpc_unpack(&call->reply.arena, &wire__subject__descriptor, call->payload, error);
 
-    if (!subject || (call->event == CREATE_CONTAINER && !subject->pod))
-        return malformed(&call->reply.arena, error);
+    if (!subject)
+        return BERTH_FAILED;
+    if (call->event == CREATE_CONTAINER && !subject->pod)
+        return fail(error, BERTH_INVALID, TTRPC_MALFORMED);
     return take_subject(call, subject->pod, subject->container, error);
 }
 
@@ -178,12 +141,13 @@ static berth_status validate(struct service *service, struct call *call, berth_e
 
 static berth_status update(struct service *service, struct call *call, berth_error *error)
 {
-    const Wire__Resize *resize = ttrpc_unpack(&call->reply.arena, &wire__resize__descriptor, call->payload);
+    const Wire__Resize *resize =
+        ttrpc_unpack(&call->reply.arena, &wire__resize__descriptor, call->payload, error);
 
     if (!resize)
-        return malformed(&call->reply.arena, error);
+        return BERTH_FAILED;
     TRY(take_subject(call, resize->pod, resize->container, error));
-    decode_resources(resize->resources, &call->container);
+    decode_resources(&call->reply.arena, resize->resources, &call->container);
     TRY(service->hooks.update(service->context, &call->pod, &call->container, &call->reply, error));
     call->response = encode_updates(&call->reply, false);
     return BERTH_OK;
@@ -220,10 +184,10 @@ static berth_status hear(struct service *service, struct call *call, berth_error
 static berth_status hear_change(struct service *service, struct call *call, berth_error *error)
 {
     const Wire__StateChange *change =
-        ttrpc_unpack(&call->reply.arena, &wire__state_change__descriptor, call->payload);
+        ttrpc_unpack(&call->reply.arena, &wire__state_change__descriptor, call->payload, error);
 
     if (!change)
-        return malformed(&call->reply.arena, error);
+        return BERTH_FAILED;
     call->event = change->event;
     if (call->event < RUN_POD || call->event > REMOVE_CONTAINER)
         return BERTH_OK;

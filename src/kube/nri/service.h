@@ -1,18 +1,8 @@
 /* The methods that the runtime calls. */
 #pragma once
 
-#include "kube/nri/nri.h"
+#include "kube/nri/gathering.h"
 #include "kube/nri/ttrpc.h"
-
-/* The parts of a Synchronize so far. */
-struct gathering {
-    struct arena arena;
-    size_t bytes;
-    struct nri_pod *pods;
-    int pod_count;
-    struct nri_container *containers;
-    int container_count;
-};
 
 struct service {
     struct nri_hooks hooks;

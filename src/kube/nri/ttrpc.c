@@ -1,24 +1,49 @@
 #include "kube/nri/ttrpc.h"
 
-enum { HEADER = 10, LONGEST_BODY = 4 << 20 };
+enum { HEADER = 10, LONGEST_BODY_MIB = 4 };
 enum message_type { REQUEST = 1, RESPONSE = 2 };
 
-static void *allocate(void *arena, size_t size)
+/* Two bytes on the wire can become a struct, so the length of a message does not bound its memory. */
+enum { LARGEST_DECODED_MIB = 64 };
+
+struct budget {
+    struct arena *arena;
+    size_t left;
+    bool spent;
+};
+
+static void *allocate(void *context, size_t size)
 {
-    return arena_alloc(arena, size, 1);
+    struct budget *budget = context;
+
+    budget->spent |= size > budget->left;
+    if (budget->spent)
+        return NULL;
+    budget->left -= size;
+    return arena_alloc(budget->arena, size, 1);
 }
 
-static void keep(void *arena, void *memory)
+static void keep(void *context, void *memory)
 {
-    (void)arena;
+    (void)context;
     (void)memory;
 }
 
-void *ttrpc_unpack(struct arena *arena, const ProtobufCMessageDescriptor *type, ProtobufCBinaryData bytes)
+void *ttrpc_unpack(struct arena *arena, const ProtobufCMessageDescriptor *type, ProtobufCBinaryData bytes,
+                   berth_error *error)
 {
-    ProtobufCAllocator allocator = {allocate, keep, arena};
+    struct budget budget = {.arena = arena, .left = (size_t)LARGEST_DECODED_MIB << 20};
+    ProtobufCAllocator allocator = {allocate, keep, &budget};
+    void *message = protobuf_c_message_unpack(type, &allocator, bytes.len, bytes.data);
 
-    return protobuf_c_message_unpack(type, &allocator, bytes.len, bytes.data);
+    if (message)
+        return message;
+    if (budget.spent)
+        error_write(error, "the container runtime sent a message of more than %d MiB once decoded",
+                    LARGEST_DECODED_MIB);
+    else
+        error_write(error, "%s", arena->failed ? "out of memory" : TTRPC_MALFORMED);
+    return NULL;
 }
 
 static ProtobufCBinaryData pack(struct arena *arena, const ProtobufCMessage *message)
@@ -37,22 +62,22 @@ berth_status ttrpc_take(struct mux *mux, enum mux_channel channel, struct arena 
     if (stream->length < HEADER)
         return BERTH_OK;
     ProtobufCBinaryData body = {.len = bytes_number(stream->data), .data = (uint8_t *)stream->data + HEADER};
-    if (body.len > LONGEST_BODY)
-        return fail(error, BERTH_FAILED, "the container runtime sent a message of %zu bytes", body.len);
+    if (body.len > (size_t)LONGEST_BODY_MIB << 20)
+        return fail(error, BERTH_FAILED,
+                    "the container runtime sent a message of %zu bytes; the limit is %d MiB", body.len,
+                    LONGEST_BODY_MIB);
     if (stream->length - HEADER < body.len)
         return BERTH_OK;
 
     message->id = bytes_number(stream->data + 4);
-    if (channel == MUX_PLUGIN && stream->data[8] == REQUEST)
-        message->request = ttrpc_unpack(arena, &wire__request__descriptor, body);
-    if (channel == MUX_RUNTIME && stream->data[8] == RESPONSE)
-        message->response = ttrpc_unpack(arena, &wire__response__descriptor, body);
+    if (stream->data[8] != (channel == MUX_PLUGIN ? REQUEST : RESPONSE))
+        return fail(error, BERTH_FAILED, TTRPC_MALFORMED);
+    if (channel == MUX_PLUGIN)
+        message->request = ttrpc_unpack(arena, &wire__request__descriptor, body, error);
+    else
+        message->response = ttrpc_unpack(arena, &wire__response__descriptor, body, error);
     bytes_drop(stream, HEADER + body.len);
-    if (arena->failed)
-        return fail_memory(error);
-    if (!message->request && !message->response)
-        return fail(error, BERTH_FAILED, "the container runtime sent a malformed message");
-    return BERTH_OK;
+    return message->request || message->response ? BERTH_OK : BERTH_FAILED;
 }
 
 static berth_status send_message(struct mux *mux, struct arena *arena, enum message_type type, uint32_t id,

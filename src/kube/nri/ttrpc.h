@@ -6,6 +6,8 @@
 #include "base/arena.h"
 #include "kube/nri/mux.h"
 
+#define TTRPC_MALFORMED "the container runtime sent a malformed message"
+
 /* gRPC's numbers. */
 enum ttrpc_code { TTRPC_OK = 0, TTRPC_UNKNOWN = 2, TTRPC_UNIMPLEMENTED = 12 };
 
@@ -30,5 +32,6 @@ berth_status ttrpc_reply(struct mux *mux, struct arena *arena, uint32_t id, cons
 berth_status ttrpc_refuse(struct mux *mux, struct arena *arena, uint32_t id, enum ttrpc_code code,
                           const char *reason, berth_error *error);
 
-/* NULL if the bytes are malformed, or the arena has failed. */
-void *ttrpc_unpack(struct arena *arena, const ProtobufCMessageDescriptor *type, ProtobufCBinaryData bytes);
+/* NULL, with the reason, if the bytes are malformed or would take too much memory. */
+void *ttrpc_unpack(struct arena *arena, const ProtobufCMessageDescriptor *type, ProtobufCBinaryData bytes,
+                   berth_error *error);

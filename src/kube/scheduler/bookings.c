@@ -87,7 +87,7 @@ static void check(struct cluster *cluster, struct host *host, json_t *trimmed, c
 void booking_observe(struct cluster *cluster, const json_t *pod)
 {
     const char *uid = object_string(pod, "metadata", "uid", NULL);
-    const char *plan = object_string(pod, "metadata", "annotations", PLAN_ANNOTATION, NULL);
+    const char *plan = pod_object_annotation(pod, PLAN_ANNOTATION);
     const char *node = object_string(pod, "spec", "nodeName", NULL);
     struct booking *booking = booking_find(cluster, uid);
 

@@ -7,6 +7,7 @@
 
 #include <pthread.h>
 
+#include "kube/plan.h"
 #include "kube/pod_object.h"
 #include "place/pod.h"
 

@@ -35,18 +35,19 @@ static void replace(char **kept, const char *text)
     *kept = text ? strdup(text) : NULL;
 }
 
-/* False if it is the one that the host has. An empty text is none. */
-static bool change_model(struct cluster *cluster, struct host *host, const char *text)
+/* False if it is the one that the host has. An empty text is none, and `trouble` may then say why. */
+static bool change_model(struct cluster *cluster, struct host *host, const char *text, const char *trouble)
 {
     struct model *model = NULL;
     berth_error error;
 
     if (host->model && strcmp(host->model->text, text) == 0)
         return false;
-    bool broken = *text && model_take(cluster, text, &model, &error) != BERTH_OK;
-    if (broken && !host->trouble)
-        kube_log("passing over %s: %s", host->name, error.message);
-    replace(&host->trouble, broken ? error.message : NULL);
+    if (*text && model_take(cluster, text, &model, &error) != BERTH_OK)
+        trouble = error.message;
+    if (trouble && !host->trouble)
+        kube_log("passing over %s: %s", host->name, trouble);
+    replace(&host->trouble, trouble);
     bool changed = model || host->model;
     model_give_back(cluster, host->model);
     host->model = model;
@@ -55,15 +56,18 @@ static bool change_model(struct cluster *cluster, struct host *host, const char 
 
 void host_observe(struct cluster *cluster, const json_t *node)
 {
-    const char *grants = object_string(node, "metadata", "annotations", GRANTS_ANNOTATION, NULL);
     struct host *host = host_find(cluster, object_string(node, "metadata", "name", NULL), true);
+    const char *machine = "";
+    const char *grants;
+    berth_error error;
 
     if (!host)
         return;
     host->seen = milliseconds_steady();
-    if (!change_model(cluster, host,
-                      object_string(node, "metadata", "annotations", MACHINE_ANNOTATION, NULL)) &&
-        host->published && strcmp(host->published, grants) == 0)
+    bool readable = object_annotation(node, GRANTS_ANNOTATION, &grants, &error) == BERTH_OK &&
+                    object_annotation(node, MACHINE_ANNOTATION, &machine, &error) == BERTH_OK;
+    if (!change_model(cluster, host, machine, readable ? NULL : error.message) && host->published &&
+        strcmp(host->published, grants) == 0)
         return;
     replace(&host->published, grants);
     host->fresh_until = 0;
@@ -73,7 +77,7 @@ void host_observe(struct cluster *cluster, const json_t *node)
 
 void host_forget(struct cluster *cluster, struct host *host)
 {
-    change_model(cluster, host, "");
+    change_model(cluster, host, "", NULL);
     replace(&host->published, NULL);
     drains_free(&host->drains);
     host->seen = host->fresh_until = 0;

@@ -47,6 +47,15 @@ const struct verdict_on_host *question_put(struct scheduler *scheduler, const st
     return verdict;
 }
 
+void verdicts_free(struct verdict_on_host *verdicts)
+{
+    for (int i = 0; verdicts && i < VERDICTS; i++) {
+        free(verdicts[i].reason);
+        free(verdicts[i].resource);
+    }
+    free(verdicts);
+}
+
 void question_offer(struct scheduler *scheduler, const struct question *question, struct host *host)
 {
     berth_answer *grant;
@@ -58,20 +67,4 @@ void question_offer(struct scheduler *scheduler, const struct question *question
         grant->status == BERTH_OK)
         booking_make(&scheduler->cluster, host, grant, OFFERED);
     berth_answer_free(grant);
-}
-
-json_t *call_hosts(const json_t *call, berth_error *error)
-{
-    json_t *names = json_object_get(call, "NodeNames");
-    json_t *hosts = json_is_array(names) ? names : json_object_get(json_object_get(call, "Nodes"), "items");
-
-    if (json_is_array(hosts) && json_is_object(json_object_get(call, "Pod")))
-        return hosts;
-    error_write(error, "expected a Pod, and NodeNames or Nodes");
-    return NULL;
-}
-
-const char *call_host_name(const json_t *host)
-{
-    return json_is_string(host) ? json_string_value(host) : object_string(host, "metadata", "name", NULL);
 }

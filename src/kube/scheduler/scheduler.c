@@ -4,7 +4,6 @@
 #include <malloc.h>
 #include <poll.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/duration.h"
 #include "kube/log.h"
@@ -27,19 +26,20 @@ static void unlock(struct cluster *cluster)
 }
 
 /* What is seen from now on has a later moment than all that was seen before. */
-static int64_t next_moment(void)
+static void begin_list(struct cluster *cluster, int64_t *listed_from)
 {
     milliseconds_sleep(2);
-    return milliseconds_steady();
+    int64_t moment = milliseconds_steady();
+    pthread_mutex_lock(&cluster->lock);
+    *listed_from = moment;
+    unlock(cluster);
 }
 
 static void begin_nodes(void *context)
 {
-    int64_t moment = next_moment();
-    struct cluster *cluster = lock(context);
+    struct cluster *cluster = &((struct scheduler *)context)->cluster;
 
-    cluster->nodes_listed_from = moment;
-    unlock(cluster);
+    begin_list(cluster, &cluster->nodes_listed_from);
 }
 
 static void end_nodes(void *context)
@@ -72,11 +72,9 @@ static void remove_node(void *context, json_t *node)
 
 static void begin_pods(void *context)
 {
-    int64_t moment = next_moment();
-    struct cluster *cluster = lock(context);
+    struct cluster *cluster = &((struct scheduler *)context)->cluster;
 
-    cluster->pods_listed_from = moment;
-    unlock(cluster);
+    begin_list(cluster, &cluster->pods_listed_from);
 }
 
 static void end_pods(void *context)
@@ -110,7 +108,7 @@ static void remove_pod(void *context, json_t *pod)
     unlock(cluster);
 }
 
-static const char *unready(void *context)
+const char *scheduler_unready(void *context)
 {
     const struct scheduler *scheduler = context;
 
@@ -143,55 +141,6 @@ static void add_metrics(void *context, struct text *text)
     unlock(cluster);
     for (enum tally tally = 0; tally < TALLIES; tally++)
         text_add_metric(text, counters[tally][0], "counter", counters[tally][1], scheduler->tallies[tally]);
-}
-
-static int add_piece(const char *bytes, size_t length, void *text)
-{
-    text_append(text, bytes, length);
-    return 0;
-}
-
-/* Returns the HTTP status. A page in a browser can reach loopback, but not with this content type. */
-static unsigned answer(struct scheduler *scheduler, const struct http_request *request, json_t **reply,
-                       berth_error *error)
-{
-    static const char *const paths[] = {"/filter", "/prioritize", "/preempt", "/bind", NULL};
-    static verb *const verbs[] = {verb_filter, verb_prioritize, verb_preempt, verb_bind};
-    int index = word_index(request->path, paths);
-    const char *why = unready(scheduler);
-    json_error_t fault;
-
-    error_write(error, "expected a POST of application/json to /filter, /prioritize, /preempt or /bind");
-    if (index == NONE || strcmp(request->method, "POST") != 0)
-        return index == NONE ? 404 : 405;
-    if (!request->content_type ||
-        strncmp(request->content_type, "application/json", strlen("application/json")) != 0)
-        return 415;
-    if (why) {
-        error_write(error, "%s", why);
-        return 503;
-    }
-    json_t *call = json_loadb(request->body ? request->body : "", request->length, 0, &fault);
-    if (call)
-        *reply = verbs[index](scheduler, call, error);
-    else
-        error_write(error, "not valid JSON: %s", fault.text);
-    json_decref(call);
-    return *reply ? 200 : 400;
-}
-
-static void handle(void *context, const struct http_request *request, struct http_response *response)
-{
-    json_t *reply = NULL;
-    berth_error error;
-
-    response->status = answer(context, request, &reply, &error);
-    response->content_type = reply ? "application/json" : "text/plain; charset=utf-8";
-    if (reply)
-        json_dump_callback(reply, add_piece, &response->body, JSON_COMPACT);
-    else
-        text_printf(&response->body, "%s\n", error.message);
-    json_decref(reply);
 }
 
 /* A pod may have been refused long ago for room that was free, while the news of that was held up. */
@@ -238,12 +187,16 @@ static berth_status keep_house(struct scheduler *scheduler, int stop, berth_erro
 
 berth_status scheduler_run(const struct options *options, berth_error *error)
 {
-    const struct http_options serving = {
-        options->listen,      LONGEST_CALL, options->tls_cert, options->tls_key, options->client_ca,
-        options->client_name, true};
+    const struct http_options serving = {.address = options->listen,
+                                         .longest_body = LONGEST_CALL,
+                                         .certificate = options->tls_cert,
+                                         .key = options->tls_key,
+                                         .client_ca = options->client_ca,
+                                         .client_name = options->client_name,
+                                         .needs_trust = true};
     struct scheduler scheduler = {
         .cluster = {.lock = PTHREAD_MUTEX_INITIALIZER, .doubt_refusals_from = FOREVER}};
-    struct status_source source = {unready, add_metrics, &scheduler};
+    struct status_source source = {scheduler_unready, add_metrics, &scheduler};
     struct http_server *verbs = NULL;
     struct http_server *health = NULL;
 
@@ -255,7 +208,7 @@ berth_status scheduler_run(const struct options *options, berth_error *error)
     if (status == BERTH_OK)
         status = status_start(options->status, &source, &health, error);
     if (status == BERTH_OK)
-        status = http_start(&serving, handle, &scheduler, &verbs, error);
+        status = http_start(&serving, calls_serve, &scheduler, &verbs, error);
     if (status == BERTH_OK) {
         kube_log("listening at %s", http_address(verbs));
         status = keep_house(&scheduler, options->stop, error);
@@ -266,11 +219,7 @@ berth_status scheduler_run(const struct options *options, berth_error *error)
     watcher_stop(scheduler.nodes);
     applicants_tend(&scheduler, true);
     cluster_free(&scheduler.cluster);
-    for (int i = 0; scheduler.verdicts && i < VERDICTS; i++) {
-        free(scheduler.verdicts[i].reason);
-        free(scheduler.verdicts[i].resource);
-    }
-    free(scheduler.verdicts);
+    verdicts_free(scheduler.verdicts);
     api_close(scheduler.api);
     return status;
 }

@@ -1,6 +1,7 @@
 /* The extender's verbs, and what they share. */
 #pragma once
 
+#include "kube/api/http.h"
 #include "kube/api/watch.h"
 #include "kube/scheduler/cluster.h"
 
@@ -13,6 +14,9 @@ struct verdict_on_host {
 };
 
 enum { VERDICTS = 1 << 16 };
+
+/* An array of VERDICTS, or NULL. */
+void verdicts_free(struct verdict_on_host *verdicts);
 
 enum tally {
     TALLY_FILTERS,
@@ -30,13 +34,18 @@ struct scheduler {
     struct watcher *_Atomic pods;
     _Atomic bool nodes_listed, pods_listed;
     _Atomic int64_t tallies[TALLIES];
-    int resumptions; /* of both watchers, when last looked at */
+    _Atomic size_t values_held; /* of the calls that are being served */
+    int resumptions;            /* of both watchers, when last looked at */
 
     struct cluster cluster; /* its lock covers what follows too */
     void *applicants;
     /* Replicas meet hosts in like states over and over. A key picks one slot, and replaces what is there. */
     struct verdict_on_host *verdicts;
 };
+
+/* These two take the scheduler. The first says why it cannot answer, or is NULL. */
+const char *scheduler_unready(void *context);
+http_handler calls_serve;
 
 /* A pod that kube-scheduler asks about, for the length of one call. */
 struct question {

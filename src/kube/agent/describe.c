@@ -1,0 +1,23 @@
+/* berth-kube describe. */
+#include <stdio.h>
+
+#include "kube/agent/hardware.h"
+#include "kube/publication.h"
+
+berth_status describe_run(const struct options *options, berth_error *error)
+{
+    struct hardware hardware = {0};
+    berth_machine *earlier;
+    berth_status status = hardware_refresh(&hardware, options, &earlier, error);
+    json_t *annotations =
+        status == BERTH_OK ? publication_make(hardware.machine, &(struct snapshot){0}) : NULL;
+
+    if (status == BERTH_OK && !annotations)
+        status = fail_memory(error);
+    if (annotations &&
+        (json_dumpf(annotations, stdout, 0) != 0 || putchar('\n') == EOF || fflush(stdout) != 0))
+        status = fail_errno(error, BERTH_FAILED, "cannot write the answer");
+    json_decref(annotations);
+    hardware_free(&hardware);
+    return status;
+}
