@@ -7,6 +7,7 @@ project(
   default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=release'],
 )
 
+fs = import('fs')
 compiler = meson.get_compiler('c')
 add_project_arguments(
   '-D_GNU_SOURCE',
@@ -71,7 +72,7 @@ berth = executable(
   install: true,
 )
 
-executable(
+berthd = executable(
   'berthd',
   daemon_sources,
   include_directories: includes,
@@ -84,12 +85,12 @@ executable(
 # By default, wherever its libraries are.
 kube = get_option('kube')
 has_kube = find_program('protoc-c', required: kube).found()
-foreach name : ['libcurl', 'libmicrohttpd', 'gnutls', 'libprotobuf-c']
-  has_kube = has_kube and dependency(name, required: kube).found()
+foreach name, version : {'libcurl': '>= 7.80', 'libmicrohttpd': '>= 0.9.71', 'gnutls': [], 'libprotobuf-c': []}
+  has_kube = has_kube and dependency(name, version: version, required: kube).found()
 endforeach
 if has_kube
   subdir('src/kube')
-  executable(
+  berth_kube = executable(
     'berth-kube',
     kube_sources,
     include_directories: includes,
@@ -99,9 +100,12 @@ if has_kube
   )
 endif
 
-subdir('src/slurm')
+has_slurm = compiler.has_header('slurm/spank.h', required: get_option('slurm'))
+if has_slurm
+  subdir('src/slurm')
+endif
 
-units = get_option('prefix') / 'lib' / 'systemd' / 'system'
+units = get_option('unitdir')
 configure_file(input: 'deploy/systemd/berthd.socket', output: 'berthd.socket', copy: true, install_dir: units)
 configure_file(
   input: 'deploy/systemd/berthd.service.in',
@@ -110,8 +114,21 @@ configure_file(
   install_dir: units,
 )
 
+# A build for a container has only the sources of the programs.
+if fs.is_dir('schemas')
+  install_subdir('schemas', install_dir: get_option('datadir') / 'berth')
+endif
+# The manual is made by running the programs.
+has_manual = get_option('manual').require(fs.is_dir('manual') and meson.can_run_host_binaries()).allowed()
+if has_manual
+  subdir('manual')
+endif
+
+summary({'berth-kube': has_kube, 'plugins for Slurm': has_slurm, 'manual and completions': has_manual}, bool_yn: true)
+
 if get_option('tests')
   subdir('bench')
+  subdir('examples')
   subdir('tests/guest')
   subdir('tests/unit')
 endif

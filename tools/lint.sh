@@ -1,7 +1,7 @@
 # shellcheck shell=sh
 # ./dev lint and ./dev format.
 
-c_files() { find bench include src tests -name '*.[ch]' | sort; }
+c_files() { find bench examples include src tests -name '*.[ch]' | sort; }
 
 lint() {
     need_to_lint
@@ -9,7 +9,8 @@ lint() {
     find_ruff
     say "dev: clang-format, shellcheck, ruff, mypy"
     c_files | xargs clang-format --dry-run --Werror
-    shellcheck --external-sources --check-sourced dev .ci/run tests/system/*.sh tests/guest/image/*.sh tests/kube/guest_files/*.sh deploy/pbs/epilogue
+    shellcheck --external-sources --check-sourced dev .ci/run tests/system/*.sh tests/guest/image/*.sh tests/kube/guest_files/*.sh deploy/pbs/epilogue \
+        manual/template.bash packaging/debian/berth.prerm
     ruff check --no-cache --quiet
     ruff format --no-cache --quiet --check
     mypy --python-executable "$python" --no-error-summary

@@ -76,6 +76,9 @@ need_to_test() {
     need libxml2-utils has xmllint
     need numactl has numactl
     need openssl has openssl
+    need bash-completion test -e /usr/share/bash-completion/bash_completion
+    need groff-base has groff
+    need zsh has zsh
 }
 
 need_to_lint() {

@@ -1,0 +1,55 @@
+python = [find_program('python3'), '-B']
+docdir = get_option('datadir') / 'doc' / 'berth'
+
+pages = {
+  'berth.1': {'program': berth, 'sources': ['docs/commands.md']},
+  'libberth.3': {'sources': ['include/berth/berth.h']},
+  'berth-config.5': {'sources': ['docs/config.md']},
+  'berth-machine.5': {'sources': ['docs/machines.md']},
+  'berth-request.5': {'sources': ['docs/requests.md', 'docs/policies.md']},
+  'berthd.8': {'program': berthd, 'sources': ['docs/berthd.md']},
+}
+programs = [berth, berthd]
+if has_kube
+  pages += {'berth-kube.8': {'program': berth_kube, 'sources': ['docs/kubernetes-reference.md']}}
+  programs += berth_kube
+endif
+if has_slurm
+  pages += {'berth-slurm.8': {'sources': ['docs/slurm.md']}}
+endif
+
+foreach name, page : pages
+  sources = files('roff.py', 'usage.py')
+  foreach path : page['sources']
+    sources += files('..' / path)
+  endforeach
+  custom_target(
+    output: name,
+    command: [python, files('man.py'), name, meson.project_version(), get_option('prefix') / docdir, page.get('program', [])],
+    depend_files: sources,
+    capture: true,
+    install: true,
+    install_dir: get_option('mandir') / 'man' + name.split('.')[-1],
+  )
+endforeach
+
+zshdir = get_option('zshdir') != '' ? get_option('zshdir') : get_option('datadir') / 'zsh' / 'site-functions'
+foreach program : programs
+  foreach shell, target : {
+    'bash': get_option('datadir') / 'bash-completion' / 'completions' / program.name(),
+    'zsh': zshdir / '_' + program.name(),
+  }
+    custom_target(
+      '@0@ for @1@'.format(program.name(), shell),
+      output: fs.name(target),
+      command: [python, files('completion.py'), shell, program],
+      depend_files: files('template.' + shell, 'usage.py'),
+      capture: true,
+      install: true,
+      install_dir: fs.parent(target),
+    )
+  endforeach
+endforeach
+
+install_subdir('../docs', install_dir: docdir, strip_directory: true)
+install_subdir('../examples', install_dir: docdir, exclude_files: 'meson.build')
