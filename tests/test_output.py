@@ -21,6 +21,7 @@ COMMANDS = [
     "list",
     "history",
     "audit",
+    "doctor",
     "metrics",
     "drain",
     "resume",

@@ -258,7 +258,7 @@ def test_the_page_stands_alone_and_keeps_names_as_text(berth):
         (["--mix", "jobs: [{request: {cores: 1}}]", "--jobs", "1000000", "--compare", "own", "--compare", "x"], '"x"'),
         (["--trace", trace(JOBS), "--compare", "restricted", "--policy", "none"], "would override"),
         (["--trace", trace(JOBS), "--load", "0.9"], "--load: expected"),
-        (["--trace", trace(JOBS), "--format", "env"], "text, json and html"),
+        (["--trace", trace(JOBS), "--format", "env"], "text, json or html"),
         (["--mix", "jobs: [{request: {cores: 9}}]"], "can never fit"),
         (["--mix", "jobs: [{request: {cores: 1}, wieght: 2}]"], 'did you mean "weight"'),
         (["--mix", "jobs: [{request: {tasks: 2}}]", "--compare", "models"], "one task"),

@@ -61,7 +61,9 @@ typedef enum berth_format {
     BERTH_FORMAT_SLURM_CONF = 8,
     BERTH_FORMAT_GRES_CONF = 9,
     BERTH_FORMAT_MACHINE = 10,
-    BERTH_FORMAT_HTML = 11, /* of a simulation */
+    /* These are pictures, each one file that loads nothing. A simulation has only the first. */
+    BERTH_FORMAT_HTML = 11,
+    BERTH_FORMAT_SVG = 12,
 } berth_format;
 
 typedef struct berth_config berth_config;
@@ -323,14 +325,31 @@ berth_status berth_ledger_list(berth_ledger *ledger, berth_format format, char *
 berth_status berth_ledger_topology(berth_ledger *ledger, berth_format format, char **text,
                                    berth_error *error);
 
+/*
+ * The machine with who holds what, as SVG or HTML. `plan` is NULL, or an answer of berth_ledger_plan() to
+ * draw over it, be it a refusal.
+ */
+berth_status berth_ledger_draw(berth_ledger *ledger, const berth_answer *plan, berth_format format,
+                               char **text, berth_error *error);
+
 /* Past jobs, as text or JSON; and the present state as Prometheus text. */
 berth_status berth_ledger_history(berth_ledger *ledger, berth_format format, char **text, berth_error *error);
 berth_status berth_ledger_metrics(berth_ledger *ledger, berth_format format, char **text, berth_error *error);
 
-/* Holds the kernel's view against the ledger. `broken` tells whether a guarantee is left that does not hold.
+/*
+ * Holds the kernel's view against the ledger, as text, JSON, SVG or HTML. `broken` tells whether a guarantee
+ * is left that does not hold.
  */
 berth_status berth_ledger_audit(berth_ledger *ledger, bool repair, berth_format format, char **text,
                                 bool *broken, berth_error *error);
+
+/*
+ * What the host can and cannot enforce, with the commands that would fix that, as text or JSON. It changes
+ * nothing. `root` is NULL for the live host, and otherwise a folder with a copy of the files of the machine's
+ * host. `conflict` tells whether something else hands out the same cores or memory.
+ */
+berth_status berth_ledger_doctor(berth_ledger *ledger, const char *root, berth_format format, char **text,
+                                 bool *conflict, berth_error *error);
 
 /* What the last call found no longer true of a grant, such as a CPU that has gone; NULL past the last. */
 const char *berth_ledger_warning(const berth_ledger *ledger, size_t index);

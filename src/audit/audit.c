@@ -2,10 +2,12 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/json.h"
 #include "ledger/remote.h"
+#include "picture/picture.h"
 
 struct finding *audit_report(struct audit *audit, const char *kind, const berth_answer *grant,
                              const char *format, ...)
@@ -22,7 +24,8 @@ struct finding *audit_report(struct audit *audit, const char *kind, const berth_
     if (!findings || !text)
         return NULL;
     audit->findings = findings;
-    findings[audit->finding_count] = (struct finding){kind, grant ? grant->name : NULL, text, true, false};
+    findings[audit->finding_count] =
+        (struct finding){.kind = kind, .grant = grant ? grant->name : NULL, .text = text, .broken = true};
     return &findings[audit->finding_count++];
 }
 
@@ -90,6 +93,16 @@ static const char *verdict_of(const struct finding *finding)
     return finding->repaired ? "repaired" : finding->broken ? "broken" : "warning";
 }
 
+static json_t *finding_to_json(const struct finding *finding)
+{
+    json_t *json = json_pack("{ssssss?ss}", "verdict", verdict_of(finding), "kind", finding->kind, "grant",
+                             finding->grant, "reason", finding->text);
+
+    json_put(&json, "cpus", json_id_list(&finding->cpus));
+    json_put(&json, "numa", json_id_array(&finding->nodes));
+    return json;
+}
+
 static void add_findings(struct text *text, const struct audit *audit, bool as_json)
 {
     json_t *array = as_json ? json_array() : NULL;
@@ -98,8 +111,7 @@ static void add_findings(struct text *text, const struct audit *audit, bool as_j
         const struct finding *finding = &audit->findings[i];
 
         if (as_json)
-            json_push(&array, json_pack("{ssssss?ss}", "verdict", verdict_of(finding), "kind", finding->kind,
-                                        "grant", finding->grant, "reason", finding->text));
+            json_push(&array, finding_to_json(finding));
         else
             text_printf(text, "%s: %s%s%s\n", verdict_of(finding), finding->grant ? finding->grant : "",
                         finding->grant ? ": " : "", finding->text);
@@ -112,16 +124,12 @@ static void add_findings(struct text *text, const struct audit *audit, bool as_j
     }
 }
 
-berth_status berth_ledger_audit(berth_ledger *ledger, bool repair, berth_format format, char **text,
-                                bool *broken, berth_error *error)
+static berth_status report(berth_ledger *ledger, bool repair, berth_format format, char **text, bool *broken,
+                           berth_error *error)
 {
     struct audit audit = {.machine = ledger->machine, .caller = &ledger->caller, .repair = repair};
     struct text lines = {0};
 
-    *text = NULL;
-    *broken = false;
-    if (ledger->machine->origin != ORIGIN_LIVE)
-        return fail(error, BERTH_INVALID, "only the live host has a kernel to audit");
     if (ledger->socket)
         return remote_call(ledger, "audit", json_pack("{sisb}", "format", (int)format, "repair", repair),
                            (struct results){.text = text, .flag = broken}, error);
@@ -137,4 +145,28 @@ berth_status berth_ledger_audit(berth_ledger *ledger, bool repair, berth_format 
     snapshot_free(&audit.snapshot);
     arena_free(&audit.arena);
     return status;
+}
+
+static berth_status draw(berth_ledger *ledger, bool repair, berth_format format, char **text, bool *broken,
+                         berth_error *error)
+{
+    char *line;
+
+    TRY(report(ledger, repair, BERTH_FORMAT_JSON, &line, broken, error));
+    json_t *findings = json_loads(line, 0, NULL);
+    berth_status status =
+        findings ? picture_draw(ledger, NULL, findings, format, text, error) : fail_memory(error);
+    json_decref(findings);
+    free(line);
+    return status;
+}
+
+berth_status berth_ledger_audit(berth_ledger *ledger, bool repair, berth_format format, char **text,
+                                bool *broken, berth_error *error)
+{
+    *text = NULL;
+    *broken = false;
+    if (ledger->machine->origin != ORIGIN_LIVE)
+        return fail(error, BERTH_INVALID, "only the live host has a kernel to audit");
+    return (format_is_picture(format) ? draw : report)(ledger, repair, format, text, broken, error);
 }

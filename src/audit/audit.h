@@ -20,6 +20,7 @@ struct finding {
     const char *text;
     bool broken; /* whether it is a guarantee that does not hold, rather than a warning */
     bool repaired;
+    struct idset cpus, nodes; /* where the fault lies, if that can be told */
 };
 
 struct audit {

@@ -28,6 +28,8 @@ void audit_isolation(struct audit *audit, int entry)
     if (!answer_is_pods(grant) && !isolation_holds(grant)) {
         finding = audit_report(audit, "isolation", grant, "other processes may run on %s again",
                                idset_named("CPU", &held).text);
+        if (finding)
+            finding->cpus = held;
         if (finding && repair)
             finding->repaired = isolation_start(grant, NULL) == BERTH_OK;
     }
@@ -36,6 +38,8 @@ void audit_isolation(struct audit *audit, int entry)
         count ? audit_report(audit, "interrupts", grant, "%d movable interrupt%s, such as %s, may run on %s",
                              count, plural(count), first, idset_named("CPU", &held).text)
               : NULL;
+    if (finding)
+        finding->cpus = held;
     if (finding && repair)
         finding->repaired =
             isolation_steer_interrupts(NULL) == BERTH_OK && !count_interrupts(audit, &held, &first);

@@ -66,11 +66,20 @@ static void check_process(struct audit *audit, int entry, const struct process *
         "process %" PRId64 " has %s on %s, outside the grant (and %s of file cache, which is no fault)",
         process->pid, size_rounded(strays.bytes).text, idset_named("node", &strays.nodes).text,
         size_rounded(strays.file_cache).text);
-    if (!finding || !audit_repairs(audit, process->pid))
+    if (!finding)
+        return;
+    finding->nodes = strays.nodes;
+    if (!audit_repairs(audit, process->pid))
         return;
     affinity_move_pages(process->pid, audit->machine, part);
     finding->repaired = measure(audit, process->pid, usage) &&
                         find_strays(audit->machine, usage, part).bytes <= TOLERATED_BYTES;
+}
+
+static void locate(int node_id, struct finding *finding)
+{
+    if (finding)
+        idset_add(&finding->nodes, node_id);
 }
 
 /* Pages outside the binding are strays instead, and a job that asked for no amount promised none. */
@@ -92,9 +101,10 @@ static void check_overdrafts(struct audit *audit, int entry)
                             idset_has(&total->bound, id);
 
             if (may_draw && part_bytes(total, NONE, page_size) && used > booked + TOLERATED_BYTES)
-                audit_report(audit, "overdraft", grant, "it uses %s of node %d's %s, and has booked %s",
-                             size_rounded(used).text, id, pool == ORDINARY ? "memory" : "huge pages",
-                             size_rounded(booked).text);
+                locate(id, audit_report(
+                               audit, "overdraft", grant, "it uses %s of node %d's %s, and has booked %s",
+                               size_rounded(used).text, id, pool == ORDINARY ? "memory" : "huge pages",
+                               size_rounded(booked).text));
         }
     }
 }
@@ -156,9 +166,11 @@ void audit_huge_pages(struct audit *audit)
             int64_t unknown =
                 machine->nodes[node].installed[pool] - free - pages_accounted_for(audit, node, pool);
             if (unknown > 0)
-                audit_report(audit, "hugepages", NULL,
-                             "at least %" PRId64 " of node %d's %s pages are in use without a grant", unknown,
-                             machine->nodes[node].id, size_exact(machine->page_size[pool]).text);
+                locate(machine->nodes[node].id,
+                       audit_report(audit, "hugepages", NULL,
+                                    "at least %" PRId64 " of node %d's %s pages are in use without a grant",
+                                    unknown, machine->nodes[node].id,
+                                    size_exact(machine->page_size[pool]).text));
         }
     }
 }

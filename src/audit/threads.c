@@ -39,7 +39,10 @@ static void check_process(struct audit *audit, const berth_answer *grant, const 
                                threads, plural(threads), describe(process->pid).text,
                                idset_named("CPU", &strayed).text)
                 : NULL;
-    if (finding && audit_repairs(audit, process->pid))
+    if (!finding)
+        return;
+    finding->cpus = strayed;
+    if (audit_repairs(audit, process->pid))
         finding->repaired = affinity_move_threads(process->pid, &part->cpus, NULL) == BERTH_OK;
 }
 

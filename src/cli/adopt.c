@@ -29,6 +29,7 @@ const struct command adopt_command = {
         "Makes a job of the process and its descendants, and moves their threads and pages to its grant.\n"
         "The grant is released when they have ended.",
     .examples = "  berth adopt 4242 --cores 4 --mem 8G --policy single-numa-node\n",
-    .takes = TAKES_STATE | TAKES_REQUEST | TAKES_NAME | TAKES_FORMAT | TAKES_ENFORCEMENT,
+    .takes = TAKES_STATE | TAKES_REQUEST | TAKES_NAME | TAKES_ENFORCEMENT,
+    .formats = FORMATS_FOR_TOOLS,
     .run = adopt,
 };

@@ -24,6 +24,7 @@ const struct command alloc_command = {
     .examples =
         "  berth alloc --name db --cores 8 --mem 32G --policy single-numa-node\n"
         "  docker run $(berth alloc --name web --cpus 2 --mem 1G --format docker) nginx\n",
-    .takes = TAKES_STATE | TAKES_REQUEST | TAKES_NAME | TAKES_FORMAT,
+    .takes = TAKES_STATE | TAKES_REQUEST | TAKES_NAME,
+    .formats = FORMATS_FOR_TOOLS,
     .run = alloc,
 };

@@ -1,6 +1,3 @@
-#include <stdio.h>
-#include <stdlib.h>
-
 #include "cli/cli.h"
 
 static int audit(struct invocation *invocation)
@@ -12,11 +9,7 @@ static int audit(struct invocation *invocation)
     if (status == BERTH_OK)
         status = berth_ledger_audit(invocation->ledger, invocation->repair, invocation->format, &text,
                                     &broken, &invocation->error);
-    if (status != BERTH_OK)
-        return report_failure(invocation, status);
-    fputs(text, stdout);
-    free(text);
-    return broken ? EXIT_FAILURE : EXIT_SUCCESS;
+    return report_verdict(invocation, status, text, broken);
 }
 
 const struct command audit_command = {
@@ -28,7 +21,9 @@ const struct command audit_command = {
         "strangers on granted cores, and hardware that has gone. Exits 1 if a guarantee is broken.",
     .examples =
         "  berth audit\n"
+        "  berth audit --format html > audit.html\n"
         "  sudo berth audit --repair\n",
     .takes = TAKES_STATE | TAKES_REPAIR,
+    .formats = FORMAT_SVG | FORMAT_HTML,
     .run = audit,
 };

@@ -10,7 +10,7 @@ enum takes {
     TAKES_STATE = 1 << 0,
     TAKES_REQUEST = 1 << 1,
     TAKES_NAME = 1 << 2,
-    TAKES_FORMAT = 1 << 3,
+    TAKES_ROOT = 1 << 3,
     TAKES_PROGRAM = 1 << 4,
     TAKES_EXPLAIN = 1 << 5,
     TAKES_NO_OPERAND_TOO = 1 << 6,
@@ -24,6 +24,9 @@ enum takes {
     TAKES_SIMULATION = 1 << 14,
 };
 
+/* What --format may name, beyond text and json. A command with none of these has no --format. */
+enum formats { FORMATS_FOR_TOOLS = 1 << 0, FORMAT_SVG = 1 << 1, FORMAT_HTML = 1 << 2 };
+
 struct invocation;
 
 struct command {
@@ -33,21 +36,21 @@ struct command {
     const char *operand; /* what its one operand is called; NULL if it has none */
     const char *description;
     const char *examples;
-    unsigned takes;
+    unsigned takes, formats;
     berth_dialect dialect; /* of its options, unless they tell */
     int (*run)(struct invocation *invocation);
 };
 
 extern const struct command topo_command, plan_command, run_command, alloc_command, exec_command,
     adopt_command, release_command, cancel_command, list_command, history_command, audit_command,
-    metrics_command, drain_command, resume_command, replay_command, simulate_command, submit_command,
-    qsub_command, convert_command, import_command, export_command;
+    doctor_command, metrics_command, drain_command, resume_command, replay_command, simulate_command,
+    submit_command, qsub_command, convert_command, import_command, export_command;
 
 struct invocation {
     const struct command *command;
     char **arguments; /* all of them, as main() got them */
 
-    const char *machine_path, *sysfs, *config_path, *state, *name, *operand, *target, *trace;
+    const char *machine_path, *sysfs, *config_path, *state, *name, *operand, *target, *trace, *root;
     const char **layouts; /* NULL ends them */
     size_t layout_count;
     char **program; /* or a script's arguments */
@@ -71,8 +74,21 @@ struct invocation {
     berth_error error;
 };
 
+#define reject(invocation, ...)                                                                              \
+    (berth_error_set(&(invocation)->error, BERTH_INVALID, __VA_ARGS__), (berth_status)BERTH_INVALID)
+
 /* `words` follow the command's name. */
 berth_status parse_options(struct invocation *invocation, char **words);
+
+/* Sets the format by its name, if the command has it. */
+berth_status set_format(struct invocation *invocation, const char *name);
+bool wants_picture(const struct invocation *invocation);
+
+/* "text, json or html" */
+struct format_list {
+    char text[128];
+} list_formats(const struct command *command);
+
 /* Sets the dialect from the whole command line, since some flags mean other things in Slurm's terms. */
 berth_status choose_dialect(struct invocation *invocation, char **words,
                             bool (*is_own)(const char *word, bool *has_value));
@@ -102,6 +118,15 @@ int report_failure(const struct invocation *invocation, berth_status status);
 int report_answer(struct invocation *invocation, const berth_answer *answer);
 int report_outcome(struct invocation *invocation, berth_status status, berth_answer *answer); /* frees it */
 int report_done(const struct invocation *invocation, const char *what, const char *subject);
+
+/* `text` is printed if `status` is BERTH_OK, and freed. */
+int report_text(const struct invocation *invocation, berth_status status, char *text);
+
+/* The same for the text of a check, which fails if it has found a `fault`. */
+int report_verdict(const struct invocation *invocation, berth_status status, char *text, bool fault);
+
+/* Draws the ledger, with `plan` unless that is NULL. `status` is that of opening it and planning. */
+int report_picture(struct invocation *invocation, berth_status status, const berth_answer *plan);
 
 /* Each line of `warnings` follows `prefix`. Frees both strings. */
 int report_document(const struct invocation *invocation, berth_status status, char *text, const char *prefix,

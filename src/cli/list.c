@@ -28,6 +28,7 @@ const struct command list_command = {
         "  berth list\n"
         "  numactl $(berth list db --format numactl) ./app\n"
         "  berth list --json | jq -r '.[] | .name + \" \" + .cpus'\n",
-    .takes = TAKES_STATE | TAKES_FORMAT | TAKES_NO_OPERAND_TOO,
+    .takes = TAKES_STATE | TAKES_NO_OPERAND_TOO,
+    .formats = FORMATS_FOR_TOOLS,
     .run = list,
 };

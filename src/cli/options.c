@@ -92,15 +92,16 @@ static const struct option options[] = {
     {"--seed", "N", TAKES_SIMULATION, SIMULATION_KEY, 0, "for a mix (1)"},
     {"--queue", "HOW", TAKES_SIMULATION, SIMULATION_KEY, 0,
      "fifo (a trace), or none to refuse what does not fit (a mix)"},
-    {"--format", "FORMAT", TAKES_SIMULATION, FORMAT, 0, "text, json or html"},
     {"--to", "TARGET", TAKES_TARGET, PATH_OR_NAME, FIELD(target), "berth or slurm"},
     {"--layout", "HOST=FILE", TAKES_LAYOUTS, LAYOUT, 0, "a mom.layout, whose lines become the host's groups"},
     {"--repair", NULL, TAKES_REPAIR, SWITCH, FIELD(repair), "restore affinities and migrate pages"},
+    {"--root", "DIR", TAKES_ROOT, PATH_OR_NAME, FIELD(root),
+     "examine this copy of a host's files; needs --machine"},
     {"--explain", NULL, TAKES_EXPLAIN, SWITCH, FIELD(explain), "list what would fit after each refusal"},
     {"--quiet", NULL, TAKES_PROGRAM, SWITCH, FIELD(quiet), "print no notes, and nothing about waiting"},
     {"--verbose", NULL, TAKES_PROGRAM, SWITCH, FIELD(verbose), "show the grant on standard error"},
     {"--json", NULL, 0, JSON, 0, "answer in JSON"},
-    {"--format", "FORMAT", TAKES_FORMAT, FORMAT, 0, "text, json, env, numactl, docker, dpdk or rankfile"},
+    {"--format", "FORMAT", 0, FORMAT, 0, ""},
     {"--machine", "FILE", 0, PATH_OR_NAME, FIELD(machine_path),
      "hwloc XML or a description, in place of this host"},
     {"--sysfs", "DIR", 0, PATH_OR_NAME, FIELD(sysfs),
@@ -117,6 +118,8 @@ enum { OPTIONS = sizeof options / sizeof options[0] };
 
 static bool accepts(const struct command *command, const struct option *option)
 {
+    if (option->action == FORMAT)
+        return command->formats != 0;
     if (!option->needs && command->takes & (option->action == JSON           ? WITHOUT_JSON
                                             : option->action == PATH_OR_NAME ? WITHOUT_MACHINE
                                                                              : 0))
@@ -127,6 +130,7 @@ static bool accepts(const struct command *command, const struct option *option)
 void print_options(const struct command *command)
 {
     enum { HELP_COLUMN = 30 };
+    const struct format_list formats = list_formats(command);
     unsigned section = ~0U;
 
     for (const struct option *option = options; option < options + OPTIONS; option++) {
@@ -136,7 +140,7 @@ void print_options(const struct command *command)
             puts(option->needs & TAKES_REQUEST ? "\nRequest:" : "\nOptions:");
         section = option->needs & TAKES_REQUEST;
         int used = printf("  %s %s", option->name, option->value ? option->value : "");
-        for (const char *line = option->help; *line; used = 0) {
+        for (const char *line = option->action == FORMAT ? formats.text : option->help; *line; used = 0) {
             int length = (int)strcspn(line, "\n");
 
             printf("%*s%.*s\n", HELP_COLUMN - used, "", length, line);
@@ -144,9 +148,6 @@ void print_options(const struct command *command)
         }
     }
 }
-
-#define reject(invocation, ...)                                                                              \
-    (berth_error_set(&(invocation)->error, BERTH_INVALID, __VA_ARGS__), (berth_status)BERTH_INVALID)
 
 static berth_status find_option(struct invocation *invocation, const char *word, const struct option **found)
 {
@@ -170,35 +171,6 @@ static berth_status find_option(struct invocation *invocation, const char *word,
     if (nearest)
         return reject(invocation, "unknown option %s; did you mean --%s?", typed, nearest);
     return reject(invocation, "unknown option %s; berth %s --help lists the options", typed, command->name);
-}
-
-static berth_status set_format(struct invocation *invocation, const char *name)
-{
-    static const char *const names[] = {"text", "json", "env", "numactl", "docker", "dpdk", "rankfile", NULL};
-    static const berth_format formats[] = {BERTH_FORMAT_TEXT,    BERTH_FORMAT_JSON,   BERTH_FORMAT_ENV,
-                                           BERTH_FORMAT_NUMACTL, BERTH_FORMAT_DOCKER, BERTH_FORMAT_DPDK,
-                                           BERTH_FORMAT_RANKFILE};
-
-    if (invocation->simulation && strcasecmp(name, "html") == 0 && invocation->format != BERTH_FORMAT_JSON) {
-        invocation->format = BERTH_FORMAT_HTML;
-        return BERTH_OK;
-    }
-    if (invocation->simulation && strcasecmp(name, "text") != 0 && strcasecmp(name, "json") != 0)
-        return reject(invocation, "--format: found \"%s\"; expected one of text, json and html", name);
-    for (size_t i = 0; names[i]; i++) {
-        if (strcasecmp(name, names[i]) != 0)
-            continue;
-        if (invocation->format != BERTH_FORMAT_TEXT && invocation->format != formats[i])
-            return reject(invocation, "--json and --format ask for two formats; expected one");
-        invocation->format = formats[i];
-        return BERTH_OK;
-    }
-    const char *nearest = berth_suggest(name, names);
-    if (nearest)
-        return reject(invocation, "--format: found \"%s\"; did you mean \"%s\"?", name, nearest);
-    return reject(invocation,
-                  "--format: found \"%s\"; expected text, json, env, numactl, docker, dpdk or rankfile",
-                  name);
 }
 
 static berth_status set_enforcement(struct invocation *invocation, const char *name)

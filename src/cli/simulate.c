@@ -1,6 +1,5 @@
 #include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
@@ -66,11 +65,7 @@ static int simulate(struct invocation *invocation)
                                       invocation->format, &text, &invocation->error);
     if (progress.shown && progress.on_terminal)
         fputs("\r\033[K", stderr);
-    if (status != BERTH_OK)
-        return report_failure(invocation, status);
-    fputs(text, stdout);
-    free(text);
-    return EXIT_SUCCESS;
+    return report_text(invocation, status, text);
 }
 
 const struct command simulate_command = {
@@ -84,5 +79,6 @@ const struct command simulate_command = {
         "  berth simulate --machine smp.yaml --trace jobs.swf.gz --load 80% \\\n"
         "      --compare best-effort --compare restricted --format html > report.html\n",
     .takes = TAKES_REQUEST | TAKES_SIMULATION,
+    .formats = FORMAT_HTML,
     .run = simulate,
 };

@@ -2,7 +2,10 @@
 
 static int topo(struct invocation *invocation)
 {
-    return report_ledger(invocation, open_ledger_to_look(invocation), berth_ledger_topology);
+    berth_status status = open_ledger_to_look(invocation);
+
+    return wants_picture(invocation) ? report_picture(invocation, status, NULL)
+                                     : report_ledger(invocation, status, berth_ledger_topology);
 }
 
 const struct command topo_command = {
@@ -15,7 +18,9 @@ const struct command topo_command = {
     .examples =
         "  berth topo\n"
         "  berth topo --machine examples/machines/edge.yaml\n"
+        "  berth topo --format svg > host.svg\n"
         "  berth topo --json | jq '.numa[] | {id, free_cpus}'\n",
     .takes = TAKES_STATE,
+    .formats = FORMAT_SVG | FORMAT_HTML,
     .run = topo,
 };

@@ -151,6 +151,8 @@ berth_status berth_answer_format(const berth_answer *answer, berth_format format
     struct text lines = {0};
 
     *text = NULL;
+    if (format > BERTH_FORMAT_RANKFILE)
+        return fail(error, BERTH_INVALID, "this format describes a machine, not one answer");
     if (answer->piece_count && format > BERTH_FORMAT_JSON && format != BERTH_FORMAT_RANKFILE)
         return fail(error, BERTH_INVALID,
                     "this format describes one host, and the grant has %d; expected text, json or rankfile",

@@ -53,15 +53,13 @@ void text_add_cluster(struct text *text, const berth_machine *cluster)
     static const char *const headings[] = {"HOST",    "SOCKETS", "NODES",      "CORES",      "CPUS", "MEMORY",
                                            "DEVICES", "WEIGHT",  "PARTITIONS", "PROPERTIES", NULL};
     struct table table = {0};
-    int cores = 0;
 
     table_head(&table, headings);
-    for (int i = 0; i < cluster->host_count; i++) {
-        cores += cluster->hosts[i]->core_count;
+    for (int i = 0; i < cluster->host_count; i++)
         add_row(&table, cluster->hosts[i]);
-    }
-    text_printf(text, "%s: %d host%s, %d core%s\n", cluster->name, cluster->host_count,
-                plural(cluster->host_count), cores, plural(cores));
+    text_printf(text, "%s: ", cluster->name);
+    text_add_census(text, cluster);
+    text_add(text, "\n");
     table_finish(&table, text);
 }
 

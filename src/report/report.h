@@ -15,6 +15,17 @@ void text_add_age(struct text *text, int64_t seconds);
 /* The fields that listings add to an answer. `command` may be NULL. */
 void put_owner(json_t **json, uid_t uid, int64_t since, const char *command);
 
+/* Grants are marked with these, in the ledger's order. */
+extern const char grant_letters[];
+
+/* "2 sockets, 2 nodes, 8 cores, 16 CPUs"; of a cluster, "5 hosts, 304 cores". */
+void text_add_census(struct text *text, const berth_machine *machine);
+
+struct idset node_sockets(const berth_machine *machine, int node);
+
+/* The index after a device; or after all the VFs of its parent, if it is the first of them. */
+int device_family_end(const berth_machine *machine, int first);
+
 json_t *topology_to_json(const berth_ledger *ledger, const struct snapshot *snapshot);
 void text_add_topology(struct text *text, const berth_ledger *ledger, const struct snapshot *snapshot,
                        bool color);

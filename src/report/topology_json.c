@@ -48,16 +48,13 @@ static json_t *node_to_json(const struct scene *scene, int node)
     json_t *json = json_object();
     json_t *cores = json_array();
     json_t *huge = json_object();
-    struct idset sockets = {0};
+    struct idset sockets = node_sockets(machine, node);
     struct idset cpus;
 
     for (int i = 0; i < hardware->core_count; i++)
         json_push(&cores, core_to_json(scene, &machine->cores[hardware->first_core + i]));
     for (int pool = ORDINARY + 1; pool < machine->pool_count; pool++)
         json_put(&huge, size_exact(machine->page_size[pool]).text, pool_to_json(scene, node, pool));
-    for (int socket = 0; socket < machine->socket_count; socket++)
-        if (machine_in_socket(machine, node, socket))
-            idset_add(&sockets, machine->socket_ids[socket]);
     machine_node_cpus(machine, node, &cpus);
     json_put(&json, "id", json_integer(hardware->id));
     json_put(&json, "kind", json_string(memory_kind_names[hardware->kind]));

@@ -31,8 +31,6 @@ static const struct {
     {'*', "another grant"},
 };
 
-static const char letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
-
 struct map {
     const berth_machine *machine;
     const struct snapshot *snapshot;
@@ -52,12 +50,12 @@ static void add_holder(struct map *map, struct text *text, int holder)
 {
     enum { RED = 31, COLORS = 6 };
 
-    if (holder >= (int)strlen(letters))
+    if (holder >= (int)strlen(grant_letters))
         add_mark(map, text, MARK_OTHER_JOB);
     else if (map->color)
-        text_printf(text, "\033[1;%dm%c\033[0m", RED + (holder + 1) % COLORS, letters[holder]);
+        text_printf(text, "\033[1;%dm%c\033[0m", RED + (holder + 1) % COLORS, grant_letters[holder]);
     else
-        text_append(text, &letters[holder], 1);
+        text_append(text, &grant_letters[holder], 1);
 }
 
 /* Returns whether the core is free. */
@@ -156,14 +154,11 @@ static void put_node(struct map *map, struct table *table, int node)
     const berth_machine *machine = map->machine;
     const struct node *hardware = &machine->nodes[node];
     struct strings lines = {0};
-    struct idset ids = {0};
+    struct idset ids = node_sockets(machine, node);
     int free = draw_cores(map, hardware, &table->arena, &lines);
 
     text_printf(&table->cell, "%d", hardware->id);
     table_next(table);
-    for (int socket = 0; socket < machine->socket_count; socket++)
-        if (machine_in_socket(machine, node, socket))
-            idset_add(&ids, machine->socket_ids[socket]);
     put_short_list(table, &ids);
     machine_node_cpus(machine, node, &ids);
     put_short_list(table, &ids);
@@ -189,23 +184,16 @@ static void add_nodes(struct map *map)
     table_finish(&table, map->text);
 }
 
-static bool is_sibling_vf(const struct device *device, const struct device *other)
-{
-    return device->kind == KIND_VF && other->kind == KIND_VF && device->locality == other->locality &&
-           (device->parent && other->parent ? strcmp(device->parent, other->parent) == 0
-                                            : device->parent == other->parent);
-}
-
 /* One device, or all the VFs of its parent. Returns the index after them. */
 static int add_device(struct map *map, struct text *item, int first)
 {
     const berth_machine *machine = map->machine;
     const struct device *device = &machine->devices[first];
     int free = 0;
-    int end = first;
+    int end = device_family_end(machine, first);
 
-    for (; end < machine->device_count && is_sibling_vf(device, &machine->devices[end]); end++)
-        free += vacancy_device_is_free(&map->snapshot->vacancy, end);
+    for (int i = first; i < end; i++)
+        free += vacancy_device_is_free(&map->snapshot->vacancy, i);
     if (end - first > 1) {
         text_printf(item, "%d/%d free %s %s", free, end - first, device->parent ? "of" : "from",
                     device->parent ? device->parent : device->name);
@@ -281,7 +269,7 @@ static void add_distances(const struct map *map)
 
 static void add_legend(struct map *map)
 {
-    int grants = MIN(map->snapshot->count, (int)strlen(letters));
+    int grants = MIN(map->snapshot->count, (int)strlen(grant_letters));
     int width = 0;
 
     text_add(map->text, "\n");
@@ -304,12 +292,10 @@ static void add_legend(struct map *map)
 static void add_heading(const struct map *map, const berth_ledger *ledger)
 {
     const berth_machine *machine = map->machine;
-    int cpus = idset_count(&machine->cpus);
 
-    text_printf(map->text, "%s%s: %d socket%s, %d node%s, %d core%s, %d CPU%s\nledger: %s\n", machine->name,
-                machine->origin == ORIGIN_LIVE ? "" : " (not this host)", machine->socket_count,
-                plural(machine->socket_count), machine->node_count, plural(machine->node_count),
-                machine->core_count, plural(machine->core_count), cpus, plural(cpus), ledger->description);
+    text_printf(map->text, "%s%s: ", machine->name, machine->origin == ORIGIN_LIVE ? "" : " (not this host)");
+    text_add_census(map->text, machine);
+    text_printf(map->text, "\nledger: %s\n", ledger->description);
     for (int i = 0; i < machine->groups.count; i++)
         text_printf(map->text, "group %s: %s\n", machine->groups.item[i].name,
                     idset_named("node", &machine->groups.item[i].nodes).text);

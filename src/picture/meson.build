@@ -1,0 +1,16 @@
+library_sources += files(
+  'box.c',
+  'captions.c',
+  'distances.c',
+  'document.c',
+  'frame_devices.c',
+  'frame_host.c',
+  'frame_node.c',
+  'links.c',
+  'paint.c',
+  'paint_pool.c',
+  'picture.c',
+  'route.c',
+  'scene.c',
+  'svg.c',
+)

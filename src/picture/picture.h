@@ -1,0 +1,13 @@
+/* A machine and its grants, as SVG or HTML. */
+#pragma once
+
+#include "ledger/ledger.h"
+
+static inline bool format_is_picture(berth_format format)
+{
+    return format == BERTH_FORMAT_SVG || format == BERTH_FORMAT_HTML;
+}
+
+/* As berth_ledger_draw(). `findings` are an audit's, in the form of its JSON; they and `plan` may be NULL. */
+berth_status picture_draw(berth_ledger *ledger, const berth_answer *plan, const json_t *findings,
+                          berth_format format, char **text, berth_error *error);

@@ -1,0 +1,80 @@
+/* What a picture shows, before any of it has a place. */
+#pragma once
+
+#include "ledger/ledger.h"
+
+/* A grant in the picture. */
+struct tenant {
+    const berth_answer *grant;
+    const char *name;
+    char letters[8];
+    int colour;
+    bool planned;
+};
+
+/* Who has a CPU or a device. */
+struct holding {
+    const struct tenant *tenant; /* NULL for nobody */
+    int task;
+    bool idle; /* kept from others, but not given to the job */
+    bool remote;
+};
+
+/* A host, which in a cluster may stand for all that are like it. */
+struct view {
+    const berth_machine *machine;
+    const char *name;
+    int hosts;
+    bool in_cluster;
+    bool folded; /* only named, for lack of room; it then has none of what follows */
+    struct vacancy vacancy;
+    struct holding *cpus; /* by id */
+    struct holding *devices;
+};
+
+/* What an audit has found. */
+struct remark {
+    const char *verdict, *text;
+    const char *grant; /* may be NULL */
+    struct idset cpus, nodes;
+};
+
+struct scene {
+    struct arena arena;
+    const berth_machine *machine;
+    const char *title;
+    struct strings subtitles;
+    const berth_answer *refusal; /* may be NULL */
+
+    struct tenant *tenants;
+    int tenant_count;
+    struct view *views;
+    int view_count;
+    int hosts_left_out;
+
+    bool audited;
+    struct remark *remarks;
+    int remark_count;
+};
+
+/*
+ * `snapshot` is NULL for a cluster, and `plan` may be. The scene borrows from both, and a failure shows in
+ * its arena.
+ */
+void scene_compose(struct scene *scene, const berth_ledger *ledger, const struct snapshot *snapshot,
+                   const berth_answer *plan);
+
+/* Borrows from `findings`, which are as berth audit --json has them. */
+void scene_add_findings(struct scene *scene, const json_t *findings);
+
+/* The text lives as long as the scene. "" on failure. */
+const char *scene_printf(struct scene *scene, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* The same for the string of `text`, which is freed. */
+const char *scene_take(struct scene *scene, struct text *text);
+
+/* Whether that task of the tenant is on the view's host. */
+bool view_has_task(const struct view *view, const struct tenant *tenant, int task);
+
+/* Whether a node's memory is local to none of the part's CPUs. */
+bool memory_is_remote(const berth_machine *machine, const struct part *part, int node);

@@ -1,0 +1,46 @@
+/* What the maps, tables and pictures of a machine have in common. */
+#include "report/report.h"
+
+const char grant_letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
+
+void text_add_census(struct text *text, const berth_machine *machine)
+{
+    int cpus = idset_count(&machine->cpus);
+    int cores = machine->core_count;
+
+    for (int i = 0; i < machine->host_count; i++)
+        cores += machine->hosts[i]->core_count;
+    if (machine->host_count)
+        text_printf(text, "%d host%s, %d core%s", machine->host_count, plural(machine->host_count), cores,
+                    plural(cores));
+    else
+        text_printf(text, "%d socket%s, %d node%s, %d core%s, %d CPU%s", machine->socket_count,
+                    plural(machine->socket_count), machine->node_count, plural(machine->node_count), cores,
+                    plural(cores), cpus, plural(cpus));
+}
+
+struct idset node_sockets(const berth_machine *machine, int node)
+{
+    struct idset ids = {0};
+
+    for (int socket = 0; socket < machine->socket_count; socket++)
+        if (machine_in_socket(machine, node, socket))
+            idset_add(&ids, machine->socket_ids[socket]);
+    return ids;
+}
+
+static bool is_sibling_vf(const struct device *device, const struct device *other)
+{
+    return device->kind == KIND_VF && other->kind == KIND_VF && device->locality == other->locality &&
+           (device->parent && other->parent ? strcmp(device->parent, other->parent) == 0
+                                            : device->parent == other->parent);
+}
+
+int device_family_end(const berth_machine *machine, int first)
+{
+    int end = first + 1;
+
+    while (end < machine->device_count && is_sibling_vf(&machine->devices[first], &machine->devices[end]))
+        end++;
+    return end;
+}
