@@ -106,7 +106,7 @@ def test_a_cluster_has_no_ledger(berth):
     [
         ([flat_host("a[1-2]", 1), flat_host("a2", 1)], "two hosts are called a2"),
         ([flat_host("a[2-1]", 1)], "a list such as node[01-40]"),
-        ([flat_host("a[1-999][1-999]", 1)], "a list such as node[01-40]"),
+        ([flat_host("a[1-999][1-999]", 1)], "at most 65536 hosts"),
         ([{"name": "a", "machine": "missing.yaml"}], "missing.yaml"),
         ([{"name": "a", "machine": "self.json"}], "describes a cluster; expected one machine"),
         ([flat_host("a", 1, groups={"g": "3"})], "the machine has no node 3"),

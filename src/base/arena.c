@@ -44,6 +44,7 @@ static bool add_block(struct arena *arena, size_t needed)
     block->used = 0;
     block->previous = arena->block;
     arena->block = block;
+    arena->size += block->size;
     return true;
 }
 
@@ -135,6 +136,7 @@ void arena_rewind(struct arena *arena, struct arena_mark mark)
         struct arena_block *block = arena->block;
 
         arena->block = block->previous;
+        arena->size -= block->size;
         if (BLOCK_SIZE > 0 && !arena->spare)
             arena->spare = block;
         else
@@ -172,7 +174,11 @@ int strings_find(const struct strings *list, const char *string)
 
 int strings_intern(struct arena *arena, struct strings *list, const char *string)
 {
-    if (strings_find(list, string) == NONE)
-        strings_add(arena, list, string);
-    return strings_find(list, string);
+    int index = strings_find(list, string);
+    int count = list->count;
+
+    if (index != NONE)
+        return index;
+    strings_add(arena, list, string);
+    return list->count > count ? count : NONE;
 }

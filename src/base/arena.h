@@ -7,6 +7,7 @@
 struct arena {
     struct arena_block *block;
     struct arena_block *spare; /* kept by a rewind, so that a loop does not call malloc each turn */
+    size_t size;               /* of the blocks in use */
     bool failed;               /* stays set, so that a run of allocations needs one check */
 };
 

@@ -5,6 +5,8 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/hash.h"
+#include "base/slip.h"
 
 struct doc *doc_add(struct arena *arena, struct doc *parent, enum doc_type type, const char *key,
                     const char *text)
@@ -35,6 +37,46 @@ const struct doc *doc_get(const struct doc *map, const char *key)
         if (child->key && *child->key == *key && strcmp(child->key, key) == 0)
             return child;
     return NULL;
+}
+
+static const char *or_empty(const char *text)
+{
+    return text ? text : "";
+}
+
+size_t doc_size(const struct doc *doc)
+{
+    size_t size = 1 + strlen(or_empty(doc->key)) + strlen(or_empty(doc->text));
+
+    doc_foreach (child, doc)
+        size += doc_size(child);
+    return size;
+}
+
+uint64_t doc_hash(const struct doc *doc)
+{
+    uint64_t hash = hash_bytes(HASH_START, or_empty(doc->text), strlen(or_empty(doc->text)));
+
+    doc_foreach (child, doc) {
+        uint64_t inner = doc_hash(child);
+
+        hash = hash_bytes(hash, or_empty(child->key), strlen(or_empty(child->key)));
+        hash = hash_bytes(hash, &inner, sizeof inner);
+    }
+    return hash;
+}
+
+bool doc_equal(const struct doc *one, const struct doc *other)
+{
+    const struct doc *twin = other->first;
+
+    if (one->type != other->type || one->count != other->count ||
+        strcmp(or_empty(one->text), or_empty(other->text)) != 0)
+        return false;
+    for (const struct doc *child = one->first; child && twin; child = child->next, twin = twin->next)
+        if (strcmp(or_empty(child->key), or_empty(twin->key)) != 0 || !doc_equal(child, twin))
+            return false;
+    return true;
 }
 
 berth_status doc_read(struct arena *arena, const char *path, const struct doc **doc, berth_error *error)
@@ -80,6 +122,19 @@ static void add_origin(struct text *text, const struct doc *doc)
     }
 }
 
+/* Within braces, YAML takes what follows a comma, or a pair without its space, for a key with no value. */
+static const char *likely_slip(const struct doc *doc)
+{
+    const char *key = or_empty(doc->key);
+    const char *slip = slip_in_characters(key);
+
+    if (*slip || doc->type != DOC_NULL)
+        return *slip ? slip : slip_in_characters(or_empty(doc->text));
+    if (doc->bare && *key >= '0' && *key <= '9')
+        return " (within braces a comma ends a value; use a decimal point, or put quotes around a list)";
+    return doc->bare && strpbrk(key, ":=") ? " (write a colon and a space after a key)" : "";
+}
+
 void doc_complain(const struct doc *doc, berth_error *error, const char *format, ...)
 {
     struct text origin = {0};
@@ -90,7 +145,7 @@ void doc_complain(const struct doc *doc, berth_error *error, const char *format,
     vsnprintf(complaint, sizeof complaint, format, arguments);
     va_end(arguments);
     add_origin(&origin, doc);
-    error_write(error, "%.400s%s", text_string(&origin), complaint);
+    error_write(error, "%.400s%s%s", text_string(&origin), complaint, likely_slip(doc));
     text_free(&origin);
 }
 

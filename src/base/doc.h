@@ -9,7 +9,9 @@
 
 enum doc_type { DOC_NULL, DOC_SCALAR, DOC_LIST, DOC_MAP };
 
-enum { MAX_DOC_DEPTH = 32, MAX_DOC_KEYS = 1024 };
+/* Each alias counts as all that it stands for, so that a small file cannot make a huge tree. */
+enum { MAX_DOC_DEPTH = 32, MAX_DOC_KEYS = 1024, MAX_DOC_VALUES = 1200 * 1000, MAX_DOC_MIB = 16 };
+#define MAX_DOC_BYTES ((size_t)MAX_DOC_MIB << 20)
 
 struct doc {
     enum doc_type type;
@@ -18,6 +20,8 @@ struct doc {
     const char *key;    /* in a map */
     const char *text;   /* of a scalar; numbers and booleans are text too */
     int count;
+    bool bare;   /* a scalar that YAML had without quotes, or a key that had no colon */
+    bool folded; /* a bare scalar over several lines */
     struct doc *parent, *first, *last, *next;
 };
 
@@ -31,6 +35,13 @@ struct doc *doc_add(struct arena *arena, struct doc *parent, enum doc_type type,
 /* NULL if `map` is NULL or lacks the key. */
 const struct doc *doc_get(const struct doc *map, const char *key);
 
+/* The bytes of its keys and scalars, and one for each value. */
+size_t doc_size(const struct doc *doc);
+
+/* Of the content alone, wherever it was written. Keys in another order make a difference. */
+uint64_t doc_hash(const struct doc *doc);
+bool doc_equal(const struct doc *one, const struct doc *other);
+
 /* Parses YAML or JSON. Repeated keys, several documents and none are errors. */
 berth_status doc_parse(struct arena *arena, const char *source, const char *content, const struct doc **doc,
                        berth_error *error);
@@ -42,6 +53,10 @@ berth_status doc_from_json(struct arena *arena, const char *source, int line, js
 berth_status doc_parse_all(struct arena *arena, const char *source, const char *content,
                            const struct doc **doc, berth_error *error);
 berth_status doc_check_alone(const struct doc *doc, berth_error *error);
+
+/* Jansson's parser, held to the limits above. `line` is that of the text's start. The caller frees `json`. */
+berth_status json_parse(const char *source, int line, const char *text, size_t length, json_t **json,
+                        berth_error *error);
 
 /* Every scalar becomes a string. NULL on failure. */
 json_t *doc_to_json(const struct doc *doc);

@@ -6,6 +6,7 @@
 #include "base/doc.h"
 #include "base/json.h"
 #include "base/numbers.h"
+#include "base/slip.h"
 
 static enum doc_type type_of(const json_t *json)
 {
@@ -22,6 +23,9 @@ static void write_real(double real, char number[static 32])
     snprintf(number, 32, "%.15g", real);
     if (strtod(number, NULL) != real)
         snprintf(number, 32, "%.17g", real);
+    /* A program that uses the library may have set a locale. */
+    if (strchr(number, ','))
+        *strchr(number, ',') = '.';
 }
 
 static const char *text_of(const json_t *json, char number[static 32])
@@ -56,7 +60,7 @@ static berth_status add_children(struct arena *arena, struct doc *doc, json_t *j
     if (depth > MAX_DOC_DEPTH)
         return doc_fail(doc, error, "nested more than %d deep", MAX_DOC_DEPTH);
     if (json_object_size(json) > MAX_DOC_KEYS)
-        return doc_fail(doc, error, "more than %d keys", MAX_DOC_KEYS);
+        return doc_fail(doc, error, "more than %d keys in one map", MAX_DOC_KEYS);
     json_object_foreach (json, key, child)
         TRY(add_children(arena, add_value(arena, doc, key, child), child, depth + 1, error));
     json_array_foreach (json, index, child)
@@ -75,6 +79,47 @@ berth_status doc_from_json(struct arena *arena, const char *source, int line, js
     root->line = line;
     *doc = root;
     return add_children(arena, root, json, 0, error);
+}
+
+/* Jansson cannot be stopped midway, and takes a hundred times the room of a text such as [{},{},{}]. */
+static size_t count_values(const char *text, size_t length)
+{
+    size_t values = 1;
+    bool quoted = false;
+    char last = ' ';
+
+    for (size_t i = 0; i < length; i++) {
+        if (quoted) {
+            quoted = text[i] != '"';
+            i += text[i] == '\\';
+        } else if (text[i] > ' ') {
+            values += text[i] == ',' || ((last == '[' || last == '{') && text[i] != ']' && text[i] != '}');
+            last = text[i];
+            quoted = last == '"';
+        }
+    }
+    return values;
+}
+
+berth_status json_parse(const char *source, int line, const char *text, size_t length, json_t **json,
+                        berth_error *error)
+{
+    json_error_t syntax;
+
+    *json = NULL;
+    if (length > MAX_DOC_VALUES && count_values(text, length) > MAX_DOC_VALUES)
+        return fail(error, BERTH_INVALID, "%s:%d: more than %d values", source, line, MAX_DOC_VALUES);
+    *json = json_loadb(text, length, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &syntax);
+    if (*json)
+        return BERTH_OK;
+    /* Jansson has no words for most of its failures to allocate. */
+    if (!*syntax.text || json_error_code(&syntax) == json_error_out_of_memory)
+        return fail_memory(error);
+    line += MAX(syntax.line, 1) - 1;
+    if (json_error_code(&syntax) == json_error_stack_overflow)
+        return fail(error, BERTH_INVALID, "%s:%d: nested more than %d deep", source, line, MAX_DOC_DEPTH);
+    return fail(error, BERTH_INVALID, "%s:%d: not valid JSON: %s%s", source, line, syntax.text,
+                slip_near_line(text, length, (size_t)MAX(syntax.line, 1)));
 }
 
 json_t *doc_to_json(const struct doc *doc)

@@ -2,7 +2,9 @@
 
 #include <string.h>
 
+#include "base/lookup.h"
 #include "base/numbers.h"
+#include "base/slip.h"
 
 berth_status field_map(const struct doc *doc, const char *const *keys, berth_error *error)
 {
@@ -66,6 +68,16 @@ berth_status field_size(const struct doc *doc, int64_t *bytes, berth_error *erro
     return BERTH_OK;
 }
 
+berth_status field_check_bare(const struct doc *doc, const char *name, berth_error *error)
+{
+    const char *slip = doc->bare && name ? slip_in_bare_word(name) : "";
+    struct doc place = {.line = doc->line, .source = doc->source, .key = doc->key, .parent = doc->parent};
+
+    if (doc->folded && name && strchr(name, ' '))
+        return doc_fail(doc, error, "\"%s\" runs over several lines (check the indentation)", name);
+    return *slip ? doc_fail(&place, error, "a stray character in \"%s\"%s", name, slip) : BERTH_OK;
+}
+
 berth_status field_name(const struct doc *doc, const char **name, berth_error *error)
 {
     if (!doc)
@@ -73,7 +85,7 @@ berth_status field_name(const struct doc *doc, const char **name, berth_error *e
     if (!doc->text || !word_is_name(doc->text))
         return doc_expected(doc, error, "a name of 1 to 255 bytes of printable text");
     *name = doc->text;
-    return BERTH_OK;
+    return field_check_bare(doc, *name, error);
 }
 
 berth_status field_choice(const struct doc *doc, const char *const *choices, int *index, berth_error *error)
@@ -100,6 +112,15 @@ static const struct doc *next_item(const struct doc *doc, const struct doc *item
     return item == doc ? NULL : item->next;
 }
 
+/* "1,024" would be read as 1 and 24. */
+static berth_status check_grouping(const struct doc *doc, berth_error *error)
+{
+    for (const char *comma = doc->text; comma && (comma = strstr(comma, ",0")); comma++)
+        if (strspn(comma + 1, "0123456789") == 3 && *doc->text != '0')
+            return doc_expected(doc, error, "numbers without a separator of thousands");
+    return BERTH_OK;
+}
+
 berth_status field_idset(const struct doc *doc, struct idset *set, berth_error *error)
 {
     if (doc)
@@ -121,47 +142,69 @@ berth_status field_range(const struct doc *doc, scanner *scan, struct range *ran
     if (!doc)
         return BERTH_OK;
     range->count = 0;
-    for (const struct doc *item = first_item(doc); item; item = next_item(doc, item))
-        if (!item->text || !range_parse(item->text, scan, range))
-            return doc_expected(item, error, expected);
-    return range->count ? BERTH_OK : doc_expected(doc, error, expected);
+    for (const struct doc *item = first_item(doc); item; item = next_item(doc, item)) {
+        TRY(check_grouping(item, error));
+        if (item->text && range_parse(item->text, scan, range))
+            continue;
+        return range->count == MAX_SPANS ? doc_fail(item, error, "more than %d parts in a range", MAX_SPANS)
+                                         : doc_expected(item, error, expected);
+    }
+    if (!range->count)
+        return doc_expected(doc, error, expected);
+    /* "64-128G" and "1,5T" would start at a few bytes. */
+    if (scan == size_scan && doc->text && strpbrk(doc->text, "KMGTPkmgtp") && range_least(range) > 0 &&
+        range_least(range) < KIB)
+        return doc_expected(doc, error, "a unit on each size, and a decimal point, as in 64G-1.5T");
+    return BERTH_OK;
+}
+
+static berth_status add_names(struct arena *arena, const struct doc *item, struct strings *names,
+                              struct lookup *known, berth_error *error)
+{
+    if (!item->text)
+        return doc_expected(item, error, "a name");
+    for (char *rest = arena_string(arena, item->text); rest;) {
+        const char *name = word_trim(strsep(&rest, ","));
+
+        if (!word_is_name(name))
+            return doc_expected(item, error,
+                                "names of 1 to 255 bytes of printable text, with commas between them");
+        TRY(field_check_bare(item, name, error));
+        strings_add_once(arena, names, known, name);
+        if (names->count > MAX_DOC_KEYS)
+            return doc_fail(item, error, "more than %d names", MAX_DOC_KEYS);
+    }
+    return arena->failed ? fail_memory(error) : BERTH_OK;
 }
 
 berth_status field_names(struct arena *arena, const struct doc *doc, struct strings *names,
                          berth_error *error)
 {
+    struct lookup known = {0};
+
     if (doc)
         *names = (struct strings){0};
-    for (const struct doc *item = first_item(doc); item; item = next_item(doc, item)) {
-        if (!item->text)
-            return doc_expected(item, error, "a name");
-        for (char *rest = arena_string(arena, item->text); rest;) {
-            const char *name = word_trim(strsep(&rest, ","));
-
-            if (!word_is_name(name))
-                return doc_expected(item, error, "names of printable text, with commas between them");
-            if (names->count == MAX_DOC_KEYS)
-                return doc_fail(item, error, "more than %d names", MAX_DOC_KEYS);
-            strings_intern(arena, names, name);
-        }
-    }
+    for (const struct doc *item = first_item(doc); item; item = next_item(doc, item))
+        TRY(add_names(arena, item, names, &known, error));
     return arena->failed ? fail_memory(error) : BERTH_OK;
 }
 
 static berth_status add_pairs(struct arena *arena, const struct doc *item, struct doc *pairs,
                               berth_error *error)
 {
-    const struct doc *before = pairs->last;
+    struct lookup seen = {0};
 
     if (!item->text)
         return doc_expected(item, error, "a map, or text such as KEY=VALUE,KEY=VALUE");
     for (char *rest = arena_string(arena, item->text); rest;) {
         char *value = strsep(&rest, ",");
         const char *key = strchr(value, '=') ? word_trim(strsep(&value, "=")) : NULL;
+        int *place = key ? lookup_add(arena, &seen, key) : NULL;
 
-        for (const struct doc *seen = before ? before->next : pairs->first; seen && key; seen = seen->next)
-            if (seen->key && strcmp(seen->key, key) == 0)
-                return doc_fail(item, error, "\"%s\" is given twice", key);
+        if (place && *place != NONE)
+            return doc_fail(item, error, "\"%s\" is given twice", key);
+        if (place)
+            *place = pairs->count;
         if (pairs->count == MAX_DOC_KEYS)
             return doc_fail(item, error, "more than %d entries", MAX_DOC_KEYS);
         doc_add(arena, pairs, DOC_SCALAR, key, word_trim(value));

@@ -19,6 +19,12 @@ berth_status field_bool(const struct doc *doc, bool *value, berth_error *error);
 berth_status field_size(const struct doc *doc, int64_t *bytes, berth_error *error);
 berth_status field_name(const struct doc *doc, const char **name, berth_error *error);
 
+/*
+ * Any text can be a name, so nothing else would catch curly quotes or a comment that YAML took for a part of
+ * one. Straight quotes show that they are meant. `name` is the text of `doc` or a piece of it, or NULL.
+ */
+berth_status field_check_bare(const struct doc *doc, const char *name, berth_error *error);
+
 /* The index of one of the NULL-terminated `choices`, in any letter case. */
 berth_status field_choice(const struct doc *doc, const char *const *choices, int *index, berth_error *error);
 

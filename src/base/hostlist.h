@@ -10,5 +10,11 @@ enum { MAX_HOSTS = 65536 };
  * arena. */
 bool hostlist_expand(struct arena *arena, const char *list, struct strings *names);
 
+/* Whether hostlist_expand() failed for the number of names. */
+static inline bool hostlist_is_full(const struct strings *names)
+{
+    return names->count >= MAX_HOSTS;
+}
+
 /* Keeps the order, and folds each run of names that count upward. */
 void text_add_hostlist(struct text *text, const struct strings *names);

@@ -77,6 +77,15 @@ void idset_subtract(struct idset *set, const struct idset *other)
         set->word[i] &= ~other->word[i];
 }
 
+static void add_span(struct idset *set, int low, int high)
+{
+    for (int word = low / 64; word <= high / 64; word++) {
+        uint64_t from = word == low / 64 ? ~UINT64_C(0) << (low % 64) : ~UINT64_C(0);
+
+        set->word[word] |= word == high / 64 ? from & ~UINT64_C(0) >> (63 - high % 64) : from;
+    }
+}
+
 bool idset_parse(const char *list, struct idset *set)
 {
     *set = (struct idset){0};
@@ -85,10 +94,9 @@ bool idset_parse(const char *list, struct idset *set)
     for (;;) {
         struct span span;
 
-        if (!span_scan(&list, number_scan, &span) || span.high >= MAX_IDS)
+        if (!span_scan(&list, count_scan, &span) || span.high >= MAX_IDS)
             return false;
-        for (int64_t id = span.low; id <= span.high; id++)
-            idset_add(set, (int)id);
+        add_span(set, (int)span.low, (int)span.high);
         if (*list != ',')
             return !*list;
         list++;

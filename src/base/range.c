@@ -27,11 +27,23 @@ bool number_scan(const char **cursor, int64_t *value)
 
 bool count_scan(const char **cursor, int64_t *value)
 {
+    enum { MOST_DIGITS = 18 };
+    int64_t exponent = 0;
+
     if (!number_scan(cursor, value))
         return false;
-    if (strncmp(*cursor, ".0", 2) == 0)
-        *cursor += 1 + strspn(*cursor + 1, "0");
-    return true;
+    const char *fraction = *cursor + (**cursor == '.');
+    const char *end = fraction + strspn(fraction, "0123456789");
+    const char *digits = *end == 'e' || *end == 'E' ? end + 1 + (end[1] == '+') : NULL;
+    if (digits && number_scan(&digits, &exponent))
+        *cursor = digits;
+    else if (fraction == end || fraction + strspn(fraction, "0") < end)
+        return true;
+    else
+        *cursor = end;
+    for (exponent = MIN(exponent, MOST_DIGITS + 1); exponent && *value <= LARGEST_NUMBER; exponent--)
+        *value = *value * 10 + (fraction < end ? *fraction++ - '0' : 0);
+    return *value <= LARGEST_NUMBER && fraction + strspn(fraction, "0") >= end;
 }
 
 static bool scan_among_blanks(const char **cursor, scanner *scan, int64_t *value)

@@ -21,7 +21,7 @@ typedef bool scanner(const char **cursor, int64_t *value);
 
 bool number_scan(const char **cursor, int64_t *value);
 
-/* Also takes "8.0", as programs write a whole number that was once a float. */
+/* Also takes "8.0" and "1.5e+3", as programs write a whole number that was once a float. */
 bool count_scan(const char **cursor, int64_t *value);
 
 /* The whole of `word`, but for blanks at its ends. */

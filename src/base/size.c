@@ -34,13 +34,14 @@ static int64_t scan_unit(const char **cursor)
 
 bool size_scan(const char **cursor, int64_t *bytes)
 {
+    const char *point = *cursor + strspn(*cursor, "0123456789");
     const char *fraction = "";
     size_t digits = 0;
     int64_t whole;
 
-    if (!number_scan(cursor, &whole))
+    if (!count_scan(cursor, &whole))
         return false;
-    if (**cursor == '.') {
+    if (*cursor == point && *point == '.') {
         fraction = *cursor + 1;
         digits = strspn(fraction, "0123456789");
         if (!digits)

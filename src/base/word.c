@@ -73,6 +73,13 @@ static int lower(char letter)
     return letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter;
 }
 
+char *word_lower(char *word)
+{
+    for (char *letter = word; letter && *letter; letter++)
+        *letter = (char)lower(*letter);
+    return word;
+}
+
 bool word_is(const char *word, const char *expected)
 {
     for (; lower(*word) == lower(*expected); word++, expected++)

@@ -31,6 +31,9 @@ struct phrase word_advice(const char *typed, const char *const *words, int count
 
 int word_count(const char *const *words);
 
+/* Makes its ASCII letters small, in place. NULL gives NULL. */
+char *word_lower(char *word);
+
 /* Cuts the blanks from both ends, in place. */
 char *word_trim(char *word);
 

@@ -37,7 +37,7 @@ berth_status node_groups_read(struct arena *arena, const struct doc *doc, struct
         group->name = entry->key;
         group->origin = entry;
         if (!word_is_name(entry->key))
-            return doc_fail(entry, error, "a group's name must be printable text");
+            return doc_fail(entry, error, "expected a name of 1 to 255 bytes of printable text");
         TRY(field_idset(entry, &group->nodes, error));
         if (idset_is_empty(&group->nodes))
             return doc_expected(entry, error, "at least one node");
@@ -45,7 +45,8 @@ berth_status node_groups_read(struct arena *arena, const struct doc *doc, struct
     return BERTH_OK;
 }
 
-berth_status kind_name_check(const char *name, const struct doc *origin, berth_error *error)
+berth_status kind_add(struct arena *arena, struct strings *kinds, const char *name, const struct doc *origin,
+                      int *kind, berth_error *error)
 {
     static const char *const taken[] = {"cpu", "memory", "hugepages", "near", NULL};
 
@@ -54,7 +55,10 @@ berth_status kind_name_check(const char *name, const struct doc *origin, berth_e
                         "expected a kind of lower-case letters, digits and dashes, found \"%s\"", name);
     if (word_index(name, taken) != NONE)
         return doc_fail(origin, error, "\"%s\" is a policy key, and cannot be a kind of device", name);
-    return BERTH_OK;
+    *kind = strings_intern(arena, kinds, name);
+    if (*kind >= MAX_KINDS)
+        return doc_fail(origin, error, "more than %d kinds of device", MAX_KINDS);
+    return *kind == NONE ? fail_memory(error) : BERTH_OK;
 }
 
 /* Hexadecimal, as lspci -nn prints it. `digits` tells a class, 12, from a subclass, 1200. */
@@ -86,6 +90,9 @@ static berth_status add_kind_rule(berth_config *config, int kind, const struct d
     TRY(field_names(&config->arena, doc_get(doc, "names"), &rule.names, error));
     if (rule.vendor == NONE && rule.product == NONE && !digits && !rule.names.count)
         return doc_fail(doc, error, "expected at least one of vendor, product, class and names");
+    config->kind_test_count += MAX(rule.names.count, 1);
+    if (config->kind_test_count > MAX_KIND_RULES)
+        return doc_fail(doc, error, "more than %d rules and patterns in all", MAX_KIND_RULES);
     rule.class_mask = digits == 4 ? 0xffff : digits == 2 ? 0xff00 : 0;
     rule.class_code <<= digits == 2 ? 8 : 0;
     config->kind_rules = arena_grow(&config->arena, config->kind_rules, config->kind_rule_count, sizeof rule);
@@ -99,35 +106,15 @@ static berth_status read_kinds(berth_config *config, const struct doc *doc, bert
 {
     TRY(field_map(doc, NULL, error));
     doc_foreach (entry, doc) {
-        TRY(kind_name_check(entry->key, entry, error));
-        int kind = strings_intern(&config->arena, &config->kinds, entry->key);
-        if (kind == NONE)
-            return fail_memory(error);
+        int kind;
+
+        TRY(kind_add(&config->arena, &config->kinds, entry->key, entry, &kind, error));
         if (entry->type != DOC_LIST) {
             TRY(add_kind_rule(config, kind, entry, error));
             continue;
         }
-        TRY(field_list(entry, MAX_DOC_KEYS, error));
         doc_foreach (rule, entry)
             TRY(add_kind_rule(config, kind, rule, error));
-    }
-    return BERTH_OK;
-}
-
-static berth_status read_fixes(berth_config *config, const struct doc *doc, berth_error *error)
-{
-    TRY(field_map(doc, NULL, error));
-    config->fixes = arena_array(&config->arena, struct locality_fix, doc ? doc->count : 0);
-    if (!config->fixes)
-        return fail_memory(error);
-    doc_foreach (entry, doc) {
-        struct locality_fix *fix = &config->fixes[config->fix_count++];
-
-        fix->device = entry->key;
-        fix->origin = entry;
-        TRY(field_idset(entry, &fix->nodes, error));
-        if (idset_is_empty(&fix->nodes))
-            return doc_expected(entry, error, "at least one node");
     }
     return BERTH_OK;
 }
@@ -195,7 +182,7 @@ static berth_status read_config(berth_config *config, berth_error *error)
     TRY(policy_table_read(arena, doc_get(doc, "policy"), &config->policies, error));
     TRY(node_groups_read(arena, doc_get(doc, "groups"), &config->groups, error));
     TRY(read_kinds(config, doc_get(doc, "device-kinds"), error));
-    TRY(read_fixes(config, doc_get(doc, "locality"), error));
+    TRY(node_groups_read(arena, doc_get(doc, "locality"), &config->localities, error));
     TRY(field_choice(doc_get(doc, "packing"), packings, &packing, error));
     config->packing = (enum packing)packing;
     TRY(read_enforcement(config, doc, error));

@@ -20,6 +20,7 @@ struct reserve {
     const struct doc *memory_origin;
 };
 
+/* A group, or the nodes that a device is local to. */
 struct node_group {
     const char *name;
     struct idset nodes; /* kernel ids */
@@ -31,18 +32,14 @@ struct node_groups {
     int count;
 };
 
+enum { MAX_KINDS = 256, MAX_KIND_RULES = 1024 };
+
 /* Makes matching devices one kind. Every condition that is given must hold. */
 struct kind_rule {
     int kind;
     int vendor, product;        /* -1 for any */
     int class_code, class_mask; /* a mask of 0 for any */
     struct strings names;       /* shell patterns, for a name or a PCI address */
-};
-
-struct locality_fix {
-    const char *device;
-    struct idset nodes;
-    const struct doc *origin;
 };
 
 struct berth_config {
@@ -52,9 +49,8 @@ struct berth_config {
     struct node_groups groups;
     struct strings kinds; /* the built-in ones first */
     struct kind_rule *kind_rules;
-    int kind_rule_count;
-    struct locality_fix *fixes;
-    int fix_count;
+    int kind_rule_count, kind_test_count; /* a rule is one test, or one for each of its names */
+    struct node_groups localities;        /* each named after its device */
     struct strings partitions, properties;
     bool slots_are_threads;
     enum packing packing;
@@ -80,4 +76,7 @@ berth_status reserve_read(const struct doc *doc, struct reserve *reserve, berth_
 berth_status node_groups_read(struct arena *arena, const struct doc *doc, struct node_groups *groups,
                               berth_error *error);
 berth_status resources_check(const struct doc *map, berth_error *error);
-berth_status kind_name_check(const char *name, const struct doc *origin, berth_error *error);
+
+/* Gives the index of a kind of device, which is checked and added if it is new. */
+berth_status kind_add(struct arena *arena, struct strings *kinds, const char *name, const struct doc *origin,
+                      int *kind, berth_error *error);

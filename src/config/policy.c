@@ -88,6 +88,8 @@ berth_status policy_table_read(struct arena *arena, const struct doc *doc, struc
         if (doc->type != DOC_LIST && find(table, first, entry.resource))
             return doc_fail(pair, error, "two policies for %s",
                             entry.resource ? entry.resource : "everything");
+        if (table->count == MAX_POLICIES)
+            return doc_fail(pair, error, "more than %d policies", MAX_POLICIES);
         if (!entry.resource)
             overrule(table, first, entry.policy);
         table->entries = arena_grow(arena, table->entries, table->count, sizeof entry);

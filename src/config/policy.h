@@ -36,6 +36,8 @@ struct policy_entry {
     const struct doc *origin;
 };
 
+enum { MAX_POLICIES = 256 };
+
 /* A request's policies, or the site's defaults. */
 struct policy_table {
     struct policy_entry *entries;

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <hwloc.h>
 #include <limits.h>
 #include <stdio.h>
@@ -22,14 +23,31 @@ struct path {
     char text[PATH_MAX];
 };
 
-static struct path cache_path(void)
+static bool is_own_file(const struct stat *file)
+{
+    return S_ISREG(file->st_mode) && file->st_uid == geteuid();
+}
+
+/* One for each program, or berth and berthd would outdate each other's. */
+static struct path path_in(const char *folder)
 {
     struct path path;
 
-    /* One for each program, or berth and berthd would outdate each other's. */
-    snprintf(path.text, sizeof path.text, "/dev/shm/berth-machine-%u-%.32s", geteuid(),
+    snprintf(path.text, sizeof path.text, "%s/berth-machine-%u-%.32s", folder, geteuid(),
              program_invocation_short_name);
     return path;
+}
+
+/* Every job has /dev/shm, but another user can take the name there. Not every job has a folder of its own. */
+static struct path cache_path(void)
+{
+    struct path usual = path_in("/dev/shm");
+    const char *own_folder = secure_getenv("XDG_RUNTIME_DIR");
+    struct stat file;
+
+    if (lstat(usual.text, &file) != 0 || is_own_file(&file))
+        return usual;
+    return path_in(own_folder && *own_folder == '/' ? own_folder : "/run");
 }
 
 static bool steers_discovery(void)
@@ -80,8 +98,8 @@ static json_t *read_own_file(void)
 
     if (descriptor < 0)
         return NULL;
-    if (fstat(descriptor, &file) == 0 && S_ISREG(file.st_mode) && file.st_uid == geteuid() &&
-        !(file.st_mode & 0077) && file_drain(descriptor, &content, LARGEST_CACHE) && !content.failed)
+    if (fstat(descriptor, &file) == 0 && is_own_file(&file) && !(file.st_mode & 0077) &&
+        file_drain(descriptor, &content, LARGEST_CACHE) && !content.failed)
         json = json_loadb(text_string(&content), content.length, 0, NULL);
     close(descriptor);
     text_free(&content);
@@ -118,13 +136,29 @@ static bool may_write(size_t length)
     return getrlimit(RLIMIT_FSIZE, &limit) == 0 && length <= limit.rlim_cur;
 }
 
+/*
+ * NVML and RSMI tell only of the GPUs that the caller can open, so under a job's device filter hwloc finds
+ * too few links for any other caller. A filter refuses with EPERM, and a file's mode with EACCES.
+ */
+static bool gpus_are_filtered(void)
+{
+    glob_t files = {0};
+    bool filtered = false;
+
+    glob("/dev/{nvidia[0-9]*,nvidiactl,kfd,dri/renderD*}", GLOB_BRACE | GLOB_NOSORT, NULL, &files);
+    for (size_t i = 0; i < files.gl_pathc && !filtered; i++)
+        filtered = access(files.gl_pathv[i], R_OK | W_OK) != 0 && errno == EPERM;
+    globfree(&files);
+    return filtered;
+}
+
 void cache_save(const struct cache_key *key, const struct draft *draft)
 {
     struct path path = cache_path();
     struct text content = {0};
     char fresh[sizeof path.text + 8];
 
-    if (!*key->text || draft->arena.failed || draft->machine->arena.failed)
+    if (!*key->text || draft->arena.failed || draft->machine->arena.failed || gpus_are_filtered())
         return;
     /* It serves only where sysfs tells the same of memory as hwloc did. */
     for (int i = 0; i < draft->node_count; i++) {

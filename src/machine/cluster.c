@@ -1,15 +1,26 @@
 /* Reads a cluster: a list of hosts, of which many share one machine. */
 #include <limits.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/hostlist.h"
 #include "machine/draft.h"
 
+/* Each limit on its own is not enough: 65,536 hosts of 1,024 nodes would take gigabytes to plan on. */
+enum { MAX_ALL_NODES = 1024 * 1024, MAX_ALL_DEVICES = 16 * 1024 * 1024, MAX_MODELS_MIB = 128 };
+
+/* What tells one machine from another: a file by any of its names, or else the hash of a description. */
+struct identity {
+    uint64_t device, inode, hash;
+};
+
 struct reader {
     berth_machine *cluster;
     struct arena *scratch;
-    json_t *names;        /* as a set */
-    struct strings paths; /* by model; "" for one that is written in place */
+    struct lookup identities;   /* of the models */
+    const struct doc **origins; /* by model */
+    size_t models_size;         /* with what each entry adds to its model */
+    int64_t nodes, devices;     /* of all hosts */
     berth_error *error;
 };
 
@@ -25,27 +36,43 @@ static const char *resolve(const struct reader *reader, const char *path)
                  : arena_printf(reader->scratch, "./%s", path);
 }
 
-static berth_status find_model(struct reader *reader, const struct doc *doc, int *model)
+static berth_status add_model(struct reader *reader, const char *path, const struct doc *doc)
 {
     berth_machine *cluster = reader->cluster;
-    const char *path = "";
+    int count = cluster->model_count;
+    berth_machine **models = arena_grow(&cluster->arena, cluster->models, count, sizeof(berth_machine *));
 
-    if (doc->type != DOC_MAP)
-        TRY(field_name(doc, &path, reader->error));
-    path = *path ? resolve(reader, path) : path;
-    *model = path && *path ? strings_find(&reader->paths, path) : NONE;
-    if (*model != NONE)
-        return BERTH_OK;
-    berth_machine **models =
-        arena_grow(&cluster->arena, cluster->models, cluster->model_count, sizeof(berth_machine *));
-    if (!models || !path)
+    reader->origins = arena_grow(reader->scratch, reader->origins, count, sizeof(struct doc *));
+    if (!models || !reader->origins)
         return fail_memory(reader->error);
     cluster->models = models;
-    *model = cluster->model_count;
-    TRY(machine_load_member(*path ? path : NULL, doc, cluster->config, &models[*model], reader->error));
+    reader->origins[count] = doc;
+    TRY(machine_load_member(path, doc, cluster->config, &models[count], reader->error));
     cluster->model_count++;
-    strings_add(reader->scratch, &reader->paths, path);
-    return reader->scratch->failed ? fail_memory(reader->error) : BERTH_OK;
+    reader->models_size += sizeof *models[count] + models[count]->arena.size;
+    return BERTH_OK;
+}
+
+static berth_status find_model(struct reader *reader, const struct doc *doc, int *model)
+{
+    struct identity *identity = arena_new(reader->scratch, struct identity);
+    const char *path = NULL;
+    struct stat file;
+
+    TRY(field_name(doc->type == DOC_MAP ? NULL : doc, &path, reader->error));
+    path = path ? resolve(reader, path) : NULL;
+    if (reader->scratch->failed)
+        return fail_memory(reader->error);
+    if (path && stat(path, &file) != 0)
+        return fail_errno(reader->error, BERTH_INVALID, "cannot read %s", path);
+    *identity =
+        path ? (struct identity){file.st_dev, file.st_ino, 0} : (struct identity){.hash = doc_hash(doc)};
+    int *known = lookup_add_bytes(reader->scratch, &reader->identities, identity, sizeof *identity);
+    if (!known)
+        return fail_memory(reader->error);
+    bool is_new = *known == NONE || (!path && !doc_equal(doc, reader->origins[*known]));
+    *model = *known = is_new ? reader->cluster->model_count : *known;
+    return is_new ? add_model(reader, path, doc) : BERTH_OK;
 }
 
 static berth_status add_names(struct arena *arena, const struct doc *doc, struct strings *names,
@@ -53,9 +80,10 @@ static berth_status add_names(struct arena *arena, const struct doc *doc, struct
 {
     struct strings all = {0};
 
+    if (!doc)
+        return BERTH_OK;
     TRY(field_names(arena, doc, &all, error));
-    for (int i = 0; i < names->count; i++)
-        strings_intern(arena, &all, names->item[i]);
+    strings_unite(arena, &all, names);
     *names = all;
     return BERTH_OK;
 }
@@ -99,65 +127,80 @@ static berth_status read_likeness(struct reader *reader, const struct doc *entry
     return read_groups(cluster, doc_get(entry, "groups"), host, reader->error);
 }
 
+static berth_status check_totals(struct reader *reader, const struct doc *entry, const berth_machine *host,
+                                 int count)
+{
+    reader->nodes += (int64_t)count * host->node_count;
+    reader->devices += (int64_t)count * host->device_count;
+    if (reader->nodes > MAX_ALL_NODES)
+        return doc_fail(entry, reader->error, "a cluster has at most %d nodes in all its hosts",
+                        MAX_ALL_NODES);
+    if (reader->devices > MAX_ALL_DEVICES)
+        return doc_fail(entry, reader->error, "a cluster has at most %d devices in all its hosts",
+                        MAX_ALL_DEVICES);
+    if (reader->models_size > (size_t)MAX_MODELS_MIB << 20)
+        return doc_fail(entry, reader->error,
+                        "the different machines of a cluster may take %d MiB of memory; let hosts that are "
+                        "alike share one",
+                        MAX_MODELS_MIB);
+    return BERTH_OK;
+}
+
+static berth_status add_host(struct reader *reader, berth_machine *host, const struct doc *origin)
+{
+    berth_machine *cluster = reader->cluster;
+    int *index = lookup_add(&cluster->arena, &cluster->host_names, host->name);
+    berth_machine **hosts =
+        arena_grow(&cluster->arena, cluster->hosts, cluster->host_count, sizeof(berth_machine *));
+
+    if (!index || !hosts)
+        return fail_memory(reader->error);
+    if (*index != NONE)
+        return doc_fail(origin, reader->error, "two hosts are called %s", host->name);
+    *index = host->index = cluster->host_count++;
+    cluster->hosts = hosts;
+    hosts[*index] = arena_copy(&cluster->arena, host, 1, sizeof *host);
+    return hosts[*index] ? BERTH_OK : fail_memory(reader->error);
+}
+
 static berth_status read_entry(struct reader *reader, const struct doc *entry)
 {
     berth_machine *cluster = reader->cluster;
     const struct doc *name = doc_get(entry, "name");
+    size_t size_before = cluster->arena.size;
     struct strings names = {0};
     berth_machine host;
 
     TRY(read_likeness(reader, entry, &host));
-    if (!name->text || !hostlist_expand(&cluster->arena, name->text, &names))
-        return doc_expected(name, reader->error, "a name, or a list such as node[01-40]");
-    if (cluster->host_count + names.count > MAX_HOSTS)
+    reader->models_size += cluster->arena.size - size_before;
+    TRY(field_check_bare(name, name->text, reader->error));
+    bool read = name->text && hostlist_expand(&cluster->arena, name->text, &names);
+    if (cluster->host_count + names.count + (!read && hostlist_is_full(&names)) > MAX_HOSTS)
         return doc_fail(name, reader->error, "a cluster has at most %d hosts", MAX_HOSTS);
+    if (!read)
+        return doc_expected(name, reader->error, "a name, or a list such as node[01-40]");
+    TRY(check_totals(reader, entry, &host, names.count));
     for (int i = 0; i < names.count; i++) {
-        if (json_object_get(reader->names, names.item[i]))
-            return doc_fail(name, reader->error, "two hosts are called %s", names.item[i]);
-        berth_machine **hosts =
-            arena_grow(&cluster->arena, cluster->hosts, cluster->host_count, sizeof(berth_machine *));
         host.name = names.item[i];
-        host.index = cluster->host_count;
-        berth_machine *copy = arena_copy(&cluster->arena, &host, 1, sizeof host);
-        if (!hosts || !copy || json_object_set_new(reader->names, host.name, json_true()) != 0)
-            return fail_memory(reader->error);
-        cluster->hosts = hosts;
-        hosts[cluster->host_count++] = copy;
+        TRY(add_host(reader, &host, name));
     }
     return cluster->arena.failed ? fail_memory(reader->error) : BERTH_OK;
 }
 
-static berth_status read_hosts(struct reader *reader, const struct doc *doc)
-{
-    static const char *const keys[] = {"name", "hosts", NULL};
-    berth_machine *cluster = reader->cluster;
-    const struct doc *list = doc_get(doc, "hosts");
-
-    TRY(field_map(doc, keys, reader->error));
-    TRY(field_name(doc_get(doc, "name"), &cluster->name, reader->error));
-    cluster->name = arena_string(&cluster->arena, cluster->name);
-    TRY(field_list(list, MAX_HOSTS, reader->error));
-    if (!list->count)
-        return doc_expected(list, reader->error, "at least one host");
-    doc_foreach (entry, list)
-        TRY(read_entry(reader, entry));
-    return BERTH_OK;
-}
-
 berth_status draft_from_cluster(struct draft *draft, const struct doc *doc, berth_error *error)
 {
-    struct reader reader = {
-        .cluster = draft->machine, .scratch = &draft->arena, .names = json_object(), .error = error};
-    berth_status status = reader.names ? read_hosts(&reader, doc) : fail_memory(error);
+    static const char *const keys[] = {"name", "hosts", NULL};
+    berth_machine *cluster = draft->machine;
+    struct reader reader = {.cluster = cluster, .scratch = &draft->arena, .error = error};
+    const struct doc *list = doc_get(doc, "hosts");
 
-    json_decref(reader.names);
-    return status;
-}
-
-int machine_find_host(const berth_machine *cluster, const char *name)
-{
-    for (int host = 0; host < cluster->host_count; host++)
-        if (strcmp(cluster->hosts[host]->name, name) == 0)
-            return host;
-    return NONE;
+    TRY(field_map(doc, keys, error));
+    TRY(field_name(doc_get(doc, "name"), &cluster->name, error));
+    cluster->name = arena_string(&cluster->arena, cluster->name);
+    TRY(field_list(list, MAX_HOSTS, error));
+    if (!list->count)
+        return doc_expected(list, error, "at least one host");
+    doc_foreach (entry, list)
+        TRY(read_entry(&reader, entry));
+    return BERTH_OK;
 }

@@ -12,17 +12,9 @@ struct layout {
     int cores_added;
 };
 
-static berth_status add_core(struct draft *draft, struct layout *layout, const struct idset *cpus,
-                             const struct doc *origin, berth_error *error)
+static berth_status lay_out(struct draft *draft, struct layout *layout, struct draft_core *core,
+                            berth_error *error)
 {
-    struct idset repeated = *cpus;
-
-    idset_intersect(&repeated, &draft->machine->cpus);
-    if (!idset_is_empty(&repeated))
-        return doc_fail(origin, error, "%s: already in another core", idset_named("CPU", &repeated).text);
-    if (idset_is_empty(cpus) || idset_count(cpus) > MAX_THREADS)
-        return doc_expected(origin, error, "the 1 to 64 CPUs of one core");
-    struct draft_core *core = draft_add_core(draft, cpus);
     if (!core)
         return fail_memory(error);
     if (layout->cores_added++ % layout->cores_per_l3 == 0)
@@ -31,6 +23,15 @@ static berth_status add_core(struct draft *draft, struct layout *layout, const s
     core->socket_id = layout->socket_id;
     core->l3 = draft->machine->l3_count - 1;
     core->kind = (enum core_kind)layout->kind;
+    return BERTH_OK;
+}
+
+static berth_status check_unused(const struct draft *draft, struct idset cpus, const struct doc *origin,
+                                 berth_error *error)
+{
+    idset_intersect(&cpus, &draft->machine->cpus);
+    if (!idset_is_empty(&cpus))
+        return doc_fail(origin, error, "%s: already in another core", idset_named("CPU", &cpus).text);
     return BERTH_OK;
 }
 
@@ -45,7 +46,10 @@ static berth_status add_listed_cores(struct draft *draft, struct layout *layout,
         TRY(field_idset(entry, &cpus, error));
         if (threads && idset_count(&cpus) != layout->threads)
             return doc_fail(entry, error, "expected a core of %d CPUs, as threads says", layout->threads);
-        TRY(add_core(draft, layout, &cpus, entry, error));
+        TRY(check_unused(draft, cpus, entry, error));
+        if (idset_is_empty(&cpus) || idset_count(&cpus) > MAX_THREADS)
+            return doc_expected(entry, error, "the 1 to 64 CPUs of one core");
+        TRY(lay_out(draft, layout, draft_add_core(draft, &cpus), error));
     }
     return BERTH_OK;
 }
@@ -54,18 +58,17 @@ static berth_status add_counted_cores(struct draft *draft, struct layout *layout
                                       berth_error *error)
 {
     int next_cpu = idset_count(&draft->machine->cpus);
+    struct idset cpus = {0};
     int count = 0;
 
     TRY(field_int(doc, 0, MAX_IDS, &count, error));
     if (next_cpu + count * layout->threads > MAX_IDS)
         return doc_fail(doc, error, "a machine has at most %d CPUs", MAX_IDS);
-    while (count--) {
-        struct idset cpus = {0};
-
-        for (int i = 0; i < layout->threads; i++)
-            idset_add(&cpus, next_cpu++);
-        TRY(add_core(draft, layout, &cpus, doc, error));
-    }
+    for (int i = 0; i < count * layout->threads; i++)
+        idset_add(&cpus, next_cpu + i);
+    TRY(check_unused(draft, cpus, doc, error));
+    for (; count--; next_cpu += layout->threads)
+        TRY(lay_out(draft, layout, draft_add_numbered_core(draft, next_cpu, layout->threads), error));
     return BERTH_OK;
 }
 
@@ -139,7 +142,7 @@ static berth_status read_node(struct draft *draft, const struct doc *doc, berth_
 
     TRY(field_map(doc, keys, error));
     TRY(field_int(doc_get(doc, "id"), 0, MAX_IDS - 1, &id, error));
-    if (draft_find_node(draft, id) != NONE)
+    if (idset_has(&draft->allowed_nodes, id))
         return doc_fail(doc, error, "node %d is described twice", id);
     struct draft_node *node = draft_add_node(draft, id);
     if (!node)
@@ -171,20 +174,47 @@ static berth_status read_nodes(struct draft *draft, const struct doc *list, bert
     return BERTH_OK;
 }
 
-/* Reads a set of whole cores. */
-static berth_status read_core_set(const struct draft *draft, const struct doc *doc, struct idset *cpus,
-                                  berth_error *error)
-{
-    TRY(field_idset(doc, cpus, error));
-    if (idset_is_empty(cpus) || !idset_within(cpus, &draft->machine->cpus))
-        return doc_fail(doc, error, "expected some of %s", idset_named("CPU", &draft->machine->cpus).text);
-    for (int i = 0; i < draft->core_count; i++) {
-        const struct draft_core *core = &draft->cores[i];
+/* Sets of whole cores, of which no two overlap. */
+struct division {
+    struct draft *draft;
+    int *core_of; /* by CPU id */
+    struct idset left;
+};
 
-        for (int j = 1; j < core->cpu_count; j++)
-            if (idset_has(cpus, core->cpus[j]) != idset_has(cpus, core->cpus[0]))
-                return doc_fail(doc, error, "parts CPU %d from its sibling %d", core->cpus[j], core->cpus[0]);
+static berth_status start_division(struct draft *draft, struct division *division, berth_error *error)
+{
+    *division = (struct division){draft, arena_array(&draft->arena, int, MAX_IDS), draft->machine->cpus};
+    if (!division->core_of)
+        return fail_memory(error);
+    for (int i = 0; i < draft->core_count; i++)
+        for (int j = 0; j < draft->cores[i].cpu_count; j++)
+            division->core_of[draft->cores[i].cpus[j]] = i;
+    return BERTH_OK;
+}
+
+static struct draft_core *core_of(const struct division *division, int cpu)
+{
+    return &division->draft->cores[division->core_of[cpu]];
+}
+
+static berth_status read_part(struct division *division, const struct doc *doc, struct idset *cpus,
+                              berth_error *error)
+{
+    const struct idset *all = &division->draft->machine->cpus;
+
+    TRY(field_idset(doc, cpus, error));
+    if (idset_is_empty(cpus) || !idset_within(cpus, all))
+        return doc_fail(doc, error, "expected some of %s", idset_named("CPU", all).text);
+    idset_foreach (cpu, cpus) {
+        const struct draft_core *core = core_of(division, cpu);
+
+        for (int i = 1; i < core->cpu_count; i++)
+            if (idset_has(cpus, core->cpus[i]) != idset_has(cpus, core->cpus[0]))
+                return doc_fail(doc, error, "parts CPU %d from its sibling %d", core->cpus[i], core->cpus[0]);
     }
+    if (!idset_within(cpus, &division->left))
+        return doc_fail(doc, error, "overlaps an earlier entry");
+    idset_subtract(&division->left, cpus);
     return BERTH_OK;
 }
 
@@ -194,46 +224,42 @@ enum level { LEVEL_SOCKET, LEVEL_L3 };
 static berth_status read_level(struct draft *draft, const struct doc *list, enum level level,
                                berth_error *error)
 {
-    struct idset left = draft->machine->cpus;
+    struct division division;
     int number = 0;
 
     TRY(field_list(list, MAX_IDS, error));
+    TRY(start_division(draft, &division, error));
     for (int i = 0; level == LEVEL_L3 && i < draft->core_count; i++)
         draft->cores[i].l3 = NONE;
     doc_foreach (entry, list) {
         struct idset cpus;
 
-        TRY(read_core_set(draft, entry, &cpus, error));
-        if (!idset_within(&cpus, &left))
-            return doc_fail(entry, error, "overlaps an earlier entry");
-        idset_subtract(&left, &cpus);
-        for (int i = 0; i < draft->core_count; i++)
-            if (idset_has(&cpus, draft->cores[i].cpus[0]))
-                *(level == LEVEL_L3 ? &draft->cores[i].l3 : &draft->cores[i].socket_id) = number;
+        TRY(read_part(&division, entry, &cpus, error));
+        idset_foreach (cpu, &cpus)
+            *(level == LEVEL_L3 ? &core_of(&division, cpu)->l3 : &core_of(&division, cpu)->socket_id) =
+                number;
         number++;
     }
     if (level == LEVEL_L3)
         draft->machine->l3_count = number;
-    else if (!idset_is_empty(&left))
-        return doc_fail(list, error, "leaves out %s", idset_named("CPU", &left).text);
+    else if (!idset_is_empty(&division.left))
+        return doc_fail(list, error, "leaves out %s", idset_named("CPU", &division.left).text);
     return BERTH_OK;
 }
 
 static berth_status read_core_kinds(struct draft *draft, const struct doc *map, berth_error *error)
 {
-    struct idset named = {0};
+    struct division division;
 
     TRY(field_map(map, core_kind_names, error));
+    TRY(start_division(draft, &division, error));
     doc_foreach (entry, map) {
+        enum core_kind kind = (enum core_kind)word_index(entry->key, core_kind_names);
         struct idset cpus;
 
-        TRY(read_core_set(draft, entry, &cpus, error));
-        if (idset_overlaps(&cpus, &named))
-            return doc_fail(entry, error, "overlaps an earlier entry");
-        idset_unite(&named, &cpus);
-        for (int i = 0; i < draft->core_count; i++)
-            if (idset_has(&cpus, draft->cores[i].cpus[0]))
-                draft->cores[i].kind = (enum core_kind)word_index(entry->key, core_kind_names);
+        TRY(read_part(&division, entry, &cpus, error));
+        idset_foreach (cpu, &cpus)
+            core_of(&division, cpu)->kind = kind;
     }
     return BERTH_OK;
 }
@@ -292,7 +318,8 @@ berth_status draft_from_description(struct draft *draft, const struct doc *doc, 
         TRY(read_level(draft, doc_get(doc, "sockets"), LEVEL_SOCKET, error));
     if (doc_get(doc, "l3"))
         TRY(read_level(draft, doc_get(doc, "l3"), LEVEL_L3, error));
-    TRY(read_core_kinds(draft, doc_get(doc, "core-kinds"), error));
+    if (doc_get(doc, "core-kinds"))
+        TRY(read_core_kinds(draft, doc_get(doc, "core-kinds"), error));
     if (doc_get(doc, "distances"))
         TRY(read_distances(draft, doc_get(doc, "distances"), error));
     TRY(draft_described_devices(draft, doc, error));

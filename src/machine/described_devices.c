@@ -4,17 +4,20 @@
 struct reader {
     struct draft *draft;
     struct strings switches; /* each is its own fabric; other devices' fabrics are numbered after them */
-    json_t *names;           /* as a set, because a description may have thousands of VFs */
+    struct lookup switch_names, claimed;
     berth_error *error;
 };
 
 static berth_status claim_name(struct reader *reader, const char *name, const struct doc *origin)
 {
-    if (!name)
-        return BERTH_OK;
-    if (json_object_get(reader->names, name))
+    int *claimant = lookup_add(&reader->draft->arena, &reader->claimed, name);
+
+    if (!claimant)
+        return fail_memory(reader->error);
+    if (*claimant != NONE)
         return doc_fail(origin, reader->error, "two devices are called %s", name);
-    return json_object_set_new(reader->names, name, json_true()) == 0 ? BERTH_OK : fail_memory(reader->error);
+    *claimant = reader->draft->device_count;
+    return BERTH_OK;
 }
 
 static berth_status add_device(struct reader *reader, const struct draft_device *device,
@@ -42,7 +45,7 @@ static berth_status add_vfs(struct reader *reader, const struct draft_device *pa
     for (int i = 0; i < count; i++) {
         struct draft_device vf = *parent;
 
-        vf.device.name = arena_printf(&reader->draft->machine->arena, "%sv%d", parent->device.name, i);
+        vf.device.name = arena_printf(&reader->draft->arena, "%sv%d", parent->device.name, i);
         vf.device.kind = KIND_VF;
         vf.device.parent = parent->device.name;
         vf.device.parent_pci = parent->device.pci;
@@ -62,9 +65,7 @@ static berth_status read_kind(struct reader *reader, const struct doc *doc, int 
     name = selector_normalize(&reader->draft->arena, name);
     if (!name)
         return fail_memory(reader->error);
-    TRY(kind_name_check(name, doc, reader->error));
-    *kind = strings_intern(&machine->arena, &machine->kinds, name);
-    return *kind == NONE ? fail_memory(reader->error) : BERTH_OK;
+    return kind_add(&machine->arena, &machine->kinds, name, doc, kind, reader->error);
 }
 
 static berth_status read_locality(struct reader *reader, const struct doc *doc, struct draft_device *device)
@@ -90,7 +91,8 @@ static berth_status read_switch(struct reader *reader, const struct doc *doc, st
 
     TRY(field_name(doc, &name, reader->error));
     if (name)
-        device->inner_switch = strings_intern(&reader->draft->arena, &reader->switches, name);
+        device->inner_switch =
+            strings_add_once(&reader->draft->arena, &reader->switches, &reader->switch_names, name);
     device->fabric = name ? device->inner_switch : MAX_DEVICES + reader->draft->device_count;
     return device->fabric == NONE ? fail_memory(reader->error) : BERTH_OK;
 }
@@ -128,7 +130,7 @@ static berth_status read_device(struct reader *reader, const struct doc *doc)
 /* The GPUs of one entry are all linked to each other. */
 static berth_status read_link(struct reader *reader, const struct doc *doc)
 {
-    enum { MOST_LINKED = 128 };
+    enum { MOST_LINKED = 128, MOST_PAIRS = 512 * 1024 };
     struct draft *draft = reader->draft;
     struct strings names = {0};
     int gpus[MOST_LINKED];
@@ -143,27 +145,22 @@ static berth_status read_link(struct reader *reader, const struct doc *doc)
         for (int j = 0; j < i; j++)
             draft_add_link(draft, gpus[i], gpus[j], 1);
     }
-    return BERTH_OK;
-}
-
-static berth_status read_all(struct reader *reader, const struct doc *devices, const struct doc *links)
-{
-    TRY(field_list(devices, MAX_DEVICES, reader->error));
-    doc_foreach (entry, devices)
-        TRY(read_device(reader, entry));
-    TRY(field_list(links, MAX_DOC_KEYS, reader->error));
-    doc_foreach (entry, links)
-        TRY(read_link(reader, entry));
+    if (draft->link_count > MOST_PAIRS)
+        return doc_fail(doc, reader->error, "a machine has at most %d pairs of linked GPUs", MOST_PAIRS);
     return BERTH_OK;
 }
 
 berth_status draft_described_devices(struct draft *draft, const struct doc *doc, berth_error *error)
 {
-    struct reader reader = {.draft = draft, .names = json_object(), .error = error};
+    struct reader reader = {.draft = draft, .error = error};
+    const struct doc *devices = doc_get(doc, "devices");
+    const struct doc *links = doc_get(doc, "links");
 
-    if (!reader.names)
-        return fail_memory(error);
-    berth_status status = read_all(&reader, doc_get(doc, "devices"), doc_get(doc, "links"));
-    json_decref(reader.names);
-    return status;
+    TRY(field_list(devices, MAX_DEVICES, error));
+    doc_foreach (entry, devices)
+        TRY(read_device(&reader, entry));
+    TRY(field_list(links, MAX_DOC_KEYS, error));
+    doc_foreach (entry, links)
+        TRY(read_link(&reader, entry));
+    return BERTH_OK;
 }

@@ -1,5 +1,6 @@
 #include "machine/draft.h"
 
+#include <stdio.h>
 #include <string.h>
 
 struct draft_node *draft_add_node(struct draft *draft, int id)
@@ -13,20 +14,36 @@ struct draft_node *draft_add_node(struct draft *draft, int id)
     return &nodes[draft->node_count++];
 }
 
-struct draft_core *draft_add_core(struct draft *draft, const struct idset *cpus)
+static struct draft_core *add_core(struct draft *draft, const int *cpus, int count)
 {
     struct draft_core *cores = arena_grow(&draft->arena, draft->cores, draft->core_count, sizeof *cores);
-    int *ids = arena_array(&draft->machine->arena, int, idset_count(cpus));
-    int count = 0;
 
-    if (!cores || !ids)
+    if (!cores || !cpus)
         return NULL;
-    idset_foreach (cpu, cpus)
-        ids[count++] = cpu;
-    idset_unite(&draft->machine->cpus, cpus);
+    for (int i = 0; i < count; i++)
+        idset_add(&draft->machine->cpus, cpus[i]);
     draft->cores = cores;
-    cores[draft->core_count] = (struct draft_core){.cpus = ids, .cpu_count = count, .l3 = NONE};
+    cores[draft->core_count] = (struct draft_core){.cpus = cpus, .cpu_count = count, .l3 = NONE};
     return &cores[draft->core_count++];
+}
+
+struct draft_core *draft_add_core(struct draft *draft, const struct idset *cpus)
+{
+    int count = idset_count(cpus);
+    int *ids = arena_array(&draft->machine->arena, int, count);
+
+    for (int i = 0; ids && i < count; i++)
+        ids[i] = idset_next(cpus, i ? ids[i - 1] + 1 : 0);
+    return add_core(draft, ids, count);
+}
+
+struct draft_core *draft_add_numbered_core(struct draft *draft, int first_cpu, int count)
+{
+    int *ids = arena_array(&draft->machine->arena, int, count);
+
+    for (int i = 0; ids && i < count; i++)
+        ids[i] = first_cpu + i;
+    return add_core(draft, ids, count);
 }
 
 struct draft_device *draft_add_device(struct draft *draft)
@@ -63,12 +80,39 @@ int draft_find_node(const struct draft *draft, int id)
     return NONE;
 }
 
-int draft_find_device(const struct draft *draft, const char *name)
+static void note_name(struct draft *draft, const char *name)
 {
-    for (int i = 0; i < draft->device_count; i++)
-        if (draft->devices[i].device.name && device_is_called(&draft->devices[i].device, name))
-            return i;
-    return NONE;
+    int *device = name ? lookup_add(&draft->arena, &draft->device_names, name) : NULL;
+
+    if (device && *device == NONE)
+        *device = draft->named_count;
+}
+
+static void note_names(struct draft *draft, const struct device *device)
+{
+    const char *address = word_lower(arena_string(&draft->arena, device->pci));
+
+    note_name(draft, device->name);
+    note_name(draft, device->uuid);
+    note_name(draft, address);
+    note_name(draft, address ? pci_without_domain(address) : NULL);
+    for (int i = 0; i < device->aliases.count; i++)
+        note_name(draft, device->aliases.item[i]);
+}
+
+int draft_find_device(struct draft *draft, const char *name)
+{
+    char lower[MAX_NAME_LENGTH + 1];
+
+    for (; draft->named_count < draft->device_count && draft->devices[draft->named_count].device.name;
+         draft->named_count++)
+        note_names(draft, &draft->devices[draft->named_count].device);
+    int exact = lookup_find(&draft->device_names, name);
+    snprintf(lower, sizeof lower, "%s", name);
+    int addressed = lookup_find(&draft->device_names, word_lower(lower));
+    if (addressed == NONE || !device_is_called(&draft->devices[addressed].device, name))
+        return exact;
+    return exact == NONE ? addressed : MIN(exact, addressed);
 }
 
 void draft_set_huge_pages_apart(struct draft_node *node)
@@ -80,6 +124,8 @@ void draft_set_huge_pages_apart(struct draft_node *node)
 void draft_clear(struct draft *draft)
 {
     draft->node_count = draft->core_count = draft->device_count = draft->link_count = 0;
+    draft->device_names = (struct lookup){0};
+    draft->named_count = 0;
     draft->distances = NULL;
     draft->machine->cpus = (struct idset){0};
     draft->machine->l3_count = 0;

@@ -1,6 +1,7 @@
 /* A machine as a reader finds it, in any order and by kernel id, before it is indexed. */
 #pragma once
 
+#include "base/lookup.h"
 #include "machine/machine.h"
 
 struct draft_node {
@@ -41,6 +42,8 @@ struct draft {
     struct draft_device *devices;
     struct draft_link *links;
     int node_count, core_count, device_count, link_count;
+    struct lookup device_names; /* of the first `named_count` devices */
+    int named_count;
     pid_t caller; /* whose cpuset narrows the live host; 0 for this process, NONE for no one */
     const struct doc *resources;
     bool is_member; /* of a cluster, and so not one itself */
@@ -52,6 +55,7 @@ struct draft {
 /* Each returns a new entry with its defaults, valid until the next of its kind; NULL on failure. */
 struct draft_node *draft_add_node(struct draft *draft, int id);
 struct draft_core *draft_add_core(struct draft *draft, const struct idset *cpus);
+struct draft_core *draft_add_numbered_core(struct draft *draft, int first_cpu, int count);
 struct draft_device *draft_add_device(struct draft *draft);
 void draft_add_link(struct draft *draft, int one, int other, int bandwidth);
 
@@ -61,9 +65,11 @@ void draft_set_huge_pages_apart(struct draft_node *node);
 /* Forgets all that a reader has found. */
 void draft_clear(struct draft *draft);
 
-/* An index into the draft, or NONE. */
+/* Each gives an index into the draft, or NONE. */
 int draft_find_node(const struct draft *draft, int id);
-int draft_find_device(const struct draft *draft, const char *name);
+
+/* The first that device_is_called() so. A device may not get further names once it has its own. */
+int draft_find_device(struct draft *draft, const char *name);
 
 /* The readers. */
 berth_status draft_from_description(struct draft *draft, const struct doc *doc, berth_error *error);

@@ -3,55 +3,86 @@
 
 #include "machine/draft.h"
 
-enum { MAX_LINKED_GPUS = 1024 };
+enum { MAX_LINKED_GPUS = 1024, MAX_LOCALITIES = 2048 };
 
 static bool measure(berth_machine *machine, struct locality *locality)
 {
     bool *local = arena_array(&machine->arena, bool, machine->node_count);
     int *distance = arena_array(&machine->arena, int, machine->node_count);
+    int own[MAX_NODES];
+    int count = 0;
 
     if (!local || !distance)
         return false;
-    for (int node = 0; node < machine->node_count; node++)
-        distance[node] = INT_MAX;
-    for (int own = 0; own < machine->node_count; own++) {
-        local[own] = idset_has(&locality->nodes, machine->nodes[own].id);
-        for (int node = 0; node < machine->node_count && local[own]; node++)
-            distance[node] = MIN(distance[node], machine_distance(machine, node, own));
+    for (int node = 0; node < machine->node_count; node++) {
+        local[node] = idset_has(&locality->nodes, machine->nodes[node].id);
+        if (local[node])
+            own[count++] = node;
+    }
+    for (int node = 0; node < machine->node_count; node++) {
+        int nearest = INT_MAX;
+
+        for (int i = 0; i < count; i++)
+            nearest = MIN(nearest, machine_distance(machine, node, own[i]));
+        distance[node] = nearest;
     }
     locality->local = local;
     locality->distance = distance;
     return true;
 }
 
-static int find_locality(berth_machine *machine, const struct idset *nodes)
+static berth_status add_locality(berth_machine *machine, const struct idset *nodes, berth_error *error)
 {
     struct locality locality = {.known = nodes != NULL};
 
+    if (machine->locality_count == MAX_LOCALITIES)
+        return fail(error, BERTH_INVALID,
+                    "%s: a machine's devices are local to at most %d different sets of nodes",
+                    machine->source, MAX_LOCALITIES);
     if (nodes)
         locality.nodes = *nodes;
     for (int node = 0; node < machine->node_count && !nodes; node++)
         idset_add(&locality.nodes, machine->nodes[node].id);
-    for (int i = machine->locality_count - 1; i >= 0; i--)
-        if (machine->localities[i].known == locality.known &&
-            idset_equal(&machine->localities[i].nodes, &locality.nodes))
-            return i;
     machine->localities =
         arena_grow(&machine->arena, machine->localities, machine->locality_count, sizeof locality);
-    if (!machine->localities || !measure(machine, &locality))
-        return NONE;
-    machine->localities[machine->locality_count] = locality;
-    return machine->locality_count++;
+    if (!machine->localities)
+        return fail_memory(error);
+    machine->localities[machine->locality_count++] = locality;
+    return BERTH_OK;
 }
 
-/* Readers number fabrics as they like; here they become 0, 1, 2 and so on. */
-static int find_fabric(berth_machine *machine, int *keys, int key)
+/* Readers number fabrics as they like. Here those, and the localities, become 0, 1, 2 and so on. */
+static berth_status number_devices(struct draft *draft, berth_error *error)
 {
-    for (int fabric = machine->fabric_count - 1; fabric >= 0; fabric--)
-        if (keys[fabric] == key)
-            return fabric;
-    keys[machine->fabric_count] = key;
-    return machine->fabric_count++;
+    berth_machine *machine = draft->machine;
+    size_t set_size = (size_t)(machine->nodes[machine->node_count - 1].id / 64 + 1) * sizeof(uint64_t);
+    struct lookup localities = {0};
+    struct lookup fabrics = {0};
+
+    for (int i = 0; i < draft->device_count; i++) {
+        struct draft_device *entry = &draft->devices[i];
+
+        if (entry->device.kind == NONE)
+            continue;
+        int *locality = entry->nodes ? lookup_add_bytes(&draft->arena, &localities, entry->nodes, set_size)
+                                     : lookup_add(&draft->arena, &localities, "");
+        int *fabric = lookup_add_bytes(&draft->arena, &fabrics, &entry->device.fabric, sizeof(int));
+        if (!locality || !fabric)
+            return fail_memory(error);
+        if (*locality == NONE) {
+            *locality = machine->locality_count;
+            TRY(add_locality(machine, entry->nodes, error));
+        }
+        if (*fabric == NONE)
+            *fabric = machine->fabric_count++;
+        if (entry->device.kind == KIND_GPU || entry->renamed_gpu)
+            entry->device.gpu = machine->gpu_count++;
+        struct device *device = &machine->devices[machine->device_count++];
+        *device = entry->device;
+        device->locality = *locality;
+        device->fabric = *fabric;
+    }
+    return BERTH_OK;
 }
 
 static berth_status index_links(const struct draft *draft, berth_error *error)
@@ -80,24 +111,16 @@ static berth_status index_links(const struct draft *draft, berth_error *error)
 berth_status draft_index_devices(struct draft *draft, berth_error *error)
 {
     berth_machine *machine = draft->machine;
-    int *fabric_keys = arena_array(&draft->arena, int, draft->device_count);
 
     machine->devices = arena_array(&machine->arena, struct device, draft->device_count);
-    if (!machine->devices || !fabric_keys)
+    if (!machine->devices)
         return fail_memory(error);
-    for (int i = 0; i < draft->device_count; i++) {
-        struct device *device = &draft->devices[i].device;
-
-        if (device->kind == NONE)
-            continue;
-        device->locality = find_locality(machine, draft->devices[i].nodes);
-        if (device->locality == NONE)
+    TRY(number_devices(draft, error));
+    for (int i = 0; i < machine->locality_count; i++)
+        if (!measure(machine, &machine->localities[i]))
             return fail_memory(error);
-        device->fabric = find_fabric(machine, fabric_keys, device->fabric);
-        device->gpu = device->kind == KIND_GPU || draft->devices[i].renamed_gpu ? machine->gpu_count++ : NONE;
-        for (int node = 0; node < machine->node_count && device->gpu != NONE; node++)
-            machine->nodes[node].gpus += machine->localities[device->locality].local[node];
-        machine->devices[machine->device_count++] = *device;
-    }
+    for (int i = 0; i < machine->device_count; i++)
+        for (int node = 0; node < machine->node_count && machine->devices[i].gpu != NONE; node++)
+            machine->nodes[node].gpus += machine_locality(machine, i)->local[node];
     return draft->link_count ? index_links(draft, error) : BERTH_OK;
 }

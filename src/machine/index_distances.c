@@ -83,11 +83,14 @@ static void attach_memory_node(const struct draft *draft, int source)
         if (!near || !machine->nodes[node].core_count)
             continue;
         machine->serves[source * machine->node_count + node] = true;
-        for (int socket = 0; socket < machine->socket_count && found->socket_id == NONE; socket++)
-            machine->in_socket[source * machine->socket_count + socket] |=
-                machine_in_socket(machine, node, socket);
-        for (int l3 = 0; l3 < machine->l3_count; l3++)
-            machine->in_l3[source * machine->l3_count + l3] |= machine_in_l3(machine, node, l3);
+        for (int i = 0; i < machine->nodes[node].core_count; i++) {
+            const struct core *core = &machine->cores[machine->nodes[node].first_core + i];
+
+            if (found->socket_id == NONE)
+                machine->in_socket[source * machine->socket_count + core->socket] = true;
+            if (core->l3 != NONE)
+                machine->in_l3[source * machine->l3_count + core->l3] = true;
+        }
     }
 }
 

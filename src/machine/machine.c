@@ -42,12 +42,22 @@ int machine_find_node(const berth_machine *machine, int id)
     return node ? (int)(node - machine->nodes) : NONE;
 }
 
+static int compare_id(const void *one, const void *other)
+{
+    return compare(*(const int *)one, *(const int *)other);
+}
+
 int machine_find_socket(const berth_machine *machine, int id)
 {
-    for (int socket = 0; socket < machine->socket_count; socket++)
-        if (machine->socket_ids[socket] == id)
-            return socket;
-    return NONE;
+    const int *socket =
+        bsearch(&id, machine->socket_ids, (size_t)machine->socket_count, sizeof id, compare_id);
+
+    return socket ? (int)(socket - machine->socket_ids) : NONE;
+}
+
+int machine_find_host(const berth_machine *cluster, const char *name)
+{
+    return lookup_find(&cluster->host_names, name);
 }
 
 int machine_find_pool(const berth_machine *machine, int64_t page_size)
@@ -62,6 +72,14 @@ int machine_find_device(const berth_machine *machine, const char *key)
 {
     for (int device = 0; device < machine->device_count; device++)
         if (strcmp(device_key(&machine->devices[device]), key) == 0)
+            return device;
+    return NONE;
+}
+
+int machine_find_called(const berth_machine *machine, const char *name)
+{
+    for (int device = 0; device < machine->device_count; device++)
+        if (device_is_called(&machine->devices[device], name))
             return device;
     return NONE;
 }
@@ -92,10 +110,14 @@ void machine_socket_cpus(const berth_machine *machine, int socket, struct idset 
             core_add_cpus(&machine->cores[core], cpus);
 }
 
-/* lspci leaves out a domain of 0000, and so may users. */
+const char *pci_without_domain(const char *pci)
+{
+    return strncmp(pci, "0000:", 5) == 0 ? pci + 5 : NULL;
+}
+
 static bool is_address(const char *pci, const char *name)
 {
-    return pci && (word_is(pci, name) || (strncmp(pci, "0000:", 5) == 0 && word_is(pci + 5, name)));
+    return pci && (word_is(pci, name) || (pci_without_domain(pci) && word_is(pci_without_domain(pci), name)));
 }
 
 bool device_is_called(const struct device *device, const char *name)

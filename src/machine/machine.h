@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "base/lookup.h"
 #include "base/numbers.h"
 #include "config/config.h"
 
@@ -117,6 +118,7 @@ struct berth_machine {
     /* A cluster has these, and no hardware of its own. Its hosts are copies of its models that own no memory.
      */
     berth_machine **hosts, **models;
+    struct lookup host_names;
     int host_count, model_count;
 
     /* Of a host in a cluster. */
@@ -213,6 +215,9 @@ static inline bool core_is_grantable(const berth_machine *machine, const struct 
 
 /* In the order of the bus, by which drivers number GPUs; without addresses, in that of the machine. */
 bool device_precedes(const struct device *one, const struct device *other);
+
+/* As lspci prints an address whose domain is 0000, and as users may; NULL for any other. */
+const char *pci_without_domain(const char *pci);
 
 /* Whether `name` is the device's own name, PCI address or alias. */
 bool device_is_called(const struct device *device, const char *name);

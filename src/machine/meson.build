@@ -19,4 +19,5 @@ library_sources += files(
   'topology.c',
   'topology_devices.c',
   'topology_nodes.c',
+  'topology_xml.c',
 )

@@ -9,14 +9,6 @@ const struct resource *machine_find_resource(const berth_machine *machine, const
     return NULL;
 }
 
-int machine_find_called(const berth_machine *machine, const char *name)
-{
-    for (int device = 0; device < machine->device_count; device++)
-        if (device_is_called(&machine->devices[device], name))
-            return device;
-    return NONE;
-}
-
 bool resource_has(const berth_machine *machine, const struct resource *resource, int device)
 {
     return device_is_selected(&machine->devices[device], resource->kind, selector_name(resource->selector));

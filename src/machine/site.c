@@ -98,13 +98,13 @@ static void apply_kinds(struct draft *draft)
 }
 
 /* A parent's VFs move with it. */
-static berth_status apply_fix(struct draft *draft, const struct locality_fix *fix, const struct idset *nodes,
+static berth_status apply_fix(struct draft *draft, const struct node_group *fix, const struct idset *nodes,
                               berth_error *error)
 {
-    int named = draft_find_device(draft, fix->device);
+    int named = draft_find_device(draft, fix->name);
 
     if (named == NONE) {
-        const char *what = arena_printf(&draft->arena, "device called %s", fix->device);
+        const char *what = arena_printf(&draft->arena, "device called %s", fix->name);
         return what ? report_absent(draft, fix->origin, what, error) : fail_memory(error);
     }
     if (!idset_within(&fix->nodes, nodes))
@@ -127,11 +127,9 @@ berth_status draft_apply_site(struct draft *draft, berth_error *error)
     TRY(apply_reserve(draft, &config->reserve, error));
     TRY(apply_groups(draft, &nodes, error));
     apply_kinds(draft);
-    for (int i = 0; i < config->fix_count; i++)
-        TRY(apply_fix(draft, &config->fixes[i], &nodes, error));
-    for (int i = 0; i < config->partitions.count; i++)
-        strings_intern(&machine->arena, &machine->partitions, config->partitions.item[i]);
-    for (int i = 0; i < config->properties.count; i++)
-        strings_intern(&machine->arena, &machine->properties, config->properties.item[i]);
+    for (int i = 0; i < config->localities.count; i++)
+        TRY(apply_fix(draft, &config->localities.item[i], &nodes, error));
+    strings_unite(&machine->arena, &machine->partitions, &config->partitions);
+    strings_unite(&machine->arena, &machine->properties, &config->properties);
     return policy_table_check(&config->policies, &machine->kinds, true, error);
 }

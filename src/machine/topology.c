@@ -9,6 +9,7 @@
 #include "base/process.h"
 #include "machine/cache.h"
 #include "machine/isolated.h"
+#include "machine/topology_xml.h"
 
 #define LIVE_SOURCE "the live host"
 
@@ -71,6 +72,23 @@ static berth_status heed_environment(struct topology *topology, berth_error *err
     return BERTH_OK;
 }
 
+static berth_status load_xml(const struct topology *topology, const struct text *xml, berth_error *error)
+{
+    const char *source = topology->draft->machine->source;
+    struct text plain = {0};
+    berth_status status = topology_xml_vet(source, xml->data, &plain, error);
+
+    if (status == BERTH_OK &&
+        (hwloc_topology_set_xmlbuffer(topology->hwloc, plain.data, (int)plain.length + 1) != 0 ||
+         hwloc_topology_load(topology->hwloc) != 0))
+        status =
+            fail(error, BERTH_INVALID,
+                 "%s: hwloc cannot load this XML; expected format version 2 (HWLOC_XML_VERBOSE=1 tells more)",
+                 source);
+    text_free(&plain);
+    return status;
+}
+
 static berth_status load(const struct topology *topology, const struct text *xml, berth_error *error)
 {
     /*
@@ -86,22 +104,10 @@ static berth_status load(const struct topology *topology, const struct text *xml
     if (hwloc_topology_set_flags(hwloc, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED) != 0 ||
         hwloc_topology_set_io_types_filter(hwloc, HWLOC_TYPE_FILTER_KEEP_ALL) != 0)
         return fail_errno(error, BERTH_FAILED, "cannot set up hwloc");
-    if (!xml)
-        return hwloc_topology_load(hwloc) == 0
-                   ? BERTH_OK
-                   : fail_errno(error, BERTH_FAILED, "hwloc cannot read %s", source);
-    const char *start = strchr(xml->data, '<');
-    if (!strstr(start, "<topology"))
-        return fail(error, BERTH_INVALID, "%s: XML, but not a topology from hwloc (lstopo --of xml)", source);
-    if (!strstr(start, "</topology>"))
-        return fail(error, BERTH_INVALID, "%s: the XML is cut short: it has no </topology>", source);
-    if (hwloc_topology_set_xmlbuffer(hwloc, start, (int)strlen(start) + 1) != 0 ||
-        hwloc_topology_load(hwloc) != 0)
-        return fail(
-            error, BERTH_INVALID,
-            "%s: hwloc cannot load this XML; expected format version 2 (HWLOC_XML_VERBOSE=1 tells more)",
-            source);
-    return BERTH_OK;
+    if (xml)
+        return load_xml(topology, xml, error);
+    return hwloc_topology_load(hwloc) == 0 ? BERTH_OK
+                                           : fail_errno(error, BERTH_FAILED, "hwloc cannot read %s", source);
 }
 
 /*

@@ -133,22 +133,32 @@ static void find_switches(hwloc_obj_t pci, struct device *device)
                          : -1 - (int)((ids->domain & 0xffffU) << 13 | (unsigned)ids->bus << 5 | ids->dev);
 }
 
-static void find_nodes(const struct topology *topology, hwloc_obj_t pci, struct draft_device *entry)
+/* Devices come in runs that hang off one object. */
+struct attachment {
+    hwloc_obj_t object;
+    const struct idset *nodes;
+};
+
+static const struct idset *find_nodes(const struct topology *topology, hwloc_obj_t pci,
+                                      struct attachment *last)
 {
     hwloc_obj_t near = hwloc_get_non_io_ancestor_obj(topology->hwloc, pci);
     struct idset nodes;
     struct idset all;
 
+    if (near == last->object)
+        return last->nodes;
     topology_nodes_of(topology, near->cpuset, &nodes);
     topology_nodes_of(topology, hwloc_get_root_obj(topology->hwloc)->cpuset, &all);
     /* Where the firmware does not say, hwloc hangs a device off the whole machine. */
-    bool unknown = idset_equal(&nodes, &all) && idset_count(&all) > 1;
-    if (!unknown && !idset_is_empty(&nodes))
-        entry->nodes = arena_copy(&topology->draft->arena, &nodes, 1, sizeof nodes);
+    bool unknown = idset_is_empty(&nodes) || (idset_equal(&nodes, &all) && idset_count(&all) > 1);
+    *last = (struct attachment){near, unknown ? NULL
+                                              : arena_copy(&topology->draft->arena, &nodes, 1, sizeof nodes)};
+    return last->nodes;
 }
 
 static berth_status read_device(const struct topology *topology, hwloc_obj_t pci, int *counts,
-                                berth_error *error)
+                                struct attachment *last, berth_error *error)
 {
     const struct hwloc_pcidev_attr_s *ids = &pci->attr->pcidev;
     struct arena *arena = &topology->draft->machine->arena;
@@ -168,7 +178,7 @@ static berth_status read_device(const struct topology *topology, hwloc_obj_t pci
     read_os_devices(topology, pci, device);
     name_device(topology, device, counts);
     find_switches(pci, device);
-    find_nodes(topology, pci, entry);
+    entry->nodes = find_nodes(topology, pci, last);
     return BERTH_OK;
 }
 
@@ -235,12 +245,13 @@ static void read_links(const struct topology *topology, const char *name)
 berth_status topology_read_devices(const struct topology *topology, berth_error *error)
 {
     int counts[BUILT_IN_KINDS] = {0};
+    struct attachment last = {0};
 
     if (hwloc_get_nbobjs_by_type(topology->hwloc, HWLOC_OBJ_PCI_DEVICE) > MAX_DEVICES)
         return fail(error, BERTH_INVALID, "%s: a machine has at most %d devices",
                     topology->draft->machine->source, MAX_DEVICES);
     for (hwloc_obj_t pci = NULL; (pci = hwloc_get_next_pcidev(topology->hwloc, pci));)
-        TRY(read_device(topology, pci, counts, error));
+        TRY(read_device(topology, pci, counts, &last, error));
     adopt_vfs(topology->draft);
     read_links(topology, "NVLinkBandwidth");
     read_links(topology, "XGMIBandwidth");

@@ -52,6 +52,7 @@ static berth_status find_resource(const struct reader *reader, const struct doc 
         struct doc size = *entry;
 
         size.type = DOC_SCALAR;
+        size.bare = false;
         size.text = entry->key + strlen(HUGE_PREFIX);
         TRY(field_quantity(&size, &page_size, reader->error));
         if (page_size <= BASE_PAGE || page_size & (page_size - 1))

@@ -77,6 +77,15 @@ static bool evaluate(struct quantity quantity, int64_t *value)
     return exact <= (uint64_t)largest;
 }
 
+/* kubectl reads YAML 1.1, in which 010 is 8. */
+static bool is_octal(const struct doc *doc)
+{
+    const char *text = doc->text;
+
+    return doc->bare && text && *text == '0' && !text[strspn(text, "01234567")] &&
+           strlen(text + strspn(text, "0")) > 1;
+}
+
 static berth_status read_quantity(const struct doc *doc, int tens, int64_t *value, berth_error *error)
 {
     struct quantity quantity = {.tens = tens};
@@ -84,6 +93,9 @@ static berth_status read_quantity(const struct doc *doc, int tens, int64_t *valu
 
     if (!doc)
         return BERTH_OK;
+    if (is_octal(doc))
+        return doc_fail(doc, error, "Kubernetes would read %s as octal; leave out the leading zero",
+                        doc_found(doc).text);
     bool whole = doc->text && snprintf(text, sizeof text, "%s", doc->text) < (int)sizeof text;
     /* The API server trims blanks too. */
     const char *cursor = whole ? word_trim(text) : NULL;

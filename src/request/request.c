@@ -134,6 +134,22 @@ static const struct doc *tasks_flag(const berth_request *request)
     return flag ? flag : doc_get(request->directives, "tasks");
 }
 
+/* The keys beside the list are read again for each of its entries, as aliases would be. */
+static berth_status check_defaults(const berth_request *request, const struct doc *list, berth_error *error)
+{
+    const struct doc *layers[] = {request->document, request->directives, request->flags};
+    size_t size = 0;
+
+    for (size_t i = 0; i < LENGTH(layers); i++)
+        doc_foreach (entry, layers[i])
+            size += entry == list ? 0 : doc_size(entry);
+    if (size > MAX_DOC_BYTES / (size_t)list->count)
+        return doc_fail(list, error,
+                        "larger than %d MiB, with the keys beside the list counted for each task",
+                        MAX_DOC_MIB);
+    return BERTH_OK;
+}
+
 static berth_status compile_list(const berth_request *request, const struct doc *list, struct terms terms,
                                  struct arena *arena, struct job *job, berth_error *error)
 {
@@ -143,6 +159,7 @@ static berth_status compile_list(const berth_request *request, const struct doc 
     TRY(field_list(list, MAX_TASKS, error));
     if (!list->count)
         return doc_expected(list, error, "a number, or a list of requests");
+    TRY(check_defaults(request, list, error));
     job->tasks = arena_array(arena, struct task, list->count);
     if (!job->tasks)
         return fail_memory(error);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/lookup.h"
 #include "base/numbers.h"
 #include "request/request.h"
 
@@ -197,7 +198,7 @@ static berth_status set_want(struct builder *builder, struct want want, const st
 
 static berth_status read_devices(struct builder *builder, const struct doc *doc)
 {
-    struct strings seen = {0};
+    struct lookup seen = {0};
     const struct doc *pairs;
 
     TRY(field_pairs(builder->arena, doc, &pairs, builder->error));
@@ -205,12 +206,13 @@ static berth_status read_devices(struct builder *builder, const struct doc *doc)
         struct want want = {.selector =
                                 selector_normalize(builder->arena, entry->key ? entry->key : entry->text),
                             .count = 1};
+        int *given = want.selector ? lookup_add(builder->arena, &seen, want.selector) : NULL;
 
-        if (!want.selector)
+        if (!given)
             return fail_memory(builder->error);
-        if (doc->type != DOC_LIST && strings_find(&seen, want.selector) != NONE)
+        if (doc->type != DOC_LIST && *given != NONE)
             return doc_fail(entry, builder->error, "\"%s\" is given twice", want.selector);
-        strings_add(builder->arena, &seen, want.selector);
+        *given = true;
         want.name = selector_name(want.selector);
         TRY(selector_kind(want.selector, builder->terms.kinds, entry, &want.kind, builder->error));
         TRY(field_int(entry->key ? entry : NULL, 0, MAX_COUNT, &want.count, builder->error));

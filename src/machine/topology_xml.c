@@ -1,0 +1,264 @@
+#include "machine/topology_xml.h"
+
+#include <expat.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "machine/machine.h"
+
+enum {
+    MAX_XML_DEPTH = 64,
+    MAX_ELEMENTS = 500 * 1000,
+    MAX_OBJECTS = 128 * 1024,
+    MAX_ATTRIBUTES = 64,
+    MAX_MATRICES = 64,
+};
+
+struct vetting {
+    XML_Parser parser;
+    const char *source;
+    int skipped_lines;
+    struct text *plain;
+    bool tag_is_open; /* until it is known whether the element is empty */
+    int depth, elements, objects, cpus, nodes, devices, matrices;
+    int children[MAX_XML_DEPTH + 1]; /* of each open element, those that are objects */
+    berth_status status;
+    berth_error *error;
+};
+
+__attribute__((format(printf, 2, 3))) static berth_status reject(const struct vetting *vetting,
+                                                                 const char *format, ...)
+{
+    berth_error complaint;
+    va_list arguments;
+
+    va_start(arguments, format);
+    error_vwrite(&complaint, format, arguments);
+    va_end(arguments);
+    return fail(vetting->error, BERTH_INVALID, "%s:%d: %s", vetting->source,
+                vetting->skipped_lines + (int)XML_GetCurrentLineNumber(vetting->parser), complaint.message);
+}
+
+static const char *attribute(const char **attributes, const char *name)
+{
+    for (; *attributes; attributes += 2)
+        if (strcmp(attributes[0], name) == 0)
+            return attributes[1];
+    return NULL;
+}
+
+static berth_status count_one(const struct vetting *vetting, int *count, int most, const char *things)
+{
+    return ++*count > most ? reject(vetting, "a machine has at most %d %s", most, things) : BERTH_OK;
+}
+
+/* A set is written in words of 32 bits, with commas between them. */
+static berth_status check_set(const struct vetting *vetting, const char *name, const char *set)
+{
+    int words = 1;
+
+    if (strlen(set) < MAX_IDS / 32)
+        return BERTH_OK;
+    for (; *set; set++)
+        words += *set == ',';
+    return words > MAX_IDS / 32 + 1 ? reject(vetting, "the numbers in a %s must be below %d", name, MAX_IDS)
+                                    : BERTH_OK;
+}
+
+static berth_status check_sets(const struct vetting *vetting, const char *type, const char **attributes)
+{
+    static const char *const setless[] = {"Bridge", "PCIDev", "OSDev", "Misc", NULL};
+    static const char *const sets[][2] = {{"cpuset", "complete_cpuset"}, {"nodeset", "complete_nodeset"}};
+
+    for (size_t i = 0; i < LENGTH(sets); i++) {
+        const char *set = attribute(attributes, sets[i][0]);
+        const char *complete = attribute(attributes, sets[i][1]);
+
+        if (!set != !complete || (!set && i == 0 && word_index(type, setless) == NONE))
+            return reject(vetting, "this %s has no %s", type, sets[i][set ? 1 : 0]);
+        if (set && strstr(set, "..."))
+            return reject(vetting, "the numbers in a %s must be below %d", sets[i][0], MAX_IDS);
+    }
+    return BERTH_OK;
+}
+
+static berth_status check_object(struct vetting *vetting, const char **attributes)
+{
+    const char *type = attribute(attributes, "type");
+    const char *index = attribute(attributes, "os_index");
+    int64_t id;
+
+    if (!type)
+        return reject(vetting, "this object has no type");
+    TRY(count_one(vetting, &vetting->objects, MAX_OBJECTS, "objects"));
+    bool is_cpu = word_is(type, "PU");
+    bool is_node = word_is(type, "NUMANode");
+    if (is_cpu)
+        TRY(count_one(vetting, &vetting->cpus, MAX_IDS, "CPUs"));
+    if (is_node)
+        TRY(count_one(vetting, &vetting->nodes, MAX_NODES, "nodes"));
+    if (word_is(type, "PCIDev"))
+        TRY(count_one(vetting, &vetting->devices, MAX_DEVICES, "devices"));
+    if ((is_cpu || is_node) && !(index && scan_whole(index, number_scan, &id) && id < MAX_IDS))
+        return reject(vetting, "%s numbers (os_index) must be below %d", is_cpu ? "CPU" : "node", MAX_IDS);
+    /* hwloc walks all the earlier children to add one. */
+    TRY(count_one(vetting, &vetting->children[vetting->depth - 1], MAX_DEVICES, "objects under one parent"));
+    return check_sets(vetting, type, attributes);
+}
+
+/* hwloc makes room for a matrix before it reads one. */
+static berth_status check_matrix(struct vetting *vetting, const char *size)
+{
+    int64_t count;
+
+    if (!scan_whole(size, number_scan, &count) || count > MAX_NODES)
+        return reject(vetting, "a matrix of distances has at most %d rows", MAX_NODES);
+    return count_one(vetting, &vetting->matrices, MAX_MATRICES, "matrices of distances");
+}
+
+static berth_status check_element(struct vetting *vetting, const char *name, const char **attributes)
+{
+    int count = 0;
+
+    if (!vetting->depth && strcmp(name, "topology") != 0)
+        return fail(vetting->error, BERTH_INVALID, "%s: XML, but not a topology from hwloc (lstopo --of xml)",
+                    vetting->source);
+    if (vetting->depth == MAX_XML_DEPTH)
+        return reject(vetting, "nested more than %d deep", MAX_XML_DEPTH);
+    vetting->children[++vetting->depth] = 0;
+    TRY(count_one(vetting, &vetting->elements, MAX_ELEMENTS, "XML elements"));
+    for (const char **pair = attributes; *pair; pair += 2) {
+        TRY(count_one(vetting, &count, MAX_ATTRIBUTES, "attributes in one element"));
+        if (strstr(pair[0], "set"))
+            TRY(check_set(vetting, pair[0], pair[1]));
+        if (strcmp(pair[0], "nbobjs") == 0)
+            TRY(check_matrix(vetting, pair[1]));
+    }
+    return strcmp(name, "object") == 0 ? check_object(vetting, attributes) : BERTH_OK;
+}
+
+static void add_escaped(struct text *plain, const char *value)
+{
+    static const char special[] = "&<>\"\n\r\t";
+    static const char *const escapes[] = {"&amp;", "&lt;", "&gt;", "&quot;", "&#10;", "&#13;", "&#9;"};
+
+    while (*value) {
+        size_t length = strcspn(value, special);
+
+        text_append(plain, value, length);
+        value += length;
+        if (*value)
+            text_add(plain, escapes[strchr(special, *value++) - special]);
+    }
+}
+
+static void close_tag(struct vetting *vetting)
+{
+    text_add(vetting->plain, vetting->tag_is_open ? ">" : "");
+    vetting->tag_is_open = false;
+}
+
+static void add_attribute(struct text *plain, const char *name, const char *value)
+{
+    text_add(plain, " ");
+    text_add(plain, name);
+    text_add(plain, "=\"");
+    add_escaped(plain, value);
+    text_add(plain, "\"");
+}
+
+static void start_element(void *context, const char *name, const char **attributes)
+{
+    struct vetting *vetting = context;
+    /* hwloc has to know an object's type before the rest, and some tools sort attributes. */
+    const char *type = attribute(attributes, "type");
+
+    if (vetting->status == BERTH_OK)
+        vetting->status = check_element(vetting, name, attributes);
+    if (vetting->status != BERTH_OK) {
+        XML_StopParser(vetting->parser, XML_FALSE);
+        return;
+    }
+    close_tag(vetting);
+    text_add(vetting->plain, "<");
+    text_add(vetting->plain, name);
+    if (type)
+        add_attribute(vetting->plain, "type", type);
+    for (; *attributes; attributes += 2)
+        if (attributes[1] != type)
+            add_attribute(vetting->plain, attributes[0], attributes[1]);
+    vetting->tag_is_open = true;
+}
+
+static void end_element(void *context, const char *name)
+{
+    struct vetting *vetting = context;
+
+    if (vetting->tag_is_open)
+        text_add(vetting->plain, "/>");
+    else
+        text_printf(vetting->plain, "</%s>", name);
+    vetting->tag_is_open = false;
+    vetting->depth--;
+}
+
+/* hwloc counts the bytes of an element's text, and resolves no entities in it. */
+static void add_text(void *context, const char *bytes, int length)
+{
+    struct vetting *vetting = context;
+
+    close_tag(vetting);
+    size_t start = vetting->plain->length;
+    text_append(vetting->plain, bytes, (size_t)length);
+    for (size_t i = start; i < vetting->plain->length; i++)
+        if (vetting->plain->data[i] == '<' || vetting->plain->data[i] == '&')
+            vetting->plain->data[i] = '?';
+}
+
+static void start_doctype(void *context, const char *name, const char *system, const char *public,
+                          int has_subset)
+{
+    struct vetting *vetting = context;
+
+    (void)name, (void)system, (void)public;
+    if (has_subset) {
+        vetting->status = reject(vetting, "a DOCTYPE may declare nothing, since berth expands no entities");
+        XML_StopParser(vetting->parser, XML_FALSE);
+    }
+}
+
+static berth_status parse(struct vetting *vetting, const char *start)
+{
+    XML_SetUserData(vetting->parser, vetting);
+    XML_SetElementHandler(vetting->parser, start_element, end_element);
+    XML_SetCharacterDataHandler(vetting->parser, add_text);
+    XML_SetStartDoctypeDeclHandler(vetting->parser, start_doctype);
+    text_add(vetting->plain,
+             "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<!DOCTYPE topology SYSTEM \"hwloc2.dtd\">\n");
+    bool parsed = XML_Parse(vetting->parser, start, (int)strlen(start), XML_TRUE) == XML_STATUS_OK;
+    enum XML_Error fault = XML_GetErrorCode(vetting->parser);
+    TRY(vetting->status);
+    if (vetting->plain->failed || fault == XML_ERROR_NO_MEMORY)
+        return fail_memory(vetting->error);
+    if (!parsed && vetting->depth && !strstr(start, "</topology>"))
+        return fail(vetting->error, BERTH_INVALID, "%s: the XML is cut short: it has no </topology>",
+                    vetting->source);
+    if (!parsed)
+        return reject(vetting, "not valid XML: %s", XML_ErrorString(fault));
+    return vetting->cpus ? BERTH_OK : reject(vetting, "the machine has no CPUs");
+}
+
+berth_status topology_xml_vet(const char *source, const char *content, struct text *plain, berth_error *error)
+{
+    /* A file in UTF-16 has been converted, whatever its declaration says. */
+    struct vetting vetting = {
+        .parser = XML_ParserCreate("UTF-8"), .source = source, .plain = plain, .error = error};
+
+    if (!vetting.parser)
+        return fail_memory(error);
+    for (; *content && *content != '<'; content++)
+        vetting.skipped_lines += *content == '\n';
+    berth_status status = parse(&vetting, content);
+    XML_ParserFree(vetting.parser);
+    return status;
+}
