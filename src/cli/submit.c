@@ -83,14 +83,10 @@ static berth_status load_target(struct invocation *invocation, unsigned *flags)
 int show_submission(struct invocation *invocation, const berth_submission *submission,
                     const char *const *command)
 {
-    char *text;
+    char *text = NULL;
     berth_status status = berth_submission_show(submission, command, &text, &invocation->error);
 
-    if (status != BERTH_OK)
-        return report_failure(invocation, status);
-    fputs(text, stdout);
-    free(text);
-    return EXIT_SUCCESS;
+    return report_text(invocation, status, text);
 }
 
 static int become_sbatch(struct invocation *invocation, const berth_submission *submission)

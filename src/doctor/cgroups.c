@@ -1,4 +1,5 @@
 /* Whether the kernel can lock a job in, and whether anyone is there to ask it to. */
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -62,11 +63,34 @@ static bool check_version(struct doctor *doctor)
     return false;
 }
 
+static void prescribe_berthd(struct doctor *doctor, const char *verb)
+{
+    if (host_has_systemd(&doctor->host))
+        prescribe(doctor, "systemctl %s berthd.socket berthd.service", verb);
+    else
+        prescribe(doctor, "setsid --fork berthd");
+}
+
+/* One that was killed leaves its socket behind. A ledger that the caller chose does not ask it. */
+static bool berthd_answers(berth_ledger *ledger, berth_error *why)
+{
+    char *text = NULL;
+    bool answers =
+        !ledger->socket || remote_report(ledger, "metrics", BERTH_FORMAT_TEXT, &text, why) == BERTH_OK;
+
+    free(text);
+    return answers;
+}
+
 static void check_berthd(struct doctor *doctor, uid_t owner)
 {
     const berth_config *config = doctor->machine->config;
+    berth_error why;
 
-    if (owner != 0) {
+    if (!berthd_answers(doctor->ledger, &why)) {
+        diagnose(doctor, "delegation", VERDICT_WARNING, "no job can start: %s", why.message);
+        prescribe_berthd(doctor, "restart");
+    } else if (owner != 0) {
         diagnose(doctor, "delegation", VERDICT_WARNING, "berthd does not run as root, so " AFFINITY_ONLY);
         advise(doctor, "Stop it, and start it as root.");
     } else if (config->enforcement_stated && config->enforcement == ENFORCE_AFFINITY) {
@@ -105,9 +129,7 @@ static void check_delegation(struct doctor *doctor)
         diagnose(doctor, "delegation", VERDICT_WARNING,
                  "berthd does not run, so outside a delegated cgroup users' " AFFINITY_ONLY
                  "; root has --enforce cgroup");
-        prescribe(doctor, "%s",
-                  host_has_systemd(&doctor->host) ? "systemctl enable --now berthd.socket berthd.service"
-                                                  : "setsid --fork berthd");
+        prescribe_berthd(doctor, "enable --now");
     }
 }
 

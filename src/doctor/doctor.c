@@ -72,21 +72,12 @@ void diagnose_unread(struct doctor *doctor, const char *check, const char *path)
         advise(doctor, "Run berth doctor as root.");
 }
 
-const char *doctor_take(struct doctor *doctor, struct text *text)
-{
-    const char *kept = arena_string(&doctor->arena, text_string(text));
-
-    doctor->arena.failed |= text->failed;
-    text_free(text);
-    return kept ? kept : "";
-}
-
 const char *doctor_quote(struct doctor *doctor, const char *word)
 {
     struct text quoted = {0};
 
     text_add_quoted(&quoted, word ? word : "");
-    return doctor_take(doctor, &quoted);
+    return arena_take(&doctor->arena, &quoted);
 }
 
 static void add_as_json(struct text *text, const struct doctor *doctor)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "doctor/host.h"
-#include "ledger/ledger.h"
+#include "report/report.h"
 
 enum verdict { VERDICT_OK, VERDICT_WARNING, VERDICT_CONFLICT, VERDICT_UNKNOWN };
 
@@ -32,8 +32,7 @@ void prescribe(struct doctor *doctor, const char *format, ...) __attribute__((fo
 /* For a file that has just failed to be read. */
 void diagnose_unread(struct doctor *doctor, const char *check, const char *path);
 
-/* The string of `text`, which is freed; and `word` as a shell reads it back. Each is "" on failure. */
-const char *doctor_take(struct doctor *doctor, struct text *text);
+/* `word` as a shell reads it back. "" on failure. */
 const char *doctor_quote(struct doctor *doctor, const char *word);
 
 void check_binding(struct doctor *doctor);

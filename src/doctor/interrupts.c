@@ -71,7 +71,7 @@ static void check_held(struct doctor *doctor, const struct idset *held)
     if (can_move && host_has_systemd(&doctor->host) && host_find_process(&doctor->host, "irqbalance").count)
         prescribe(doctor, "systemctl stop irqbalance.service");
     for (int i = 0; i < moves.targets.count; i++) {
-        const char *numbers = doctor_take(doctor, &moves.numbers[i]);
+        const char *numbers = arena_take(&doctor->arena, &moves.numbers[i]);
 
         if (can_move)
             prescribe(doctor, "for irq in%s; do echo %s >" FOLDER "$irq/smp_affinity_list; done", numbers,

@@ -79,8 +79,8 @@ void check_kubelet(struct doctor *doctor)
         if (host_find_line(host, state, "\"policyName\": *\"static\""))
             text_printf(&pinned, "%s%s", pinned.length ? " and " : "", managers[i].resource);
     }
-    const char *resources = doctor_take(doctor, &pinned);
-    const char *files = doctor_take(doctor, &states);
+    const char *resources = arena_take(&doctor->arena, &pinned);
+    const char *files = arena_take(&doctor->arena, &states);
     if (!*resources) {
         diagnose_no_pinning(doctor, kubelet.count);
         return;

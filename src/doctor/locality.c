@@ -35,9 +35,10 @@ static void prescribe_entries(struct doctor *doctor, const struct strings *keys,
         text_add(&entry, "  ");
         text_add_json(&entry, json_word(keys->item[i]));
         text_add(&entry, ": ");
-        text_printf(&words, " %s\"${NODE%d:?}\"", doctor_quote(doctor, doctor_take(doctor, &entry)), i + 1);
+        text_printf(&words, " %s\"${NODE%d:?}\"", doctor_quote(doctor, arena_take(&doctor->arena, &entry)),
+                    i + 1);
     }
-    prescribe(doctor, "printf '%%s\\n' '' locality:%s >>%s", doctor_take(doctor, &words),
+    prescribe(doctor, "printf '%%s\\n' '' locality:%s >>%s", arena_take(&doctor->arena, &words),
               doctor_quote(doctor, path));
     if (doctor->ledger->socket && host_has_systemd(&doctor->host))
         prescribe(doctor, "systemctl try-restart berthd.service");
@@ -57,7 +58,7 @@ void check_locality(struct doctor *doctor)
         text_separate(&names, 0, ", ");
         text_add(&names, machine->devices[i].name);
     }
-    const char *list = doctor_take(doctor, &names);
+    const char *list = arena_take(&doctor->arena, &names);
     if (!keys.count) {
         diagnose(doctor, "locality", VERDICT_OK, "no device is of unknown locality");
         return;

@@ -56,8 +56,8 @@ static struct spread measure(struct doctor *doctor, int64_t size)
 static void prescribe_pages(struct doctor *doctor, const struct spread *spread, int64_t wanted)
 {
     advise(doctor,
-           "Only if jobs ask for them; choose the number. This lasts until a reboot, and hugepages= on the "
-           "kernel's command line beyond.");
+           "Only if jobs ask for them; choose the number. To keep them after a reboot, add hugepages= to the "
+           "kernel's command line.");
     idset_foreach (id, &spread->without) {
         const struct node *node = &doctor->machine->nodes[machine_find_node(doctor->machine, id)];
         int64_t pages = MIN(wanted, node->installed[ORDINARY] * BASE_PAGE / 4 / spread->size);

@@ -25,7 +25,7 @@ static void paint_refusal(struct canvas *canvas, struct rect *page, const berth_
                       scene_printf(canvas->scene, "%s %s", i ? "or with" : "it would fit now with",
                                    refusal->would_fit.item[i]));
     svg_rect(&canvas->svg, rect_grown(area, PADDING), 4, "banner");
-    text_add(&canvas->svg, scene_take(canvas->scene, &words));
+    text_add(&canvas->svg, arena_take(&canvas->scene->arena, &words));
     page->height += area.height + 2 * PADDING + SECTION_GAP;
 }
 
@@ -106,7 +106,7 @@ static const char *summary_of(struct scene *scene, const berth_answer *grant)
         add_holdings(&text, total);
     if (grant->whole_host)
         text_add(&text, "; holds the host alone");
-    return scene_take(scene, &text);
+    return arena_take(&scene->arena, &text);
 }
 
 /* A name is set apart from berth's own words, so that one in a script from right to left cannot reorder them.

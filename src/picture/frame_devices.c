@@ -1,6 +1,5 @@
 /* Devices as boxes: the VFs of a parent together, and all under their PCIe switch. */
 #include "picture/canvas.h"
-#include "report/report.h"
 
 enum { UNIT_GAP = 3, UNITS_IN_A_ROW = 8, SWITCH_ROW = 320, SWITCH_GAP = 5, LONGEST_NAME = 190 };
 

@@ -3,7 +3,6 @@
  * it, and otherwise within each node, so that hardware which does not nest is still drawn truly.
  */
 #include "picture/canvas.h"
-#include "report/report.h"
 
 enum level { LEVEL_GROUP, LEVEL_SOCKET, LEVEL_CACHE, LEVELS };
 
@@ -189,7 +188,8 @@ static struct box describe_host(struct scene *scene, const struct view *view)
     return (struct box){
         .kind = BOX_HOST,
         .title = svg_shortened(&scene->arena, view->name, FONT_PLAIN, LONGEST_NAME),
-        .detail = svg_shortened(&scene->arena, scene_take(scene, &detail), FONT_SMALL, 2 * LONGEST_NAME),
+        .detail =
+            svg_shortened(&scene->arena, arena_take(&scene->arena, &detail), FONT_SMALL, 2 * LONGEST_NAME),
     };
 }
 

@@ -165,7 +165,7 @@ static const char *node_detail(struct scene *scene, const berth_machine *machine
         text_separate(&detail, 0, ", ");
         text_printf(&detail, "in %s", machine->groups.item[group].name);
     }
-    const char *whole = scene_take(scene, &detail);
+    const char *whole = arena_take(&scene->arena, &detail);
     return *whole ? svg_shortened(&scene->arena, whole, FONT_SMALL, LONGEST_DETAIL) : NULL;
 }
 

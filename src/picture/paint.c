@@ -57,7 +57,7 @@ static const char *tip_of(struct scene *scene, const struct cell *cell)
         text_add(&tip, ", remote");
     if (!tenant || cell->sign != SIGN_FREE)
         text_printf(&tip, "%s%s", tenant ? ", " : "", signs[cell->sign].word);
-    return scene_take(scene, &tip);
+    return arena_take(&scene->arena, &tip);
 }
 
 /* An idle holding has its letters in plain type, where one in use has them bold. */

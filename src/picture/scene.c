@@ -4,7 +4,7 @@
 
 #include "base/hostlist.h"
 #include "picture/svg.h"
-#include "report/report.h"
+#include "report/survey.h"
 
 enum { MOST_HOSTS_DRAWN = 16, MOST_HOSTS_NAMED = 64 };
 
@@ -17,15 +17,6 @@ const char *scene_printf(struct scene *scene, const char *format, ...)
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
     const char *kept = arena_string(&scene->arena, line);
-    return kept ? kept : "";
-}
-
-const char *scene_take(struct scene *scene, struct text *text)
-{
-    const char *kept = arena_string(&scene->arena, text_string(text));
-
-    scene->arena.failed |= text->failed;
-    text_free(text);
     return kept ? kept : "";
 }
 
@@ -140,7 +131,7 @@ static void add_hosts(struct scene *scene, const berth_machine *host, const stru
     text_add_hostlist(&list, names);
     struct view *view = &scene->views[scene->view_count++];
     *view = (struct view){
-        .machine = host, .name = scene_take(scene, &list), .hosts = names->count, .in_cluster = true};
+        .machine = host, .name = arena_take(&scene->arena, &list), .hosts = names->count, .in_cluster = true};
     view->folded = folded || scene->view_count > MOST_HOSTS_DRAWN;
     if (!view->folded)
         fill_view(scene, view, NULL);
@@ -179,14 +170,14 @@ static void add_subtitles(struct scene *scene, const berth_ledger *ledger, const
     struct text line = {0};
 
     text_add_census(&line, scene->machine);
-    strings_add(&scene->arena, &scene->subtitles, scene_take(scene, &line));
+    strings_add(&scene->arena, &scene->subtitles, arena_take(&scene->arena, &line));
     /* A picture of a file with no grants is the same wherever it is drawn. */
     if (snapshot && (snapshot->count || scene->machine->origin == ORIGIN_LIVE))
         strings_add(&scene->arena, &scene->subtitles, scene_printf(scene, "ledger: %s", ledger->description));
     if (snapshot && drains_matter(&snapshot->drains, scene->machine)) {
         text_add(&line, "drained: ");
         text_add_drains(&line, &snapshot->drains, scene->machine);
-        strings_add(&scene->arena, &scene->subtitles, scene_take(scene, &line));
+        strings_add(&scene->arena, &scene->subtitles, arena_take(&scene->arena, &line));
     }
 }
 
@@ -217,25 +208,18 @@ void scene_compose(struct scene *scene, const berth_ledger *ledger, const struct
     fill_view(scene, scene->views, &snapshot->vacancy);
 }
 
-static struct remark read_remark(json_t *finding)
+static struct remark read_remark(const json_t *finding)
 {
-    struct remark remark = {.verdict = "broken", .text = ""};
-    const char *verdict = "";
-    const char *cpus = "";
-    json_t *nodes = NULL;
-    json_t *node;
-    size_t index;
+    struct remark remark = {
+        .verdict = "broken", .cpus = ids_in(finding, "cpus"), .nodes = ids_in(finding, "numa")};
+    const char *verdict = json_string_value(json_object_get(finding, "verdict"));
+    const char *reason = json_string_value(json_object_get(finding, "reason"));
 
-    json_unpack(finding, "{sssss?ss?o}", "verdict", &verdict, "reason", &remark.text, "cpus", &cpus, "numa",
-                &nodes);
     /* The verdict becomes the name of a class. */
-    if (strcmp(verdict, "warning") == 0 || strcmp(verdict, "repaired") == 0)
+    if (verdict && (strcmp(verdict, "warning") == 0 || strcmp(verdict, "repaired") == 0))
         remark.verdict = verdict;
+    remark.text = reason ? reason : "";
     remark.grant = json_string_value(json_object_get(finding, "grant"));
-    idset_parse(cpus, &remark.cpus);
-    json_array_foreach (nodes, index, node)
-        if (json_integer_value(node) >= 0 && json_integer_value(node) < MAX_IDS)
-            idset_add(&remark.nodes, (int)json_integer_value(node));
     return remark;
 }
 

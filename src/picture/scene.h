@@ -1,7 +1,7 @@
 /* What a picture shows, before any of it has a place. */
 #pragma once
 
-#include "ledger/ledger.h"
+#include "report/report.h"
 
 /* A grant in the picture. */
 struct tenant {
@@ -69,9 +69,6 @@ void scene_add_findings(struct scene *scene, const json_t *findings);
 
 /* The text lives as long as the scene. "" on failure. */
 const char *scene_printf(struct scene *scene, const char *format, ...) __attribute__((format(printf, 2, 3)));
-
-/* The same for the string of `text`, which is freed. */
-const char *scene_take(struct scene *scene, struct text *text);
 
 /* Whether that task of the tenant is on the view's host. */
 bool view_has_task(const struct view *view, const struct tenant *tenant, int task);

@@ -1,4 +1,4 @@
-/* What the maps, tables and pictures of a machine have in common. */
+/* What the maps, tables and pictures of machines and grants have in common. */
 #include "report/report.h"
 
 const char grant_letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
@@ -43,4 +43,14 @@ int device_family_end(const berth_machine *machine, int first)
     while (end < machine->device_count && is_sibling_vf(&machine->devices[first], &machine->devices[end]))
         end++;
     return end;
+}
+
+int64_t part_huge_bytes(const struct part *part, int node_id)
+{
+    int64_t bytes = 0;
+
+    for (int i = 0; i < part->share_count; i++)
+        if (node_id == NONE || part->shares[i].node_id == node_id)
+            bytes += part->shares[i].page_size * part->shares[i].amount;
+    return bytes;
 }

@@ -2,8 +2,6 @@
 #include <time.h>
 
 #include "base/json.h"
-#include "base/yaml_write.h"
-#include "ledger/remote.h"
 #include "report/report.h"
 #include "report/table.h"
 
@@ -33,7 +31,7 @@ static json_t *waiter_to_json(const struct waiter *waiter)
 static void add_row(struct table *table, const struct entry *entry, const struct part *total)
 {
     enum { MOST_DEVICES = 4 };
-    int64_t huge_bytes = 0;
+    int64_t huge_bytes = part_huge_bytes(total, NONE);
 
     table_put(table, entry->grant->name);
     table_put(table, user_name(entry->uid).text);
@@ -45,8 +43,6 @@ static void add_row(struct table *table, const struct entry *entry, const struct
     table_put(table, idset_phrase(&total->cpus).text);
     table_put(table, idset_phrase(&total->home).text);
     table_put(table, part_bytes(total, NONE, 0) ? size_rounded(part_bytes(total, NONE, 0)).text : "");
-    for (int i = 0; i < total->share_count; i++)
-        huge_bytes += total->shares[i].page_size * total->shares[i].amount;
     table_put(table, huge_bytes ? size_rounded(huge_bytes).text : "");
     for (int i = 0; i < MIN(total->device_count, MOST_DEVICES); i++)
         text_printf(&table->cell, "%s%s", i ? "," : "", total->devices[i].name);
@@ -103,7 +99,13 @@ static void add_waiters(struct text *text, const struct snapshot *snapshot)
     table_finish(&table, text);
 }
 
-static json_t *list_to_json(const struct snapshot *snapshot)
+void text_add_list(struct text *text, const berth_ledger *ledger, const struct snapshot *snapshot)
+{
+    add_table(text, ledger, snapshot);
+    add_waiters(text, snapshot);
+}
+
+json_t *list_to_json(const struct snapshot *snapshot)
 {
     json_t *list = json_array();
 
@@ -112,93 +114,4 @@ static json_t *list_to_json(const struct snapshot *snapshot)
     for (int i = 0; i < snapshot->waiter_count; i++)
         json_push(&list, waiter_to_json(&snapshot->waiters[i]));
     return list;
-}
-
-static berth_status report_cluster(const berth_machine *cluster, berth_format format, char **string,
-                                   berth_error *error)
-{
-    struct text text = {0};
-
-    if (format == BERTH_FORMAT_JSON) {
-        text_add_json(&text, cluster_to_json(cluster));
-        text_add(&text, "\n");
-    } else {
-        text_add_cluster(&text, cluster);
-    }
-    return text_take(&text, string, error);
-}
-
-static berth_status report_machine(const berth_machine *machine, char **string, berth_error *error)
-{
-    struct text text = {0};
-
-    *string = NULL;
-    if (machine->host_count)
-        return fail(error, BERTH_INVALID, "%s is a cluster; expected one host", machine->source);
-    json_t *json = machine_to_description(machine, true);
-    if (machine->arch)
-        json_put(&json, "arch", json_string(machine->arch));
-    text_add_yaml(&text, json);
-    return text_take(&text, string, error);
-}
-
-static berth_status report_to_slurm(berth_ledger *ledger, berth_format format, char **string,
-                                    berth_error *error)
-{
-    struct snapshot snapshot = {0};
-    struct text text = {0};
-
-    *string = NULL;
-    if (ledger->socket)
-        return remote_report(ledger, "topology", format, string, error);
-    berth_status status = ledger->machine->host_count ? BERTH_OK : snapshot_read(ledger, &snapshot, error);
-    if (status == BERTH_OK)
-        status = text_add_slurm_conf(&text, ledger->machine, &snapshot.drains,
-                                     format == BERTH_FORMAT_GRES_CONF, error);
-    if (status == BERTH_OK)
-        status = text_take(&text, string, error);
-    text_free(&text);
-    snapshot_free(&snapshot);
-    return status;
-}
-
-static berth_status report(berth_ledger *ledger, bool topology, berth_format format, char **string,
-                           berth_error *error)
-{
-    struct snapshot snapshot;
-    struct text text = {0};
-
-    *string = NULL;
-    if (format > BERTH_FORMAT_JSON)
-        return fail(error, BERTH_INVALID, "this format describes one grant; expected text or json");
-    if (ledger->machine->host_count && topology)
-        return report_cluster(ledger->machine, format, string, error);
-    if (ledger->socket)
-        return remote_report(ledger, topology ? "topology" : "list", format, string, error);
-    berth_status status = snapshot_read(ledger, &snapshot, error);
-    if (status == BERTH_OK && format == BERTH_FORMAT_JSON) {
-        text_add_json(&text, topology ? topology_to_json(ledger, &snapshot) : list_to_json(&snapshot));
-        text_add(&text, "\n");
-    } else if (status == BERTH_OK && topology) {
-        text_add_topology(&text, ledger, &snapshot, format == BERTH_FORMAT_COLOR);
-    } else if (status == BERTH_OK) {
-        add_table(&text, ledger, &snapshot);
-        add_waiters(&text, &snapshot);
-    }
-    snapshot_free(&snapshot);
-    return status == BERTH_OK ? text_take(&text, string, error) : status;
-}
-
-berth_status berth_ledger_list(berth_ledger *ledger, berth_format format, char **text, berth_error *error)
-{
-    return report(ledger, false, format, text, error);
-}
-
-berth_status berth_ledger_topology(berth_ledger *ledger, berth_format format, char **text, berth_error *error)
-{
-    if (format == BERTH_FORMAT_SLURM_CONF || format == BERTH_FORMAT_GRES_CONF)
-        return report_to_slurm(ledger, format, text, error);
-    if (format == BERTH_FORMAT_MACHINE)
-        return report_machine(ledger->machine, text, error);
-    return report(ledger, true, format, text, error);
 }

@@ -7,6 +7,7 @@ library_sources += files(
   'list.c',
   'metrics.c',
   'owner.c',
+  'report.c',
   'slurm_conf.c',
   'survey.c',
   'table.c',

@@ -3,6 +3,19 @@
 
 #include "ledger/ledger.h"
 
+/* Moves the string of `text` into the arena, where a failure shows. It is then "". */
+static inline const char *arena_take(struct arena *arena, struct text *text)
+{
+    const char *kept = arena_string(arena, text_string(text));
+
+    arena->failed |= text->failed;
+    text_free(text);
+    return kept ? kept : "";
+}
+
+/* Huge pages of all sizes from one node, or from all if `node_id` is NONE. */
+int64_t part_huge_bytes(const struct part *part, int node_id);
+
 /* One of the formats that describe a grant to another tool. */
 void text_add_for_tool(struct text *text, const berth_answer *grant, berth_format format);
 
@@ -25,6 +38,9 @@ struct idset node_sockets(const berth_machine *machine, int node);
 
 /* The index after a device; or after all the VFs of its parent, if it is the first of them. */
 int device_family_end(const berth_machine *machine, int first);
+
+json_t *list_to_json(const struct snapshot *snapshot);
+void text_add_list(struct text *text, const berth_ledger *ledger, const struct snapshot *snapshot);
 
 json_t *topology_to_json(const berth_ledger *ledger, const struct snapshot *snapshot);
 void text_add_topology(struct text *text, const berth_ledger *ledger, const struct snapshot *snapshot,

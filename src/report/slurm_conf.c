@@ -186,10 +186,7 @@ static const char *fold(struct writer *writer, const struct strings *names)
     struct text list = {0};
 
     text_add_hostlist(&list, names);
-    const char *folded = arena_string(&writer->arena, text_string(&list));
-    writer->arena.failed |= list.failed;
-    text_free(&list);
-    return folded;
+    return arena_take(&writer->arena, &list);
 }
 
 static berth_status check_host(const berth_machine *host, struct slurm_view *view, berth_error *error)
@@ -222,8 +219,7 @@ static berth_status add_hosts(struct writer *writer, const berth_machine *const 
         for (int i = first; i < count; i++)
             if (hosts[i]->likeness == first)
                 strings_add(&writer->arena, &names, hosts[i]->name);
-        if (!(writer->names = fold(writer, &names)))
-            return fail_memory(error);
+        writer->names = fold(writer, &names);
         (gres ? add_gres_lines : add_node_line)(writer);
     }
     return BERTH_OK;
@@ -242,9 +238,7 @@ static void add_partitions(struct writer *writer, const berth_machine *cluster)
         for (int host = 0; host < cluster->host_count; host++)
             if (strings_find(&cluster->hosts[host]->partitions, partitions.item[i]) != NONE)
                 strings_add(&writer->arena, &names, cluster->hosts[host]->name);
-        const char *list = fold(writer, &names);
-        if (list)
-            text_printf(writer->text, "PartitionName=%s Nodes=%s\n", partitions.item[i], list);
+        text_printf(writer->text, "PartitionName=%s Nodes=%s\n", partitions.item[i], fold(writer, &names));
     }
 }
 

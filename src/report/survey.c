@@ -15,12 +15,19 @@ static berth_status fetch(berth_ledger *ledger, const char *call, json_t **json,
     return *json ? BERTH_OK : fail_memory(error);
 }
 
-static void read_id_list(const json_t *object, const char *key, struct idset *ids)
+struct idset ids_in(const json_t *object, const char *key)
 {
-    const char *list = json_string_value(json_object_get(object, key));
+    const json_t *value = json_object_get(object, key);
+    struct idset ids = {0};
+    const json_t *id;
+    size_t index;
 
-    *ids = (struct idset){0};
-    idset_parse(list ? list : "", ids);
+    if (json_is_string(value))
+        idset_parse(json_string_value(value), &ids);
+    json_array_foreach (value, index, id)
+        if (json_integer_value(id) >= 0 && json_integer_value(id) < MAX_IDS)
+            idset_add(&ids, (int)json_integer_value(id));
+    return ids;
 }
 
 static int64_t grantable(const json_t *pool)
@@ -39,7 +46,7 @@ static const berth_machine *with_reserves(struct arena *arena, const berth_machi
     if (!machine ||
         !(machine->nodes = arena_copy(arena, own->nodes, (size_t)own->node_count, sizeof *own->nodes)))
         return NULL;
-    read_id_list(topology, "reserved_cpus", &machine->reserved_cpus);
+    machine->reserved_cpus = ids_in(topology, "reserved_cpus");
     json_array_foreach (json_object_get(topology, "numa"), index, served) {
         int node = machine_find_node(own, (int)json_integer_value(json_object_get(served, "id")));
 
@@ -55,10 +62,8 @@ static void read_drains(const json_t *drained, struct drains *drains)
     const json_t *item;
     size_t index;
 
-    read_id_list(drained, "cpus", &drains->cpus);
-    json_array_foreach (json_object_get(drained, "numa"), index, item)
-        if (json_integer_value(item) >= 0 && json_integer_value(item) < MAX_IDS)
-            idset_add(&drains->nodes, (int)json_integer_value(item));
+    drains->cpus = ids_in(drained, "cpus");
+    drains->nodes = ids_in(drained, "numa");
     json_array_foreach (json_object_get(drained, "devices"), index, item)
         if (json_is_string(item))
             strings_add(&drains->arena, &drains->devices, json_string_value(item));

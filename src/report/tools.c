@@ -65,31 +65,21 @@ static void add_docker(struct text *text, const berth_machine *machine, const st
     text_free(&gpus);
 }
 
-static int64_t huge_mebibytes(const struct part *part, int node_id)
-{
-    int64_t bytes = 0;
-
-    for (int i = 0; i < part->share_count; i++)
-        if (node_id == NONE || part->shares[i].node_id == node_id)
-            bytes += part->shares[i].page_size * part->shares[i].amount;
-    return bytes / MIB;
-}
-
 static void add_dpdk_memory(struct text *text, const berth_machine *machine, const struct part *part)
 {
     int last_id = 0;
 
-    if (!huge_mebibytes(part, NONE)) {
+    if (!part_huge_bytes(part, NONE)) {
         text_add(text, " --no-huge");
         if (part_bytes(part, NONE, 0) >= MIB)
             text_printf(text, " -m %" PRId64, part_bytes(part, NONE, 0) / MIB);
         return;
     }
     for (int node = 0; node < machine->node_count; node++)
-        if (machine->nodes[node].core_count || huge_mebibytes(part, machine->nodes[node].id))
+        if (machine->nodes[node].core_count || part_huge_bytes(part, machine->nodes[node].id))
             last_id = machine->nodes[node].id;
     for (int id = 0; id <= last_id; id++)
-        text_printf(text, "%s%" PRId64, id ? "," : " --socket-mem ", huge_mebibytes(part, id));
+        text_printf(text, "%s%" PRId64, id ? "," : " --socket-mem ", part_huge_bytes(part, id) / MIB);
 }
 
 static void add_dpdk(struct text *text, const berth_machine *machine, const struct part *part)

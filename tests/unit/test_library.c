@@ -119,12 +119,28 @@ TEST(destructors_accept_null)
     berth_replay_free(NULL);
 }
 
+static void only_a_ledger_is_drawn_and_only_as_a_picture(void **state)
+{
+    const struct client *client = *state;
+    berth_answer *plan;
+    char *text;
+
+    assert_int_equal(berth_ledger_plan(client->ledger, client->request, 0, &plan, NULL), BERTH_OK);
+    assert_int_equal(berth_answer_format(plan, BERTH_FORMAT_SVG, &text, NULL), BERTH_INVALID);
+    assert_int_equal(berth_ledger_draw(client->ledger, plan, BERTH_FORMAT_TEXT, &text, NULL), BERTH_INVALID);
+    assert_int_equal(berth_ledger_draw(client->ledger, plan, BERTH_FORMAT_SVG, &text, NULL), BERTH_OK);
+    assert_memory_equal(text, "<svg ", 5);
+    free(text);
+    berth_answer_free(plan);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_setup_teardown(a_grant_can_be_read_field_by_field, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_refusal_is_an_answer_with_no_tasks, set_up, tear_down),
         cmocka_unit_test_setup_teardown(bad_input_is_a_status_and_a_message, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(only_a_ledger_is_drawn_and_only_as_a_picture, set_up, tear_down),
         cmocka_unit_test(destructors_accept_null),
     };
 
