@@ -7,6 +7,12 @@ bench() {
         build
         find_kubernetes
         set -- bench.kube "$@"
+    elif [ "${1:-}" = soak ]; then
+        shift
+        need_to_test
+        install_missing
+        compile_for_tests build -Dbuildtype=release
+        set -- bench.soak "$@"
     else
         need_to_test
         need_for_slurm
