@@ -464,6 +464,14 @@ def test_malformed_calls_are_refused(berth, daemon):
     assert serves(berth)
 
 
+def test_longest_call(berth, daemon):
+    line = json.dumps({"version": 1} | LIST).encode().ljust((1 << 20) - 1) + b"\n"
+    assert "text" in daemon.call(line)
+    assert "of at most 1048576 bytes" in daemon.call(b" " + line)["error"]
+    request = {"tasks": [{"cpu-list": ",".join([str(CPUS[0])] * 600)}] * 1000}
+    assert "berthd takes requests of up to 1048576 bytes" in berth.error("plan", "--request", request)
+
+
 def test_wrongly_typed_calls_are_refused(berth, daemon, jobs):
     job = jobs.start("run", "--name", "job", *ONE_CPU)
     own = {"name": "job", "token": job.task.ask("os.environ['BERTH_TOKEN']")}

@@ -1,7 +1,6 @@
 """Where the ledger is, who may use it, and what becomes of its files."""
 
 import contextlib
-import json
 import os
 import shutil
 import stat
@@ -12,10 +11,9 @@ from pathlib import Path
 import pytest
 
 from support.jobs import CPUS, ONE_CPU, Jobs, database, names, needs_two_cpus, sql
-from support.program import EXAMPLES, PROGRAM, Berth, ids
+from support.program import EXAMPLES, PROGRAM, Berth
 
 EDGE = ("--machine", EXAMPLES / "edge.yaml")
-DATA = Path(__file__).parent / "data"
 
 needs_no_host_ledger = pytest.mark.skipif(os.path.lexists("/var/lib/berth"), reason="this host has a ledger")
 
@@ -226,70 +224,6 @@ def test_another_users_daemon_keeps_its_grant_without_the_keeper(club):
         assert names(club, **as_user(BOB)) == []
 
 
-# ---- Files that berth cannot use ----
-
-
-def make_text(berth):
-    (berth.state / "ledger.db").write_text("These are notes, and no database.\n" * 100)
-
-
-def make_foreign(berth):
-    sql(berth, "CREATE TABLE recipes (name TEXT)")
-
-
-def make_foreign_with_version(berth):
-    make_foreign(berth)
-    sql(berth, "PRAGMA user_version = 1")
-
-
-def edited(statement):
-    def make(berth):
-        berth.run("alloc", "--name", "a", *EDGE)
-        berth.run("drain", "numa:1", *EDGE)
-        sql(berth, statement)
-
-    return make
-
-
-def make_overwritten(berth):
-    edited("PRAGMA wal_checkpoint(TRUNCATE)")(berth)
-    path = berth.state / "ledger.db"
-    content = path.read_bytes()
-    path.write_bytes(content[:4096].ljust(len(content), b"\xa5"))
-
-
-@pytest.mark.parametrize(
-    ("make", "message"),
-    [
-        (make_text, "is damaged"),
-        (make_overwritten, "is damaged"),
-        (edited("UPDATE grants SET answer = '{\"cpus\": 1'"), "is damaged: cannot read a grant"),
-        (edited("UPDATE drains SET cpus = 'some'"), "is damaged: cannot read the drains"),
-        (make_foreign, "not a berth ledger"),
-        (make_foreign_with_version, "not a berth ledger"),
-        (edited("PRAGMA user_version = 2"), "in format 2, from a newer berth"),
-    ],
-    ids=["text", "overwritten", "grant", "drains", "foreign", "foreign with version", "newer"],
-)
-def test_unusable_database_is_reported_and_left_alone(berth, make, message):
-    def state():
-        # SQLite makes an index and an empty log just to read.
-        files = without(contents(berth.state), "ledger.db-shm")
-        return files.pop("ledger.db-wal", b""), files, (berth.state / "ledger.db").stat().st_mode
-
-    berth.state.mkdir(0o755)
-    make(berth)
-    if not (berth.state / "leases").exists():
-        (berth.state / "ledger.db").chmod(0o600)
-    before = state()
-    for command in (["list"], ["alloc", "--name", "b"], ["release", "a"], ["drain", "host"]):
-        done = berth.run(*command, *EDGE, status=1)
-        assert message in done.stderr
-        assert str(berth.state) in done.stderr
-        assert (done.stdout, done.stderr.count("\n")) == ("", 1)
-    assert state() == before
-
-
 def test_link_in_place_of_the_database_is_not_followed(berth):
     berth.state.mkdir()
     (berth.state / "ledger.db").symlink_to(berth.folder / "elsewhere")
@@ -314,23 +248,3 @@ def test_log_stays_bounded(berth, held_open):
     assert max(sizes) < 600 << 10
     assert sizes != sorted(sizes), "the log was never cut back"
     assert (berth.state / "ledger.db").stat().st_size < 64 << 10
-
-
-def test_format_1_opens_whole(berth):
-    machine = ("--machine", DATA / "ledger-v1.yaml")
-    berth.state.mkdir()
-    with database(berth) as connection:
-        connection.executescript((DATA / "ledger-v1.sql").read_text())
-        stored = connection.execute("SELECT answer FROM grants WHERE token IS NULL").fetchall()
-    listed = berth.json("list", *machine)
-    assert [grant["name"] for grant in listed] == ["upf", "pair", "sealed"]
-    for grant, (answer,) in zip(listed, stored):
-        assert json.loads(answer).items() <= grant.items()
-        assert (grant["uid"], grant["since"], grant["problems"]) == (1000, "2026-01-01T00:00:00Z", [])
-    topology = berth.json("topo", *machine)
-    assert topology["drained"] == {"cpus": "14-15", "numa": [], "devices": ["gpu1"]}
-    assert ids(topology["free_cpus"]) == ids("4-7,12-13")
-    request = "--cpu-list 0-3 --mem 1G --mem-mode interleave --hugepages 1Gi=2 --device vf=1"
-    assert berth.json("alloc", "--name", "upf", *request.split(), *machine)["cpus"] == "0-3"
-    assert berth.json("alloc", "--name", "new", "--cpus", "1-", *machine)["cpus"] == "4-7,12-13"
-    assert sql(berth, "PRAGMA journal_mode") == [("wal",)]

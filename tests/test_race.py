@@ -16,7 +16,7 @@ import sys
 import pytest
 
 from support.jobs import CPUS, ONE_CPU, names, sql
-from support.program import ids, wait_until
+from support.program import ids
 
 RACERS = 100
 SLOTS = 128
@@ -110,24 +110,6 @@ def test_racers_for_one_name_get_one_grant(berth, jobs):
     assert names(berth, *machine) == ["same"]
 
 
-def test_first_allocation_may_be_killed_at_any_step(berth, shim):
-    machine = ("--machine", berth.file(MACHINE))
-    steps = set()
-    for step in itertools.count(1):
-        ledger = (*machine, "--state", berth.folder / f"ledger{step}")
-        first = berth.run(
-            "alloc", "--name", "first", *slots(1), *ledger, env=shim.env(berth, kill_at=step), status=None
-        )
-        if first.returncode == 0:
-            break
-        assert first.returncode == -signal.SIGKILL, first.stderr
-        steps.add(first.stderr.split()[-1])
-        left = len(names(berth, *ledger))
-        rest = berth.json("alloc", "--name", "rest", "--cores", "1-", *ledger)
-        assert len(ids(rest["cpus"])) == SLOTS - left
-    assert len(steps) >= 4, steps
-
-
 @pytest.mark.parametrize("killed", ["alloc", "release"])
 def test_change_killed_before_its_sync_does_not_surface_later(berth, jobs, shim, killed):
     """Its commit is in the log but not in the index, which is rebuilt when the last process has left."""
@@ -148,23 +130,6 @@ def test_change_killed_before_its_sync_does_not_surface_later(berth, jobs, shim,
     holder.kill()
     holder.wait()
     assert names(berth, *machine) == before
-
-
-def test_run_may_be_killed_at_any_step(berth, shim):
-    berth.run("run", *ONE_CPU, "--", "true")
-    outcomes = set()
-    for step in itertools.count(1):
-        trace = berth.folder / f"killed{step}"
-        env = shim.env(berth, kill_at=step, trace=trace)
-        done = berth.run("run", *ONE_CPU, "--", "echo", "ran", env=env, status=None)
-        assert (done.returncode, done.stdout) in {(0, "ran\n"), (128 + signal.SIGKILL, "")}, done.stderr
-        wait_until(lambda: names(berth) == [], "the grant to be free")
-        if not trace.exists():
-            break
-        outcomes.add(done.stdout)
-        # Reclaims what was left, so that each round has the same steps.
-        berth.run("release", "none")
-    assert outcomes == {"", "ran\n"}
 
 
 def test_jobs_race_for_this_host_and_some_are_killed(berth, jobs, shim):

@@ -11,6 +11,7 @@ library_sources += files(
   'idset.c',
   'json.c',
   'json_line.c',
+  'json_read.c',
   'lookup.c',
   'numbers.c',
   'process.c',

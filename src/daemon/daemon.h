@@ -18,8 +18,8 @@ berth_status server_run(const berth_config *config, int listener, berth_error *e
 /* Answers `line` on the socket `client`. */
 void worker_run(const berth_config *config, int client, const struct text *line);
 
-/* Returns only if it fails. */
-berth_status janitor_run(const berth_config *config, berth_error *error);
+/* Until it is killed. It outlasts a ledger that cannot be used. */
+_Noreturn void janitor_run(const berth_config *config);
 
 /* berthd acting for itself. */
 struct caller peer_self(void);

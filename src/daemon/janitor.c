@@ -21,6 +21,8 @@ enum {
     REST_MS = 10,        /* between rounds, so that a burst of calls is one round */
     BLIND_MS = 1000,     /* while there is something that no descriptor tells of */
     ISOLATED_MS = 10000, /* for interrupts that come, or that irqbalance moves back */
+    RETRY_MS = 1000,     /* after a failure */
+    REMIND_MS = 600000,  /* between lines in the log about the same failure */
 };
 
 struct round {
@@ -181,10 +183,12 @@ static berth_status keep_tending(berth_ledger *ledger, berth_error *error)
         snapshot_free(&round.snapshot);
     }
     text_free(&earlier);
+    if (listener >= 0)
+        close(listener);
     return status;
 }
 
-berth_status janitor_run(const berth_config *config, berth_error *error)
+static berth_status open_and_tend(const berth_config *config, berth_error *error)
 {
     const struct caller self = peer_self();
     berth_machine *machine = NULL;
@@ -198,4 +202,19 @@ berth_status janitor_run(const berth_config *config, berth_error *error)
     berth_ledger_close(ledger);
     berth_machine_free(machine);
     return status;
+}
+
+void janitor_run(const berth_config *config)
+{
+    berth_error told = {""};
+    berth_error error;
+
+    for (int64_t remind_at = 0;; milliseconds_sleep(RETRY_MS)) {
+        open_and_tend(config, &error);
+        if (strcmp(error.message, told.message) == 0 && milliseconds_steady() < remind_at)
+            continue;
+        daemon_log("%s", error.message);
+        told = error;
+        remind_at = milliseconds_steady() + REMIND_MS;
+    }
 }

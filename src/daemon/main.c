@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "daemon/daemon.h"
+#include "ledger/format.h"
 #include "ledger/queue.h"
 #include "ledger/remote.h"
 
@@ -69,6 +70,8 @@ static berth_status check_host(const berth_config *config, berth_error *error)
         status = berth_machine_check_live(machine, error);
     if (status == BERTH_OK)
         status = ledger_open_for(&self, machine, &ledger, error);
+    if (status == BERTH_OK)
+        status = format_check_pages(ledger, error);
     if (status == BERTH_OK)
         status = queue_excuse_absence(ledger, error);
     if (status == BERTH_OK)

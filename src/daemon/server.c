@@ -153,7 +153,6 @@ static void start_workers(struct server *server)
 static void start_janitor(struct server *server)
 {
     pid_t parent = getpid();
-    berth_error error;
     sigset_t none;
 
     if (server->janitor || milliseconds_now() < server->janitor_due)
@@ -167,8 +166,8 @@ static void start_janitor(struct server *server)
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() == parent && janitor_run(server->config, &error) != BERTH_OK)
-        daemon_log("%s", error.message);
+    if (getppid() == parent)
+        janitor_run(server->config);
     _exit(EXIT_FAILURE);
 }
 

@@ -1,4 +1,5 @@
 /* An answer back from its JSON. The readers return false for anything that berth would not have written. */
+#include "base/json_read.h"
 #include "grant/answer.h"
 
 static bool read_id_list(const json_t *json, struct idset *set)
@@ -224,9 +225,11 @@ berth_status answer_from_json(const berth_machine *machine, json_t *json, berth_
 berth_status grant_from_text(const berth_machine *machine, const char *text, berth_answer **grant,
                              berth_error *error)
 {
-    json_t *json = text ? json_loads(text, 0, NULL) : NULL;
-    berth_status status = answer_from_json(machine, json, grant, error);
+    json_t *json;
 
+    *grant = NULL;
+    TRY(json_read_stored(text, &json, error));
+    berth_status status = answer_from_json(machine, json, grant, error);
     json_decref(json);
     if (status != BERTH_OK || ((*grant)->status == BERTH_OK && (*grant)->name))
         return status;

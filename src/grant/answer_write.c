@@ -1,6 +1,7 @@
 /* An answer as JSON. Programs read this form and ledgers store it, so fields are only ever added. */
 #include "base/json.h"
 #include "base/json_line.h"
+#include "base/json_read.h"
 #include "grant/answer.h"
 
 static void add_pool(struct text *line, const char *key, const struct part *part, int64_t page_size)
@@ -157,9 +158,11 @@ void text_add_answer(struct text *line, const berth_answer *answer)
 json_t *answer_to_json(const berth_answer *answer)
 {
     struct text line = {0};
+    json_t *json = NULL;
 
     text_add_answer(&line, answer);
-    json_t *json = line.failed ? NULL : json_loadb(line.data, line.length, 0, NULL);
+    if (!line.failed)
+        json_read(line.data, line.length, &json, NULL);
     text_free(&line);
     return json;
 }

@@ -5,6 +5,7 @@
 
 #include "base/duration.h"
 #include "base/json.h"
+#include "base/json_read.h"
 #include "ledger/application.h"
 #include "ledger/caps.h"
 #include "ledger/sql.h"
@@ -89,9 +90,10 @@ static berth_status insert(struct application *application, berth_error *error)
 static berth_status repeat(struct application *application, struct entry *entry, berth_error *error)
 {
     const struct caller *caller = &application->ledger->caller;
-    json_t *earlier = entry->request ? json_loads(entry->request, 0, NULL) : NULL;
-    bool same = json_equal(earlier, application->meaning);
+    json_t *earlier;
 
+    TRY(json_read_stored(entry->request, &earlier, error));
+    bool same = json_equal(earlier, application->meaning);
     json_decref(earlier);
     if (caller->served && entry->uid != caller->uid)
         return fail(error, BERTH_INVALID, "the name \"%s\" is taken by another user", application->name);

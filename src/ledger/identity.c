@@ -24,6 +24,8 @@ static berth_status compare_machine(void *context, sqlite3_stmt *row, berth_erro
     bool same_name = agrees(sql_text(row, 1), ledger->machine->name);
     bool same_boot = agrees(sql_text(row, 3), ledger->boot);
 
+    if (!sql_text(row, 1))
+        return ledger_damage(ledger, "cannot read its machine", error);
     comparison->recorded = true;
     comparison->current = same_name && (!live || same_boot);
     /* A host may be renamed, and a container has a name of its own. */

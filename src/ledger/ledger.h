@@ -19,6 +19,7 @@ struct berth_ledger {
     sqlite3 *db; /* NULL while the ledger does not exist */
     int leases;  /* a descriptor for testing leases, or -1 */
     const char *boot;
+    int64_t commit; /* the number of the durable transaction that is open; else 0 */
 
     struct caller caller;
     const char *socket; /* berthd's, if all calls go there; else NULL */
@@ -49,12 +50,10 @@ berth_status ledger_locate(berth_ledger *ledger, const char *chosen, berth_error
  * for the first change that is known to be valid, so that bad input leaves nothing behind.
  */
 berth_status ledger_connect(berth_ledger *ledger, bool create, berth_error *error);
+void ledger_disconnect(berth_ledger *ledger);
 
 /* Opens the file at which berthd's processes queue for the write lock. */
 berth_status ledger_open_turns(berth_ledger *ledger, berth_error *error);
-
-/* Inside a transaction: marks the database as a ledger. This writes a page even if it is marked already. */
-berth_status ledger_stamp(berth_ledger *ledger, berth_error *error);
 
 /* A new read-only descriptor of the file that leases are locks on; -1 with errno on failure. */
 int ledger_open_leases(const berth_ledger *ledger);

@@ -5,6 +5,8 @@ library_sources += files(
   'caps.c',
   'confine.c',
   'connect.c',
+  'files.c',
+  'format.c',
   'granting.c',
   'history.c',
   'identity.c',

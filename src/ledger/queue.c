@@ -57,6 +57,8 @@ static berth_status read_waiter(void *context, sqlite3_stmt *row, berth_error *e
     struct arena *arena = &snapshot->arena;
     struct idset cpus;
 
+    if (!sql_text(row, NAME) || !sql_text(row, REQUEST))
+        return ledger_damage(loader->ledger, "cannot read a waiter", error);
     if (!still_waits(loader->ledger, row)) {
         strings_add(arena, &loader->gone, sql_text(row, NAME));
         return BERTH_OK;

@@ -1,75 +1,87 @@
 /* Who may go first, and what a waiter claims. */
 #include "base/duration.h"
 #include "base/json.h"
+#include "base/json_read.h"
 #include "ledger/queue.h"
 #include "place/place.h"
 
 /* Where the waiter would go if it woke now; NULL if it would wait on, or if only it can tell. */
-static berth_answer *foresee(const struct vacancy *vacancy, const struct waiter *waiter, struct arena *arena)
+static berth_status foresee(const struct vacancy *vacancy, const struct waiter *waiter, struct arena *arena,
+                            berth_answer **due, berth_error *error)
 {
     berth_request request = {0};
-    berth_answer *answer = NULL;
 
-    if (!waiter->same_cpuset ||
-        doc_parse(arena, waiter->name, waiter->request, &request.document, NULL) != BERTH_OK ||
-        place(vacancy, &request, waiter->name, 0, &answer, NULL) != BERTH_OK)
-        return NULL;
-    if (answer->status == BERTH_OK && !(answer->notes.count && milliseconds_now() < waiter->prefer_until))
-        return answer;
-    berth_answer_free(answer);
-    return NULL;
+    *due = NULL;
+    if (!waiter->same_cpuset)
+        return BERTH_OK;
+    berth_status status = doc_parse(arena, waiter->name, waiter->request, &request.document, NULL);
+    if (status == BERTH_OK)
+        status = place(vacancy, &request, waiter->name, 0, due, NULL);
+    if (*due &&
+        ((*due)->status != BERTH_OK || ((*due)->notes.count && milliseconds_now() < waiter->prefer_until))) {
+        berth_answer_free(*due);
+        *due = NULL;
+    }
+    return status == BERTH_NO_MEMORY ? fail_memory(error) : BERTH_OK;
 }
 
-/* Returns whether there was anything to book. */
-static bool book_claim(const struct waiter *waiter, struct vacancy *vacancy)
+/* Books it in `theirs`, and in `mine` unless that is NULL. Sets `booked` if `mine` got anything. */
+static berth_status book_claim(const struct waiter *waiter, struct vacancy *theirs, struct vacancy *mine,
+                               bool *booked, berth_error *error)
 {
-    json_t *placements = waiter->claim ? json_loads(waiter->claim, 0, NULL) : NULL;
-    bool booked = false;
-    json_t *placement;
-    size_t index;
+    berth_status status = BERTH_OK;
+    json_t *placements;
 
-    json_array_foreach (placements, index, placement) {
+    TRY(json_read_stored(waiter->claim, &placements, error));
+    for (size_t i = 0; i < json_array_size(placements) && status != BERTH_NO_MEMORY; i++) {
         berth_answer *grant;
 
-        if (answer_from_json(vacancy->machine, placement, &grant, NULL) == BERTH_OK) {
-            vacancy_book(vacancy, grant);
-            booked = true;
-        }
+        status = answer_from_json(theirs->machine, json_array_get(placements, i), &grant, NULL);
+        if (grant)
+            vacancy_book(theirs, grant);
+        if (grant && mine)
+            vacancy_book(mine, grant);
+        *booked |= grant && mine;
         berth_answer_free(grant);
     }
     json_decref(placements);
-    return booked;
+    return status == BERTH_NO_MEMORY ? fail_memory(error) : BERTH_OK;
 }
 
 /*
- * Books what is due to earlier waiters in `mine`, and returns the first for which there was something.
- * `theirs` also gets the claims that this request, being over by `ends`, may use.
+ * Books what is due to earlier waiters in `mine`, but for the claims that this request, being over by `ends`,
+ * may use. `first` is the first waiter for which there was something.
  */
-static const struct waiter *give_way(const struct snapshot *snapshot, const struct waiter *own, int64_t ends,
-                                     struct arena *arena, struct vacancy *mine, struct vacancy *theirs)
+static berth_status give_way(const struct snapshot *snapshot, const struct waiter *own, int64_t ends,
+                             struct arena *arena, struct vacancy *mine, const struct waiter **first,
+                             berth_error *error)
 {
-    const struct waiter *first = NULL;
+    struct vacancy theirs;
     int64_t horizon = 0;
 
+    *first = NULL;
+    if (!vacancy_copy(mine, &snapshot->vacancy, arena) || !vacancy_copy(&theirs, &snapshot->vacancy, arena))
+        return fail_memory(error);
     for (int i = 0; i < snapshot->waiter_count && &snapshot->waiters[i] != own; i++) {
         const struct waiter *waiter = &snapshot->waiters[i];
+        berth_answer *due;
 
         if (waiter->passive || queue_position(snapshot, waiter->uid, waiter) >= QUEUE_FRONT ||
             milliseconds_now() > waiter->give_up_at)
             continue;
-        berth_answer *due = foresee(theirs, waiter, arena);
+        TRY(foresee(&theirs, waiter, arena, &due, error));
+        bool booked = due != NULL;
         horizon = horizon || due ? horizon : waiter->free_by;
         if (due) {
-            vacancy_book(theirs, due);
+            vacancy_book(&theirs, due);
             vacancy_book(mine, due);
+            berth_answer_free(due);
         } else {
-            book_claim(waiter, theirs);
+            TRY(book_claim(waiter, &theirs, ends > horizon ? mine : NULL, &booked, error));
         }
-        if ((due || (ends > horizon && book_claim(waiter, mine))) && !first)
-            first = waiter;
-        berth_answer_free(due);
+        *first = *first || !booked ? *first : waiter;
     }
-    return first;
+    return BERTH_OK;
 }
 
 static berth_status place_behind(const struct snapshot *snapshot, const berth_request *request,
@@ -77,24 +89,23 @@ static berth_status place_behind(const struct snapshot *snapshot, const berth_re
                                  berth_error *error)
 {
     struct vacancy vacancy;
-    struct vacancy theirs;
+    const struct waiter *ahead;
     struct job job;
 
     TRY(place_compile(snapshot->vacancy.machine, request, arena, &job, error));
-    if (!vacancy_copy(&vacancy, &snapshot->vacancy, arena) ||
-        !vacancy_copy(&theirs, &snapshot->vacancy, arena))
-        return fail_memory(error);
-    const struct waiter *ahead =
-        give_way(snapshot, queue_find(snapshot, name), moment_after(milliseconds_now(), job.time), arena,
-                 &vacancy, &theirs);
+    TRY(give_way(snapshot, queue_find(snapshot, name), moment_after(milliseconds_now(), job.time), arena,
+                 &vacancy, &ahead, error));
     TRY(place(&vacancy, request, name, flags, answer, error));
     if (!ahead || (*answer)->status != BERTH_BUSY)
         return BERTH_OK;
-    const char *reason =
+    (*answer)->reason =
         arena_printf(&(*answer)->arena, "%s; that leaves out what is kept for %s, which is waiting",
                      (*answer)->reason, ahead->name);
-    (*answer)->reason = reason ? reason : (*answer)->reason;
-    return BERTH_OK;
+    if ((*answer)->reason)
+        return BERTH_OK;
+    berth_answer_free(*answer);
+    *answer = NULL;
+    return fail_memory(error);
 }
 
 berth_status queue_place(const struct snapshot *snapshot, const berth_request *request, const char *name,

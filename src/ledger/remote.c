@@ -9,6 +9,7 @@
 #include "base/duration.h"
 #include "base/file.h"
 #include "base/json.h"
+#include "base/json_read.h"
 
 enum {
     LONGEST_REPLY = 1 << 30,
@@ -101,6 +102,8 @@ static berth_status take_reply(berth_ledger *ledger, const json_t *reply, struct
     json_array_foreach (json_object_get(reply, "warnings"), index, warning)
         if (json_is_string(warning))
             strings_add(&ledger->warning_arena, &ledger->warnings, json_string_value(warning));
+    if (ledger->warning_arena.failed)
+        return fail_memory(error);
     if (results.answer)
         TRY(take_answer(ledger, reply, results.answer, error));
     if (results.flag)
@@ -115,6 +118,7 @@ berth_status remote_call(berth_ledger *ledger, const char *call, json_t *argumen
 {
     struct text line = {0};
     struct text received = {0};
+    json_t *reply = NULL;
     bool unreached = false;
 
     if (results.answer)
@@ -130,7 +134,8 @@ berth_status remote_call(berth_ledger *ledger, const char *call, json_t *argumen
         : line.length > LONGEST_CALL
             ? fail(error, BERTH_INVALID, "berthd takes requests of up to %d bytes", LONGEST_CALL)
             : deliver(ledger, &line, &received, &unreached, error);
-    json_t *reply = status == BERTH_OK ? json_loadb(received.data, received.length, 0, NULL) : NULL;
+    if (status == BERTH_OK)
+        status = json_read_stored(received.data, &reply, error);
     if (results.unanswered)
         *results.unanswered = status == BERTH_OK ? !reply : unreached;
     if (status == BERTH_OK)

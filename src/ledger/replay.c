@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "base/json_read.h"
 #include "place/cluster.h"
 #include "place/place.h"
 #include "request/pod.h"
@@ -194,14 +195,15 @@ static berth_status apply(berth_replay *replay, json_t *json, struct arena *aren
 static berth_status parse_and_apply(berth_replay *replay, const char *line, size_t length, berth_error *error)
 {
     struct arena arena = {0};
-    json_error_t syntax;
-    json_t *json = json_loadb(line, length, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &syntax);
+    berth_error syntax;
+    json_t *json;
+    berth_status status = json_read(line, length, &json, &syntax);
 
-    if (!json && json_error_code(&syntax) == json_error_out_of_memory)
+    if (status == BERTH_NO_MEMORY)
         return fail_memory(error);
-    if (!json)
-        return fail(error, BERTH_INVALID, "events:%d: not valid JSON: %s", replay->line, syntax.text);
-    berth_status status = apply(replay, json, &arena, error);
+    if (status != BERTH_OK)
+        return fail(error, status, "events:%d: not valid JSON: %s", replay->line, syntax.message);
+    status = apply(replay, json, &arena, error);
     json_decref(json);
     arena_free(&arena);
     return status;

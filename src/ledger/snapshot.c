@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/duration.h"
+#include "base/json_read.h"
 #include "ledger/confine.h"
 #include "ledger/history.h"
 #include "ledger/liveness.h"
@@ -16,12 +17,7 @@ struct loader {
     int gone_count;
 };
 
-enum column { UID, CREATED, REQUEST, ANSWER, TOKEN, BOOT, PROCESSES, KEEPER, HOLDER, COMMAND };
-
-static berth_status report_damage(const berth_ledger *ledger, const char *what, berth_error *error)
-{
-    return fail(error, BERTH_FAILED, "the ledger in %s is damaged: cannot read %s", ledger->folder, what);
-}
+enum column { UID, CREATED, REQUEST, ANSWER, TOKEN, BOOT, PROCESSES, KEEPER, HOLDER, COMMAND, NAME };
 
 static bool is_gone(const berth_ledger *ledger, const struct entry *entry, const char *boot)
 {
@@ -51,11 +47,14 @@ static berth_status read_entry(void *context, sqlite3_stmt *row, berth_error *er
         .holder = arena_string(arena, sql_text(row, HOLDER)),
         .command = sql_shown(arena, row, COMMAND),
     };
-    berth_status status =
-        grant_from_text(loader->ledger->machine, sql_text(row, ANSWER), &entry.grant, error);
 
-    if (status != BERTH_OK)
-        return status == BERTH_FAILED ? report_damage(loader->ledger, "a grant", error) : status;
+    TRY(sql_grant(loader->ledger, row, ANSWER, &entry.grant, error));
+    /* Under another name than its row's, it could never be released. */
+    if (!sql_text(row, NAME) || strcmp(sql_text(row, NAME), entry.grant->name) != 0 ||
+        !sql_text(row, REQUEST) || !sql_text(row, TOKEN)) {
+        berth_answer_free(entry.grant);
+        return ledger_damage(loader->ledger, "cannot read a grant", error);
+    }
     entry.grant->token = sql_shown(&entry.grant->arena, row, TOKEN);
     entry.grant->is_job = entry.command != NULL;
     bool gone = entry.grant->token && !arena->failed && is_gone(loader->ledger, &entry, sql_text(row, BOOT));
@@ -77,7 +76,9 @@ static berth_status read_drains(void *context, sqlite3_stmt *row, berth_error *e
 {
     const struct loader *loader = context;
     struct drains *drains = &loader->snapshot->drains;
-    json_t *devices = sql_text(row, 2) ? json_loads(sql_text(row, 2), 0, NULL) : NULL;
+    json_t *devices;
+
+    TRY(json_read_stored(sql_text(row, 2), &devices, error));
     bool valid = json_is_array(devices) && sql_text(row, 0) && sql_text(row, 1) &&
                  idset_parse(sql_text(row, 0), &drains->cpus) &&
                  idset_parse(sql_text(row, 1), &drains->nodes);
@@ -92,7 +93,7 @@ static berth_status read_drains(void *context, sqlite3_stmt *row, berth_error *e
     json_decref(devices);
     if (drains->arena.failed)
         return fail_memory(error);
-    return valid ? BERTH_OK : report_damage(loader->ledger, "the drains", error);
+    return valid ? BERTH_OK : ledger_damage(loader->ledger, "cannot read the drains", error);
 }
 
 static berth_status find_problems(berth_ledger *ledger, struct snapshot *snapshot, berth_error *error)
@@ -133,7 +134,7 @@ static berth_status read_tables(struct loader *loader, bool reclaim, berth_error
     struct snapshot *snapshot = loader->snapshot;
 
     TRY(sql_run(ledger,
-                "SELECT uid, created, request, answer, token, boot, processes, keeper, holder, command"
+                "SELECT uid, created, request, answer, token, boot, processes, keeper, holder, command, name"
                 " FROM grants ORDER BY id",
                 NULL, read_entry, loader, error));
     TRY(sql_run(ledger, "SELECT cpus, nodes, devices FROM drains", NULL, read_drains, loader, error));

@@ -2,25 +2,67 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <unistd.h>
+
+#include "ledger/format.h"
+
+berth_status ledger_damage(const berth_ledger *ledger, const char *what, berth_error *error)
+{
+    return fail(error, BERTH_FAILED,
+                "the ledger in %s is damaged: %s; %srestore it, or move it away to start afresh",
+                ledger->folder, what, ledger->caller.served ? "stop berthd and " : "");
+}
+
+berth_status ledger_system_failure(const berth_ledger *ledger, int cause, berth_error *error)
+{
+    if (cause == ENOSPC || cause == EDQUOT)
+        return fail(error, BERTH_FAILED, "the %s of the ledger in %s is full; free some space and try again",
+                    cause == ENOSPC ? "disk" : "quota", ledger->folder);
+    if (cause == EROFS)
+        return fail(
+            error, BERTH_FAILED,
+            "the ledger in %s is on a read-only file system; mount that writable, or use another folder",
+            ledger->folder);
+    errno = cause;
+    return fail_errno(error, BERTH_FAILED, "cannot use the ledger in %s", ledger->folder);
+}
+
+/* SQLite does not keep the errno of a failed commit. Its rollback makes none that means a full disk. */
+static int system_cause(sqlite3 *db)
+{
+    int cause = sqlite3_system_errno(db);
+
+    return !cause && (errno == ENOSPC || errno == EDQUOT) ? errno : cause;
+}
 
 berth_status sql_failure(const berth_ledger *ledger, berth_error *error)
 {
-    int code = sqlite3_errcode(ledger->db) & 0xff;
+    int detail = sqlite3_extended_errcode(ledger->db);
+    int code = detail & 0xff;
+    int cause = code == SQLITE_FULL                               ? ENOSPC
+                : code == SQLITE_CANTOPEN || code == SQLITE_IOERR ? system_cause(ledger->db)
+                                                                  : 0;
 
-    errno = sqlite3_system_errno(ledger->db);
-    if (code == SQLITE_NOMEM)
+    if (code == SQLITE_NOMEM || detail == SQLITE_IOERR_NOMEM)
         return fail_memory(error);
     if (code == SQLITE_BUSY)
         return fail(error, BERTH_FAILED, "the ledger in %s stays locked; is a berth process stopped?",
                     ledger->folder);
-    if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB)
-        return fail(error, BERTH_FAILED,
-                    "the ledger in %s is damaged (%s); restore it, or move it away to start afresh",
-                    ledger->folder, sqlite3_errmsg(ledger->db));
+    /* The statements are fixed, so one that is wrong has met another schema. */
+    if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB || code == SQLITE_ERROR)
+        return ledger_damage(ledger, sqlite3_errmsg(ledger->db), error);
+    if (detail == SQLITE_IOERR_SHORT_READ)
+        return ledger_damage(ledger, "a file has been cut short", error);
+    if ((code == SQLITE_READONLY || code == SQLITE_CANTOPEN) && eaccess(ledger->folder, W_OK) != 0 &&
+        errno == EROFS)
+        return ledger_system_failure(ledger, EROFS, error);
     if (code == SQLITE_READONLY)
-        return fail(error, BERTH_FAILED, "the ledger in %s is read-only for this user", ledger->folder);
-    if (errno && (code == SQLITE_CANTOPEN || code == SQLITE_IOERR))
-        return fail_errno(error, BERTH_FAILED, "cannot use the ledger in %s", ledger->folder);
+        return fail(
+            error, BERTH_FAILED,
+            "the ledger in %s is read-only for %s; make it and its files writable, or use another folder",
+            ledger->folder, ledger->caller.served ? "berthd" : "this user");
+    if (cause)
+        return ledger_system_failure(ledger, cause, error);
     return fail(error, BERTH_FAILED, "cannot use the ledger in %s: %s", ledger->folder,
                 sqlite3_errmsg(ledger->db));
 }
@@ -31,6 +73,15 @@ berth_status sql_script(berth_ledger *ledger, const char *script, berth_error *e
                                                                            : sql_failure(ledger, error);
 }
 
+/* SQLite allocates when a text is first asked for, and its failure would pass for SQL's NULL. */
+static berth_status fetch_texts(sqlite3_stmt *row, berth_error *error)
+{
+    for (int column = 0; column < sqlite3_column_count(row); column++)
+        if (sqlite3_column_type(row, column) == SQLITE_TEXT && !sqlite3_column_text(row, column))
+            return fail_memory(error);
+    return BERTH_OK;
+}
+
 static berth_status step_through(berth_ledger *ledger, sqlite3_stmt *statement, const char *const *parameters,
                                  row_reader *read, void *context, berth_error *error)
 {
@@ -39,9 +90,11 @@ static berth_status step_through(berth_ledger *ledger, sqlite3_stmt *statement, 
     for (int i = 0; parameters && i < sqlite3_bind_parameter_count(statement); i++)
         if (sqlite3_bind_text(statement, i + 1, parameters[i], -1, SQLITE_STATIC) != SQLITE_OK)
             return sql_failure(ledger, error);
-    while ((result = sqlite3_step(statement)) == SQLITE_ROW)
+    while ((result = sqlite3_step(statement)) == SQLITE_ROW) {
+        TRY(fetch_texts(statement, error));
         if (read)
             TRY(read(context, statement, error));
+    }
     return result == SQLITE_DONE ? BERTH_OK : sql_failure(ledger, error);
 }
 
@@ -78,6 +131,14 @@ const char *sql_text(sqlite3_stmt *row, int column)
 const char *sql_shown(struct arena *arena, sqlite3_stmt *row, int column)
 {
     return arena_shown(arena, sql_text(row, column));
+}
+
+berth_status sql_grant(const berth_ledger *ledger, sqlite3_stmt *row, int column, berth_answer **grant,
+                       berth_error *error)
+{
+    berth_status status = grant_from_text(ledger->machine, sql_text(row, column), grant, error);
+
+    return status == BERTH_FAILED ? ledger_damage(ledger, "cannot read a grant", error) : status;
 }
 
 static void lock_turn(const berth_ledger *ledger, short type, off_t byte)
@@ -119,13 +180,15 @@ berth_status sql_begin(berth_ledger *ledger, enum transaction kind, berth_error 
         take_turn(ledger);
     berth_status status = sql_script(ledger, scripts[kind], error);
     if (status == BERTH_OK)
+        status = format_check_version(ledger, error);
+    if (status == BERTH_OK)
         status = ledger_check_machine(ledger, kind != TRANSACTION_READ, error);
     /*
-     * A writer killed during its sync leaves a commit in the log that nobody sees until the log is next
-     * recovered. An answer with nothing to change must overwrite it too, or be undone by it later.
+     * Even with nothing to change. A writer killed during its sync leaves a commit in the log that nobody
+     * sees until the log is next recovered, and that would undo this answer unless it is overwritten.
      */
     if (status == BERTH_OK && kind == TRANSACTION_DURABLE)
-        status = ledger_stamp(ledger, error);
+        status = format_count_commit(ledger, error);
     return status == BERTH_OK ? BERTH_OK : sql_end(ledger, status, error);
 }
 
@@ -133,8 +196,13 @@ berth_status sql_end(berth_ledger *ledger, berth_status status, berth_error *err
 {
     if (status == BERTH_OK)
         status = sql_script(ledger, "COMMIT", error);
-    if (status != BERTH_OK)
-        sql_script(ledger, "ROLLBACK", NULL);
+    if (status == BERTH_OK && ledger->commit)
+        format_note_commit(ledger);
+    ledger->commit = 0;
+    /* A rollback needs memory. Closing does not, and gives up the lock too. */
+    if (status != BERTH_OK && sql_script(ledger, "ROLLBACK", NULL) != BERTH_OK &&
+        !sqlite3_get_autocommit(ledger->db))
+        ledger_disconnect(ledger);
     end_turn(ledger);
     return status;
 }

@@ -3,6 +3,10 @@
 
 #include "ledger/ledger.h"
 
+/* Each gives a status, and a message that says what to do. `cause` is a value of errno. */
+berth_status ledger_damage(const berth_ledger *ledger, const char *what, berth_error *error);
+berth_status ledger_system_failure(const berth_ledger *ledger, int cause, berth_error *error);
+
 /* SQLite's last error, as a status and a message. */
 berth_status sql_failure(const berth_ledger *ledger, berth_error *error);
 
@@ -27,6 +31,10 @@ const char *sql_text(sqlite3_stmt *row, int column);
 
 /* A copy that is safe to show, whoever wrote it; NULL for SQL's NULL. */
 const char *sql_shown(struct arena *arena, sqlite3_stmt *row, int column);
+
+/* A stored answer, which has to be a grant with a name. */
+berth_status sql_grant(const berth_ledger *ledger, sqlite3_stmt *row, int column, berth_answer **grant,
+                       berth_error *error);
 
 enum transaction {
     TRANSACTION_READ,

@@ -1,4 +1,4 @@
-"""A library that, preloaded into berth, makes a call lie or kills the process at an exact step."""
+"""A library that, preloaded into berth or berthd, makes a call lie or fail, or kills the process at an exact step."""
 
 import shutil
 import subprocess
@@ -43,12 +43,29 @@ SHIM(syscall)
     return NEXT(syscall);
 }
 
+/* Not from unistd.h, which would rename some of the calls below. */
+pid_t getpid(void);
+
 /* Asked at the start, since the keeper changes its name. */
 static int in_berth;
+static pid_t berthd;
 
 __attribute__((constructor)) static void start(void)
 {
     in_berth = strcmp(program_invocation_short_name, "berth") == 0;
+    berthd = strcmp(program_invocation_short_name, "berthd") == 0 ? getpid() : 0;
+}
+
+static int is_victim(void)
+{
+    return in_berth || (berthd && berthd != getpid());
+}
+
+/* The keeper has no standard error once its job runs. */
+static void leave_trace(void)
+{
+    if (getenv("SHIM_TRACE"))
+        mkdir(getenv("SHIM_TRACE"), 0700);
 }
 
 static void step(const char *name)
@@ -56,18 +73,29 @@ static void step(const char *name)
     static int steps;
     const char *last = getenv("SHIM_KILL_AT");
 
-    if (last && in_berth && (atoi(last) ? ++steps == atoi(last) : strstr(name, last) != NULL)) {
+    if (last && is_victim() && (atoi(last) ? ++steps == atoi(last) : strstr(name, last) != NULL)) {
         fprintf(stderr, "killed at %s\n", name);
-        /* The keeper has no standard error once its job runs. */
-        if (getenv("SHIM_TRACE"))
-            mkdir(getenv("SHIM_TRACE"), 0700);
+        leave_trace();
         raise(SIGKILL);
     }
 }
 
+static int finds_no_room(void)
+{
+    static int writes;
+    const char *first = getenv("SHIM_FULL_FROM");
+
+    if (!first || !is_victim() || ++writes < atoi(first))
+        return 0;
+    leave_trace();
+    errno = ENOSPC;
+    return 1;
+}
+
 #define STEP(name) SHIM(name) { step(#name); return NEXT(name); }
-STEP(mknod) STEP(fchmodat) STEP(pwrite) STEP(pwrite64) STEP(fsync) STEP(fdatasync) STEP(unlink)
-STEP(ftruncate) STEP(ftruncate64) STEP(pipe2) STEP(sqlite3_close)
+#define WRITE(name) SHIM(name) { step(#name); return finds_no_room() ? -1 : NEXT(name); }
+WRITE(mknod) WRITE(pwrite) WRITE(pwrite64) WRITE(fsync) WRITE(fdatasync)
+STEP(fchmodat) STEP(unlink) STEP(ftruncate) STEP(ftruncate64) STEP(pipe2) STEP(sqlite3_close)
 """
 
 
@@ -83,7 +111,9 @@ class Shim:
         """`kill_at=N` is SIGKILL before the Nth call that changes a file, or ends the work on one.
 
         `kill_at=NAME` is before the first call with that in its name.
-        `trace=PATH` is a folder that is made just before the kill.
+        `full_from=N` fails the Nth call that may need room on the disk, and all later ones.
+        `trace=PATH` is a folder that is made just before the fault.
+        Of berthd, only the children meet faults.
         """
         # AddressSanitizer otherwise insists on being the first library.
         sanitizer = berth.env.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"

@@ -1,6 +1,6 @@
 cmocka = dependency('cmocka')
 
-foreach name : ['base', 'device_files', 'transport', 'verify']
+foreach name : ['base', 'device_files', 'json_read', 'transport', 'verify']
   test(
     name,
     executable(
