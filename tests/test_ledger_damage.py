@@ -114,6 +114,13 @@ def test_unusable_database_is_reported_and_left_alone(berth, damage):
     assert stored(berth.state) == before
 
 
+def test_damaged_history_names_the_ledger(berth):
+    berth.run("run", *ONE_CPU, "--", "true")
+    wait_until(lambda: sql(berth, "SELECT * FROM history"), "the job to be recorded")
+    sql(berth, "UPDATE history SET answer = '['")
+    assert f"the ledger in {berth.state} is damaged" in berth.run("history", status=1).stderr
+
+
 def test_removing_the_count_accepts_what_is_left(berth):
     DAMAGE["log cut"][0](berth)
     assert "remove ledger.db-count" in berth.run("list", *EDGE, status=1).stderr

@@ -47,6 +47,7 @@ const struct part *audit_part_of(struct audit *audit, const berth_answer *grant,
     }
     const char *found = memmem(text_string(&environment), environment.length, key, sizeof key - 1);
     bool ranked = found && scan_whole(found + sizeof key - 1, number_scan, &rank) && rank < grant->part_count;
+    audit->arena.failed |= environment.failed;
     text_free(&environment);
     return ranked ? &grant->parts[rank] : answer_total(grant, &audit->arena);
 }

@@ -11,8 +11,8 @@ struct usage {
     bool complete; /* false if some process could not be read */
 };
 
-/* Adds a process's pages. Those that it shares count in part. */
-void usage_add_process(struct usage *usage, const berth_machine *machine, int64_t pid);
+/* Adds a process's pages. Those that it shares count in part. False if memory ran out. */
+bool usage_add_process(struct usage *usage, const berth_machine *machine, int64_t pid);
 
 struct finding {
     const char *kind;

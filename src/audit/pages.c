@@ -47,8 +47,8 @@ static bool measure(struct audit *audit, int64_t pid, struct usage *usage)
 {
     if (!usage_init(usage, audit))
         return false;
-    usage_add_process(usage, audit->machine, pid);
-    return true;
+    audit->arena.failed |= !usage_add_process(usage, audit->machine, pid);
+    return !audit->arena.failed;
 }
 
 static void check_process(struct audit *audit, int entry, const struct process *process, struct usage *usage)

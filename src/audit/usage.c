@@ -45,7 +45,7 @@ static void add_mapping(struct usage *usage, const berth_machine *machine, const
     }
 }
 
-void usage_add_process(struct usage *usage, const berth_machine *machine, int64_t pid)
+bool usage_add_process(struct usage *usage, const berth_machine *machine, int64_t pid)
 {
     char path[64];
     char *line = NULL;
@@ -55,10 +55,12 @@ void usage_add_process(struct usage *usage, const berth_machine *machine, int64_
     FILE *file = fopen(path, "re");
     if (!file) {
         usage->complete &= errno == ENOENT || errno == ESRCH;
-        return;
+        return errno != ENOMEM;
     }
     while (getline(&line, &room, file) > 0)
         add_mapping(usage, machine, line);
+    bool had_memory = feof(file) || errno != ENOMEM;
     free(line);
     fclose(file);
+    return had_memory;
 }

@@ -1,18 +1,19 @@
 #include "base/process.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sched.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/numbers.h"
 #include "base/range.h"
-
-enum { LARGEST_FILE = 16 << 20 };
 
 bool process_read(int64_t pid, struct process *process)
 {
@@ -32,66 +33,105 @@ bool process_read(int64_t pid, struct process *process)
     return process->start != NONE && !(zombie && fields[THREADS_FIELD] <= 1);
 }
 
-static bool read_file(int64_t pid, const char *name, struct text *content)
+static int open_file(int64_t pid, const char *name)
 {
     char path[64];
 
     snprintf(path, sizeof path, "/proc/%" PRId64 "/%s", pid, name);
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0)
-        return false;
-    file_drain(descriptor, content, LARGEST_FILE);
-    close(descriptor);
-    return true;
+    return open(path, O_RDONLY | O_CLOEXEC);
 }
 
 bool process_environment(int64_t pid, struct text *environment)
 {
-    return read_file(pid, "environ", environment);
+    enum { LARGEST = 16 << 20 };
+    int descriptor = open_file(pid, "environ");
+
+    if (descriptor < 0)
+        return false;
+    file_drain(descriptor, environment, LARGEST);
+    close(descriptor);
+    return true;
 }
 
-/* The rest of the line that starts with `key`, in `content`, which the caller frees; or NULL. */
-static const char *read_field(int64_t pid, const char *name, const char *key, struct text *content)
-{
-    for (char *rest = read_file(pid, name, content) ? content->data : NULL; rest;) {
-        const char *line = strsep(&rest, "\n");
+/* The part of a file that starts with some text. */
+struct excerpt {
+    bool found;
+    char bytes[LONGEST_ID_LIST];
+};
 
-        if (strncmp(line, key, strlen(key)) == 0 && line[strlen(key)] == ':')
-            return line + strlen(key) + 1;
+/*
+ * Takes nothing from the heap: whether a job lives must not depend on free memory. The file is read as if a
+ * newline came first. False, with errno, if it cannot be opened.
+ */
+static bool find_in_file(int64_t pid, const char *name, const char *text, struct excerpt *excerpt)
+{
+    int descriptor = open_file(pid, name);
+    char *bytes = excerpt->bytes;
+    size_t length = 1;
+
+    if (descriptor < 0)
+        return false;
+    bytes[0] = '\n';
+    excerpt->found = false;
+    for (ssize_t more; (more = read(descriptor, bytes + length, sizeof excerpt->bytes - 1 - length)) > 0;) {
+        length += (size_t)more;
+        char *found = memmem(bytes, length, text, strlen(text));
+        const char *kept = found ? found : bytes + length - MIN(length, strlen(text));
+
+        length -= (size_t)(kept - bytes);
+        memmove(bytes, kept, length);
+        excerpt->found = found != NULL;
     }
-    return NULL;
+    bytes[length] = '\0';
+    close(descriptor);
+    return true;
+}
+
+bool process_search_environment(int64_t pid, const char *text, bool *found)
+{
+    struct excerpt excerpt;
+    bool readable = find_in_file(pid, "environ", text, &excerpt);
+
+    *found = readable && excerpt.found;
+    return readable;
+}
+
+/* The rest of the line that starts with `key`, in `excerpt`; or NULL. */
+static const char *read_field(int64_t pid, const char *name, const char *key, struct excerpt *excerpt)
+{
+    char start[64];
+
+    snprintf(start, sizeof start, "\n%s:", key);
+    if (!find_in_file(pid, name, start, excerpt) || !excerpt->found)
+        return NULL;
+    char *rest = excerpt->bytes + strlen(start);
+    return strchr(rest, '\n') ? strsep(&rest, "\n") : NULL;
 }
 
 bool process_belongs_to(int64_t pid, uid_t uid)
 {
-    struct text status = {0};
+    struct excerpt status;
     const char *ids = read_field(pid, "status", "Uid", &status);
     char expected[64];
 
     snprintf(expected, sizeof expected, "\t%u\t%u\t%u\t%u", uid, uid, uid, uid);
-    bool belongs = ids && strcmp(ids, expected) == 0;
-    text_free(&status);
-    return belongs;
+    return ids && strcmp(ids, expected) == 0;
 }
 
 bool process_id_list(int64_t pid, const char *key, struct idset *ids)
 {
-    struct text status = {0};
+    struct excerpt status;
     const char *list = read_field(pid, "status", key, &status);
-    bool found = list && idset_parse(list, ids);
 
-    text_free(&status);
-    return found;
+    return list && idset_parse(list, ids);
 }
 
 bool process_cgroup(int64_t pid, char *path, size_t size)
 {
-    struct text lines = {0};
+    struct excerpt lines;
     const char *found = read_field(pid, "cgroup", "0:", &lines);
-    bool fits = found && (size_t)snprintf(path, size, "%s", found) < size;
 
-    text_free(&lines);
-    return fits;
+    return found && (size_t)snprintf(path, size, "%s", found) < size;
 }
 
 int64_t process_pid_namespace(int64_t pid)
@@ -109,20 +149,45 @@ bool thread_affinity(int64_t thread, struct idset *cpus)
     return sched_getaffinity((pid_t)thread, sizeof *cpus, (cpu_set_t *)cpus) == 0;
 }
 
-DIR *process_threads(int64_t pid)
+struct id_folder id_folder_open(const char *path)
+{
+    return (struct id_folder){.descriptor = path ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1};
+}
+
+struct id_folder process_threads(int64_t pid)
 {
     char path[64];
 
     snprintf(path, sizeof path, "/proc/%" PRId64 "/task", pid);
-    return opendir(path);
+    return id_folder_open(path);
 }
 
-bool next_id(DIR *folder, int64_t *id)
+static const char *next_name(struct id_folder *folder)
 {
-    for (const struct dirent *entry; folder && (entry = readdir(folder));)
-        if (scan_whole(entry->d_name, number_scan, id))
+    unsigned short length;
+
+    if (folder->at == folder->end) {
+        long filled = syscall(SYS_getdents64, folder->descriptor, folder->entries, sizeof folder->entries);
+
+        if (filled <= 0)
+            return NULL;
+        folder->at = 0;
+        folder->end = (size_t)filled;
+    }
+    const char *entry = folder->entries + folder->at;
+    memcpy(&length, entry + offsetof(struct dirent64, d_reclen), sizeof length);
+    folder->at += length;
+    return entry + offsetof(struct dirent64, d_name);
+}
+
+bool next_id(struct id_folder *folder, int64_t *id)
+{
+    if (folder->descriptor < 0)
+        return false;
+    for (const char *name; (name = next_name(folder));)
+        if (scan_whole(name, number_scan, id))
             return true;
-    if (folder)
-        closedir(folder);
+    close(folder->descriptor);
+    folder->descriptor = -1;
     return false;
 }

@@ -1,8 +1,6 @@
 /* What /proc tells of a process. */
 #pragma once
 
-#include <dirent.h>
-
 #include "base/idset.h"
 
 struct process {
@@ -15,6 +13,9 @@ bool process_read(int64_t pid, struct process *process);
 
 /* Adds the process's NUL-separated variables. False, with errno, if they cannot be opened. */
 bool process_environment(int64_t pid, struct text *environment);
+
+/* Looks for a short text in them, with no memory from the heap. It fails likewise. */
+bool process_search_environment(int64_t pid, const char *text, bool *found);
 
 /* Whether it runs as this user in every respect, and so is not a set-user-ID program. */
 bool process_belongs_to(int64_t pid, uid_t uid);
@@ -31,8 +32,16 @@ int64_t process_pid_namespace(int64_t pid);
 /* Of one thread; 0 is the calling one. */
 bool thread_affinity(int64_t thread, struct idset *cpus);
 
-/* For next_id(). */
-DIR *process_threads(int64_t pid);
+/* A folder of /proc whose entries are numbers. Unlike a DIR it needs no heap, and so is never missed. */
+struct id_folder {
+    int descriptor; /* or -1 */
+    size_t at, end;
+    char entries[4096];
+};
 
-/* The next number in /proc or a task folder, which may be NULL. False at its end, where it is closed. */
-bool next_id(DIR *folder, int64_t *id);
+/* It has no entries, and errno tells why, if it cannot be opened. `path` may be NULL. */
+struct id_folder id_folder_open(const char *path);
+struct id_folder process_threads(int64_t pid);
+
+/* False at the folder's end, where it is closed. */
+bool next_id(struct id_folder *folder, int64_t *id);

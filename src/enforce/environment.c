@@ -16,8 +16,10 @@ struct builder {
 
 static void keep(struct builder *builder)
 {
-    strings_add(builder->arena, builder->variables, text_string(&builder->text));
-    builder->arena->failed |= builder->text.failed;
+    if (builder->text.failed)
+        builder->arena->failed = true;
+    else
+        strings_add(builder->arena, builder->variables, text_string(&builder->text));
     text_clear(&builder->text);
 }
 

@@ -5,7 +5,6 @@
  */
 #include "enforce/interrupts.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -18,6 +17,8 @@
 
 #include "base/file.h"
 #include "base/json.h"
+#include "base/json_read.h"
+#include "base/process.h"
 #include "base/range.h"
 
 #define FOLDER "/run/berth"
@@ -105,14 +106,12 @@ static struct interrupts list_interrupts(struct arena *arena)
     int64_t number;
 
     add_if_movable(arena, &all, "default", "/proc/irq/default_smp_affinity");
-    DIR *folder = all.count ? opendir("/proc/irq") : NULL;
-    if (!folder)
+    struct id_folder folder = id_folder_open(all.count ? "/proc/irq" : NULL);
+    if (folder.descriptor < 0)
         return (struct interrupts){0};
-    for (const struct dirent *entry; (entry = readdir(folder));)
-        if (scan_whole(entry->d_name, number_scan, &number))
-            add_if_movable(arena, &all, entry->d_name,
-                           arena_printf(arena, "/proc/irq/%s/smp_affinity", entry->d_name));
-    closedir(folder);
+    while (next_id(&folder, &number))
+        add_if_movable(arena, &all, number_text(number).text,
+                       arena_printf(arena, "/proc/irq/%" PRId64 "/smp_affinity", number));
     return all;
 }
 
@@ -121,15 +120,20 @@ static struct interrupts list_interrupts(struct arena *arena)
 /* NULL if there are none. */
 static berth_status load_records(json_t **records, berth_error *error)
 {
-    json_error_t problem;
-    FILE *file = fopen(RECORDS, "re");
+    enum { LARGEST = 1 << 30 };
+    int descriptor = open(RECORDS, O_RDONLY | O_CLOEXEC);
+    struct text content = {0};
+    berth_error why;
 
     *records = NULL;
-    if (!file)
+    if (descriptor < 0)
         return errno == ENOENT ? BERTH_OK : fail_errno(error, BERTH_FAILED, "cannot read " RECORDS);
-    *records = json_loadf(file, 0, &problem);
-    fclose(file);
-    return *records ? BERTH_OK : fail(error, BERTH_FAILED, "cannot read " RECORDS ": %s", problem.text);
+    berth_status status = file_drain(descriptor, &content, LARGEST)
+                              ? json_read(text_string(&content), content.length, records, &why)
+                              : fail_errno(&why, BERTH_FAILED, "the read failed");
+    close(descriptor);
+    text_free(&content);
+    return status == BERTH_OK ? BERTH_OK : fail(error, BERTH_FAILED, "cannot read " RECORDS ": %s", why.message);
 }
 
 static bool recorded(const json_t *record, const char *key, struct idset *cpus)
@@ -208,7 +212,7 @@ static berth_status save_records(const struct interrupts *all, berth_error *erro
 
 static bool read_cpu_list(const char *path, struct idset *cpus)
 {
-    char line[5 * MAX_IDS / 2];
+    char line[LONGEST_ID_LIST];
 
     *cpus = (struct idset){0};
     return file_read_line(line, sizeof line, "%s", path) && idset_parse(line, cpus);

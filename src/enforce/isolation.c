@@ -14,7 +14,8 @@ static berth_status check_rivals(const struct idset *held, berth_error *error)
     berth_status status = BERTH_OK;
     glob_t files = {0};
 
-    glob(CGROUP_ROOT "/*/cpuset.cpus", GLOB_NOSORT, NULL, &files);
+    if (glob(CGROUP_ROOT "/*/cpuset.cpus", GLOB_NOSORT, NULL, &files) == GLOB_NOSPACE)
+        status = fail_memory(error);
     for (size_t i = 0; i < files.gl_pathc && status == BERTH_OK; i++) {
         const char *file = files.gl_pathv[i];
         char line[LONGEST_ID_LIST];

@@ -120,7 +120,7 @@ static bool looks_like_job(int64_t pid, const struct entry *entry)
            idset_within(&cpus, &granted);
 }
 
-enum evidence { ABSENT, PRESENT, UNREADABLE, OUT_OF_MEMORY };
+enum evidence { ABSENT, PRESENT, UNREADABLE };
 
 /* Another user may have copied the token. Root's job may run as anyone, and anyone's as root. */
 static bool may_be_owners(int64_t pid, uid_t owner)
@@ -130,18 +130,13 @@ static bool may_be_owners(int64_t pid, uid_t owner)
 
 static enum evidence find_token(int64_t pid, const struct entry *entry)
 {
-    struct text environment = {0};
     char mark[64];
+    bool found;
 
-    if (!process_environment(pid, &environment))
+    snprintf(mark, sizeof mark, TOKEN_VARIABLE "=%.16s", entry->grant->token);
+    if (!process_search_environment(pid, mark, &found))
         return errno == EACCES ? UNREADABLE : ABSENT;
-    int length = snprintf(mark, sizeof mark, TOKEN_VARIABLE "=%.16s", entry->grant->token);
-    enum evidence evidence = environment.failed ? OUT_OF_MEMORY
-                             : memmem(text_string(&environment), environment.length, mark, (size_t)length)
-                                 ? PRESENT
-                                 : ABSENT;
-    text_free(&environment);
-    return evidence == PRESENT && !may_be_owners(pid, entry->uid) ? ABSENT : evidence;
+    return found && may_be_owners(pid, entry->uid) ? PRESENT : ABSENT;
 }
 
 static bool is_in_cgroup(int64_t pid, const char *cgroup)
@@ -165,11 +160,11 @@ bool process_is_marked(const struct process *process, const struct entry *entry)
 
 static bool any_process_belongs(const struct entry *entry)
 {
-    DIR *processes = opendir("/proc");
-    bool found = !processes && errno != ENOENT;
+    struct id_folder processes = id_folder_open("/proc");
+    bool found = processes.descriptor < 0 && errno != ENOENT;
     int64_t pid;
 
-    while (next_id(processes, &pid)) {
+    while (next_id(&processes, &pid)) {
         enum evidence evidence = found ? PRESENT : find_token(pid, entry);
 
         found = evidence == UNREADABLE ? looks_like_job(pid, entry) : evidence != ABSENT;

@@ -137,6 +137,7 @@ static void suggest_policies(struct adviser *adviser, struct arena *arena)
         }
         suggest(adviser, "policy", join_except(&joined, &softenings, kept_hard));
     }
+    arena->failed |= joined.failed;
     text_free(&joined);
 }
 

@@ -111,5 +111,6 @@ bool lone_choose(struct stock *stock, struct lone_result *result, struct arena *
             split_search(&view, result->home, result->width, NULL, keep_split, &first);
     }
     stock->effort = effort;
+    stock->arena->failed |= arena->failed;
     return first.found;
 }

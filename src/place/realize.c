@@ -120,7 +120,7 @@ bool realize(struct stock *stock, const struct choice *choices, int count, struc
         memory_take_aligned(stock, &choices[i], parts[i], &grant->arena);
     }
     bool done = memory_route(stock, choices, count, &delivery, &unused) &&
-                realize_devices(stock, choices, count, parts, &grant->arena);
+                realize_devices(stock, choices, count, parts, &grant->arena) && !grant->arena.failed;
     for (int i = 0; i < count && done; i++) {
         trim_last_page(choices[i].goal, parts[i]);
         settle_binding(stock->machine, &choices[i], parts[i]);

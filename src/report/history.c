@@ -8,7 +8,7 @@
 enum column { UID, STARTED, ENDED, ANSWER, COMMAND, EXIT_STATUS, PEAK_MEMORY };
 
 struct listing {
-    const berth_machine *machine;
+    const berth_ledger *ledger;
     bool as_json;
     json_t *array;
     struct table table;
@@ -64,7 +64,7 @@ static berth_status read_job(void *context, sqlite3_stmt *row, berth_error *erro
 {
     struct listing *listing = context;
     berth_answer *grant;
-    berth_status status = grant_from_text(listing->machine, sql_text(row, ANSWER), &grant, error);
+    berth_status status = sql_grant(listing->ledger, row, ANSWER, &grant, error);
 
     if (status == BERTH_OK && listing->as_json)
         add_json(listing, row, grant);
@@ -79,7 +79,7 @@ static berth_status describe(berth_ledger *ledger, berth_format format, char **t
     static const char *const headings[] = {"NAME", "USER",   "STARTED", "RAN",     "STATUS", "CPUS",
                                            "HOME", "MEMORY", "PEAK",    "COMMAND", NULL};
     struct listing listing = {
-        .machine = ledger->machine, .as_json = format == BERTH_FORMAT_JSON, .array = json_array()};
+        .ledger = ledger, .as_json = format == BERTH_FORMAT_JSON, .array = json_array()};
     struct text lines = {0};
     berth_status status = ledger_connect(ledger, false, error);
 

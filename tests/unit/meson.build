@@ -24,3 +24,20 @@ test(
     dependencies: cmocka,
   ),
 )
+
+# tests/test_allocations.py runs it.
+executable(
+  'walk_allocations',
+  files(
+    'allocations/describe.c',
+    'allocations/heap.c',
+    'allocations/steps.c',
+    'allocations/unpooled_arena.c',
+    'allocations/walk.c',
+    'allocations/world.c',
+  ),
+  c_args: '-fno-builtin-malloc',
+  include_directories: includes,
+  link_with: internals,
+  dependencies: dependencies,
+)
