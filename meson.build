@@ -26,10 +26,11 @@ add_project_arguments(
   language: 'c',
 )
 
+hwloc = dependency('hwloc', version: '>= 2.4')
 systemd = dependency('libsystemd')
 dependencies = [
   dependency('expat', version: '>= 2.2'),
-  dependency('hwloc', version: '>= 2.4'),
+  hwloc,
   dependency('jansson', version: '>= 2.11'),
   dependency('sqlite3', version: '>= 3.31'),
   dependency('yaml-0.1'),
@@ -38,6 +39,11 @@ dependencies = [
   compiler.find_library('dl', required: false),
   compiler.find_library('m', required: false),
 ]
+# A prefix such as conda's has GNU libiconv beside hwloc, and its header then hides the C library's.
+uses_iconv = '#include <iconv.h>\nint main(void) { return !iconv_open("", ""); }'
+if not compiler.links(uses_iconv, dependencies: dependencies, name: 'iconv in the C library')
+  dependencies += compiler.find_library('iconv', dirs: hwloc.get_variable('libdir'))
+endif
 includes = include_directories('include', 'src')
 
 subdir('src')

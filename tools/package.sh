@@ -15,30 +15,24 @@ copy_sources() {
         tar -x --no-same-owner -C "$1"
 }
 
-# build_packages FOLDER [OPTION OF dpkg-buildpackage...]. Quiet unless it fails. The tree stays in FOLDER/source.
-build_packages() (
-    rm -rf "$1"
-    copy_sources "$1/source"
-    cd "$1/source" || exit
-    shift
-    cp -R packaging/debian debian
-    log=$(dpkg-buildpackage --build=binary --no-sign "$@" 2>&1) && exit 0
-    printf '%s\n' "$log" | tail -n 60 >&2
-    exit 1
-)
-
+# package [OPTION OF dpkg-buildpackage...]. Quiet unless it fails.
 package() {
     need_to_package
     install_missing
     say "dev: building in build-packages/"
-    build_packages build-packages "$@"
-    rm -rf build-packages/source
+    rm -rf build-packages
+    copy_sources build-packages/source
+    cp -R packaging/debian build-packages/source/debian
+    log=$(cd build-packages/source && dpkg-buildpackage --build=binary --no-sign "$@" 2>&1) || {
+        printf '%s\n' "$log" | tail -n 60 >&2
+        exit 1
+    }
     ls build-packages/*.deb
 }
 
 test_install() {
     need_to_package
-    for tool in git lintian mmdebstrap rpmlint; do
+    for tool in clang git lintian mmdebstrap rpmlint; do
         need "$tool" has "$tool"
     done
     need rpm has rpmbuild

@@ -57,6 +57,11 @@ run_tests() {
         test_slurm "$@"
         return
     fi
+    if [ "${1:-}" = install ]; then
+        shift
+        test_install "$@"
+        return
+    fi
     if [ "${1:-}" = sanitized ]; then
         shift
         compile_for_tests build-sanitized -Dbuildtype=debugoptimized -Db_sanitize=address,undefined

@@ -1,0 +1,63 @@
+# shellcheck shell=sh disable=SC2154 # run.sh sets $work, and root.sh $root
+# The Debian packages from build to purge, and the RPM spec as far as Debian can take it.
+
+# A mock of the tool by which the packages' scripts start and stop units.
+record_unit_calls() {
+    mkdir -p "$root/run/systemd/system"
+    printf '#!/bin/sh\necho "$*" >>/calls\n' >"$root/usr/local/sbin/deb-systemd-invoke"
+    chmod +x "$root/usr/local/sbin/deb-systemd-invoke"
+    ln -s /bin/true "$root/usr/local/sbin/systemctl"
+    echo 'DPkg::Path "";' >"$root/etc/apt/apt.conf.d/path"
+    : >"$root/calls"
+}
+
+expect_unit_calls() {
+    [ "$(cat "$root/calls")" = "$1" ] || fail "expected \"$1\" of systemd; found \"$(cat "$root/calls")\""
+    : >"$root/calls"
+}
+
+check_life_of_packages() {
+    fresh_root packages
+    cp build-packages/*.deb "$root/"
+    record_unit_calls
+    inside sh -c 'apt-get install -qq -y --no-install-recommends /berth_*.deb >/dev/null'
+    as_user '/installed.sh job /usr'
+    inside sh -c 'apt-get install -qq -y --no-install-recommends /*.deb >/dev/null'
+    expect_unit_calls ''
+    [ -z "$(find "$root/etc/systemd" -name 'berthd*')" ] || fail "installing enabled berthd"
+    as_user '/installed.sh parts /usr'
+    check_units /usr
+    passed "the packages alone, in a bare Debian: a job runs, and berthd is neither enabled nor started"
+
+    install_inside gcc libc6-dev pkgconf bash-completion zsh
+    as_user '/installed.sh library /usr'
+    as_user '/installed.sh manual /usr'
+    passed "the examples compile and run with libberth-dev, and both shells find their files"
+
+    inside sh -c 'dpkg --install /berth_*.deb'
+    expect_unit_calls 'try-restart berthd.service'
+    inside dpkg --purge berth berth-kube berth-slurm libberth0 libberth-dev
+    expect_unit_calls 'stop berthd.socket berthd.service'
+    [ -z "$(find "$root/usr" "$root/etc" -name '*berth*')" ] || fail "purging left files"
+    passed "an upgrade restarts only a berthd that runs; purging stops it, and leaves no file"
+}
+
+check_rpm() {
+    version=$(dpkg-parsechangelog --file packaging/debian/changelog --show-field Version)
+    mkdir -p "$work/rpm/SOURCES"
+    git archive --prefix "berth-$version/" -o "$work/rpm/SOURCES/berth-$version.tar.gz" HEAD
+    rpmbuild --quiet -bb --nodeps --load tests/system/rpm.macros --define "_topdir $work/rpm" \
+        --define "_dbpath $work/rpm/database" --define "compiled $(echo "$PWD"/build-packages/source/obj-*)" packaging/berth.spec
+    rpmlint --config tests/system/rpmlint.toml "$work"/rpm/RPMS/*/*.rpm >"$work/rpmlint" || fail "$(cat "$work/rpmlint")"
+    passed "rpmbuild, with a model of Fedora's macros; rpmlint, filtered: $(grep -o '[0-9]* packages.*warnings' "$work/rpmlint")"
+}
+
+check_packages() {
+    git clone --quiet "file://$work/origin" "$work/tree"
+    cd "$work/tree" || exit
+    DEB_BUILD_OPTIONS='noopt noautodbgsym' ./dev package
+    lintian --fail-on error,warning,override build-packages/*.changes
+    passed "lintian has no error, warning or override for $(cd build-packages && echo ./*.deb | sed 's,\./,,g; s/_[^ ]*//g')"
+    check_life_of_packages
+    check_rpm
+}
