@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import http.client
 import json
+import os
 import secrets
 import socket
 import ssl
@@ -235,6 +236,25 @@ class ControlPlane:
         words = [str(word) for word in (*command, *arguments)]
         done = subprocess.run(words, input=stdin, capture_output=True, text=True, check=False)
         assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def shell(self, script: str, folder: Path | None = None) -> str:
+        """The output of commands as the admin would type them."""
+        env = {
+            "PATH": f"{self.programs}:{os.environ['PATH']}",
+            "KUBECONFIG": str(self.admin),
+            "KUBECACHEDIR": str(self.folder / "cache"),
+        }
+        done = subprocess.run(
+            ["sh", "-ec", script],
+            cwd=folder,
+            env=env,
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE_SECONDS,
+            check=False,
+        )
+        assert done.returncode == 0, f"{script}: {done.stderr}"
         return done.stdout
 
     def apply(self, *objects: Json) -> None:

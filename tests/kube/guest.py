@@ -11,6 +11,7 @@ from pathlib import Path
 
 from guest.kernel import HUGE, ORDINARY
 from guest.machine import PATIENCE_SECONDS, Guest
+from kube import guide
 from kube.control_plane import NAMESPACE, SERVICE_ADDRESS, ControlPlane
 from support.program import BUILD, ids
 
@@ -24,6 +25,10 @@ RESERVED_CPUS = "12-13"
 CONTROLLERS = "daemonset,deployment,replicaset,garbagecollector,serviceaccount,root-ca-cert-publisher"
 # One thread emulates all CPUs, so a service that uses many only waits for itself.
 ONE_CPU = "AllowedCPUs=13"
+# Memory is plentiful here, and collecting garbage is emulated too.
+LAZY_COLLECTOR = "Environment=GOGC=400"
+# A workload is its container's first process, which SIGTERM does not end, so each would wait out its grace period.
+WORKLOAD_CONFIG = {"Entrypoint": ["sleep", "inf"], "StopSignal": "SIGKILL"}
 PODS = "/api/v1/namespaces/default/pods"
 
 KUBELET = {
@@ -31,7 +36,12 @@ KUBELET = {
     "kind": "KubeletConfiguration",
     "cgroupDriver": "systemd",
     "reservedSystemCPUs": RESERVED_CPUS,
-    "evictionHard": {"memory.available": "100Mi"},
+    # With no threshold to watch, the kubelet does not gather every container's statistics each ten seconds.
+    "evictionHard": {"memory.available": "0%"},
+    "systemReserved": {"memory": "100Mi"},
+    # A new Node's VFs show only at the next update.
+    "nodeStatusUpdateFrequency": "4s",
+    "nodeStatusReportFrequency": "5m",
     "enableServer": False,
     "authentication": {"webhook": {"enabled": False}},
     "authorization": {"mode": "AlwaysAllow"},
@@ -39,6 +49,11 @@ KUBELET = {
     "localStorageCapacityIsolation": False,
     "runtimeRequestTimeout": "10m",
 }
+
+
+def import_image(name, config, *programs):
+    return shlex.join(["/kube/import_image.sh", name, json.dumps(config | {"Env": ["PATH=/usr/bin"]}), *programs])
+
 
 SET_UP = f"""
 mkdir -p /kube /etc/containerd
@@ -53,10 +68,11 @@ ip address add {NODE_ADDRESS}/24 dev $cable
 ip link set $cable up
 cp /kube/containerd.toml /etc/containerd/config.toml
 mkdir -p /etc/systemd/system/containerd.service.d
-printf '[Service]\\nTimeoutSec=infinity\\n{ONE_CPU}\\n' >/etc/systemd/system/containerd.service.d/emulated.conf
+printf '%s\\n' '[Service]' TimeoutSec=infinity {ONE_CPU} {LAZY_COLLECTOR} \\
+    >/etc/systemd/system/containerd.service.d/emulated.conf
 systemctl daemon-reload
 systemctl start containerd
-/kube/import_image.sh {WORKLOAD_IMAGE} '["sleep", "inf"]' /usr/bin/busybox /usr/local/bin/toucher
+{import_image(WORKLOAD_IMAGE, WORKLOAD_CONFIG, "/usr/bin/busybox", "/usr/local/bin/toucher")}
 """
 
 
@@ -86,15 +102,27 @@ class Container:
         self.guest, self.pod = guest, pod
         self.name = pod["metadata"]["name"]
         self.id = container_status(pod)["containerID"].removeprefix("containerd://")
+        self.locate = f"""
+            read pid </run/containerd/io.containerd.runtime.v2.task/k8s.io/{self.id}/init.pid || [ "$pid" ]
+            read line </proc/$pid/cgroup
+            cgroup=/sys/fs/cgroup${{line#0::}}
+        """
 
     def run(self, script):
-        return self.guest.run(f"runc --root /run/containerd/runc/k8s.io exec {self.id} sh -ec {shlex.quote(script)}")
+        """In its cgroup, namespaces and environment, as `runc exec` would, which is slow under emulation."""
+        return self.guest.run(
+            f"""{self.locate}
+            echo $$ >$cgroup/cgroup.procs
+            exec env -i $(tr '\\0' ' ' </proc/$pid/environ) \\
+                /usr/bin/nsenter --target $pid --mount --pid --root --wd sh -ec {shlex.quote(script)}
+            """
+        )
 
     def look(self):
         """The CPUs that it gets when it asks for all, its memory nodes, where its pages are, and its VFs' nodes."""
         result = self.run(
             """
-            until [ -s /tmp/touched ]; do sleep 1; done
+            until [ -s /tmp/touched ]; do sleep 0.2; done
             taskset -c 0-13 cat /proc/self/status
             cat /proc/1/status /proc/1/numa_maps
             for vf in $PCIDEVICE_EXAMPLE_COM_FRONTHAUL; do echo vf $vf $(cat /sys/bus/pci/devices/$vf/numa_node); done
@@ -119,25 +147,29 @@ class Container:
 
     @property
     def cgroup(self):
-        return self.guest.sh(f"echo /sys/fs/cgroup/kubepods.slice/*/cri-containerd-{self.id}.scope").strip()
+        return self.guest.sh(f"{self.locate} echo $cgroup").strip()
 
     @property
     def quotas(self):
-        """Of the container and of its pod, which have to be Guaranteed."""
-        return self.guest.sh(f"cd {self.cgroup}; cut -d ' ' -f 1 cpu.max ../cpu.max").split()
+        """Of the container and of its pod."""
+        return self.guest.sh(f"{self.locate} cd $cgroup; cut -d ' ' -f 1 cpu.max ../cpu.max").split()
 
 
 class Cluster:
     def __init__(self, plane, guest, share):
         self.plane, self.guest, self.share = plane, guest, share
 
-    def until(self, condition, what):
+    def until(self, condition, what, pause=0.25):
         """Returns the condition's first true value. The limit only ends a test that has failed."""
         deadline = time.monotonic() + PATIENCE_SECONDS
         while not (value := condition()):
             assert time.monotonic() < deadline, f"gave up waiting for {what}\n{self.describe()}"
-            time.sleep(1)
+            time.sleep(pause)
         return value
+
+    def until_in_guest(self, condition, what):
+        """For a condition that takes the guest's time from what is being waited for."""
+        return self.until(condition, what, pause=1)
 
     def describe(self):
         logs = self.guest.run("grep -v filesystem /var/log/kubelet.log | tail; tail /var/log/pods/*/agent/*.log").out
@@ -146,11 +178,15 @@ class Cluster:
     # ---- The Node ----
 
     def start_kubelet(self, **settings):
-        """On a Node without pods, as if it were new."""
+        """As if the Node were new."""
+        self.delete()
         self.guest.sh(
             f"""
-            systemctl stop kubelet device-plugin || true
-            rm -rf /var/lib/kubelet/*_manager_state /var/lib/kubelet/device-plugins
+            if systemctl --quiet is-active kubelet; then
+                {guide.block("sh", "systemctl stop kubelet")}
+                systemctl stop device-plugin || true
+                rm -r /var/lib/kubelet/device-plugins
+            fi
             echo {shlex.quote(json.dumps(KUBELET | settings))} >/run/kubelet.json
             """
         )
@@ -158,8 +194,8 @@ class Cluster:
         self.guest.sh(
             f"""
             systemd-run --quiet --collect --unit kubelet -p StandardOutput=append:/var/log/kubelet.log \\
-                -p {ONE_CPU} /kube/kubelet --config /run/kubelet.json --kubeconfig /kube/kubelet.kubeconfig \\
-                --node-ip {NODE_ADDRESS} --housekeeping-interval 1m
+                -p {ONE_CPU} -p {LAZY_COLLECTOR} /kube/kubelet --config /run/kubelet.json \\
+                --kubeconfig /kube/kubelet.kubeconfig --node-ip {NODE_ADDRESS} --housekeeping-interval 1m
             systemd-run --quiet --collect --unit device-plugin python3 /kube/device_plugin.py
             """
         )
@@ -172,8 +208,12 @@ class Cluster:
 
     def deploy_agent(self):
         """The shipped DaemonSet, with an image of the program under test."""
-        self.guest.sh(f"/kube/import_image.sh {AGENT_IMAGE} '[]' /host/berth-kube")
-        self.patch_agent({"containers": [{"name": "agent", "image": AGENT_IMAGE, "imagePullPolicy": "Never"}]})
+        self.guest.sh(import_image(AGENT_IMAGE, {}, "/host/berth-kube"))
+        # The kubelet probes readiness as soon as this passes, and otherwise only each ten seconds.
+        ready = {"host": "127.0.0.1", "port": 10281, "path": "/readyz"}
+        probe = {"httpGet": ready, "periodSeconds": 1, "failureThreshold": PATIENCE_SECONDS}
+        agent = {"name": "agent", "image": AGENT_IMAGE, "imagePullPolicy": "Never", "startupProbe": probe}
+        self.patch_agent({"containers": [agent]})
         self.resume_agent()
 
     def patch_agent(self, spec):

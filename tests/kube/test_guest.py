@@ -8,8 +8,10 @@ import os
 from pathlib import Path
 
 import pytest
+import yaml
 
 from guest.kernel import ALL_CPUS, NODE_CPUS, findings, grants, interrupts, plant
+from kube import guide
 from kube.guest import (
     NODE,
     RESERVED_CPUS,
@@ -57,11 +59,11 @@ def edge(scheduler="berth"):
     return network_function("edge", 4, TOUCHED, scheduler)
 
 
-def realtime(scheduler="berth"):
+def realtime(scheduler="berth", replicas=3):
     """One replica fills the NIC's node. Each leaves half of its huge pages for later."""
     template = network_function("realtime", 2, 2 * TOUCHED, scheduler)
     spec = {
-        "replicas": 3,
+        "replicas": replicas,
         "selector": {"matchLabels": {"app": "realtime"}},
         "template": {"metadata": template["metadata"], "spec": template["spec"]},
     }
@@ -117,39 +119,34 @@ class TestBerth:
     SHARED = ids("10-11") | ids(RESERVED_CPUS)
 
     @pytest.fixture(scope="class", autouse=True)
-    def five_pods(self, cluster):
-        cluster.start_kubelet()
+    def first_replica(self, cluster):
+        """Starts the five pods, and gives what the first replica saw while it was the only one."""
+        cluster.start_kubelet(**yaml.safe_load(guide.block("yaml", "cpuManagerPolicy")))
         cluster.deploy_agent()
         cluster.plane.start_extender(BUILD / "berth-kube")
         cluster.plane.start_scheduler()
         cluster.plane.apply(edge())
         cluster.until(lambda: "nodeName" in cluster.pod("edge")["spec"], "the edge pod to be bound first")
-        cluster.plane.apply(realtime())
+        cluster.plane.apply(realtime(replicas=1))
+        first = cluster.running("realtime")[0].look()
+        cluster.plane.kubectl("scale", "deployment/realtime", "--replicas=3")
         cluster.running("realtime", 3)
         cluster.plane.apply(burstable())
         survey(cluster)
-        yield
-        cluster.delete()
+        yield first
         cluster.remove_agent()
 
     def test_the_edge_pod_has_cpus_and_pages_on_one_node_and_its_vf_on_another(self, cluster):
         seen = cluster.running("edge")[0].look()
         assert (seen["cpus"], home(seen), list(seen["vfs"].values())) == (NODE_CPUS[1], 1, [0])
 
-    def test_replicas_fill_the_nics_node_first_and_each_is_whole_on_one(self, cluster):
+    def test_replicas_fill_the_nics_node_first_and_each_is_whole_on_one(self, cluster, first_replica):
         seen = [each.look() for each in cluster.running("realtime", 3)]
         assert sorted(map(home, seen)) == [0, 2, 2]
         assert sorted(sorted(each["cpus"]) for each in seen) == [[0, 1], [6, 7], [8, 9]]
         assert len({vf for each in seen for vf in each["vfs"]}) == 3
-
         # In the end the NIC's node would be full in any order, so only a replica on its own shows the preference.
-        cluster.plane.kubectl("scale", "deployment/realtime", "--replicas=0")
-        cluster.until(lambda: not cluster.pods("realtime"), "the replicas to go")
-        cluster.plane.kubectl("scale", "deployment/realtime", "--replicas=1")
-        first = cluster.running("realtime")[0].look()
-        cluster.plane.kubectl("scale", "deployment/realtime", "--replicas=3")
-        assert sorted(home(each.look()) for each in cluster.running("realtime", 3)) == [0, 2, 2]
-        assert home(first) == 0
+        assert home(first_replica) == 0
 
     def test_a_burstable_pod_gets_neither_their_cpus_nor_their_huge_pages(self, cluster):
         (neighbour,) = cluster.running("burstable")
@@ -180,9 +177,16 @@ class TestBerth:
         assert (placed["type"], "2-5" in placed["message"]) == ("Normal", True)
         assert (warning["type"], "is remote" in warning["message"]) == ("Warning", True)
 
+    def test_the_guides_commands_see_the_agent_and_the_host(self, cluster):
+        assert "successfully rolled out" in cluster.plane.shell(
+            guide.command("kubectl -n berth-system rollout status daemonset")
+        )
+        assert "default/edge" in cluster.guest.sh(guide.command("berth list"))
+        assert cluster.guest.run(guide.command("berth audit")).status == 0
+
     def test_topo_and_audit_on_the_host_know_pods_by_name(self, cluster):
         guest = cluster.guest
-        drawing = guest.sh("berth topo")
+        drawing = guest.sh(guide.command("berth topo"))
         assert [name for name in survey(cluster) if f"default/{name}" not in drawing] == []
         assert findings(guest, status=0) == []
 
@@ -203,9 +207,9 @@ class TestBerth:
         cluster.guest.sh("systemctl restart containerd")
         # Only an agent that has found the new containerd can place this.
         cluster.plane.apply(pod("later", ONE_CPU))
-        cluster.until(lambda: cluster.running("later")[0].look()["cpus"] == {10}, "the new pod to be placed")
+        cluster.until_in_guest(lambda: cluster.running("later")[0].look()["cpus"] == {10}, "the new pod to be placed")
         cluster.delete("later")
-        cluster.until(lambda: shared_pool(cluster) == self.SHARED, "the shared pool to grow")
+        cluster.until_in_guest(lambda: shared_pool(cluster) == self.SHARED, "the shared pool to grow")
         assert state(cluster) == before
         assert findings(cluster.guest, status=0) == []
 
@@ -220,12 +224,14 @@ class TestBerth:
             assert findings(cluster.guest) == [("broken", "threads", "default/edge")]
         finally:
             cluster.resume_agent()
-        cluster.until(lambda: unseen.quotas == ["max", "max"] and unseen.look()["cpus"] != ALL_CPUS, "the repair")
+        cluster.until_in_guest(
+            lambda: unseen.quotas == ["max", "max"] and unseen.look()["cpus"] != ALL_CPUS, "the repair"
+        )
         seen = unseen.look()
         assert (seen["cpus"], seen["mems"], seen["memory"]) == ({10}, {2}, {2})
-        cluster.until(lambda: shared_pool(cluster) == ids(RESERVED_CPUS), "the shared pool to shrink")
+        cluster.until_in_guest(lambda: shared_pool(cluster) == ids(RESERVED_CPUS), "the shared pool to shrink")
         cluster.delete("unseen")
-        cluster.until(lambda: shared_pool(cluster) == self.SHARED, "the shared pool to grow")
+        cluster.until_in_guest(lambda: shared_pool(cluster) == self.SHARED, "the shared pool to grow")
         assert survey(cluster) == before
 
     def test_a_restarted_container_keeps_its_place(self, cluster):
@@ -250,24 +256,24 @@ class TestBerth:
         assert findings(cluster.guest, status=0) == []
 
         cluster.delete("isolated")
-        cluster.until(lambda: shared_pool(cluster) == self.SHARED, "the shared pool to grow")
-        cluster.until(lambda: interrupts(cluster.guest) == before, "the interrupts to come back")
+        cluster.until_in_guest(lambda: shared_pool(cluster) == self.SHARED, "the shared pool to grow")
+        cluster.until_in_guest(lambda: interrupts(cluster.guest) == before, "the interrupts to come back")
 
     def test_a_drained_socket_keeps_a_pod_pending_until_it_is_resumed(self, cluster):
         def published():
             return cluster.node()["metadata"]["annotations"]["berth/grants"]
 
         cluster.delete("edge")
-        cluster.until(lambda: shared_pool(cluster) == self.SHARED | NODE_CPUS[1], "the shared pool to grow")
+        cluster.until_in_guest(lambda: shared_pool(cluster) == self.SHARED | NODE_CPUS[1], "the shared pool to grow")
         cluster.until(lambda: "default/edge" not in published(), "the grant to be released")
         undrained = published()
-        cluster.guest.sh("berth drain socket:1")
+        cluster.guest.sh(guide.command("berth drain socket"))
         try:
             cluster.until(lambda: published() != undrained, "the drain to be published")
             cluster.plane.apply(edge())
             assert "drained" in cluster.why_pending("edge")
         finally:
-            cluster.guest.sh("berth resume socket:1")
+            cluster.guest.sh(guide.command("berth resume socket"))
         assert home(cluster.running("edge")[0].look()) == 1
 
     def test_a_malformed_annotation_keeps_a_pod_from_starting(self, cluster):
@@ -297,11 +303,6 @@ class TestTheKubeletAlone:
     """The same pods under the kubelet's own static CPU and memory managers."""
 
     STOCK = "default-scheduler"
-
-    @pytest.fixture(autouse=True)
-    def no_pods_left(self, cluster):
-        yield
-        cluster.delete()
 
     def start(self, cluster, policy):
         cluster.start_kubelet(

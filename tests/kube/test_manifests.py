@@ -1,14 +1,10 @@
 """The shipped manifests, on a real API server."""
 
-import re
-import shutil
-
 import pytest
 import yaml
 
 from kube.control_plane import BASE, DEPLOY, NAMESPACE, ApiError
 from kube.objects import NODES, PODS, node, pod
-from support.program import EXAMPLES, ROOT
 
 WISH = {"berth/policy": "single-numa-node"}
 DRY = "?dryRun=All"
@@ -72,29 +68,6 @@ def test_the_scheduler_meets_the_restricted_pod_security_standard(plane):
 
     assert admitted("Deployment", "berth-scheduler")
     assert not admitted("DaemonSet", "berth-agent")
-
-
-def test_the_guides_files_work(plane, berth, tmp_path):
-    guide = (ROOT / "docs" / "kubernetes.md").read_text()
-    shutil.copytree(BASE, tmp_path / "base")
-    site = tmp_path / "site"
-    site.mkdir()
-    for name, content in re.findall(r"```yaml\n# (\S+)\n(.*?)```", guide, re.DOTALL):
-        (site / name).write_text(content)
-    plane.kubectl("apply", "--dry-run=server", "-k", site)
-    plane.kubectl("apply", "--dry-run=server", "-f", site / "du.yaml")
-
-    objects = rendered(plane, site)
-    agent, scheduler = (
-        objects[key]["spec"]["template"]["spec"]
-        for key in [("DaemonSet", "berth-agent"), ("Deployment", "berth-scheduler")]
-    )
-    assert all(each["image"].startswith("REGISTRY/") for each in agent["containers"] + scheduler["containers"])
-    config = yaml.safe_load(objects["ConfigMap", agent["volumes"][0]["configMap"]["name"]]["data"]["config.yaml"])
-    assert config["policy"] == "single-numa-node"
-    config["kubernetes"] = {"resources": {"example.com/fronthaul": "vf"}}
-    answer = berth.json("plan", "--machine", EXAMPLES / "edge.yaml", "--config", config, "--request", site / "du.yaml")
-    assert (answer["home"], answer["devices"][0]["local"]) == ([1], False)
 
 
 # ---- RBAC ----

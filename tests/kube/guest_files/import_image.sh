@@ -1,8 +1,8 @@
 #!/bin/sh
-# import_image.sh NAME ENTRYPOINT PROGRAM...: inside the guest, gives containerd an image of programs and their libraries.
-# ENTRYPOINT is a JSON array.
+# import_image.sh NAME CONFIG PROGRAM...: inside the guest, gives containerd an image of programs and their libraries.
+# CONFIG is the image's, as a JSON object.
 set -eu
-name=$1 entrypoint=$2
+name=$1 config=$2
 shift 2
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
@@ -18,7 +18,7 @@ done
 tar -C root -cf layer.tar .
 
 cat >config.json <<END
-{"architecture": "amd64", "os": "linux", "config": {"Env": ["PATH=/usr/bin"], "Entrypoint": $entrypoint},
+{"architecture": "amd64", "os": "linux", "config": $config,
  "rootfs": {"type": "layers", "diff_ids": ["sha256:$(sha256sum layer.tar | cut -d ' ' -f 1)"]}}
 END
 echo "[{\"Config\": \"config.json\", \"Layers\": [\"layer.tar\"], \"RepoTags\": [\"$name\"]}]" >manifest.json
