@@ -125,3 +125,9 @@ def test_a_fault_is_named(berth, content, message):
 )
 def test_a_layout_has_to_suit_its_host(berth, host, layout, message):
     assert message in berth.error("import", berth.file(NODES), "--layout", f"{host}={berth.file(layout)}")
+
+
+@pytest.mark.parametrize(("layout", "memory"), [("nodes=0-1 memsize=8gb", "4Gi"), ("nodes=0-1", "1Gi")])
+def test_a_layouts_memory_replaces_what_was_stated(berth, layout, memory):
+    site = berth.file("NodeName=a CPUs=4 RealMemory=2048")
+    assert summary(berth.run("import", site, "--layout", f"a={berth.file(layout)}").stdout)["a"][3] == memory

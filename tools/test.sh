@@ -64,8 +64,7 @@ run_tests() {
     fi
     if [ "${1:-}" = sanitized ]; then
         shift
-        compile_for_tests build-sanitized -Dbuildtype=debugoptimized -Db_sanitize=address,undefined
-        export UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1
+        compile_sanitized
     else
         compile_for_tests build -Dbuildtype=release
     fi

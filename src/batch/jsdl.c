@@ -4,7 +4,6 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "base/file.h"
 #include "base/json.h"
 
 #define BERTH_SPACE "urn:berth:jsdl:1"
@@ -14,14 +13,25 @@ static bool is_core(const struct element *element, const char *name)
     return strcmp(element->space, JSDL_SPACE) == 0 && word_is(element->name, name);
 }
 
+berth_status jsdl_check_single(const struct reader *reader, const struct element *element)
+{
+    for (const struct element *other = element->next; other; other = other->next)
+        if (word_is(other->name, element->name) && strcmp(other->space, element->space) == 0)
+            return reader_fail(reader, element_origin(other), "is given twice");
+    return BERTH_OK;
+}
+
 /* The text of the descendant with this name, or "". */
 static const char *text_within(const struct element *element, const char *name)
 {
     if (is_core(element, name))
         return element->text;
-    element_foreach (child, element)
-        if (*text_within(child, name))
-            return text_within(child, name);
+    element_foreach (child, element) {
+        const char *text = text_within(child, name);
+
+        if (*text)
+            return text;
+    }
     return "";
 }
 
@@ -74,7 +84,7 @@ static berth_status read_selection(struct reader *reader, const struct element *
         json_put_in(&reader->document, "host-has", "arch",
                     json_word(word_is(arch, "x86") || word_is(arch, "x86_32") ? "x86_64,i686" : arch));
     } else if (is_core(element, "FileSystem")) {
-        strings_intern(reader->arena, &reader->batch->unrunnable, element->name);
+        reader_cannot_run(reader, element->name);
     } else if (!is_core(element, "OperatingSystem") || (*system && !word_is(system, "linux")) ||
                *text_within(element, "OperatingSystemVersion")) {
         return reader_fail(reader, element_origin(element),
@@ -93,6 +103,9 @@ static berth_status read_resources(struct reader *reader, const struct element *
                                         "TotalVirtualMemory",  NULL};
 
     element_foreach (element, resources) {
+        if (is_core(element, "CandidateHosts") || is_core(element, "ExclusiveExecution") ||
+            is_core(element, "CPUArchitecture"))
+            TRY(jsdl_check_single(reader, element));
         int amount = strcmp(element->space, JSDL_SPACE) == 0 ? word_index(element->name, names) : NONE;
 
         if (strcmp(element->space, BERTH_SPACE) == 0) {
@@ -117,6 +130,8 @@ static berth_status read_description(struct reader *reader, const struct element
     struct batch *batch = reader->batch;
 
     element_foreach (part, description) {
+        if (is_core(part, "JobIdentification") || is_core(part, "Application"))
+            TRY(jsdl_check_single(reader, part));
         if (is_core(part, "JobIdentification")) {
             batch->name = *text_within(part, "JobName") ? text_within(part, "JobName") : NULL;
             batch->account = *text_within(part, "JobProject") ? text_within(part, "JobProject") : NULL;
@@ -127,7 +142,7 @@ static berth_status read_description(struct reader *reader, const struct element
         } else if (strcmp(part->space, BERTH_SPACE) == 0) {
             TRY(read_extension(reader, part));
         } else if (is_core(part, "DataStaging") || strcmp(part->space, JSDL_SPACE) != 0) {
-            strings_intern(reader->arena, &batch->unrunnable, part->name);
+            reader_cannot_run(reader, part->name);
         } else {
             return reader_fail(reader, element_origin(part),
                                "expected JobIdentification, Application, Resources or DataStaging");
@@ -140,7 +155,7 @@ berth_status read_jsdl(struct reader *reader, const char *content)
 {
     const struct element *root;
 
-    TRY(xml_parse(reader->arena, file_label(reader->batch->path), content, &root, reader->error));
+    TRY(xml_parse(reader->arena, reader_source(reader), content, &root, reader->error));
     if (!is_core(root, "JobDefinition"))
         return reader_fail(reader, element_origin(root),
                            "expected JSDL: a JobDefinition in the namespace " JSDL_SPACE);

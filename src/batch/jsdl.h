@@ -18,6 +18,9 @@ struct jsdl_size {
 
 #define element_origin(element) (&(struct setting){"", (element)->name, (element)->text, (element)->line})
 
+/* Fails if a later sibling has the same name, and so would silently replace it. */
+berth_status jsdl_check_single(const struct reader *reader, const struct element *element);
+
 berth_status jsdl_read_bool(const struct reader *reader, const struct element *element, const char *text,
                             bool *value);
 

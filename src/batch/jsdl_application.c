@@ -75,11 +75,13 @@ static berth_status read_child(struct reader *reader, const struct element *elem
     int child = word_index(element->name, children);
     const char *variable = element_attribute(element, "name");
 
+    if (child != NONE && child != ARGUMENT && child != ENVIRONMENT && is_application_space(element->space))
+        TRY(jsdl_check_single(reader, element));
     if (element_attribute(element, "filesystemName"))
-        strings_intern(reader->arena, &batch->unrunnable, "filesystemName");
+        reader_cannot_run(reader, "filesystemName");
     if (!is_application_space(element->space) || child >= USER ||
         (child == NONE && strstr(element->name, "Limit")))
-        strings_intern(reader->arena, &batch->unrunnable, element->name);
+        reader_cannot_run(reader, element->name);
     else if (child == NONE)
         return reader_fail(reader, element_origin(element), "unknown element; %s",
                            word_advice(element->name, children, word_count(children)).text);

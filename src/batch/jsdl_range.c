@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/slip.h"
 #include "batch/jsdl.h"
 
 static const int64_t BEYOND = 2 * LARGEST_SIZE;
@@ -31,7 +32,8 @@ static berth_status read_double(const struct reader *reader, const struct elemen
     *value = strtod_l(text, &end, plain);
     freelocale(plain);
     if (end == text || end[strspn(end, " ")] || *value != *value || strpbrk(text, "xX"))
-        return reader_fail(reader, element_origin(element), "expected a number, found \"%s\"", text);
+        return reader_fail(reader, element_origin(element), "expected a number, found \"%s\"%s", text,
+                           slip_in_characters(text));
     return BERTH_OK;
 }
 
@@ -68,7 +70,7 @@ static berth_status read_exact(const struct reader *reader, const struct element
     TRY(read_double(reader, element, element->text, &value));
     if (stated)
         TRY(read_double(reader, element, stated, &epsilon));
-    epsilon = MIN(epsilon, (double)BEYOND);
+    epsilon = MAX(MIN(epsilon, (double)BEYOND), -(double)BEYOND);
     *span = (struct span){round_inward(value - epsilon, true, false),
                           round_inward(value + epsilon, false, false)};
     return BERTH_OK;

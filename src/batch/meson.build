@@ -4,6 +4,7 @@ library_sources += files(
   'jsdl_range.c',
   'jsdl_size.c',
   'openpbs.c',
+  'own_flags.c',
   'qsub.c',
   'reader.c',
   'sbatch.c',

@@ -64,8 +64,7 @@ static berth_status read_extensions(const struct reader *reader, const struct se
          attribute++) {
         if (word_is(attribute->name, "x"))
             return reader_fail(reader, attribute, "Moab's extensions are not supported");
-        strings_add(reader->arena, &reader->batch->unrunnable,
-                    arena_printf(reader->arena, "-W %s", attribute->name));
+        reader_cannot_run(reader, arena_printf(reader->arena, "-W %s", attribute->name));
     }
     return BERTH_OK;
 }
@@ -116,7 +115,7 @@ static berth_status read_about_running(const struct reader *reader, const struct
         return BERTH_OK;
     default:
         if (strchr("IXxuPC", *option->name))
-            strings_intern(reader->arena, &batch->unrunnable, (const char[]){'-', *option->name, '\0'});
+            reader_cannot_run(reader, (const char[]){'-', *option->name, '\0'});
         else
             reader_ignore(reader, option);
         return BERTH_OK;
@@ -191,13 +190,14 @@ static berth_status read_walltime(struct reader *reader, const struct setting *s
     size_t count = 0;
 
     while (count < LENGTH(fields) && (!count || (*cursor == ':' && *++cursor)) &&
-           number_scan(&cursor, &fields[count]) && fields[count] < INT32_MAX)
-        count++;
+           number_scan(&cursor, &fields[count]))
+        if (fields[count++] >= INT32_MAX)
+            return reader_expected(reader, setting, "a shorter time");
     for (size_t i = 0; i < count; i++)
         total += fields[i] * seconds_in[count - 1 - i];
     if (*cursor == '.')
         cursor += 1 + strspn(cursor + 1, "0123456789");
-    if (*cursor || !total || cursor[-1] == ':')
+    if (*cursor || !total || strstr(setting->value, ":.") || cursor[-1] == ':')
         return reader_expected(reader, setting, "a time above 0 as [[HOURS:]MINUTES:]SECONDS");
     json_put(&reader->document, "time", json_integer(total));
     return BERTH_OK;
@@ -238,12 +238,8 @@ static berth_status read_resource(struct reader *reader, const struct setting *s
     int resource = word_index(setting->name, resource_names);
     struct strings pieces = {0};
 
-    if (resource == NONE) {
-        const char *nearest = word_nearest(setting->name, resource_names, word_count(resource_names));
-
-        return reader_fail(reader, setting, "not a resource that berth supports%s%s%s",
-                           nearest ? "; did you mean \"" : "", nearest ? nearest : "", nearest ? "\"?" : "");
-    }
+    if (resource == NONE)
+        return reader_reject_name(reader, setting, "a resource", resource_names);
     if (!setting->value || !*setting->value)
         return reader_fail(reader, setting, "needs a value");
     add_pieces(reader->arena, setting->value, ":", &pieces);
@@ -261,9 +257,8 @@ static berth_status read_resource(struct reader *reader, const struct setting *s
         reader->batch->qos = setting->value;
     else if (resource == FEATURE && strchr(setting->value, '|'))
         return reader_fail(reader, setting, "a choice between features is not supported");
-    else if (strstr(setting->name, "logue"))
-        strings_add(reader->arena, &reader->batch->unrunnable,
-                    arena_printf(reader->arena, "-l %s", setting->name));
+    else if (strcasestr(setting->name, "logue"))
+        reader_cannot_run(reader, arena_printf(reader->arena, "-l %s", setting->name));
     else if (resource >= FIRST_HARMLESS && resource < FIRST_OF_SIZE)
         reader_ignore(reader, setting);
     for (int i = 0; resource == FEATURE && i < pieces.count; i++)

@@ -7,6 +7,14 @@
 #include "base/file.h"
 #include "base/json.h"
 
+/* No message has room for more. */
+enum { MOST_LISTED = 256 };
+
+const char *reader_source(const struct reader *reader)
+{
+    return reader->batch->path ? file_label(reader->batch->path) : "the batch options";
+}
+
 void reader_complain(const struct reader *reader, const struct setting *setting, const char *format, ...)
 {
     char complaint[sizeof reader->error->message];
@@ -17,22 +25,39 @@ void reader_complain(const struct reader *reader, const struct setting *setting,
     vsnprintf(complaint, sizeof complaint, format, arguments);
     va_end(arguments);
     if (setting->line)
-        snprintf(place, sizeof place, "%.400s:%d: ", file_label(reader->batch->path), setting->line);
+        snprintf(place, sizeof place, "%.400s:%d: ", reader_source(reader), setting->line);
     error_write(reader->error, "%s%s%.100s: %s", place, setting->option, setting->name, complaint);
+}
+
+berth_status reader_reject_name(const struct reader *reader, const struct setting *setting, const char *what,
+                                const char *const *names)
+{
+    const char *nearest = word_nearest(setting->name, names, word_count(names));
+
+    return nearest ? reader_fail(reader, setting, "not %s that berth supports; did you mean \"%s\"?", what, nearest)
+                   : reader_fail(reader, setting, "not %s that berth supports", what);
+}
+
+static void list_once(const struct reader *reader, struct strings *list, const char *text)
+{
+    if (text && list->count < MOST_LISTED)
+        strings_intern(reader->arena, list, text);
 }
 
 void reader_ignore(const struct reader *reader, const struct setting *setting)
 {
-    const char *what = arena_printf(reader->arena, "%s%s", setting->option, setting->name);
+    list_once(reader, &reader->batch->ignored,
+              arena_printf(reader->arena, "%s%s", setting->option, setting->name));
+}
 
-    if (what)
-        strings_intern(reader->arena, &reader->batch->ignored, what);
+void reader_cannot_run(const struct reader *reader, const char *what)
+{
+    list_once(reader, &reader->batch->unrunnable, what);
 }
 
 void reader_warn(const struct reader *reader, const char *sentence)
 {
-    if (sentence)
-        strings_intern(reader->arena, &reader->batch->warnings, sentence);
+    list_once(reader, &reader->batch->warnings, sentence);
 }
 
 void words_add(struct arena *arena, struct words *words, const char *text, int line)

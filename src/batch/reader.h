@@ -38,6 +38,9 @@ struct reader {
     berth_error *error;
 };
 
+/* What to call the input in a message. */
+const char *reader_source(const struct reader *reader);
+
 /* Words the message as "FILE:LINE: -l NAME: ...". */
 void reader_complain(const struct reader *reader, const struct setting *setting, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
@@ -46,8 +49,13 @@ void reader_complain(const struct reader *reader, const struct setting *setting,
 #define reader_expected(reader, setting, what)                                                               \
     reader_fail(reader, setting, "expected %s, found \"%s\"", what, (setting)->value ? (setting)->value : "")
 
+/* Fails with "not WHAT that berth supports", and names a near miss among the NULL-terminated `names`. */
+berth_status reader_reject_name(const struct reader *reader, const struct setting *setting, const char *what,
+                                const char *const *names);
+
 /* A failure of these shows in the arena. */
 void reader_ignore(const struct reader *reader, const struct setting *setting);
+void reader_cannot_run(const struct reader *reader, const char *what);
 void reader_warn(const struct reader *reader, const char *sentence);
 void words_add(struct arena *arena, struct words *words, const char *text, int line);
 void settings_add(struct arena *arena, struct settings *settings, struct setting setting);
@@ -73,7 +81,15 @@ void reader_put_tasks(struct reader *reader, json_t *tasks);
 
 struct directives {
     struct words pbs, sbatch, berth;
+    size_t bytes;
+    int items; /* words, and the entries of lists within them */
 };
+
+enum { MAX_DIRECTIVE_BYTES = 1 << 20, MAX_DIRECTIVE_ITEMS = 20 * 1000 };
+
+/* Counts a line or an option towards those limits, which spare the readers any of their own. */
+berth_status directives_measure(const struct reader *reader, const char *text, size_t length,
+                                struct directives *directives);
 
 bool is_script(const char *content);
 berth_status directives_read(const struct reader *reader, const char *content, struct directives *directives);

@@ -1,8 +1,12 @@
 /* The directives at the head of a job's script. */
+#include <ctype.h>
+#include <stdio.h>
 #include <string.h>
 
+#include "base/slip.h"
 #include "batch/reader.h"
 
+enum { LONGEST_CHARACTER = 3 }; /* in UTF-8, of those that look like a blank or a dash */
 enum prefix { PREFIX_PBS, PREFIX_SBATCH, PREFIX_BERTH };
 
 static const char *const prefixes[] = {"#PBS", "#SBATCH", "#BERTH", NULL};
@@ -11,7 +15,7 @@ static const char *const prefixes[] = {"#PBS", "#SBATCH", "#BERTH", NULL};
 static int prefix_of(const char *line)
 {
     line += strspn(line, " \t");
-    for (int i = 0; prefixes[i]; i++)
+    for (int i = 0; *line == '#' && prefixes[i]; i++)
         if (strncmp(line, prefixes[i], strlen(prefixes[i])) == 0 &&
             strchr(" \t\n-", line[strlen(prefixes[i])]))
             return i;
@@ -59,23 +63,81 @@ static bool scan_word(const char **cursor, struct text *word)
     return !quote;
 }
 
+static berth_status fail_on_line(const struct reader *reader, int prefix, int line, const char *complaint,
+                                 const char *advice)
+{
+    return reader_fail(reader, (&(struct setting){"", prefixes[prefix], NULL, line}), "%s%s", complaint,
+                       advice);
+}
+
 static berth_status split_line(const struct reader *reader, const char *cursor, int prefix, int line,
                                struct words *words)
 {
+    berth_status status = BERTH_OK;
     struct text word = {0};
-    bool closed = true;
 
     cursor = strchr(cursor, '#') + strlen(prefixes[prefix]);
-    while (closed && *(cursor += strspn(cursor, " \t")) && !strchr("#\n", *cursor)) {
+    while (status == BERTH_OK && *(cursor += strspn(cursor, " \t")) && !strchr("#\n", *cursor)) {
+        const char *start = cursor;
+
         text_clear(&word);
-        closed = scan_word(&cursor, &word);
+        if (!scan_word(&cursor, &word))
+            status = fail_on_line(reader, prefix, line, "a quote is not closed", "");
+        /* Within quotes, any character is meant. */
+        else if (word.length == (size_t)(cursor - start) && *slip_in_bare_word(word.data))
+            status = reader_fail(reader, (&(struct setting){"", word.data, NULL, line}),
+                                 "would not be read as it looks%s", slip_in_bare_word(word.data));
         words_add(reader->arena, words, text_string(&word), line);
     }
     reader->arena->failed |= word.failed;
     text_free(&word);
-    return closed ? BERTH_OK
-                  : reader_fail(reader, (&(struct setting){"", prefixes[prefix], NULL, line}),
-                                "a quote is not closed");
+    return status;
+}
+
+/* A line that only looks like a directive would otherwise pass for a comment, or for the first command. */
+static berth_status check_lookalike(const struct reader *reader, const char *line, int number)
+{
+    char start[64];
+    size_t length = strcspn(line, "#\n");
+
+    if (line[length] != '#' || length > sizeof start / 2)
+        return BERTH_OK;
+    for (size_t i = 0; i < length; i++)
+        if (isgraph((unsigned char)line[i]) && isascii(line[i]))
+            return BERTH_OK;
+    for (int prefix = 0; prefixes[prefix]; prefix++) {
+        size_t end = length + strlen(prefixes[prefix]);
+
+        if (strncasecmp(line + length, prefixes[prefix], end - length) != 0)
+            continue;
+        snprintf(start, sizeof start, "%.*s", (int)end + LONGEST_CHARACTER, line);
+        if (*slip_in_characters(start))
+            return fail_on_line(reader, prefix, number, "would not be read as a directive",
+                                slip_in_characters(start));
+        if (!isblank((unsigned char)line[end]) || line[end + strspn(line + end, " \t")] != '-')
+            continue;
+        if (prefix == PREFIX_BERTH)
+            return fail_on_line(reader, prefix, number, "has to be in capitals", "");
+        reader_warn(reader,
+                    arena_printf(reader->arena, "%s counts only in capitals, and is otherwise a comment",
+                                 prefixes[prefix]));
+    }
+    return BERTH_OK;
+}
+
+berth_status directives_measure(const struct reader *reader, const char *text, size_t length,
+                                struct directives *directives)
+{
+    directives->bytes += length;
+    directives->items++;
+    for (size_t i = 1; i < length && directives->bytes <= MAX_DIRECTIVE_BYTES; i++)
+        directives->items +=
+            strchr(",:+&", text[i]) || (isblank((unsigned char)text[i]) && text[i] != text[i - 1]);
+    if (directives->bytes <= MAX_DIRECTIVE_BYTES && directives->items <= MAX_DIRECTIVE_ITEMS)
+        return BERTH_OK;
+    return fail(reader->error, BERTH_INVALID,
+                "%s: a job's options have at most %d MiB, and %d words and entries", reader_source(reader),
+                MAX_DIRECTIVE_BYTES >> 20, MAX_DIRECTIVE_ITEMS);
 }
 
 berth_status directives_read(const struct reader *reader, const char *content, struct directives *directives)
@@ -85,66 +147,24 @@ berth_status directives_read(const struct reader *reader, const char *content, s
     int number = 1;
 
     for (const char *line = content; *line; line = next_line(line), number++) {
-        const char *start = line + strspn(line, " \t");
         int prefix = prefix_of(line);
 
-        in_head &= !is_command(line) || (number == 1 && *start == ':');
-        if (prefix != NONE && in_head)
-            TRY(split_line(reader, line, prefix, number, lists[prefix]));
+        if (prefix == NONE) {
+            if (in_head)
+                TRY(check_lookalike(reader, line, number));
+            in_head &= !is_command(line) || (number == 1 && line[strspn(line, " \t")] == ':');
+            continue;
+        }
         /* qsub and sbatch stop reading at the first command too. A #BERTH line may hold a hard rule. */
-        if (prefix == PREFIX_BERTH && !in_head)
-            return reader_fail(reader, (&(struct setting){"", prefixes[prefix], NULL, number}),
-                               "directives have to come before the script's first command");
-        if (prefix != NONE && !in_head)
+        if (!in_head && prefix == PREFIX_BERTH)
+            return fail_on_line(reader, prefix, number,
+                                "directives have to come before the script's first command", "");
+        TRY(directives_measure(reader, line, in_head ? strcspn(line, "\n") : 0, directives));
+        if (in_head)
+            TRY(split_line(reader, line, prefix, number, lists[prefix]));
+        else
             reader_ignore(reader,
                           &(struct setting){prefixes[prefix], " after the first command", NULL, number});
-    }
-    return BERTH_OK;
-}
-
-/* So that a fault in its value is blamed on the script. */
-static void mark_origin(const struct reader *reader, int line)
-{
-    struct doc *root = reader->request->directives;
-
-    root->source = reader->batch->path;
-    for (struct doc *flag = root->first; flag; flag = flag->next) {
-        flag->source = root->source;
-        flag->line = flag->line ? flag->line : line;
-        for (struct doc *item = flag->first; item; item = item->next) {
-            item->source = root->source;
-            item->line = item->line && item != flag->last ? item->line : line;
-        }
-    }
-}
-
-berth_status directives_apply(const struct reader *reader, const struct words *words)
-{
-    for (int i = 0; i < words->count; i++) {
-        const struct word *word = &words->item[i];
-        const char *equals = strchr(word->text, '=');
-        struct setting flag = {"#BERTH ",
-                               arena_substring(reader->arena, word->text, strcspn(word->text, "=")),
-                               equals ? equals + 1 : NULL, word->line};
-        berth_error fault;
-
-        if (!flag.name)
-            return fail_memory(reader->error);
-        if (strncmp(flag.name, "--", 2) != 0)
-            return reader_fail(reader, &flag, "expected a flag of a request, such as --policy");
-        if (!flag.value && word_is(flag.name, "--wait"))
-            flag.value = "forever";
-        if (!flag.value && (i + 1 == words->count || words->item[i + 1].line != word->line ||
-                            strncmp(words->item[i + 1].text, "--", 2) == 0))
-            return reader_fail(reader, &flag, "needs a value");
-        flag.value = flag.value ? flag.value : words->item[++i].text;
-        berth_status status =
-            request_set_in(reader->request, &reader->request->directives, flag.name + 2, flag.value, &fault);
-        if (status != BERTH_OK) {
-            reader_complain(reader, &flag, "%s", fault.message);
-            return status;
-        }
-        mark_origin(reader, word->line);
     }
     return BERTH_OK;
 }

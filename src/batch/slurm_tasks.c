@@ -59,7 +59,11 @@ static berth_status read_tasks(struct counts *counts)
     TRY(setting_count(counts->reader, flag(counts, "ntasks-per-core"), 1, &per_core));
     if (per_core > 1)
         reader_ignore(counts->reader, flag(counts, "ntasks-per-core"));
-    counts->tasks = (int)MIN((int64_t)MAX(counts->least_hosts, 1) * MAX(counts->per_host, 1), MAX_COUNT);
+    int64_t implied = (int64_t)MAX(counts->least_hosts, 1) * MAX(counts->per_host, 1);
+    if (!tasks && implied > MAX_COUNT)
+        return reader_fail(counts->reader, flag(counts, "ntasks-per-node"), "more than %d tasks in all",
+                           MAX_COUNT);
+    counts->tasks = (int)MIN(implied, MAX_COUNT);
     TRY(setting_count(counts->reader, tasks, 1, &counts->tasks));
     /* As Slurm does, with fewer tasks than nodes. */
     if (counts->tasks < counts->least_hosts)
@@ -108,17 +112,22 @@ static berth_status read_devices(struct counts *counts)
         TRY(read_typed_count(counts, gres, amount ? amount : "1", &count));
         if (!word_is_name(kind))
             return reader_expected(counts->reader, gres, "KIND[:TYPE][:COUNT]");
-        json_put(&counts->host_devices, kind, json_integer(count));
+        json_int_t earlier = json_integer_value(json_object_get(counts->host_devices, kind));
+        json_put(&counts->host_devices, kind, json_integer(MIN(earlier + count, MAX_COUNT)));
     }
     if (per_node) {
         TRY(read_typed_count(counts, per_node, per_node->value, &count));
         json_put(&counts->host_devices, "gpu", json_integer(count));
     }
     if (per_task)
-        return read_typed_count(counts, per_task, per_task->value, &counts->gpus);
+        TRY(read_typed_count(counts, per_task, per_task->value, &counts->gpus));
     if (!total)
         return BERTH_OK;
     TRY(read_typed_count(counts, total, total->value, &count));
+    if (per_task && count != (int64_t)counts->gpus * counts->tasks)
+        return reader_fail(counts->reader, total,
+                           "%d is not --gpus-per-task for %d task%s; give --ntasks to match", count,
+                           counts->tasks, plural(counts->tasks));
     int hosts = MAX(counts->most_hosts, 1);
     if (count % counts->tasks == 0)
         counts->gpus = count / counts->tasks;

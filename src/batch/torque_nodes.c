@@ -227,8 +227,11 @@ static json_t *group_to_json(const struct layout *layout, const struct group *gr
 static berth_status read_job_gpus(const struct layout *layout)
 {
     const struct setting *gpus = settings_find(layout->resources, "gpus");
+    const struct setting *ngpus = settings_find(layout->resources, "ngpus");
 
-    gpus = gpus ? gpus : settings_find(layout->resources, "ngpus");
+    if (gpus && ngpus)
+        return reader_fail(layout->reader, ngpus, "expected only one of gpus and ngpus");
+    gpus = gpus ? gpus : ngpus;
     if (gpus && (layout->units > 1 || layout->groups->gpus))
         return reader_fail(layout->reader, gpus, "with nodes, give the GPUs of each as nodes=N:gpus=G");
     return setting_count(layout->reader, gpus, 0, &layout->groups->gpus);

@@ -64,12 +64,9 @@ static berth_status check_keys(const struct group *group)
     for (const struct setting *setting = group->parts.item; setting < group->parts.item + group->parts.count;
          setting++) {
         int key = word_index(setting->name, keys);
-        const char *nearest = word_nearest(setting->name, keys, word_count(keys));
 
         if (key == NONE)
-            return reader_fail(group->reader, setting, "not a key that berth supports%s%s%s",
-                               nearest ? "; did you mean \"" : "", nearest ? nearest : "",
-                               nearest ? "\"?" : "");
+            return reader_reject_name(group->reader, setting, "a key", keys);
         if ((key == TASKS) != (setting == group->parts.item) ||
             setting != settings_find(&group->parts, setting->name))
             return reader_fail(group->reader, setting, "expected tasks=N first, and each key once");

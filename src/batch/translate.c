@@ -55,8 +55,10 @@ static berth_status read_directives(struct reader *reader, const char *content, 
     if (other->count)
         reader_warn(reader, slurm ? "the script has #PBS lines too, which are passed over"
                                   : "the script has #SBATCH lines too, which are passed over");
-    for (; options && *options; options++)
+    for (; options && *options; options++) {
+        TRY(directives_measure(reader, *options, strlen(*options), &found));
         words_add(reader->arena, own, *options, 0);
+    }
     TRY(directives_apply(reader, &found.berth));
     if (reader->arena->failed)
         return fail_memory(reader->error);
@@ -85,8 +87,8 @@ static berth_status read_batch(struct reader *reader, const char *content, bool 
         return fail_memory(reader->error);
     request->batch = batch;
     request->pod = NULL;
-    return doc_from_json(reader->arena, batch->path ? file_label(batch->path) : "the batch options", 0,
-                         reader->document, &request->document, reader->error);
+    return doc_from_json(reader->arena, reader_source(reader), 0, reader->document, &request->document,
+                         reader->error);
 }
 
 static berth_status read_content(berth_request *request, berth_dialect dialect, const char *const *options,

@@ -1,15 +1,18 @@
 #include "batch/xml.h"
 
 #include <expat.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/doc.h"
+#include "base/numbers.h"
+#include "base/slip.h"
 #include "base/text.h"
 
 /* It cannot occur in a name or a URI. */
 #define SEPARATOR ' '
 
-enum { MOST_ELEMENTS = 100 * 1000 };
+enum { MOST_ELEMENTS = 100 * 1000, LARGEST_MIB = 8 };
 
 struct builder {
     XML_Parser parser;
@@ -17,6 +20,7 @@ struct builder {
     struct element *root, *open;
     struct text text;
     int depth, count;
+    int skipped; /* blank lines before the first tag, which Expat would refuse */
     const char *complaint;
 };
 
@@ -24,6 +28,11 @@ static void stop(struct builder *builder, const char *complaint)
 {
     builder->complaint = builder->complaint ? builder->complaint : complaint;
     XML_StopParser(builder->parser, XML_FALSE);
+}
+
+static int current_line(const struct builder *builder)
+{
+    return builder->skipped + (int)XML_GetCurrentLineNumber(builder->parser);
 }
 
 static const char *local_name(const char *name)
@@ -39,12 +48,14 @@ static void start_element(void *context, const char *name, const char **attribut
     const char *local = local_name(name);
 
     if (!element || ++builder->depth > MAX_DOC_DEPTH || ++builder->count > MOST_ELEMENTS) {
-        stop(builder, "too many elements, or nested too deep");
+        stop(builder, builder->count > MOST_ELEMENTS
+                          ? arena_printf(arena, "more than %d elements", MOST_ELEMENTS)
+                          : arena_printf(arena, "elements are nested more than %d deep", MAX_DOC_DEPTH));
         return;
     }
     element->space = arena_substring(arena, name, local == name ? 0 : (size_t)(local - name - 1));
     element->name = arena_string(arena, local);
-    element->line = (int)XML_GetCurrentLineNumber(builder->parser);
+    element->line = current_line(builder);
     for (; *attributes; attributes += 2) {
         strings_add(arena, &element->attributes, local_name(attributes[0]));
         strings_add(arena, &element->attributes, attributes[1]);
@@ -66,7 +77,7 @@ static void end_element(void *context, const char *name)
     char *text = arena_string(builder->arena, text_string(&builder->text));
 
     (void)name;
-    if (builder->complaint || !text)
+    if (builder->complaint || builder->arena->failed)
         return;
     builder->open->text = word_trim(text);
     builder->open = builder->open->parent;
@@ -86,33 +97,49 @@ static void start_doctype(void *context, const char *name, const char *system, c
     stop(context, "a DOCTYPE is not allowed, since berth expands no entities");
 }
 
+static berth_status explain(const struct builder *builder, const char *source, const char *start,
+                            berth_error *error)
+{
+    const char *at = start + MAX(XML_GetCurrentByteIndex(builder->parser), 0);
+    char character[sizeof "\u201c"];
+
+    if (builder->complaint)
+        return fail(error, BERTH_INVALID, "%s:%d: %s", source, current_line(builder), builder->complaint);
+    snprintf(character, sizeof character, "%s", at);
+    const char *advice = slip_in_characters(character);
+    if (!*advice && (unsigned char)*at >= 0x80)
+        advice = " (is the file in the encoding that it declares, or else in UTF-8?)";
+    return fail(error, BERTH_INVALID, "%s:%d: not valid XML: %s%s", source, current_line(builder),
+                XML_ErrorString(XML_GetErrorCode(builder->parser)), advice);
+}
+
 berth_status xml_parse(struct arena *arena, const char *source, const char *content,
                        const struct element **root, berth_error *error)
 {
     const char *start = strchr(content, '<');
+    size_t length = strlen(start);
+
+    if (length > (size_t)LARGEST_MIB << 20)
+        return fail(error, BERTH_INVALID, "%s: larger than %d MiB", source, LARGEST_MIB);
     const char *wide = strcasestr(start, "utf-16");
     /* A file in UTF-16 has been converted, though its declaration still says so. */
     struct builder builder = {
         .parser = XML_ParserCreateNS(wide && wide < strchrnul(start, '>') ? "UTF-8" : NULL, SEPARATOR),
         .arena = arena};
-    int skipped = 0;
-
     if (!builder.parser)
         return fail_memory(error);
     for (const char *blank = content; blank < start; blank++)
-        skipped += *blank == '\n';
+        builder.skipped += *blank == '\n';
     XML_SetUserData(builder.parser, &builder);
     XML_SetElementHandler(builder.parser, start_element, end_element);
     XML_SetCharacterDataHandler(builder.parser, add_text);
     XML_SetStartDoctypeDeclHandler(builder.parser, start_doctype);
-    bool parsed = XML_Parse(builder.parser, start, (int)strlen(start), XML_TRUE) == XML_STATUS_OK;
-    berth_status status =
-        arena->failed || builder.text.failed ? fail_memory(error)
-        : parsed
-            ? BERTH_OK
-            : fail(error, BERTH_INVALID, "%s:%d: not valid XML: %s", source,
-                   skipped + (int)XML_GetCurrentLineNumber(builder.parser),
-                   builder.complaint ? builder.complaint : XML_ErrorString(XML_GetErrorCode(builder.parser)));
+    bool parsed = XML_Parse(builder.parser, start, (int)length, XML_TRUE) == XML_STATUS_OK;
+    bool exhausted =
+        arena->failed || builder.text.failed || XML_GetErrorCode(builder.parser) == XML_ERROR_NO_MEMORY;
+    berth_status status = exhausted ? fail_memory(error)
+                          : parsed  ? BERTH_OK
+                                    : explain(&builder, source, start, error);
     XML_ParserFree(builder.parser);
     text_free(&builder.text);
     *root = builder.root;

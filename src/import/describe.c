@@ -1,4 +1,6 @@
 /* A site's hosts as the description of a cluster. */
+#include <string.h>
+
 #include "base/hostlist.h"
 #include "base/json.h"
 #include "base/size.h"
@@ -41,11 +43,12 @@ static json_t *machine_to_json(const struct site_host *host)
     return machine;
 }
 
-/* Its name is left blank. */
-static json_t *entry_to_json(const struct site_host *host)
+static json_t *entry_to_json(const struct site_host *host, const struct strings *names)
 {
-    json_t *entry = json_pack("{ss}", "name", "");
+    struct text list = {0};
 
+    text_add_hostlist(&list, names);
+    json_t *entry = json_pack("{so}", "name", json_take_text(&list));
     if (host->partitions.count)
         json_put(&entry, "partitions", json_strings(&host->partitions));
     if (host->properties.count)
@@ -58,34 +61,68 @@ static json_t *entry_to_json(const struct site_host *host)
     return entry;
 }
 
-static void add_entry(json_t **entries, json_t *entry, const struct strings *names)
+static bool same_numbers(const int *one, const int *other, int count)
 {
-    struct text list = {0};
+    return one && other ? memcmp(one, other, (size_t)count * sizeof *one) == 0 : one == other;
+}
 
-    text_add_hostlist(&list, names);
-    json_put(&entry, "name", json_take_text(&list));
-    json_push(entries, entry);
+static bool same_words(const struct strings *one, const struct strings *other)
+{
+    for (int i = 0; one->item != other->item && i < MIN(one->count, other->count); i++)
+        if (strcmp(one->item[i], other->item[i]) != 0)
+            return false;
+    return one->count == other->count;
+}
+
+static bool is_like_next(const struct site_host *host)
+{
+    const struct site_host *next = host + 1;
+
+    return host->cores == next->cores && host->threads == next->threads && host->nodes == next->nodes &&
+           host->memory == next->memory && host->reserve == next->reserve && host->weight == next->weight &&
+           same_numbers(host->cores_by_node, next->cores_by_node, host->nodes) &&
+           same_numbers(host->node_ids, next->node_ids, host->nodes) &&
+           json_equal(host->devices, next->devices) &&
+           (host->groups == next->groups || json_equal(host->groups, next->groups)) &&
+           same_words(&host->partitions, &next->partitions) &&
+           same_words(&host->properties, &next->properties);
 }
 
 /* Neighbours that are alike share an entry. */
-json_t *site_to_json(struct site *site)
+static bool ends_entry(const struct site *site, int index)
 {
-    json_t *entries = json_array();
-    json_t *last = NULL;
+    return index + 1 == site->host_count || !is_like_next(&site->hosts[index]);
+}
+
+static int64_t count_parts(const struct site_host *host)
+{
+    int64_t parts = 1 + host->nodes + host->partitions.count + host->properties.count;
+    const json_t *count;
+    const char *kind;
+
+    json_object_foreach (host->devices, kind, count)
+        parts += json_integer_value(count);
+    return parts;
+}
+
+berth_status site_to_json(struct site *site, json_t **json)
+{
     struct strings names = {0};
+    int64_t parts = 0;
 
+    for (int i = 0; i < site->host_count; i++)
+        if (ends_entry(site, i) && (parts += count_parts(&site->hosts[i])) > MAX_PARTS)
+            return fail(site->error, BERTH_INVALID,
+                        "%s: its unlike hosts have more than %d nodes, devices and words in all",
+                        site->source, MAX_PARTS);
+    json_t *entries = json_array();
     for (int i = 0; i < site->host_count; i++) {
-        json_t *entry = entry_to_json(&site->hosts[i]);
-
-        if (i && !json_equal(entry, last)) {
-            add_entry(&entries, last, &names);
-            names = (struct strings){0};
-        } else {
-            json_decref(last);
-        }
-        last = entry;
         strings_add(&site->arena, &names, site->hosts[i].name);
+        if (ends_entry(site, i)) {
+            json_push(&entries, entry_to_json(&site->hosts[i], &names));
+            names = (struct strings){0};
+        }
     }
-    add_entry(&entries, last, &names);
-    return json_pack("{so}", "hosts", entries);
+    *json = json_pack("{so}", "hosts", entries);
+    return *json ? BERTH_OK : fail_memory(site->error);
 }

@@ -1,6 +1,7 @@
 /* Tells a site's files apart by their content, and hands each to its reader. */
 #include "import/import.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,7 +13,9 @@
 static bool has_line_starting(const char *content, const char *start)
 {
     for (const char *line = content; line; line = strchr(line, '\n')) {
-        line += strspn(line, " \t\n");
+        /* Past a no-break space too, which the file's own reader then names. */
+        while (*line && !(isascii(*line) && isgraph((unsigned char)*line)))
+            line++;
         if (strncasecmp(line, start, strlen(start)) == 0)
             return true;
     }
@@ -80,8 +83,8 @@ static berth_status read_site(struct site *site, const char *path, const char *c
     for (; layouts && *layouts; layouts++)
         TRY(add_layout(site, *layouts));
     warn_of_gaps(site);
-    if (!(*json = site_to_json(site)))
-        return fail_memory(site->error);
+    site->source = source;
+    TRY(site_to_json(site, json));
     return cluster_check(source, *json, site->error);
 }
 

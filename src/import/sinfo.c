@@ -1,7 +1,6 @@
 /* The output of sinfo, whose columns are known by their headings. */
 #include <string.h>
 
-#include "base/hostlist.h"
 #include "base/idset.h"
 #include "base/size.h"
 #include "base/word.h"
@@ -13,18 +12,12 @@ static const char *const headings[] = {"NODELIST", "PARTITION",      "S:C:T", "M
                                        "WEIGHT",   "AVAIL_FEATURES", "GRES",  "SOCKETS",
                                        "CORES",    "THREADS",        NULL};
 
-static struct strings split_row(struct site *site, char *line)
+/* Cuts the next cell from `*line`. NULL at its end. */
+static char *next_cell(char **line, bool barred)
 {
-    bool barred = strchr(line, '|') != NULL;
-    struct strings cells = {0};
-
-    while (line) {
-        const char *cell = word_trim(strsep(&line, barred ? "|" : " \t"));
-
-        if (*cell || barred)
-            strings_add(&site->arena, &cells, cell);
-    }
-    return cells;
+    if (*line && !barred)
+        *line += strspn(*line, " \t");
+    return *line && (barred || **line) ? word_trim(strsep(line, barred ? "|" : " \t")) : NULL;
 }
 
 static berth_status read_shape(struct site *site, const char **cells, struct site_host *host)
@@ -43,51 +36,83 @@ static berth_status read_shape(struct site *site, const char **cells, struct sit
     return BERTH_OK;
 }
 
+static berth_status read_host(struct site *site, const char **cells, struct site_host *host)
+{
+    int memory = 0;
+
+    TRY(read_shape(site, cells, host));
+    TRY(site_read_number(site, headings[MEMORY], cells[MEMORY], 0, &memory));
+    TRY(site_read_number(site, headings[WEIGHT], cells[WEIGHT], 0, &host->weight));
+    host->memory = memory * MIB;
+    TRY(site_add_words(site, cells[FEATURES], &host->properties));
+    return slurm_read_gres(site, cells[GRES], host);
+}
+
 /* A host has a row for each of its partitions. */
 static berth_status read_row(struct site *site, const char **cells)
 {
     struct site_host host = {.weight = NONE};
-    struct strings names = {0};
-    int memory = 0;
+    struct strings names;
 
-    for (int i = SHAPE; i < COLUMNS; i++)
-        if (cells[i] && i != FEATURES && strchr(cells[i], '+'))
+    for (int i = 0; i < COLUMNS; i++) {
+        TRY(site_check_characters(site, cells[i]));
+        if (i >= SHAPE && cells[i] && i != FEATURES && strchr(cells[i], '+'))
             return site_fail(site, "%s: \"%s\" stands for unlike hosts; run sinfo with -N", headings[i],
                              cells[i]);
-    TRY(read_shape(site, cells, &host));
-    TRY(site_read_number(site, headings[MEMORY], cells[MEMORY], 0, &memory));
-    TRY(site_read_number(site, headings[WEIGHT], cells[WEIGHT], 0, &host.weight));
-    host.memory = memory * MIB;
-    site_add_words(site, cells[FEATURES], &host.properties);
-    TRY(slurm_read_gres(site, cells[GRES], &host));
-    if (!hostlist_expand(&site->arena, cells[NAMES], &names))
-        return site_fail(site, "NODELIST: expected names of hosts, found \"%s\"", cells[NAMES]);
+    }
+    TRY(site_list_hosts(site, cells[NAMES], &names));
     const char *partition =
         cells[PARTITION] ? arena_substring(&site->arena, cells[PARTITION], strcspn(cells[PARTITION], "*"))
                          : NULL;
     for (int i = 0; i < names.count; i++) {
-        if (!site_find_host(site, names.item[i]))
-            TRY(site_add_hosts(site, names.item[i], &host));
-        site_add_words(site, partition, &site_find_host(site, names.item[i])->partitions);
+        bool known = site_find_host(site, names.item[i]) != NULL;
+
+        if (!known && !host.cores)
+            TRY(read_host(site, cells, &host));
+        if (!known)
+            TRY(site_add_host(site, names.item[i], &host));
+        TRY(site_add_words(site, partition, &site_find_host(site, names.item[i])->partitions));
     }
     return BERTH_OK;
 }
 
 static berth_status find_columns(struct site *site, char **content, int positions[COLUMNS])
 {
-    struct strings heading = {0};
+    char *line;
 
     /* sinfo -l starts with the date. */
-    for (char *line;
-         strings_find(&heading, headings[NAMES]) == NONE && (line = site_next_line(site, content));)
-        heading = split_row(site, line);
+    while ((line = site_next_line(site, content)) && !strstr(line, headings[NAMES]))
+        continue;
+    TRY(site_check_characters(site, line));
+    bool barred = line && strchr(line, '|');
     for (int i = 0; i < COLUMNS; i++)
-        positions[i] = strings_find(&heading, headings[i]);
-    if (strings_find(&heading, "AVAIL_FE") != NONE)
-        site_warn(site, "features are left out, because sinfo -l cuts them short");
+        positions[i] = NONE;
+    const char *cell;
+    for (int position = 0; (cell = next_cell(&line, barred)); position++) {
+        int column = word_index(cell, headings);
+
+        if (column != NONE && positions[column] == NONE)
+            positions[column] = position;
+        if (word_is(cell, "AVAIL_FE"))
+            site_warn(site, "features are left out, because sinfo -l cuts them short");
+    }
     if (positions[NAMES] == NONE || (positions[SHAPE] == NONE && positions[SOCKETS] == NONE))
-        return site_fail(site,
-                         "the hosts' shapes are missing; run sinfo -N -o '%%N %%R %%z %%m %%w %%f %%G'");
+        return site_fail(site, "the hosts' shapes are missing; run " SINFO_COMMAND_FORMAT);
+    return BERTH_OK;
+}
+
+static berth_status split_row(const struct site *site, char *line, const int positions[COLUMNS],
+                              const char **cells)
+{
+    bool barred = strchr(line, '|') != NULL;
+    const char *cell;
+
+    for (int position = 0; (cell = next_cell(&line, barred)); position++)
+        for (int i = 0; i < COLUMNS; i++)
+            cells[i] = positions[i] == position ? cell : cells[i];
+    for (int i = 0; i < COLUMNS; i++)
+        if (positions[i] != NONE && !cells[i])
+            return site_fail(site, "the column %s is missing", headings[i]);
     return BERTH_OK;
 }
 
@@ -98,16 +123,12 @@ berth_status import_sinfo(struct site *site, char *content)
 
     TRY(find_columns(site, &content, positions));
     for (char *line; (line = site_next_line(site, &content));) {
-        struct strings row = split_row(site, line);
         const char *cells[COLUMNS] = {NULL};
 
-        for (int i = 0; i < COLUMNS && row.count; i++) {
-            if (positions[i] >= row.count)
-                return site_fail(site, "the column %s is missing", headings[i]);
-            cells[i] = positions[i] == NONE ? NULL : row.item[positions[i]];
-        }
-        if (cells[NAMES])
-            TRY(read_row(site, cells));
+        if (!*word_trim(line))
+            continue;
+        TRY(split_row(site, line, positions, cells));
+        TRY(read_row(site, cells));
     }
     /* sinfo shows a weight even where the site has set none. */
     for (int i = 0; i < site->host_count; i++)

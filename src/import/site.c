@@ -5,8 +5,11 @@
 #include "base/file.h"
 #include "base/hostlist.h"
 #include "base/range.h"
+#include "base/slip.h"
 #include "base/word.h"
 #include "import/import.h"
+
+enum { MOST_WARNINGS = 100 };
 
 void site_complain(const struct site *site, const char *format, ...)
 {
@@ -21,7 +24,7 @@ void site_complain(const struct site *site, const char *format, ...)
 
 void site_warn(struct site *site, const char *sentence)
 {
-    const char *shown = arena_shown(&site->arena, sentence);
+    const char *shown = site->warnings.count < MOST_WARNINGS ? arena_shown(&site->arena, sentence) : NULL;
 
     if (shown)
         strings_intern(&site->arena, &site->warnings, shown);
@@ -37,20 +40,43 @@ json_t *site_new_object(struct site *site)
     return NULL;
 }
 
-void site_add_words(struct site *site, const char *list, struct strings *words)
+berth_status site_add_words(struct site *site, const char *list, struct strings *words)
 {
-    struct strings all = {0};
-
-    /* Hosts of one line share their lists, so none is changed in place. */
-    for (int i = 0; i < words->count; i++)
-        strings_add(&site->arena, &all, words->item[i]);
     for (char *rest = arena_string(&site->arena, list); rest;) {
         const char *word = word_trim(strsep(&rest, ","));
 
+        TRY(site_mention(site, 1));
         if (*word && !word_is(word, "(null)"))
-            strings_intern(&site->arena, &all, word);
+            strings_intern(&site->arena, words, word);
+        if (words->count > MAX_HOST_WORDS)
+            return site_fail(site, "a host has at most %d properties, and as many partitions",
+                             MAX_HOST_WORDS);
     }
-    *words = all;
+    return BERTH_OK;
+}
+
+berth_status site_check_characters(const struct site *site, const char *text)
+{
+    return text && *slip_in_characters(text)
+               ? site_fail(site, "\"%.200s\" would not be read as it looks%s", text, slip_in_characters(text))
+               : BERTH_OK;
+}
+
+berth_status site_mention(struct site *site, int count)
+{
+    site->mentions += count;
+    return site->mentions > MAX_MENTIONS
+               ? site_fail(site, "the lists name more than %d hosts and words in all", MAX_MENTIONS)
+               : BERTH_OK;
+}
+
+berth_status site_list_hosts(struct site *site, const char *list, struct strings *names)
+{
+    *names = (struct strings){0};
+    if (!hostlist_expand(&site->arena, list, names))
+        return site_fail(site, "expected names of hosts such as node[01-40], and at most %d; found \"%s\"",
+                         MAX_HOSTS, list);
+    return site->arena.failed ? fail_memory(site->error) : site_mention(site, names->count);
 }
 
 berth_status site_read_number(const struct site *site, const char *key, const char *text, int least,
@@ -73,24 +99,29 @@ struct site_host *site_find_host(const struct site *site, const char *name)
     return index ? &site->hosts[json_integer_value(index)] : NULL;
 }
 
+berth_status site_add_host(struct site *site, const char *name, const struct site_host *like)
+{
+    if (site_find_host(site, name))
+        return site_fail(site, "%s is listed twice", name);
+    if (site->host_count == MAX_HOSTS)
+        return site_fail(site, "a cluster has at most %d hosts", MAX_HOSTS);
+    struct site_host *hosts = arena_grow(&site->arena, site->hosts, site->host_count, sizeof *hosts);
+    if (!hosts || json_object_set_new(site->indexes, name, json_integer(site->host_count)) != 0)
+        return fail_memory(site->error);
+    site->hosts = hosts;
+    hosts[site->host_count] = *like;
+    hosts[site->host_count++].name = name;
+    return BERTH_OK;
+}
+
 berth_status site_add_hosts(struct site *site, const char *list, const struct site_host *like)
 {
-    struct strings names = {0};
+    struct strings names;
 
-    if (!hostlist_expand(&site->arena, list, &names) || site->host_count + names.count > MAX_HOSTS)
-        return site_fail(site, "expected names of hosts such as node[01-40], and at most %d; found \"%s\"",
-                         MAX_HOSTS, list);
-    for (int i = 0; i < names.count; i++) {
-        if (site_find_host(site, names.item[i]))
-            return site_fail(site, "%s is listed twice", names.item[i]);
-        struct site_host *hosts = arena_grow(&site->arena, site->hosts, site->host_count, sizeof *hosts);
-        if (!hosts || json_object_set_new(site->indexes, names.item[i], json_integer(site->host_count)) != 0)
-            return fail_memory(site->error);
-        site->hosts = hosts;
-        hosts[site->host_count] = *like;
-        hosts[site->host_count++].name = names.item[i];
-    }
-    return site->arena.failed ? fail_memory(site->error) : BERTH_OK;
+    TRY(site_list_hosts(site, list, &names));
+    for (int i = 0; i < names.count; i++)
+        TRY(site_add_host(site, names.item[i], like));
+    return BERTH_OK;
 }
 
 char *site_next_line(struct site *site, char **rest)

@@ -7,11 +7,13 @@
 #include "base/size.h"
 #include "base/word.h"
 #include "import/import.h"
+#include "machine/machine.h"
 
 /* NULL at the end of the line. `*value` is NULL for a bare word. */
 static char *next_word(char **line, char **value)
 {
-    *line += *line ? strspn(*line, " \t") : 0;
+    if (*line)
+        *line += strspn(*line, " \t");
     *value = *line && **line ? strsep(line, " \t") : NULL;
     return strsep(value, "=");
 }
@@ -61,14 +63,22 @@ static berth_status read_host(struct site *site, char *line)
     char *value;
     char *name = next_word(&line, &value);
 
+    TRY(site_check_characters(site, name));
     if (value)
         return site_fail(site,
                          "expected a line of server_priv/nodes, which starts with a host; found %s=", name);
     for (const char *word; (word = next_word(&line, &value)) && *word != '#';) {
         int key = word_index(word, keys);
 
+        TRY(site_check_characters(site, word));
+        TRY(site_check_characters(site, value));
+        if (!value && !word[strspn(word, "0123456789:")])
+            return site_fail(site,
+                             "expected KEY=VALUE or a property, found \"%s\"; if this is from sinfo, it "
+                             "needs its headings",
+                             word);
         if (!value)
-            site_add_words(site, word, &host.properties);
+            TRY(site_add_words(site, word, &host.properties));
         else if (key == NONE)
             return site_fail(site, "unknown key \"%s\"; %s", word,
                              word_advice(word, keys, word_count(keys)).text);
@@ -110,6 +120,7 @@ static berth_status read_board(struct site *site, char *line, struct idset *node
     char *value;
 
     *nodes = (struct idset){0};
+    TRY(site_check_characters(site, line));
     for (const char *key; (key = next_word(&line, &value));) {
         if (!value)
             return site_fail(site, "expected KEY=VALUE, found \"%s\"", key);
@@ -136,6 +147,8 @@ static berth_status add_board(struct site *site, const struct site_host *before,
     int cores = before->nodes < 2       ? count
                 : before->cores_by_node ? before->cores_by_node[board]
                                         : before->cores / before->nodes;
+    if (host->nodes + count > MAX_NODES)
+        return site_fail(site, "a host has at most %d nodes", MAX_NODES);
     if (cores % count)
         return site_fail(site, "the board's %d cores do not lie evenly on its %d nodes", cores, count);
     idset_foreach (id, nodes) {
@@ -151,24 +164,39 @@ static berth_status add_board(struct site *site, const struct site_host *before,
                : fail_memory(site->error);
 }
 
-berth_status import_layout(struct site *site, char *content, struct site_host *host)
+static berth_status read_layout_lines(struct site *site, char *content, const struct site_host *before,
+                                      struct site_host *host)
 {
-    const struct site_host before = *host;
     struct idset nodes;
 
-    host->nodes = 0;
-    host->groups = site_new_object(site);
-    host->node_ids = arena_array(&site->arena, int, MAX_IDS);
-    host->cores_by_node = arena_array(&site->arena, int, MAX_IDS);
-    if (site->arena.failed)
-        return fail_memory(site->error);
     for (char *line; (line = site_next_line(site, &content));) {
         line[strcspn(line, "#")] = '\0';
         if (!*word_trim(line))
             continue;
         TRY(read_board(site, line, &nodes, &host->memory));
-        TRY(add_board(site, &before, &nodes, host));
+        TRY(add_board(site, before, &nodes, host));
+        TRY(site_mention(site, idset_count(&nodes)));
     }
+    return BERTH_OK;
+}
+
+berth_status import_layout(struct site *site, char *content, struct site_host *host)
+{
+    const struct site_host before = *host;
+    int cores_by_node[MAX_NODES];
+    int node_ids[MAX_NODES];
+
+    host->nodes = 0;
+    host->memory = 0;
+    host->node_ids = node_ids;
+    host->cores_by_node = cores_by_node;
+    host->groups = site_new_object(site);
+    berth_status status =
+        host->groups ? read_layout_lines(site, content, &before, host) : fail_memory(site->error);
+    host->node_ids = arena_copy(&site->arena, node_ids, (size_t)host->nodes, sizeof *node_ids);
+    host->cores_by_node = arena_copy(&site->arena, cores_by_node, (size_t)host->nodes, sizeof *cores_by_node);
+    TRY(site->arena.failed ? fail_memory(site->error) : status);
+    host->memory = host->memory ? host->memory : before.memory;
     if (!host->nodes || (before.nodes > 1 && (int)json_object_size(host->groups) != before.nodes))
         return fail(site->error, BERTH_INVALID, "%s: expected a line for each board of %s, found %zu",
                     site->source, host->name, json_object_size(host->groups));

@@ -3,7 +3,6 @@
 
 #include "base/duration.h"
 #include "base/json.h"
-#include "place/cluster.h"
 #include "simulate/workload.h"
 
 enum { USUAL_JOBS = 10000, USUAL_LENGTH_MS = 3600 * 1000 };
@@ -29,17 +28,14 @@ static berth_status measure(const struct workload_source *source, const struct f
                             const struct doc *doc, int *cores, berth_error *error)
 {
     berth_request request;
-    berth_answer *answer = NULL;
+    struct phrase reason;
     berth_status status = request_derive(source->flags, &request, error);
 
     request.document = doc;
     if (status == BERTH_OK)
-        status = place_in_fleet(idle, &request, NULL, 0, &answer, error);
-    if (status == BERTH_OK && answer->status != BERTH_OK)
-        status = doc_fail(doc, error, "can never fit: %s", answer->reason);
-    if (status == BERTH_OK)
-        *cores = grant_cores(answer, true);
-    berth_answer_free(answer);
+        status = plan_cores(idle, &request, cores, &reason, error);
+    if (status == BERTH_OK && !*cores)
+        status = doc_fail(doc, error, "can never fit: %s", reason.text);
     arena_free(&request.arena);
     return status;
 }

@@ -7,7 +7,7 @@
 
 #include "base/file.h"
 #include "base/json.h"
-#include "place/cluster.h"
+#include "base/slip.h"
 #include "simulate/workload.h"
 
 enum field {
@@ -77,15 +77,26 @@ static bool ends_line(const char *cursor)
     return strchr(";\n", cursor[strspn(cursor, " \t")]) != NULL;
 }
 
+static berth_status reject_field(const struct reader *reader, int index, const char *start,
+                                 berth_error *error)
+{
+    char found[48];
+
+    snprintf(found, sizeof found, "%.*s", (int)MIN(strcspn(start, " \t\n"), sizeof found), start);
+    return fail(
+        error, BERTH_INVALID,
+        "%s:%d: field %d: expected a number, found \"%s\"%s; a job has %d of them, with blanks between",
+        reader->source->label, reader->line, index + 1, found, slip_in_characters(found), FIELDS);
+}
+
 static berth_status read_fields(const struct reader *reader, const char *cursor, double fields[FIELDS],
                                 berth_error *error)
 {
     for (int i = 0; i < FIELDS; i++) {
-        cursor += strspn(cursor, " \t");
+        const char *start = cursor += strspn(cursor, " \t");
+
         if (!scan_field(&cursor, &fields[i]))
-            return fail(error, BERTH_INVALID,
-                        "%s:%d: field %d: expected a number; a job has %d of them, with blanks between",
-                        reader->source->label, reader->line, i + 1, FIELDS);
+            return reject_field(reader, i, start, error);
     }
     if (!ends_line(cursor))
         return fail(error, BERTH_INVALID, "%s:%d: found more than the %d fields of a job",
@@ -141,13 +152,10 @@ static void start_clock(struct workload *workload)
 static berth_status cores_held(const struct reader *reader, json_t *kind, int *cores, berth_error *error)
 {
     berth_request request;
-    berth_answer *answer = NULL;
     berth_status status = workload_request(kind, reader->source->flags, NULL, &request, error);
 
     if (status == BERTH_OK)
-        status = place_in_fleet(reader->idle, &request, NULL, 0, &answer, error);
-    *cores = status == BERTH_OK && answer->status == BERTH_OK ? grant_cores(answer, true) : 0;
-    berth_answer_free(answer);
+        status = plan_cores(reader->idle, &request, cores, NULL, error);
     arena_free(&request.arena);
     return status;
 }

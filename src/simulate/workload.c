@@ -1,6 +1,7 @@
 #include "simulate/workload.h"
 
 #include "base/json.h"
+#include "place/cluster.h"
 
 void workload_free(struct workload *workload)
 {
@@ -77,4 +78,17 @@ int grant_cores(const berth_answer *grant, bool with_idle)
                                    with_idle ? &grant->parts[part].held : &grant->parts[part].cpus);
     }
     return cores;
+}
+
+berth_status plan_cores(const struct fleet *idle, const berth_request *request, int *cores,
+                        struct phrase *reason, berth_error *error)
+{
+    berth_answer *plan;
+
+    TRY(place_in_fleet(idle, request, NULL, 0, &plan, error));
+    *cores = plan->status == BERTH_OK ? grant_cores(plan, true) : 0;
+    if (reason)
+        word_escape(plan->reason ? plan->reason : "", reason->text, sizeof reason->text);
+    berth_answer_free(plan);
+    return BERTH_OK;
 }

@@ -48,3 +48,8 @@ berth_status workload_request(json_t *kind, const berth_request *flags, const ch
 /* Those that jobs can get. */
 int fleet_cores(const struct fleet *fleet);
 int grant_cores(const berth_answer *grant, bool with_idle);
+
+/* The cores that a job would hold. It is 0 for one that can never fit, and `reason`, unless NULL, says why.
+ */
+berth_status plan_cores(const struct fleet *idle, const berth_request *request, int *cores,
+                        struct phrase *reason, berth_error *error);

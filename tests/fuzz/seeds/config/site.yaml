@@ -1,0 +1,1 @@
+../../../../examples/pods/site.yaml

@@ -1,0 +1,1 @@
+../../../../examples/machines/ran.yaml

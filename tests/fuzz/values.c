@@ -1,0 +1,100 @@
+/* Single values. Each that has a writer has to read back from it. */
+#include <string.h>
+
+#include "base/duration.h"
+#include "base/hostlist.h"
+#include "config/policy.h"
+#include "fuzz.h"
+#include "request/quantity.h"
+
+static bool try_set(const char *input)
+{
+    struct idset set, again;
+    struct text text = {0};
+
+    if (!idset_parse(input, &set))
+        return false;
+    text_add_idset(&text, &set);
+    expect(idset_parse(text_string(&text), &again) && idset_equal(&set, &again), text_string(&text));
+    text_free(&text);
+    return true;
+}
+
+static bool try_size(const char *input)
+{
+    int64_t bytes, again;
+
+    if (!scan_whole(input, size_scan, &bytes))
+        return false;
+    expect(scan_whole(size_exact(bytes).text, size_scan, &again) && again == bytes, size_exact(bytes).text);
+    expect(scan_whole(size_rounded(bytes).text, size_scan, &again) && again <= bytes,
+           size_rounded(bytes).text);
+    return true;
+}
+
+static bool try_range(const char *input)
+{
+    struct range range = {0}, again = {0};
+    struct text text = {0};
+
+    if (!range_parse(input, count_scan, &range))
+        return false;
+    for (int i = 0; i < range.count; i++)
+        expect(range.span[i].low <= range.span[i].high &&
+                   (!i || range.span[i].low - 1 > range.span[i - 1].high),
+               "spans are sorted and apart");
+    text_add_range(&text, &range);
+    expect(range_parse(text_string(&text), count_scan, &again) && again.count == range.count &&
+               memcmp(again.span, range.span, (size_t)range.count * sizeof *range.span) == 0,
+           text_string(&text));
+    text_free(&text);
+    return true;
+}
+
+static bool try_fields(const char *input)
+{
+    static berth_status (*const readers[])(const struct doc *, int64_t *, berth_error *) = {
+        field_duration, field_quantity, field_milliquantity, field_size};
+    struct doc doc = {.type = DOC_SCALAR, .line = 1, .source = "values", .key = "key", .text = input};
+    struct policy_table policies = {0};
+    struct arena arena = {0};
+    berth_error error;
+    bool any = taken(policy_table_read(&arena, &doc, &policies, &error), &error);
+
+    for (size_t i = 0; i < LENGTH(readers); i++) {
+        int64_t value = NONE;
+        bool read = taken(readers[i](&doc, &value, &error), &error);
+
+        expect(!read || value >= 0, input);
+        any |= read;
+    }
+    arena_free(&arena);
+    return any;
+}
+
+bool fuzz_values(char *input, size_t length)
+{
+    (void)length;
+    input[strcspn(input, "\n")] = '\0';
+    return try_set(input) + try_size(input) + try_range(input) + try_fields(input) > 0;
+}
+
+bool fuzz_hostlist(char *input, size_t length)
+{
+    struct strings names = {0}, again = {0};
+    struct arena arena = {0};
+    struct text text = {0};
+
+    (void)length;
+    input[strcspn(input, "\n")] = '\0';
+    bool read = hostlist_expand(&arena, input, &names);
+    if (read) {
+        text_add_hostlist(&text, &names);
+        expect(hostlist_expand(&arena, text_string(&text), &again) && again.count == names.count, text.data);
+        for (int i = 0; i < names.count; i++)
+            expect(strcmp(names.item[i], again.item[i]) == 0, text.data);
+    }
+    text_free(&text);
+    arena_free(&arena);
+    return read;
+}
