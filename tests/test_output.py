@@ -3,12 +3,11 @@
 import os
 import pty
 import re
-import shlex
 import subprocess
 
 import pytest
 
-from support.program import EXAMPLES, ROOT, ids
+from support.program import EXAMPLES, ids
 
 COMMANDS = [
     "topo",
@@ -150,10 +149,3 @@ def test_an_answer_that_cannot_be_written_is_a_failure(berth):
     with open("/dev/full", "w") as full:
         done = berth.run("plan", *RAN, capture_output=False, stdout=full, stderr=subprocess.PIPE, status=1)
     assert "No space left" in done.stderr
-
-
-def test_the_readme_shows_what_berth_prints(berth):
-    shown = re.findall(r"^\$ berth (plan (?:.*\\\n)*.*)\n((?:[^$`\n].*\n)+)", (ROOT / "README.md").read_text(), re.M)
-    assert shown
-    for command, output in shown:
-        assert berth.run(*shlex.split(command.replace("\\\n", " ")), cwd=ROOT, status=None).stdout == output

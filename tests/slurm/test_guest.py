@@ -12,6 +12,7 @@ import pytest
 
 from guest.kernel import HUGE, ORDINARY, await_toucher, findings, grants
 from guest.machine import Guest, Node, until
+from support.manual import shown
 from support.program import BUILD, ROOT, ids
 
 NODES = (Node(3, 640, 32), Node(3, 640, 32))
@@ -21,7 +22,16 @@ USER = "user1"
 STRICT = "cpu=single-numa-node,memory=single-numa-node"
 PLUGINS = {"spank_berth": ["allocation", "options", "share", "spank"], "job_submit_berth": ["job_submit", "options"]}
 
-SETTINGS = """
+# The guide's lines, for a small host with the plugins elsewhere.
+PLUGIN_FOLDER = ("/usr/lib/x86_64-linux-gnu/berth", "/host/guest-slurm")
+GUIDE = (
+    shown("batch-site", "SelectType", "ini")
+    .text.replace(*PLUGIN_FOLDER)
+    .replace("DefMemPerCPU=1000", "DefMemPerCPU=32")
+    .replace("CR_Core_Memory", "CR_Core_Memory,CR_CORE_DEFAULT_DIST_BLOCK")
+)
+
+SETTINGS = f"""
 ClusterName=guest
 SlurmctldHost=guest(127.0.0.1)
 SlurmUser=root
@@ -32,14 +42,9 @@ MessageTimeout=100
 BatchStartTimeout=100
 ProctrackType=proctrack/cgroup
 TaskPlugin=task/cgroup,task/affinity
-SelectType=select/cons_tres
-SelectTypeParameters=CR_Core_Memory,CR_CORE_DEFAULT_DIST_BLOCK
 SchedulerParameters=batch_sched_delay=0,sched_interval=2
-DefMemPerCPU=32
 ReturnToService=2
-PluginDir=/host/guest-slurm:/usr/lib/x86_64-linux-gnu/slurm-wlm
-JobSubmitPlugins=berth
-Include hosts.conf
+{GUIDE}
 PartitionName=all Nodes=ALL Default=YES
 """
 
@@ -49,17 +54,15 @@ ip link set lo up
 ip address add 127.0.0.2/8 dev lo
 mkdir -p /etc/berth
 cd /etc/slurm
-echo 'submit: {{cluster: /etc/berth/cluster.yaml}}' >/etc/berth/config.yaml
-berth export machine >/etc/berth/host.yaml
-echo 'hosts: [{{name: guest, machine: host.yaml}}]' >/etc/berth/cluster.yaml
+echo '{shown("batch-site", "submit:", "yaml").text}' >/etc/berth/config.yaml
+{shown("batch-site", "berth export").text}
+echo 'hosts: [{{name: guest, machine: /etc/slurm/medium.yaml}}]' >/etc/berth/cluster.yaml
 cat >slurm.conf <<'END'
 {SETTINGS}
 END
-berth export slurm.conf >hosts.conf
-berth export gres.conf >gres.conf
 sed -n 's/^# Needs //p' hosts.conf >>slurm.conf
 printf 'Constrain%s=yes\\n' Cores RAMSpace Devices >cgroup.conf
-echo required /host/guest-slurm/spank_berth.so >plugstack.conf
+echo '{shown("batch-site", "spank_berth.so", "").text.replace(*PLUGIN_FOLDER)}' >plugstack.conf
 """
 
 START = f"""
@@ -202,3 +205,13 @@ def test_mpirun_stays_inside_the_grant_and_starts_the_jobs_own_ranks(guest):
 def test_berth_run_gets_none_of_slurms_cores(guest, user):
     result = guest.run("berth run --cores 1 -- echo ran", user)
     assert (result.status, result.out, "Slurm hands out" in result.err) == (69, "", True)
+
+
+def test_the_manuals_commands_drain_a_socket_and_undo_that(guest):
+    script = shown("slurm", "berth drain").text
+    guest.sh(script)
+    guest.until("scontrol show node guest | grep -q CPUSpecList=6-11")
+    first, _ = start(guest, "drained", f"berth submit --cores 3 --policy {STRICT}")
+    guest.sh(script.replace("berth drain", "berth resume"))
+    second, _ = start(guest, "resumed", f"berth submit --cores 3 --policy {STRICT}")
+    assert (first.cpus, second.cpus) == (NODE_CPUS[0], NODE_CPUS[1])
