@@ -53,8 +53,10 @@ def walk(berth, record_property, request):
             start_new_session=True,
         )
         if done.returncode or done.stderr:
-            pytest.fail(f"{summarize(done.stdout)}\n{done.stderr[:5000]}", pytrace=False)
-        print("COUNT", request.node.name, done.stdout.splitlines()[-1])
+            pytest.fail(
+                f"status {done.returncode}\n{summarize(done.stdout) or done.stdout}\n{done.stderr[:5000]}",
+                pytrace=False,
+            )
         tally(record_property, "failed allocations", int(re.search(r"(\d+) faults", done.stdout)[1]))
         return re.findall(r"^refused: .*", done.stdout, re.MULTILINE)
 

@@ -468,7 +468,7 @@ def test_longest_call(berth, daemon):
     line = json.dumps({"version": 1} | LIST).encode().ljust((1 << 20) - 1) + b"\n"
     assert "text" in daemon.call(line)
     assert "of at most 1048576 bytes" in daemon.call(b" " + line)["error"]
-    request = {"tasks": [{"cpu-list": ",".join([str(CPUS[0])] * 600)}] * 1000}
+    request = {"cpu-list": ",".join([str(CPUS[0])] * 600_000)}
     assert "berthd takes requests of up to 1048576 bytes" in berth.error("plan", "--request", request)
 
 

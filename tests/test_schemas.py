@@ -45,6 +45,7 @@ BEYOND_THE_SCHEMAS = {
     ),
     "what a name refers to": r"unknown (device kind|resource|kind of device)|has no |expected some of|cannot read",
     "the inside of a string": r"expected (a count from 1|at least 1|more than 0|a huge page size)",
+    "the text itself": r'hexadecimal digits, found "\d"',
     "sizes of pages": r"expected 0 or at least 4K",
 }
 
@@ -58,9 +59,13 @@ def definition(schema, pointer):
 def complaints(berth, kind, documents):
     """What berth finds wrong with each document, or None."""
     if kind == "request":
-        answers = berth.replay(EDGE, [{"alloc": str(i), "request": each} for i, each in enumerate(documents)], status=None)
+        answers = berth.replay(
+            EDGE, [{"alloc": str(i), "request": each} for i, each in enumerate(documents)], status=None
+        )
         return [answer["reason"] if answer["status"] == "error" else None for answer in answers]
-    runs = [berth.run("topo", "--machine", EDGE, OPTIONS[kind], berth.file(each, "a"), status=None) for each in documents]
+    runs = [
+        berth.run("topo", "--machine", EDGE, OPTIONS[kind], berth.file(each, "a"), status=None) for each in documents
+    ]
     assert {done.returncode for done in runs} <= {0, 2}
     return [done.stderr if done.returncode else None for done in runs]
 
@@ -107,7 +112,8 @@ def test_schema_and_reader_judge_each_value_alike(berth, kind, pointer, document
         offered = words(SCHEMAS[kind], inner)
         shouted = [word.upper() for word in offered[:1] if isinstance(word, str)]
         documents += [changed(document, [*path, key], value) for value in VALUES + offered + shouted]
-    assert not disagreements(berth, kind, documents)
+    found = disagreements(berth, kind, documents)
+    assert not found, "\n".join(found)
 
 
 def test_the_examples_are_valid():

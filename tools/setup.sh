@@ -74,6 +74,7 @@ need_to_test() {
     need python3-yaml "$python" -c 'import yaml'
     need python3-jsonschema "$python" -c 'import jsonschema'
     need libxml2-utils has xmllint
+    need hwloc-nox has lstopo-no-graphics
     need numactl has numactl
     need openssl has openssl
     need bash-completion test -e /usr/share/bash-completion/bash_completion

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "base/json_read.h"
 #include "ledger/remote.h"
 #include "picture/picture.h"
 
@@ -154,9 +155,10 @@ static berth_status draw(berth_ledger *ledger, bool repair, berth_format format,
     char *line;
 
     TRY(report(ledger, repair, BERTH_FORMAT_JSON, &line, broken, error));
-    json_t *findings = json_loads(line, 0, NULL);
-    berth_status status =
-        findings ? picture_draw(ledger, NULL, findings, format, text, error) : fail_memory(error);
+    json_t *findings;
+    berth_status status = json_read(line, strlen(line), &findings, error);
+    if (status == BERTH_OK)
+        status = picture_draw(ledger, NULL, findings, format, text, error);
     json_decref(findings);
     free(line);
     return status;

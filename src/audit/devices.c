@@ -45,7 +45,7 @@ static void mark_open_files(int64_t pid, struct watches *watches)
     int64_t descriptor;
 
     snprintf(path, sizeof path, "/proc/%" PRId64 "/fd", pid);
-    for (struct id_folder folder = id_folder_open(path); next_id(&folder, &descriptor);) {
+    for (struct folder folder = folder_open(path); folder_next_id(&folder, &descriptor);) {
         struct statx file;
 
         snprintf(path, sizeof path, "/proc/%" PRId64 "/fd/%" PRId64, pid, descriptor);
@@ -137,6 +137,6 @@ void audit_devices(struct audit *audit)
     for (int entry = 0; entry < audit->snapshot.count; entry++)
         if (audit->members[entry].count)
             watch_entry(audit, entry, &watches);
-    for (struct id_folder folder = id_folder_open(watches.count ? "/proc" : NULL); next_id(&folder, &pid);)
+    for (struct folder folder = folder_open(watches.count ? "/proc" : NULL); folder_next_id(&folder, &pid);)
         find_openers(audit, &watches, pid);
 }

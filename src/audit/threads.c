@@ -26,7 +26,7 @@ static void check_process(struct audit *audit, const berth_answer *grant, const 
     /* A container without CPUs of its own runs in the shared pool. */
     if (!part || idset_is_empty(&part->cpus))
         return;
-    for (struct id_folder folder = process_threads(process->pid); next_id(&folder, &thread);) {
+    for (struct folder folder = process_threads(process->pid); folder_next_id(&folder, &thread);) {
         struct idset cpus;
 
         if (!thread_affinity(thread, &cpus) || idset_within(&cpus, &part->cpus))
@@ -77,7 +77,7 @@ static bool is_confined_to(int64_t pid, const struct idset *held)
     bool confined = false;
     int64_t thread;
 
-    for (struct id_folder folder = process_threads(pid); next_id(&folder, &thread);) {
+    for (struct folder folder = process_threads(pid); folder_next_id(&folder, &thread);) {
         struct idset cpus;
 
         confined |= thread_affinity(thread, &cpus) && idset_within(&cpus, held);
@@ -95,7 +95,7 @@ static void find_strangers(struct audit *audit, int entry)
     if (!total || idset_within(&audit->machine->allowed_cpus, &total->held) ||
         !process_read(audit->caller->pid, &self))
         return;
-    for (struct id_folder folder = id_folder_open("/proc"); next_id(&folder, &pid);) {
+    for (struct folder folder = folder_open("/proc"); folder_next_id(&folder, &pid);) {
         struct process process;
         char command[2] = "";
 

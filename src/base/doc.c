@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "base/hash.h"
+#include "base/numbers.h"
 #include "base/slip.h"
 
 struct doc *doc_add(struct arena *arena, struct doc *parent, enum doc_type type, const char *key,
@@ -90,36 +91,48 @@ berth_status doc_read(struct arena *arena, const char *path, const struct doc **
     return status;
 }
 
-static void add_key_path(struct text *text, const struct doc *doc)
+/* Takes no heap, so that a message never loses its place. */
+struct origin {
+    char text[401];
+};
+
+static void extend(struct origin *origin, const char *words)
 {
-    size_t start = text->length;
+    size_t length = strlen(origin->text);
 
-    if (doc->parent)
-        add_key_path(text, doc->parent);
-    if (doc->key) {
-        /* After an annotation's key, a dot would seem to be a part of it. */
-        bool in_annotation = doc->parent && doc->parent->key && strchr(doc->parent->key, '/');
-
-        text_separate(text, start, in_annotation ? ": " : ".");
-        text_add(text, doc->key);
-    }
+    snprintf(origin->text + length, sizeof origin->text - length, "%s", words);
 }
 
-static void add_origin(struct text *text, const struct doc *doc)
+/* Returns whether there is one. */
+static bool add_key_path(struct origin *origin, const struct doc *doc)
 {
+    bool follows = doc->parent && add_key_path(origin, doc->parent);
+
+    if (!doc->key)
+        return follows;
+    /* After an annotation's key, a dot would seem to be a part of it. */
+    if (follows)
+        extend(origin, doc->parent->key && strchr(doc->parent->key, '/') ? ": " : ".");
+    extend(origin, doc->key);
+    return follows || *doc->key;
+}
+
+static struct origin origin_of(const struct doc *doc)
+{
+    struct origin origin = {""};
+
     if (doc->source) {
-        text_add(text, doc->source);
-        if (doc->line)
-            text_printf(text, ":%d", doc->line);
-        text_add(text, ": ");
-        size_t start = text->length;
-        add_key_path(text, doc);
-        text_separate(text, start, ": ");
+        snprintf(origin.text, sizeof origin.text, "%s%s%s: ", doc->source, doc->line ? ":" : "",
+                 doc->line ? number_text(doc->line).text : "");
+        if (add_key_path(&origin, doc))
+            extend(&origin, ": ");
     } else if (doc->parent) {
         while (doc->parent->parent)
             doc = doc->parent;
-        text_printf(text, "--%s: ", strcmp(doc->key, "devices") == 0 ? "device" : doc->key);
+        snprintf(origin.text, sizeof origin.text,
+                 "--%s: ", strcmp(doc->key, "devices") == 0 ? "device" : doc->key);
     }
+    return origin;
 }
 
 /* Within braces, YAML takes what follows a comma, or a pair without its space, for a key with no value. */
@@ -137,16 +150,13 @@ static const char *likely_slip(const struct doc *doc)
 
 void doc_complain(const struct doc *doc, berth_error *error, const char *format, ...)
 {
-    struct text origin = {0};
     char complaint[sizeof error->message];
     va_list arguments;
 
     va_start(arguments, format);
     vsnprintf(complaint, sizeof complaint, format, arguments);
     va_end(arguments);
-    add_origin(&origin, doc);
-    error_write(error, "%.400s%s%s", text_string(&origin), complaint, likely_slip(doc));
-    text_free(&origin);
+    error_write(error, "%s%s%s", origin_of(doc).text, complaint, likely_slip(doc));
 }
 
 struct phrase doc_found(const struct doc *doc)

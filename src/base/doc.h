@@ -54,9 +54,8 @@ berth_status doc_parse_all(struct arena *arena, const char *source, const char *
                            const struct doc **doc, berth_error *error);
 berth_status doc_check_alone(const struct doc *doc, berth_error *error);
 
-/* Jansson's parser, held to the limits above. `line` is that of the text's start. The caller frees `json`. */
-berth_status json_parse(const char *source, int line, const char *text, size_t length, json_t **json,
-                        berth_error *error);
+/* JSON, held to the limits above. The caller frees `json`. */
+berth_status json_parse(const char *source, const char *text, json_t **json, berth_error *error);
 
 /* Every scalar becomes a string. NULL on failure. */
 json_t *doc_to_json(const struct doc *doc);

@@ -5,6 +5,7 @@
 
 #include "base/doc.h"
 #include "base/json.h"
+#include "base/json_read.h"
 #include "base/numbers.h"
 #include "base/slip.h"
 
@@ -81,7 +82,7 @@ berth_status doc_from_json(struct arena *arena, const char *source, int line, js
     return add_children(arena, root, json, 0, error);
 }
 
-/* Jansson cannot be stopped midway, and takes a hundred times the room of a text such as [{},{},{}]. */
+/* Jansson's values take a hundred times the room of a text such as [{},{},{}]. */
 static size_t count_values(const char *text, size_t length)
 {
     size_t values = 1;
@@ -101,25 +102,23 @@ static size_t count_values(const char *text, size_t length)
     return values;
 }
 
-berth_status json_parse(const char *source, int line, const char *text, size_t length, json_t **json,
-                        berth_error *error)
+berth_status json_parse(const char *source, const char *text, json_t **json, berth_error *error)
 {
-    json_error_t syntax;
+    size_t length = strlen(text);
+    size_t line = 1;
+    berth_error fault;
+    size_t stop;
 
     *json = NULL;
     if (length > MAX_DOC_VALUES && count_values(text, length) > MAX_DOC_VALUES)
-        return fail(error, BERTH_INVALID, "%s:%d: more than %d values", source, line, MAX_DOC_VALUES);
-    *json = json_loadb(text, length, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &syntax);
-    if (*json)
-        return BERTH_OK;
-    /* Jansson has no words for most of its failures to allocate. */
-    if (!*syntax.text || json_error_code(&syntax) == json_error_out_of_memory)
-        return fail_memory(error);
-    line += MAX(syntax.line, 1) - 1;
-    if (json_error_code(&syntax) == json_error_stack_overflow)
-        return fail(error, BERTH_INVALID, "%s:%d: nested more than %d deep", source, line, MAX_DOC_DEPTH);
-    return fail(error, BERTH_INVALID, "%s:%d: not valid JSON: %s%s", source, line, syntax.text,
-                slip_near_line(text, length, (size_t)MAX(syntax.line, 1)));
+        return fail(error, BERTH_INVALID, "%s: more than %d values", source, MAX_DOC_VALUES);
+    berth_status status = json_read_within(text, length, MAX_DOC_DEPTH, json, &stop, &fault);
+    if (status != BERTH_INVALID)
+        return status == BERTH_OK ? BERTH_OK : fail_memory(error);
+    for (size_t i = 0; i < stop; i++)
+        line += text[i] == '\n';
+    return fail(error, BERTH_INVALID, "%s:%zu: not valid JSON: %s%s", source, line, fault.message,
+                slip_near_line(text, length, line));
 }
 
 json_t *doc_to_json(const struct doc *doc)

@@ -361,7 +361,7 @@ static berth_status retry_as_json(const struct reader *reader, const struct doc 
 
     if (*start != '{' && *start != '[')
         return BERTH_INVALID;
-    berth_status status = json_parse(reader->source, 1, content, strlen(content), &json, &fault);
+    berth_status status = json_parse(reader->source, content, &json, &fault);
     /* Braces may hold YAML too, so its complaint stands, unless it is of a tab that JSON allows. */
     if (status == BERTH_OK)
         status = doc_from_json(reader->arena, reader->source, 0, json, doc, reader->error);

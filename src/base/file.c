@@ -70,6 +70,7 @@ static const char *wide_encoding(const struct text *content)
     return NULL;
 }
 
+/* False for bytes that are not in that encoding. A lack of memory shows in `content`. */
 static bool convert_to_utf8(struct text *content, const char *encoding)
 {
     iconv_t converter = iconv_open("UTF-8", encoding);
@@ -78,8 +79,10 @@ static bool convert_to_utf8(struct text *content, const char *encoding)
     size_t left = content->length;
     bool valid = true;
 
-    if ((intptr_t)converter == -1)
-        return false;
+    if ((intptr_t)converter == -1) {
+        content->failed = errno == ENOMEM;
+        return content->failed;
+    }
     while (left && valid) {
         char chunk[4096];
         char *output = chunk;

@@ -7,13 +7,13 @@
 
 #include "base/text.h"
 
-enum { DEEPEST = 2048 };
+enum { DEEPEST = 2047 };
 
 struct reader {
     const char *start, *at, *end;
     /* The keys that wait for their values, each with its NUL, and then the token that is being read. */
     struct text stack;
-    int depth;
+    int depth, deepest;
     berth_error *error;
 };
 
@@ -210,8 +210,8 @@ static berth_status read_member(struct reader *reader, json_t *object)
 /* After the bracket. */
 static berth_status read_container(struct reader *reader, char closing, json_t **json)
 {
-    if (reader->depth > DEEPEST)
-        return expected(reader, "less nesting");
+    if (reader->depth - 1 > reader->deepest)
+        return fail(reader->error, BERTH_INVALID, "nested more than %d deep", reader->deepest);
     TRY(made(reader, closing == '}' ? json_object() : json_array(), json));
     if (take_mark(reader, closing))
         return BERTH_OK;
@@ -264,13 +264,23 @@ static berth_status read_value(struct reader *reader, json_t **json)
     return status;
 }
 
-berth_status json_read(const char *text, size_t length, json_t **json, berth_error *error)
+berth_status json_read_within(const char *text, size_t length, int deepest, json_t **json, size_t *stop,
+                              berth_error *error)
 {
-    struct reader reader = {.start = text, .at = text, .end = text + length, .error = error};
+    struct reader reader = {
+        .start = text, .at = text, .end = text + length, .deepest = deepest, .error = error};
     berth_status status = read_value(&reader, json);
 
+    *stop = (size_t)(reader.at - text);
     text_free(&reader.stack);
     return status;
+}
+
+berth_status json_read(const char *text, size_t length, json_t **json, berth_error *error)
+{
+    size_t stop;
+
+    return json_read_within(text, length, DEEPEST, json, &stop, error);
 }
 
 berth_status json_read_stored(const char *text, json_t **json, berth_error *error)

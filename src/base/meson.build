@@ -7,6 +7,7 @@ library_sources += files(
   'error.c',
   'field.c',
   'file.c',
+  'folder.c',
   'hostlist.c',
   'idset.c',
   'json.c',

@@ -1,14 +1,11 @@
 #include "base/process.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sched.h>
-#include <stddef.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -149,45 +146,10 @@ bool thread_affinity(int64_t thread, struct idset *cpus)
     return sched_getaffinity((pid_t)thread, sizeof *cpus, (cpu_set_t *)cpus) == 0;
 }
 
-struct id_folder id_folder_open(const char *path)
-{
-    return (struct id_folder){.descriptor = path ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1};
-}
-
-struct id_folder process_threads(int64_t pid)
+struct folder process_threads(int64_t pid)
 {
     char path[64];
 
     snprintf(path, sizeof path, "/proc/%" PRId64 "/task", pid);
-    return id_folder_open(path);
-}
-
-static const char *next_name(struct id_folder *folder)
-{
-    unsigned short length;
-
-    if (folder->at == folder->end) {
-        long filled = syscall(SYS_getdents64, folder->descriptor, folder->entries, sizeof folder->entries);
-
-        if (filled <= 0)
-            return NULL;
-        folder->at = 0;
-        folder->end = (size_t)filled;
-    }
-    const char *entry = folder->entries + folder->at;
-    memcpy(&length, entry + offsetof(struct dirent64, d_reclen), sizeof length);
-    folder->at += length;
-    return entry + offsetof(struct dirent64, d_name);
-}
-
-bool next_id(struct id_folder *folder, int64_t *id)
-{
-    if (folder->descriptor < 0)
-        return false;
-    for (const char *name; (name = next_name(folder));)
-        if (scan_whole(name, number_scan, id))
-            return true;
-    close(folder->descriptor);
-    folder->descriptor = -1;
-    return false;
+    return folder_open(path);
 }

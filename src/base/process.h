@@ -1,6 +1,7 @@
 /* What /proc tells of a process. */
 #pragma once
 
+#include "base/folder.h"
 #include "base/idset.h"
 
 struct process {
@@ -32,16 +33,5 @@ int64_t process_pid_namespace(int64_t pid);
 /* Of one thread; 0 is the calling one. */
 bool thread_affinity(int64_t thread, struct idset *cpus);
 
-/* A folder of /proc whose entries are numbers. Unlike a DIR it needs no heap, and so is never missed. */
-struct id_folder {
-    int descriptor; /* or -1 */
-    size_t at, end;
-    char entries[4096];
-};
-
-/* It has no entries, and errno tells why, if it cannot be opened. `path` may be NULL. */
-struct id_folder id_folder_open(const char *path);
-struct id_folder process_threads(int64_t pid);
-
-/* False at the folder's end, where it is closed. */
-bool next_id(struct id_folder *folder, int64_t *id);
+/* For folder_next_id(). */
+struct folder process_threads(int64_t pid);

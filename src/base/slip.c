@@ -52,6 +52,11 @@ const char *slip_in_characters(const char *text)
     return is_ascii(text) ? "" : find_lookalike(text, strlen(text));
 }
 
+const char *slip_in_next_character(const char *text)
+{
+    return find_lookalike(text, strnlen(text, strlen("\u201c")));
+}
+
 static bool is_at_an_end(const char *word, const char *sign)
 {
     size_t size = strlen(sign);

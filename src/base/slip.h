@@ -8,6 +8,7 @@
 
 /* A character that only looks like the one that was meant. */
 const char *slip_in_characters(const char *text);
+const char *slip_in_next_character(const char *text);
 
 /* What YAML would take as a part of a key or a name that has no quotes, though nobody means it so. */
 const char *slip_in_bare_word(const char *word);

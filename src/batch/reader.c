@@ -34,7 +34,8 @@ berth_status reader_reject_name(const struct reader *reader, const struct settin
 {
     const char *nearest = word_nearest(setting->name, names, word_count(names));
 
-    return nearest ? reader_fail(reader, setting, "not %s that berth supports; did you mean \"%s\"?", what, nearest)
+    return nearest ? reader_fail(reader, setting, "not %s that berth supports; did you mean \"%s\"?", what,
+                                 nearest)
                    : reader_fail(reader, setting, "not %s that berth supports", what);
 }
 

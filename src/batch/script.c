@@ -84,7 +84,7 @@ static berth_status split_line(const struct reader *reader, const char *cursor, 
         if (!scan_word(&cursor, &word))
             status = fail_on_line(reader, prefix, line, "a quote is not closed", "");
         /* Within quotes, any character is meant. */
-        else if (word.length == (size_t)(cursor - start) && *slip_in_bare_word(word.data))
+        else if (!word.failed && word.length == (size_t)(cursor - start) && *slip_in_bare_word(word.data))
             status = reader_fail(reader, (&(struct setting){"", word.data, NULL, line}),
                                  "would not be read as it looks%s", slip_in_bare_word(word.data));
         words_add(reader->arena, words, text_string(&word), line);

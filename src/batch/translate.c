@@ -111,7 +111,8 @@ static berth_status read_content(berth_request *request, berth_dialect dialect, 
                               ? fail_memory(error)
                               : read_batch(&reader, content, is_xml, options);
     json_decref(reader.document);
-    return status;
+    /* What memory did not suffice for looks like a fault in the input. */
+    return request->arena.failed ? fail_memory(error) : status;
 }
 
 berth_status berth_request_translate(berth_request *request, berth_dialect dialect,

@@ -1,5 +1,6 @@
 #include "batch/xml.h"
 
+#include <errno.h>
 #include <expat.h>
 #include <stdio.h>
 #include <string.h>
@@ -101,12 +102,10 @@ static berth_status explain(const struct builder *builder, const char *source, c
                             berth_error *error)
 {
     const char *at = start + MAX(XML_GetCurrentByteIndex(builder->parser), 0);
-    char character[sizeof "\u201c"];
 
     if (builder->complaint)
         return fail(error, BERTH_INVALID, "%s:%d: %s", source, current_line(builder), builder->complaint);
-    snprintf(character, sizeof character, "%s", at);
-    const char *advice = slip_in_characters(character);
+    const char *advice = slip_in_next_character(at);
     if (!*advice && (unsigned char)*at >= 0x80)
         advice = " (is the file in the encoding that it declares, or else in UTF-8?)";
     return fail(error, BERTH_INVALID, "%s:%d: not valid XML: %s%s", source, current_line(builder),
@@ -134,9 +133,11 @@ berth_status xml_parse(struct arena *arena, const char *source, const char *cont
     XML_SetElementHandler(builder.parser, start_element, end_element);
     XML_SetCharacterDataHandler(builder.parser, add_text);
     XML_SetStartDoctypeDeclHandler(builder.parser, start_doctype);
+    /* Expat can blame an unbound prefix for a lack of memory. */
+    errno = 0;
     bool parsed = XML_Parse(builder.parser, start, (int)length, XML_TRUE) == XML_STATUS_OK;
-    bool exhausted =
-        arena->failed || builder.text.failed || XML_GetErrorCode(builder.parser) == XML_ERROR_NO_MEMORY;
+    bool exhausted = arena->failed || builder.text.failed || (!parsed && errno == ENOMEM) ||
+                     XML_GetErrorCode(builder.parser) == XML_ERROR_NO_MEMORY;
     berth_status status = exhausted ? fail_memory(error)
                           : parsed  ? BERTH_OK
                                     : explain(&builder, source, start, error);

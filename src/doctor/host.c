@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <glob.h>
 #include <limits.h>
 #include <regex.h>
 #include <stdio.h>
@@ -10,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/folder.h"
 
 enum { LARGEST_FILE = 16 << 20 };
 
@@ -61,51 +61,36 @@ const char *host_read(const struct host *host, const char *path_format, ...)
     return read_bytes(host, path, &length);
 }
 
-static int by_version(const void *left, const void *right)
-{
-    return strverscmp(*(char *const *)left, *(char *const *)right);
-}
-
 struct strings host_list(const struct host *host, const char *pattern)
 {
-    struct strings paths = {0};
-    struct text whole = {0};
-    glob_t found = {0};
+    struct strings paths = folder_match(host->arena, host->root, pattern);
 
-    for (const char *letter = host->root; *letter; letter++)
-        text_printf(&whole, "%s%c", strchr("\\*?[", *letter) ? "\\" : "", *letter);
-    text_add(&whole, pattern);
-    host->arena->failed |=
-        whole.failed || glob(text_string(&whole), GLOB_NOSORT, NULL, &found) == GLOB_NOSPACE;
-    if (found.gl_pathc)
-        qsort(found.gl_pathv, found.gl_pathc, sizeof *found.gl_pathv, by_version);
-    for (size_t i = 0; i < found.gl_pathc; i++)
-        strings_add(host->arena, &paths, found.gl_pathv[i] + strlen(host->root));
-    globfree(&found);
-    text_free(&whole);
+    for (int i = 0; i < paths.count; i++)
+        paths.item[i] += strlen(host->root);
     return paths;
 }
 
 /* Any user can give a process any name, and its options end up in commands for root. */
 static bool runs_as_root(const struct host *host, const char *folder)
 {
-    const char *status = host_read(host, "%sstatus", folder);
+    const char *status = host_read(host, "%s/status", folder);
 
     return status && strstr(status, "\nUid:\t0\t");
 }
 
 struct strings host_find_process(const struct host *host, const char *name)
 {
-    struct strings folders = host_list(host, "/proc/[0-9]*/");
+    struct strings folders = host_list(host, "/proc/[0-9]*");
     struct strings words = {0};
 
     for (int i = 0; i < folders.count && !words.count; i++) {
-        const char *known_as = host_read(host, "%scomm", folders.item[i]);
+        const char *known_as = host_read(host, "%s/comm", folders.item[i]);
         size_t length = 0;
 
         if (!known_as || strcmp(known_as, name) != 0 || !runs_as_root(host, folders.item[i]))
             continue;
-        const char *line = read_bytes(host, arena_printf(host->arena, "%scmdline", folders.item[i]), &length);
+        const char *line =
+            read_bytes(host, arena_printf(host->arena, "%s/cmdline", folders.item[i]), &length);
         for (size_t at = 0; line && at < length; at += strlen(line + at) + 1)
             strings_add(host->arena, &words, line + at);
     }

@@ -84,7 +84,7 @@ static berth_status move_each_thread(int64_t pid, const struct idset *cpus, bool
     struct idset now;
     int64_t thread;
 
-    for (struct id_folder folder = process_threads(pid); next_id(&folder, &thread);) {
+    for (struct folder folder = process_threads(pid); folder_next_id(&folder, &thread);) {
         if (status != BERTH_OK || !thread_affinity(thread, &now) || idset_within(&now, cpus))
             continue;
         *moved = true;

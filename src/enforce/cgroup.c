@@ -2,13 +2,13 @@
 #include "enforce/cgroup.h"
 
 #include <ftw.h>
-#include <glob.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/folder.h"
 #include "base/process.h"
 #include "enforce/device_filter.h"
 #include "enforce/isolation.h"
@@ -83,23 +83,16 @@ static berth_status limit_memory(const char *cgroup, const struct part *part, be
 /* Sizes not granted get 0. The limit on reservations makes mmap fail, where the other sends SIGBUS. */
 static berth_status limit_huge_pages(const char *cgroup, const struct part *part, berth_error *error)
 {
-    char pattern[PATH_MAX];
+    struct folder folder = folder_open(cgroup);
     berth_status status = BERTH_OK;
-    glob_t files = {0};
 
-    /* systemd's names have backslashes. */
-    snprintf(pattern, sizeof pattern, "%s/hugetlb.*.max", cgroup);
-    if (glob(pattern, GLOB_NOESCAPE, NULL, &files) == GLOB_NOSPACE)
-        status = fail_memory(error);
-    for (size_t i = 0; i < files.gl_pathc && status == BERTH_OK; i++) {
-        const char *file = strrchr(files.gl_pathv[i], '/') + 1;
+    for (const char *file; (file = folder_next(&folder, "hugetlb.*.max"));) {
         const char *size = file + strlen("hugetlb.");
         int64_t page_size;
 
-        if (size_scan(&size, &page_size))
+        if (status == BERTH_OK && size_scan(&size, &page_size))
             status = set_bytes(cgroup, file, part_bytes(part, NONE, page_size), error);
     }
-    globfree(&files);
     return status;
 }
 

@@ -1,6 +1,5 @@
 #include "enforce/device_files.h"
 
-#include <glob.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -8,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/folder.h"
 
 enum {
     DRM_MAJOR = 226,
@@ -50,15 +50,12 @@ static void add_folder(const struct search *search, const char *folder, bool vfi
 
 static void add_children(const struct search *search, const char *children, bool vfio)
 {
-    char pattern[PATH_MAX];
-    glob_t folders = {0};
+    const char *device =
+        arena_printf(search->arena, "%s/bus/pci/devices/%s", search->sysfs, search->device->pci);
+    const struct strings folders = folder_match(search->arena, device, children);
 
-    snprintf(pattern, sizeof pattern, "%s/bus/pci/devices/%s/%s", search->sysfs, search->device->pci,
-             children);
-    search->arena->failed |= glob(pattern, GLOB_NOESCAPE, NULL, &folders) == GLOB_NOSPACE;
-    for (size_t i = 0; i < folders.gl_pathc; i++)
-        add_folder(search, folders.gl_pathv[i], vfio);
-    globfree(&folders);
+    for (int i = 0; i < folders.count; i++)
+        add_folder(search, folders.item[i], vfio);
 }
 
 static void add_vfio_group(const struct search *search)

@@ -16,9 +16,10 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/folder.h"
 #include "base/json.h"
 #include "base/json_read.h"
-#include "base/process.h"
+#include "base/numbers.h"
 #include "base/range.h"
 
 #define FOLDER "/run/berth"
@@ -106,10 +107,10 @@ static struct interrupts list_interrupts(struct arena *arena)
     int64_t number;
 
     add_if_movable(arena, &all, "default", "/proc/irq/default_smp_affinity");
-    struct id_folder folder = id_folder_open(all.count ? "/proc/irq" : NULL);
+    struct folder folder = folder_open(all.count ? "/proc/irq" : NULL);
     if (folder.descriptor < 0)
         return (struct interrupts){0};
-    while (next_id(&folder, &number))
+    while (folder_next_id(&folder, &number))
         add_if_movable(arena, &all, number_text(number).text,
                        arena_printf(arena, "/proc/irq/%" PRId64 "/smp_affinity", number));
     return all;
@@ -133,7 +134,8 @@ static berth_status load_records(json_t **records, berth_error *error)
                               : fail_errno(&why, BERTH_FAILED, "the read failed");
     close(descriptor);
     text_free(&content);
-    return status == BERTH_OK ? BERTH_OK : fail(error, BERTH_FAILED, "cannot read " RECORDS ": %s", why.message);
+    return status == BERTH_OK ? BERTH_OK
+                              : fail(error, BERTH_FAILED, "cannot read " RECORDS ": %s", why.message);
 }
 
 static bool recorded(const json_t *record, const char *key, struct idset *cpus)

@@ -1,9 +1,9 @@
 #include "enforce/isolation.h"
 
-#include <glob.h>
 #include <string.h>
 
 #include "base/file.h"
+#include "base/folder.h"
 #include "enforce/cgroup.h"
 #include "enforce/interrupts.h"
 #include "enforce/systemd.h"
@@ -12,12 +12,13 @@
 static berth_status check_rivals(const struct idset *held, berth_error *error)
 {
     berth_status status = BERTH_OK;
-    glob_t files = {0};
+    struct arena arena = {0};
+    const struct strings files = folder_match(&arena, CGROUP_ROOT, "*/cpuset.cpus");
 
-    if (glob(CGROUP_ROOT "/*/cpuset.cpus", GLOB_NOSORT, NULL, &files) == GLOB_NOSPACE)
+    if (arena.failed)
         status = fail_memory(error);
-    for (size_t i = 0; i < files.gl_pathc && status == BERTH_OK; i++) {
-        const char *file = files.gl_pathv[i];
+    for (int i = 0; i < files.count && status == BERTH_OK; i++) {
+        const char *file = files.item[i];
         char line[LONGEST_ID_LIST];
         struct idset named = {0};
 
@@ -27,7 +28,7 @@ static berth_status check_rivals(const struct idset *held, berth_error *error)
             status = fail(error, BERTH_FAILED, "cannot isolate %s: %s is %s", idset_named("CPU", held).text,
                           file, idset_phrase(&named).text);
     }
-    globfree(&files);
+    arena_free(&arena);
     return status;
 }
 

@@ -103,7 +103,7 @@ berth_status berth_import(const char *path, const char *const *layouts, char **t
     for (int i = 0; i < site.warnings.count; i++)
         text_printf(&list, "%s\n", site.warnings.item[i]);
     list.failed |= site.arena.failed || yaml.failed;
-    if (status == BERTH_OK)
+    if (status == BERTH_OK || site.arena.failed)
         status = text_take(&list, warnings, error);
     if (status == BERTH_OK && (status = text_take(&yaml, text, error)) != BERTH_OK) {
         free(*warnings);

@@ -160,11 +160,11 @@ bool process_is_marked(const struct process *process, const struct entry *entry)
 
 static bool any_process_belongs(const struct entry *entry)
 {
-    struct id_folder processes = id_folder_open("/proc");
+    struct folder processes = folder_open("/proc");
     bool found = processes.descriptor < 0 && errno != ENOENT;
     int64_t pid;
 
-    while (next_id(&processes, &pid)) {
+    while (folder_next_id(&processes, &pid)) {
         enum evidence evidence = found ? PRESENT : find_token(pid, entry);
 
         found = evidence == UNREADABLE ? looks_like_job(pid, entry) : evidence != ABSENT;

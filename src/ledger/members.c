@@ -23,7 +23,7 @@ static bool scan(struct members *members)
     int known = members->count;
     int64_t pid;
 
-    for (struct id_folder folder = id_folder_open("/proc"); next_id(&folder, &pid);) {
+    for (struct folder folder = folder_open("/proc"); folder_next_id(&folder, &pid);) {
         struct process process;
 
         if (!process_read(pid, &process) || members_have(members, &process) ||

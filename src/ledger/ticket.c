@@ -1,4 +1,5 @@
 /* Applying through berthd, which keeps nothing of a waiter but its row, and so may be restarted at will. */
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -54,8 +55,10 @@ berth_status application_send(struct application *application, berth_error *erro
         ticket->look_again_at = milliseconds_now() + RETRY_MS;
         return BERTH_OK;
     }
+    errno = 0;
     if (status == BERTH_OK && !ticket_from_json(details, ticket))
-        status = fail(error, BERTH_FAILED, "berthd's answer has no ticket");
+        status =
+            errno == ENOMEM ? fail_memory(error) : fail(error, BERTH_FAILED, "berthd's answer has no ticket");
     json_decref(details);
     if (status == BERTH_OK && !application->name &&
         !(application->name = arena_string(&application->arena, application->answer->name)))

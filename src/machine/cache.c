@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <glob.h>
 #include <hwloc.h>
 #include <limits.h>
 #include <stdio.h>
@@ -13,7 +12,9 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/folder.h"
 #include "base/json.h"
+#include "base/json_read.h"
 #include "machine/draft_json.h"
 #include "machine/sysfs.h"
 
@@ -100,7 +101,7 @@ static json_t *read_own_file(void)
         return NULL;
     if (fstat(descriptor, &file) == 0 && is_own_file(&file) && !(file.st_mode & 0077) &&
         file_drain(descriptor, &content, LARGEST_CACHE) && !content.failed)
-        json = json_loadb(text_string(&content), content.length, 0, NULL);
+        json_read(text_string(&content), content.length, &json, NULL);
     close(descriptor);
     text_free(&content);
     return json;
@@ -142,13 +143,18 @@ static bool may_write(size_t length)
  */
 static bool gpus_are_filtered(void)
 {
-    glob_t files = {0};
+    static const char *const patterns[] = {"nvidia[0-9]*", "nvidiactl", "kfd", "dri/renderD*"};
+    struct arena arena = {0};
     bool filtered = false;
 
-    glob("/dev/{nvidia[0-9]*,nvidiactl,kfd,dri/renderD*}", GLOB_BRACE | GLOB_NOSORT, NULL, &files);
-    for (size_t i = 0; i < files.gl_pathc && !filtered; i++)
-        filtered = access(files.gl_pathv[i], R_OK | W_OK) != 0 && errno == EPERM;
-    globfree(&files);
+    for (size_t i = 0; i < LENGTH(patterns); i++) {
+        const struct strings files = folder_match(&arena, "/dev", patterns[i]);
+
+        for (int j = 0; j < files.count; j++)
+            filtered |= access(files.item[j], R_OK | W_OK) != 0 && errno == EPERM;
+    }
+    filtered |= arena.failed;
+    arena_free(&arena);
     return filtered;
 }
 

@@ -1,9 +1,11 @@
 #include "machine/isolated.h"
 
-#include <glob.h>
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/file.h"
+#include "base/folder.h"
 
 bool isolated_cpus_of(const char *cgroup, struct idset *cpus)
 {
@@ -19,10 +21,11 @@ bool isolated_cpus_of(const char *cgroup, struct idset *cpus)
 
 void isolated_cpus_find(struct idset *cpus)
 {
-    glob_t subtrees = {0};
+    struct folder root = folder_open(CGROUP_ROOT);
+    char subtree[PATH_MAX];
 
-    glob(JOB_SUBTREE "*", GLOB_NOSORT, NULL, &subtrees);
-    for (size_t i = 0; i < subtrees.gl_pathc; i++)
-        isolated_cpus_of(subtrees.gl_pathv[i], cpus);
-    globfree(&subtrees);
+    for (const char *name; (name = folder_next(&root, JOB_PREFIX "*"));) {
+        snprintf(subtree, sizeof subtree, CGROUP_ROOT "/%s", name);
+        isolated_cpus_of(subtree, cpus);
+    }
 }

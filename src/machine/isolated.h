@@ -6,7 +6,8 @@
 #define CGROUP_ROOT "/sys/fs/cgroup"
 
 /* How the name of a cgroup starts that berth has made for one job. */
-#define JOB_SUBTREE CGROUP_ROOT "/berth-"
+#define JOB_PREFIX "berth-"
+#define JOB_SUBTREE CGROUP_ROOT "/" JOB_PREFIX
 
 /* Adds them, as the kernel has them now, whatever ledger the jobs are in. */
 void isolated_cpus_find(struct idset *cpus);

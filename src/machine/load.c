@@ -123,11 +123,15 @@ static berth_status build(struct draft *draft, const struct source *source, bert
     for (int i = 0; i < machine->config->kinds.count; i++)
         strings_add(&machine->arena, &machine->kinds, machine->config->kinds.item[i]);
     TRY(check_memory(draft, error));
-    TRY(read_source(draft, source, error));
+    /* What memory did not suffice for looks like a fault in the input. */
+    berth_status read = read_source(draft, source, error);
     TRY(check_memory(draft, error));
+    TRY(read);
     if (machine->host_count)
         return BERTH_OK;
-    TRY(draft_apply_site(draft, error));
+    berth_status applied = draft_apply_site(draft, error);
+    TRY(check_memory(draft, error));
+    TRY(applied);
     TRY(draft_index_nodes(draft, error));
     TRY(draft_index_distances(draft, error));
     TRY(draft_index_devices(draft, error));

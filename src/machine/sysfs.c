@@ -1,30 +1,20 @@
 #include "machine/sysfs.h"
 
-#include <dirent.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/folder.h"
 
-/* The number that follows `prefix` in the name of a folder's next such entry, or NONE. */
-static int64_t next_numbered(DIR *folder, const char *prefix, const char **name)
+/* The number after `prefix` in a name that starts with it, or NONE. */
+static int64_t number_after(const char *prefix, const char *name)
 {
-    size_t length = strlen(prefix);
+    int64_t number;
 
-    for (const struct dirent *entry; (entry = readdir(folder));) {
-        int64_t number;
-
-        if (strncmp(entry->d_name, prefix, length) != 0)
-            continue;
-        const char *digits = entry->d_name + length;
-        if (number_scan(&digits, &number)) {
-            *name = entry->d_name;
-            return number;
-        }
-    }
-    return NONE;
+    name += strlen(prefix);
+    return number_scan(&name, &number) ? number : NONE;
 }
 
 static int64_t read_count(const char *folder, const char *pool, const char *file)
@@ -40,14 +30,14 @@ static int64_t read_count(const char *folder, const char *pool, const char *file
 bool sysfs_huge_pages(const char *sysfs, struct draft_node *node)
 {
     char path[PATH_MAX];
-    const char *name;
 
     snprintf(path, sizeof path, "%s/devices/system/node/node%d/hugepages", sysfs, node->id);
-    DIR *folder = opendir(path);
-    if (!folder)
+    struct folder folder = folder_open(path);
+    if (folder.descriptor < 0)
         return false;
     node->huge_count = 0;
-    for (int64_t kib; (kib = next_numbered(folder, "hugepages-", &name)) != NONE;) {
+    for (const char *name; (name = folder_next(&folder, "hugepages-*"));) {
+        int64_t kib = number_after("hugepages-", name);
         /* Surplus pages are borrowed from ordinary memory, and go back when their user ends. */
         int64_t count = read_count(path, name, "nr_hugepages") - read_count(path, name, "surplus_hugepages");
         bool sane = kib > BASE_PAGE / KIB && kib <= LARGEST_SIZE / KIB && count <= LARGEST_SIZE / KIB / kib;
@@ -55,21 +45,18 @@ bool sysfs_huge_pages(const char *sysfs, struct draft_node *node)
         if (sane && count > 0 && node->huge_count < (int)LENGTH(node->huge))
             node->huge[node->huge_count++] = (struct huge_pages){kib * KIB, count};
     }
-    closedir(folder);
     return true;
 }
 
 int sysfs_cpu_node(const char *sysfs, int cpu)
 {
     char path[PATH_MAX];
-    const char *name;
+    int64_t id = NONE;
 
     snprintf(path, sizeof path, "%s/devices/system/cpu/cpu%d", sysfs, cpu);
-    DIR *folder = opendir(path);
-    if (!folder)
-        return NONE;
-    int64_t id = next_numbered(folder, "node", &name);
-    closedir(folder);
+    struct folder folder = folder_open(path);
+    for (const char *name; (name = folder_next(&folder, "node[0-9]*"));)
+        id = number_after("node", name);
     return id < MAX_IDS ? (int)id : NONE;
 }
 

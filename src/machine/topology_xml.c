@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/slip.h"
 #include "machine/machine.h"
 
 enum {
@@ -116,6 +117,18 @@ static berth_status check_matrix(struct vetting *vetting, const char *size)
     return count_one(vetting, &vetting->matrices, MAX_MATRICES, "matrices of distances");
 }
 
+/* hwloc takes the digits that a number starts with, so 64G would be 64 bytes. */
+static berth_status check_amount(const struct vetting *vetting, const char *element, const char *const *pair)
+{
+    bool is_amount = strcmp(element, "page_type") == 0
+                         ? strcmp(pair[0], "size") == 0 || strcmp(pair[0], "count") == 0
+                         : strcmp(pair[0], "local_memory") == 0;
+
+    if (!is_amount || (*pair[1] && !pair[1][strspn(pair[1], "0123456789")]))
+        return BERTH_OK;
+    return reject(vetting, "%s: expected a number of digits only, found \"%s\"", pair[0], pair[1]);
+}
+
 static berth_status check_element(struct vetting *vetting, const char *name, const char **attributes)
 {
     int count = 0;
@@ -129,6 +142,7 @@ static berth_status check_element(struct vetting *vetting, const char *name, con
     TRY(count_one(vetting, &vetting->elements, MAX_ELEMENTS, "XML elements"));
     for (const char **pair = attributes; *pair; pair += 2) {
         TRY(count_one(vetting, &count, MAX_ATTRIBUTES, "attributes in one element"));
+        TRY(check_amount(vetting, name, pair));
         if (strstr(pair[0], "set"))
             TRY(check_set(vetting, pair[0], pair[1]));
         if (strcmp(pair[0], "nbobjs") == 0)
@@ -244,7 +258,8 @@ static berth_status parse(struct vetting *vetting, const char *start)
         return fail(vetting->error, BERTH_INVALID, "%s: the XML is cut short: it has no </topology>",
                     vetting->source);
     if (!parsed)
-        return reject(vetting, "not valid XML: %s", XML_ErrorString(fault));
+        return reject(vetting, "not valid XML: %s%s", XML_ErrorString(fault),
+                      slip_in_next_character(start + MAX(XML_GetCurrentByteIndex(vetting->parser), 0)));
     return vetting->cpus ? BERTH_OK : reject(vetting, "the machine has no CPUs");
 }
 

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "base/json_read.h"
 #include "ledger/remote.h"
 
 static berth_status fetch(berth_ledger *ledger, const char *call, json_t **json, berth_error *error)
@@ -10,9 +11,9 @@ static berth_status fetch(berth_ledger *ledger, const char *call, json_t **json,
     char *text;
 
     TRY(remote_report(ledger, call, BERTH_FORMAT_JSON, &text, error));
-    *json = json_loads(text, 0, NULL);
+    berth_status status = json_read(text, strlen(text), json, error);
     free(text);
-    return *json ? BERTH_OK : fail_memory(error);
+    return status;
 }
 
 struct idset ids_in(const json_t *object, const char *key)

@@ -1,4 +1,5 @@
 /* The script that a submitted job runs. Whatever a user wrote stays one word to the shell. */
+#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -78,6 +79,7 @@ static void add_pbs_variables(berth_submission *submission)
     char host[HOST_NAME_MAX + 1] = "";
     char *folder = get_current_dir_name();
 
+    text->failed |= !folder && errno == ENOMEM;
     add_slots(submission);
     text_add(text, slot_counts);
     if (batch->array)

@@ -16,7 +16,8 @@ static const struct target {
     {"machine", fuzz_machine},       {"mix", fuzz_mix},           {"nri", fuzz_nri},
     {"options", fuzz_options},       {"plugin", fuzz_plugin},     {"pod", fuzz_request},
     {"replay", fuzz_replay},         {"request", fuzz_request},   {"script", fuzz_script},
-    {"topology", fuzz_machine}, {"trace", fuzz_trace},           {"values", fuzz_values},     {"watch", fuzz_watch},
+    {"topology", fuzz_machine},      {"trace", fuzz_trace},       {"values", fuzz_values},
+    {"watch", fuzz_watch},
 };
 
 static const struct target *target;

@@ -28,6 +28,7 @@ hosts:
   - {name: "a[1-2]", machine: {numa: [{id: 0, socket: 0, cores: 4, memory: 8Gi}]}, partitions: [small]}
   - name: big
     properties: [ib]
+    partitions: [small]
     groups: {all: "0-1"}
     machine:
       numa: [{id: 0, socket: 0, cores: 8, memory: 32Gi}, {id: 1, socket: 1, cores: 8, memory: 32Gi}]
@@ -38,7 +39,7 @@ hosts:
     "wide.txt": "cores: 2\nmem: 1G\n".encode("utf-16"),
     "tab.json": '\t{"cpu-list": "0,1,2,3,4,5,10", "near": "eth\\u0030"}',
     "typo.yaml": "coers: 2\n",
-    "job.sbatch": "#!/bin/sh\n#SBATCH -J 'a name' -N 1 --ntasks=2 -c 2 --mem=4G -t 10 --array=1-3\n"
+    "job.sbatch": "#!/bin/sh\n#SBATCH -J 'a name' -N 1 --ntasks=2 -c 2 --mem=4G -t 10\n"
     "#SBATCH --gres=gpu:1 -o out.%j --mail-type=END\nsrun ./app\n",
     "job.pbs": "#!/bin/sh\n#PBS -N a -l select=2:ncpus=2:mem=1gb:mpiprocs=2+1:ncpus=4:ngpus=1 -l place=scatter\n"
     "#PBS -v A=1,B -o out -e err -m ae -M me -W depend=afterok:1\n./app\n",
@@ -67,6 +68,7 @@ HOST, CLUSTER, LIVE = on(DATA / "ledger-v1.yaml"), on("cluster.yaml"), on("")
 OPEN, PLAN = ("open", "state"), ("plan",)
 RICH = request(cores=2, mem="1G", hugepages="1Gi=2", device="vf=1", time="1h")
 ONE_CPU = request(cpus=1, smt="share")
+ALL_CPUS = request(cpus=len(CPUS), smt="share")
 HOLDING = [OPEN, RICH, ("alloc", "a-name-of-14-b"), request(cores=1, tasks=2), ("alloc", "b"), ("drain", "device:gpu1")]
 RUNNING = [OPEN, ONE_CPU, ("start", "job", "./app", "an argument"), ("fork",), ("confine",)]
 FINISHED = [*RUNNING, ("kill",), ("finish",)]
@@ -169,7 +171,7 @@ REPORTS = {
     ),
     "export a cluster": (CLUSTER, [("open",)], [("topology", form) for form in (TEXT, SLURM_NODES, GRES_CONF)]),
     "history": (LIVE, FINISHED, [("history", TEXT), ("history", JSON)]),
-    "audit": (LIVE, RUNNING, [("audit", TEXT), ("audit", JSON), ("audit", HTML)]),
+    "audit": (LIVE, [OPEN, ALL_CPUS, *RUNNING[2:]], [("audit", TEXT), ("audit", JSON), ("audit", HTML)]),
     "draw": (HOST, [*HOLDING, request(cores=1, device="vf=1"), PLAN], [("draw", SVG), ("draw", HTML)]),
     "doctor": (LIVE, [OPEN], [("doctor", TEXT), ("doctor", JSON)]),
 }

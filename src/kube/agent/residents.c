@@ -1,11 +1,11 @@
 /* The runtime's containers and sandboxes. */
-#include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/folder.h"
 #include "base/json.h"
 #include "enforce/cgroup.h"
 #include "kube/agent/agent.h"
@@ -206,21 +206,17 @@ bool sandbox_exists(const struct agent *agent, const char *uid, bool static_only
 
 bool resident_may_take_huge_pages(const struct resident *resident)
 {
-    char pattern[PATH_MAX];
-    glob_t files = {0};
     bool may = false;
 
     if (!resident->cgroup)
         return false;
-    snprintf(pattern, sizeof pattern, "%s/hugetlb.*B.max", cgroup_parent(resident->cgroup).text);
-    glob(pattern, GLOB_NOESCAPE, NULL, &files);
-    for (size_t i = 0; i < files.gl_pathc; i++) {
+    struct folder pod = folder_open(cgroup_parent(resident->cgroup).text);
+    for (const char *file; (file = folder_next(&pod, "hugetlb.*B.max"));) {
         char line[32];
         int64_t bytes;
 
-        may |= file_read_line(line, sizeof line, "%s", files.gl_pathv[i]) &&
+        may |= file_read_line(line, sizeof line, "%s/%s", cgroup_parent(resident->cgroup).text, file) &&
                scan_whole(line, number_scan, &bytes) && bytes;
     }
-    globfree(&files);
     return may;
 }

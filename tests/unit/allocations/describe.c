@@ -1,5 +1,6 @@
 /* A session as text, to compare with that of another run. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "steps.h"
 
@@ -15,8 +16,21 @@ static void add_lines(FILE *out, const char *const *lines)
         add_line(out, *lines++);
 }
 
+/* berthd goes by the real clock. */
+static void blank_starts(char *json)
+{
+    static const char key[] = "\"since\": \"";
+
+    while ((json = strstr(json, key))) {
+        json += strlen(key);
+        memset(json, '0', strcspn(json, "\""));
+    }
+}
+
 static void add_result(FILE *out, berth_status status, char **text, const berth_error *error)
 {
+    if (status == BERTH_OK)
+        blank_starts(*text);
     add_line(out, status == BERTH_OK ? *text : error->message);
     free(*text);
 }
@@ -58,6 +72,7 @@ void session_describe_ledger(const struct session *session, FILE *out)
     if (!ledger)
         return;
     add_result(out, berth_ledger_list(ledger, BERTH_FORMAT_JSON, &text, &error), &text, &error);
-    add_result(out, berth_ledger_history(ledger, BERTH_FORMAT_JSON, &text, &error), &text, &error);
+    if (!session->history_may_grow)
+        add_result(out, berth_ledger_history(ledger, BERTH_FORMAT_JSON, &text, &error), &text, &error);
     add_result(out, berth_ledger_topology(ledger, BERTH_FORMAT_JSON, &text, &error), &text, &error);
 }

@@ -182,6 +182,7 @@ STEP(finish)
 
 STEP(adopt)
 {
+    s->history_may_grow = true;
     return berth_ledger_adopt(s->ledger, words[0], s->request, s->child, BERTH_ENFORCE_AFFINITY,
                               next_answer(s), &s->error);
 }
@@ -282,13 +283,22 @@ STEP(submit)
                                 next_answer(s), &s->error);
 }
 
+static berth_status check_submitted(struct session *s)
+{
+    return s->submission
+               ? BERTH_OK
+               : fail(&s->error, BERTH_NEVER, "%s", s->answer ? berth_answer_reason(s->answer) : "no job");
+}
+
 STEP(show)
 {
+    TRY(check_submitted(s));
     return berth_submission_show(s->submission, berth_submission_command(s->submission), &s->text, &s->error);
 }
 
 STEP(file)
 {
+    TRY(check_submitted(s));
     return berth_submission_file(s->submission, (int)number(words[0]), "job", 1, &s->text, &s->error);
 }
 
@@ -324,8 +334,9 @@ static const struct step steps[] = {
     NAMED(plan),    NAMED(alloc),       NAMED(start),   NAMED(fork),          NAMED(kill),
     NAMED(confine), NAMED(finish),      NAMED(adopt),   NAMED(join),          NAMED(on_wait),
     NAMED(cancel),  NAMED(find),        NAMED(release), NAMED(drain),         NAMED(resume),
-    NAMED(list),    NAMED(topology),    NAMED(history), NAMED(metrics),       NAMED(audit), NAMED(draw), NAMED(doctor),
-    NAMED(submit),  NAMED(show),        NAMED(file),    NAMED(replay),        NAMED(simulate),
+    NAMED(list),    NAMED(topology),    NAMED(history), NAMED(metrics),       NAMED(audit),
+    NAMED(draw),    NAMED(doctor),      NAMED(submit),  NAMED(show),          NAMED(file),
+    NAMED(replay),  NAMED(simulate),
 };
 
 bool step_parse(char *line, struct step *step)

@@ -17,6 +17,7 @@ struct session {
     berth_simulation *simulation;
     int lease; /* or 0 */
     pid_t child;
+    bool history_may_grow; /* a failed adoption is recorded, like any job that could not start */
 
     /* What the last step gave. */
     berth_error error;

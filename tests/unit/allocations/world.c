@@ -1,5 +1,7 @@
 #include "world.h"
 
+#include <pwd.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/random.h>
 #include <sys/syscall.h>
@@ -50,6 +52,15 @@ ssize_t getrandom(void *buffer, size_t length, unsigned flags)
     memset(buffer, ++draws, length);
     memcpy(buffer, &group, length > sizeof group ? sizeof group : 0);
     return (ssize_t)length;
+}
+
+/* The answer would depend on which of this machine's name services is asked next. */
+int getpwuid_r(uid_t uid, struct passwd *resultbuf, char *buffer, size_t buflen, struct passwd **result)
+{
+    snprintf(buffer, buflen, "user%u", uid);
+    *resultbuf = (struct passwd){.pw_name = buffer, .pw_uid = uid};
+    *result = resultbuf;
+    return 0;
 }
 
 int fsync(int fd)
