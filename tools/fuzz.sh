@@ -1,7 +1,7 @@
 # shellcheck shell=sh
 # ./dev fuzz, and the build that it shares with ./dev test sanitized.
 
-compile_sanitized() {
+need_sanitizers() {
     need_to_test
     need clang has clang
     install_missing
@@ -10,6 +10,9 @@ compile_sanitized() {
     need "libclang-rt-$version-dev" test -e "$(clang -print-file-name=include)/fuzzer/FuzzedDataProvider.h"
     need "llvm-$version" test -x "$(clang -print-prog-name=llvm-symbolizer)"
     install_missing
+}
+
+compile_sanitized() {
     folder=build-sanitized
     # Meson keeps the compiler that a folder was set up with.
     grep -qs 'command = .*clang ' "$folder/build.ninja" || rm -rf "$folder"
@@ -59,6 +62,7 @@ fuzz() {
         say "dev: expected one of these targets: $(awk '!/^#/ { printf "%s ", $1 }' tests/fuzz/targets)"
         exit 2
     fi
+    need_sanitizers
     compile_sanitized
     mkdir -p "$folder/fuzz"
     total=0

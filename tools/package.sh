@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# ./dev package and ./dev test install.
+# ./dev package.
 
 need_to_package() {
     need_to_build
@@ -28,16 +28,4 @@ package() {
         exit 1
     }
     ls build-packages/*.deb
-}
-
-test_install() {
-    need_to_package
-    for tool in clang git lintian mmdebstrap rpmlint; do
-        need "$tool" has "$tool"
-    done
-    need rpm has rpmbuild
-    need man-db has man
-    need systemd has systemd-analyze
-    install_missing
-    as_root env PATH="$PATH" tests/system/run.sh "$@"
 }

@@ -17,16 +17,6 @@ find_guest() {
     fi
 }
 
-# test_apart guest|kube [ARG...]
-test_apart() {
-    suite=$1
-    shift
-    [ "$suite" = guest ] || find_kubernetes
-    find_guest
-    compile_for_tests build -Dbuildtype=release
-    run_pytest -o "testpaths=tests/$suite" "$@"
-}
-
 need_for_slurm() {
     for daemon in slurmctld slurmd; do
         need "$daemon" test -x "/usr/sbin/$daemon"
@@ -36,37 +26,83 @@ need_for_slurm() {
     need iproute2 has ip
 }
 
-test_slurm() {
-    need_for_slurm
+prepare_quick() {
+    need_to_test
     install_missing
-    find_guest
     compile_for_tests build -Dbuildtype=release
+}
+
+# Each suite has a prepare_, which installs and builds, and a run_, which can run beside any other.
+run_quick() {
+    run_pytest -n auto --maxprocesses 8 --ignore tests/guest --ignore tests/kube --ignore tests/slurm "$@"
+}
+
+prepare_sanitized() { need_sanitizers; }
+run_sanitized() {
+    compile_sanitized
+    run_quick "$@"
+}
+
+prepare_guest() {
+    prepare_quick
+    find_guest
+}
+run_guest() { run_pytest -o testpaths=tests/guest "$@"; }
+
+prepare_kube() {
+    prepare_guest
+    find_kubernetes
+}
+run_kube() { run_pytest -o testpaths=tests/kube "$@"; }
+
+prepare_slurm() {
+    need_for_slurm
+    prepare_guest
+}
+run_slurm() {
     as_root env BERTH_BUILD="$folder" BERTH_GUEST="$BERTH_GUEST" PYTHONDONTWRITEBYTECODE=1 \
         "$python" -m pytest -q -o testpaths=tests/slurm "$@"
 }
 
-run_tests() {
-    need_to_test
+prepare_install() {
+    need_to_package
+    for tool in clang git lintian mmdebstrap rpmlint; do
+        need "$tool" has "$tool"
+    done
+    need rpm has rpmbuild
+    need man-db has man
+    need systemd has systemd-analyze
     install_missing
-    if [ "${1:-}" = guest ] || [ "${1:-}" = kube ]; then
-        test_apart "$@"
+}
+run_install() { as_root env PATH="$PATH" tests/system/run.sh "$@"; }
+
+prepare_conformance() { prepare_quick; }
+run_conformance() {
+    if [ ! -d ../shared ]; then
+        echo "SKIPPED: the conformance check, because ../shared is not here"
         return
     fi
-    if [ "${1:-}" = slurm ]; then
+    # A new seed each time. It is printed, so that a failure can be repeated.
+    seed=${1:-$(date +%s)}
+    echo "conformance check, seed $seed"
+    ../shared/conformance/check build/berth --seed "$seed" --machines 300
+    ../shared/conformance/cases build/berth ../shared/cases/one-host.json
+    ../shared/conformance/cases build/berth ../shared/cases/cluster.json
+}
+
+run_tests() {
+    case ${1:-} in
+    sanitized | guest | kube | slurm | install | conformance | system)
+        suite=$1
         shift
-        test_slurm "$@"
+        ;;
+    all)
+        run_tests
+        run_tests system
         return
-    fi
-    if [ "${1:-}" = install ]; then
-        shift
-        test_install "$@"
-        return
-    fi
-    if [ "${1:-}" = sanitized ]; then
-        shift
-        compile_sanitized
-    else
-        compile_for_tests build -Dbuildtype=release
-    fi
-    run_pytest -n auto --maxprocesses 8 --ignore tests/guest --ignore tests/kube --ignore tests/slurm "$@"
+        ;;
+    *) suite=quick ;;
+    esac
+    "prepare_$suite"
+    "run_$suite" "$@"
 }

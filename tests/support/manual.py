@@ -12,6 +12,7 @@ SUITES = {
     "here": [
         ("simulate", "berth simulate"),
         ("batch", "#BERTH"),
+        ("pictures", "edge.svg"),
     ],
     "guest": [
         ("README", "berth drain"),
@@ -35,8 +36,18 @@ SUITES = {
     ],
     "install": [
         ("README", "./dev demo"),
+        ("install", "./dev package"),
+        ("install", "meson install"),
+        ("install", "rpmbuild"),
+        ("install", "examples/plan.c"),
     ],
-    "kube": [],
+    # kube/test_guide.py accounts for each line of these pages, and names the few that nothing runs.
+    "kube": [
+        ("kubernetes", "stop kubelet"),
+        ("kubernetes", "podman build"),
+        ("kubernetes", "apply -k"),
+        ("kubernetes", "du.yaml"),
+    ],
 }
 
 # Takes the place of the reader's own programs, and records where it was allowed to run.

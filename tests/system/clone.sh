@@ -10,8 +10,8 @@ check_clone() {
     grep 'vf ens1f0v0 is remote, distance 21' "$work/demo"
     passed "./dev demo sets itself up in a bare Debian $(cat "$root/etc/debian_version")"
 
-    inside meson install --quiet -C /berth/build
-    inside ldconfig
+    inside sh -ec "cd /berth; $(shown 'meson install')" >/dev/null
+    inside sh -ec "cd /berth; $(shown examples/plan.c)" | grep 'task 0: 8 CPUs on node 1'
 
     # The second run is a user's, once root has installed what it needs.
     inside /berth/dev test --collect-only -qq

@@ -18,11 +18,13 @@ expect_unit_calls() {
 
 check_life_of_packages() {
     fresh_root packages
-    cp build-packages/*.deb "$root/"
+    mkdir "$root/build-packages"
+    cp build-packages/*.deb "$root/build-packages"
+    echo 'APT::Get::Assume-Yes "true"; APT::Install-Recommends "false";' >"$root/etc/apt/apt.conf.d/unattended"
     record_unit_calls
-    inside sh -c 'apt-get install -qq -y --no-install-recommends /berth_*.deb >/dev/null'
+    inside sh -ec "$(shown 'dev package' | tail -n 1)" >/dev/null
     as_user '/installed.sh job /usr'
-    inside sh -c 'apt-get install -qq -y --no-install-recommends /*.deb >/dev/null'
+    inside sh -c 'apt-get install -qq /build-packages/*.deb >/dev/null'
     expect_unit_calls ''
     [ -z "$(find "$root/etc/systemd" -name 'berthd*')" ] || fail "installing enabled berthd"
     as_user '/installed.sh parts /usr'
@@ -34,7 +36,7 @@ check_life_of_packages() {
     as_user '/installed.sh manual /usr'
     passed "the examples compile and run with libberth-dev, and both shells find their files"
 
-    inside sh -c 'dpkg --install /berth_*.deb'
+    inside sh -c 'dpkg --install /build-packages/berth_*.deb'
     expect_unit_calls 'try-restart berthd.service'
     inside dpkg --purge berth berth-kube berth-slurm libberth0 libberth-dev
     expect_unit_calls 'stop berthd.socket berthd.service'
@@ -43,19 +45,21 @@ check_life_of_packages() {
 }
 
 check_rpm() {
-    version=$(dpkg-parsechangelog --file packaging/debian/changelog --show-field Version)
-    mkdir -p "$work/rpm/SOURCES"
-    git archive --prefix "berth-$version/" -o "$work/rpm/SOURCES/berth-$version.tar.gz" HEAD
-    rpmbuild --quiet -bb --nodeps --load tests/system/rpm.macros --define "_topdir $work/rpm" \
-        --define "_dbpath $work/rpm/database" --define "compiled $(echo "$PWD"/build-packages/source/obj-*)" packaging/berth.spec
-    rpmlint --config tests/system/rpmlint.toml "$work"/rpm/RPMS/*/*.rpm >"$work/rpmlint" || fail "$(cat "$work/rpmlint")"
+    # The spec's BuildRequires are Fedora's names, which Debian's rpm does not know.
+    HOME=$work sh -ec "
+        rpmbuild() {
+            command rpmbuild --quiet --nodeps --load tests/system/rpm.macros --define '_topdir $work/rpmbuild' \
+                --define '_dbpath $work/rpmbuild/database' --define 'compiled $(echo "$PWD"/build-packages/source/obj-*)' \"\$@\"
+        }
+        $(shown rpmbuild)"
+    rpmlint --config tests/system/rpmlint.toml "$work"/rpmbuild/RPMS/*/*.rpm >"$work/rpmlint" || fail "$(cat "$work/rpmlint")"
     passed "rpmbuild, with a model of Fedora's macros; rpmlint, filtered: $(grep -o '[0-9]* packages.*warnings' "$work/rpmlint")"
 }
 
 check_packages() {
     git clone --quiet "file://$work/origin" "$work/tree"
     cd "$work/tree" || exit
-    DEB_BUILD_OPTIONS='noopt noautodbgsym' ./dev package
+    DEB_BUILD_OPTIONS='noopt noautodbgsym' sh -ec "$(shown 'dev package' | head -n 1)"
     lintian --fail-on error,warning,override build-packages/*.changes
     passed "lintian has no error, warning or override for $(cd build-packages && echo ./*.deb | sed 's,\./,,g; s/_[^ ]*//g')"
     check_life_of_packages

@@ -1,0 +1,43 @@
+# shellcheck shell=sh
+# ./dev test system: all suites but the quick one, side by side.
+
+prepare_system() {
+    need_for_slurm
+    prepare_install
+    prepare_sanitized
+    prepare_kube
+}
+
+# These two share a build.
+run_sanitized_and_fuzz() {
+    run_sanitized
+    fuzz
+}
+
+run_soak() { run_bench bench.soak 2000; }
+
+# A lane runs, one by one, the suites that no other lane has taken. The longest come first.
+run_lane() {
+    for suite in kube guest slurm sanitized_and_fuzz install conformance soak; do
+        mkdir "$logs/$suite" 2>/dev/null || continue
+        started=$(date +%s)
+        "run_$suite" >"$logs/$suite/log" 2>&1 </dev/null &
+        # A guest has one core, and its tests have deadlines.
+        case $suite in kube | guest | slurm) ;; *) renice -n 10 -p $! >/dev/null ;; esac
+        if wait $!; then verdict=passed; else verdict=FAILED; fi
+        echo "dev: $suite $verdict in $(($(date +%s) - started)) s" | tee -a "$logs/verdicts" >>"$logs/$suite/log"
+        cat "$logs/$suite/log"
+    done
+}
+
+run_system() {
+    logs=$(mktemp -d)
+    trap 'rm -rf "$logs"' EXIT
+    for _ in $(seq "$(nproc)" | head -n 4); do
+        run_lane &
+    done
+    wait
+    printf '\n'
+    cat "$logs/verdicts"
+    [ "$(grep -c ' passed in ' "$logs/verdicts")" = "$(find "$logs" -name log | wc -l)" ]
+}
