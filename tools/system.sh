@@ -10,7 +10,8 @@ prepare_system() {
 
 # These two share a build.
 run_sanitized_and_fuzz() {
-    run_sanitized
+    compile_sanitized
+    run_quick
     fuzz
 }
 
