@@ -5,7 +5,7 @@ c_files() { find bench examples include src tests -name '*.[ch]' | sort; }
 
 lint() {
     need_to_lint
-    install_missing
+    need_sanitizers
     find_ruff
     say "dev: clang-format, shellcheck, ruff, mypy"
     c_files | xargs clang-format --dry-run --Werror
@@ -15,7 +15,7 @@ lint() {
     ruff format --no-cache --quiet --check
     mypy --python-executable "$python" --no-error-summary
     (CC=gcc && export CC && compile_for_tests build-gcc -Dwerror=true)
-    (CC=clang && export CC && compile_for_tests build-clang -Dwerror=true)
+    (CC=clang && export CC && compile_for_tests build-clang -Dwerror=true -Dfuzz=true)
     say "dev: clang-tidy"
     findings=$(c_files | grep '\.c$' | xargs -n 4 -P "$(nproc)" clang-tidy -p build-clang --quiet 2>&1) || {
         printf '%s\n' "$findings" | grep -v 'warnings\{0,1\} generated' >&2

@@ -15,7 +15,7 @@
 #endif
 
 /* Under AddressSanitizer each allocation gets its own block, so that overruns show. */
-#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+#if defined(UNPOOLED_ARENAS) || defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
 enum { BLOCK_SIZE = 0, ALIGNMENT = 1 };
 #else
 enum { BLOCK_SIZE = 16 * 1024, ALIGNMENT = alignof(max_align_t) };

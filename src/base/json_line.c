@@ -5,7 +5,7 @@
 
 static void begin_value(struct text *line, const char *key)
 {
-    char last = line->length ? line->data[line->length - 1] : '\n';
+    int last = line->length ? (unsigned char)line->data[line->length - 1] : '\n';
 
     if (last != '{' && last != '[' && last != '\n')
         text_add(line, ", ");

@@ -104,7 +104,7 @@ void check_huge_pages(struct doctor *doctor)
         return;
     diagnose(doctor, "hugepages", VERDICT_WARNING,
              "no node with CPUs has huge pages, so requests for them are refused");
-    if (idset_is_empty(&usual.without))
+    if (!usual.size || idset_is_empty(&usual.without))
         advise(doctor, "They need a kernel with CONFIG_HUGETLBFS and CONFIG_NUMA.");
     else
         prescribe_pages(doctor, &usual, divide_up(GIB, usual.size));

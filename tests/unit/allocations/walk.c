@@ -58,7 +58,7 @@ static void complain(const char *step, const char *what, const char *detail)
 static void report_crash(int number)
 {
     heap_arm(false);
-    complain("some step", "", strsignal(number)); /* NOLINT(bugprone-signal-handler,cert-sig30-c) */
+    complain("some step", "", strsignal(number));
     _exit(EXIT_FAILURE);
 }
 
@@ -212,9 +212,12 @@ static void walk(long stride, long last)
     for (int status; progress->number <= last; advance(stride)) {
         fflush(stdout);
         if (fork() == 0) {
-            signal(SIGSEGV, report_crash);
-            signal(SIGABRT, report_crash);
-            signal(SIGALRM, report_crash);
+            /* What the report calls is not safe in a handler, but the run is lost by then. */
+            const struct sigaction reporting = {.sa_handler = report_crash};
+
+            sigaction(SIGSEGV, &reporting, NULL);
+            sigaction(SIGABRT, &reporting, NULL);
+            sigaction(SIGALRM, &reporting, NULL);
             for (; progress->number <= last; advance(stride))
                 run_with_fault();
             _exit(EXIT_SUCCESS);
