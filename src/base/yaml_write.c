@@ -5,6 +5,7 @@
 #include <string.h>
 #include <yaml.h>
 
+#include "base/slip.h"
 #include "base/word.h"
 
 enum { NO_LINE_LIMIT = -1 };
@@ -33,10 +34,10 @@ static bool needs_lines(json_t *json)
 
 static int add_scalar(yaml_document_t *document, const char *word)
 {
-    bool reads_as_null = !*word || word_is(word, "null") || word_is(word, "~");
+    bool needs_quotes = !*word || word_is(word, "null") || word_is(word, "~") || *slip_in_bare_word(word);
 
     return yaml_document_add_scalar(document, NULL, (const yaml_char_t *)word, (int)strlen(word),
-                                    reads_as_null ? YAML_DOUBLE_QUOTED_SCALAR_STYLE : YAML_ANY_SCALAR_STYLE);
+                                    needs_quotes ? YAML_DOUBLE_QUOTED_SCALAR_STYLE : YAML_ANY_SCALAR_STYLE);
 }
 
 /* The new node's id, or 0 on failure. */

@@ -9,6 +9,12 @@ CONTROL = "/sys/fs/cgroup/cgroup.subtree_control"
 BALANCING = "/proc/sys/kernel/numa_balancing"
 LEAVE_A_DEAD_SOCKET = """python3 -ISc 'import _socket as s; s.socket(s.AF_UNIX).bind("/run/berth/berthd.sock")'"""
 
+# A cgroup cannot withdraw a controller while a child passes it on.
+WITHDRAW_HUGETLB = """
+for cgroup in $(find /sys/fs/cgroup -depth -type d); do
+    ! grep -sqw hugetlb $cgroup/cgroup.subtree_control || echo -hugetlb >$cgroup/cgroup.subtree_control
+done
+"""
 SAVE = f"""
 cat {BALANCING} >/tmp/balancing
 cat {CONTROL} >/tmp/control
@@ -20,7 +26,8 @@ rm -f /etc/sysctl.d/60-berth.conf
 cat /tmp/balancing >{BALANCING}
 echo {UNEQUAL[1].huge_pages} >{POOL}
 while IFS=: read -r file mask; do echo $mask >$file; done </tmp/affinities
-if grep -qw hugetlb /tmp/control; then echo +hugetlb; else echo -hugetlb; fi >{CONTROL}
+{WITHDRAW_HUGETLB}
+! grep -qw hugetlb /tmp/control || echo +hugetlb >{CONTROL}
 """
 
 
@@ -36,7 +43,7 @@ def mend(guest, found, *checks):
 def test_the_fixes_clear_the_findings(guest):
     guest.sh(SAVE)
     try:
-        guest.sh(f"echo 1 >{BALANCING}; echo 0 >{POOL}; echo -hugetlb >{CONTROL}")
+        guest.sh(f"echo 1 >{BALANCING}; echo 0 >{POOL}\n{WITHDRAW_HUGETLB}")
         found = ailments(guest)
         assert set(found) == {"delegation", "hugetlb", "hugepages", "balancing", "locality"}
         assert ailments(guest, "user1") == found
