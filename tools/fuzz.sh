@@ -28,7 +28,7 @@ fuzz_target() {
     shift
     log=$folder/fuzz/$name.log
     FUZZ_TARGET=$name "$folder/tests/fuzz/berth-fuzz" -close_fd_mask=2 -timeout=60 -max_len=4096 -mutate_depth=2 \
-        -artifact_prefix="$folder/fuzz/$name-" -print_funcs=0 "$@" >"$log" 2>&1 || {
+        -artifact_prefix="$folder/fuzz/$name-" -print_funcs=0 -reload=0 "$@" >"$log" 2>&1 || {
         grep -av '^#[0-9]*	' "$log" >&2
         say "dev: $name failed. To repeat that: FUZZ_TARGET=$name $folder/tests/fuzz/berth-fuzz FILE"
         exit 1

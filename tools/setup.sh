@@ -42,6 +42,8 @@ need_to_build() {
     need gcc has "${CC:-cc}"
     need libc6-dev test -e /usr/include/stdio.h
     need meson has meson
+    # Without it Meson would install into lib64, where Debian looks for nothing.
+    [ ! -e /etc/debian_version ] || need dpkg-dev has dpkg-architecture
     need ninja-build has ninja
     need pkg-config has pkg-config
     need libexpat1-dev pkg-config --exists expat

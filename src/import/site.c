@@ -46,6 +46,9 @@ berth_status site_add_words(struct site *site, const char *list, struct strings 
         const char *word = word_trim(strsep(&rest, ","));
 
         TRY(site_mention(site, 1));
+        if (*word && !word_is_name(word))
+            return site_fail(site, "expected up to %d bytes of printable text in UTF-8, found \"%.200s\"",
+                             MAX_NAME_LENGTH, word);
         if (*word && !word_is(word, "(null)"))
             strings_intern(&site->arena, words, word);
         if (words->count > MAX_HOST_WORDS)

@@ -54,6 +54,11 @@ static bool is_within(int value, int least, int end)
     return value >= least && value < end;
 }
 
+static bool is_name(const json_t *json)
+{
+    return json_is_string(json) && word_is_name(json_string_value(json));
+}
+
 static bool read_ids(struct draft *draft, const json_t *json, const struct idset **ids)
 {
     struct idset *read = json_is_string(json) ? arena_new(&draft->arena, struct idset) : NULL;
@@ -115,10 +120,16 @@ static bool read_device(struct draft *draft, json_t *json)
                     &nodes, &device->kind, &device->vendor, &device->fabric, &device->inner_switch,
                     &entry->product, &entry->class_code) != 0)
         return false;
-    for (size_t i = 0; i < LENGTH(fields); i++)
+    for (size_t i = 0; i < LENGTH(fields); i++) {
+        if (!json_is_null(names[i]) && !is_name(names[i]))
+            return false;
         *fields[i] = arena_string(arena, json_string_value(names[i]));
-    for (size_t i = 0; i < json_array_size(aliases); i++)
+    }
+    for (size_t i = 0; i < json_array_size(aliases); i++) {
+        if (!is_name(json_array_get(aliases, i)))
+            return false;
         strings_add(arena, &device->aliases, json_string_value(json_array_get(aliases, i)));
+    }
     return device->name && device->pci && is_within(device->kind, NONE, BUILT_IN_KINDS) &&
            read_ids(draft, nodes, &entry->nodes);
 }

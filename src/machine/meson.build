@@ -19,5 +19,6 @@ library_sources += files(
   'topology.c',
   'topology_devices.c',
   'topology_nodes.c',
+  'topology_sets.c',
   'topology_xml.c',
 )

@@ -6,6 +6,7 @@
 
 #include "base/slip.h"
 #include "machine/machine.h"
+#include "machine/topology_sets.h"
 
 enum {
     MAX_XML_DEPTH = 64,
@@ -23,9 +24,16 @@ struct vetting {
     bool tag_is_open; /* until it is known whether the element is empty */
     int depth, elements, objects, cpus, nodes, devices, matrices;
     int children[MAX_XML_DEPTH + 1]; /* of each open element, those that are objects */
+    struct object_sets *sets;        /* likewise; empty for an element that has none */
+    berth_error disagreement;        /* the first among the sets, which is told if no limit is passed */
     berth_status status;
     berth_error *error;
 };
+
+static int current_line(const struct vetting *vetting)
+{
+    return vetting->skipped_lines + (int)XML_GetCurrentLineNumber(vetting->parser);
+}
 
 __attribute__((format(printf, 2, 3))) static berth_status reject(const struct vetting *vetting,
                                                                  const char *format, ...)
@@ -36,8 +44,8 @@ __attribute__((format(printf, 2, 3))) static berth_status reject(const struct ve
     va_start(arguments, format);
     error_vwrite(&complaint, format, arguments);
     va_end(arguments);
-    return fail(vetting->error, BERTH_INVALID, "%s:%d: %s", vetting->source,
-                vetting->skipped_lines + (int)XML_GetCurrentLineNumber(vetting->parser), complaint.message);
+    return fail(vetting->error, BERTH_INVALID, "%s:%d: %s", vetting->source, current_line(vetting),
+                complaint.message);
 }
 
 static const char *attribute(const char **attributes, const char *name)
@@ -53,33 +61,34 @@ static berth_status count_one(const struct vetting *vetting, int *count, int mos
     return ++*count > most ? reject(vetting, "a machine has at most %d %s", most, things) : BERTH_OK;
 }
 
-/* A set is written in words of 32 bits, with commas between them. */
-static berth_status check_set(const struct vetting *vetting, const char *name, const char *set)
+static berth_status read_set(const struct vetting *vetting, const char *name, const char *text,
+                             struct idset *set)
 {
-    int words = 1;
-
-    if (strlen(set) < MAX_IDS / 32)
-        return BERTH_OK;
-    for (; *set; set++)
-        words += *set == ',';
-    return words > MAX_IDS / 32 + 1 ? reject(vetting, "the numbers in a %s must be below %d", name, MAX_IDS)
-                                    : BERTH_OK;
+    return hwloc_set_parse(text, set)
+               ? BERTH_OK
+               : reject(vetting, "expected a %s in hexadecimal, of numbers below %d; found \"%.40s\"", name,
+                        MAX_IDS, text);
 }
 
-static berth_status check_sets(const struct vetting *vetting, const char *type, const char **attributes)
+static berth_status check_sets(struct vetting *vetting, const char *type, const char **attributes)
 {
     static const char *const setless[] = {"Bridge", "PCIDev", "OSDev", "Misc", NULL};
-    static const char *const sets[][2] = {{"cpuset", "complete_cpuset"}, {"nodeset", "complete_nodeset"}};
+    struct object_sets *own = &vetting->sets[vetting->depth];
 
-    for (size_t i = 0; i < LENGTH(sets); i++) {
-        const char *set = attribute(attributes, sets[i][0]);
-        const char *complete = attribute(attributes, sets[i][1]);
+    if (word_index(type, setless) != NONE && !attribute(attributes, "cpuset"))
+        return BERTH_OK;
+    for (int i = 0; i < SETS; i++) {
+        const char *text = attribute(attributes, set_names[i]);
 
-        if (!set != !complete || (!set && i == 0 && word_index(type, setless) == NONE))
-            return reject(vetting, "this %s has no %s", type, sets[i][set ? 1 : 0]);
-        if (set && strstr(set, "..."))
-            return reject(vetting, "the numbers in a %s must be below %d", sets[i][0], MAX_IDS);
+        if (!text)
+            return reject(vetting, "this %s has no %s", type, set_names[i]);
+        TRY(read_set(vetting, set_names[i], text, &own->set[i]));
     }
+    const char *fault = object_sets_attach(own, word_is(type, "NUMANode") || word_is(type, "MemCache"),
+                                           vetting->depth > 2 ? own - 1 : NULL);
+    if (fault && !*vetting->disagreement.message)
+        error_write(&vetting->disagreement, "%s:%d: this %s %s", vetting->source, current_line(vetting), type,
+                    fault);
     return BERTH_OK;
 }
 
@@ -131,6 +140,7 @@ static berth_status check_amount(const struct vetting *vetting, const char *elem
 
 static berth_status check_element(struct vetting *vetting, const char *name, const char **attributes)
 {
+    struct idset unused;
     int count = 0;
 
     if (!vetting->depth && strcmp(name, "topology") != 0)
@@ -139,12 +149,13 @@ static berth_status check_element(struct vetting *vetting, const char *name, con
     if (vetting->depth == MAX_XML_DEPTH)
         return reject(vetting, "nested more than %d deep", MAX_XML_DEPTH);
     vetting->children[++vetting->depth] = 0;
+    vetting->sets[vetting->depth] = (struct object_sets){0};
     TRY(count_one(vetting, &vetting->elements, MAX_ELEMENTS, "XML elements"));
     for (const char **pair = attributes; *pair; pair += 2) {
         TRY(count_one(vetting, &count, MAX_ATTRIBUTES, "attributes in one element"));
         TRY(check_amount(vetting, name, pair));
-        if (strstr(pair[0], "set"))
-            TRY(check_set(vetting, pair[0], pair[1]));
+        if (strstr(pair[0], "cpuset") || strstr(pair[0], "nodeset"))
+            TRY(read_set(vetting, pair[0], pair[1], &unused));
         if (strcmp(pair[0], "nbobjs") == 0)
             TRY(check_matrix(vetting, pair[1]));
     }
@@ -260,20 +271,24 @@ static berth_status parse(struct vetting *vetting, const char *start)
     if (!parsed)
         return reject(vetting, "not valid XML: %s%s", XML_ErrorString(fault),
                       slip_in_next_character(start + MAX(XML_GetCurrentByteIndex(vetting->parser), 0)));
+    if (*vetting->disagreement.message)
+        return fail(vetting->error, BERTH_INVALID, "%s", vetting->disagreement.message);
     return vetting->cpus ? BERTH_OK : reject(vetting, "the machine has no CPUs");
 }
 
 berth_status topology_xml_vet(const char *source, const char *content, struct text *plain, berth_error *error)
 {
     /* A file in UTF-16 has been converted, whatever its declaration says. */
-    struct vetting vetting = {
-        .parser = XML_ParserCreate("UTF-8"), .source = source, .plain = plain, .error = error};
+    struct vetting vetting = {.parser = XML_ParserCreate("UTF-8"),
+                              .source = source,
+                              .plain = plain,
+                              .sets = calloc(MAX_XML_DEPTH + 1, sizeof *vetting.sets),
+                              .error = error};
 
-    if (!vetting.parser)
-        return fail_memory(error);
     for (; *content && *content != '<'; content++)
         vetting.skipped_lines += *content == '\n';
-    berth_status status = parse(&vetting, content);
+    berth_status status = vetting.parser && vetting.sets ? parse(&vetting, content) : fail_memory(error);
+    free(vetting.sets);
     XML_ParserFree(vetting.parser);
     return status;
 }

@@ -1,7 +1,7 @@
 /*
  * hwloc trusts its XML: it recurses without bound, sizes its sets by any number that it is given, and crashes
- * on an object that lacks one. Its own parser also knows only the spelling that it writes. So the XML goes
- * through Expat first, which holds it to berth's limits and writes it out again in that spelling.
+ * on sets that are missing or disagree. Its own parser also knows only the spelling that it writes. So the
+ * XML goes through Expat first, which holds it to berth's limits and writes it out again in that spelling.
  */
 #pragma once
 

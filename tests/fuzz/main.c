@@ -27,6 +27,13 @@ static int report; /* standard error, which libFuzzer is told to close so that l
 int LLVMFuzzerInitialize(int *count, char ***arguments);
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length);
 
+/* hwloc does not free the object that it was reading when it refuses XML. */
+const char *leaks_of_others(void) __asm__("__lsan_default_suppressions");
+const char *leaks_of_others(void)
+{
+    return "leak:hwloc_alloc_setup_object";
+}
+
 void fuzz_fail(const char *file, int line, const char *claim, const char *detail)
 {
     dprintf(report, "%s:%d: expected %s: %s\n", file, line, claim, detail);

@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "fuzz.h"
@@ -100,11 +101,23 @@ static bool is_scratch(const char *path)
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names. */
 int __real_open64(const char *path, int flags, ...);
 int __real_access(const char *path, int mode);
+int __real_stat64(const char *path, struct stat *status);
 int __wrap_open64(const char *path, int flags, ...);
+int __wrap_stat64(const char *path, struct stat *status);
 FILE *__wrap_fopen64(const char *path, const char *mode);
 int __wrap_access(const char *path, int mode);
 int __wrap_connect(int socket, const struct sockaddr *address, socklen_t length);
 int __wrap_kill(pid_t pid, int signal);
+
+int __wrap_stat64(const char *path, struct stat *status)
+{
+    struct bytes file;
+
+    if (is_scratch(path) || !offered.start || !find_file(path, &file))
+        return __real_stat64(path, status);
+    *status = (struct stat){.st_mode = S_IFREG, .st_ino = (ino_t)(file.start - offered.start)};
+    return 0;
+}
 
 int __wrap_open64(const char *path, int flags, ...)
 {
