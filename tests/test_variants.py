@@ -198,12 +198,19 @@ HARMFUL_XML = {
     "set-removed": (lambda text: re.sub(r' complete_cpuset="\w+"', "", text), "has no complete_cpuset"),
     "set-mistyped": (lambda text: text.replace('cpuset="0x00000001"', 'cpuset="0-1"'), 'found "0-1"'),
     "cpu-pasted-twice": (lambda text: re.sub(r'<object type="PU".*', r"\g<0>\g<0>", text), "CPUs of another object"),
+    "node-pasted-twice": (lambda text: text.replace('"NUMANode" os_index="1"', '"NUMANode" os_index="0"'), "twice"),
     "cpu-in-another-core": (lambda text: text.replace('"0x00000001"', '"0x00000080"'), "that its parent lacks"),
     "memory-with-commas": (lambda text: text.replace('"1073741824"', '"1,073,741,824"'), "1,073,741,824"),
     "memory-with-a-unit": (lambda text: text.replace('"1073741824"', '"64G"'), '"64G"'),
     "memory-with-an-exponent": (lambda text: text.replace('"1073741824"', '"1.07E+09"'), "1.07E+09"),
     "pages-with-a-unit": (lambda text: text.replace('size="4096"', 'size="4K"'), '"4K"'),
 }
+
+
+def test_xml_in_the_format_of_hwloc_1(berth):
+    command = ["lstopo-no-graphics", "--input", "package:2 [numa] [numa] core:2 pu:2", "--of", "xml"]
+    old = subprocess.run([*command, "--export-xml-flags", "1"], capture_output=True, text=True, check=True).stdout
+    assert len(berth.json("topo", "--machine", berth.file(old, "old.xml"))["numa"]) == 4
 
 
 def test_variants_of_hwloc_xml(berth, xml):
@@ -213,4 +220,4 @@ def test_variants_of_hwloc_xml(berth, xml):
         assert make(xml) != xml, name
         assert berth.json("topo", "--machine", berth.file(make(xml), "host.xml")) == clean, name
     for name, (make, cause) in HARMFUL_XML.items():
-        assert cause in berth.error("topo", "--machine", berth.file(make(xml), name))
+        assert cause in berth.error("topo", "--machine", berth.file(make(xml), "host.xml")), name

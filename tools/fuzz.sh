@@ -19,7 +19,7 @@ compile_sanitized() {
     # Loops end at `items + count` also where both are 0. C2y allows that, and pointer-overflow does not.
     (CC=clang && export CC && compile_for_tests "$folder" -Dfuzz=true -Ddebug=true -Doptimization=1 \
         -Db_sanitize=address,undefined -Db_lundef=false -Dc_args='-fsanitize=fuzzer-no-link -fno-sanitize=pointer-overflow')
-    export UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1
+    export UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 LSAN_OPTIONS=print_suppressions=0
 }
 
 # fuzz_target TARGET ARG...: sets `tried` and `accepted`, or shows the fault and exits.

@@ -236,7 +236,7 @@ berth_status field_huge_pages(const struct doc *entry, struct huge_pages *pages,
 
     if (!entry->key)
         return doc_expected(entry, error, "SIZE=AMOUNT, such as 1Gi=32Gi or 2Mi=512");
-    if (!scan_whole(entry->key, size_scan, &size) || size <= BASE_PAGE || size & (size - 1))
+    if (!scan_whole(entry->key, size_scan, &size) || !is_huge_page_size(size))
         return doc_fail(entry, error, "expected a huge page size such as 2Mi or 1Gi, found \"%s\"",
                         entry->key);
     pages->page_size = size;

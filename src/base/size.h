@@ -15,6 +15,11 @@
 /* Ordinary memory and up to seven sizes of huge page. */
 enum { MAX_POOLS = 8 };
 
+static inline bool is_huge_page_size(int64_t size)
+{
+    return size > BASE_PAGE && size <= LARGEST_SIZE && !(size & (size - 1));
+}
+
 /* A `scanner`. A fraction needs a unit, and is rounded up to a byte. */
 bool size_scan(const char **cursor, int64_t *bytes);
 

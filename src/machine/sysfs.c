@@ -40,7 +40,8 @@ bool sysfs_huge_pages(const char *sysfs, struct draft_node *node)
         int64_t kib = number_after("hugepages-", name);
         /* Surplus pages are borrowed from ordinary memory, and go back when their user ends. */
         int64_t count = read_count(path, name, "nr_hugepages") - read_count(path, name, "surplus_hugepages");
-        bool sane = kib > BASE_PAGE / KIB && kib <= LARGEST_SIZE / KIB && count <= LARGEST_SIZE / KIB / kib;
+        bool sane =
+            kib <= LARGEST_SIZE / KIB && is_huge_page_size(kib * KIB) && count <= LARGEST_SIZE / KIB / kib;
 
         if (sane && count > 0 && node->huge_count < (int)LENGTH(node->huge))
             node->huge[node->huge_count++] = (struct huge_pages){kib * KIB, count};

@@ -168,6 +168,10 @@ static berth_status read_device(const struct topology *topology, hwloc_obj_t pci
 
     if (!entry || !address)
         return fail_memory(error);
+    if (topology->draft->machine->origin != ORIGIN_LIVE &&
+        draft_find_device(topology->draft, address) != NONE)
+        return fail(error, BERTH_INVALID, "%s: device %s is there twice", topology->draft->machine->source,
+                    address);
     struct device *device = &entry->device;
     device->pci = address;
     device->vendor = ids->vendor_id;

@@ -183,7 +183,8 @@ static void read_memory(const struct topology *topology, hwloc_obj_t object, str
         uint64_t size = attributes->page_types[i].size;
         uint64_t count = attributes->page_types[i].count;
 
-        if (count && size > BASE_PAGE && count <= LARGEST_SIZE / size)
+        if (count && is_huge_page_size((int64_t)size) && size != attributes->page_types[i - 1].size &&
+            count <= LARGEST_SIZE / size)
             node->huge[node->huge_count++] = (struct huge_pages){(int64_t)size, (int64_t)count};
     }
     if (topology->sysfs)

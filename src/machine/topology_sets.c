@@ -34,7 +34,7 @@ bool hwloc_set_parse(const char *text, struct idset *set)
     }
 }
 
-const char *object_sets_attach(const struct object_sets *object, bool is_memory, struct object_sets *parent)
+const char *object_sets_attach(const struct object_sets *object, struct object_sets *parent)
 {
     const struct idset *own = object->set;
 
@@ -43,10 +43,11 @@ const char *object_sets_attach(const struct object_sets *object, bool is_memory,
         return "has a set that goes beyond its complete set";
     if (!parent)
         return NULL;
-    for (int i = 0; i < SETS; i++)
+    /* In format 1 a node is the parent of its CPUs, which may be near other nodes too. */
+    for (int i = 0; i < (parent->shares_cpus ? SET_NODES : SETS); i++)
         if (!idset_within(&own[i], &parent->set[i]))
             return "has CPUs or nodes that its parent lacks";
-    if (is_memory)
+    if (object->shares_cpus)
         return NULL;
     if (idset_overlaps(&own[SET_ALL_CPUS], &parent->cpus_of_children))
         return "has CPUs of another object beside it";

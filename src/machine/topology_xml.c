@@ -21,6 +21,7 @@ struct vetting {
     const char *source;
     int skipped_lines;
     struct text *plain;
+    struct idset node_ids;
     bool tag_is_open; /* until it is known whether the element is empty */
     int depth, elements, objects, cpus, nodes, devices, matrices;
     int children[MAX_XML_DEPTH + 1]; /* of each open element, those that are objects */
@@ -77,15 +78,18 @@ static berth_status check_sets(struct vetting *vetting, const char *type, const 
 
     if (word_index(type, setless) != NONE && !attribute(attributes, "cpuset"))
         return BERTH_OK;
-    for (int i = 0; i < SETS; i++) {
+    /* Format 1 names no nodes on a machine that has only one. */
+    bool has_nodes =
+        attribute(attributes, set_names[SET_NODES]) || attribute(attributes, set_names[SET_ALL_NODES]);
+    for (int i = 0; i < (has_nodes ? SETS : SET_NODES); i++) {
         const char *text = attribute(attributes, set_names[i]);
 
         if (!text)
             return reject(vetting, "this %s has no %s", type, set_names[i]);
         TRY(read_set(vetting, set_names[i], text, &own->set[i]));
     }
-    const char *fault = object_sets_attach(own, word_is(type, "NUMANode") || word_is(type, "MemCache"),
-                                           vetting->depth > 2 ? own - 1 : NULL);
+    own->shares_cpus = word_is(type, "NUMANode") || word_is(type, "MemCache") || word_is(type, "Misc");
+    const char *fault = object_sets_attach(own, vetting->depth > 2 ? own - 1 : NULL);
     if (fault && !*vetting->disagreement.message)
         error_write(&vetting->disagreement, "%s:%d: this %s %s", vetting->source, current_line(vetting), type,
                     fault);
@@ -96,7 +100,7 @@ static berth_status check_object(struct vetting *vetting, const char **attribute
 {
     const char *type = attribute(attributes, "type");
     const char *index = attribute(attributes, "os_index");
-    int64_t id;
+    int64_t id = 0;
 
     if (!type)
         return reject(vetting, "this object has no type");
@@ -111,6 +115,10 @@ static berth_status check_object(struct vetting *vetting, const char **attribute
         TRY(count_one(vetting, &vetting->devices, MAX_DEVICES, "devices"));
     if ((is_cpu || is_node) && !(index && scan_whole(index, number_scan, &id) && id < MAX_IDS))
         return reject(vetting, "%s numbers (os_index) must be below %d", is_cpu ? "CPU" : "node", MAX_IDS);
+    if (is_node && idset_has(&vetting->node_ids, (int)id))
+        return reject(vetting, "node %d is there twice", (int)id);
+    if (is_node)
+        idset_add(&vetting->node_ids, (int)id);
     /* hwloc walks all the earlier children to add one. */
     TRY(count_one(vetting, &vetting->children[vetting->depth - 1], MAX_DEVICES, "objects under one parent"));
     return check_sets(vetting, type, attributes);

@@ -55,7 +55,7 @@ static berth_status find_resource(const struct reader *reader, const struct doc 
         size.bare = false;
         size.text = entry->key + strlen(HUGE_PREFIX);
         TRY(field_quantity(&size, &page_size, reader->error));
-        if (page_size <= BASE_PAGE || page_size & (page_size - 1))
+        if (!is_huge_page_size(page_size))
             return doc_expected(&size, reader->error, "a huge page size such as 2Mi or 1Gi");
     }
     for (*index = POD_OTHERS; *index < pod->resource_count; ++*index)
