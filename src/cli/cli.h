@@ -135,5 +135,3 @@ int report_document(const struct invocation *invocation, berth_status status, ch
 /* `status` is that of opening the ledger. */
 int report_ledger(struct invocation *invocation, berth_status status,
                   berth_status (*describe)(berth_ledger *, berth_format, char **, berth_error *));
-
-void report_warnings(const struct invocation *invocation);

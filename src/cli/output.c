@@ -29,7 +29,7 @@ int report_failure(const struct invocation *invocation, berth_status status)
     return exit_status_of(status);
 }
 
-void report_warnings(const struct invocation *invocation)
+static void report_warnings(const struct invocation *invocation)
 {
     const char *warning;
 

@@ -7,6 +7,8 @@ library_sources += files(
   'device_filter.c',
   'enforcement.c',
   'environment.c',
+  'interrupt_files.c',
+  'interrupt_records.c',
   'interrupts.c',
   'isolation.c',
   'systemd.c',
