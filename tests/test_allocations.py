@@ -20,6 +20,8 @@ from support.tally import tally
 
 WALKER = BUILD / "tests" / "unit" / "walk_allocations"
 STRIDE = int(os.environ.get("FAULT_STRIDE", "97"))
+# The walker looks for leaks after each run. Behind its malloc(), LeakSanitizer would blame the loader too.
+OWN_LEAK_CHECK = {"ASAN_OPTIONS": "detect_leaks=0"}
 
 
 def summarize(output):
@@ -46,7 +48,7 @@ def walk(berth, record_property, request):
         words = ["\t".join(map(str, step)) for step in (*shared, ["--"], *setup, ["--"], *steps)]
         done = subprocess.run(
             [WALKER, str(first), str(STRIDE), *words],
-            env=berth.env | ENVIRONMENT,
+            env=berth.env | ENVIRONMENT | OWN_LEAK_CHECK,
             cwd=berth.folder,
             capture_output=True,
             errors="replace",

@@ -73,7 +73,7 @@ def test_keeps_no_mutable_globals():
     objects = re.findall(r" O (\S+)\s+\S+ (?:\.hidden )?(\S+)", symbols)
     assert objects
     writable = [name for section, name in objects if not section.startswith((".rodata", ".data.rel.ro"))]
-    assert [name for name in writable if not name.startswith("__odr_asan")] == []
+    assert [name for name in writable if not name.startswith(("__odr_asan", "__unnamed_"))] == []
 
 
 def test_the_program_uses_only_the_public_header():

@@ -17,8 +17,10 @@ compile_sanitized() {
     # Meson keeps the compiler that a folder was set up with.
     grep -qs 'command = .*clang ' "$folder/build.ninja" || rm -rf "$folder"
     # Loops end at `items + count` also where both are 0. C2y allows that, and pointer-overflow does not.
+    # Tracing comparisons slows every test, and the fuzzer has the parsers' words in a dictionary.
     (CC=clang && export CC && compile_for_tests "$folder" -Dfuzz=true -Ddebug=true -Doptimization=1 \
-        -Db_sanitize=address,undefined -Db_lundef=false -Dc_args='-fsanitize=fuzzer-no-link -fno-sanitize=pointer-overflow')
+        -Db_sanitize=address,undefined -Db_lundef=false \
+        -Dc_args='-fsanitize=fuzzer-no-link -fno-sanitize=pointer-overflow -fno-sanitize-coverage=trace-cmp')
     export UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 LSAN_OPTIONS=print_suppressions=0
 }
 

@@ -19,7 +19,7 @@ run_soak() { run_bench bench.soak 2000; }
 
 # A lane runs, one by one, the suites that no other lane has taken. The longest come first.
 run_lane() {
-    for suite in kube guest slurm sanitized_and_fuzz install conformance soak; do
+    for suite in kube sanitized_and_fuzz guest install slurm conformance soak; do
         mkdir "$logs/$suite" 2>/dev/null || continue
         started=$(date +%s)
         "run_$suite" >"$logs/$suite/log" 2>&1 </dev/null &

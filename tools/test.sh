@@ -7,15 +7,22 @@ run_pytest() { BERTH_BUILD=$folder PYTHONDONTWRITEBYTECODE=1 "$python" -m pytest
 find_guest() {
     BERTH_GUEST=$cache/guest-$(cat tests/guest/image/* | cksum | cut -d ' ' -f 1)
     export BERTH_GUEST
-    if [ ! -d "$BERTH_GUEST" ]; then
-        need mmdebstrap has mmdebstrap
-        need e2fsprogs test -x /sbin/mke2fs
-        install_missing
-        say "dev: building the guest's image in $BERTH_GUEST, once, as root"
-        mkdir -p "$cache"
-        as_root tests/guest/image/build.sh "$BERTH_GUEST"
-    fi
+    [ ! -d "$BERTH_GUEST" ] || return 0
+    need mmdebstrap has mmdebstrap
+    need e2fsprogs test -x /sbin/mke2fs
+    install_missing
+    mkdir -p "$cache"
 }
+
+# Of suites that run side by side, the first builds it.
+make_guest() (
+    [ ! -d "$BERTH_GUEST" ] || exit 0
+    exec 9>"$cache/guest.lock"
+    flock 9
+    [ ! -d "$BERTH_GUEST" ] || exit 0
+    say "dev: building the guest's image in $BERTH_GUEST, once, as root"
+    as_root tests/guest/image/build.sh "$BERTH_GUEST"
+)
 
 need_for_slurm() {
     for daemon in slurmctld slurmd; do
@@ -47,19 +54,26 @@ prepare_guest() {
     prepare_quick
     find_guest
 }
-run_guest() { run_pytest -o testpaths=tests/guest "$@"; }
+run_guest() {
+    make_guest
+    run_pytest -o testpaths=tests/guest "$@"
+}
 
 prepare_kube() {
     prepare_guest
     find_kubernetes
 }
-run_kube() { run_pytest -o testpaths=tests/kube "$@"; }
+run_kube() {
+    make_guest
+    run_pytest -o testpaths=tests/kube "$@"
+}
 
 prepare_slurm() {
     need_for_slurm
     prepare_guest
 }
 run_slurm() {
+    make_guest
     as_root env BERTH_BUILD="$folder" BERTH_GUEST="$BERTH_GUEST" PYTHONDONTWRITEBYTECODE=1 \
         "$python" -m pytest -q -o testpaths=tests/slurm "$@"
 }
