@@ -22,7 +22,6 @@ void *sanitizer_malloc(size_t size) WEAK("__interceptor_malloc");
 void *sanitizer_calloc(size_t count, size_t size) WEAK("__interceptor_calloc");
 void *sanitizer_realloc(void *memory, size_t size) WEAK("__interceptor_realloc");
 void sanitizer_free(void *memory) WEAK("__interceptor_free");
-size_t sanitizer_bytes_in_use(void) WEAK("__sanitizer_get_current_allocated_bytes");
 
 enum { DEEPEST = 24 };
 
@@ -175,7 +174,7 @@ long heap_count(void)
 
 int64_t heap_in_use(void)
 {
-    return sanitizer_bytes_in_use ? (int64_t)sanitizer_bytes_in_use() : heap.blocks;
+    return heap.blocks;
 }
 
 void heap_print_failure(void)

@@ -15,7 +15,7 @@ bool heap_arm(bool armed);
 /* Allocations while armed, since the plan was made. */
 long heap_count(void);
 
-/* Equal before and after code that leaks nothing. */
+/* Blocks. Under a sanitizer it misses some, and so may fall, but only a leak makes it rise. */
 int64_t heap_in_use(void);
 
 /* Prints the calls that led to the first failure, for addr2line. */
