@@ -14,7 +14,7 @@ import subprocess
 
 import pytest
 
-from support.program import BUILD, ROOT
+from support.program import BUILD, ROOT, is_sanitized
 from support.scenarios import BAD_INPUT, ENVIRONMENT, FILES, SCENARIOS, THROUGH_BERTHD
 from support.tally import tally
 
@@ -67,6 +67,8 @@ def walk(berth, record_property, request):
 
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_scenario(walk, name):
+    if name in ("host", "xml") and is_sanitized():
+        pytest.skip("behind the sanitizer, hwloc's allocations cannot be told from berth's")
     assert walk(*SCENARIOS[name]) == []
 
 

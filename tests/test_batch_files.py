@@ -5,7 +5,7 @@ import resource
 import pytest
 
 from support.batch import CAMPUS, meaning
-from support.program import BUILD, ROOT
+from support.program import ROOT, is_sanitized
 
 JSDL = (ROOT / "examples/batch/shape.jsdl").read_text()
 CLEAN = {
@@ -136,7 +136,7 @@ TOO_LARGE = {
 def within_bounds():
     """The limit on time only ends a test that has failed. A sanitizer reserves terabytes of addresses."""
     resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
-    if "sanitized" not in BUILD.name:
+    if not is_sanitized():
         resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
 
 

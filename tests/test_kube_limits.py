@@ -15,7 +15,7 @@ from support import kube_host
 from support.extender import JSON, machine, pod, send
 from support.kube_host import NODE_CPUS, AgentApi, Host
 from support.nri_model import Refused, encode
-from support.program import BUILD, ids, wait_until
+from support.program import ids, is_sanitized, wait_until
 
 MIB = 1 << 20
 VF = "example.com/fronthaul"
@@ -28,7 +28,7 @@ NASTY = "x\x1b[2J\nberth-kube: forged\x9b"
 
 def assert_stayed_small(process, mib):
     peak = int(re.search(r"VmHWM:\s+(\d+) kB", Path(f"/proc/{process.pid}/status").read_text())[1])
-    assert peak < mib * 1024 or "sanitized" in BUILD.name
+    assert peak < mib * 1024 or is_sanitized()
 
 
 def assert_is_text(shown):

@@ -4,7 +4,6 @@ Inputs are made by fixtures, so the `call` lines of `--durations` are berth's ow
 together, and run only with LIMITS_ALL=1.
 """
 
-import functools
 import json
 import os
 import resource
@@ -12,16 +11,11 @@ import subprocess
 
 import pytest
 
-from support.program import EXAMPLES, PROGRAM
+from support.program import EXAMPLES, is_sanitized
 
 MIB = 1 << 20
 NODE = {"cores": 1, "memory": "1G"}
 large = pytest.mark.skipif(not os.environ.get("LIMITS_ALL"), reason="the largest inputs need LIMITS_ALL=1")
-
-
-@functools.cache
-def is_sanitized():
-    return b"__asan_init" in PROGRAM.read_bytes()
 
 
 def confine():

@@ -50,6 +50,11 @@ bool word_is_name(const char *word)
     return true;
 }
 
+bool word_is_listable(const char *word)
+{
+    return word_is_name(word) && !strchr(word, ',') && *word != ' ' && word[strlen(word) - 1] != ' ';
+}
+
 void word_escape(const char *word, char *escaped, size_t size)
 {
     size_t used = 0;

@@ -9,6 +9,9 @@ enum { MAX_NAME_LENGTH = 255 };
 /* Valid UTF-8 of a sensible length, with nothing that a terminal would act on. */
 bool word_is_name(const char *word);
 
+/* A name that comes back unchanged from a list with commas. */
+bool word_is_listable(const char *word);
+
 /* Copies as much as fits, with control characters and broken UTF-8 spelled as \xNN. */
 void word_escape(const char *word, char *escaped, size_t size);
 

@@ -41,7 +41,7 @@ void machine_learn_resource(berth_machine *machine, const char *name, const stru
     const struct resource *stated = machine_find_resource(machine, name);
     int first = ids->count ? machine_find_called(machine, ids->item[0]) : NONE;
 
-    if (first == NONE || !word_is_name(name) || !key_is_extended_resource(name) ||
+    if (first == NONE || !word_is_listable(name) || !key_is_extended_resource(name) ||
         (stated && has_devices(machine, stated)))
         return;
     int kind = machine->devices[first].kind;

@@ -82,7 +82,7 @@ static void read_os_devices(const struct topology *topology, hwloc_obj_t pci, st
 
     for (int pass = 0; pass < 2; pass++) {
         for (hwloc_obj_t child = pci->io_first_child; child; child = child->next_sibling) {
-            if (child->type != HWLOC_OBJ_OS_DEVICE || !child->name || !word_is_name(child->name) ||
+            if (child->type != HWLOC_OBJ_OS_DEVICE || !child->name || !word_is_listable(child->name) ||
                 (child->attr->osdev.type == HWLOC_OBJ_OSDEV_NETWORK) != (pass == 0))
                 continue;
             strings_add(arena, &device->aliases, child->name);

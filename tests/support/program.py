@@ -1,5 +1,6 @@
 """Drives the berth program as a user would, in a folder of its own."""
 
+import functools
 import json
 import os
 import subprocess
@@ -15,6 +16,11 @@ EXAMPLES = ROOT / "examples" / "machines"
 SHARED = ROOT.parent / "shared"
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is not here")
+
+
+@functools.cache
+def is_sanitized():
+    return b"__asan_init" in PROGRAM.read_bytes()
 
 
 def ids(text):
