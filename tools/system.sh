@@ -17,14 +17,17 @@ run_sanitized_and_fuzz() {
 
 run_soak() { run_bench bench.soak 2000; }
 
-# A lane runs, one by one, the suites that no other lane has taken. The longest come first.
+# The longest come first.
+system_suites='kube sanitized_and_fuzz guest install slurm conformance soak'
+
+# A lane runs, one by one, the suites that no other lane has taken.
 run_lane() {
-    for suite in kube sanitized_and_fuzz guest install slurm conformance soak; do
+    for suite in $system_suites; do
         mkdir "$logs/$suite" 2>/dev/null || continue
         started=$(date +%s)
         "run_$suite" >"$logs/$suite/log" 2>&1 </dev/null &
         # A guest has one core, and its tests have deadlines.
-        case $suite in kube | guest | slurm) ;; *) renice -n 10 -p $! >/dev/null ;; esac
+        case $suite in kube | guest | slurm) ;; *) renice -n 10 -p $! >/dev/null 2>&1 || true ;; esac
         if wait $!; then verdict=passed; else verdict=FAILED; fi
         echo "dev: $suite $verdict in $(($(date +%s) - started)) s" | tee -a "$logs/verdicts" >>"$logs/$suite/log"
         cat "$logs/$suite/log"
@@ -40,5 +43,5 @@ run_system() {
     wait
     printf '\n'
     cat "$logs/verdicts"
-    [ "$(grep -c ' passed in ' "$logs/verdicts")" = "$(find "$logs" -name log | wc -l)" ]
+    [ "$(grep -c ' passed in ' "$logs/verdicts")" = "$(echo "$system_suites" | wc -w)" ]
 }

@@ -9,6 +9,7 @@
 #include "machine/topology_sets.h"
 
 enum {
+    ROOT_DEPTH = 2, /* within <topology> */
     MAX_XML_DEPTH = 64,
     MAX_ELEMENTS = 500 * 1000,
     MAX_OBJECTS = 128 * 1024,
@@ -89,7 +90,7 @@ static berth_status check_sets(struct vetting *vetting, const char *type, const 
         TRY(read_set(vetting, set_names[i], text, &own->set[i]));
     }
     own->shares_cpus = word_is(type, "NUMANode") || word_is(type, "MemCache") || word_is(type, "Misc");
-    const char *fault = object_sets_attach(own, vetting->depth > 2 ? own - 1 : NULL);
+    const char *fault = object_sets_attach(own, vetting->depth > ROOT_DEPTH ? own - 1 : NULL);
     if (fault && !*vetting->disagreement.message)
         error_write(&vetting->disagreement, "%s:%d: this %s %s", vetting->source, current_line(vetting), type,
                     fault);
@@ -105,6 +106,9 @@ static berth_status check_object(struct vetting *vetting, const char **attribute
     if (!type)
         return reject(vetting, "this object has no type");
     TRY(count_one(vetting, &vetting->objects, MAX_OBJECTS, "objects"));
+    if (vetting->depth == ROOT_DEPTH &&
+        (vetting->objects > 1 || !(word_is(type, "Machine") || word_is(type, "System"))))
+        return reject(vetting, "expected one Machine around all other objects, found this %s", type);
     bool is_cpu = word_is(type, "PU");
     bool is_node = word_is(type, "NUMANode");
     if (is_cpu)
