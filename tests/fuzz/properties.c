@@ -201,8 +201,12 @@ void check_described_machine(const berth_machine *machine)
         return;
     json_t *description = machine_to_description(machine, true);
     expect_ok(machine_from_json("its description", description, machine->config, &copy, &error), &error);
-    expect(idset_equal(&copy->cpus, &machine->cpus) && copy->core_count == machine->core_count &&
-               copy->node_count == machine->node_count && copy->device_count == machine->device_count,
+    /* A core that is partly outside the cpuset is described as a smaller one. */
+    struct idset usable = machine->cpus;
+    idset_intersect(&usable, &machine->allowed_cpus);
+    expect(idset_within(&usable, &copy->cpus) && idset_within(&copy->cpus, &machine->cpus) &&
+               copy->core_count == machine->core_count && copy->node_count == machine->node_count &&
+               copy->device_count == machine->device_count,
            "its description tells of another machine");
     berth_machine_free(copy);
     json_decref(description);
