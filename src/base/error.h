@@ -4,6 +4,8 @@
 #include <berth/berth.h>
 #include <stdarg.h>
 
+#include "base/cleanup.h"
+
 void error_write(berth_error *error, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 void error_vwrite(berth_error *error, const char *format, va_list arguments)
