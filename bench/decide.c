@@ -44,16 +44,16 @@ static berth_status allocate(struct bench *bench, json_t *document, berth_reques
     struct job job;
 
     TRY(doc_from_json(&request->arena, "events", 0, document, &request->document, error));
-    TRY(place_compile(bench->now.machine, request, &request->arena, &job, error));
+    TRY(spec_compile(request, bench->now.machine, &request->arena, &job, error));
     int64_t start = nanoseconds();
-    TRY(place_job(&bench->now, &job, NULL, answer, error));
+    TRY(place_spec(&bench->now, &job, answer, error));
     int64_t taken = nanoseconds() - start;
     berth_status status = (*answer)->status;
     printf("%s %d %lld %lld\n", status_name(status),
-           status == BERTH_OK ? (*answer)->optimal : status != BERTH_UNDECIDED, (long long)taken,
-           (long long)time_merge(bench, &job, &request->arena));
+           status == BERTH_OK ? berth_answer_is_optimal(*answer) : status != BERTH_UNDECIDED,
+           (long long)taken, (long long)time_merge(bench, &job, &request->arena));
     if (status == BERTH_OK) {
-        vacancy_book(&bench->now, *answer);
+        vacancy_book(&bench->now, &(*answer)->grant.placement);
     } else {
         berth_answer_free(*answer);
         *answer = NULL;
@@ -74,7 +74,7 @@ static berth_status apply(struct bench *bench, json_t *event, berth_error *error
     if (document) {
         status = allocate(bench, document, &request, &bench->grants[number], error);
     } else if (bench->grants[number]) {
-        vacancy_unbook(&bench->now, bench->grants[number]);
+        vacancy_unbook(&bench->now, &bench->grants[number]->grant.placement);
         berth_answer_free(bench->grants[number]);
         bench->grants[number] = NULL;
     }

@@ -116,7 +116,7 @@ def kill_client(service: Service, chance: random.Random) -> None:
 
 def hang_up(service: Service, chance: random.Random) -> None:
     """Within a call, or before the reply."""
-    line = json.dumps({"version": 1, "call": "list", "format": 0}).encode() + b"\n"
+    line = json.dumps({"version": 1, "call": "snapshot"}).encode() + b"\n"
     with socket.socket(socket.AF_UNIX) as link:
         link.connect(str(service.socket))
         link.sendall(chance.choice([line, line[:10]]))

@@ -103,7 +103,7 @@ def comment_text(comment: str) -> str:
 def library_sections() -> str:
     """The header, with its comments as prose above the declarations that they belong to."""
     header = (ROOT / "include/berth/berth.h").read_text(encoding="utf-8").split("\n", 1)[1]
-    header = re.sub(r"^#ifdef __cplusplus\n.*\n|^#.*\n", "", header, flags=re.MULTILINE)
+    header = re.sub(r"^#ifdef __cplusplus\n.*\n|^#(?!define BERTH_ALLOC).*\n", "", header, flags=re.MULTILINE)
     markdown = roff.Markdown(lambda target: "")
     written = roff.section("Synopsis")
     written += roff.verbatim("#include <berth/berth.h>\n\ncc app.c $(pkg-config --cflags --libs berth)")

@@ -2,7 +2,7 @@
 %bcond_without slurm
 
 Name:           berth
-Version:        0.1.0
+Version:        0.2.0
 Release:        1%{?dist}
 Summary:        Topology-aware resource allocator
 License:        Apache-2.0
@@ -132,5 +132,8 @@ with. Slurm loads them once its configuration names them.
 %endif
 
 %changelog
+* Wed Dec 30 2026 berth maintainers <maintainers@berth.invalid> - 0.2.0-1
+- Add a typed API to the library. CHANGELOG.md has the upgrade steps.
+
 * Sat Dec 26 2026 berth maintainers <maintainers@berth.invalid> - 0.1.0-1
 - First release.

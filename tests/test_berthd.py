@@ -14,7 +14,7 @@ from support.daemon import ALL_CPUS, FIRST_CPU, LAST_CPU, queue, waiters
 from support.jobs import CPUS, ONE_CPU, names, needs_two_cpus, sql
 from support.program import EXAMPLES, Berth, ids, wait_until
 
-LIST = {"call": "list", "format": 0}
+LIST = {"call": "snapshot"}
 
 
 def recorded(berth):
@@ -436,12 +436,12 @@ def test_clients_that_never_read_hold_up_nobody(berth, daemon):
         sql(berth, copy)
     deaf = [daemon.connect() for _ in range(3)]
     for link in deaf:
-        link.sendall(b'{"version": 1, "call": "history", "format": 0}\n')
+        link.sendall(b'{"version": 1, "call": "history"}\n')
     for link in deaf:
         wait_until(lambda link=link: len(link.recv(2, socket.MSG_PEEK)) == 2, "the reply to start")
     assert serves(berth)
     with deaf[0].makefile() as replies:
-        assert json.load(replies)["text"].count("\n") > 2048
+        assert len(json.load(replies)["jobs"]) >= 2048
 
 
 def test_a_command_waits_out_its_users_flood(berth, daemon, jobs):
@@ -466,7 +466,7 @@ def test_malformed_calls_are_refused(berth, daemon):
 
 def test_longest_call(berth, daemon):
     line = json.dumps({"version": 1} | LIST).encode().ljust((1 << 20) - 1) + b"\n"
-    assert "text" in daemon.call(line)
+    assert "snapshot" in daemon.call(line)
     assert "of at most 1048576 bytes" in daemon.call(b" " + line)["error"]
     request = {"cpu-list": ",".join([str(CPUS[0])] * 600_000)}
     assert "berthd takes requests of up to 1048576 bytes" in berth.error("plan", "--request", request)
@@ -483,10 +483,12 @@ def test_wrongly_typed_calls_are_refused(berth, daemon, jobs):
     calls += [
         {"call": name, "name": 1, "target": 1} for name in ("find", "join", "cancel", "release", "drain", "finish")
     ]
+    calls += [{"call": "audit", "repair": repair} for repair in (None, 1, "yes")]
+    calls += [{"call": "release", "name": "job", "token": 1}, own | {"call": "release"}]
     calls += [
-        {"call": name, "format": form, "repair": False} for name in ("list", "audit") for form in (-1, 99, "json")
+        apply | change
+        for change in ({"name": 1}, {"name": ""}, {"flags": "0"}, {"flags": 1 << 16}, {"ticket": 1}, {"command": 1})
     ]
-    calls += [apply | change for change in ({"name": 1}, {"name": ""}, {"flags": "0"}, {"ticket": 1}, {"command": 1})]
     calls += [confine | {"pids": pids} for pids in (None, [], ["1"], [0], [-1], [job.task.pid - (1 << 32)])]
     calls += [confine | {"token": "0"}, own | {"call": "adopt", "pid": 0}, own | {"call": "adopt", "pid": "1"}]
     assert [call for call in calls if not daemon.call(call).get("error")] == []

@@ -50,9 +50,10 @@ def test_the_example_that_plans(berth):
 
 
 def test_the_example_that_counts(berth):
-    request = '{"cores": 3, "policy": "single-numa-node"}'
-    assert example(berth, "headroom", EXAMPLES / "edge.yaml", request).startswith("8 jobs fit")
-    assert example(berth, "headroom", EXAMPLES / "edge.yaml", "{", status=1).startswith("headroom: ")
+    counted = example(berth, "headroom", EXAMPLES / "edge.yaml", "cores", "3", "policy", "single-numa-node")
+    assert counted.startswith("8 jobs fit")
+    assert counted.endswith("edge has 4 of its 28 CPUs left\n")
+    assert example(berth, "headroom", EXAMPLES / "edge.yaml", "cores", "{", status=1).startswith("headroom: ")
 
 
 def test_the_example_that_binds_threads(berth):

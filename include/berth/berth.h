@@ -16,9 +16,13 @@
  *  - A call that can fail returns a status and, unless `error` is NULL, says why in it.
  *  - An object handed out through a pointer argument is the caller's, and is NULL after a failure.
  *    Each destructor accepts NULL. A `char *` is freed with free(); a `const char *` is borrowed.
- *  - An object must outlive those made from it: a config its machines, and a machine its
- *    ledgers, replays and answers.
- *  - Threads may share a config or a machine. Any other object serves one thread at a time.
+ *  - An object must outlive those made from it: a config its machines, a machine all that is made for it,
+ *    a request its jobs, and a ledger and a job their waits.
+ *  - Threads may share a config, a machine or a job. Any other object serves one thread at a time.
+ *  - CPUs, nodes and sockets are known by their kernel ids. Hosts, cores, devices and tasks are known by an
+ *    index from 0. Past the last, a call gives NULL, false, 0 or, where 0 is a valid result, -1.
+ *  - A call with `room` stores up to that many items, in ascending order, and returns how many there are.
+ *  - A `page_size` of 0 means ordinary memory.
  */
 #ifndef BERTH_BERTH_H
 #define BERTH_BERTH_H
@@ -69,8 +73,13 @@ typedef enum berth_format {
 typedef struct berth_config berth_config;
 typedef struct berth_machine berth_machine;
 typedef struct berth_request berth_request;
+typedef struct berth_job berth_job;
 typedef struct berth_answer berth_answer;
+typedef struct berth_mask berth_mask;
+typedef struct berth_state berth_state;
 typedef struct berth_ledger berth_ledger;
+typedef struct berth_snapshot berth_snapshot;
+typedef struct berth_wait berth_wait;
 typedef struct berth_replay berth_replay;
 typedef struct berth_submission berth_submission;
 typedef struct berth_simulation berth_simulation;
@@ -117,6 +126,53 @@ const char *berth_machine_name(const berth_machine *machine);
 
 /* BERTH_INVALID, with the reason, unless jobs can be bound to this machine's CPUs here. */
 berth_status berth_machine_check_live(const berth_machine *machine, berth_error *error);
+
+/* The hosts of a cluster, each a machine. Any other machine is its own one host. The calls below take a host.
+ */
+size_t berth_machine_hosts(const berth_machine *machine);
+const berth_machine *berth_machine_host(const berth_machine *machine, size_t host);
+
+/* All online CPUs; those that the caller's cpuset allows; and those that the site keeps from jobs. */
+size_t berth_machine_cpus(const berth_machine *machine, int *cpus, size_t room);
+size_t berth_machine_allowed_cpus(const berth_machine *machine, int *cpus, size_t room);
+size_t berth_machine_reserved_cpus(const berth_machine *machine, int *cpus, size_t room);
+
+/* The NUMA nodes, and the sizes of huge page in bytes. */
+size_t berth_machine_nodes(const berth_machine *machine, int *nodes, size_t room);
+size_t berth_machine_page_sizes(const berth_machine *machine, uint64_t *sizes, size_t room);
+
+size_t berth_machine_node_cpus(const berth_machine *machine, int node, int *cpus, size_t room);
+
+/* The kind of the node's memory, as the key mem-kind names it. */
+const char *berth_machine_node_kind(const berth_machine *machine, int node);
+
+/* In bytes: what is installed, and what jobs can get of that. */
+uint64_t berth_machine_node_memory(const berth_machine *machine, int node, uint64_t page_size);
+uint64_t berth_machine_node_capacity(const berth_machine *machine, int node, uint64_t page_size);
+
+/* As the kernel gives it: 10 from a node to itself. */
+int berth_machine_distance(const berth_machine *machine, int from_node, int to_node);
+
+/* Cores come in order of node, socket and L3 cache. The caches are numbered from 0, and -1 is none. */
+size_t berth_machine_cores(const berth_machine *machine);
+size_t berth_machine_core_cpus(const berth_machine *machine, size_t core, int *cpus, size_t room);
+int berth_machine_core_node(const berth_machine *machine, size_t core);
+int berth_machine_core_socket(const berth_machine *machine, size_t core);
+int berth_machine_core_l3(const berth_machine *machine, size_t core);
+
+/* As the key core-kind names it. */
+const char *berth_machine_core_kind(const berth_machine *machine, size_t core);
+
+/* The PCI address, the UUID and a VF's parent are NULL where there is none. */
+size_t berth_machine_devices(const berth_machine *machine);
+const char *berth_machine_device_name(const berth_machine *machine, size_t device);
+const char *berth_machine_device_kind(const berth_machine *machine, size_t device);
+const char *berth_machine_device_pci(const berth_machine *machine, size_t device);
+const char *berth_machine_device_uuid(const berth_machine *machine, size_t device);
+const char *berth_machine_device_parent(const berth_machine *machine, size_t device);
+
+/* The nodes that the device is local to; none if that is not known. */
+size_t berth_machine_device_nodes(const berth_machine *machine, size_t device, int *nodes, size_t room);
 
 /* ---- Requests ---- */
 
@@ -176,7 +232,24 @@ berth_status berth_request_size_from_pbs(berth_request *request, const berth_mac
 berth_status berth_request_check(const berth_request *request, const berth_machine *machine,
                                  berth_error *error);
 
+/*
+ * Checks the request, and settles what it means on this machine. The job can then be placed any number of
+ * times. The request must not change while the job lives.
+ */
+berth_status berth_job_compile(const berth_request *request, const berth_machine *machine, berth_job **job,
+                               berth_error *error);
+void berth_job_free(berth_job *job);
+
 /* ---- Answers ---- */
+
+/* Who took a grant, and so what ends it. */
+typedef enum berth_grant_kind {
+    BERTH_GRANT_NONE = 0,  /* a refusal, or a placement that no ledger has booked */
+    BERTH_GRANT_NAMED = 1, /* held until it is released, across reboots */
+    BERTH_GRANT_JOB = 2,   /* held until its processes have ended */
+    BERTH_GRANT_POD = 3,   /* the Kubernetes agent's */
+    BERTH_GRANT_SLURM = 4, /* the Slurm plugin's; it ends with the boot at the latest */
+} berth_grant_kind;
 
 void berth_answer_free(berth_answer *answer);
 
@@ -189,6 +262,17 @@ const char *berth_answer_name(const berth_answer *answer);
 /* NULL for a grant. */
 const char *berth_answer_reason(const berth_answer *answer);
 
+/* Of a refusal: the resource that is short, or NULL; and with BERTH_EXPLAIN, flags with which it would fit.
+ */
+const char *berth_answer_resource(const berth_answer *answer);
+const char *berth_answer_suggestion(const berth_answer *answer, size_t index);
+
+/* Whether the search proved that there is no better placement. */
+bool berth_answer_is_optimal(const berth_answer *answer);
+
+/* Whether it keeps all other jobs off its hosts. */
+bool berth_answer_holds_host(const berth_answer *answer);
+
 /* The preferences that a grant does not meet, one sentence each; NULL past the last. */
 const char *berth_answer_note(const berth_answer *answer, size_t index);
 
@@ -198,21 +282,72 @@ const char *berth_answer_caveat(const berth_answer *answer, size_t index);
 /* The milliseconds that a job just started may run, or -1. The caller ends it then, by cancelling it. */
 int64_t berth_answer_time_limit(const berth_answer *answer);
 
-/* 0 for a refusal. The `task` of the calls below counts from 0 and must be less than this. */
+/* 0 for a refusal. */
 size_t berth_answer_tasks(const berth_answer *answer);
 
 /* In a cluster, tasks may be on different hosts. */
 const char *berth_answer_host(const berth_answer *answer, size_t task);
 
-/* Each stores up to `room` kernel ids, in ascending order, and returns how many there are. */
+/* The CPUs that a task runs on, and their nodes. */
 size_t berth_answer_cpus(const berth_answer *answer, size_t task, int *cpus, size_t room);
 size_t berth_answer_home(const berth_answer *answer, size_t task, int *nodes, size_t room);
 
-/* Bytes from one node: of huge pages of `page_size`, or of ordinary memory if that is 0. */
+/* All that is kept from other jobs for it: its CPUs with those kept idle, and nodes with all their memory. */
+size_t berth_answer_held_cpus(const berth_answer *answer, size_t task, int *cpus, size_t room);
+size_t berth_answer_held_nodes(const berth_answer *answer, size_t task, int *nodes, size_t room);
+
+/* The nodes that its memory is bound to, and how, as the key mem-mode names it; NULL if it is not bound. */
+size_t berth_answer_memory_nodes(const berth_answer *answer, size_t task, int *nodes, size_t room);
+const char *berth_answer_memory_mode(const berth_answer *answer, size_t task);
+
+/* The sizes of its huge pages, and the bytes of one size that one node gives it. */
+size_t berth_answer_page_sizes(const berth_answer *answer, size_t task, uint64_t *sizes, size_t room);
 uint64_t berth_answer_memory(const berth_answer *answer, size_t task, int node, uint64_t page_size);
 
 /* The name of a granted device; NULL past the last. */
 const char *berth_answer_device(const berth_answer *answer, size_t task, size_t index);
+
+const char *berth_answer_device_kind(const berth_answer *answer, size_t task, size_t index);
+const char *berth_answer_device_pci(const berth_answer *answer, size_t task, size_t index);
+
+/* The nodes that the device is local to, which are none if that is not known; and how far it is from the
+ * task.
+ */
+size_t berth_answer_device_nodes(const berth_answer *answer, size_t task, size_t index, int *nodes,
+                                 size_t room);
+int berth_answer_device_distance(const berth_answer *answer, size_t task, size_t index);
+bool berth_answer_device_is_local(const berth_answer *answer, size_t task, size_t index);
+
+/* Of a pod: its UID or NULL, and the bytes of further huge pages that it holds because it could reach them.
+ */
+const char *berth_answer_pod(const berth_answer *answer);
+uint64_t berth_answer_held_memory(const berth_answer *answer, int node, uint64_t page_size);
+
+/* A pod's containers. The task is -1, and there are no CPUs or nodes, where one has none of its own. */
+const char *berth_answer_container(const berth_answer *answer, size_t container);
+int berth_answer_container_task(const berth_answer *answer, size_t container);
+size_t berth_answer_container_cpus(const berth_answer *answer, size_t container, int *cpus, size_t room);
+size_t berth_answer_container_nodes(const berth_answer *answer, size_t container, int *nodes, size_t room);
+
+/* Of a grant in a ledger. Moments are in seconds since 1970, and an expiry of 0 is never. */
+berth_grant_kind berth_answer_kind(const berth_answer *answer);
+uid_t berth_answer_owner(const berth_answer *answer);
+int64_t berth_answer_since(const berth_answer *answer);
+int64_t berth_answer_expires(const berth_answer *answer);
+const char *berth_answer_command(const berth_answer *answer);
+
+/* What no longer holds, such as a CPU that has gone, one sentence each. */
+const char *berth_answer_problem(const berth_answer *answer, size_t index);
+
+/* How it is enforced: "none", "affinity", "cgroup", "nri" or "slurm"; NULL outside the live host's ledger. */
+const char *berth_answer_enforcement(const berth_answer *answer);
+const char *berth_answer_cgroup(const berth_answer *answer);
+bool berth_answer_is_isolated(const berth_answer *answer);
+bool berth_answer_filters_devices(const berth_answer *answer);
+
+/* Before a placement on one host is booked: makes it hold further CPUs idle, or adds a note to it. */
+berth_status berth_answer_hold_cpus(berth_answer *answer, const int *cpus, size_t count, berth_error *error);
+berth_status berth_answer_add_note(berth_answer *answer, const char *note, berth_error *error);
 
 /* The answer as lines of text. A refusal has no form for other tools, and comes as plain text. */
 berth_status berth_answer_format(const berth_answer *answer, berth_format format, char **text,
@@ -227,6 +362,54 @@ berth_status berth_answer_environment(const berth_answer *answer, size_t task, c
  * Threads and processes that it starts afterwards inherit it.
  */
 berth_status berth_answer_bind(const berth_answer *answer, size_t task, berth_error *error);
+
+/* ---- Masks: placing only within a part of a host ---- */
+
+/* A mask that allows all of one host. NULL if memory ran out. The calls below only ever narrow it. */
+berth_mask *berth_mask_new(const berth_machine *host);
+void berth_mask_free(berth_mask *mask);
+
+void berth_mask_limit_cpus(berth_mask *mask, const int *cpus, size_t count);
+void berth_mask_limit_memory(berth_mask *mask, int node, uint64_t page_size, uint64_t bytes);
+void berth_mask_exclude_device(berth_mask *mask, size_t device);
+
+/* To the CPUs and memory that an answer holds, and `with_devices` to its devices too. */
+void berth_mask_limit_to(berth_mask *mask, const berth_answer *answer, bool with_devices);
+
+/* ---- States: the allocator in memory. None of these calls reads a file or a clock. ---- */
+
+/* What is in use on a host or a cluster: at first nothing. Each gives NULL if memory ran out. */
+berth_state *berth_state_new(const berth_machine *machine);
+berth_state *berth_state_copy(const berth_state *state);
+void berth_state_free(berth_state *state);
+
+/*
+ * Finds the best placement in what is free, and takes nothing. It returns BERTH_OK whenever there is an
+ * answer, be it a refusal. `within` may be NULL, and `flags` are those of placing.
+ */
+berth_status berth_state_place(const berth_state *state, const berth_job *job, const berth_mask *within,
+                               unsigned flags, berth_answer **answer, berth_error *error);
+
+/* Counts what an answer holds as in use, or as free again. The caller keeps the answer in between. */
+berth_status berth_state_book(berth_state *state, const berth_answer *answer, berth_error *error);
+berth_status berth_state_release(berth_state *state, const berth_answer *answer, berth_error *error);
+
+/* As berth_ledger_drain(). In a cluster, `target` is HOSTS or HOSTS/TARGET. */
+berth_status berth_state_drain(berth_state *state, const char *target, berth_error *error);
+berth_status berth_state_resume(berth_state *state, const char *target, berth_error *error);
+
+/* A resource may be both held and drained. One that is reserved for the site is none of these. */
+typedef enum berth_use {
+    BERTH_USE_FREE = 0,
+    BERTH_USE_HELD = 1,
+    BERTH_USE_DRAINED = 2,
+} berth_use;
+
+/* Of one host: the CPUs in that use, a node's bytes in that use, and whether a device is in that use. */
+size_t berth_state_cpus(const berth_state *state, size_t host, berth_use use, int *cpus, size_t room);
+uint64_t berth_state_memory(const berth_state *state, size_t host, berth_use use, int node,
+                            uint64_t page_size);
+bool berth_state_device(const berth_state *state, size_t host, berth_use use, size_t device);
 
 /* ---- The ledger ---- */
 
@@ -243,6 +426,8 @@ enum berth_place_flags {
     BERTH_ENFORCE_CGROUP = 4,
     BERTH_ISOLATE = 8,     /* a cgroup, with other processes and interrupts kept off its cores */
     BERTH_JOIN_TASKS = 16, /* once placed, a job's tasks become one, for a script that starts its own */
+    /* For a pod: as on a cluster, berth has no say in which device of a pool a container gets. */
+    BERTH_KUBELET_PICKS_DEVICES = 32,
 };
 
 /*
@@ -274,6 +459,60 @@ berth_status berth_ledger_start(berth_ledger *ledger, const char *name, const be
                                 const char *const *command, unsigned flags, berth_answer **answer, int *lease,
                                 berth_error *error);
 
+/*
+ * Chooses a placement while the ledger is locked, for a program that decides by rules of its own. It sets
+ * `answer` to one of berth_state_place() on the snapshot's state, to one of berth_snapshot_grant(), or to
+ * NULL. The ledger takes the answer over, and books it if it is a new placement. A failure changes nothing.
+ */
+typedef berth_status (*berth_chooser)(berth_snapshot *snapshot, void *context, berth_answer **answer,
+                                      berth_error *error);
+
+/* What to allocate. BERTH_ALLOCATION(.kind = ..., .job = ...) makes one, with 0 in the other fields. */
+typedef struct berth_allocation {
+    size_t size; /* of this struct, which may grow */
+    berth_grant_kind kind;
+    const char *name; /* may be NULL for a job, which is then numbered */
+
+    /* For a named grant or a job, which is placed behind earlier waiters. */
+    const berth_job *job;
+    unsigned flags;
+    const char *const *command; /* a job's, for the record */
+
+    /* For a pod or a job of Slurm's, in a ledger that is not reached through berthd. */
+    berth_chooser choose;
+    void *context;
+    const char *record; /* JSON, which is kept as the grant's request; may be NULL */
+    uid_t owner;        /* of a job of Slurm's */
+} berth_allocation;
+
+#define BERTH_ALLOCATION(...) ((berth_allocation){.size = sizeof(berth_allocation), __VA_ARGS__})
+
+/*
+ * The general form of alloc and start. `lease` may be NULL unless it is a job. `answer` is NULL if a chooser
+ * left it so.
+ */
+berth_status berth_ledger_allocate(berth_ledger *ledger, const berth_allocation *allocation,
+                                   berth_answer **answer, int *lease, berth_error *error);
+
+/*
+ * The same without blocking: submit tries once, and queues a request that has to wait. Then call
+ * berth_wait_step() at once, and again whenever the descriptor is readable or the timeout has passed. When it
+ * sets `done`, it has given what berth_ledger_allocate() would have, and the wait is over. Freeing a wait
+ * before then withdraws the request. A job's process has to be the one that submitted it.
+ */
+berth_status berth_ledger_submit(berth_ledger *ledger, const berth_allocation *allocation, berth_wait **wait,
+                                 berth_error *error);
+berth_status berth_wait_step(berth_wait *wait, bool *done, berth_answer **answer, int *lease,
+                             berth_error *error);
+void berth_wait_free(berth_wait *wait);
+
+/* For poll(), which passes over a descriptor of -1. The timeout is in milliseconds. */
+int berth_wait_descriptor(const berth_wait *wait);
+int berth_wait_timeout(const berth_wait *wait);
+
+/* The answer that was not good enough at the last try, until the next step. */
+const berth_answer *berth_wait_last_answer(const berth_wait *wait);
+
 /* As start, for a command that runs in a grant which exists already and stays afterwards. */
 berth_status berth_ledger_join(berth_ledger *ledger, const char *name, unsigned flags, berth_answer **answer,
                                berth_error *error);
@@ -296,6 +535,12 @@ berth_status berth_ledger_finish(berth_ledger *ledger, const berth_answer *grant
 berth_status berth_ledger_adopt(berth_ledger *ledger, const char *name, const berth_request *request,
                                 pid_t pid, unsigned flags, berth_answer **answer, berth_error *error);
 
+/* As plan and adopt, for a request that is compiled already. */
+berth_status berth_ledger_plan_job(berth_ledger *ledger, const berth_job *job, unsigned flags,
+                                   berth_answer **answer, berth_error *error);
+berth_status berth_ledger_adopt_job(berth_ledger *ledger, const char *name, const berth_job *job, pid_t pid,
+                                    unsigned flags, berth_answer **answer, berth_error *error);
+
 /*
  * alloc and start block while a request with `wait` or `prefer-for` waits. `tell` is called once when
  * it starts to, with the answer that was not good enough.
@@ -315,6 +560,9 @@ berth_status berth_ledger_find(berth_ledger *ledger, const char *name, berth_ans
 
 /* Gives up a named grant. An unknown name is no error: `released`, unless NULL, tells. */
 berth_status berth_ledger_release(berth_ledger *ledger, const char *name, bool *released, berth_error *error);
+
+/* Gives up a grant that the caller took: a named one, a pod's, Slurm's, or a job's that has not started. */
+berth_status berth_ledger_release_grant(berth_ledger *ledger, const berth_answer *grant, berth_error *error);
 
 /* `target` is host, socket:N, numa:N, cpu:LIST or device:NAME. Running jobs stay. */
 berth_status berth_ledger_drain(berth_ledger *ledger, const char *target, berth_error *error);
@@ -356,6 +604,34 @@ const char *berth_ledger_warning(const berth_ledger *ledger, size_t index);
 
 /* One line that says which ledger this is, and whom it keeps apart. */
 const char *berth_ledger_describe(const berth_ledger *ledger);
+
+/* ---- Snapshots: a ledger at one moment ---- */
+
+berth_status berth_ledger_snapshot(berth_ledger *ledger, berth_snapshot **snapshot, berth_error *error);
+void berth_snapshot_free(berth_snapshot *snapshot);
+
+/*
+ * The grants and drains as a state, and its machine, for which jobs are compiled that are placed there.
+ * Through berthd that machine is under berthd's config, and lasts only as long as the snapshot.
+ */
+const berth_state *berth_snapshot_state(const berth_snapshot *snapshot);
+const berth_machine *berth_snapshot_machine(const berth_snapshot *snapshot);
+
+/* The grants, oldest first. Each is handed out as a copy. */
+size_t berth_snapshot_grants(const berth_snapshot *snapshot);
+berth_status berth_snapshot_grant(const berth_snapshot *snapshot, size_t index, berth_answer **grant,
+                                  berth_error *error);
+
+/* Takes a grant out, and later ones move up. In a chooser, the ledger ends it if it books a new placement. */
+berth_status berth_snapshot_replace(berth_snapshot *snapshot, size_t index, berth_error *error);
+
+/* The requests that wait, oldest first. The command is NULL for a named grant. */
+size_t berth_snapshot_waiters(const berth_snapshot *snapshot);
+const char *berth_snapshot_waiter_name(const berth_snapshot *snapshot, size_t waiter);
+const char *berth_snapshot_waiter_reason(const berth_snapshot *snapshot, size_t waiter);
+const char *berth_snapshot_waiter_command(const berth_snapshot *snapshot, size_t waiter);
+uid_t berth_snapshot_waiter_owner(const berth_snapshot *snapshot, size_t waiter);
+int64_t berth_snapshot_waiter_since(const berth_snapshot *snapshot, size_t waiter);
 
 /* ---- Batch jobs ---- */
 

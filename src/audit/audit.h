@@ -1,8 +1,8 @@
 /* Holds the kernel's view against the ledger. */
 #pragma once
 
+#include "enforce/members.h"
 #include "ledger/ledger.h"
-#include "ledger/members.h"
 
 /* Pages, by node and pool. */
 struct usage {
@@ -14,37 +14,27 @@ struct usage {
 /* Adds a process's pages. Those that it shares count in part. False if memory ran out. */
 bool usage_add_process(struct usage *usage, const berth_machine *machine, int64_t pid);
 
-struct finding {
-    const char *kind;
-    const char *grant; /* may be NULL */
-    const char *text;
-    bool broken; /* whether it is a guarantee that does not hold, rather than a warning */
-    bool repaired;
-    struct idset cpus, nodes; /* where the fault lies, if that can be told */
-};
-
 struct audit {
     struct arena arena;
     const berth_machine *machine;
-    struct snapshot snapshot;
+    berth_snapshot *snapshot;
     const struct caller *caller;
     bool repair;
-    /* By entry. A grant with no members has an incomplete usage. */
+    /* By grant. A grant with no members has an incomplete usage. */
     struct members *members;
     struct usage *usages;
-    struct finding *findings;
-    int finding_count;
+    struct findings *findings;
 };
 
 /* A broken guarantee, unless the caller changes that. NULL if memory ran out. */
-struct finding *audit_report(struct audit *audit, const char *kind, const berth_answer *grant,
+struct finding *audit_report(struct audit *audit, const char *kind, const struct grant *grant,
                              const char *format, ...) __attribute__((format(printf, 4, 5)));
 
 /* Whether repairs are asked for, and the caller may move this process. */
 bool audit_repairs(const struct audit *audit, int64_t pid);
 
 /* The part that a process of the job runs, as near as can be told; the total if it cannot be. */
-const struct part *audit_part_of(struct audit *audit, const berth_answer *grant,
+const struct part *audit_part_of(struct audit *audit, const struct grant *grant,
                                  const struct process *process);
 
 void audit_threads(struct audit *audit, int entry);

@@ -24,11 +24,11 @@ struct watches {
 
 static void watch_entry(struct audit *audit, int entry, struct watches *watches)
 {
-    const berth_answer *grant = audit->snapshot.entries[entry].grant;
+    const struct grant *grant = &audit->snapshot->grants[entry];
     struct device_files files = {0};
 
-    for (int i = 0; i < grant->part_count; i++)
-        device_files_find("/sys", "/proc", &grant->parts[i], &audit->arena, &files);
+    for (int i = 0; i < grant->placement.part_count; i++)
+        device_files_find("/sys", "/proc", &grant->placement.parts[i], &audit->arena, &files);
     for (int i = 0; i < files.count; i++) {
         struct watch *items = arena_grow(&audit->arena, watches->item, watches->count, sizeof *items);
 
@@ -61,7 +61,7 @@ static void mark_open_files(int64_t pid, struct watches *watches)
 /* The job may have started the process since its members were listed. */
 static bool is_member(const struct members *members, struct process process)
 {
-    if (process_is_marked(&process, members->entry))
+    if (process_is_marked(&process, members->grant))
         return true;
     while (!members_have(members, &process))
         if (!process_read(process.parent, &process))
@@ -105,7 +105,7 @@ static void report(struct audit *audit, const struct watch *watch)
     if (!file_read_line(name, sizeof name, "/proc/%" PRId64 "/comm", watch->opener))
         return;
     struct finding *finding =
-        audit_report(audit, "stranger", audit->snapshot.entries[watch->entry].grant,
+        audit_report(audit, "stranger", &audit->snapshot->grants[watch->entry],
                      "process %" PRId64 " (%s) is not the job's, and has its %s %s open", watch->opener, name,
                      watch->file.device->kind, watch->file.device->name);
     if (finding)
@@ -134,7 +134,7 @@ void audit_devices(struct audit *audit)
     struct watches watches = {0};
     int64_t pid;
 
-    for (int entry = 0; entry < audit->snapshot.count; entry++)
+    for (int entry = 0; entry < audit->snapshot->count; entry++)
         if (audit->members[entry].count)
             watch_entry(audit, entry, &watches);
     for (struct folder folder = folder_open(watches.count ? "/proc" : NULL); folder_next_id(&folder, &pid);)

@@ -15,17 +15,17 @@ static int count_interrupts(struct audit *audit, const struct idset *cpus, const
 
 void audit_isolation(struct audit *audit, int entry)
 {
-    const berth_answer *grant = audit->snapshot.entries[entry].grant;
-    bool repair = audit->repair && caller_commands(audit->caller, audit->snapshot.entries[entry].uid);
-    struct idset held = answer_held_cpus(grant);
+    const struct grant *grant = &audit->snapshot->grants[entry];
+    bool repair = audit->repair && caller_commands(audit->caller, audit->snapshot->grants[entry].uid);
+    struct idset held = placement_held_cpus(&grant->placement);
     struct finding *finding;
     const char *first;
 
-    if (!grant->isolated || !(answer_is_pods(grant) || enforcement_is_occupied(grant)))
+    if (!grant->isolated || !(grant->kind == BERTH_GRANT_POD || enforcement_is_occupied(grant)))
         return;
     /* A pod has no partition, and its agent moves the interrupts back by itself. */
-    repair &= !answer_is_pods(grant);
-    if (!answer_is_pods(grant) && !isolation_holds(grant)) {
+    repair &= grant->kind != BERTH_GRANT_POD;
+    if (grant->kind != BERTH_GRANT_POD && !isolation_holds(grant)) {
         finding = audit_report(audit, "isolation", grant, "other processes may run on %s again",
                                idset_named("CPU", &held).text);
         if (finding)

@@ -1,8 +1,9 @@
 library_sources += files(
-  'audit.c',
   'devices.c',
+  'examine.c',
   'isolation.c',
   'pages.c',
+  'report.c',
   'threads.c',
   'usage.c',
 )

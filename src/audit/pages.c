@@ -53,7 +53,7 @@ static bool measure(struct audit *audit, int64_t pid, struct usage *usage)
 
 static void check_process(struct audit *audit, int entry, const struct process *process, struct usage *usage)
 {
-    const berth_answer *grant = audit->snapshot.entries[entry].grant;
+    const struct grant *grant = &audit->snapshot->grants[entry];
     const struct part *part = audit_part_of(audit, grant, process);
 
     if (!part || !measure(audit, process->pid, usage))
@@ -86,16 +86,17 @@ static void locate(int node_id, struct finding *finding)
 static void check_overdrafts(struct audit *audit, int entry)
 {
     const berth_machine *machine = audit->machine;
-    const berth_answer *grant = audit->snapshot.entries[entry].grant;
-    const struct part *total = answer_total(grant, &audit->arena);
+    const struct grant *grant = &audit->snapshot->grants[entry];
+    const struct part *total = placement_total(&grant->placement, &audit->arena);
 
     for (int node = 0; node < machine->node_count && total; node++) {
         int id = machine->nodes[node].id;
 
         for (int pool = 0; pool < machine->pool_count && !idset_has(&total->sealed, id); pool++) {
             int64_t page_size = machine_huge_page_size(machine, pool);
-            int64_t booked = part_bytes(total, id, page_size) +
-                             (grant->margin ? part_bytes(grant->margin, id, page_size) : 0);
+            int64_t booked =
+                part_bytes(total, id, page_size) +
+                (grant->placement.margin ? part_bytes(grant->placement.margin, id, page_size) : 0);
             int64_t used = audit->usages[entry].pages[node][pool] * machine->page_size[pool];
             bool may_draw = idset_is_empty(&total->bound) || total->mem_mode == MEM_PREFERRED ||
                             idset_has(&total->bound, id);
@@ -135,15 +136,16 @@ static int64_t pages_accounted_for(const struct audit *audit, int node, int pool
     const berth_machine *machine = audit->machine;
     int64_t pages = 0;
 
-    for (int entry = 0; entry < audit->snapshot.count; entry++) {
-        const berth_answer *grant = audit->snapshot.entries[entry].grant;
+    for (int entry = 0; entry < audit->snapshot->count; entry++) {
+        const struct grant *grant = &audit->snapshot->grants[entry];
         int64_t booked = 0;
 
-        for (int i = 0; i < grant->part_count; i++)
-            booked += part_bytes(&grant->parts[i], machine->nodes[node].id, machine->page_size[pool]) /
-                      machine->page_size[pool];
+        for (int i = 0; i < grant->placement.part_count; i++)
+            booked +=
+                part_bytes(&grant->placement.parts[i], machine->nodes[node].id, machine->page_size[pool]) /
+                machine->page_size[pool];
         int64_t used = audit->usages[entry].pages[node][pool];
-        pages += booked || grant->margin ? MAX(booked, used) : 0;
+        pages += booked || grant->placement.margin ? MAX(booked, used) : 0;
     }
     return pages;
 }

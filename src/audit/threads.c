@@ -16,7 +16,7 @@ static struct phrase describe(int64_t pid)
     return text;
 }
 
-static void check_process(struct audit *audit, const berth_answer *grant, const struct process *process)
+static void check_process(struct audit *audit, const struct grant *grant, const struct process *process)
 {
     const struct part *part = audit_part_of(audit, grant, process);
     struct idset strayed = {0};
@@ -51,7 +51,7 @@ void audit_threads(struct audit *audit, int entry)
 {
     for (int i = 0; i < audit->members[entry].count; i++)
         if (audit->members[entry].item[i].pid != audit->caller->pid)
-            check_process(audit, audit->snapshot.entries[entry].grant, &audit->members[entry].item[i]);
+            check_process(audit, &audit->snapshot->grants[entry], &audit->members[entry].item[i]);
 }
 
 static bool is_ancestor(const struct process *ancestor, struct process process)
@@ -87,8 +87,8 @@ static bool is_confined_to(int64_t pid, const struct idset *held)
 
 static void find_strangers(struct audit *audit, int entry)
 {
-    const berth_answer *grant = audit->snapshot.entries[entry].grant;
-    const struct part *total = answer_total(grant, &audit->arena);
+    const struct grant *grant = &audit->snapshot->grants[entry];
+    const struct part *total = placement_total(&grant->placement, &audit->arena);
     struct process self;
     int64_t pid;
 
@@ -114,7 +114,7 @@ static void find_strangers(struct audit *audit, int entry)
 
 void audit_strangers(struct audit *audit)
 {
-    for (int entry = 0; entry < audit->snapshot.count; entry++)
+    for (int entry = 0; entry < audit->snapshot->count; entry++)
         if (audit->members[entry].count && audit->usages[entry].complete)
             find_strangers(audit, entry);
 }

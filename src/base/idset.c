@@ -162,3 +162,25 @@ const char *idset_string(struct arena *arena, const struct idset *set)
     text_free(&text);
     return string;
 }
+
+struct idset idset_from_array(const int *ids, size_t count)
+{
+    struct idset set = {0};
+
+    for (size_t i = 0; i < count; i++)
+        if (ids[i] >= 0 && ids[i] < MAX_IDS)
+            idset_add(&set, ids[i]);
+    return set;
+}
+
+size_t idset_to_array(const struct idset *set, int *ids, size_t room)
+{
+    size_t count = 0;
+
+    idset_foreach (id, set) {
+        if (count < room)
+            ids[count] = id;
+        count++;
+    }
+    return count;
+}

@@ -42,6 +42,12 @@ void idset_unite(struct idset *set, const struct idset *other);
 void idset_intersect(struct idset *set, const struct idset *other);
 void idset_subtract(struct idset *set, const struct idset *other);
 
+/* Passes over ids that no set can hold. */
+struct idset idset_from_array(const int *ids, size_t count);
+
+/* Stores up to `room` ids, in ascending order, and returns how many there are. */
+size_t idset_to_array(const struct idset *set, int *ids, size_t room);
+
 /* The kernel's list format, "0-3,8". Blanks are allowed, and an empty list is the empty set. */
 bool idset_parse(const char *list, struct idset *set);
 void text_add_idset(struct text *text, const struct idset *set);

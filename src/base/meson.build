@@ -20,6 +20,7 @@ library_sources += files(
   'size.c',
   'slip.c',
   'text.c',
+  'user.c',
   'version.c',
   'word.c',
   'yaml_write.c',

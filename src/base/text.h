@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "base/arena.h"
 #include "base/error.h"
 
 struct text {
@@ -38,3 +39,13 @@ void text_clear(struct text *text);
 /* Hands the string to the caller, and leaves `text` empty even on failure. */
 berth_status text_take(struct text *text, char **string, berth_error *error);
 void text_free(struct text *text);
+
+/* Moves the string of `text` into the arena, where a failure shows. It is then "". */
+static inline const char *arena_take(struct arena *arena, struct text *text)
+{
+    const char *kept = arena_string(arena, text_string(text));
+
+    arena->failed |= text->failed;
+    text_free(text);
+    return kept ? kept : "";
+}

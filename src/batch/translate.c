@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "batch/reader.h"
+#include "place/transfer.h"
 
 static void add_list(struct text *text, const struct strings *list)
 {

@@ -15,8 +15,8 @@ static int adopt(struct invocation *invocation)
             : open_ledger(invocation, BERTH_OPEN_CREATE);
 
     if (status == BERTH_OK)
-        status = berth_ledger_adopt(invocation->ledger, invocation->name, invocation->request, (pid_t)pid,
-                                    BERTH_EXPLAIN | invocation->enforcement, &answer, &invocation->error);
+        status = berth_ledger_adopt_job(invocation->ledger, invocation->name, invocation->job, (pid_t)pid,
+                                        BERTH_EXPLAIN | invocation->enforcement, &answer, &invocation->error);
     return report_outcome(invocation, status, answer);
 }
 

@@ -9,8 +9,10 @@ static int alloc(struct invocation *invocation)
                                                 "--name is missing; a grant is released by its name");
 
     if (status == BERTH_OK)
-        status = berth_ledger_alloc(invocation->ledger, invocation->name, invocation->request, BERTH_EXPLAIN,
-                                    &answer, &invocation->error);
+        status = berth_ledger_allocate(invocation->ledger,
+                                       &BERTH_ALLOCATION(.kind = BERTH_GRANT_NAMED, .name = invocation->name,
+                                                         .job = invocation->job, .flags = BERTH_EXPLAIN),
+                                       &answer, NULL, &invocation->error);
     return report_outcome(invocation, status, answer);
 }
 

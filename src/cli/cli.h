@@ -65,6 +65,7 @@ struct invocation {
     size_t batch_option_count;
 
     berth_request *request;
+    berth_job *job; /* the request, once it is compiled */
     berth_simulation *simulation;
     berth_config *config;
     berth_machine *machine;
@@ -104,6 +105,9 @@ void print_options(const struct command *command);
 
 /* Each loads the config and the machine. The second checks the request against them. */
 berth_status load_machine_alone(struct invocation *invocation);
+/* Sets `job`, from the request as it stands. */
+berth_status compile_request(struct invocation *invocation);
+
 berth_status load_machine(struct invocation *invocation);
 
 /* Loads the machine too, if that is still to do. */

@@ -15,13 +15,17 @@ berth_status load_machine_alone(struct invocation *invocation)
     return status;
 }
 
+berth_status compile_request(struct invocation *invocation)
+{
+    berth_job_free(invocation->job);
+    return berth_job_compile(invocation->request, invocation->machine, &invocation->job, &invocation->error);
+}
+
 berth_status load_machine(struct invocation *invocation)
 {
     berth_status status = load_machine_alone(invocation);
 
-    return status == BERTH_OK && invocation->request
-               ? berth_request_check(invocation->request, invocation->machine, &invocation->error)
-               : status;
+    return status == BERTH_OK && invocation->request ? compile_request(invocation) : status;
 }
 
 static void say_waiting(const berth_answer *answer, void *context)
@@ -66,6 +70,7 @@ berth_status open_ledger_to_look(struct invocation *invocation)
 void invocation_free(struct invocation *invocation)
 {
     berth_ledger_close(invocation->ledger);
+    berth_job_free(invocation->job);
     berth_machine_free(invocation->machine);
     berth_config_free(invocation->config);
     berth_request_free(invocation->request);

@@ -6,8 +6,8 @@ static int plan(struct invocation *invocation)
     berth_status status = open_ledger_to_look(invocation);
 
     if (status == BERTH_OK)
-        status = berth_ledger_plan(invocation->ledger, invocation->request, BERTH_EXPLAIN, &answer,
-                                   &invocation->error);
+        status = berth_ledger_plan_job(invocation->ledger, invocation->job, BERTH_EXPLAIN, &answer,
+                                       &invocation->error);
     if (!wants_picture(invocation))
         return report_outcome(invocation, status, answer);
     int exit_status = report_picture(invocation, status, answer);

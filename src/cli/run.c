@@ -11,9 +11,11 @@ static berth_status take_grant(struct invocation *invocation, berth_answer **gra
 
     if (status != BERTH_OK)
         return status;
-    return berth_ledger_start(invocation->ledger, invocation->name, invocation->request,
-                              (const char *const *)invocation->program,
-                              BERTH_EXPLAIN | invocation->enforcement, grant, lease, &invocation->error);
+    const berth_allocation allocation =
+        BERTH_ALLOCATION(.kind = BERTH_GRANT_JOB, .name = invocation->name, .job = invocation->job,
+                         .flags = BERTH_EXPLAIN | invocation->enforcement,
+                         .command = (const char *const *)invocation->program);
+    return berth_ledger_allocate(invocation->ledger, &allocation, grant, lease, &invocation->error);
 }
 
 static berth_status find_grant(struct invocation *invocation, berth_answer **grant, int *lease)
@@ -44,7 +46,7 @@ static int run_in_place(struct invocation *invocation, const char *rule)
 static int start(struct invocation *invocation, berth_status status)
 {
     if (status == BERTH_OK)
-        status = berth_request_check(invocation->request, invocation->machine, &invocation->error);
+        status = compile_request(invocation);
     return status == BERTH_OK ? job_run(invocation, take_grant) : report_failure(invocation, status);
 }
 

@@ -256,6 +256,17 @@ json_t *config_rules_to_json(const berth_config *config)
     return json;
 }
 
+json_t *config_site_to_json(const berth_config *config)
+{
+    json_t *json = config->document ? doc_to_json(config->document) : json_object();
+
+    /* Who has which caps is not for all to see, and the others are about the caller's own commands. */
+    json_object_del(json, "berthd");
+    json_object_del(json, "ledger");
+    json_object_del(json, "submit");
+    return json;
+}
+
 void berth_config_free(berth_config *config)
 {
     if (config)

@@ -67,8 +67,13 @@ struct berth_config {
     const struct doc *resources; /* a selector for each extended resource */
 };
 
+DEFINE_CLEANUP(berth_config *, berth_config_free)
+
 /* The keys that bear on placing but are no part of a machine's description. NULL on failure. */
 json_t *config_rules_to_json(const berth_config *config);
+
+/* Those keys, and the ones that shape the live host's machine. NULL on failure. */
+json_t *config_site_to_json(const berth_config *config);
 berth_status config_from_json(const char *source, json_t *json, berth_config **config, berth_error *error);
 
 /* Machine descriptions have these keys too. */

@@ -131,7 +131,7 @@ static berth_status convert(struct conversion *conversion, const berth_request *
 
     if (target != BERTH_DIALECT_NONE && target != BERTH_DIALECT_SLURM)
         return fail(error, BERTH_INVALID, "a request converts to berth's own terms, or to Slurm's");
-    TRY(place_compile(conversion->machine, request, &conversion->arena, &conversion->job, error));
+    TRY(spec_compile(request, conversion->machine, &conversion->arena, &conversion->job, error));
     if (request->pod)
         conversion_lose(conversion, "the pod's containers");
     (target == BERTH_DIALECT_SLURM ? text_add_sbatch_script : text_add_request)(&text, conversion);

@@ -30,9 +30,6 @@ berth_status peer_identify(const berth_config *config, int client, struct caller
 /* Fails if the config names an admin group that does not exist. */
 berth_status peer_admin_group(const berth_config *config, gid_t *group, berth_error *error);
 
-/* Carries out one call, and adds its results to `*reply`. */
-berth_status calls_dispatch(berth_ledger *ledger, json_t *arguments, json_t **reply, berth_error *error);
-
 /* Reads /etc/subuid. A user has thousands of those ids, each of which would have caps and connections of its
  * own. */
 void subordinate_ids_load(void);

@@ -12,10 +12,10 @@
 #include "base/duration.h"
 #include "daemon/daemon.h"
 #include "enforce/isolation.h"
-#include "ledger/members.h"
-#include "ledger/queue.h"
-#include "ledger/remote.h"
-#include "ledger/sql.h"
+#include "enforce/members.h"
+#include "ledger/local/local.h"
+#include "ledger/notify.h"
+#include "ledger/rpc/rpc.h"
 
 enum {
     REST_MS = 10,        /* between rounds, so that a burst of calls is one round */
@@ -27,7 +27,7 @@ enum {
 
 struct round {
     berth_ledger *ledger;
-    struct snapshot snapshot;
+    berth_snapshot *snapshot;
     struct pollfd *sources;
     int source_count;
     int64_t until;
@@ -42,7 +42,7 @@ static void wake_by(struct round *round, int64_t moment)
 static void watch(struct round *round, int descriptor, short events)
 {
     struct pollfd *sources =
-        arena_grow(&round->snapshot.arena, round->sources, round->source_count, sizeof *sources);
+        arena_grow(&round->snapshot->arena, round->sources, round->source_count, sizeof *sources);
 
     if (descriptor >= 0 && sources) {
         round->sources = sources;
@@ -60,7 +60,7 @@ static void watch_process(struct round *round, pid_t pid)
 }
 
 /* The file signals each change after it has been read. False if the cgroup is empty. */
-static bool watch_cgroup(struct round *round, const berth_answer *grant)
+static bool watch_cgroup(struct round *round, const struct grant *grant)
 {
     char text[PATH_MAX];
 
@@ -74,45 +74,42 @@ static bool watch_cgroup(struct round *round, const berth_answer *grant)
     return true;
 }
 
-static void end_for_time(const struct entry *entry)
+static void end_for_time(const struct grant *grant)
 {
-    const struct caller owner = {.uid = entry->uid, .served = true};
-    struct members members = {.entry = entry};
+    CLEANUP(members_free) struct members members = {.grant = grant};
 
-    enforcement_kill(entry->grant);
-    if (members_signal(&members, &owner, SIGKILL))
-        daemon_log("killed %s, which was past its time limit", entry->grant->name);
-    arena_free(&members.arena);
+    enforcement_kill(grant);
+    if (members_signal(&members, grant->uid, 0, SIGKILL))
+        daemon_log("killed %s, which was past its time limit", grant->name);
 }
 
-static void tend_entry(struct round *round, const struct entry *entry)
+static void tend_grant(struct round *round, const struct grant *grant)
 {
-    const berth_answer *grant = entry->grant;
     int64_t now = milliseconds_now();
     int64_t end = grant->expires ? grant->expires * 1000 : FOREVER;
-    int64_t last = moment_after(grant->is_job ? OVERTIME_MS : 0, end);
-    pid_t holder = roll_survivor(entry->holder);
+    int64_t last = moment_after(grant_is_job(grant) ? OVERTIME_MS : 0, end);
+    pid_t holder = roll_survivor(grant->holder);
 
     if (now >= last)
-        end_for_time(entry);
+        end_for_time(grant);
     wake_by(round, now >= last ? now + BLIND_MS : last);
     round->isolates |= grant->isolated;
     if (grant->isolated)
         wake_by(round, now + ISOLATED_MS);
-    if (!watch_cgroup(round, grant) && grant->is_job)
-        watch_process(round, holder ? holder : roll_survivor(entry->processes));
+    if (!watch_cgroup(round, grant) && grant_is_job(grant))
+        watch_process(round, holder ? holder : roll_survivor(grant->processes));
 }
 
 /* All that a waiter's next try depends on. The count of rows ever made shows what came and went unseen. */
-static void summarize(const struct snapshot *snapshot, int64_t rows_made, struct text *summary)
+static void summarize(const berth_snapshot *snapshot, int64_t rows_made, struct text *summary)
 {
     text_printf(summary, "%" PRId64 " %d ", rows_made, snapshot->count);
-    text_add_drains(summary, &snapshot->drains, snapshot->vacancy.machine);
+    text_add_drains(summary, snapshot->usage->drains, snapshot->usage->machine);
     for (int i = 0; i < snapshot->waiter_count; i++) {
         const struct waiter *waiter = &snapshot->waiters[i];
 
-        text_printf(summary, "\n%s %d %" PRId64 " %s", waiter->token, waiter->passive, waiter->free_by,
-                    waiter->claim ? waiter->claim : "");
+        text_printf(summary, "\n%s %d %" PRId64 " %s", waiter->token, waiter->passive, waiter->reserved_from,
+                    waiter->reserved ? waiter->reserved : "");
     }
 }
 
@@ -120,28 +117,22 @@ static void ring(const berth_ledger *ledger)
 {
     char path[PATH_MAX];
 
-    snprintf(path, sizeof path, "%s" BELL_SUFFIX, remote_address(ledger->machine->config).sun_path);
+    snprintf(path, sizeof path, "%s" BELL_SUFFIX, rpc_address(ledger->machine->config).sun_path);
     int bell = open(path, O_WRONLY | O_CLOEXEC | O_NOFOLLOW);
     if (bell >= 0)
         close(bell);
-    queue_announce(ledger);
+    local_announce(ledger);
 }
 
 static berth_status tend(struct round *round, struct text *summary, berth_error *error)
 {
-    berth_ledger *ledger = round->ledger;
-    struct snapshot *snapshot = &round->snapshot;
-    int64_t rows_made = 0;
+    int64_t rows_made;
 
-    TRY(sql_begin(ledger, TRANSACTION_WRITE, error));
-    berth_status status = snapshot_load(ledger, true, snapshot, error);
-    if (status == BERTH_OK)
-        status = sql_number(ledger, "SELECT total(seq) FROM sqlite_sequence WHERE name = 'grants'",
-                            &rows_made, error);
-    TRY(sql_end(ledger, status, error));
+    TRY(local_reclaim(round->ledger, &round->snapshot, &rows_made, error));
+    const berth_snapshot *snapshot = round->snapshot;
     summarize(snapshot, rows_made, summary);
     for (int i = 0; i < snapshot->count; i++)
-        tend_entry(round, &snapshot->entries[i]);
+        tend_grant(round, &snapshot->grants[i]);
     for (int i = 0; i < snapshot->waiter_count; i++)
         watch_process(round, roll_survivor(snapshot->waiters[i].holder));
     return BERTH_OK;
@@ -152,7 +143,7 @@ static void sleep_through(struct round *round, int listener)
     watch(round, listener < 0 ? -1 : fcntl(listener, F_DUPFD_CLOEXEC, 0), POLLIN);
     milliseconds_sleep(REST_MS);
     poll(round->sources, (nfds_t)round->source_count, poll_timeout(round->until));
-    queue_sleep(listener, 0);
+    notify_drain(listener);
     for (int i = 0; i < round->source_count; i++)
         close(round->sources[i].fd);
 }
@@ -162,7 +153,7 @@ static berth_status keep_tending(berth_ledger *ledger, berth_error *error)
     const berth_config *config = ledger->machine->config;
     /* A site that binds by affinity has its interrupts left alone, until a job asks to be isolated. */
     bool steers = !config->enforcement_stated || config->enforcement == ENFORCE_CGROUP;
-    int listener = queue_listen(ledger);
+    int listener = ledger->ops->listen(ledger);
     berth_status status = BERTH_OK;
     struct text earlier = {0};
 
@@ -180,7 +171,7 @@ static berth_status keep_tending(berth_ledger *ledger, berth_error *error)
             isolation_steer_interrupts(NULL);
         if (status == BERTH_OK)
             sleep_through(&round, listener);
-        snapshot_free(&round.snapshot);
+        berth_snapshot_free(round.snapshot);
     }
     text_free(&earlier);
     if (listener >= 0)

@@ -13,9 +13,8 @@
 #include <unistd.h>
 
 #include "daemon/daemon.h"
-#include "ledger/format.h"
-#include "ledger/queue.h"
-#include "ledger/remote.h"
+#include "ledger/local/local.h"
+#include "ledger/rpc/rpc.h"
 
 enum { EXIT_USAGE = 2 };
 
@@ -44,10 +43,10 @@ static void tell_of(const berth_ledger *ledger)
     berth_error why;
     struct stat folder;
 
-    if (stat(ledger->folder, &folder) == 0 && folder.st_mode & (S_IXGRP | S_IXOTH))
+    if (stat(ledger->place.folder, &folder) == 0 && folder.st_mode & (S_IXGRP | S_IXOTH))
         daemon_log(
             "warning: others can enter %s, and so hold up or change the ledger; its mode should be 700",
-            ledger->folder);
+            ledger->place.folder);
     if (caller_wish(&ledger->caller, ledger->machine->config, BERTH_ENFORCE_CGROUP, &wish, &why) != BERTH_OK)
         daemon_log("jobs get affinity only: %s", why.message);
     for (int i = 0; i < ledger->machine->warnings.count; i++)
@@ -71,9 +70,7 @@ static berth_status check_host(const berth_config *config, berth_error *error)
     if (status == BERTH_OK)
         status = ledger_open_for(&self, machine, &ledger, error);
     if (status == BERTH_OK)
-        status = format_check_pages(ledger, error);
-    if (status == BERTH_OK)
-        status = queue_excuse_absence(ledger, error);
+        status = local_take_over(ledger, error);
     if (status == BERTH_OK)
         tell_of(ledger);
     berth_ledger_close(ledger);
@@ -111,7 +108,7 @@ static berth_status bind_socket(int listener, const struct sockaddr_un *address,
 
 static berth_status serve(const berth_config *config, berth_error *error)
 {
-    struct sockaddr_un address = remote_address(config);
+    struct sockaddr_un address = rpc_address(config);
     bool activated = sd_listen_fds(1) > 0;
     int listener = activated ? SD_LISTEN_FDS_START : socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 

@@ -1,5 +1,4 @@
 daemon_sources = files(
-  'calls.c',
   'janitor.c',
   'main.c',
   'peer.c',

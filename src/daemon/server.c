@@ -12,7 +12,7 @@
 
 #include "base/duration.h"
 #include "daemon/daemon.h"
-#include "ledger/remote.h"
+#include "ledger/rpc/rpc.h"
 
 enum {
     MOST_CLIENTS = 960, /* within the usual limit on descriptors */

@@ -6,7 +6,7 @@
 #include "base/json.h"
 #include "base/json_read.h"
 #include "daemon/daemon.h"
-#include "ledger/remote.h"
+#include "ledger/rpc/rpc.h"
 
 /* A client that does not read its reply keeps one of its own user's workers this long. */
 enum { SEND_SECONDS = 20 };
@@ -28,21 +28,15 @@ static berth_status read_call(const struct text *line, json_t **call, berth_erro
 static berth_status serve(const berth_config *config, int client, json_t *call, json_t **reply,
                           berth_error *error)
 {
-    berth_machine *machine = NULL;
-    berth_ledger *ledger = NULL;
+    CLEANUP(berth_machine_freep) berth_machine *machine = NULL;
+    CLEANUP(berth_ledger_closep) berth_ledger *ledger = NULL;
     struct caller caller;
 
     TRY(peer_identify(config, client, &caller, error));
-    berth_status status = machine_load_for(caller.pid, config, &machine, error);
-    if (status == BERTH_OK)
-        status = ledger_open_for(&caller, machine, &ledger, error);
-    if (status == BERTH_OK)
-        status = calls_dispatch(ledger, call, reply, error);
-    if (status == BERTH_OK)
-        json_put(reply, "warnings", json_strings(&ledger->warnings));
-    berth_ledger_close(ledger);
-    berth_machine_free(machine);
-    return status;
+    caller.log = daemon_log;
+    TRY(machine_load_for(caller.pid, config, &machine, error));
+    TRY(ledger_open_for(&caller, machine, &ledger, error));
+    return rpc_serve(ledger, call, reply, error);
 }
 
 void worker_run(const berth_config *config, int client, const struct text *line)

@@ -5,7 +5,7 @@
 
 #include "doctor/doctor.h"
 #include "enforce/cgroup.h"
-#include "ledger/remote.h"
+#include "ledger/rpc/rpc.h"
 
 #define GRUB "/etc/default/grub"
 #define AFFINITY_ONLY "jobs are bound by affinity only, which they can change"
@@ -74,12 +74,9 @@ static void prescribe_berthd(struct doctor *doctor, const char *verb)
 /* One that was killed leaves its socket behind. A ledger that the caller chose does not ask it. */
 static bool berthd_answers(berth_ledger *ledger, berth_error *why)
 {
-    char *text = NULL;
-    bool answers =
-        !ledger->socket || remote_report(ledger, "metrics", BERTH_FORMAT_TEXT, &text, why) == BERTH_OK;
+    CLEANUP(berth_snapshot_freep) berth_snapshot *snapshot = NULL;
 
-    free(text);
-    return answers;
+    return !ledger->socket || berth_ledger_snapshot(ledger, &snapshot, why) == BERTH_OK;
 }
 
 static void check_berthd(struct doctor *doctor, uid_t owner)
@@ -106,7 +103,7 @@ static void check_berthd(struct doctor *doctor, uid_t owner)
 /* A copy has no caller, and its files have the owner of whoever made it. */
 static void check_delegation(struct doctor *doctor)
 {
-    const struct sockaddr_un address = remote_address(doctor->machine->config);
+    const struct sockaddr_un address = rpc_address(doctor->machine->config);
     bool live = doctor->machine->origin == ORIGIN_LIVE;
     struct subtree subtree;
     struct stat socket;

@@ -2,7 +2,6 @@
 #include <sys/stat.h>
 
 #include "doctor/doctor.h"
-#include "report/survey.h"
 
 #define FOLDER "/proc/irq/"
 
@@ -81,17 +80,16 @@ static void check_held(struct doctor *doctor, const struct idset *held)
 
 void check_interrupts(struct doctor *doctor)
 {
-    struct snapshot snapshot;
+    CLEANUP(berth_snapshot_freep) berth_snapshot *snapshot = NULL;
     struct idset held = {0};
     berth_error why;
-    berth_status status = survey_read(doctor->ledger, &snapshot, &why);
+    berth_status status = berth_ledger_snapshot(doctor->ledger, &snapshot, &why);
 
-    for (int i = 0; status == BERTH_OK && i < snapshot.count; i++) {
-        struct idset cpus = answer_held_cpus(snapshot.entries[i].grant);
+    for (int i = 0; status == BERTH_OK && i < snapshot->count; i++) {
+        struct idset cpus = placement_held_cpus(&snapshot->grants[i].placement);
 
         idset_unite(&held, &cpus);
     }
-    snapshot_free(&snapshot);
     doctor->arena.failed |= status == BERTH_NO_MEMORY;
     if (status != BERTH_OK)
         diagnose(doctor, "interrupts", VERDICT_UNKNOWN, "cannot tell which cores are granted: %s",

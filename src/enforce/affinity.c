@@ -74,7 +74,7 @@ berth_status berth_answer_bind(const berth_answer *answer, size_t task, berth_er
 {
     if (task >= berth_answer_tasks(answer))
         return fail(error, BERTH_INVALID, "the answer has no task %zu", task);
-    return affinity_bind(answer->machine, &answer->parts[task], error);
+    return affinity_bind(answer->grant.placement.machine, &answer->grant.placement.parts[task], error);
 }
 
 /* Sets `moved` if a thread was elsewhere. */

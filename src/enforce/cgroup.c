@@ -13,7 +13,7 @@
 #include "enforce/device_filter.h"
 #include "enforce/isolation.h"
 
-static struct cgroup_path task_cgroup(const berth_answer *grant, size_t task)
+static struct cgroup_path task_cgroup(const struct grant *grant, size_t task)
 {
     struct cgroup_path path;
 
@@ -22,7 +22,7 @@ static struct cgroup_path task_cgroup(const berth_answer *grant, size_t task)
 }
 
 /* The grant is another user's word where a ledger is shared, so its cgroup has to be one that berth names. */
-static bool has_cgroup(const berth_answer *grant)
+static bool has_cgroup(const struct grant *grant)
 {
     char name[64];
 
@@ -123,37 +123,38 @@ static berth_status check(bool isolate, pid_t caller, berth_error *error)
     return subtree_choose(isolate, "", caller, &subtree, error);
 }
 
-static berth_status choose(berth_answer *grant, bool isolate, pid_t caller, berth_error *error)
+static berth_status choose(struct grant *grant, bool isolate, pid_t caller, berth_error *error)
 {
-    struct arena *arena = &grant->arena;
+    struct arena *arena = &grant->placement.arena;
     struct subtree subtree;
 
     TRY(subtree_choose(isolate, grant->token, caller, &subtree, error));
     if (isolate)
         TRY(isolation_check(grant, error));
     grant->cgroup = arena_printf(arena, "%s/job-%s", subtree.path.text, grant->token);
-    if (grant->machine->pool_count > 1 && !subtree.limits_huge_pages)
+    if (grant->placement.machine->pool_count > 1 && !subtree.limits_huge_pages)
         strings_add(arena, &grant->caveats,
                     "the number of huge pages is not limited: the hugetlb controller is not delegated");
-    grant->filters_devices = geteuid() == 0 && has_device_files(grant->machine);
-    if (geteuid() != 0 && has_device_files(grant->machine))
+    grant->filters_devices = geteuid() == 0 && has_device_files(grant->placement.machine);
+    if (geteuid() != 0 && has_device_files(grant->placement.machine))
         strings_add(arena, &grant->caveats, "other jobs' devices can be opened: only root can filter them");
     return BERTH_OK;
 }
 
-static berth_status make_job(const berth_answer *grant, const struct arrival *arrival, berth_error *error)
+static berth_status make_job(const struct grant *grant, const struct arrival *arrival, berth_error *error)
 {
     TRY(subtree_make(grant->cgroup, arrival, error));
     if (grant->isolated)
         TRY(isolation_start(grant, error));
     TRY(cgroup_make(grant->cgroup, error));
     TRY(cgroup_pass_controllers(grant->cgroup, error));
-    for (size_t task = 0; task < berth_answer_tasks(grant); task++)
-        TRY(make_task(task_cgroup(grant, task).text, &grant->parts[task], grant->filters_devices, error));
+    for (size_t task = 0; task < (size_t)grant->placement.part_count; task++)
+        TRY(make_task(task_cgroup(grant, task).text, &grant->placement.parts[task], grant->filters_devices,
+                      error));
     return BERTH_OK;
 }
 
-static bool is_occupied(const berth_answer *grant)
+static bool is_occupied(const struct grant *grant)
 {
     return has_cgroup(grant) && cgroup_is_populated(grant->cgroup);
 }
@@ -166,7 +167,7 @@ static bool is_unchanged(const struct entrant *entrant)
 }
 
 /* The kernel takes only a number, which may have passed to someone else's process. That one is let out. */
-static berth_status admit(const berth_answer *grant, const struct entrant *entrant, berth_error *error)
+static berth_status admit(const struct grant *grant, const struct entrant *entrant, berth_error *error)
 {
     struct cgroup_path task = task_cgroup(grant, entrant->task);
 
@@ -178,7 +179,7 @@ static berth_status admit(const berth_answer *grant, const struct entrant *entra
     return BERTH_OK;
 }
 
-static berth_status apply(const berth_answer *grant, const struct arrival *arrival, berth_error *error)
+static berth_status apply(const struct grant *grant, const struct arrival *arrival, berth_error *error)
 {
     if (!has_cgroup(grant))
         return fail(error, BERTH_FAILED, "the record of the cgroup of %s is damaged", grant->name);
@@ -190,7 +191,7 @@ static berth_status apply(const berth_answer *grant, const struct arrival *arriv
 }
 
 /* Linux has had this file since 5.19. */
-static int64_t peak_memory(const berth_answer *grant)
+static int64_t peak_memory(const struct grant *grant)
 {
     char line[32];
     int64_t bytes;
@@ -202,7 +203,7 @@ static int64_t peak_memory(const berth_answer *grant)
 }
 
 /* Linux has had this one since 5.14. No fork outruns it. */
-static void kill_all(const berth_answer *grant)
+static void kill_all(const struct grant *grant)
 {
     if (has_cgroup(grant))
         cgroup_write(grant->cgroup, "cgroup.kill", "1", NULL);
@@ -216,7 +217,7 @@ static int remove_if_cgroup(const char *path, const struct stat *status, int typ
     return 0;
 }
 
-static void undo(const berth_answer *grant)
+static void undo(const struct grant *grant)
 {
     enum { OPEN_FOLDERS = 16 };
 

@@ -9,7 +9,7 @@ static const struct driver *const drivers[] = {
     [ENFORCE_CGROUP] = &cgroup_driver,
 };
 
-static const struct driver *driver_of(const berth_answer *grant)
+static const struct driver *driver_of(const struct grant *grant)
 {
     for (size_t i = 0; i < LENGTH(drivers) && grant->enforcement; i++)
         if (strcmp(grant->enforcement, drivers[i]->name) == 0)
@@ -27,7 +27,7 @@ berth_status enforcement_check(const struct wish *wish, berth_error *error)
     return needs_cgroup ? cgroup_driver.check(wish->flags & BERTH_ISOLATE, wish->caller, error) : BERTH_OK;
 }
 
-static berth_status try_driver(berth_answer *grant, enum enforcement enforcement, bool isolate, pid_t caller,
+static berth_status try_driver(struct grant *grant, enum enforcement enforcement, bool isolate, pid_t caller,
                                berth_error *error)
 {
     const struct driver *driver = drivers[enforcement];
@@ -36,15 +36,16 @@ static berth_status try_driver(berth_answer *grant, enum enforcement enforcement
         TRY(driver->choose(grant, isolate, caller, error));
     grant->enforcement = driver->name;
     grant->isolated = isolate;
-    return grant->arena.failed ? fail_memory(error) : BERTH_OK;
+    return grant->placement.arena.failed ? fail_memory(error) : BERTH_OK;
 }
 
-static void add_caveat(berth_answer *grant, const char *what, const berth_error *why)
+static void add_caveat(struct grant *grant, const char *what, const berth_error *why)
 {
-    strings_add(&grant->arena, &grant->caveats, arena_printf(&grant->arena, "%s: %s", what, why->message));
+    strings_add(&grant->placement.arena, &grant->caveats,
+                arena_printf(&grant->placement.arena, "%s: %s", what, why->message));
 }
 
-berth_status enforcement_choose(berth_answer *grant, const struct wish *wish, berth_error *error)
+berth_status enforcement_choose(struct grant *grant, const struct wish *wish, berth_error *error)
 {
     berth_error why;
 
@@ -69,28 +70,28 @@ berth_status enforcement_choose(berth_answer *grant, const struct wish *wish, be
     return try_driver(grant, ENFORCE_AFFINITY, false, wish->caller, error);
 }
 
-berth_status enforcement_apply(const berth_answer *grant, const struct arrival *arrival, berth_error *error)
+berth_status enforcement_apply(const struct grant *grant, const struct arrival *arrival, berth_error *error)
 {
     const struct driver *driver = driver_of(grant);
 
     return driver->apply ? driver->apply(grant, arrival, error) : BERTH_OK;
 }
 
-bool enforcement_is_occupied(const berth_answer *grant)
+bool enforcement_is_occupied(const struct grant *grant)
 {
     const struct driver *driver = driver_of(grant);
 
     return driver->is_occupied && driver->is_occupied(grant);
 }
 
-int64_t enforcement_peak_memory(const berth_answer *grant)
+int64_t enforcement_peak_memory(const struct grant *grant)
 {
     const struct driver *driver = driver_of(grant);
 
     return driver->peak_memory ? driver->peak_memory(grant) : NONE;
 }
 
-void enforcement_kill(const berth_answer *grant)
+void enforcement_kill(const struct grant *grant)
 {
     const struct driver *driver = driver_of(grant);
 
@@ -98,7 +99,7 @@ void enforcement_kill(const berth_answer *grant)
         driver->kill(grant);
 }
 
-void enforcement_undo(const berth_answer *grant)
+void enforcement_undo(const struct grant *grant)
 {
     const struct driver *driver = driver_of(grant);
 

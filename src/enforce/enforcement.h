@@ -4,10 +4,7 @@
  */
 #pragma once
 
-#include "grant/answer.h"
-
-/* Of a named grant in which berth runs nothing. */
-#define NO_ENFORCEMENT "none"
+#include "grant/grant.h"
 
 struct wish {
     unsigned flags;         /* the caller's, which have to hold */
@@ -37,33 +34,33 @@ struct arrival {
 berth_status enforcement_check(const struct wish *wish, berth_error *error);
 
 /* Sets the grant's `enforcement`, `cgroup`, `isolated` and `caveats`. Changes nothing in the kernel. */
-berth_status enforcement_choose(berth_answer *grant, const struct wish *wish, berth_error *error);
+berth_status enforcement_choose(struct grant *grant, const struct wish *wish, berth_error *error);
 
-berth_status enforcement_apply(const berth_answer *grant, const struct arrival *arrival, berth_error *error);
+berth_status enforcement_apply(const struct grant *grant, const struct arrival *arrival, berth_error *error);
 
 /* False if the driver cannot tell. */
-bool enforcement_is_occupied(const berth_answer *grant);
+bool enforcement_is_occupied(const struct grant *grant);
 
 /* In bytes; NONE if the driver cannot tell. */
-int64_t enforcement_peak_memory(const berth_answer *grant);
+int64_t enforcement_peak_memory(const struct grant *grant);
 
 /* Kills the processes that the driver knows of. */
-void enforcement_kill(const berth_answer *grant);
+void enforcement_kill(const struct grant *grant);
 
 /* Undoes what the caller is allowed to. Processes that remain stay confined, but are no longer isolated. */
-void enforcement_undo(const berth_answer *grant);
+void enforcement_undo(const struct grant *grant);
 
 /* A step that a driver does not need is NULL. */
 struct driver {
     const char *name;
     berth_status (*check)(bool isolate, pid_t caller, berth_error *error);
     /* Fails wherever `check` would. */
-    berth_status (*choose)(berth_answer *grant, bool isolate, pid_t caller, berth_error *error);
-    berth_status (*apply)(const berth_answer *grant, const struct arrival *arrival, berth_error *error);
-    bool (*is_occupied)(const berth_answer *grant);
-    int64_t (*peak_memory)(const berth_answer *grant);
-    void (*kill)(const berth_answer *grant);
-    void (*undo)(const berth_answer *grant);
+    berth_status (*choose)(struct grant *grant, bool isolate, pid_t caller, berth_error *error);
+    berth_status (*apply)(const struct grant *grant, const struct arrival *arrival, berth_error *error);
+    bool (*is_occupied)(const struct grant *grant);
+    int64_t (*peak_memory)(const struct grant *grant);
+    void (*kill)(const struct grant *grant);
+    void (*undo)(const struct grant *grant);
 };
 
 extern const struct driver cgroup_driver;

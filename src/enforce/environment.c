@@ -170,17 +170,17 @@ static void add_gpu_visibility(struct builder *builder)
         add_string(builder, "ZE_ENABLE_PCI_ID_DEVICE_ORDER", "1");
 }
 
-void environment_of(const berth_answer *grant, const struct part *part, int rank, struct arena *arena,
+void environment_of(const struct grant *grant, const struct part *part, int rank, struct arena *arena,
                     struct strings *variables)
 {
-    struct builder builder = {.machine = grant->machine,
+    struct builder builder = {.machine = grant->placement.machine,
                               .part = part,
                               .filtered = grant->filters_devices && rank != NONE,
                               .arena = arena,
                               .variables = variables};
 
     add_string(&builder, "BERTH_NAME", grant->name ? grant->name : "");
-    add_string(&builder, "BERTH_HOST", grant->machine->name);
+    add_string(&builder, "BERTH_HOST", grant->placement.machine->name);
     add_ids(&builder, "BERTH_CPUS", &part->cpus);
     add_ids(&builder, "BERTH_HELD", &part->held);
     add_ids(&builder, "BERTH_HOME", &part->home);
@@ -189,7 +189,7 @@ void environment_of(const berth_answer *grant, const struct part *part, int rank
     add_huge_pages(&builder);
     add_devices(&builder, "BERTH_DEVICES", false);
     add_devices(&builder, "BERTH_PCI", true);
-    add_number(&builder, "BERTH_TASKS", grant->part_count);
+    add_number(&builder, "BERTH_TASKS", grant->placement.part_count);
     if (rank != NONE)
         add_number(&builder, "BERTH_RANK", rank);
     if (rank != NONE && grant->token)
@@ -227,7 +227,7 @@ berth_status berth_answer_environment(const berth_answer *answer, size_t task, c
     *variables = NULL;
     if (task >= berth_answer_tasks(answer))
         return fail(error, BERTH_INVALID, "the answer has no task %zu", task);
-    environment_of(answer, &answer->parts[task], (int)task, &arena, &strings);
+    environment_of(&answer->grant, &answer->grant.placement.parts[task], (int)task, &arena, &strings);
     *variables = arena.failed ? NULL : pack(&strings);
     arena_free(&arena);
     return *variables ? BERTH_OK : fail_memory(error);

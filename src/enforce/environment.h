@@ -4,7 +4,7 @@
 #include "grant/answer.h"
 
 /* Adds NAME=VALUE strings for a part, which is task `rank` or, if that is NONE, the total. */
-void environment_of(const berth_answer *grant, const struct part *part, int rank, struct arena *arena,
+void environment_of(const struct grant *grant, const struct part *part, int rank, struct arena *arena,
                     struct strings *variables);
 
 /*

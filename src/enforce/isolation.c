@@ -32,13 +32,13 @@ static berth_status check_rivals(const struct idset *held, berth_error *error)
     return status;
 }
 
-berth_status isolation_check(const berth_answer *grant, berth_error *error)
+berth_status isolation_check(const struct grant *grant, berth_error *error)
 {
-    struct idset held = answer_held_cpus(grant);
+    struct idset held = placement_held_cpus(&grant->placement);
     struct idset isolated = held;
 
     isolated_cpus_find(&isolated);
-    if (idset_within(&grant->machine->cpus, &isolated))
+    if (idset_within(&grant->placement.machine->cpus, &isolated))
         return fail(error, BERTH_FAILED, "isolating the job would leave no CPU for the rest of the host");
     return check_rivals(&held, error);
 }
@@ -57,19 +57,19 @@ static berth_status allow_cpus(const char *subtree, const struct idset *cpus, be
     return status;
 }
 
-bool isolation_holds(const berth_answer *grant)
+bool isolation_holds(const struct grant *grant)
 {
-    struct idset held = answer_held_cpus(grant);
+    struct idset held = placement_held_cpus(&grant->placement);
     struct idset isolated = {0};
 
     return grant->cgroup && isolated_cpus_of(cgroup_parent(grant->cgroup).text, &isolated) &&
            idset_equal(&held, &isolated);
 }
 
-berth_status isolation_start(const berth_answer *grant, berth_error *error)
+berth_status isolation_start(const struct grant *grant, berth_error *error)
 {
     struct cgroup_path subtree = cgroup_parent(grant->cgroup);
-    struct idset held = answer_held_cpus(grant);
+    struct idset held = placement_held_cpus(&grant->placement);
     char state[256] = "";
 
     TRY(allow_cpus(subtree.text, &held, error));
@@ -81,7 +81,7 @@ berth_status isolation_start(const berth_answer *grant, berth_error *error)
                 idset_named("CPU", &held).text, state);
 }
 
-void isolation_end(const berth_answer *grant)
+void isolation_end(const struct grant *grant)
 {
     struct cgroup_path subtree = cgroup_parent(grant->cgroup);
 

@@ -7,13 +7,13 @@
 #include "grant/answer.h"
 
 /* Whether the host would have a CPU left for everything else, and no other cgroup names the job's. */
-berth_status isolation_check(const berth_answer *grant, berth_error *error);
+berth_status isolation_check(const struct grant *grant, berth_error *error);
 
 /* For a grant whose subtree exists. Repeating it is harmless. */
-berth_status isolation_start(const berth_answer *grant, berth_error *error);
-void isolation_end(const berth_answer *grant);
+berth_status isolation_start(const struct grant *grant, berth_error *error);
+void isolation_end(const struct grant *grant);
 
-bool isolation_holds(const berth_answer *grant);
+bool isolation_holds(const struct grant *grant);
 
 /* Keeps interrupts off the cores that are isolated now, and lets them back on all others. */
 berth_status isolation_steer_interrupts(berth_error *error);

@@ -11,5 +11,7 @@ library_sources += files(
   'interrupt_records.c',
   'interrupts.c',
   'isolation.c',
+  'liveness.c',
+  'members.c',
   'systemd.c',
 )

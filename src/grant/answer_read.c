@@ -1,5 +1,4 @@
 /* An answer back from its JSON. The readers return false for anything that berth would not have written. */
-#include "base/json_read.h"
 #include "grant/answer.h"
 
 static bool read_id_list(const json_t *json, struct idset *set)
@@ -117,18 +116,7 @@ static void read_sentences(struct arena *arena, const json_t *array, struct stri
     }
 }
 
-static bool read_enforcement(const json_t *json, berth_answer *answer)
-{
-    const json_t *enforcement = json_object_get(json, "enforcement");
-
-    answer->cgroup = arena_shown(&answer->arena, json_string_value(json_object_get(json, "cgroup")));
-    answer->isolated = json_is_true(json_object_get(json, "isolated"));
-    answer->filters_devices = json_is_true(json_object_get(json, "device_filter"));
-    read_sentences(&answer->arena, json_object_get(json, "caveats"), &answer->caveats);
-    return !enforcement || read_name(&answer->arena, enforcement, &answer->enforcement);
-}
-
-static bool read_seat(const json_t *json, berth_answer *answer, struct seat *seat)
+static bool read_seat(const json_t *json, struct placement *placement, struct seat *seat)
 {
     const json_t *task = json_object_get(json, "task");
     struct idset cpus;
@@ -136,104 +124,125 @@ static bool read_seat(const json_t *json, berth_answer *answer, struct seat *sea
 
     if (!read_id_list(json_object_get(json, "cpus"), &cpus) ||
         !read_id_list(json_object_get(json, "mems"), &nodes) || json_integer_value(task) < 0 ||
-        json_integer_value(task) >= answer->part_count)
+        json_integer_value(task) >= placement->part_count)
         return false;
     seat->task = json_is_integer(task) ? (int)json_integer_value(task) : NONE;
-    seat->cpus = idset_string(&answer->arena, &cpus);
-    seat->nodes = idset_string(&answer->arena, &nodes);
-    return read_name(&answer->arena, json_object_get(json, "name"), &seat->container);
+    seat->cpus = idset_string(&placement->arena, &cpus);
+    seat->nodes = idset_string(&placement->arena, &nodes);
+    return read_name(&placement->arena, json_object_get(json, "name"), &seat->container);
 }
 
-static bool read_pod(const json_t *json, berth_answer *answer)
+static bool read_pod(const json_t *json, struct placement *placement)
 {
     const json_t *seats = json_object_get(json, "containers");
     const json_t *uid = json_object_get(json, "pod");
     json_t *margin = json_object_get(json, "held_hugepages");
 
-    answer->seats = arena_array(&answer->arena, struct seat, json_array_size(seats));
-    answer->margin = margin ? arena_new(&answer->arena, struct part) : NULL;
+    placement->seats = arena_array(&placement->arena, struct seat, json_array_size(seats));
+    placement->margin = margin ? arena_new(&placement->arena, struct part) : NULL;
     for (size_t i = 0; i < json_array_size(seats); i++)
-        if (!answer->seats ||
-            !read_seat(json_array_get(seats, i), answer, &answer->seats[answer->seat_count++]))
+        if (!placement->seats ||
+            !read_seat(json_array_get(seats, i), placement, &placement->seats[placement->seat_count++]))
             return false;
-    return (!uid || read_name(&answer->arena, uid, &answer->pod)) &&
-           (!answer->margin || read_huge_pages(&answer->arena, margin, answer->margin));
+    return (!uid || read_name(&placement->arena, uid, &placement->pod)) &&
+           (!placement->margin || read_huge_pages(&placement->arena, margin, placement->margin));
 }
 
-static bool read_grant(const json_t *json, berth_answer *answer)
+static bool read_placement(const json_t *json, struct placement *placement)
 {
     const json_t *tasks = json_object_get(json, "tasks");
 
-    answer->expires = MIN(MAX(json_integer_value(json_object_get(json, "expires")), 0), INT64_MAX / 1000);
-    answer->has_tasks = tasks != NULL;
-    answer->optimal = json_is_true(json_object_get(json, "optimal"));
-    answer->whole_host = json_is_true(json_object_get(json, "held_host"));
+    placement->has_tasks = tasks != NULL;
+    placement->optimal = json_is_true(json_object_get(json, "optimal"));
+    placement->whole_host = json_is_true(json_object_get(json, "held_host"));
     if (json_array_size(tasks) > MAX_TASKS)
         return false;
-    answer->part_count = tasks ? (int)json_array_size(tasks) : 1;
-    answer->parts = arena_array(&answer->arena, struct part, answer->part_count);
-    if (!answer->parts || !answer->part_count)
+    placement->part_count = tasks ? (int)json_array_size(tasks) : 1;
+    placement->parts = arena_array(&placement->arena, struct part, placement->part_count);
+    if (!placement->parts || !placement->part_count)
         return false;
-    for (int i = 0; i < answer->part_count; i++)
-        if (!read_part(&answer->arena, tasks ? json_array_get(tasks, (size_t)i) : json, &answer->parts[i]))
+    for (int i = 0; i < placement->part_count; i++)
+        if (!read_part(&placement->arena, tasks ? json_array_get(tasks, (size_t)i) : json,
+                       &placement->parts[i]))
             return false;
-    read_sentences(&answer->arena, json_object_get(json, "notes"), &answer->notes);
-    return read_enforcement(json, answer) && read_pod(json, answer);
+    read_sentences(&placement->arena, json_object_get(json, "notes"), &placement->notes);
+    return read_pod(json, placement);
 }
 
-static bool read_refusal(const json_t *json, berth_answer *answer)
+static bool read_enforcement(const json_t *json, struct grant *grant)
 {
-    answer->reason = arena_shown(&answer->arena, json_string_value(json_object_get(json, "reason")));
-    answer->resource = arena_shown(&answer->arena, json_string_value(json_object_get(json, "resource")));
-    answer->explained = json_object_get(json, "would_fit") != NULL;
-    read_sentences(&answer->arena, json_object_get(json, "would_fit"), &answer->would_fit);
-    return answer->reason != NULL;
+    struct arena *arena = &grant->placement.arena;
+    const json_t *enforcement = json_object_get(json, "enforcement");
+
+    grant->cgroup = arena_shown(arena, json_string_value(json_object_get(json, "cgroup")));
+    grant->isolated = json_is_true(json_object_get(json, "isolated"));
+    grant->filters_devices = json_is_true(json_object_get(json, "device_filter"));
+    read_sentences(arena, json_object_get(json, "caveats"), &grant->caveats);
+    return !enforcement || read_name(arena, enforcement, &grant->enforcement);
 }
 
-static bool read_answer(const json_t *json, berth_answer *answer)
+static bool read_optional_name(struct arena *arena, const json_t *json, const char **name)
 {
-    const char *status = json_string_value(json_object_get(json, "status"));
-    const json_t *name = json_object_get(json, "name");
-
-    if (!status || (!json_is_null(name) && !read_name(&answer->arena, name, &answer->name)))
-        return false;
-    for (answer->status = BERTH_OK; answer->status <= BERTH_UNDECIDED; answer->status++)
-        if (word_is(status, status_name(answer->status)))
-            return answer->status == BERTH_OK ? read_grant(json, answer) : read_refusal(json, answer);
-    return false;
+    return json_is_null(json_object_get(json, "name")) ||
+           read_name(arena, json_object_get(json, "name"), name);
 }
 
-berth_status answer_from_json(const berth_machine *machine, json_t *json, berth_answer **answer,
-                              berth_error *error)
+static bool has_status(const json_t *json, berth_status status)
 {
-    berth_answer *grant = answer_new(machine, NULL);
+    const char *name = json_string_value(json_object_get(json, "status"));
 
-    *answer = NULL;
-    if (!grant)
+    return name && word_is(name, status_name(status));
+}
+
+static berth_status check_read(bool valid, const struct arena *arena, berth_error *error)
+{
+    if (arena->failed)
         return fail_memory(error);
-    bool valid = read_answer(json, grant);
-    berth_status status = grant->arena.failed ? fail_memory(error)
-                          : valid             ? BERTH_OK
-                                              : fail(error, BERTH_FAILED, "a stored grant is damaged");
-    if (status == BERTH_OK)
-        *answer = grant;
-    else
-        berth_answer_free(grant);
-    return status;
+    return valid ? BERTH_OK : fail(error, BERTH_FAILED, "a stored grant is damaged");
 }
 
-berth_status grant_from_text(const berth_machine *machine, const char *text, berth_answer **grant,
+berth_status grant_from_json(const berth_machine *machine, const json_t *json, struct grant *grant,
                              berth_error *error)
 {
-    json_t *json;
+    struct arena *arena = &grant->placement.arena;
 
-    *grant = NULL;
-    TRY(json_read_stored(text, &json, error));
-    berth_status status = answer_from_json(machine, json, grant, error);
-    json_decref(json);
-    if (status != BERTH_OK || ((*grant)->status == BERTH_OK && (*grant)->name))
-        return status;
-    berth_answer_free(*grant);
-    *grant = NULL;
-    return fail(error, BERTH_FAILED, "a stored grant is damaged");
+    *grant = (struct grant){
+        .placement.machine = machine,
+        .expires = MIN(MAX(json_integer_value(json_object_get(json, "expires")), 0), INT64_MAX / 1000)};
+    bool valid = has_status(json, BERTH_OK) && read_optional_name(arena, json, &grant->name) &&
+                 read_placement(json, &grant->placement) && read_enforcement(json, grant);
+    TRY(check_read(valid, arena, error));
+    if (grant->enforcement && grant->placement.pod && word_is(grant->enforcement, POD_ENFORCEMENT))
+        grant->kind = BERTH_GRANT_POD;
+    if (grant->enforcement && word_is(grant->enforcement, SLURM_ENFORCEMENT))
+        grant->kind = BERTH_GRANT_SLURM;
+    return BERTH_OK;
+}
+
+static berth_status read_refusal(const json_t *json, struct refusal *refusal, berth_error *error)
+{
+    struct arena *arena = &refusal->arena;
+
+    refusal->reason = arena_shown(arena, json_string_value(json_object_get(json, "reason")));
+    refusal->resource = arena_shown(arena, json_string_value(json_object_get(json, "resource")));
+    refusal->explained = json_object_get(json, "would_fit") != NULL;
+    read_sentences(arena, json_object_get(json, "would_fit"), &refusal->would_fit);
+    return check_read(read_optional_name(arena, json, &refusal->name) && refusal->reason, arena, error);
+}
+
+berth_status answer_from_json(const berth_machine *machine, const json_t *json, berth_answer **answer,
+                              berth_error *error)
+{
+    CLEANUP(berth_answer_freep) berth_answer *read = answer_new(machine);
+
+    *answer = NULL;
+    if (!read)
+        return fail_memory(error);
+    for (berth_status status = BERTH_BUSY; status <= BERTH_UNDECIDED; status++)
+        if (has_status(json, status))
+            read->status = status;
+    TRY(read->status == BERTH_OK ? grant_from_json(machine, json, &read->grant, error)
+                                 : read_refusal(json, &read->refusal, error));
+    *answer = TAKE(read);
+    return BERTH_OK;
 }

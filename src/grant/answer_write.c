@@ -60,13 +60,13 @@ static void add_part(struct text *line, const struct part *part)
         line_id_array(line, "held_nodes", &part->sealed);
 }
 
-static void add_tasks(struct text *line, const berth_answer *answer)
+static void add_tasks(struct text *line, const struct placement *placement)
 {
     line_open(line, "tasks", '[');
-    for (int i = 0; i < answer->part_count; i++) {
+    for (int i = 0; i < placement->part_count; i++) {
         line_open(line, NULL, '{');
-        line_string(line, "host", answer_host(answer, i)->name);
-        add_part(line, &answer->parts[i]);
+        line_string(line, "host", placement_host(placement, i)->name);
+        add_part(line, &placement->parts[i]);
         line_close(line, '}');
     }
     line_close(line, ']');
@@ -85,84 +85,102 @@ static void add_seat(struct text *line, const struct seat *seat)
     line_close(line, '}');
 }
 
-static void add_pod(struct text *line, const berth_answer *answer)
+static void add_pod(struct text *line, const struct placement *placement)
 {
     line_open(line, "containers", '[');
-    for (int i = 0; i < answer->seat_count; i++)
-        add_seat(line, &answer->seats[i]);
+    for (int i = 0; i < placement->seat_count; i++)
+        add_seat(line, &placement->seats[i]);
     line_close(line, ']');
-    if (answer->pod)
-        line_string(line, "pod", answer->pod);
-    if (answer->margin)
-        add_huge_pages(line, "held_hugepages", answer->margin);
+    if (placement->pod)
+        line_string(line, "pod", placement->pod);
+    if (placement->margin)
+        add_huge_pages(line, "held_hugepages", placement->margin);
 }
 
-static void add_enforcement(struct text *line, const berth_answer *answer)
+static void add_enforcement(struct text *line, const struct grant *grant)
 {
-    if (answer->enforcement)
-        line_string(line, "enforcement", answer->enforcement);
-    if (answer->cgroup)
-        line_string(line, "cgroup", answer->cgroup);
-    if (answer->isolated)
+    if (grant->enforcement)
+        line_string(line, "enforcement", grant->enforcement);
+    if (grant->cgroup)
+        line_string(line, "cgroup", grant->cgroup);
+    if (grant->isolated)
         line_boolean(line, "isolated", true);
-    if (answer->filters_devices)
+    if (grant->filters_devices)
         line_boolean(line, "device_filter", true);
-    if (answer->caveats.count)
-        line_strings(line, "caveats", &answer->caveats);
-    if (answer->expires)
-        line_number(line, "expires", answer->expires);
+    if (grant->caveats.count)
+        line_strings(line, "caveats", &grant->caveats);
+    if (grant->expires)
+        line_number(line, "expires", grant->expires);
 }
 
-static void add_grant(struct text *line, const berth_answer *answer)
+void text_add_grant(struct text *line, const struct grant *grant)
 {
-    struct arena scratch = {0};
-    const struct part *total = answer->piece_count ? NULL : answer_total(answer, &scratch);
+    const struct placement *placement = &grant->placement;
+    CLEANUP(arena_free) struct arena scratch = {0};
+    const struct part *total = placement->piece_count ? NULL : placement_total(placement, &scratch);
 
     line->failed |= scratch.failed;
-    line_string(line, "host", total ? answer->machine->name : NULL);
-    line_boolean(line, "optimal", answer->optimal);
+    line_open(line, NULL, '{');
+    line_string(line, "status", status_name(BERTH_OK));
+    line_string(line, "name", grant->name);
+    line_string(line, "host", total ? placement->machine->name : NULL);
+    line_boolean(line, "optimal", placement->optimal);
     if (total)
         add_part(line, total);
-    add_enforcement(line, answer);
-    if (answer->whole_host)
+    add_enforcement(line, grant);
+    if (placement->whole_host)
         line_boolean(line, "held_host", true);
-    if (answer->has_tasks)
-        add_tasks(line, answer);
-    if (answer->seat_count)
-        add_pod(line, answer);
-    line_strings(line, "notes", &answer->notes);
-    arena_free(&scratch);
+    if (placement->has_tasks)
+        add_tasks(line, placement);
+    if (placement->seat_count)
+        add_pod(line, placement);
+    line_strings(line, "notes", &placement->notes);
+    line_close(line, '}');
 }
 
-static void add_refusal(struct text *line, const berth_answer *answer)
+static void add_refusal(struct text *line, berth_status status, const struct refusal *refusal)
 {
-    line_string(line, "reason", answer->reason);
-    if (answer->resource)
-        line_string(line, "resource", answer->resource);
-    if (answer->explained)
-        line_strings(line, "would_fit", &answer->would_fit);
+    line_open(line, NULL, '{');
+    line_string(line, "status", status_name(status));
+    line_string(line, "name", refusal->name);
+    line_string(line, "reason", refusal->reason);
+    if (refusal->resource)
+        line_string(line, "resource", refusal->resource);
+    if (refusal->explained)
+        line_strings(line, "would_fit", &refusal->would_fit);
+    line_close(line, '}');
 }
 
 void text_add_answer(struct text *line, const berth_answer *answer)
 {
-    line_open(line, NULL, '{');
-    line_string(line, "status", status_name(answer->status));
-    line_string(line, "name", answer->name);
     if (answer->status == BERTH_OK)
-        add_grant(line, answer);
+        text_add_grant(line, &answer->grant);
     else
-        add_refusal(line, answer);
-    line_close(line, '}');
+        add_refusal(line, answer->status, &answer->refusal);
+}
+
+/* There is one writer of this form, so the trees are read from its lines. */
+static json_t *line_to_json(const struct text *line)
+{
+    json_t *json = NULL;
+
+    if (!line->failed)
+        json_read_stored(line->data, &json, NULL);
+    return json;
+}
+
+json_t *grant_to_json(const struct grant *grant)
+{
+    CLEANUP(text_free) struct text line = {0};
+
+    text_add_grant(&line, grant);
+    return line_to_json(&line);
 }
 
 json_t *answer_to_json(const berth_answer *answer)
 {
-    struct text line = {0};
-    json_t *json = NULL;
+    CLEANUP(text_free) struct text line = {0};
 
     text_add_answer(&line, answer);
-    if (!line.failed)
-        json_read(line.data, line.length, &json, NULL);
-    text_free(&line);
-    return json;
+    return line_to_json(&line);
 }

@@ -1,5 +1,7 @@
 #include "grant/drains.h"
 
+#include "base/json.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -183,4 +185,44 @@ void drains_free(struct drains *drains)
 {
     arena_free(&drains->arena);
     *drains = (struct drains){0};
+}
+
+bool drains_copy(struct drains *copy, const struct drains *drains)
+{
+    copy->cpus = drains->cpus;
+    copy->nodes = drains->nodes;
+    for (int i = 0; i < drains->devices.count; i++)
+        strings_add(&copy->arena, &copy->devices, drains->devices.item[i]);
+    return !copy->arena.failed;
+}
+
+json_t *drains_to_json(const struct drains *drains)
+{
+    return json_pack("{sososo}", "cpus", json_id_list(&drains->cpus), "nodes", json_id_list(&drains->nodes),
+                     "devices", json_strings(&drains->devices));
+}
+
+static bool read_ids(const json_t *json, struct idset *ids)
+{
+    return json_is_string(json) && idset_parse(json_string_value(json), ids);
+}
+
+bool drains_read_devices(const json_t *devices, struct drains *drains)
+{
+    const json_t *device;
+    size_t index;
+
+    json_array_foreach (devices, index, device) {
+        if (!json_is_string(device) || !word_is_name(json_string_value(device)))
+            return false;
+        strings_add(&drains->arena, &drains->devices, json_string_value(device));
+    }
+    return json_is_array(devices) && !drains->arena.failed;
+}
+
+bool drains_from_json(const json_t *json, struct drains *drains)
+{
+    return read_ids(json_object_get(json, "cpus"), &drains->cpus) &&
+           read_ids(json_object_get(json, "nodes"), &drains->nodes) &&
+           drains_read_devices(json_object_get(json, "devices"), drains);
 }

@@ -24,6 +24,18 @@ bool vacancy_copy(struct vacancy *copy, const struct vacancy *vacancy, struct ar
     return copy->nodes && copy->held_devices;
 }
 
+void vacancy_assign(struct vacancy *vacancy, const struct vacancy *other)
+{
+    struct vacancy own = *vacancy;
+
+    memcpy(own.nodes, other->nodes, (size_t)own.machine->node_count * sizeof *own.nodes);
+    memcpy(own.held_devices, other->held_devices, (size_t)own.machine->device_count * sizeof(bool));
+    *vacancy = *other;
+    vacancy->drains = own.drains;
+    vacancy->nodes = own.nodes;
+    vacancy->held_devices = own.held_devices;
+}
+
 static void count_part(struct vacancy *vacancy, const struct part *part, int sign)
 {
     const berth_machine *machine = vacancy->machine;
@@ -47,24 +59,24 @@ static void count_part(struct vacancy *vacancy, const struct part *part, int sig
     }
 }
 
-static void count_grant(struct vacancy *vacancy, const berth_answer *grant, int sign)
+static void count_placement(struct vacancy *vacancy, const struct placement *placement, int sign)
 {
     vacancy->grants += sign;
-    vacancy->host_holders += grant->whole_host ? sign : 0;
-    for (int i = 0; i < grant->part_count; i++)
-        count_part(vacancy, &grant->parts[i], sign);
-    if (grant->margin)
-        count_part(vacancy, grant->margin, sign);
+    vacancy->host_holders += placement->whole_host ? sign : 0;
+    for (int i = 0; i < placement->part_count; i++)
+        count_part(vacancy, &placement->parts[i], sign);
+    if (placement->margin)
+        count_part(vacancy, placement->margin, sign);
 }
 
-void vacancy_book(struct vacancy *vacancy, const berth_answer *grant)
+void vacancy_book(struct vacancy *vacancy, const struct placement *placement)
 {
-    count_grant(vacancy, grant, 1);
+    count_placement(vacancy, placement, 1);
 }
 
-void vacancy_unbook(struct vacancy *vacancy, const berth_answer *grant)
+void vacancy_unbook(struct vacancy *vacancy, const struct placement *placement)
 {
-    count_grant(vacancy, grant, -1);
+    count_placement(vacancy, placement, -1);
 }
 
 void vacancy_blocked_cpus(const struct vacancy *vacancy, struct idset *cpus)
@@ -88,6 +100,43 @@ bool vacancy_device_is_free(const struct vacancy *vacancy, int device)
 {
     return !vacancy->host_holders && !vacancy->held_devices[device] &&
            strings_find(&vacancy->drains->devices, device_key(&vacancy->machine->devices[device])) == NONE;
+}
+
+static bool has_pages(const struct vacancy *vacancy, const struct placement *placement, int node, int pool)
+{
+    const berth_machine *machine = vacancy->machine;
+    int64_t pages = 0;
+
+    for (int i = 0; i < placement->part_count; i++)
+        pages += divide_up(
+            part_bytes(&placement->parts[i], machine->nodes[node].id, machine_huge_page_size(machine, pool)),
+            machine->page_size[pool]);
+    return !pages || (!vacancy->nodes[node].seals &&
+                      vacancy->nodes[node].booked[pool] + pages <= machine->nodes[node].capacity[pool]);
+}
+
+bool vacancy_has_room(const struct vacancy *vacancy, const struct placement *placement)
+{
+    const berth_machine *machine = vacancy->machine;
+
+    if (vacancy->host_holders || (placement->whole_host && vacancy->grants))
+        return false;
+    for (const struct part *part = placement->parts; part < placement->parts + placement->part_count;
+         part++) {
+        if (idset_overlaps(&part->held, &vacancy->held_cpus))
+            return false;
+        for (int i = 0; i < part->device_count; i++) {
+            int device = granted_device_find(machine, &part->devices[i]);
+
+            if (device == NONE || vacancy->held_devices[device])
+                return false;
+        }
+    }
+    for (int node = 0; node < machine->node_count; node++)
+        for (int pool = 0; pool < machine->pool_count; pool++)
+            if (!has_pages(vacancy, placement, node, pool))
+                return false;
+    return true;
 }
 
 bool vacancy_memory_in_use(const struct vacancy *vacancy, int node)
@@ -127,11 +176,11 @@ static void add_problem(struct arena *arena, struct strings *problems, const cha
         strings_intern(arena, problems, problem);
 }
 
-void vacancy_find_problems(const struct vacancy *vacancy, const berth_answer *grant, struct arena *arena,
-                           struct strings *problems)
+void vacancy_find_problems(const struct vacancy *vacancy, const struct placement *placement,
+                           struct arena *arena, struct strings *problems)
 {
     const berth_machine *machine = vacancy->machine;
-    const struct part *total = answer_total(grant, arena);
+    const struct part *total = placement_total(placement, arena);
 
     if (!total)
         return;

@@ -345,13 +345,13 @@ static const char *check_width(const struct subject *subject, int64_t *rooms)
     return held < units ? NULL : "the home is wider than it has to be";
 }
 
-static const char *check_exclusive(const struct subject *subject, const berth_answer *grant,
+static const char *check_exclusive(const struct subject *subject, const struct placement *placement,
                                    const struct part *total)
 {
     const berth_machine *machine = subject->machine;
     enum exclusive level = subject->task->exclusive;
 
-    REQUIRE(level != EXCLUSIVE_HOST || (grant->whole_host && !subject->vacancy->grants),
+    REQUIRE(level != EXCLUSIVE_HOST || (placement->whole_host && !subject->vacancy->grants),
             "the host is shared");
     for (int i = 0; i < machine->core_count; i++) {
         const struct core *core = &machine->cores[i];
@@ -380,8 +380,8 @@ static const char *check_isolation(const struct part *part)
     return idset_within(&nodes, &part->bound) ? NULL : "isolated memory is not bound";
 }
 
-static const char *check_part(struct subject *subject, const berth_answer *grant, const struct part *total,
-                              const struct idset *blocked, struct arena *arena)
+static const char *check_part(struct subject *subject, const struct placement *placement,
+                              const struct part *total, const struct idset *blocked, struct arena *arena)
 {
     const berth_machine *machine = subject->machine;
     int64_t *rooms = arena_array(arena, int64_t, machine->node_count);
@@ -397,17 +397,17 @@ static const char *check_part(struct subject *subject, const berth_answer *grant
     if (!broken && subject->task->cpu_policy == POLICY_RESTRICTED)
         broken = check_width(subject, rooms);
     if (!broken && subject->task->exclusive != EXCLUSIVE_NONE)
-        broken = check_exclusive(subject, grant, total);
+        broken = check_exclusive(subject, placement, total);
     return broken || !machine->config->isolate_memory ? broken : check_isolation(subject->part);
 }
 
-static const char *check_memory_is_free(const berth_answer *grant, const struct vacancy *vacancy,
+static const char *check_memory_is_free(const struct placement *placement, const struct vacancy *vacancy,
                                         struct node_use *taken)
 {
     const berth_machine *machine = vacancy->machine;
 
-    for (int i = 0; i < grant->part_count; i++) {
-        const struct part *part = &grant->parts[i];
+    for (int i = 0; i < placement->part_count; i++) {
+        const struct part *part = &placement->parts[i];
 
         for (int j = 0; j < part->share_count; j++) {
             int node = machine_find_node(machine, part->shares[j].node_id);
@@ -426,7 +426,7 @@ static const char *check_memory_is_free(const berth_answer *grant, const struct 
     return NULL;
 }
 
-static const char *check_is_free(const berth_answer *grant, const struct part *total,
+static const char *check_is_free(const struct placement *placement, const struct part *total,
                                  const struct vacancy *vacancy, const struct idset *blocked,
                                  struct arena *arena)
 {
@@ -438,10 +438,11 @@ static const char *check_is_free(const berth_answer *grant, const struct part *t
     REQUIRE(idset_within(&total->cpus, &vacancy->machine->allowed_cpus),
             "a CPU is outside the caller's cpuset");
     REQUIRE(!idset_overlaps(&total->cpus, blocked), "a CPU is held, reserved or drained");
-    for (int i = 0; i < grant->part_count; i++) {
-        REQUIRE(idset_within(&grant->parts[i].cpus, &grant->parts[i].held), "a granted CPU is not held");
-        REQUIRE(!idset_overlaps(&grant->parts[i].held, &held), "a CPU is held twice");
-        idset_unite(&held, &grant->parts[i].held);
+    for (int i = 0; i < placement->part_count; i++) {
+        REQUIRE(idset_within(&placement->parts[i].cpus, &placement->parts[i].held),
+                "a granted CPU is not held");
+        REQUIRE(!idset_overlaps(&placement->parts[i].held, &held), "a CPU is held twice");
+        idset_unite(&held, &placement->parts[i].held);
     }
     for (int i = 0; i < total->device_count; i++) {
         int device = granted_device_find(vacancy->machine, &total->devices[i]);
@@ -450,38 +451,38 @@ static const char *check_is_free(const berth_answer *grant, const struct part *t
                 "a device is not free");
         devices[device] = true;
     }
-    return check_memory_is_free(grant, vacancy, nodes);
+    return check_memory_is_free(placement, vacancy, nodes);
 }
 
-static const char *check_grant(const berth_answer *grant, const struct job *job,
+static const char *check_grant(const struct placement *placement, const struct job *job,
                                const struct vacancy *vacancy, struct arena *arena)
 {
-    const struct part *part = grant->parts;
+    const struct part *part = placement->parts;
     struct idset blocked;
 
-    REQUIRE(grant->part_count == job->total, "the number of tasks is wrong");
-    const struct part *total = answer_total(grant, arena);
+    REQUIRE(placement->part_count == job->total, "the number of tasks is wrong");
+    const struct part *total = placement_total(placement, arena);
     REQUIRE(total, "out of memory");
     vacancy_blocked_cpus(vacancy, &blocked);
-    const char *broken = check_is_free(grant, total, vacancy, &blocked, arena);
+    const char *broken = check_is_free(placement, total, vacancy, &blocked, arena);
     for (int i = 0; i < job->task_count; i++) {
         for (int copy = 0; copy < job->tasks[i].copies && !broken; copy++) {
             struct subject subject = {
                 .machine = vacancy->machine, .vacancy = vacancy, .task = &job->tasks[i], .part = part++};
             struct arena_mark mark = arena_mark(arena);
 
-            broken = check_part(&subject, grant, total, &blocked, arena);
+            broken = check_part(&subject, placement, total, &blocked, arena);
             arena_rewind(arena, mark);
         }
     }
     return broken;
 }
 
-berth_status grant_verify(const berth_answer *grant, const struct job *job, const struct vacancy *vacancy,
-                          berth_error *error)
+berth_status placement_verify(const struct placement *placement, const struct job *job,
+                              const struct vacancy *vacancy, berth_error *error)
 {
     struct arena arena = {0};
-    const char *broken = check_grant(grant, job, vacancy, &arena);
+    const char *broken = check_grant(placement, job, vacancy, &arena);
     bool exhausted = arena.failed;
 
     arena_free(&arena);

@@ -3,6 +3,6 @@
 
 #include "grant/vacancy.h"
 
-/* BERTH_FAILED, naming the rule, if `grant` is not free in `vacancy` or breaks a hard rule of `job`. */
-berth_status grant_verify(const berth_answer *grant, const struct job *job, const struct vacancy *vacancy,
-                          berth_error *error);
+/* BERTH_FAILED, naming the rule, if `placement` is not free in `vacancy` or breaks a hard rule of `job`. */
+berth_status placement_verify(const struct placement *placement, const struct job *job,
+                              const struct vacancy *vacancy, berth_error *error);

@@ -2,8 +2,9 @@
 
 #include <string.h>
 
+#include "grant/state.h"
 #include "kube/pod_object.h"
-#include "place/pod.h"
+#include "place/compile.h"
 
 berth_answer *plan_read(const berth_machine *machine, const char *text, const char *uid)
 {
@@ -19,29 +20,39 @@ berth_answer *plan_read(const berth_machine *machine, const char *text, const ch
     return plan;
 }
 
-berth_answer *plan_check(const berth_machine *machine, json_t *trimmed, const char *text)
+berth_status plan_follow(const berth_state *state, const berth_job *job, const berth_answer *plan,
+                         bool with_devices, unsigned flags, berth_answer **answer, berth_error *error)
 {
-    berth_answer *plan = plan_read(machine, text, object_string(trimmed, "metadata", "uid", NULL));
-    berth_answer *grant = NULL;
-    berth_request request = {0};
-    struct vacancy idle;
+    CLEANUP(berth_mask_freep) berth_mask *mask = berth_mask_new(job->machine);
 
-    if (plan && vacancy_init(&idle, machine, NULL, &request.arena) &&
-        pod_object_request(trimmed, &request, NULL, NULL) == BERTH_OK)
-        place_pod(&idle, &request, plan, NULL, POD_KEEPS_DEVICES, &grant, NULL);
-    berth_answer_free(plan);
-    arena_free(&request.arena);
-    if (grant && grant->status == BERTH_OK)
-        return grant;
-    berth_answer_free(grant);
-    return NULL;
+    *answer = NULL;
+    if (!mask)
+        return fail_memory(error);
+    berth_mask_limit_to(mask, plan, with_devices);
+    return berth_state_place(state, job, mask, flags, answer, error);
 }
 
-json_t *plan_to_json(const berth_answer *grant)
+berth_answer *plan_check(const berth_machine *machine, json_t *trimmed, const char *text)
+{
+    CLEANUP(berth_answer_freep)
+    berth_answer *plan = plan_read(machine, text, object_string(trimmed, "metadata", "uid", NULL));
+    CLEANUP(berth_state_freep) berth_state *idle = plan ? berth_state_new(machine) : NULL;
+    CLEANUP(request_clear) berth_request request = {0};
+    CLEANUP(berth_job_freep) berth_job *job = NULL;
+    CLEANUP(berth_answer_freep) berth_answer *answer = NULL;
+    bool fits = idle && pod_object_request(trimmed, &request, NULL, NULL) == BERTH_OK &&
+                berth_job_compile(&request, machine, &job, NULL) == BERTH_OK &&
+                plan_follow(idle, job, plan, true, 0, &answer, NULL) == BERTH_OK &&
+                berth_answer_status(answer) == BERTH_OK;
+
+    return fits ? TAKE(answer) : NULL;
+}
+
+json_t *plan_to_json(const struct grant *grant)
 {
     static const char *const needless[] = {"host",    "optimal",     "containers", "notes",
                                            "caveats", "enforcement", "cgroup"};
-    json_t *json = answer_to_json(grant);
+    json_t *json = grant_to_json(grant);
     json_t *task;
     size_t index;
 

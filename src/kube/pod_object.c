@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "base/json.h"
 #include "kube/log.h"
+#include "place/pod.h"
 
 /* The API server allows no more for all annotations of one object. */
 enum { LONGEST_ANNOTATION_KIB = 256 };
@@ -124,7 +125,7 @@ berth_status pod_object_request(json_t *trimmed, berth_request *request, struct 
                     LONGEST_ANNOTATION_KIB);
     TRY(doc_from_json(&request->arena, "the pod", 0, trimmed, &request->document, error));
     TRY(pod_read(&request->arena, request->document, &read, error));
-    request->pod = read;
+    request_set_pod(request, read);
     if (pod)
         *pod = read;
     return BERTH_OK;

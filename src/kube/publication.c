@@ -15,18 +15,15 @@ json_t *json_as_string(json_t *json)
     return string;
 }
 
-json_t *publication_make(const berth_machine *machine, const struct snapshot *snapshot)
+json_t *publication_make(const berth_machine *machine, const berth_snapshot *snapshot)
 {
-    const struct drains *drains = &snapshot->drains;
     json_t *grants = json_array();
 
     for (int i = 0; i < snapshot->count; i++)
-        json_push(&grants, plan_to_json(snapshot->entries[i].grant));
+        json_push(&grants, plan_to_json(&snapshot->grants[i]));
     json_t *hardware = json_pack("{soso}", "site", config_rules_to_json(machine->config), "machine",
                                  machine_to_description(machine, false));
-    json_t *state =
-        json_pack("{sos{sososo}}", "grants", grants, "drains", "cpus", json_id_list(&drains->cpus), "nodes",
-                  json_id_list(&drains->nodes), "devices", json_strings(&drains->devices));
+    json_t *state = json_pack("{soso}", "grants", grants, "drains", drains_to_json(snapshot->usage->drains));
     return json_pack("{soso}", MACHINE_ANNOTATION, json_as_string(hardware), GRANTS_ANNOTATION,
                      json_as_string(state));
 }

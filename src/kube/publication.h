@@ -7,7 +7,7 @@
 #define GRANTS_ANNOTATION "berth/grants"
 
 /* An object of both annotations. NULL on failure. */
-json_t *publication_make(const berth_machine *machine, const struct snapshot *snapshot);
+json_t *publication_make(const berth_machine *machine, const berth_snapshot *snapshot);
 
 /* Takes `json`, and gives it as a string of one line. NULL on failure. */
 json_t *json_as_string(json_t *json);

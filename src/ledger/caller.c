@@ -12,7 +12,7 @@ berth_status caller_check_owner(const struct caller *caller, uid_t owner, const 
 
 bool caller_may_touch(const struct caller *caller, int64_t pid)
 {
-    return !caller->served || caller->uid == 0 || process_belongs_to(pid, caller->uid);
+    return caller_reach(caller) == 0 || process_belongs_to(pid, caller->uid);
 }
 
 berth_status caller_wish(const struct caller *caller, const berth_config *config, unsigned flags,

@@ -11,6 +11,8 @@ struct caller {
     bool adopts;                  /* whether it is a subreaper; only a served caller has to say */
     anchor_starter *start_anchor; /* NULL if the caller is its own anchor */
     const struct caps *caps;      /* NULL for none */
+    /* berthd's log, for changes that concern all users; else NULL. */
+    void (*log)(const char *format, ...) __attribute__((format(printf, 1, 2)));
 };
 
 /* Whether the caller may act on what belongs to `owner`. */
@@ -21,6 +23,12 @@ static inline bool caller_commands(const struct caller *caller, uid_t owner)
 
 berth_status caller_check_owner(const struct caller *caller, uid_t owner, const char *name,
                                 berth_error *error);
+
+/* The user whose processes alone the ledger may move or signal in the caller's name; root for any. */
+static inline uid_t caller_reach(const struct caller *caller)
+{
+    return caller->served ? caller->uid : 0;
+}
 
 /* Whether the ledger may move or signal this process in the caller's name. */
 bool caller_may_touch(const struct caller *caller, int64_t pid);

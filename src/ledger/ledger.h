@@ -1,111 +1,127 @@
-/* The ledger: grants and drains in SQLite, shared by any number of processes. */
+/*
+ * The ledger: the grants, drains and waiters of one host, shared by any number of processes.
+ *
+ * Each public call checks its arguments and then calls one operation of the table below. The table has two
+ * back ends: local/ works on the SQLite file, and rpc/ sends the operation to berthd, which runs local/.
+ */
 #pragma once
 
-#include <sqlite3.h>
-
-#include "grant/vacancy.h"
+#include "ledger/allocate.h"
 #include "ledger/caller.h"
+#include "ledger/findings.h"
+#include "ledger/snapshot.h"
 
-enum ledger_scope { LEDGER_CHOSEN, LEDGER_HOST, LEDGER_USER };
+/* What ledger_ops.release is to give up. */
+struct release {
+    const char *name;
+    /* NULL, or else proof that the caller took the grant or queued the request. Another of that name stays.
+     */
+    const char *token;
+    bool durable; /* whether it has to survive a loss of power */
+};
+
+/* How a job ended. */
+struct job_end {
+    const char *name, *token;
+    int exit_status; /* these two are negative if unknown */
+    int64_t peak_memory;
+};
+
+struct past_job {
+    struct grant grant; /* its `created` is the job's start */
+    int64_t ended;
+    int64_t exit_status, peak_memory; /* NONE if unknown */
+};
+
+static inline void past_job_free(struct past_job *job)
+{
+    grant_free(&job->grant);
+}
+
+typedef berth_status history_visitor(void *context, const struct past_job *job, berth_error *error);
+
+/* Each does what the public call of its name does. */
+struct ledger_ops {
+    berth_status (*snapshot)(berth_ledger *ledger, berth_snapshot **snapshot, berth_error *error);
+    berth_status (*find)(berth_ledger *ledger, const char *name, berth_answer **answer, berth_error *error);
+    berth_status (*history)(berth_ledger *ledger, history_visitor *visit, void *context, berth_error *error);
+    berth_status (*audit)(berth_ledger *ledger, bool repair, struct findings *findings, berth_error *error);
+    berth_status (*plan)(berth_ledger *ledger, const berth_job *job, unsigned flags, berth_answer **answer,
+                         berth_error *error);
+
+    /* One try. It sets the operation's `answer` and `wait`. */
+    berth_status (*allocate)(struct alloc_op *op, berth_error *error);
+    berth_status (*release)(berth_ledger *ledger, struct release release, bool *released, berth_error *error);
+    berth_status (*drain)(berth_ledger *ledger, enum drain_action action, const char *target,
+                          berth_error *error);
+
+    berth_status (*join)(berth_ledger *ledger, const char *name, unsigned flags, berth_answer **answer,
+                         berth_error *error);
+    berth_status (*confine)(berth_ledger *ledger, const berth_answer *grant, const pid_t *pids,
+                            berth_error *error);
+    /* Fails for a thread, and for a process that already runs in a grant. */
+    berth_status (*check_adoptable)(berth_ledger *ledger, pid_t pid, berth_error *error);
+    /* Moves the process and its descendants into a job that has just been granted. */
+    berth_status (*adopt)(berth_ledger *ledger, const struct grant *job, pid_t pid, berth_error *error);
+    berth_status (*finish)(berth_ledger *ledger, const struct job_end *end, berth_error *error);
+    berth_status (*cancel)(berth_ledger *ledger, const char *name, bool *cancelled, berth_error *error);
+
+    /* A descriptor for notify_drain(), readable when waiters should try again; -1 if there can be none. */
+    int (*listen)(const berth_ledger *ledger);
+    /* How long after that a change may take to show. */
+    int settle_ms;
+    /* Whether some process outlives the caller, and so can end an adopted job at its time limit. */
+    bool enforces_time_limits;
+};
+
+extern const struct ledger_ops local_ops, rpc_ops;
 
 struct berth_ledger {
+    const struct ledger_ops *ops;
     struct arena arena;
     const berth_machine *machine;
-    enum ledger_scope scope;
-    const char *folder;
-    const char *description;
+    struct caller caller;
+    struct ledger_place place;
+    const char *boot;
+
+    /* For rpc/. */
+    const char *socket; /* berthd's; NULL for a local ledger */
+
+    /* For local/ and store/. */
     const char *claimed; /* a folder above it that anyone could have made first; may be NULL */
     bool may_create;
-    sqlite3 *db; /* NULL while the ledger does not exist */
-    int leases;  /* a descriptor for testing leases, or -1 */
-    const char *boot;
-    int64_t commit; /* the number of the durable transaction that is open; else 0 */
-
-    struct caller caller;
-    const char *socket; /* berthd's, if all calls go there; else NULL */
+    struct sqlite3 *db; /* NULL while the ledger does not exist */
+    int leases;         /* a descriptor for testing leases, or -1 */
     int turns;          /* in berthd, a descriptor for queueing at the write lock; else -1 */
+    int64_t commit;     /* the number of the durable transaction that is open; else 0 */
 
     void (*on_wait)(const berth_answer *answer, void *context);
     void *on_wait_context;
 
     struct arena warning_arena;
-    struct strings warnings;
+    struct strings warnings; /* of the last call */
 };
+
+DEFINE_CLEANUP(berth_ledger *, berth_ledger_close)
 
 /* The host's ledger, as berthd opens it for a caller. */
 berth_status ledger_open_for(const struct caller *caller, const berth_machine *machine, berth_ledger **ledger,
                              berth_error *error);
 
-/* As berth_ledger_find(), for a grant that the caller may command. */
-berth_status ledger_find_own(berth_ledger *ledger, const char *name, berth_answer **answer,
-                             berth_error *error);
-
 const char *ledger_host_folder(const berth_config *config);
 
-/* Sets `scope`, `folder`, `socket`, `claimed` and `description`. Creates nothing. */
+/* Sets `ops`, `place`, `socket` and `claimed`. Creates nothing. */
 berth_status ledger_locate(berth_ledger *ledger, const char *chosen, berth_error *error);
 
-/*
- * Opens the database, unless it is open. One that does not exist is made only with `create`, which waits
- * for the first change that is known to be valid, so that bad input leaves nothing behind.
- */
-berth_status ledger_connect(berth_ledger *ledger, bool create, berth_error *error);
-void ledger_disconnect(berth_ledger *ledger);
+/* As berth_ledger_release_grant(). */
+berth_status ledger_release_grant(berth_ledger *ledger, const struct grant *grant, berth_error *error);
 
-/* Opens the file at which berthd's processes queue for the write lock. */
-berth_status ledger_open_turns(berth_ledger *ledger, berth_error *error);
+/* Replaces the warnings of the last call with a copy of these. */
+berth_status ledger_set_warnings(berth_ledger *ledger, const struct strings *warnings, berth_error *error);
 
-/* A new read-only descriptor of the file that leases are locks on; -1 with errno on failure. */
-int ledger_open_leases(const berth_ledger *ledger);
-
-/* Inside a transaction: fails if the ledger is another machine's. With `claim`, records this one. */
-berth_status ledger_check_machine(berth_ledger *ledger, bool claim, berth_error *error);
+/* Fails for unknown flags, and for a job that was compiled for another machine. `job` may be NULL. */
+berth_status ledger_check_job(const berth_ledger *ledger, const berth_job *job, unsigned flags,
+                              berth_error *error);
 
 /* Whether `boot`, which may be NULL, is surely not this one. */
 bool ledger_has_rebooted(const berth_ledger *ledger, const char *boot);
-
-/* One grant, with what the ledger knows about it. */
-struct entry {
-    berth_answer *grant;
-    uid_t uid;
-    int64_t created; /* seconds since 1970 */
-    const char *request;
-    const char *command; /* NULL for a named grant */
-    /* Rolls, each of which may be NULL. */
-    const char *processes; /* its first */
-    const char *keeper;    /* the subreaper that started them */
-    const char *holder;    /* the caller that berthd gave it to */
-    struct strings problems;
-};
-
-/* A request that waits. Moments are in milliseconds since 1970. */
-struct waiter {
-    const char *name, *request, *token;
-    const char *command, *reason, *holder; /* may be NULL */
-    const char *claim;                     /* NULL while nothing is kept for it */
-    int64_t created;                       /* seconds */
-    int64_t prefer_until, give_up_at, free_by;
-    uid_t uid;
-    bool same_cpuset; /* as the caller's */
-    bool passive;     /* held back by its owner's caps, or no longer looking; it holds up no one */
-};
-
-/* The ledger at one moment, less the jobs that are gone. */
-struct snapshot {
-    struct arena arena;
-    struct entry *entries;
-    int count;
-    struct waiter *waiters; /* oldest first */
-    int waiter_count;
-    struct drains drains;
-    struct vacancy vacancy;
-    const char *slurm_host; /* why nothing is granted, where Slurm hands out the cores; else NULL */
-};
-
-/* Inside a transaction. With `reclaim`, deletes the jobs that are gone. The caller frees it either way. */
-berth_status snapshot_load(berth_ledger *ledger, bool reclaim, struct snapshot *snapshot, berth_error *error);
-
-/* The same in a transaction of its own, which changes nothing. */
-berth_status snapshot_read(berth_ledger *ledger, struct snapshot *snapshot, berth_error *error);
-struct entry *snapshot_find(const struct snapshot *snapshot, const char *name);
-void snapshot_free(struct snapshot *snapshot);

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "ledger/remote.h"
+#include "ledger/rpc/rpc.h"
 
 #define HOST_LEDGER "/var/lib/berth"
 
@@ -55,7 +55,7 @@ static void locate_own(berth_ledger *ledger)
         /* Service accounts have no home. */
         parent = ledger->claimed = arena_printf(&ledger->arena, "/var/tmp/berth-%u", geteuid());
     }
-    ledger->folder = parent && own ? arena_printf(&ledger->arena, "%s/%s", parent, own) : NULL;
+    ledger->place.folder = parent && own ? arena_printf(&ledger->arena, "%s/%s", parent, own) : NULL;
 }
 
 static bool may_exist(const char *path)
@@ -78,28 +78,28 @@ static berth_status locate(berth_ledger *ledger, const char *chosen, berth_error
 {
     const char *configured = ledger->machine->config->host_ledger;
     const char *host = ledger_host_folder(ledger->machine->config);
-    struct sockaddr_un address = remote_address(ledger->machine->config);
+    struct sockaddr_un address = rpc_address(ledger->machine->config);
 
     if (ledger->caller.served) {
-        ledger->scope = LEDGER_HOST;
-        ledger->folder = host;
+        ledger->place.scope = LEDGER_HOST;
+        ledger->place.folder = host;
         return BERTH_OK;
     }
     chosen = chosen ? chosen : setting("BERTH_STATE");
     if (chosen) {
-        ledger->scope = LEDGER_CHOSEN;
-        ledger->folder = arena_string(&ledger->arena, chosen);
+        ledger->place.scope = LEDGER_CHOSEN;
+        ledger->place.folder = arena_string(&ledger->arena, chosen);
         return *chosen ? BERTH_OK : fail(error, BERTH_INVALID, "the ledger's folder has an empty name");
     }
     if (ledger->machine->origin == ORIGIN_LIVE && is_served(ledger, host, address.sun_path))
         ledger->socket = arena_string(&ledger->arena, address.sun_path);
     if (ledger->machine->origin != ORIGIN_LIVE || (!configured && !ledger->socket && !may_exist(host))) {
-        ledger->scope = LEDGER_USER;
+        ledger->place.scope = LEDGER_USER;
         locate_own(ledger);
         return BERTH_OK;
     }
-    ledger->scope = LEDGER_HOST;
-    ledger->folder = host;
+    ledger->place.scope = LEDGER_HOST;
+    ledger->place.folder = host;
     if (!ledger->socket && eaccess(host, R_OK | X_OK) != 0)
         return fail_errno(error, BERTH_FAILED, "cannot reach the host's ledger in %s", host);
     return BERTH_OK;
@@ -117,8 +117,9 @@ berth_status ledger_locate(berth_ledger *ledger, const char *chosen, berth_error
     TRY(locate(ledger, chosen, error));
     if (ledger->arena.failed)
         return fail_memory(error);
-    error_write(&shown, "%s (%s%s)", ledger->folder, meanings[ledger->scope],
+    ledger->ops = ledger->socket ? &rpc_ops : &local_ops;
+    error_write(&shown, "%s (%s%s)", ledger->place.folder, meanings[ledger->place.scope],
                 ledger->socket || ledger->caller.served ? ", through berthd" : "");
-    ledger->description = arena_string(&ledger->arena, shown.message);
-    return ledger->description ? BERTH_OK : fail_memory(error);
+    ledger->place.description = arena_string(&ledger->arena, shown.message);
+    return ledger->place.description ? BERTH_OK : fail_memory(error);
 }

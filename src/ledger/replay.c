@@ -5,9 +5,8 @@
 
 #include "base/json.h"
 #include "base/json_read.h"
-#include "place/cluster.h"
-#include "place/place.h"
-#include "request/pod.h"
+#include "grant/state.h"
+#include "place/pod.h"
 
 struct holding {
     const char *name;
@@ -16,7 +15,7 @@ struct holding {
 };
 
 struct berth_replay {
-    struct fleet fleet;
+    berth_state *state;
     void *holdings; /* a tsearch() tree, by name */
     unsigned flags;
     int line;
@@ -51,7 +50,7 @@ berth_replay *berth_replay_new(const berth_machine *machine, unsigned flags)
     if (!replay)
         return NULL;
     replay->flags = flags;
-    if (fleet_init(&replay->fleet, machine))
+    if ((replay->state = berth_state_new(machine)))
         return replay;
     berth_replay_free(replay);
     return NULL;
@@ -63,7 +62,7 @@ void berth_replay_free(berth_replay *replay)
         return;
     tdestroy(replay->holdings, holding_free);
     text_free(&replay->answer);
-    fleet_free(&replay->fleet);
+    berth_state_free(replay->state);
     free(replay);
 }
 
@@ -76,12 +75,12 @@ static berth_status hold(berth_replay *replay, berth_answer *grant, json_t *requ
         berth_answer_free(grant);
         return fail_memory(error);
     }
-    *holding = (struct holding){grant->name, grant, json_incref(request)};
+    *holding = (struct holding){grant->grant.name, grant, json_incref(request)};
     if (!tsearch(holding, &replay->holdings, by_name)) {
         holding_free(holding);
         return fail_memory(error);
     }
-    fleet_book(&replay->fleet, grant);
+    state_book(replay->state, &grant->grant.placement);
     return BERTH_OK;
 }
 
@@ -98,46 +97,47 @@ static berth_status read_request(const struct doc *document, struct arena *arena
     alone->next = NULL;
     if (pod_is_manifest(alone))
         TRY(pod_from_manifests(arena, alone, &pod, &document, error));
-    *request = (berth_request){.document = document, .pod = pod};
+    *request = (berth_request){.document = document};
+    request_set_pod(request, pod);
     return BERTH_OK;
 }
 
-static berth_status meaning_of(const berth_machine *machine, const struct doc *document, struct arena *arena,
-                               json_t **meaning, berth_error *error)
+static berth_status canonical_of(const berth_machine *machine, const struct doc *document,
+                                 struct arena *arena, json_t **canonical, berth_error *error)
 {
     berth_request request;
+    berth_job job;
 
     TRY(read_request(document, arena, &request, error));
-    return place_meaning(machine, &request, meaning, error);
+    TRY(job_compile(&request, machine, arena, &job, error));
+    *canonical = job_canonical(&job);
+    return *canonical ? BERTH_OK : fail_memory(error);
 }
 
 static berth_status repeat(berth_replay *replay, const struct holding *holding, const struct doc *event,
                            struct arena *arena, berth_error *error)
 {
-    const berth_machine *machine = replay->fleet.machine;
-    const struct doc *earlier = NULL;
-    json_t *meanings[2] = {NULL, NULL};
-    berth_status status = meaning_of(machine, doc_get(event, "request"), arena, &meanings[0], error);
+    const berth_machine *machine = replay->state->machine;
+    const struct doc *document = NULL;
+    json_auto_t *present = NULL;
+    json_auto_t *earlier = NULL;
 
-    if (status == BERTH_OK)
-        status = doc_from_json(arena, event->source, 0, holding->request, &earlier, error);
-    if (status == BERTH_OK)
-        status = meaning_of(machine, earlier, arena, &meanings[1], error);
-    if (status == BERTH_OK && !json_equal(meanings[0], meanings[1]))
-        status = doc_fail(event, error, "\"%s\" is already granted, for another request", holding->name);
-    json_decref(meanings[0]);
-    json_decref(meanings[1]);
-    if (status == BERTH_OK)
-        text_add_answer(&replay->answer, holding->grant);
-    return status;
+    TRY(canonical_of(machine, doc_get(event, "request"), arena, &present, error));
+    TRY(doc_from_json(arena, event->source, 0, holding->request, &document, error));
+    TRY(canonical_of(machine, document, arena, &earlier, error));
+    if (!json_equal(present, earlier))
+        return doc_fail(event, error, "\"%s\" is already granted, for another request", holding->name);
+    text_add_answer(&replay->answer, holding->grant);
+    return BERTH_OK;
 }
 
 static berth_status allocate(berth_replay *replay, const struct doc *event, json_t *json, struct arena *arena,
                              berth_error *error)
 {
+    CLEANUP(berth_answer_freep) berth_answer *answer = NULL;
     berth_request request;
     const char *name = "";
-    berth_answer *answer;
+    berth_job job;
 
     TRY(field_name(doc_get(event, "alloc"), &name, error));
     TRY(field_required(event, "request", error));
@@ -145,12 +145,12 @@ static berth_status allocate(berth_replay *replay, const struct doc *event, json
     if (holding)
         return repeat(replay, holding, event, arena, error);
     TRY(read_request(doc_get(event, "request"), arena, &request, error));
-    TRY(place_in_fleet(&replay->fleet, &request, name, replay->flags, &answer, error));
+    TRY(job_compile(&request, replay->state->machine, arena, &job, error));
+    TRY(berth_state_place(replay->state, &job, NULL, replay->flags, &answer, error));
+    TRY(answer_set_name(answer, name, error));
     text_add_answer(&replay->answer, answer);
-    if (answer->status == BERTH_OK)
-        return hold(replay, answer, json_object_get(json, "request"), error);
-    berth_answer_free(answer);
-    return BERTH_OK;
+    return answer->status == BERTH_OK ? hold(replay, TAKE(answer), json_object_get(json, "request"), error)
+                                      : BERTH_OK;
 }
 
 static void release(berth_replay *replay, const char *name)
@@ -159,7 +159,7 @@ static void release(berth_replay *replay, const char *name)
 
     if (!holding)
         return;
-    fleet_unbook(&replay->fleet, holding->grant);
+    state_unbook(replay->state, &holding->grant->grant.placement);
     tdelete(holding, &replay->holdings, by_name);
     holding_free(holding);
 }
@@ -182,7 +182,7 @@ static berth_status apply(berth_replay *replay, json_t *json, struct arena *aren
         release(replay, subject);
     } else {
         berth_status status =
-            fleet_change_drains(&replay->fleet, doc_get(event, "drain") ? DRAIN : RESUME, subject, &fault);
+            state_change_drains(replay->state, doc_get(event, "drain") ? DRAIN : RESUME, subject, &fault);
         if (status != BERTH_OK) {
             doc_complain(event->first, error, "%s", fault.message);
             return status;

@@ -23,7 +23,8 @@ const char *slurm_host_reason(const berth_ledger *ledger, struct arena *arena)
 {
     char path[PATH_MAX];
 
-    if (!ledger->folder || snprintf(path, sizeof path, MARK, ledger->folder) < 0 || access(path, F_OK) != 0)
+    if (!ledger->place.folder || snprintf(path, sizeof path, MARK, ledger->place.folder) < 0 ||
+        access(path, F_OK) != 0)
         return NULL;
     return arena_shown(
         arena,

@@ -1,188 +1,164 @@
-/* Reads the ledger, and works out from it what is free. */
+#include "ledger/snapshot.h"
+
 #include <string.h>
 
-#include "base/duration.h"
-#include "base/json_read.h"
-#include "ledger/confine.h"
-#include "ledger/history.h"
-#include "ledger/liveness.h"
-#include "ledger/queue.h"
-#include "ledger/slurm_host.h"
-#include "ledger/sql.h"
-
-struct loader {
-    berth_ledger *ledger;
-    struct snapshot *snapshot;
-    struct entry *gone;
-    int gone_count;
-};
-
-enum column { UID, CREATED, REQUEST, ANSWER, TOKEN, BOOT, PROCESSES, KEEPER, HOLDER, COMMAND, NAME };
-
-static bool is_gone(const berth_ledger *ledger, const struct entry *entry, const char *boot)
+berth_snapshot *snapshot_new(const berth_machine *machine)
 {
-    const berth_answer *grant = entry->grant;
+    CLEANUP(berth_snapshot_freep) berth_snapshot *snapshot = calloc(1, sizeof *snapshot);
 
-    if (ledger_has_rebooted(ledger, boot))
-        return true;
-    /* berthd kills what runs in an expired grant, and could not once the grant had gone. */
-    if (!grant->is_job)
-        return grant->expires && grant->expires * 1000 <= milliseconds_now() &&
-               !(ledger->caller.served ? job_is_alive(ledger->leases, entry)
-                                       : enforcement_is_occupied(grant));
-    return !job_is_alive(ledger->leases, entry);
+    if (!snapshot || !(snapshot->state = berth_state_new(machine)))
+        return NULL;
+    snapshot->machine = machine;
+    snapshot->usage = snapshot->state->hosts;
+    snapshot->place.folder = "";
+    return TAKE(snapshot);
 }
 
-static berth_status read_entry(void *context, sqlite3_stmt *row, berth_error *error)
+void berth_snapshot_free(berth_snapshot *snapshot)
 {
-    struct loader *loader = context;
-    struct snapshot *snapshot = loader->snapshot;
-    struct arena *arena = &snapshot->arena;
-    struct entry entry = {
-        .uid = (uid_t)sqlite3_column_int64(row, UID),
-        .created = sqlite3_column_int64(row, CREATED),
-        .request = arena_string(arena, sql_text(row, REQUEST)),
-        .processes = arena_string(arena, sql_text(row, PROCESSES)),
-        .keeper = arena_string(arena, sql_text(row, KEEPER)),
-        .holder = arena_string(arena, sql_text(row, HOLDER)),
-        .command = sql_shown(arena, row, COMMAND),
-    };
-
-    TRY(sql_grant(loader->ledger, row, ANSWER, &entry.grant, error));
-    /* Under another name than its row's, it could never be released. */
-    if (!sql_text(row, NAME) || strcmp(sql_text(row, NAME), entry.grant->name) != 0 ||
-        !sql_text(row, REQUEST) || !sql_text(row, TOKEN)) {
-        berth_answer_free(entry.grant);
-        return ledger_damage(loader->ledger, "cannot read a grant", error);
-    }
-    entry.grant->token = sql_shown(&entry.grant->arena, row, TOKEN);
-    entry.grant->is_job = entry.command != NULL;
-    bool gone = entry.grant->token && !arena->failed && is_gone(loader->ledger, &entry, sql_text(row, BOOT));
-    struct entry **entries = gone ? &loader->gone : &snapshot->entries;
-    int *count = gone ? &loader->gone_count : &snapshot->count;
-    struct entry *grown = arena_grow(arena, *entries, *count, sizeof entry);
-    if (arena->failed || !entry.grant->token) {
-        berth_answer_free(entry.grant);
-        return fail_memory(error);
-    }
-    *entries = grown;
-    grown[(*count)++] = entry;
-    if (!gone)
-        vacancy_book(&snapshot->vacancy, entry.grant);
-    return BERTH_OK;
-}
-
-static berth_status read_drains(void *context, sqlite3_stmt *row, berth_error *error)
-{
-    const struct loader *loader = context;
-    struct drains *drains = &loader->snapshot->drains;
-    json_t *devices;
-
-    TRY(json_read_stored(sql_text(row, 2), &devices, error));
-    bool valid = json_is_array(devices) && sql_text(row, 0) && sql_text(row, 1) &&
-                 idset_parse(sql_text(row, 0), &drains->cpus) &&
-                 idset_parse(sql_text(row, 1), &drains->nodes);
-    const json_t *device;
-    size_t index;
-
-    json_array_foreach (devices, index, device) {
-        valid = valid && json_is_string(device) && word_is_name(json_string_value(device));
-        if (valid)
-            strings_add(&drains->arena, &drains->devices, json_string_value(device));
-    }
-    json_decref(devices);
-    if (drains->arena.failed)
-        return fail_memory(error);
-    return valid ? BERTH_OK : ledger_damage(loader->ledger, "cannot read the drains", error);
-}
-
-static berth_status find_problems(berth_ledger *ledger, struct snapshot *snapshot, berth_error *error)
-{
-    struct arena *arena = &ledger->warning_arena;
-    const struct strings *of_machine = &ledger->machine->warnings;
-
-    arena_free(arena);
-    ledger->warnings = (struct strings){0};
-    for (int i = 0; i < of_machine->count; i++)
-        strings_add(arena, &ledger->warnings, of_machine->item[i]);
-    for (int at = 0; at < snapshot->count; at++) {
-        struct entry *entry = &snapshot->entries[at];
-
-        vacancy_find_problems(&snapshot->vacancy, entry->grant, &snapshot->arena, &entry->problems);
-        for (int i = 0; i < entry->problems.count; i++)
-            strings_add(arena, &ledger->warnings,
-                        arena_printf(arena, "grant %s: %s", entry->grant->name, entry->problems.item[i]));
-    }
-    return arena->failed || snapshot->arena.failed ? fail_memory(error) : BERTH_OK;
-}
-
-/* A named grant has a cgroup only while commands run in it. */
-static berth_status forget_if_idle(berth_ledger *ledger, bool reclaim, berth_answer *grant,
-                                   berth_error *error)
-{
-    if (grant->is_job || !grant->cgroup || enforcement_is_occupied(grant))
-        return BERTH_OK;
-    if (reclaim)
-        enforcement_undo(grant);
-    confine_forget(grant);
-    return reclaim ? confine_record(ledger, grant, error) : BERTH_OK;
-}
-
-static berth_status read_tables(struct loader *loader, bool reclaim, berth_error *error)
-{
-    berth_ledger *ledger = loader->ledger;
-    struct snapshot *snapshot = loader->snapshot;
-
-    TRY(sql_run(ledger,
-                "SELECT uid, created, request, answer, token, boot, processes, keeper, holder, command, name"
-                " FROM grants ORDER BY id",
-                NULL, read_entry, loader, error));
-    TRY(sql_run(ledger, "SELECT cpus, nodes, devices FROM drains", NULL, read_drains, loader, error));
-    TRY(queue_load(ledger, reclaim, snapshot, error));
+    if (!snapshot)
+        return;
     for (int i = 0; i < snapshot->count; i++)
-        TRY(forget_if_idle(ledger, reclaim, snapshot->entries[i].grant, error));
-    for (int i = 0; i < loader->gone_count && reclaim; i++)
-        TRY(history_retire(ledger, loader->gone[i].grant, error));
-    return BERTH_OK;
+        grant_free(&snapshot->grants[i]);
+    for (int i = 0; i < snapshot->replaced_count; i++)
+        grant_free(&snapshot->replaced[i]);
+    berth_state_free(snapshot->state);
+    berth_machine_free(snapshot->site_machine);
+    berth_config_free(snapshot->site_config);
+    arena_free(&snapshot->arena);
+    free(snapshot);
 }
 
-berth_status snapshot_load(berth_ledger *ledger, bool reclaim, struct snapshot *snapshot, berth_error *error)
+static bool move_grant(struct arena *arena, struct grant **list, int *count, struct grant *grant)
 {
-    struct loader loader = {.ledger = ledger, .snapshot = snapshot};
+    struct grant *grown = arena_grow(arena, *list, *count, sizeof *grant);
 
-    *snapshot = (struct snapshot){0};
-    if (!vacancy_init(&snapshot->vacancy, ledger->machine, &snapshot->drains, &snapshot->arena))
-        return fail_memory(error);
-    snapshot->slurm_host = slurm_host_reason(ledger, &snapshot->arena);
-    berth_status status = ledger->db ? read_tables(&loader, reclaim, error) : BERTH_OK;
-    for (int i = 0; i < loader.gone_count; i++)
-        berth_answer_free(loader.gone[i].grant);
-    return status == BERTH_OK ? find_problems(ledger, snapshot, error) : status;
+    if (!grown)
+        return false;
+    *list = grown;
+    grown[(*count)++] = *grant;
+    *grant = (struct grant){0};
+    return true;
 }
 
-berth_status snapshot_read(berth_ledger *ledger, struct snapshot *snapshot, berth_error *error)
+bool snapshot_add_grant(berth_snapshot *snapshot, struct grant *grant)
 {
-    *snapshot = (struct snapshot){0};
-    TRY(ledger_connect(ledger, false, error));
-    if (!ledger->db)
-        return snapshot_load(ledger, false, snapshot, error);
-    TRY(sql_begin(ledger, TRANSACTION_READ, error));
-    return sql_end(ledger, snapshot_load(ledger, false, snapshot, error), error);
+    if (!move_grant(&snapshot->arena, &snapshot->grants, &snapshot->count, grant))
+        return false;
+    vacancy_book(snapshot->usage, &snapshot->grants[snapshot->count - 1].placement);
+    return true;
 }
 
-struct entry *snapshot_find(const struct snapshot *snapshot, const char *name)
+void snapshot_forget_grants(berth_snapshot *snapshot)
 {
-    for (int i = 0; i < snapshot->count; i++)
-        if (snapshot->entries[i].grant && strcmp(snapshot->entries[i].grant->name, name) == 0)
-            return &snapshot->entries[i];
+    while (snapshot->count)
+        grant_free(&snapshot->grants[--snapshot->count]);
+    snapshot->usage->held_cpus = (struct idset){0};
+}
+
+bool snapshot_add_waiter(berth_snapshot *snapshot, const struct waiter *waiter)
+{
+    struct waiter *waiters =
+        arena_grow(&snapshot->arena, snapshot->waiters, snapshot->waiter_count, sizeof *waiters);
+
+    if (snapshot->arena.failed)
+        return false;
+    snapshot->waiters = waiters;
+    waiters[snapshot->waiter_count++] = *waiter;
+    return true;
+}
+
+struct grant *snapshot_find(const berth_snapshot *snapshot, const char *name)
+{
+    for (int i = 0; name && i < snapshot->count; i++)
+        if (strcmp(snapshot->grants[i].name, name) == 0)
+            return &snapshot->grants[i];
     return NULL;
 }
 
-void snapshot_free(struct snapshot *snapshot)
+struct waiter *snapshot_find_waiter(const berth_snapshot *snapshot, const char *name)
 {
-    for (int i = 0; i < snapshot->count; i++)
-        berth_answer_free(snapshot->entries[i].grant);
-    drains_free(&snapshot->drains);
-    arena_free(&snapshot->arena);
-    *snapshot = (struct snapshot){0};
+    for (int i = 0; name && i < snapshot->waiter_count; i++)
+        if (strcmp(snapshot->waiters[i].name, name) == 0)
+            return &snapshot->waiters[i];
+    return NULL;
+}
+
+const berth_machine *berth_snapshot_machine(const berth_snapshot *snapshot)
+{
+    return snapshot->machine;
+}
+
+const berth_state *berth_snapshot_state(const berth_snapshot *snapshot)
+{
+    return snapshot->state;
+}
+
+size_t berth_snapshot_grants(const berth_snapshot *snapshot)
+{
+    return (size_t)snapshot->count;
+}
+
+static berth_status check_index(const berth_snapshot *snapshot, size_t index, berth_error *error)
+{
+    if (index < (size_t)snapshot->count)
+        return BERTH_OK;
+    return fail(error, BERTH_INVALID, "the snapshot has %d grant%s, and none at index %zu", snapshot->count,
+                plural(snapshot->count), index);
+}
+
+berth_status berth_snapshot_grant(const berth_snapshot *snapshot, size_t index, berth_answer **grant,
+                                  berth_error *error)
+{
+    *grant = NULL;
+    TRY(check_index(snapshot, index, error));
+    return answer_from_grant(&snapshot->grants[index], grant, error);
+}
+
+berth_status berth_snapshot_replace(berth_snapshot *snapshot, size_t index, berth_error *error)
+{
+    TRY(check_index(snapshot, index, error));
+    struct grant *grant = &snapshot->grants[index];
+    if (!move_grant(&snapshot->arena, &snapshot->replaced, &snapshot->replaced_count, grant))
+        return fail_memory(error);
+    vacancy_unbook(snapshot->usage, &snapshot->replaced[snapshot->replaced_count - 1].placement);
+    memmove(grant, grant + 1, ((size_t)--snapshot->count - index) * sizeof *grant);
+    return BERTH_OK;
+}
+
+size_t berth_snapshot_waiters(const berth_snapshot *snapshot)
+{
+    return (size_t)snapshot->waiter_count;
+}
+
+static const struct waiter *waiter_at(const berth_snapshot *snapshot, size_t index)
+{
+    static const struct waiter none = {.uid = (uid_t)-1};
+
+    return index < (size_t)snapshot->waiter_count ? &snapshot->waiters[index] : &none;
+}
+
+const char *berth_snapshot_waiter_name(const berth_snapshot *snapshot, size_t waiter)
+{
+    return waiter_at(snapshot, waiter)->name;
+}
+
+const char *berth_snapshot_waiter_reason(const berth_snapshot *snapshot, size_t waiter)
+{
+    return waiter_at(snapshot, waiter)->reason;
+}
+
+const char *berth_snapshot_waiter_command(const berth_snapshot *snapshot, size_t waiter)
+{
+    return waiter_at(snapshot, waiter)->command;
+}
+
+uid_t berth_snapshot_waiter_owner(const berth_snapshot *snapshot, size_t waiter)
+{
+    return waiter_at(snapshot, waiter)->uid;
+}
+
+int64_t berth_snapshot_waiter_since(const berth_snapshot *snapshot, size_t waiter)
+{
+    return waiter_at(snapshot, waiter)->created;
 }

@@ -121,6 +121,7 @@ static berth_status read_likeness(struct reader *reader, const struct doc *entry
     host->arena = (struct arena){0};
     host->weight = host->core_count;
     host->likeness = cluster->host_count;
+    host->model = model;
     TRY(field_int(doc_get(entry, "weight"), 0, INT_MAX, &host->weight, reader->error));
     TRY(add_names(&cluster->arena, doc_get(entry, "partitions"), &host->partitions, reader->error));
     TRY(add_names(&cluster->arena, doc_get(entry, "properties"), &host->properties, reader->error));

@@ -124,8 +124,11 @@ struct berth_machine {
     /* Of a host in a cluster. */
     int index;
     int likeness; /* the index of the first host that differs from it only by name */
+    int model;    /* an index into the cluster's models */
     int weight;
 };
+
+DEFINE_CLEANUP(berth_machine *, berth_machine_free)
 
 /* Whether the description of a cluster loads, at a site with no config. */
 berth_status cluster_check(const char *source, json_t *json, berth_error *error);

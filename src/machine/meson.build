@@ -12,6 +12,7 @@ library_sources += files(
   'isolated.c',
   'load.c',
   'machine.c',
+  'machine_fields.c',
   'resources.c',
   'site.c',
   'slurm_view.c',

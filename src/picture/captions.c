@@ -18,12 +18,13 @@ static void paint_refusal(struct canvas *canvas, struct rect *page, const berth_
     struct text words = {0};
 
     area.height = 0;
-    svg_paragraph(&words, &area, "bold",
-                  scene_printf(canvas->scene, "%s: %s", status_name(refusal->status), refusal->reason));
-    for (int i = 0; i < refusal->would_fit.count; i++)
+    svg_paragraph(
+        &words, &area, "bold",
+        scene_printf(canvas->scene, "%s: %s", status_name(refusal->status), refusal->refusal.reason));
+    for (int i = 0; i < refusal->refusal.would_fit.count; i++)
         svg_paragraph(&words, &area, "",
                       scene_printf(canvas->scene, "%s %s", i ? "or with" : "it would fit now with",
-                                   refusal->would_fit.item[i]));
+                                   refusal->refusal.would_fit.item[i]));
     svg_rect(&canvas->svg, rect_grown(area, PADDING), 4, "banner");
     text_add(&canvas->svg, arena_take(&canvas->scene->arena, &words));
     page->height += area.height + 2 * PADDING + SECTION_GAP;
@@ -93,18 +94,19 @@ static void add_holdings(struct text *text, const struct part *total)
         text_printf(text, " and %d more", total->device_count - MOST_DEVICES);
 }
 
-static const char *summary_of(struct scene *scene, const berth_answer *grant)
+static const char *summary_of(struct scene *scene, const struct placement *placement)
 {
-    const struct part *total = grant->piece_count ? NULL : answer_total(grant, &scene->arena);
+    const struct part *total = placement->piece_count ? NULL : placement_total(placement, &scene->arena);
     struct text text = {0};
 
-    if (grant->has_tasks)
-        text_printf(&text, "%d task%s%s", grant->part_count, plural(grant->part_count), total ? "; " : "");
-    if (grant->piece_count)
-        text_printf(&text, " on %d host%s", grant->piece_count, plural(grant->piece_count));
+    if (placement->has_tasks)
+        text_printf(&text, "%d task%s%s", placement->part_count, plural(placement->part_count),
+                    total ? "; " : "");
+    if (placement->piece_count)
+        text_printf(&text, " on %d host%s", placement->piece_count, plural(placement->piece_count));
     if (total)
         add_holdings(&text, total);
-    if (grant->whole_host)
+    if (placement->whole_host)
         text_add(&text, "; holds the host alone");
     return arena_take(&scene->arena, &text);
 }
@@ -115,7 +117,7 @@ static void paint_tenant(struct canvas *canvas, struct rect *page, const struct 
                          int name_width)
 {
     struct scene *scene = canvas->scene;
-    const struct strings *notes = &tenant->grant->notes;
+    const struct strings *notes = &tenant->placement->notes;
     struct rect area = area_below(page, INDENT + name_width + SECTION_GAP);
     struct rect swatch = {page->x, area.y, INDENT - 8, CELL_HEIGHT - 1};
 
@@ -125,7 +127,7 @@ static void paint_tenant(struct canvas *canvas, struct rect *page, const struct 
     svg_label_within(&canvas->svg, swatch, "bold on-colour", tenant->letters);
     svg_label(&canvas->svg, (struct point){page->x + INDENT, area.y + FONT_PLAIN}, "bold",
               svg_shortened(&scene->arena, tenant->name, FONT_BOLD, name_width));
-    svg_paragraph(&canvas->svg, &area, "", summary_of(scene, tenant->grant));
+    svg_paragraph(&canvas->svg, &area, "", summary_of(scene, tenant->placement));
     for (int i = 0; i < MIN(notes->count, MOST_NOTES); i++)
         svg_paragraph(&canvas->svg, &area, "faint", scene_printf(scene, "note: %s", notes->item[i]));
     if (notes->count > MOST_NOTES)

@@ -75,18 +75,18 @@ void text_add_svg(struct text *text, struct scene *scene)
 /* What the picture cuts short is here in full. */
 static void add_details(struct text *text, const struct tenant *tenant)
 {
-    char *lines = NULL;
+    CLEANUP(text_free) struct text lines = {0};
 
-    text->failed |= berth_answer_format(tenant->grant, BERTH_FORMAT_TEXT, &lines, NULL) != BERTH_OK;
+    text_describe_grant(&lines, tenant->grant);
+    text->failed |= lines.failed;
     text_printf(text, "<details%s><summary><b>%s</b> <bdi>", tenant->planned ? " open" : "", tenant->letters);
     svg_add_text(text, tenant->name);
     text_add(text, "</bdi></summary><pre>");
-    for (char *rest = lines; rest && *rest;) {
+    for (char *rest = lines.data; rest && *rest;) {
         svg_add_text(text, strsep(&rest, "\n"));
         text_add(text, "\n");
     }
     text_add(text, "</pre></details>\n");
-    free(lines);
 }
 
 void text_add_html(struct text *text, struct scene *scene)

@@ -163,9 +163,10 @@ static void find_links(const struct scene *scene, struct links *links)
     bool has_plan = scene->tenant_count && scene->tenants[scene->tenant_count - 1].planned;
 
     for (int i = has_plan ? scene->tenant_count - 1 : 0; i < scene->tenant_count; i++)
-        for (int task = 0; task < scene->tenants[i].grant->part_count && links->count < MOST_LINKS; task++)
+        for (int task = 0; task < scene->tenants[i].placement->part_count && links->count < MOST_LINKS;
+             task++)
             if (view_has_task(links->view, &scene->tenants[i], task))
-                add_task(links, &scene->tenants[i], &scene->tenants[i].grant->parts[task]);
+                add_task(links, &scene->tenants[i], &scene->tenants[i].placement->parts[task]);
 }
 
 int paint_links(struct canvas *canvas, const struct view *view, const struct box *root)

@@ -51,7 +51,7 @@ static const char *tip_of(struct scene *scene, const struct cell *cell)
     text_printf(&tip, "%s: ", cell->name);
     if (tenant)
         text_printf(&tip, "%s %s", cell->holding.idle ? "kept idle for" : "held by", tenant->name);
-    if (tenant && tenant->grant->has_tasks && !cell->holding.idle)
+    if (tenant && tenant->placement->has_tasks && !cell->holding.idle)
         text_printf(&tip, ", task %d", cell->holding.task);
     if (cell->holding.remote)
         text_add(&tip, ", remote");

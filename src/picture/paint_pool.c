@@ -90,27 +90,27 @@ static void paint_withheld(struct bar *bar, int64_t pages, enum sign sign, const
 static bool paint_tenant(struct bar *bar, const struct tenant *tenant)
 {
     const berth_machine *machine = bar->view->machine;
-    const berth_answer *grant = tenant->grant;
+    const struct placement *placement = tenant->placement;
     int64_t page_size = machine_huge_page_size(machine, bar->pool);
     int64_t unit = machine->page_size[bar->pool];
     int id = machine->nodes[bar->node].id;
     int64_t pages[2] = {0}; /* local and remote */
     bool seals = false;
 
-    for (int task = 0; task < grant->part_count; task++) {
-        const struct part *part = &grant->parts[task];
+    for (int task = 0; task < placement->part_count; task++) {
+        const struct part *part = &placement->parts[task];
 
         if (!view_has_task(bar->view, tenant, task))
             continue;
         int64_t bytes = part_bytes(part, id, page_size);
         if (bytes)
             pages[memory_is_remote(machine, part, bar->node)] += divide_up(bytes, unit);
-        seals |= grant->whole_host || idset_has(&part->sealed, id);
+        seals |= placement->whole_host || idset_has(&part->sealed, id);
     }
     paint_held(bar, tenant, pages[0], false, false);
     paint_held(bar, tenant, pages[1], false, true);
-    if (grant->margin)
-        paint_held(bar, tenant, part_bytes(grant->margin, id, page_size) / unit, true, false);
+    if (placement->margin)
+        paint_held(bar, tenant, part_bytes(placement->margin, id, page_size) / unit, true, false);
     return seals;
 }
 

@@ -9,5 +9,5 @@ static inline bool format_is_picture(berth_format format)
 }
 
 /* As berth_ledger_draw(). `findings` are an audit's, in the form of its JSON; they and `plan` may be NULL. */
-berth_status picture_draw(berth_ledger *ledger, const berth_answer *plan, const json_t *findings,
+berth_status picture_draw(berth_ledger *ledger, const berth_answer *plan, const struct findings *findings,
                           berth_format format, char **text, berth_error *error);

@@ -4,7 +4,6 @@
 
 #include "base/hostlist.h"
 #include "picture/svg.h"
-#include "report/survey.h"
 
 enum { MOST_HOSTS_DRAWN = 16, MOST_HOSTS_NAMED = 64 };
 
@@ -22,7 +21,7 @@ const char *scene_printf(struct scene *scene, const char *format, ...)
 
 bool view_has_task(const struct view *view, const struct tenant *tenant, int task)
 {
-    return !view->in_cluster || answer_host(tenant->grant, task) == view->machine;
+    return !view->in_cluster || placement_host(tenant->placement, task) == view->machine;
 }
 
 bool memory_is_remote(const berth_machine *machine, const struct part *part, int node)
@@ -46,12 +45,13 @@ static void name_by_letters(int number, char *letters)
 }
 
 /* The first colour is kept for the plan. */
-static void add_tenant(struct scene *scene, const berth_answer *grant, bool planned)
+static void add_tenant(struct scene *scene, const struct grant *grant, bool planned)
 {
     struct tenant *tenant = &scene->tenants[scene->tenant_count];
 
     *tenant = (struct tenant){
         .grant = grant,
+        .placement = &grant->placement,
         .name = planned ? "this plan" : grant->name,
         .colour = planned ? 0 : 1 + scene->tenant_count % (COLOURS - 1),
         .planned = planned,
@@ -73,9 +73,9 @@ static void hold_all(struct view *view, const struct tenant *tenant)
 
 static void hold_task(struct view *view, const struct tenant *tenant, int task)
 {
-    const struct part *part = &tenant->grant->parts[task];
+    const struct part *part = &tenant->placement->parts[task];
 
-    if (tenant->grant->whole_host)
+    if (tenant->placement->whole_host)
         hold_all(view, tenant);
     idset_foreach (cpu, &part->held)
         if (idset_has(&view->machine->cpus, cpu))
@@ -89,12 +89,12 @@ static void hold_task(struct view *view, const struct tenant *tenant, int task)
 }
 
 /* What the tenant has on this host, or NULL. */
-static const berth_answer *piece_on(const struct view *view, const struct tenant *tenant)
+static const struct placement *piece_on(const struct view *view, const struct tenant *tenant)
 {
-    for (int i = 0; i < tenant->grant->piece_count; i++)
-        if (tenant->grant->pieces[i]->machine == view->machine)
-            return tenant->grant->pieces[i];
-    return view_has_task(view, tenant, 0) ? tenant->grant : NULL;
+    for (int i = 0; i < tenant->placement->piece_count; i++)
+        if (tenant->placement->pieces[i].machine == view->machine)
+            return &tenant->placement->pieces[i];
+    return view_has_task(view, tenant, 0) ? tenant->placement : NULL;
 }
 
 /* `vacancy` lacks the plan, and is NULL for an empty host. */
@@ -113,7 +113,7 @@ static void fill_view(struct scene *scene, struct view *view, const struct vacan
 
         if (tenant->planned && piece_on(view, tenant))
             vacancy_book(&view->vacancy, piece_on(view, tenant));
-        for (int task = 0; task < tenant->grant->part_count; task++)
+        for (int task = 0; task < tenant->placement->part_count; task++)
             if (view_has_task(view, tenant, task))
                 hold_task(view, tenant, task);
     }
@@ -138,14 +138,14 @@ static void add_hosts(struct scene *scene, const berth_machine *host, const stru
 }
 
 /* First the hosts that the plan uses, and then one for each run of like hosts. */
-static void compose_cluster(struct scene *scene, const berth_answer *grant)
+static void compose_cluster(struct scene *scene, const struct placement *placement)
 {
     const berth_machine *cluster = scene->machine;
     bool *used = arena_array(&scene->arena, bool, cluster->host_count);
     struct strings names = {0};
 
-    for (int task = 0; used && grant && task < grant->part_count; task++) {
-        const berth_machine *host = answer_host(grant, task);
+    for (int task = 0; used && placement && task < placement->part_count; task++) {
+        const berth_machine *host = placement_host(placement, task);
         const char *name = host->name;
 
         if (!used[host->index])
@@ -159,13 +159,13 @@ static void compose_cluster(struct scene *scene, const berth_answer *grant)
             strings_add(&scene->arena, &names, host->name);
         if (names.count &&
             (i + 1 == cluster->host_count || cluster->hosts[i + 1]->likeness != host->likeness)) {
-            add_hosts(scene, cluster->hosts[host->likeness], &names, grant != NULL);
+            add_hosts(scene, cluster->hosts[host->likeness], &names, placement != NULL);
             names = (struct strings){0};
         }
     }
 }
 
-static void add_subtitles(struct scene *scene, const berth_ledger *ledger, const struct snapshot *snapshot)
+static void add_subtitles(struct scene *scene, const berth_snapshot *snapshot)
 {
     struct text line = {0};
 
@@ -173,61 +173,50 @@ static void add_subtitles(struct scene *scene, const berth_ledger *ledger, const
     strings_add(&scene->arena, &scene->subtitles, arena_take(&scene->arena, &line));
     /* A picture of a file with no grants is the same wherever it is drawn. */
     if (snapshot && (snapshot->count || scene->machine->origin == ORIGIN_LIVE))
-        strings_add(&scene->arena, &scene->subtitles, scene_printf(scene, "ledger: %s", ledger->description));
-    if (snapshot && drains_matter(&snapshot->drains, scene->machine)) {
+        strings_add(&scene->arena, &scene->subtitles,
+                    scene_printf(scene, "ledger: %s", snapshot->place.description));
+    if (snapshot && drains_matter(snapshot->usage->drains, scene->machine)) {
         text_add(&line, "drained: ");
-        text_add_drains(&line, &snapshot->drains, scene->machine);
+        text_add_drains(&line, snapshot->usage->drains, scene->machine);
         strings_add(&scene->arena, &scene->subtitles, arena_take(&scene->arena, &line));
     }
 }
 
-void scene_compose(struct scene *scene, const berth_ledger *ledger, const struct snapshot *snapshot,
+void scene_compose(struct scene *scene, const berth_machine *machine, const berth_snapshot *snapshot,
                    const berth_answer *plan)
 {
-    const berth_machine *machine = snapshot ? snapshot->vacancy.machine : ledger->machine;
-    const berth_answer *grant = plan && plan->status == BERTH_OK ? plan : NULL;
+    const struct placement *placement = plan && plan->status == BERTH_OK ? &plan->grant.placement : NULL;
     int grants = snapshot ? snapshot->count : 0;
 
-    *scene = (struct scene){.machine = machine, .refusal = grant ? NULL : plan};
+    *scene = (struct scene){.machine = machine, .refusal = placement ? NULL : plan};
     scene->tenants = arena_array(&scene->arena, struct tenant, grants + 1);
     scene->views = arena_array(&scene->arena, struct view, MOST_HOSTS_NAMED);
     if (!scene->tenants || !scene->views)
         return;
-    scene->title =
-        plan ? scene_printf(scene, "%s on %s", grant ? "Placed" : "Refused", machine->name) : machine->name;
-    add_subtitles(scene, ledger, snapshot);
+    scene->title = plan ? scene_printf(scene, "%s on %s", placement ? "Placed" : "Refused", machine->name)
+                        : machine->name;
+    add_subtitles(scene, snapshot);
     for (int i = 0; i < grants; i++)
-        add_tenant(scene, snapshot->entries[i].grant, false);
-    if (grant)
-        add_tenant(scene, grant, true);
+        add_tenant(scene, &snapshot->grants[i], false);
+    if (placement)
+        add_tenant(scene, &plan->grant, true);
     if (!snapshot) {
-        compose_cluster(scene, grant);
+        compose_cluster(scene, placement);
         return;
     }
     scene->views[scene->view_count++] = (struct view){.machine = machine, .name = machine->name, .hosts = 1};
-    fill_view(scene, scene->views, &snapshot->vacancy);
+    fill_view(scene, scene->views, snapshot->usage);
 }
 
-static struct remark read_remark(const json_t *finding)
-{
-    struct remark remark = {
-        .verdict = "broken", .cpus = ids_in(finding, "cpus"), .nodes = ids_in(finding, "numa")};
-    const char *verdict = json_string_value(json_object_get(finding, "verdict"));
-    const char *reason = json_string_value(json_object_get(finding, "reason"));
-
-    /* The verdict becomes the name of a class. */
-    if (verdict && (strcmp(verdict, "warning") == 0 || strcmp(verdict, "repaired") == 0))
-        remark.verdict = verdict;
-    remark.text = reason ? reason : "";
-    remark.grant = json_string_value(json_object_get(finding, "grant"));
-    return remark;
-}
-
-void scene_add_findings(struct scene *scene, const json_t *findings)
+void scene_add_findings(struct scene *scene, const struct findings *findings)
 {
     scene->audited = true;
     scene->title = scene_printf(scene, "Audit of %s", scene->machine->name);
-    scene->remarks = arena_array(&scene->arena, struct remark, json_array_size(findings));
-    for (size_t i = 0; scene->remarks && i < json_array_size(findings); i++)
-        scene->remarks[scene->remark_count++] = read_remark(json_array_get(findings, i));
+    scene->remarks = arena_array(&scene->arena, struct remark, findings->count);
+    for (int i = 0; scene->remarks && i < findings->count; i++) {
+        const struct finding *finding = &findings->item[i];
+
+        scene->remarks[scene->remark_count++] = (struct remark){
+            finding_verdict(finding), finding->text, finding->grant, finding->cpus, finding->nodes};
+    }
 }

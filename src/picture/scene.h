@@ -5,7 +5,8 @@
 
 /* A grant in the picture. */
 struct tenant {
-    const berth_answer *grant;
+    const struct grant *grant;
+    const struct placement *placement; /* the grant's */
     const char *name;
     char letters[8];
     int colour;
@@ -61,11 +62,11 @@ struct scene {
  * `snapshot` is NULL for a cluster, and `plan` may be. The scene borrows from both, and a failure shows in
  * its arena.
  */
-void scene_compose(struct scene *scene, const berth_ledger *ledger, const struct snapshot *snapshot,
+void scene_compose(struct scene *scene, const berth_machine *machine, const berth_snapshot *snapshot,
                    const berth_answer *plan);
 
-/* Borrows from `findings`, which are as berth audit --json has them. */
-void scene_add_findings(struct scene *scene, const json_t *findings);
+/* Borrows from `findings`. */
+void scene_add_findings(struct scene *scene, const struct findings *findings);
 
 /* The text lives as long as the scene. "" on failure. */
 const char *scene_printf(struct scene *scene, const char *format, ...) __attribute__((format(printf, 2, 3)));

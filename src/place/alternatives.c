@@ -5,15 +5,14 @@
 
 #include "place/decide.h"
 #include "place/explain.h"
-#include "place/pod.h"
 
 enum { TRIAL_STEPS = SEARCH_STEPS / 200, MOST_RULES = 64 };
 
 struct adviser {
     const struct vacancy *vacancy;
-    const berth_request *request;
-    const struct job *job;
-    berth_answer *refusal;
+    const berth_job *original;
+    const struct job *job; /* its tasks that were refused */
+    struct refusal *refusal;
     berth_status status;
     int count; /* that the last trial's range came to */
 };
@@ -22,36 +21,32 @@ struct change {
     const char *key, *value;
 };
 
-/* A pod has rules beyond those of its tasks, so it is placed in full. */
-static berth_status try_pod(const struct vacancy *vacancy, const berth_request *request,
-                            struct verdict *verdict)
+/* A request with `ops` has rules beyond those of its tasks, so it is placed in full. */
+static berth_status try_changes(const struct adviser *adviser, const struct change *changes, int count,
+                                struct verdict *verdict)
 {
-    berth_answer *answer;
+    CLEANUP(request_clear) berth_request changed = {0};
+    CLEANUP(berth_answer_freep) berth_answer *answer = NULL;
+    berth_job job;
 
-    TRY(place(vacancy, request, NULL, 0, &answer, NULL));
+    TRY(request_derive(adviser->original->request, &changed, NULL));
+    for (int i = 0; i < count; i++)
+        TRY(berth_request_set(&changed, changes[i].key, changes[i].value, NULL));
+    TRY(job_compile(&changed, adviser->vacancy->machine, &changed.arena, &job, NULL));
+    if (!changed.ops)
+        return decide_if_fits(adviser->vacancy, &job.spec, TRIAL_STEPS, verdict, NULL);
+    TRY(place(adviser->vacancy, &job, NULL, 0, &answer, NULL));
     verdict->found = answer->status == BERTH_OK;
-    verdict->count = verdict->found ? idset_count(&answer->parts[0].cpus) : 0;
-    berth_answer_free(answer);
+    verdict->count = verdict->found ? idset_count(&answer->grant.placement.parts->cpus) : 0;
     return BERTH_OK;
 }
 
 static bool fits_with(struct adviser *adviser, const struct change *changes, int count)
 {
-    berth_request changed;
     struct verdict verdict = {0};
-    struct job job;
-    berth_status status = request_derive(adviser->request, &changed, NULL);
 
-    for (int i = 0; i < count && status == BERTH_OK; i++)
-        status = berth_request_set(&changed, changes[i].key, changes[i].value, NULL);
-    if (status == BERTH_OK)
-        status = place_compile(adviser->vacancy->machine, &changed, &changed.arena, &job, NULL);
-    if (status == BERTH_OK)
-        status = changed.pod ? try_pod(adviser->vacancy, &changed, &verdict)
-                             : decide_if_fits(adviser->vacancy, &job, TRIAL_STEPS, &verdict, NULL);
-    arena_free(&changed.arena);
-    if (status == BERTH_NO_MEMORY)
-        adviser->status = status;
+    if (try_changes(adviser, changes, count, &verdict) == BERTH_NO_MEMORY)
+        adviser->status = BERTH_NO_MEMORY;
     adviser->count = verdict.count;
     return verdict.found;
 }
@@ -87,8 +82,8 @@ static void list_softenings(const struct adviser *adviser, struct arena *arena, 
             strings_intern(arena, softenings, "hugepages=best-effort");
         for (int j = 0; j < task->want_count; j++) {
             const struct want *want = &task->wants[j];
-            const char *key =
-                pod_policy_key(adviser->vacancy->machine, adviser->request->pod, want->selector);
+            const struct request_ops *ops = adviser->original->request->ops;
+            const char *key = ops ? ops->policy_key(adviser->original, want->selector) : want->selector;
             const char *softer = arena_printf(arena, "%s=%s", want->near ? "near" : key,
                                               want->kind == KIND_GPU ? "local-first" : "best-effort");
 
@@ -260,20 +255,18 @@ static void suggest_sharing(struct adviser *adviser, const struct task *task)
         suggest(adviser, "mem-kind", memory_kind_names[MEMORY_DRAM]);
 }
 
-berth_status explain_alternatives(const struct vacancy *vacancy, const berth_request *request,
-                                  const struct job *job, berth_answer *refusal, berth_error *error)
+berth_status explain_alternatives(const struct vacancy *vacancy, const berth_job *job,
+                                  const struct job *refused, struct refusal *refusal, berth_error *error)
 {
-    struct adviser adviser = {.vacancy = vacancy, .request = request, .job = job, .refusal = refusal};
-    struct arena arena = {0};
+    struct adviser adviser = {.vacancy = vacancy, .original = job, .job = refused, .refusal = refusal};
+    CLEANUP(arena_free) struct arena arena = {0};
 
     refusal->explained = true;
     suggest_policies(&adviser, &arena);
     /* A flag would change all of a list's unlike tasks at once, which is no small change. */
-    if (job->task_count == 1) {
-        suggest_smaller(&adviser, job->tasks, &arena);
-        suggest_sharing(&adviser, job->tasks);
+    if (refused->task_count == 1) {
+        suggest_smaller(&adviser, refused->tasks, &arena);
+        suggest_sharing(&adviser, refused->tasks);
     }
-    bool failed = arena.failed || adviser.status != BERTH_OK;
-    arena_free(&arena);
-    return failed ? fail_memory(error) : BERTH_OK;
+    return arena.failed || adviser.status != BERTH_OK ? fail_memory(error) : BERTH_OK;
 }

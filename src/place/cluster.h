@@ -1,23 +1,26 @@
-/* Choosing among hosts. */
+/* Choosing among the hosts of a cluster. berth_state_place() is the way in. */
 #pragma once
 
-#include "grant/fleet.h"
-#include "request/request.h"
-
-/* As place(). A grant on one host is that host's own answer. */
-berth_status place_in_fleet(const struct fleet *fleet, const berth_request *request, const char *name,
-                            unsigned flags, berth_answer **answer, berth_error *error);
+#include "grant/state.h"
+#include "place/compile.h"
 
 /* The indexes of all hosts, by rising weight and then from the fullest. NULL on failure. */
-int *fleet_order(const struct fleet *fleet, struct arena *arena);
+int *state_order(const berth_state *state, struct arena *arena);
 
 /*
  * Shares the tasks out over two or more hosts, as the job allows. Leaves `answer` NULL if there is no way,
  * and `proven` then tells whether that is certain.
  */
-berth_status place_across(const struct fleet *fleet, const berth_request *request, const char *name,
-                          berth_answer **answer, bool *proven, berth_error *error);
+berth_status place_across(const berth_state *state, const berth_job *job, berth_answer **answer, bool *proven,
+                          berth_error *error);
 
 /* Why place_across() finds no way: on the hosts as they are, or `when_idle`. NULL on failure. */
-const char *explain_spread(const struct fleet *fleet, const berth_request *request, bool when_idle,
+const char *explain_spread(const berth_state *state, const berth_job *job, bool when_idle,
                            struct arena *arena);
+
+/* As berth_state_place() with no mask, for a request that is placed only once. */
+berth_status state_place_request(const berth_state *state, const berth_request *request, unsigned flags,
+                                 berth_answer **answer, berth_error *error);
+
+/* Fails for flags of placing that this version does not know. */
+berth_status check_place_flags(unsigned flags, berth_error *error);

@@ -14,7 +14,7 @@
 struct decision {
     const struct vacancy *vacancy;
     const struct job *job;
-    berth_answer *grant;
+    struct placement *placement;
     struct arena arena;
     struct effort effort;
     struct stock stock;
@@ -83,16 +83,16 @@ static bool line_up(struct decision *decision)
 }
 
 /* A fresh stock, and a grant with empty parts. */
-static bool start_over(struct decision *decision, bool clear_grant)
+static bool start_over(struct decision *decision, bool clear_placement)
 {
-    berth_answer *grant = decision->grant;
+    struct placement *placement = decision->placement;
 
-    if (clear_grant) {
-        grant->parts = arena_array(&grant->arena, struct part, decision->job->total);
-        grant->notes = (struct strings){0};
+    if (clear_placement) {
+        placement->parts = arena_array(&placement->arena, struct part, decision->job->total);
+        placement->notes = (struct strings){0};
     }
-    return grant->parts && stock_init(&decision->stock, decision->vacancy, decision->job, &decision->arena,
-                                      &decision->effort);
+    return placement->parts && stock_init(&decision->stock, decision->vacancy, decision->job,
+                                          &decision->arena, &decision->effort);
 }
 
 /* A range leaves the tasks after it their least, and shares what is over with the other ranges. */
@@ -121,13 +121,13 @@ static bool place_member(struct decision *decision, int index)
 {
     struct team *team = &decision->team;
     struct lone_query query = {team->members[index].task_index, team->ambition, fair_count(team, index), 0};
-    struct part *part = &decision->grant->parts[team->members[index].part];
+    struct part *part = &decision->placement->parts[team->members[index].part];
     struct arena_mark mark = arena_mark(&decision->arena);
     struct lone_result result;
     struct choice choice;
     bool placed = lone_search(team->stock, query, &result) &&
                   lone_choose(team->stock, &result, &team->kept, &choice) &&
-                  realize(team->stock, &choice, 1, &part, decision->grant);
+                  realize(team->stock, &choice, 1, &part, decision->placement);
 
     if (placed) {
         score_add(&team->best, &result.score, 1);
@@ -145,8 +145,8 @@ static void realize_team(struct decision *decision)
     if (!parts || !start_over(decision, true))
         return;
     for (int i = 0; i < team->count; i++)
-        parts[i] = &decision->grant->parts[team->members[i].part];
-    realize(team->stock, team->choices, team->count, parts, decision->grant);
+        parts[i] = &decision->placement->parts[team->members[i].part];
+    realize(team->stock, team->choices, team->count, parts, decision->placement);
 }
 
 static void search(struct decision *decision)
@@ -173,10 +173,10 @@ static void search(struct decision *decision)
 /* Each task is placed as a job of its own. With unlike tasks, another order might have fitted where this one
  * does not. */
 static berth_status decide_apart(struct vacancy *room, const struct job *job, enum ambition ambition,
-                                 int64_t steps, berth_answer *grant, struct verdict *verdict,
+                                 int64_t steps, struct placement *placement, struct verdict *verdict,
                                  berth_error *error)
 {
-    struct part *parts = arena_array(&grant->arena, struct part, job->total);
+    struct part *parts = arena_array(&placement->arena, struct part, job->total);
     struct strings notes = {0};
     struct score score = {0};
     int placed = 0;
@@ -188,48 +188,50 @@ static berth_status decide_apart(struct vacancy *room, const struct job *job, en
         task.copies = 1;
         for (int copy = 0; copy < job->tasks[i].copies && verdict->found; copy++) {
             TRY(decide(room, &(struct job){.tasks = &task, .task_count = 1, .total = 1}, ambition, steps,
-                       grant, verdict, error));
-            for (int note = 0; note < grant->notes.count; note++)
-                strings_add(&grant->arena, &notes,
-                            arena_printf(&grant->arena, "task %d: %s", placed, grant->notes.item[note]));
+                       placement, verdict, error));
+            for (int note = 0; note < placement->notes.count; note++)
+                strings_add(
+                    &placement->arena, &notes,
+                    arena_printf(&placement->arena, "task %d: %s", placed, placement->notes.item[note]));
             if (verdict->found)
-                parts[placed++] = *grant->parts;
-            score_add(&score, &grant->score, 1);
-            vacancy_book(room, grant);
+                parts[placed++] = *placement->parts;
+            score_add(&score, &placement->score, 1);
+            vacancy_book(room, placement);
         }
     }
     verdict->proven &= verdict->found || job->task_count == 1 || !placed;
-    grant->parts = parts;
-    grant->part_count = verdict->found ? placed : 0;
-    grant->notes = verdict->found ? notes : (struct strings){0};
-    grant->score = score;
-    grant->has_tasks = true;
-    return grant->arena.failed ? fail_memory(error) : BERTH_OK;
+    placement->parts = parts;
+    placement->part_count = verdict->found ? placed : 0;
+    placement->notes = verdict->found ? notes : (struct strings){0};
+    placement->score = score;
+    placement->has_tasks = true;
+    return placement->arena.failed ? fail_memory(error) : BERTH_OK;
 }
 
 berth_status decide(const struct vacancy *vacancy, const struct job *job, enum ambition ambition,
-                    int64_t steps, berth_answer *grant, struct verdict *verdict, berth_error *error)
+                    int64_t steps, struct placement *placement, struct verdict *verdict, berth_error *error)
 {
-    struct decision decision = {.vacancy = vacancy, .job = job, .grant = grant, .effort.steps_left = steps};
+    struct decision decision = {
+        .vacancy = vacancy, .job = job, .placement = placement, .effort.steps_left = steps};
     struct vacancy room;
 
     if (job->exclusive_tasks && job->total > 1)
-        return vacancy_copy(&room, vacancy, &grant->arena)
-                   ? decide_apart(&room, job, ambition, steps, grant, verdict, error)
+        return vacancy_copy(&room, vacancy, &placement->arena)
+                   ? decide_apart(&room, job, ambition, steps, placement, verdict, error)
                    : fail_memory(error);
 
     decision.team = (struct team){.stock = &decision.stock, .ambition = ambition};
-    grant->has_tasks = job->has_tasks;
+    placement->has_tasks = job->has_tasks;
     if (job_suits_host(vacancy->machine, job, NULL) && line_up(&decision) && start_over(&decision, true))
         search(&decision);
-    bool failed = decision.arena.failed || decision.team.kept.failed || grant->arena.failed;
+    bool failed = decision.arena.failed || decision.team.kept.failed || placement->arena.failed;
     *verdict = (struct verdict){decision.team.found && !failed, !decision.effort.cut_short, decision.count};
-    grant->score = decision.team.best;
-    grant->part_count = verdict->found ? job->total : 0;
+    placement->score = decision.team.best;
+    placement->part_count = verdict->found ? job->total : 0;
     if (verdict->found)
-        realize_exclusive(job, grant);
+        realize_exclusive(job, placement);
     else
-        grant->notes = (struct strings){0};
+        placement->notes = (struct strings){0};
     arena_free(&decision.team.kept);
     arena_free(&decision.arena);
     return failed ? fail_memory(error) : BERTH_OK;
@@ -258,9 +260,7 @@ berth_status decide_if_fits(const struct vacancy *vacancy, const struct job *job
 {
     if (job->total == 1)
         return decide_if_one_fits(vacancy, job, steps, verdict, error);
-    berth_answer scratch = {.machine = vacancy->machine};
-    berth_status status = decide(vacancy, job, ANY_PLACEMENT, steps, &scratch, verdict, error);
+    CLEANUP(placement_free) struct placement scratch = {.machine = vacancy->machine};
 
-    arena_free(&scratch.arena);
-    return status;
+    return decide(vacancy, job, ANY_PLACEMENT, steps, &scratch, verdict, error);
 }

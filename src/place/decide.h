@@ -12,9 +12,9 @@ struct verdict {
     int count;   /* that a lone task's range came to */
 };
 
-/* If a placement is found, fills in the parts and notes of `grant`. Fails only if memory runs out. */
+/* If a placement is found, fills in the parts and notes of `placement`. Fails only if memory runs out. */
 berth_status decide(const struct vacancy *vacancy, const struct job *job, enum ambition ambition,
-                    int64_t steps, berth_answer *grant, struct verdict *verdict, berth_error *error);
+                    int64_t steps, struct placement *placement, struct verdict *verdict, berth_error *error);
 
 /* The same question, where only the verdict matters. */
 berth_status decide_if_fits(const struct vacancy *vacancy, const struct job *job, int64_t steps,

@@ -10,21 +10,22 @@ struct noter {
     const struct stock *stock;
     const struct choice *choice;
     const struct part *part;
-    berth_answer *grant;
+    struct placement *placement;
 };
 
 __attribute__((format(printf, 2, 3))) static void note(const struct noter *noter, const char *format, ...)
 {
-    berth_answer *grant = noter->grant;
+    struct placement *placement = noter->placement;
     char sentence[768];
-    int used =
-        grant->has_tasks ? snprintf(sentence, sizeof sentence, "task %td: ", noter->part - grant->parts) : 0;
+    int used = placement->has_tasks
+                   ? snprintf(sentence, sizeof sentence, "task %td: ", noter->part - placement->parts)
+                   : 0;
     va_list arguments;
 
     va_start(arguments, format);
     vsnprintf(sentence + used, sizeof sentence - (size_t)used, format, arguments);
     va_end(arguments);
-    strings_add(&grant->arena, &grant->notes, sentence);
+    strings_add(&placement->arena, &placement->notes, sentence);
 }
 
 static void note_width(const struct noter *noter)
@@ -99,9 +100,9 @@ static void note_device(const struct noter *noter, int index, const struct want 
 }
 
 void note_shortfalls(const struct stock *stock, const struct choice *choice, const struct part *part,
-                     berth_answer *grant)
+                     struct placement *placement)
 {
-    struct noter noter = {stock, choice, part, grant};
+    struct noter noter = {stock, choice, part, placement};
     const struct task *task = choice->goal->task;
 
     note_width(&noter);

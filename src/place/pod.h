@@ -1,20 +1,11 @@
 /* Placing a pod: its containers become tasks, and the tasks' CPUs are dealt out to them again. */
 #pragma once
 
-#include "grant/vacancy.h"
+#include "place/compile.h"
 #include "request/pod.h"
-#include "request/request.h"
 
-/* Further flags. */
-enum {
-    POD_KUBELET_PICKS =
-        1 << 16, /* as on a cluster, berth has no say in which device of a pool a container gets */
-    POD_KEEPS_DEVICES = 1 << 17, /* a plan names the devices too */
-};
-
-/* As place(), for a request that is a pod. With a `plan`, only what that holds may be used. */
-berth_status place_pod(const struct vacancy *vacancy, const berth_request *request, const berth_answer *plan,
-                       const char *name, unsigned flags, berth_answer **answer, berth_error *error);
+/* Makes the request one for this pod, or for none if that is NULL. */
+void request_set_pod(berth_request *request, const struct pod *pod);
 
 /* Tasks with CPUs of their own are placed first, and those that share the pool's in what is left. */
 enum crowd { WITH_CPUS, WITHOUT_CPUS, CROWDS };
@@ -77,10 +68,10 @@ bool pod_init_borrows(const struct pod_layout *layout, int init, int other);
 
 /*
  * Binds the grant's huge pages, and holds those within its containers' reach. Adds to `unsafe` the indexes of
- * nodes where it would reach another grant's. A failure shows in the grant's arena.
+ * nodes where it would reach another grant's. A failure shows in the placement's arena.
  */
-void pod_guard_pages(const struct pod_layout *layout, const struct vacancy *vacancy, berth_answer *grant,
-                     struct idset *unsafe);
+void pod_guard_pages(const struct pod_layout *layout, const struct vacancy *vacancy,
+                     struct placement *placement, struct idset *unsafe);
 
-/* Gives each container its seat in the grant. A failure shows in the grant's arena. */
-void pod_seat(const struct pod_layout *layout, berth_answer *grant);
+/* Gives each container its seat in the grant. A failure shows in the placement's arena. */
+void pod_seat(const struct pod_layout *layout, struct placement *placement);

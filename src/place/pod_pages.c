@@ -20,15 +20,15 @@ static int64_t task_reach(const struct part *part, int id, int64_t page_size)
 }
 
 /* An init container that borrows from several tasks has all their nodes, and runs beside earlier sidecars. */
-static int64_t init_reach(const struct pod_layout *layout, const berth_answer *grant, int init, int id,
-                          int64_t page_size)
+static int64_t init_reach(const struct pod_layout *layout, const struct placement *placement, int init,
+                          int id, int64_t page_size)
 {
     const struct pod *pod = layout->pod;
     int64_t pages = 0;
     bool reaches = false;
 
     for (int i = 0; i < pod->container_count; i++) {
-        const struct part *part = &grant->parts[layout->task_of[i]];
+        const struct part *part = &placement->parts[layout->task_of[i]];
 
         reaches |= pod_init_borrows(layout, init, i) && idset_has(&part->bound, id);
         if (i < init && pod->containers[i].role == ROLE_SIDECAR)
@@ -40,42 +40,42 @@ static int64_t init_reach(const struct pod_layout *layout, const berth_answer *g
     return reaches ? pages : 0;
 }
 
-static int64_t pod_reach(const struct pod_layout *layout, const berth_answer *grant, int id,
+static int64_t pod_reach(const struct pod_layout *layout, const struct placement *placement, int id,
                          int64_t page_size)
 {
     int64_t pages = 0;
 
-    for (int i = 0; i < grant->part_count; i++)
-        pages += task_reach(&grant->parts[i], id, page_size);
+    for (int i = 0; i < placement->part_count; i++)
+        pages += task_reach(&placement->parts[i], id, page_size);
     for (int i = 0; i < layout->pod->container_count; i++)
         if (layout->roams[i])
-            pages = MAX(pages, init_reach(layout, grant, i, id, page_size));
+            pages = MAX(pages, init_reach(layout, placement, i, id, page_size));
     return pages;
 }
 
-void pod_guard_pages(const struct pod_layout *layout, const struct vacancy *vacancy, berth_answer *grant,
-                     struct idset *unsafe)
+void pod_guard_pages(const struct pod_layout *layout, const struct vacancy *vacancy,
+                     struct placement *placement, struct idset *unsafe)
 {
-    const berth_machine *machine = grant->machine;
+    const berth_machine *machine = placement->machine;
 
-    for (int i = 0; i < grant->part_count; i++)
-        bind_huge_pages(&grant->parts[i]);
+    for (int i = 0; i < placement->part_count; i++)
+        bind_huge_pages(&placement->parts[i]);
     for (int pool = ORDINARY + 1; pool < machine->pool_count; pool++) {
         for (int node = 0; node < machine->node_count; node++) {
             struct share margin = {machine->nodes[node].id, machine->page_size[pool], 0};
-            int64_t reach = pod_reach(layout, grant, margin.node_id, margin.page_size);
+            int64_t reach = pod_reach(layout, placement, margin.node_id, margin.page_size);
             int64_t others = vacancy->nodes[node].booked[pool];
             int64_t spare = MAX(machine->nodes[node].capacity[pool] - others, 0);
 
             if (others && reach > spare)
                 idset_add(unsafe, node);
             margin.amount = MIN(reach, spare);
-            for (int i = 0; i < grant->part_count; i++)
+            for (int i = 0; i < placement->part_count; i++)
                 margin.amount -=
-                    part_bytes(&grant->parts[i], margin.node_id, margin.page_size) / margin.page_size;
+                    part_bytes(&placement->parts[i], margin.node_id, margin.page_size) / margin.page_size;
             if (margin.amount > 0 &&
-                (grant->margin || (grant->margin = arena_new(&grant->arena, struct part))))
-                part_add_share(&grant->arena, grant->margin, margin);
+                (placement->margin || (placement->margin = arena_new(&placement->arena, struct part))))
+                part_add_share(&placement->arena, placement->margin, margin);
         }
     }
 }

@@ -31,7 +31,7 @@ static int64_t take_cpus(const berth_machine *machine, struct idset *left, int64
 
 /* `unused` holds the CPUs of no sidecar or app container so far. An init container only borrows them. */
 static void seat_container(const struct pod_layout *layout, int index, struct idset *unused,
-                           berth_answer *grant)
+                           struct placement *placement)
 {
     const struct pod *pod = layout->pod;
     const struct container *container = &pod->containers[index];
@@ -44,32 +44,32 @@ static void seat_container(const struct pod_layout *layout, int index, struct id
     for (int i = index; i < pod->container_count; i++) {
         if (layout->task_of[i] == NONE || (i != index && !pod_init_borrows(layout, index, i)))
             continue;
-        const struct part *part = &grant->parts[layout->task_of[i]];
+        const struct part *part = &placement->parts[layout->task_of[i]];
         struct idset left = part->cpus;
 
         idset_intersect(&left, unused);
         idset_subtract(&left, &cpus);
-        wanted = take_cpus(grant->machine, &left, wanted, &cpus);
+        wanted = take_cpus(placement->machine, &left, wanted, &cpus);
         idset_unite(&nodes, &part->bound);
     }
     if (container->role != ROLE_INIT)
         idset_subtract(unused, &cpus);
-    grant->seats[index] = (struct seat){
-        .container = arena_string(&grant->arena, container->name),
+    placement->seats[index] = (struct seat){
+        .container = arena_string(&placement->arena, container->name),
         .task = layout->task_of[index],
-        .cpus = idset_string(&grant->arena, &cpus),
-        .nodes = idset_string(&grant->arena, &nodes),
+        .cpus = idset_string(&placement->arena, &cpus),
+        .nodes = idset_string(&placement->arena, &nodes),
     };
 }
 
-void pod_seat(const struct pod_layout *layout, berth_answer *grant)
+void pod_seat(const struct pod_layout *layout, struct placement *placement)
 {
     const struct pod *pod = layout->pod;
-    struct idset unused = grant->machine->cpus;
+    struct idset unused = placement->machine->cpus;
 
-    grant->seats = arena_array(&grant->arena, struct seat, pod->container_count);
-    grant->seat_count = grant->seats ? pod->container_count : 0;
-    grant->pod = arena_string(&grant->arena, pod->uid);
-    for (int i = 0; i < grant->seat_count; i++)
-        seat_container(layout, i, &unused, grant);
+    placement->seats = arena_array(&placement->arena, struct seat, pod->container_count);
+    placement->seat_count = placement->seats ? pod->container_count : 0;
+    placement->pod = arena_string(&placement->arena, pod->uid);
+    for (int i = 0; i < placement->seat_count; i++)
+        seat_container(layout, i, &unused, placement);
 }

@@ -109,25 +109,25 @@ static void trim_last_page(const struct goal *goal, struct part *part)
 }
 
 bool realize(struct stock *stock, const struct choice *choices, int count, struct part **parts,
-             berth_answer *grant)
+             struct placement *placement)
 {
     struct arena_mark mark = arena_mark(stock->arena);
-    struct delivery delivery = {parts, &grant->arena};
+    struct delivery delivery = {parts, &placement->arena};
     struct score unused;
 
     for (int i = 0; i < count; i++) {
         cores_take(stock, &choices[i], count == 1, parts[i]);
-        memory_take_aligned(stock, &choices[i], parts[i], &grant->arena);
+        memory_take_aligned(stock, &choices[i], parts[i], &placement->arena);
     }
     bool done = memory_route(stock, choices, count, &delivery, &unused) &&
-                realize_devices(stock, choices, count, parts, &grant->arena) && !grant->arena.failed;
+                realize_devices(stock, choices, count, parts, &placement->arena) && !placement->arena.failed;
     for (int i = 0; i < count && done; i++) {
         trim_last_page(choices[i].goal, parts[i]);
         settle_binding(stock->machine, &choices[i], parts[i]);
-        note_shortfalls(stock, &choices[i], parts[i], grant);
+        note_shortfalls(stock, &choices[i], parts[i], placement);
     }
     arena_rewind(stock->arena, mark);
-    return done && !stock->arena->failed && !grant->arena.failed;
+    return done && !stock->arena->failed && !placement->arena.failed;
 }
 
 static void find_touched(const berth_machine *machine, enum exclusive level, struct part *part,
@@ -154,21 +154,21 @@ static void find_touched(const berth_machine *machine, enum exclusive level, str
     }
 }
 
-void realize_exclusive(const struct job *job, berth_answer *grant)
+void realize_exclusive(const struct job *job, struct placement *placement)
 {
-    struct idset taken = grant->machine->reserved_cpus;
-    struct part *part = grant->parts;
+    struct idset taken = placement->machine->reserved_cpus;
+    struct part *part = placement->parts;
 
-    for (int i = 0; i < grant->part_count; i++)
-        idset_unite(&taken, &grant->parts[i].held);
+    for (int i = 0; i < placement->part_count; i++)
+        idset_unite(&taken, &placement->parts[i].held);
     for (int i = 0; i < job->task_count; i++) {
         enum exclusive level = job->tasks[i].exclusive;
 
-        grant->whole_host |= level == EXCLUSIVE_HOST;
+        placement->whole_host |= level == EXCLUSIVE_HOST;
         for (int copy = 0; copy < job->tasks[i].copies && level != EXCLUSIVE_NONE; copy++) {
             struct idset cpus = {0};
 
-            find_touched(grant->machine, level, &part[copy], &cpus);
+            find_touched(placement->machine, level, &part[copy], &cpus);
             idset_subtract(&cpus, &taken);
             idset_unite(&part[copy].held, &cpus);
             idset_unite(&taken, &cpus);

@@ -8,11 +8,11 @@
  * Choices made together have to be carried out together. False if memory ran out.
  */
 bool realize(struct stock *stock, const struct choice *choices, int count, struct part **parts,
-             berth_answer *grant);
+             struct placement *placement);
 
 /* Once all parts are there: holds the rest of what exclusive tasks touch. */
-void realize_exclusive(const struct job *job, berth_answer *grant);
+void realize_exclusive(const struct job *job, struct placement *placement);
 
 /* Adds a sentence for each preference that the part does not meet. */
 void note_shortfalls(const struct stock *stock, const struct choice *choice, const struct part *part,
-                     berth_answer *grant);
+                     struct placement *placement);

@@ -200,15 +200,14 @@ static void add_circumstances(const struct inquiry *inquiry)
                     idset_named("CPU", &machine->allowed_cpus).text);
 }
 
-berth_status explain_refusal(const struct vacancy *vacancy, const struct job *job, berth_answer *refusal,
-                             berth_error *error)
+berth_status explain_refusal(const struct vacancy *vacancy, const struct job *job, bool now,
+                             struct refusal *refusal, berth_error *error)
 {
     struct arena arena = {0};
     struct text reason = {0};
     struct effort effort = {.steps_left = SEARCH_STEPS / 10};
     struct stock stock;
-    struct inquiry inquiry = {
-        .stock = &stock, .text = &reason, .now = refusal->status == BERTH_BUSY, .resource = "host"};
+    struct inquiry inquiry = {.stock = &stock, .text = &reason, .now = now, .resource = "host"};
 
     if (job_suits_host(vacancy->machine, job, &reason) && stock_init(&stock, vacancy, job, &arena, &effort)) {
         explain_job(&inquiry);

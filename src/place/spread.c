@@ -141,8 +141,8 @@ static bool fill_host(struct sharing *sharing, int position)
 static bool is_twin_of_last(const struct sharing *sharing, int position)
 {
     const struct spread *spread = sharing->spread;
-    const struct vacancy *hosts[] = {&spread->fleet->hosts[spread->hosts[position - 1]],
-                                     &spread->fleet->hosts[spread->hosts[position]]};
+    const struct vacancy *hosts[] = {&spread->state->hosts[spread->hosts[position - 1]],
+                                     &spread->state->hosts[spread->hosts[position]]};
 
     if (memcmp(spread_room(spread, position - 1), spread_room(spread, position),
                (size_t)sharing->tasks * sizeof(int)) != 0)
@@ -190,26 +190,26 @@ static bool share(struct sharing *sharing)
 }
 
 /* Ranks follow the order of the tasks, and within one kind the order of the hosts. */
-static void list_parts(const struct sharing *sharing, berth_answer *whole, int *next_part)
+static void list_parts(const struct sharing *sharing, struct placement *whole, int *next_part)
 {
     for (int task = 0; task < sharing->tasks; task++) {
         for (int i = 0; i < whole->piece_count; i++) {
             for (int copy = 0; copy < taken_by(sharing, sharing->used[i])[task] &&
-                               next_part[i] < whole->pieces[i]->part_count;
+                               next_part[i] < whole->pieces[i].part_count;
                  copy++) {
-                whole->part_hosts[whole->part_count] = whole->pieces[i]->machine;
-                whole->parts[whole->part_count++] = whole->pieces[i]->parts[next_part[i]++];
+                whole->part_hosts[whole->part_count] = whole->pieces[i].machine;
+                whole->parts[whole->part_count++] = whole->pieces[i].parts[next_part[i]++];
             }
         }
     }
 }
 
-static berth_status place_pieces(const struct sharing *sharing, berth_answer *whole, berth_error *error)
+static berth_status place_pieces(const struct sharing *sharing, struct placement *whole, berth_error *error)
 {
     struct spread *spread = sharing->spread;
     int *next_part = arena_array(&spread->arena, int, sharing->used_count);
 
-    whole->pieces = arena_array(&whole->arena, berth_answer *, sharing->used_count);
+    whole->pieces = arena_array(&whole->arena, struct placement, sharing->used_count);
     int parts = spread->divides ? sharing->used_count : spread->job.total;
     whole->parts = arena_array(&whole->arena, struct part, parts);
     whole->part_hosts = arena_array(&whole->arena, const berth_machine *, parts);
@@ -218,16 +218,19 @@ static berth_status place_pieces(const struct sharing *sharing, berth_answer *wh
     whole->has_tasks = whole->optimal = true;
     for (int i = 0; i < sharing->used_count; i++) {
         int host = spread->hosts[sharing->used[i]];
+        CLEANUP(berth_answer_freep) berth_answer *answer = NULL;
         struct job job;
 
         if (!spread_piece(spread, host, taken_by(sharing, sharing->used[i]), &spread->arena, &job))
             return fail_memory(error);
-        TRY(place_job(&spread->fleet->hosts[host], &job, whole->name, &whole->pieces[i], error));
-        const berth_answer *piece = whole->pieces[whole->piece_count++];
-        if (piece->status != BERTH_OK)
+        TRY(place_spec(&spread->state->hosts[host], &job, &answer, error));
+        if (answer->status != BERTH_OK)
             return fail(error, BERTH_FAILED,
                         "a bug in berth: %s refused the tasks that fit on it; nothing was granted",
-                        piece->machine->name);
+                        answer->refusal.machine->name);
+        struct placement *piece = &whole->pieces[whole->piece_count++];
+        *piece = answer->grant.placement;
+        answer->grant.placement = (struct placement){0};
         whole->optimal &= piece->optimal;
         for (int note = 0; note < piece->notes.count; note++)
             strings_add(
@@ -238,7 +241,7 @@ static berth_status place_pieces(const struct sharing *sharing, berth_answer *wh
     return whole->arena.failed ? fail_memory(error) : BERTH_OK;
 }
 
-static berth_status search(struct spread *spread, const char *name, berth_answer **answer, berth_error *error)
+static berth_status search(struct spread *spread, berth_answer **answer, berth_error *error)
 {
     struct arena *arena = &spread->arena;
     int tasks = spread->job.task_count;
@@ -252,25 +255,21 @@ static berth_status search(struct spread *spread, const char *name, berth_answer
     };
     bool found = !arena->failed && share(&sharing);
 
-    if (arena->failed || (found && !(*answer = answer_new(spread->fleet->machine, name))))
+    if (arena->failed || (found && !(*answer = answer_new(spread->state->machine))))
         return fail_memory(error);
-    return found ? place_pieces(&sharing, *answer, error) : BERTH_OK;
+    return found ? place_pieces(&sharing, &(*answer)->grant.placement, error) : BERTH_OK;
 }
 
-berth_status place_across(const struct fleet *fleet, const berth_request *request, const char *name,
-                          berth_answer **answer, bool *proven, berth_error *error)
+berth_status place_across(const berth_state *state, const berth_job *job, berth_answer **answer, bool *proven,
+                          berth_error *error)
 {
-    struct spread spread;
-    berth_status status = spread_init(&spread, fleet, request, error);
+    CLEANUP(berth_answer_freep) berth_answer *found = NULL;
+    CLEANUP(spread_free) struct spread spread = {0};
 
     *answer = NULL;
-    if (status == BERTH_OK)
-        status = search(&spread, name, answer, error);
+    TRY(spread_init(&spread, state, job, error));
+    TRY(search(&spread, &found, error));
     *proven = !spread.cut_short;
-    arena_free(&spread.arena);
-    if (status != BERTH_OK) {
-        berth_answer_free(*answer);
-        *answer = NULL;
-    }
-    return status;
+    *answer = TAKE(found);
+    return BERTH_OK;
 }

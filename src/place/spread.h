@@ -5,12 +5,10 @@
 
 struct spread {
     struct arena arena;
-    const struct fleet *fleet;
-    const berth_request *request;
-    struct job job;    /* as some host reads it */
-    bool divides;      /* its one task, whose count then stands as copies in `job` */
-    struct job **jobs; /* by a host's likeness, as it reads it; NULL until needed, or if it cannot */
-    bool *unreadable;
+    const berth_state *state;
+    const berth_job *whole;
+    struct job job; /* as some host reads it */
+    bool divides;   /* its one task, whose count then stands as copies in `job` */
     int64_t trials_left;
     bool cut_short;
 
@@ -19,9 +17,14 @@ struct spread {
     int *room;  /* by one of those and by task: the most copies that it can take of that task alone */
 };
 
-/* The caller frees the arena either way. */
-berth_status spread_init(struct spread *spread, const struct fleet *fleet, const berth_request *request,
+/* The caller frees it either way. */
+berth_status spread_init(struct spread *spread, const berth_state *state, const berth_job *job,
                          berth_error *error);
+
+static inline void spread_free(struct spread *spread)
+{
+    arena_free(&spread->arena);
+}
 
 /* The job that is `counts` copies of each task, as the host of this index reads it. False if it cannot. */
 bool spread_piece(struct spread *spread, int host, const int *counts, struct arena *arena, struct job *piece);

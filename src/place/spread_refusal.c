@@ -35,7 +35,7 @@ static const char *find_shortage(const struct spread *spread, const char *when, 
 /* NULL if each task selects some host. */
 static const char *find_unselected(const struct spread *spread, struct arena *arena)
 {
-    const struct fleet *fleet = spread->fleet;
+    const berth_state *state = spread->state;
     const struct job *job = &spread->job;
     const char *reason = NULL;
 
@@ -43,30 +43,25 @@ static const char *find_unselected(const struct spread *spread, struct arena *ar
         struct text why = {0};
         bool selects = false;
 
-        for (int i = 0; i < fleet->count && !selects; i++)
-            selects = host_matches(fleet->hosts[i].machine, job->host, i ? NULL : &why) &&
-                      host_matches(fleet->hosts[i].machine, task->host, i ? NULL : &why);
+        for (int i = 0; i < state->count && !selects; i++)
+            selects = host_matches(state->hosts[i].machine, job->host, i ? NULL : &why) &&
+                      host_matches(state->hosts[i].machine, task->host, i ? NULL : &why);
         if (!selects)
-            reason = arena_printf(arena, "the request selects none of the %d hosts: %s", fleet->count,
+            reason = arena_printf(arena, "the request selects none of the %d hosts: %s", state->count,
                                   text_string(&why));
         text_free(&why);
     }
     return reason;
 }
 
-const char *explain_spread(const struct fleet *fleet, const berth_request *request, bool when_idle,
+const char *explain_spread(const berth_state *state, const berth_job *job, bool when_idle,
                            struct arena *arena)
 {
-    struct fleet idle = {0};
-    struct spread spread = {0};
-    bool measured = (!when_idle || fleet_init(&idle, fleet->machine)) &&
-                    spread_init(&spread, when_idle ? &idle : fleet, request, NULL) == BERTH_OK;
-    const char *reason = measured ? find_unselected(&spread, arena) : NULL;
+    CLEANUP(berth_state_freep) berth_state *idle = when_idle ? berth_state_new(state->machine) : NULL;
+    CLEANUP(spread_free) struct spread spread = {0};
 
-    if (measured && !reason)
-        reason = find_shortage(&spread, when_idle ? "" : " now", arena);
-
-    arena_free(&spread.arena);
-    fleet_free(&idle);
-    return reason;
+    if ((when_idle && !idle) || spread_init(&spread, when_idle ? idle : state, job, NULL) != BERTH_OK)
+        return NULL;
+    const char *reason = find_unselected(&spread, arena);
+    return reason ? reason : find_shortage(&spread, when_idle ? "" : " now", arena);
 }

@@ -19,26 +19,23 @@ static bool divide(const struct spread *spread, int count, struct job *piece)
 
 bool spread_piece(struct spread *spread, int host, const int *counts, struct arena *arena, struct job *piece)
 {
-    const berth_machine *machine = spread->fleet->hosts[host].machine;
-    struct job **own = &spread->jobs[machine->likeness];
-
-    if (!*own && !spread->unreadable[machine->likeness] && (*own = arena_new(&spread->arena, struct job)))
-        spread->unreadable[machine->likeness] =
-            place_compile(machine, spread->request, &spread->arena, *own, NULL) != BERTH_OK;
+    const berth_job *on_host = job_on_host(spread->whole, spread->state->hosts[host].machine);
     struct task *tasks = arena_array(arena, struct task, spread->job.task_count);
-    if (!tasks || !*own || spread->unreadable[machine->likeness])
+
+    if (!tasks || !on_host)
         return false;
+    const struct job *own = &on_host->spec;
     *piece = (struct job){.tasks = tasks,
                           .has_tasks = true,
-                          .time = (*own)->time,
-                          .host = (*own)->host,
-                          .exclusive_tasks = (*own)->exclusive_tasks};
+                          .time = own->time,
+                          .host = own->host,
+                          .exclusive_tasks = own->exclusive_tasks};
     for (int i = 0; i < spread->job.task_count; i++) {
         if (!counts[i])
             continue;
-        tasks[piece->task_count] = (*own)->tasks[i];
+        tasks[piece->task_count] = own->tasks[i];
         piece->total += tasks[piece->task_count++].copies = counts[i];
-        if (counts[i] > 1 && (*own)->tasks[i].cpu_list)
+        if (counts[i] > 1 && own->tasks[i].cpu_list)
             return false;
     }
     return !spread->divides || divide(spread, counts[0], piece);
@@ -51,7 +48,7 @@ bool spread_fits(struct spread *spread, int host, const int *counts)
     struct job piece;
 
     if (spread_piece(spread, host, counts, &arena, &piece) &&
-        decide_if_fits(&spread->fleet->hosts[host], &piece, TRIAL_STEPS, &verdict, NULL) != BERTH_OK)
+        decide_if_fits(&spread->state->hosts[host], &piece, TRIAL_STEPS, &verdict, NULL) != BERTH_OK)
         arena.failed = true;
     spread->arena.failed |= arena.failed;
     spread->cut_short |= !verdict.found && !verdict.proven;
@@ -64,11 +61,11 @@ bool spread_fits(struct spread *spread, int host, const int *counts)
 static int most_copies(struct spread *spread, int host, int task, int *counts)
 {
     const struct job *job = &spread->job;
-    struct idset free_cpus = spread->fleet->hosts[host].machine->cpus;
+    struct idset free_cpus = spread->state->hosts[host].machine->cpus;
     struct idset blocked;
     int low = 0;
 
-    vacancy_blocked_cpus(&spread->fleet->hosts[host], &blocked);
+    vacancy_blocked_cpus(&spread->state->hosts[host], &blocked);
     idset_subtract(&free_cpus, &blocked);
     int64_t least =
         job->tasks[task].unit == COUNT_UNSTATED || spread->divides ? 1 : range_least(&job->tasks[task].count);
@@ -96,8 +93,8 @@ static void measure_hosts(struct spread *spread, const int *order, int *counts, 
 {
     int tasks = spread->job.task_count;
 
-    for (int i = 0; i < spread->fleet->count && !spread->arena.failed; i++) {
-        const struct vacancy *host = &spread->fleet->hosts[order[i]];
+    for (int i = 0; i < spread->state->count && !spread->arena.failed; i++) {
+        const struct vacancy *host = &spread->state->hosts[order[i]];
         bool typical =
             !host->grants && !drains_matter(host->drains, host->machine) && !selects_by_name(&spread->job);
         const int *known = typical ? idle_room[host->machine->likeness] : NULL;
@@ -114,24 +111,24 @@ static void measure_hosts(struct spread *spread, const int *order, int *counts, 
     }
 }
 
-berth_status spread_init(struct spread *spread, const struct fleet *fleet, const berth_request *request,
+berth_status spread_init(struct spread *spread, const berth_state *state, const berth_job *job,
                          berth_error *error)
 {
     struct arena *arena = &spread->arena;
 
-    *spread =
-        (struct spread){.fleet = fleet, .request = request, .trials_left = MOST_TRIALS + 4 * fleet->count};
-    TRY(place_compile(fleet->machine, request, arena, &spread->job, error));
+    *spread = (struct spread){
+        .state = state, .whole = job, .job = job->spec, .trials_left = MOST_TRIALS + 4 * state->count};
+    spread->job.tasks = arena_copy(arena, job->spec.tasks, (size_t)job->spec.task_count, sizeof(struct task));
+    if (!spread->job.tasks)
+        return fail_memory(error);
     spread->divides = job_is_divisible(&spread->job);
     if (spread->divides)
         spread->job.total = spread->job.tasks->copies = (int)range_least(&spread->job.tasks->count);
-    spread->jobs = arena_array(arena, struct job *, fleet->count);
-    spread->unreadable = arena_array(arena, bool, fleet->count);
-    spread->hosts = arena_array(arena, int, fleet->count);
-    spread->room = arena_alloc(arena, (size_t)fleet->count * (size_t)spread->job.task_count, sizeof(int));
-    const int *order = fleet_order(fleet, arena);
+    spread->hosts = arena_array(arena, int, state->count);
+    spread->room = arena_alloc(arena, (size_t)state->count * (size_t)spread->job.task_count, sizeof(int));
+    const int *order = state_order(state, arena);
     int *counts = arena_array(arena, int, spread->job.task_count);
-    int **idle_room = arena_array(arena, int *, fleet->count);
+    int **idle_room = arena_array(arena, int *, state->count);
     if (!arena->failed)
         measure_hosts(spread, order, counts, idle_room);
     return arena->failed ? fail_memory(error) : BERTH_OK;

@@ -95,16 +95,17 @@ static void add_part(struct text *text, const struct part *part)
     }
 }
 
-static void add_pod(struct text *text, const berth_answer *grant)
+static void add_pod(struct text *text, const struct placement *placement)
 {
-    for (int i = 0; grant->margin && i < grant->margin->share_count; i++) {
-        if (i && grant->margin->shares[i].page_size == grant->margin->shares[i - 1].page_size)
+    for (int i = 0; placement->margin && i < placement->margin->share_count; i++) {
+        if (i && placement->margin->shares[i].page_size == placement->margin->shares[i - 1].page_size)
             continue;
         start_line(text, "also held");
-        text_add_pool(text, grant->margin, grant->margin->shares[i].page_size);
+        text_add_pool(text, placement->margin, placement->margin->shares[i].page_size);
         text_add(text, ", which the pod could reach\n");
     }
-    for (const struct seat *seat = grant->seats; seat < grant->seats + grant->seat_count; seat++) {
+    for (const struct seat *seat = placement->seats; seat < placement->seats + placement->seat_count;
+         seat++) {
         text_printf(text, "container %s: %s%s", seat->container, *seat->cpus ? "CPUs " : "shared CPUs",
                     seat->cpus);
         if (*seat->nodes)
@@ -113,32 +114,34 @@ static void add_pod(struct text *text, const berth_answer *grant)
     }
 }
 
-static void add_grant(struct text *text, const berth_answer *grant)
+void text_describe_grant(struct text *text, const struct grant *grant)
 {
+    const struct placement *placement = &grant->placement;
+
     text_printf(text, "placed%s%s on %s%s\n", grant->name ? " " : "", grant->name ? grant->name : "",
-                grant->machine->name, grant->whole_host ? ", which it holds alone" : "");
-    for (int i = 0; i < grant->part_count; i++) {
-        if (grant->has_tasks)
-            text_printf(text, "task %d%s%s\n", i, grant->piece_count ? " on " : "",
-                        grant->piece_count ? answer_host(grant, i)->name : "");
-        add_part(text, &grant->parts[i]);
+                placement->machine->name, placement->whole_host ? ", which it holds alone" : "");
+    for (int i = 0; i < placement->part_count; i++) {
+        if (placement->has_tasks)
+            text_printf(text, "task %d%s%s\n", i, placement->piece_count ? " on " : "",
+                        placement->piece_count ? placement_host(placement, i)->name : "");
+        add_part(text, &placement->parts[i]);
     }
-    add_pod(text, grant);
+    add_pod(text, placement);
     if (grant->enforcement && word_is(grant->enforcement, NO_ENFORCEMENT))
         text_add(text, "booked only; berth exec enforces it\n");
     else if (grant->enforcement)
         text_printf(text, "enforced by %s%s\n", grant->enforcement, grant->isolated ? ", and isolated" : "");
     for (int i = 0; i < grant->caveats.count; i++)
         text_printf(text, "note: %s\n", grant->caveats.item[i]);
-    for (int i = 0; i < grant->notes.count; i++)
-        text_printf(text, "note: %s\n", grant->notes.item[i]);
-    if (!grant->optimal)
+    for (int i = 0; i < placement->notes.count; i++)
+        text_printf(text, "note: %s\n", placement->notes.item[i]);
+    if (!placement->optimal)
         text_add(text, "note: the search was cut short, so a better placement may exist\n");
 }
 
-static void add_refusal(struct text *text, const berth_answer *refusal)
+static void add_refusal(struct text *text, berth_status status, const struct refusal *refusal)
 {
-    text_printf(text, "%s: %s\n", status_name(refusal->status), refusal->reason);
+    text_printf(text, "%s: %s\n", status_name(status), refusal->reason);
     if (refusal->would_fit.count)
         text_printf(text, "it would fit now with%s:\n", refusal->would_fit.count > 1 ? " any one of" : "");
     for (int i = 0; i < refusal->would_fit.count; i++)
@@ -148,24 +151,25 @@ static void add_refusal(struct text *text, const berth_answer *refusal)
 berth_status berth_answer_format(const berth_answer *answer, berth_format format, char **text,
                                  berth_error *error)
 {
+    int hosts = answer->grant.placement.piece_count;
     struct text lines = {0};
 
     *text = NULL;
     if (format > BERTH_FORMAT_RANKFILE)
         return fail(error, BERTH_INVALID, "this format describes a machine, not one answer");
-    if (answer->piece_count && format > BERTH_FORMAT_JSON && format != BERTH_FORMAT_RANKFILE)
+    if (hosts && format > BERTH_FORMAT_JSON && format != BERTH_FORMAT_RANKFILE)
         return fail(error, BERTH_INVALID,
                     "this format describes one host, and the grant has %d; expected text, json or rankfile",
-                    answer->piece_count);
+                    hosts);
     if (format == BERTH_FORMAT_JSON) {
         text_add_answer(&lines, answer);
         text_add(&lines, "\n");
     } else if (answer->status != BERTH_OK) {
-        add_refusal(&lines, answer);
+        add_refusal(&lines, answer->status, &answer->refusal);
     } else if (format == BERTH_FORMAT_TEXT || format == BERTH_FORMAT_COLOR) {
-        add_grant(&lines, answer);
+        text_describe_grant(&lines, &answer->grant);
     } else {
-        text_add_for_tool(&lines, answer, format);
+        text_add_for_tool(&lines, &answer->grant, format);
     }
     return text_take(&lines, text, error);
 }

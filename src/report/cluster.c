@@ -65,14 +65,11 @@ void text_add_cluster(struct text *text, const berth_machine *cluster)
 
 static json_t *host_to_json(const berth_machine *host)
 {
-    const berth_ledger ledger = {.machine = host, .folder = ""};
-    struct snapshot idle = {0};
-    json_t *json =
-        vacancy_init(&idle.vacancy, host, NULL, &idle.arena) ? topology_to_json(&ledger, &idle) : NULL;
+    CLEANUP(berth_snapshot_freep) berth_snapshot *idle = snapshot_new(host);
+    json_t *json = idle ? topology_to_json(idle) : NULL;
 
     json_object_del(json, "ledger");
     json_put(&json, "weight", json_integer(host->weight));
-    snapshot_free(&idle);
     return json;
 }
 

@@ -1,111 +1,78 @@
 /* Past jobs, as a table or as JSON. */
 #include "base/json.h"
-#include "ledger/remote.h"
-#include "ledger/sql.h"
 #include "report/report.h"
 #include "report/table.h"
 
-enum column { UID, STARTED, ENDED, ANSWER, COMMAND, EXIT_STATUS, PEAK_MEMORY };
-
-struct listing {
-    const berth_ledger *ledger;
-    bool as_json;
-    json_t *array;
-    struct table table;
-};
-
-static bool is_known(sqlite3_stmt *row, enum column column)
+static json_t *number_or_null(int64_t number)
 {
-    return sqlite3_column_type(row, (int)column) != SQLITE_NULL;
+    return number == NONE ? json_null() : json_integer(number);
 }
 
-static json_t *number_or_null(sqlite3_stmt *row, enum column column)
+static berth_status add_json(void *array, const struct past_job *job, berth_error *error)
 {
-    return is_known(row, column) ? json_integer(sqlite3_column_int64(row, (int)column)) : json_null();
+    json_t *json = grant_to_json(&job->grant);
+
+    put_owner(&json, job->grant.uid, job->grant.created, job->grant.command);
+    json_put(&json, "ended", json_string(utc_time(job->ended).text));
+    json_put(&json, "exit_status", number_or_null(job->exit_status));
+    json_put(&json, "peak_memory", number_or_null(job->peak_memory));
+    return json_array_append_new(array, json) == 0 ? BERTH_OK : fail_memory(error);
 }
 
-static void add_json(struct listing *listing, sqlite3_stmt *row, const berth_answer *grant)
+static berth_status add_row(void *context, const struct past_job *job, berth_error *error)
 {
-    json_t *json = answer_to_json(grant);
-
-    put_owner(&json, (uid_t)sqlite3_column_int64(row, UID), sqlite3_column_int64(row, STARTED),
-              sql_shown(&listing->table.arena, row, COMMAND));
-    json_put(&json, "ended", json_string(utc_time(sqlite3_column_int64(row, ENDED)).text));
-    json_put(&json, "exit_status", number_or_null(row, EXIT_STATUS));
-    json_put(&json, "peak_memory", number_or_null(row, PEAK_MEMORY));
-    json_push(&listing->array, json);
-}
-
-static void add_row(struct table *table, sqlite3_stmt *row, const berth_answer *grant)
-{
-    const struct part *total = answer_total(grant, &table->arena);
-    const char *command = sql_shown(&table->arena, row, COMMAND);
+    struct table *table = context;
+    const struct grant *grant = &job->grant;
+    const struct part *total = placement_total(&grant->placement, &table->arena);
 
     if (!total)
-        return;
+        return fail_memory(error);
     table_put(table, grant->name);
-    table_put(table, user_name((uid_t)sqlite3_column_int64(row, UID)).text);
-    table_put(table, utc_time(sqlite3_column_int64(row, STARTED)).text);
-    text_add_age(&table->cell, sqlite3_column_int64(row, ENDED) - sqlite3_column_int64(row, STARTED));
+    table_put(table, user_name(grant->uid).text);
+    table_put(table, utc_time(grant->created).text);
+    text_add_age(&table->cell, job->ended - grant->created);
     table_next(table);
-    if (is_known(row, EXIT_STATUS))
-        text_printf(&table->cell, "%d", sqlite3_column_int(row, EXIT_STATUS));
-    table_put(table, is_known(row, EXIT_STATUS) ? "" : "?");
+    table_put(table, job->exit_status == NONE ? "?" : number_text(job->exit_status).text);
     table_put(table, idset_phrase(&total->cpus).text);
     table_put(table, idset_phrase(&total->home).text);
     table_put(table, part_bytes(total, NONE, 0) ? size_rounded(part_bytes(total, NONE, 0)).text : "");
-    table_put(table, is_known(row, PEAK_MEMORY)
-                         ? size_rounded(MAX(sqlite3_column_int64(row, PEAK_MEMORY), 0)).text
-                         : "?");
-    table_put(table, command ? command : "");
+    table_put(table, job->peak_memory == NONE ? "?" : size_rounded(job->peak_memory).text);
+    table_put(table, grant->command ? grant->command : "");
+    return BERTH_OK;
 }
 
-static berth_status read_job(void *context, sqlite3_stmt *row, berth_error *error)
+static berth_status add_as_json(struct text *text, berth_ledger *ledger, berth_error *error)
 {
-    struct listing *listing = context;
-    berth_answer *grant;
-    berth_status status = sql_grant(listing->ledger, row, ANSWER, &grant, error);
+    json_auto_t *jobs = json_array();
 
-    if (status == BERTH_OK && listing->as_json)
-        add_json(listing, row, grant);
-    else if (status == BERTH_OK)
-        add_row(&listing->table, row, grant);
-    berth_answer_free(grant);
-    return status;
+    TRY(ledger->ops->history(ledger, add_json, jobs, error));
+    text_add_json(text, TAKE(jobs));
+    text_add(text, "\n");
+    return BERTH_OK;
 }
 
-static berth_status describe(berth_ledger *ledger, berth_format format, char **text, berth_error *error)
+static berth_status add_as_table(struct text *text, berth_ledger *ledger, berth_error *error)
 {
     static const char *const headings[] = {"NAME", "USER",   "STARTED", "RAN",     "STATUS", "CPUS",
                                            "HOME", "MEMORY", "PEAK",    "COMMAND", NULL};
-    struct listing listing = {
-        .ledger = ledger, .as_json = format == BERTH_FORMAT_JSON, .array = json_array()};
-    struct text lines = {0};
-    berth_status status = ledger_connect(ledger, false, error);
+    struct table table = {0};
 
-    table_head(&listing.table, headings);
-    if (status == BERTH_OK && ledger->db)
-        status = sql_run(
-            ledger,
-            "SELECT uid, started, ended, answer, command, exit_status, peak_memory FROM history ORDER BY id",
-            NULL, read_job, &listing, error);
-    bool empty = listing.table.cells.count == listing.table.columns;
-    table_finish(&listing.table, &lines);
-    if (empty)
-        text_clear(&lines);
-    if (listing.as_json)
-        text_add_json(&lines, json_incref(listing.array));
-    text_add(&lines, listing.as_json ? "\n" : empty ? "no past jobs\n" : "");
-    json_decref(listing.array);
-    *text = NULL;
-    if (status == BERTH_OK)
-        return text_take(&lines, text, error);
-    text_free(&lines);
+    table_head(&table, headings);
+    berth_status status = ledger->ops->history(ledger, add_row, &table, error);
+    bool empty = table.cells.count == table.columns;
+    table_finish(&table, text);
+    if (empty) {
+        text_clear(text);
+        text_add(text, "no past jobs\n");
+    }
     return status;
 }
 
 berth_status berth_ledger_history(berth_ledger *ledger, berth_format format, char **text, berth_error *error)
 {
-    return ledger->socket ? remote_report(ledger, "history", format, text, error)
-                          : describe(ledger, format, text, error);
+    CLEANUP(text_free) struct text lines = {0};
+
+    *text = NULL;
+    TRY((format == BERTH_FORMAT_JSON ? add_as_json : add_as_table)(&lines, ledger, error));
+    return text_take(&lines, text, error);
 }

@@ -13,9 +13,9 @@ static void mark_part(const berth_machine *machine, const struct part *part, int
     }
 }
 
-bool holders_find(const struct snapshot *snapshot, struct arena *arena, struct holders *holders)
+bool holders_find(const berth_snapshot *snapshot, struct arena *arena, struct holders *holders)
 {
-    const berth_machine *machine = snapshot->vacancy.machine;
+    const berth_machine *machine = snapshot->usage->machine;
     int host_holder = NONE;
 
     holders->of_cpu = arena_array(arena, int, MAX_IDS);
@@ -23,13 +23,13 @@ bool holders_find(const struct snapshot *snapshot, struct arena *arena, struct h
     if (!holders->of_cpu || !holders->of_device)
         return false;
     for (int i = 0; i < snapshot->count; i++)
-        host_holder = snapshot->entries[i].grant->whole_host ? i : host_holder;
+        host_holder = snapshot->grants[i].placement.whole_host ? i : host_holder;
     for (int cpu = 0; cpu < MAX_IDS; cpu++)
         holders->of_cpu[cpu] = NONE;
     for (int device = 0; device < machine->device_count; device++)
         holders->of_device[device] = host_holder;
     for (int i = 0; i < snapshot->count; i++)
-        for (int j = 0; j < snapshot->entries[i].grant->part_count; j++)
-            mark_part(machine, &snapshot->entries[i].grant->parts[j], i, holders);
+        for (int j = 0; j < snapshot->grants[i].placement.part_count; j++)
+            mark_part(machine, &snapshot->grants[i].placement.parts[j], i, holders);
     return true;
 }

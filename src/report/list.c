@@ -5,17 +5,13 @@
 #include "report/report.h"
 #include "report/table.h"
 
-static json_t *entry_to_json(const struct entry *entry)
+static json_t *listed_grant_to_json(const struct grant *grant)
 {
-    json_t *json = answer_to_json(entry->grant);
+    json_t *json = grant_to_json(grant);
 
-    json_put(&json, "kind",
-             json_string(entry->grant->is_job             ? "job"
-                         : answer_is_pods(entry->grant)   ? "pod"
-                         : answer_is_slurms(entry->grant) ? "slurm"
-                                                          : "named"));
-    put_owner(&json, entry->uid, entry->created, entry->command);
-    json_put(&json, "problems", json_strings(&entry->problems));
+    json_put(&json, "kind", json_string(grant_kind_name(grant->kind)));
+    put_owner(&json, grant->uid, grant->created, grant->command);
+    json_put(&json, "problems", json_strings(&grant->problems));
     return json;
 }
 
@@ -28,17 +24,17 @@ static json_t *waiter_to_json(const struct waiter *waiter)
     return json;
 }
 
-static void add_row(struct table *table, const struct entry *entry, const struct part *total)
+static void add_row(struct table *table, const struct grant *grant, const struct part *total)
 {
     enum { MOST_DEVICES = 4 };
     int64_t huge_bytes = part_huge_bytes(total, NONE);
 
-    table_put(table, entry->grant->name);
-    table_put(table, user_name(entry->uid).text);
-    text_add_age(&table->cell, time(NULL) - entry->created);
+    table_put(table, grant->name);
+    table_put(table, user_name(grant->uid).text);
+    text_add_age(&table->cell, time(NULL) - grant->created);
     table_next(table);
-    if (entry->grant->expires)
-        text_add_age(&table->cell, entry->grant->expires - time(NULL));
+    if (grant->expires)
+        text_add_age(&table->cell, grant->expires - time(NULL));
     table_next(table);
     table_put(table, idset_phrase(&total->cpus).text);
     table_put(table, idset_phrase(&total->home).text);
@@ -49,19 +45,19 @@ static void add_row(struct table *table, const struct entry *entry, const struct
     if (total->device_count > MOST_DEVICES)
         text_printf(&table->cell, " and %d more", total->device_count - MOST_DEVICES);
     table_next(table);
-    table_put(table, entry->command ? entry->command : "");
+    table_put(table, grant->command ? grant->command : "");
 }
 
-static void add_table(struct text *text, const berth_ledger *ledger, const struct snapshot *snapshot)
+static void add_table(struct text *text, const berth_snapshot *snapshot)
 {
     static const char *const headings[] = {"NAME",   "USER",      "AGE",     "LEFT",    "CPUS", "HOME",
                                            "MEMORY", "HUGEPAGES", "DEVICES", "COMMAND", NULL};
     struct table table = {0};
 
-    text_printf(text, "ledger: %s\n", ledger->description);
-    if (drains_matter(&snapshot->drains, ledger->machine)) {
+    text_printf(text, "ledger: %s\n", snapshot->place.description);
+    if (drains_matter(snapshot->usage->drains, snapshot->machine)) {
         text_add(text, "drained: ");
-        text_add_drains(text, &snapshot->drains, ledger->machine);
+        text_add_drains(text, snapshot->usage->drains, snapshot->machine);
         text_add(text, "\n");
     }
     if (!snapshot->count) {
@@ -70,15 +66,15 @@ static void add_table(struct text *text, const berth_ledger *ledger, const struc
     }
     table_head(&table, headings);
     for (int i = 0; i < snapshot->count; i++) {
-        const struct part *total = answer_total(snapshot->entries[i].grant, &table.arena);
+        const struct part *total = placement_total(&snapshot->grants[i].placement, &table.arena);
 
         if (total)
-            add_row(&table, &snapshot->entries[i], total);
+            add_row(&table, &snapshot->grants[i], total);
     }
     table_finish(&table, text);
 }
 
-static void add_waiters(struct text *text, const struct snapshot *snapshot)
+static void add_waiters(struct text *text, const berth_snapshot *snapshot)
 {
     static const char *const headings[] = {"WAITING", "USER", "FOR", "BECAUSE", NULL};
     struct table table = {0};
@@ -99,18 +95,18 @@ static void add_waiters(struct text *text, const struct snapshot *snapshot)
     table_finish(&table, text);
 }
 
-void text_add_list(struct text *text, const berth_ledger *ledger, const struct snapshot *snapshot)
+void text_add_list(struct text *text, const berth_snapshot *snapshot)
 {
-    add_table(text, ledger, snapshot);
+    add_table(text, snapshot);
     add_waiters(text, snapshot);
 }
 
-json_t *list_to_json(const struct snapshot *snapshot)
+json_t *list_to_json(const berth_snapshot *snapshot)
 {
     json_t *list = json_array();
 
     for (int i = 0; i < snapshot->count; i++)
-        json_push(&list, entry_to_json(&snapshot->entries[i]));
+        json_push(&list, listed_grant_to_json(&snapshot->grants[i]));
     for (int i = 0; i < snapshot->waiter_count; i++)
         json_push(&list, waiter_to_json(&snapshot->waiters[i]));
     return list;

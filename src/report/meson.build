@@ -9,7 +9,6 @@ library_sources += files(
   'owner.c',
   'report.c',
   'slurm_conf.c',
-  'survey.c',
   'table.c',
   'tools.c',
   'topology_json.c',

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <time.h>
 
-#include "ledger/remote.h"
 #include "report/report.h"
 
 static void start_gauge(struct text *text, const char *name, const char *help)
@@ -81,16 +80,16 @@ static void add_devices(struct text *text, const struct vacancy *vacancy)
     }
 }
 
-static void add_grants(struct text *text, const struct snapshot *snapshot)
+static void add_grants(struct text *text, const berth_snapshot *snapshot)
 {
     int jobs = 0;
     int compromised = 0;
     int damaged = 0;
 
     for (int i = 0; i < snapshot->count; i++) {
-        jobs += snapshot->entries[i].grant->is_job;
-        compromised += snapshot->entries[i].grant->notes.count > 0;
-        damaged += snapshot->entries[i].problems.count > 0;
+        jobs += grant_is_job(&snapshot->grants[i]);
+        compromised += snapshot->grants[i].placement.notes.count > 0;
+        damaged += snapshot->grants[i].problems.count > 0;
     }
     start_gauge(text, "grants", "Grants, by kind.");
     text_printf(text, "berth_grants{kind=\"job\"} %d\nberth_grants{kind=\"named\"} %d\n", jobs,
@@ -109,22 +108,17 @@ static void add_grants(struct text *text, const struct snapshot *snapshot)
 
 berth_status berth_ledger_metrics(berth_ledger *ledger, berth_format format, char **text, berth_error *error)
 {
-    struct snapshot snapshot;
+    CLEANUP(berth_snapshot_freep) berth_snapshot *snapshot = NULL;
     struct text lines = {0};
 
     *text = NULL;
     if (format > BERTH_FORMAT_COLOR)
         return fail(error, BERTH_INVALID,
                     "metrics come only as Prometheus text; berth topo --json has the same figures");
-    if (ledger->socket)
-        return remote_report(ledger, "metrics", format, text, error);
-    berth_status status = snapshot_read(ledger, &snapshot, error);
-    if (status == BERTH_OK) {
-        add_cpus(&lines, &snapshot.vacancy);
-        add_memory(&lines, &snapshot.vacancy);
-        add_devices(&lines, &snapshot.vacancy);
-        add_grants(&lines, &snapshot);
-    }
-    snapshot_free(&snapshot);
-    return status == BERTH_OK ? text_take(&lines, text, error) : status;
+    TRY(berth_ledger_snapshot(ledger, &snapshot, error));
+    add_cpus(&lines, snapshot->usage);
+    add_memory(&lines, snapshot->usage);
+    add_devices(&lines, snapshot->usage);
+    add_grants(&lines, snapshot);
+    return text_take(&lines, text, error);
 }

@@ -1,26 +1,9 @@
 /* Whose a grant is, and since when. */
 #include <inttypes.h>
-#include <pwd.h>
-#include <stdio.h>
 #include <time.h>
 
 #include "base/json.h"
 #include "report/report.h"
-
-struct phrase user_name(uid_t uid)
-{
-    char buffer[4096];
-    struct passwd record;
-    struct passwd *found = NULL;
-    struct phrase name;
-
-    getpwuid_r(uid, &record, buffer, sizeof buffer, &found);
-    if (found && word_is_name(found->pw_name))
-        snprintf(name.text, sizeof name.text, "%s", found->pw_name);
-    else
-        snprintf(name.text, sizeof name.text, "%u", uid);
-    return name;
-}
 
 struct phrase utc_time(int64_t seconds)
 {

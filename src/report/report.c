@@ -1,9 +1,9 @@
-/* Which report answers a call for the list or the topology, and whether berthd writes it. */
+/* Which report answers a call for the list or the topology. */
 #include "report/report.h"
 
 #include "base/json.h"
 #include "base/yaml_write.h"
-#include "ledger/remote.h"
+#include "report/slurm_conf.h"
 
 static berth_status report_cluster(const berth_machine *cluster, berth_format format, char **string,
                                    berth_error *error)
@@ -36,27 +36,23 @@ static berth_status report_machine(const berth_machine *machine, char **string, 
 static berth_status report_to_slurm(berth_ledger *ledger, berth_format format, char **string,
                                     berth_error *error)
 {
-    struct snapshot snapshot = {0};
-    struct text text = {0};
+    static const struct drains no_drains;
+    CLEANUP(berth_snapshot_freep) berth_snapshot *snapshot = NULL;
+    CLEANUP(text_free) struct text text = {0};
 
     *string = NULL;
-    if (ledger->socket)
-        return remote_report(ledger, "topology", format, string, error);
-    berth_status status = ledger->machine->host_count ? BERTH_OK : snapshot_read(ledger, &snapshot, error);
-    if (status == BERTH_OK)
-        status = text_add_slurm_conf(&text, ledger->machine, &snapshot.drains,
-                                     format == BERTH_FORMAT_GRES_CONF, error);
-    if (status == BERTH_OK)
-        status = text_take(&text, string, error);
-    text_free(&text);
-    snapshot_free(&snapshot);
-    return status;
+    if (!ledger->machine->host_count)
+        TRY(berth_ledger_snapshot(ledger, &snapshot, error));
+    TRY(text_add_slurm_conf(&text, snapshot ? snapshot->machine : ledger->machine,
+                            snapshot ? snapshot->usage->drains : &no_drains, format == BERTH_FORMAT_GRES_CONF,
+                            error));
+    return text_take(&text, string, error);
 }
 
 static berth_status report(berth_ledger *ledger, bool topology, berth_format format, char **string,
                            berth_error *error)
 {
-    struct snapshot snapshot;
+    CLEANUP(berth_snapshot_freep) berth_snapshot *snapshot = NULL;
     struct text text = {0};
 
     *string = NULL;
@@ -64,19 +60,16 @@ static berth_status report(berth_ledger *ledger, bool topology, berth_format for
         return fail(error, BERTH_INVALID, "this format describes one grant; expected text or json");
     if (ledger->machine->host_count && topology)
         return report_cluster(ledger->machine, format, string, error);
-    if (ledger->socket)
-        return remote_report(ledger, topology ? "topology" : "list", format, string, error);
-    berth_status status = snapshot_read(ledger, &snapshot, error);
-    if (status == BERTH_OK && format == BERTH_FORMAT_JSON) {
-        text_add_json(&text, topology ? topology_to_json(ledger, &snapshot) : list_to_json(&snapshot));
+    TRY(berth_ledger_snapshot(ledger, &snapshot, error));
+    if (format == BERTH_FORMAT_JSON) {
+        text_add_json(&text, topology ? topology_to_json(snapshot) : list_to_json(snapshot));
         text_add(&text, "\n");
-    } else if (status == BERTH_OK && topology) {
-        text_add_topology(&text, ledger, &snapshot, format == BERTH_FORMAT_COLOR);
-    } else if (status == BERTH_OK) {
-        text_add_list(&text, ledger, &snapshot);
+    } else if (topology) {
+        text_add_topology(&text, snapshot, format == BERTH_FORMAT_COLOR);
+    } else {
+        text_add_list(&text, snapshot);
     }
-    snapshot_free(&snapshot);
-    return status == BERTH_OK ? text_take(&text, string, error) : status;
+    return text_take(&text, string, error);
 }
 
 berth_status berth_ledger_list(berth_ledger *ledger, berth_format format, char **text, berth_error *error)

@@ -1,25 +1,18 @@
 /* Grants and machines, for people and for other tools. */
 #pragma once
 
+#include "base/user.h"
 #include "ledger/ledger.h"
-
-/* Moves the string of `text` into the arena, where a failure shows. It is then "". */
-static inline const char *arena_take(struct arena *arena, struct text *text)
-{
-    const char *kept = arena_string(arena, text_string(text));
-
-    arena->failed |= text->failed;
-    text_free(text);
-    return kept ? kept : "";
-}
 
 /* Huge pages of all sizes from one node, or from all if `node_id` is NONE. */
 int64_t part_huge_bytes(const struct part *part, int node_id);
 
-/* One of the formats that describe a grant to another tool. */
-void text_add_for_tool(struct text *text, const berth_answer *grant, berth_format format);
+/* For people, as lines. */
+void text_describe_grant(struct text *text, const struct grant *grant);
 
-struct phrase user_name(uid_t uid);
+/* One of the formats that describe a grant to another tool. */
+void text_add_for_tool(struct text *text, const struct grant *grant, berth_format format);
+
 struct phrase utc_time(int64_t seconds);
 
 /* "5m": a rough length of time. */
@@ -39,25 +32,20 @@ struct idset node_sockets(const berth_machine *machine, int node);
 /* The index after a device; or after all the VFs of its parent, if it is the first of them. */
 int device_family_end(const berth_machine *machine, int first);
 
-json_t *list_to_json(const struct snapshot *snapshot);
-void text_add_list(struct text *text, const berth_ledger *ledger, const struct snapshot *snapshot);
+json_t *list_to_json(const berth_snapshot *snapshot);
+void text_add_list(struct text *text, const berth_snapshot *snapshot);
 
-json_t *topology_to_json(const berth_ledger *ledger, const struct snapshot *snapshot);
-void text_add_topology(struct text *text, const berth_ledger *ledger, const struct snapshot *snapshot,
-                       bool color);
+json_t *topology_to_json(const berth_snapshot *snapshot);
+void text_add_topology(struct text *text, const berth_snapshot *snapshot, bool color);
 
 json_t *cluster_to_json(const berth_machine *cluster);
 void text_add_cluster(struct text *text, const berth_machine *cluster);
 
-/* Lines of slurm.conf, or of gres.conf, for a host or a cluster. */
-berth_status text_add_slurm_conf(struct text *text, const berth_machine *machine, const struct drains *drains,
-                                 bool gres, berth_error *error);
-
-/* Who holds each CPU and device: an index into the snapshot's entries, or NONE. */
+/* Who holds each CPU and device: an index into the snapshot's grants, or NONE. */
 struct holders {
     int *of_cpu; /* by id */
     int *of_device;
 };
 
 /* In `arena`. False on failure. */
-bool holders_find(const struct snapshot *snapshot, struct arena *arena, struct holders *holders);
+bool holders_find(const berth_snapshot *snapshot, struct arena *arena, struct holders *holders);

@@ -4,7 +4,7 @@
 
 #include "base/hostlist.h"
 #include "machine/slurm_view.h"
-#include "report/report.h"
+#include "report/slurm_conf.h"
 
 struct writer {
     struct text *text;

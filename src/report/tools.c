@@ -8,11 +8,11 @@
 /* DPDK's default RTE_MAX_LCORE. Higher CPUs have to be mapped to lower numbers. */
 enum { DPDK_LCORES = 128 };
 
-static void add_env(struct text *text, const berth_answer *grant)
+static void add_env(struct text *text, const struct grant *grant)
 {
     struct arena arena = {0};
     struct strings variables = {0};
-    const struct part *total = answer_total(grant, &arena);
+    const struct part *total = placement_total(&grant->placement, &arena);
 
     if (total)
         environment_of(grant, total, NONE, &arena, &variables);
@@ -120,21 +120,21 @@ static void add_rank(struct text *text, const berth_machine *machine, const stru
     text_add_idset(text, &slots);
 }
 
-void text_add_for_tool(struct text *text, const berth_answer *grant, berth_format format)
+void text_add_for_tool(struct text *text, const struct grant *grant, berth_format format)
 {
     if (format == BERTH_FORMAT_ENV) {
         add_env(text, grant);
         return;
     }
-    for (int i = 0; i < grant->part_count; i++) {
+    for (int i = 0; i < grant->placement.part_count; i++) {
         if (format == BERTH_FORMAT_NUMACTL)
-            add_numactl(text, &grant->parts[i]);
+            add_numactl(text, &grant->placement.parts[i]);
         else if (format == BERTH_FORMAT_DOCKER)
-            add_docker(text, grant->machine, &grant->parts[i]);
+            add_docker(text, grant->placement.machine, &grant->placement.parts[i]);
         else if (format == BERTH_FORMAT_DPDK)
-            add_dpdk(text, grant->machine, &grant->parts[i]);
+            add_dpdk(text, grant->placement.machine, &grant->placement.parts[i]);
         else
-            add_rank(text, answer_host(grant, i), &grant->parts[i], i);
+            add_rank(text, placement_host(&grant->placement, i), &grant->placement.parts[i], i);
         text_add(text, "\n");
     }
 }

@@ -4,14 +4,14 @@
 
 struct scene {
     const berth_machine *machine;
-    const struct snapshot *snapshot;
+    const berth_snapshot *snapshot;
     struct holders holders;
     struct idset free_cpus;
 };
 
 static json_t *holder_name(const struct scene *scene, int holder)
 {
-    return holder == NONE ? json_null() : json_string(scene->snapshot->entries[holder].grant->name);
+    return holder == NONE ? json_null() : json_string(scene->snapshot->grants[holder].name);
 }
 
 static json_t *core_to_json(const struct scene *scene, const struct core *core)
@@ -38,7 +38,7 @@ static json_t *pool_to_json(const struct scene *scene, int node, int pool)
 
     return json_pack("{sIsIsI}", "total", unit * hardware->installed[pool], "grantable",
                      unit * hardware->capacity[pool], "free",
-                     unit * vacancy_free_pages(&scene->snapshot->vacancy, node, pool));
+                     unit * vacancy_free_pages(scene->snapshot->usage, node, pool));
 }
 
 static json_t *node_to_json(const struct scene *scene, int node)
@@ -88,12 +88,12 @@ static json_t *device_to_json(const struct scene *scene, int index)
     json_put(&json, "numa", locality->known ? json_id_array(&locality->nodes) : json_null());
     json_put(&json, "switch", device->inner_switch == NONE ? json_null() : json_integer(device->fabric));
     json_put(&json, "links", links);
-    json_put(&json, "free", json_boolean(vacancy_device_is_free(&scene->snapshot->vacancy, index)));
+    json_put(&json, "free", json_boolean(vacancy_device_is_free(scene->snapshot->usage, index)));
     json_put(&json, "holder", holder_name(scene, scene->holders.of_device[index]));
     return json;
 }
 
-static json_t *drains_to_json(const berth_machine *machine, const struct drains *drains)
+static json_t *drained_to_json(const berth_machine *machine, const struct drains *drains)
 {
     json_t *json = json_object();
     json_t *nodes = json_array();
@@ -135,24 +135,25 @@ static void put_hardware(json_t **json, const struct scene *scene)
     json_put(json, "groups", groups);
 }
 
-json_t *topology_to_json(const berth_ledger *ledger, const struct snapshot *snapshot)
+json_t *topology_to_json(const berth_snapshot *snapshot)
 {
     static const char *const scopes[] = {
         [LEDGER_CHOSEN] = "chosen", [LEDGER_HOST] = "host", [LEDGER_USER] = "user"};
-    const berth_machine *machine = ledger->machine;
+    const berth_machine *machine = snapshot->machine;
     struct scene scene = {.machine = machine, .snapshot = snapshot, .free_cpus = machine->allowed_cpus};
     struct arena arena = {0};
     struct idset blocked;
     berth_error folder;
     json_t *json = holders_find(snapshot, &arena, &scene.holders) ? json_object() : NULL;
 
-    vacancy_blocked_cpus(&snapshot->vacancy, &blocked);
+    vacancy_blocked_cpus(snapshot->usage, &blocked);
     idset_subtract(&scene.free_cpus, &blocked);
-    error_write(&folder, "%s", ledger->folder);
+    error_write(&folder, "%s", snapshot->place.folder);
     json_put(&json, "name", json_string(machine->name));
     json_put(&json, "live", json_boolean(machine->origin == ORIGIN_LIVE));
     json_put(&json, "arch", json_string_or_null(machine->arch));
-    json_put(&json, "ledger", json_pack("{ssss}", "folder", folder.message, "scope", scopes[ledger->scope]));
+    json_put(&json, "ledger",
+             json_pack("{ssss}", "folder", folder.message, "scope", scopes[snapshot->place.scope]));
     json_put(&json, "cpus", json_id_list(&machine->cpus));
     json_put(&json, "allowed_cpus", json_id_list(&machine->allowed_cpus));
     json_put(&json, "reserved_cpus", json_id_list(&machine->reserved_cpus));
@@ -161,8 +162,8 @@ json_t *topology_to_json(const berth_ledger *ledger, const struct snapshot *snap
         put_hardware(&json, &scene);
     json_put(&json, "partitions", json_strings(&machine->partitions));
     json_put(&json, "properties", json_strings(&machine->properties));
-    json_put(&json, "drained", drains_to_json(machine, &snapshot->drains));
-    json_put(&json, "warnings", json_strings(&ledger->warnings));
+    json_put(&json, "drained", drained_to_json(machine, snapshot->usage->drains));
+    json_put(&json, "warnings", json_strings(&snapshot->warnings));
     arena_free(&arena);
     return json;
 }

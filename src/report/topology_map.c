@@ -33,7 +33,7 @@ static const struct {
 
 struct map {
     const berth_machine *machine;
-    const struct snapshot *snapshot;
+    const berth_snapshot *snapshot;
     struct holders holders;
     bool color;
     bool used[MARKS];
@@ -70,12 +70,12 @@ static bool add_core(struct map *map, struct text *text, const struct core *core
         add_holder(map, text, holder);
         return false;
     }
-    enum mark mark = mixed                                               ? MARK_SHARED
-                     : !core->usable                                     ? MARK_BARRED
-                     : core_overlaps(core, &map->machine->reserved_cpus) ? MARK_RESERVED
-                     : core_overlaps(core, &map->snapshot->drains.cpus)  ? MARK_DRAINED
-                     : core->kind == CORE_EFFICIENCY                     ? MARK_SMALL
-                                                                         : MARK_FREE;
+    enum mark mark = mixed                                                      ? MARK_SHARED
+                     : !core->usable                                            ? MARK_BARRED
+                     : core_overlaps(core, &map->machine->reserved_cpus)        ? MARK_RESERVED
+                     : core_overlaps(core, &map->snapshot->usage->drains->cpus) ? MARK_DRAINED
+                     : core->kind == CORE_EFFICIENCY                            ? MARK_SMALL
+                                                                                : MARK_FREE;
     add_mark(map, text, mark);
     return mark == MARK_FREE || mark == MARK_SMALL;
 }
@@ -131,7 +131,7 @@ static void put_pools(const struct map *map, struct table *table, int node)
 {
     const berth_machine *machine = map->machine;
     const struct node *hardware = &machine->nodes[node];
-    const struct vacancy *vacancy = &map->snapshot->vacancy;
+    const struct vacancy *vacancy = map->snapshot->usage;
 
     if (hardware->installed[ORDINARY])
         text_printf(&table->cell, "%s/%s",
@@ -193,14 +193,14 @@ static int add_device(struct map *map, struct text *item, int first)
     int end = device_family_end(machine, first);
 
     for (int i = first; i < end; i++)
-        free += vacancy_device_is_free(&map->snapshot->vacancy, i);
+        free += vacancy_device_is_free(map->snapshot->usage, i);
     if (end - first > 1) {
         text_printf(item, "%d/%d free %s %s", free, end - first, device->parent ? "of" : "from",
                     device->parent ? device->parent : device->name);
         return end;
     }
     text_add(item, device->name);
-    if (!vacancy_device_is_free(&map->snapshot->vacancy, first)) {
+    if (!vacancy_device_is_free(map->snapshot->usage, first)) {
         text_add(item, "[");
         if (map->holders.of_device[first] == NONE)
             add_mark(map, item, MARK_DRAINED);
@@ -276,7 +276,7 @@ static void add_legend(struct map *map)
     for (int i = -MARKS; i < grants; i++) {
         if (i < 0 && !map->used[i + MARKS])
             continue;
-        const char *meaning = i < 0 ? marks[i + MARKS].meaning : map->snapshot->entries[i].grant->name;
+        const char *meaning = i < 0 ? marks[i + MARKS].meaning : map->snapshot->grants[i].name;
         int length = (int)strlen(meaning) + 5;
         text_add(map->text, !width ? "" : width + length > LINE_WIDTH ? "\n" : "   ");
         width = width + length > LINE_WIDTH ? length : width + length;
@@ -289,32 +289,31 @@ static void add_legend(struct map *map)
     text_add(map->text, "\n");
 }
 
-static void add_heading(const struct map *map, const berth_ledger *ledger)
+static void add_heading(const struct map *map, const berth_snapshot *snapshot)
 {
     const berth_machine *machine = map->machine;
 
     text_printf(map->text, "%s%s: ", machine->name, machine->origin == ORIGIN_LIVE ? "" : " (not this host)");
     text_add_census(map->text, machine);
-    text_printf(map->text, "\nledger: %s\n", ledger->description);
+    text_printf(map->text, "\nledger: %s\n", snapshot->place.description);
     for (int i = 0; i < machine->groups.count; i++)
         text_printf(map->text, "group %s: %s\n", machine->groups.item[i].name,
                     idset_named("node", &machine->groups.item[i].nodes).text);
-    if (drains_matter(&map->snapshot->drains, machine)) {
+    if (drains_matter(map->snapshot->usage->drains, machine)) {
         text_add(map->text, "drained: ");
-        text_add_drains(map->text, &map->snapshot->drains, machine);
+        text_add_drains(map->text, map->snapshot->usage->drains, machine);
         text_add(map->text, "\n");
     }
     text_add(map->text, "\n");
 }
 
-void text_add_topology(struct text *text, const berth_ledger *ledger, const struct snapshot *snapshot,
-                       bool color)
+void text_add_topology(struct text *text, const berth_snapshot *snapshot, bool color)
 {
-    struct map map = {.machine = ledger->machine, .snapshot = snapshot, .color = color, .text = text};
+    struct map map = {.machine = snapshot->machine, .snapshot = snapshot, .color = color, .text = text};
     struct arena arena = {0};
 
     if (holders_find(snapshot, &arena, &map.holders)) {
-        add_heading(&map, ledger);
+        add_heading(&map, snapshot);
         add_nodes(&map);
         if (map.machine->device_count)
             add_devices(&map);

@@ -8,5 +8,4 @@ library_sources += files(
   'request.c',
   'task.c',
   'task_policies.c',
-  'transfer.c',
 )

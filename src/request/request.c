@@ -5,7 +5,6 @@
 
 #include "base/duration.h"
 #include "base/numbers.h"
-#include "request/pod.h"
 
 const char *const request_keys[] = {
     "cores",      "cpus",       "cpu-list", "range",     "smt",      "sockets",        "cores-per-socket",
@@ -25,21 +24,6 @@ void berth_request_free(berth_request *request)
     if (request)
         arena_free(&request->arena);
     free(request);
-}
-
-berth_status request_take_document(berth_request *request, const struct doc *document, berth_error *error)
-{
-    struct pod *pod = NULL;
-
-    if (pod_is_manifest(document)) {
-        TRY(pod_from_manifests(&request->arena, document, &pod, &document, error));
-    } else {
-        TRY(doc_check_alone(document, error));
-        TRY(field_map(document, request_keys, error));
-    }
-    request->document = document;
-    request->pod = pod;
-    return BERTH_OK;
 }
 
 static struct doc *find_flag(const struct doc *flags, const char *key)
@@ -98,6 +82,7 @@ berth_status request_derive(const berth_request *original, berth_request *derive
 {
     *derived = (berth_request){.document = original->document,
                                .pod = original->pod,
+                               .ops = original->ops,
                                .directives = original->directives,
                                .batch = original->batch};
     doc_foreach (flag, original->flags) {

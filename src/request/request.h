@@ -5,12 +5,21 @@
 
 struct berth_request {
     struct arena arena;
-    const struct doc *document; /* may be NULL */
-    const struct pod *pod;      /* if the document is a manifest; else NULL */
-    struct doc *flags;          /* may be NULL */
-    struct doc *directives;     /* a script's #BERTH flags, which lie between the two; may be NULL */
-    const struct batch *batch;  /* if it was written for a batch system; else NULL */
+    const struct doc *document;    /* may be NULL */
+    const struct pod *pod;         /* if the document is a manifest; else NULL */
+    const struct request_ops *ops; /* how that is compiled and placed; NULL for berth's own keys */
+    struct doc *flags;             /* may be NULL */
+    struct doc *directives;        /* a script's #BERTH flags, which lie between the two; may be NULL */
+    const struct batch *batch;     /* if it was written for a batch system; else NULL */
 };
+
+DEFINE_CLEANUP(berth_request *, berth_request_free)
+
+/* For a request that is a variable, rather than one from berth_request_new(). */
+static inline void request_clear(berth_request *request)
+{
+    arena_free(&request->arena);
+}
 
 /* The keys of a request document, NULL-terminated. */
 extern const char *const request_keys[];
@@ -25,15 +34,6 @@ berth_status request_set_number(berth_request *request, const char *key, const c
 
 /* A request with the same content, to which flags can be added. It must not outlive the original. */
 berth_status request_derive(const berth_request *original, berth_request *derived, berth_error *error);
-
-/* Tells berth's own keys from a manifest. The document has to live in the request's arena. */
-berth_status request_take_document(berth_request *request, const struct doc *document, berth_error *error);
-
-/* NULL on failure. */
-json_t *request_to_json(const berth_request *request);
-
-/* Fills an empty request from that form. */
-berth_status request_from_json(const json_t *json, berth_request *request, berth_error *error);
 
 /* How many of the devices that one want matches another matches too. */
 enum coverage { COVERS_NONE, COVERS_SOME, COVERS_ALL };

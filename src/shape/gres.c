@@ -25,8 +25,8 @@ static void add(struct gres_list *list, const char *name, int count)
 /* NULL if any of the kind will do. */
 static const char *type_of(const struct shaping *shaping, const struct want *want)
 {
-    for (int host = 0; want->name && host < shaping->fleet->count; host++) {
-        const berth_machine *machine = shaping->fleet->hosts[host].machine;
+    for (int host = 0; want->name && host < shaping->state->count; host++) {
+        const berth_machine *machine = shaping->state->hosts[host].machine;
 
         for (int i = 0; shaping->hosts[host] && i < machine->device_count; i++)
             if (want_matches(want, &machine->devices[i]))
@@ -53,8 +53,8 @@ static bool takes_every_socket(const struct shaping *shaping)
 {
     int last_seen = NONE;
 
-    for (int i = 0; i < shaping->fleet->count; i++) {
-        const berth_machine *host = shaping->fleet->hosts[i].machine;
+    for (int i = 0; i < shaping->state->count; i++) {
+        const berth_machine *host = shaping->state->hosts[i].machine;
         struct slurm_view view;
 
         if (!shaping->hosts[i] || host->likeness == last_seen)

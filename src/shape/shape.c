@@ -70,11 +70,15 @@ static bool pick(const struct model *model, const struct slurm_shape *shape, boo
     return found == shape->sockets;
 }
 
-/* Leaves free only the picked cores, and their share of what Slurm cannot count. */
-static void book_the_rest(const struct model *model, const struct idset *picked, struct vacancy *vacancy)
+/* The picked cores, and their share of what Slurm cannot count. NULL on failure. */
+static berth_mask *mask_of_cores(const struct model *model, const struct idset *picked)
 {
     const berth_machine *machine = model->machine;
+    berth_mask *mask = berth_mask_new(machine);
 
+    if (!mask)
+        return NULL;
+    mask->cpus = (struct idset){0};
     for (int at = 0; at < machine->node_count; at++) {
         const struct node *node = &machine->nodes[at];
         int cores = 0;
@@ -83,12 +87,31 @@ static void book_the_rest(const struct model *model, const struct idset *picked,
         for (int i = node->first_core; i < node->first_core + node->core_count; i++) {
             cores += core_is_grantable(machine, &machine->cores[i]);
             own += idset_has(picked, i);
-            if (!idset_has(picked, i))
-                core_add_cpus(&machine->cores[i], &vacancy->held_cpus);
+            if (idset_has(picked, i))
+                core_add_cpus(&machine->cores[i], &mask->cpus);
         }
         for (int pool = job_has_hard_memory(&model->job) ? 0 : 1; cores && pool < machine->pool_count; pool++)
-            vacancy->nodes[at].booked[pool] = node->capacity[pool] - node->capacity[pool] * own / cores;
+            mask->pages[at][pool] = node->capacity[pool] * own / cores;
     }
+    return mask;
+}
+
+/* A failure shows in the search's arena. */
+static bool fits_on_cores(struct search *search, const struct model *model, const struct idset *picked)
+{
+    CLEANUP(berth_mask_freep) berth_mask *mask = mask_of_cores(model, picked);
+    CLEANUP(arena_free) struct arena arena = {0};
+    struct verdict verdict = {0};
+    struct vacancy vacancy;
+
+    if (!mask || !vacancy_init(&vacancy, model->machine, NULL, &arena)) {
+        search->arena.failed = true;
+        return false;
+    }
+    vacancy_restrict(&vacancy, mask);
+    search->arena.failed |=
+        decide_if_fits(&vacancy, &model->job, SEARCH_STEPS / 100, &verdict, NULL) != BERTH_OK;
+    return verdict.found;
 }
 
 int slurm_shape_cpus_per_task(const struct slurm_shape *shape)
@@ -112,19 +135,9 @@ static bool suffices(struct search *search, const struct model *model, const str
         shape->tasks * slurm_shape_cpus_per_task(shape) > shape->cores * MAX(shape->threads, 1))
         return false;
     for (int apart = 0; fits && apart <= 1; apart++) {
-        struct arena_mark mark = arena_mark(&search->arena);
-        struct verdict verdict = {0};
         struct idset picked = {0};
-        struct vacancy vacancy;
 
-        if (pick(model, shape, apart, shaping->steered, &picked) &&
-            vacancy_init(&vacancy, model->machine, NULL, &search->arena)) {
-            book_the_rest(model, &picked, &vacancy);
-            search->arena.failed |=
-                decide_if_fits(&vacancy, &model->job, SEARCH_STEPS / 100, &verdict, NULL) != BERTH_OK;
-        }
-        fits = verdict.found;
-        arena_rewind(&search->arena, mark);
+        fits = pick(model, shape, apart, shaping->steered, &picked) && fits_on_cores(search, model, &picked);
     }
     return fits;
 }
@@ -244,7 +257,7 @@ static berth_status plan_when_idle(struct search *search, struct model *model, c
 {
     struct arena *arena = &search->arena;
     berth_answer *answer;
-    berth_status status = place_compile(model->machine, search->shaping->request, arena, &model->job, error);
+    berth_status status = spec_compile(search->shaping->request, model->machine, arena, &model->job, error);
 
     /* This model may lack a kind of device that others have. */
     if (status != BERTH_OK)
@@ -254,8 +267,9 @@ static berth_status plan_when_idle(struct search *search, struct model *model, c
         model->job.tasks[i].least = true;
         search->shaping->steered |= task_needs_local_devices(&model->job.tasks[i], false);
     }
-    TRY(place_job(idle, &model->job, NULL, &answer, error));
-    const struct part *total = answer->status == BERTH_OK ? answer_total(answer, arena) : NULL;
+    TRY(place_spec(idle, &model->job, &answer, error));
+    const struct part *total =
+        answer->status == BERTH_OK ? placement_total(&answer->grant.placement, arena) : NULL;
     struct part *plan = total ? arena_copy(arena, total, 1, sizeof *total) : NULL;
     if (plan)
         plan->shares = arena_copy(arena, plan->shares, (size_t)plan->share_count, sizeof *plan->shares);
@@ -269,7 +283,7 @@ static berth_status plan_when_idle(struct search *search, struct model *model, c
 
 static berth_status add_host(struct search *search, int host, berth_error *error)
 {
-    const struct vacancy *idle = &search->shaping->fleet->hosts[host];
+    const struct vacancy *idle = &search->shaping->state->hosts[host];
     struct model *model = search->models[idle->machine->likeness];
 
     if (!model) {
@@ -295,7 +309,7 @@ static int64_t worth_of(struct search *search, const struct slurm_shape *shape)
     int64_t worth = 0;
 
     /* A whole host suffices everywhere, and is the last resort. */
-    for (int i = 0; i < search->shaping->fleet->count && !shape->whole_host; i++)
+    for (int i = 0; i < search->shaping->state->count && !shape->whole_host; i++)
         if (search->models[i] && suffices(search, search->models[i], shape))
             worth += search->models[i]->worth;
     return worth;
@@ -306,7 +320,7 @@ static void choose(struct search *search)
     struct shaping *shaping = search->shaping;
     int64_t most = NONE;
 
-    for (int i = 0; i < shaping->fleet->count; i++) {
+    for (int i = 0; i < shaping->state->count; i++) {
         const struct model *model = search->models[i];
         int64_t worth = model && model->plan ? worth_of(search, &model->own) : NONE;
 
@@ -317,11 +331,11 @@ static void choose(struct search *search)
             shaping->shape.mem = part_bytes(model->plan, NONE, 0);
         }
     }
-    for (int i = 0; i < shaping->fleet->count; i++)
+    for (int i = 0; i < shaping->state->count; i++)
         if (search->models[i] && !suffices(search, search->models[i], &shaping->shape))
             search->models[i] = NULL;
-    for (int i = 0; i < shaping->fleet->count; i++) {
-        shaping->hosts[i] &= search->models[shaping->fleet->hosts[i].machine->likeness] != NULL;
+    for (int i = 0; i < shaping->state->count; i++) {
+        shaping->hosts[i] &= search->models[shaping->state->hosts[i].machine->likeness] != NULL;
         shaping->served += shaping->hosts[i];
     }
 }
@@ -330,9 +344,9 @@ berth_status slurm_shape_find(struct shaping *shaping, berth_error *error)
 {
     struct search search = {.shaping = shaping};
 
-    search.models = arena_array(&search.arena, struct model *, shaping->fleet->count);
+    search.models = arena_array(&search.arena, struct model *, shaping->state->count);
     berth_status status = search.models ? BERTH_OK : fail_memory(error);
-    for (int i = 0; status == BERTH_OK && i < shaping->fleet->count; i++)
+    for (int i = 0; status == BERTH_OK && i < shaping->state->count; i++)
         if (shaping->hosts[i])
             status = add_host(&search, i, error);
     if (status == BERTH_OK)

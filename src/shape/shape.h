@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "grant/fleet.h"
+#include "grant/state.h"
 #include "shape/needs.h"
 
 struct slurm_shape {
@@ -26,7 +26,7 @@ static inline int slurm_shape_cores(const struct slurm_shape *shape)
 }
 
 struct shaping {
-    const struct fleet *fleet;
+    const berth_state *state;
     const berth_request *request; /* for one host */
     int ranks;                    /* Slurm's tasks */
     bool keeps_tasks;             /* whether it must have no more tasks than that */

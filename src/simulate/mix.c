@@ -24,7 +24,7 @@ static double draw(uint64_t *state)
     return ((double)((bits ^ bits >> 31) >> 12) + 0.5) * 0x1p-52;
 }
 
-static berth_status measure(const struct workload_source *source, const struct fleet *idle,
+static berth_status measure(const struct workload_source *source, const berth_state *idle,
                             const struct doc *doc, int *cores, berth_error *error)
 {
     berth_request request;
@@ -40,7 +40,7 @@ static berth_status measure(const struct workload_source *source, const struct f
     return status;
 }
 
-static berth_status read_entry(const struct workload_source *source, const struct fleet *idle,
+static berth_status read_entry(const struct workload_source *source, const berth_state *idle,
                                const struct doc *doc, struct entry_of_mix *entry, berth_error *error)
 {
     static const char *const keys[] = {"request", "weight", "length", NULL};
@@ -84,7 +84,7 @@ static berth_status draw_jobs(const struct workload_source *source, const struct
     return BERTH_OK;
 }
 
-berth_status workload_from_mix(const struct workload_source *source, const struct fleet *idle,
+berth_status workload_from_mix(const struct workload_source *source, const berth_state *idle,
                                struct workload *workload, berth_error *error)
 {
     static const char *const keys[] = {"jobs", NULL};
@@ -106,6 +106,6 @@ berth_status workload_from_mix(const struct workload_source *source, const struc
         TRY(read_entry(source, idle, entry, &entries[count++], error));
         json_push(&workload->kinds, doc_to_json(doc_get(entry, "request")));
     }
-    return workload->kinds ? draw_jobs(source, entries, count, fleet_cores(idle), workload, error)
+    return workload->kinds ? draw_jobs(source, entries, count, state_cores(idle), workload, error)
                            : fail_memory(error);
 }

@@ -260,18 +260,19 @@ static berth_answer *make_grant(struct trial *trial)
 {
     const berth_machine *machine = trial->vacancy->machine;
     int64_t *cores = arena_array(&trial->arena, int64_t, trial->nodes);
-    berth_answer *grant = cores ? answer_new(machine, NULL) : NULL;
+    berth_answer *answer = cores ? answer_new(machine) : NULL;
+    struct placement *placement = answer ? &answer->grant.placement : NULL;
 
-    if (grant && (grant->parts = arena_new(&grant->arena, struct part))) {
-        grant->part_count = 1;
+    if (placement && (placement->parts = arena_new(&placement->arena, struct part))) {
+        placement->part_count = 1;
         share_out_cores(trial, cores);
-        take_cores(trial, cores, grant->parts);
+        take_cores(trial, cores, placement->parts);
         for (int pool = 0; pool < machine->pool_count; pool++)
-            take_pages(trial, pool, cores, &grant->arena, grant->parts);
-        take_devices(trial, &grant->arena, grant->parts);
+            take_pages(trial, pool, cores, &placement->arena, placement->parts);
+        take_devices(trial, &placement->arena, placement->parts);
     }
-    trial->arena.failed |= !grant || grant->arena.failed;
-    return grant;
+    trial->arena.failed |= !placement || placement->arena.failed;
+    return answer;
 }
 
 berth_status peer_place(enum peer peer, const struct vacancy *vacancy, const struct task *task, int cores,

@@ -1,6 +1,7 @@
 /* Models of other allocators, for a simulation to compare with. None of them is the real thing. */
 #pragma once
 
+#include "grant/answer.h"
 #include "grant/vacancy.h"
 
 enum peer {

@@ -1,7 +1,8 @@
-/* The event loop of one run. Jobs that wait start in order of arrival. */
+/* The event loop of one run. The queue is scheduled as a ledger's is, but without backfill. */
 #include <stdlib.h>
 
 #include "base/duration.h"
+#include "place/backfill.h"
 #include "place/cluster.h"
 #include "place/host.h"
 #include "place/place.h"
@@ -12,7 +13,7 @@ enum { TELL_EVERY = 256 };
 
 struct kind {
     berth_request request;
-    struct job job;
+    berth_job job;
     int cores; /* of berth's own plan, for a job that states none */
     bool known, never;
 };
@@ -29,7 +30,7 @@ struct run {
     struct outcome_of_run *outcome;
     int peer; /* NONE for berth itself */
     struct arena arena;
-    struct fleet fleet, idle;
+    berth_state *state, *idle;
     struct kind *kinds;
 
     double now;
@@ -44,13 +45,13 @@ struct run {
 
 /* ---- Placing ---- */
 
-static berth_status place_by_peer(const struct run *run, const struct fleet *fleet, const struct kind *kind,
+static berth_status place_by_peer(const struct run *run, const berth_state *state, const struct kind *kind,
                                   berth_answer **grant, berth_error *error)
 {
-    for (int host = 0; host < fleet->count && !*grant; host++)
-        if (host_matches(fleet->hosts[host].machine, kind->job.host, NULL))
-            TRY(peer_place((enum peer)run->peer, &fleet->hosts[host], kind->job.tasks, kind->cores, grant,
-                           error));
+    for (int host = 0; host < state->count && !*grant; host++)
+        if (host_matches(state->hosts[host].machine, kind->job.spec.host, NULL))
+            TRY(peer_place((enum peer)run->peer, &state->hosts[host], kind->job.spec.tasks, kind->cores,
+                           grant, error));
     return BERTH_OK;
 }
 
@@ -60,8 +61,8 @@ static berth_status place_kind(const struct run *run, const struct kind *kind, b
 {
     *grant = NULL;
     if (run->peer != NONE)
-        return place_by_peer(run, &run->fleet, kind, grant, error);
-    TRY(place_in_fleet(&run->fleet, &kind->request, NULL, 0, grant, error));
+        return place_by_peer(run, run->state, kind, grant, error);
+    TRY(berth_state_place(run->state, &kind->job, NULL, 0, grant, error));
     if ((*grant)->status != BERTH_OK) {
         berth_answer_free(*grant);
         *grant = NULL;
@@ -75,8 +76,8 @@ static berth_status compile_kind(const struct results_of_runs *results, const ch
 {
     TRY(workload_request(json_array_get(results->workload->kinds, index), results->simulation->source.flags,
                          contender_is_policies(contender) ? contender : NULL, &kind->request, error));
-    TRY(place_compile(results->machine, &kind->request, &kind->request.arena, &kind->job, error));
-    const char *limit = word_index(contender, peer_names) != NONE ? beyond_peers(&kind->job) : NULL;
+    TRY(job_compile(&kind->request, results->machine, &kind->request.arena, &kind->job, error));
+    const char *limit = word_index(contender, peer_names) != NONE ? beyond_peers(&kind->job.spec) : NULL;
     return limit ? fail(error, BERTH_INVALID, "%s places %s", contender, limit) : BERTH_OK;
 }
 
@@ -107,16 +108,16 @@ static berth_status learn_kind(struct run *run, int index, berth_error *error)
 
     kind->known = true;
     TRY(compile_kind(run->results, run->outcome->contender, (size_t)index, kind, error));
-    TRY(place_in_fleet(&run->idle, &kind->request, NULL, 0, &plan, error));
+    TRY(berth_state_place(run->idle, &kind->job, NULL, 0, &plan, error));
     kind->never = plan->status != BERTH_OK;
-    kind->cores = kind->never ? 1 : grant_cores(plan, false);
+    kind->cores = kind->never ? 1 : placement_cores(&plan->grant.placement, false);
     if (kind->never && run->peer == NONE && !*reason->text)
-        word_escape(plan->reason, reason->text, sizeof reason->text);
+        word_escape(plan->refusal.reason, reason->text, sizeof reason->text);
     berth_answer_free(plan);
     if (run->peer == NONE)
         return BERTH_OK;
     plan = NULL;
-    TRY(place_by_peer(run, &run->idle, kind, &plan, error));
+    TRY(place_by_peer(run, run->idle, kind, &plan, error));
     kind->never = !plan;
     berth_answer_free(plan);
     return BERTH_OK;
@@ -144,17 +145,17 @@ static bool has_remote_memory(const berth_machine *machine, const struct part *p
     return false;
 }
 
-static void count_grant(struct outcome_of_run *outcome, const berth_answer *grant)
+static void count_placement(struct outcome_of_run *outcome, const struct placement *placement)
 {
     bool remote_memory = false;
     bool remote_device = false;
     int devices = 0;
 
-    for (int i = 0; i < grant->part_count; i++) {
-        remote_memory |= has_remote_memory(answer_host(grant, i), &grant->parts[i]);
-        devices += grant->parts[i].device_count;
-        for (int j = 0; j < grant->parts[i].device_count; j++)
-            remote_device |= !grant->parts[i].devices[j].local;
+    for (int i = 0; i < placement->part_count; i++) {
+        remote_memory |= has_remote_memory(placement_host(placement, i), &placement->parts[i]);
+        devices += placement->parts[i].device_count;
+        for (int j = 0; j < placement->parts[i].device_count; j++)
+            remote_device |= !placement->parts[i].devices[j].local;
     }
     outcome->placed++;
     outcome->remote_memory += remote_memory;
@@ -171,14 +172,14 @@ static bool survey(struct run *run, const struct kind *kind)
     bool fits_a_node = false;
     int64_t stranded = 0;
 
-    for (int host = 0; host < run->fleet.count && kind->job.total == 1; host++) {
+    for (int host = 0; host < run->state->count && kind->job.spec.total == 1; host++) {
         struct node_counts now;
         struct node_counts idle;
-        bool has_all = host_matches(run->fleet.hosts[host].machine, kind->job.host, NULL);
+        bool has_all = host_matches(run->state->hosts[host].machine, kind->job.spec.host, NULL);
 
         if (!has_all ||
-            !count_by_node(&run->fleet.hosts[host], kind->job.tasks, kind->cores, &run->arena, &now) ||
-            !count_by_node(&run->idle.hosts[host], kind->job.tasks, kind->cores, &run->arena, &idle))
+            !count_by_node(&run->state->hosts[host], kind->job.spec.tasks, kind->cores, &run->arena, &now) ||
+            !count_by_node(&run->idle->hosts[host], kind->job.spec.tasks, kind->cores, &run->arena, &idle))
             continue;
         for (int resource = 0; resource < now.resources; resource++)
             has_all &= now.total[resource] >= now.need[resource];
@@ -242,37 +243,50 @@ static berth_status try_to_start(struct run *run, const struct arrival_of_job *a
                                  berth_error *error)
 {
     const struct kind *kind = &run->kinds[arrival->kind];
-    double length =
-        kind->job.time == FOREVER ? arrival->length : MIN(arrival->length, (double)kind->job.time / 1000);
+    double length = kind->job.spec.time == FOREVER ? arrival->length
+                                                   : MIN(arrival->length, (double)kind->job.spec.time / 1000);
     berth_answer *grant;
 
     TRY(place_kind(run, kind, &grant, error));
     *started = grant != NULL;
     if (!grant)
         return BERTH_OK;
-    struct running job = {run->now + length, grant, grant_cores(grant, false)};
+    struct running job = {run->now + length, grant, placement_cores(&grant->grant.placement, false)};
     run->waits[run->outcome->placed] = run->now - arrival->time;
-    count_grant(run->outcome, grant);
-    fleet_book(&run->fleet, grant);
+    count_placement(run->outcome, &grant->grant.placement);
+    state_book(run->state, &grant->grant.placement);
     run->busy_cores += job.cores;
     push_running(run, job);
     return BERTH_OK;
 }
 
+static berth_status start_queued(void *context, int position, bool *started, berth_error *error)
+{
+    struct run *run = context;
+
+    return try_to_start(run, &run->workload->arrivals[run->queue[run->queue_start + position]], started,
+                        error);
+}
+
+/* Without backfill, the jobs that a pass starts are the first of the queue. */
+static berth_status schedule(struct run *run, berth_error *error)
+{
+    const struct schedule_hooks hooks = {.start = start_queued, .context = run};
+    int started;
+
+    TRY(queue_schedule(run->queue_end - run->queue_start, &hooks, &started, error));
+    run->queue_start += started;
+    return BERTH_OK;
+}
+
 static berth_status end_first(struct run *run, berth_error *error)
 {
-    bool started = true;
-
     pass_time(run, run->running->end);
     struct running job = pop_running(run);
-    fleet_unbook(&run->fleet, job.grant);
+    state_unbook(run->state, &job.grant->grant.placement);
     berth_answer_free(job.grant);
     run->busy_cores -= job.cores;
-    while (started && run->queue_start < run->queue_end) {
-        TRY(try_to_start(run, &run->workload->arrivals[run->queue[run->queue_start]], &started, error));
-        run->queue_start += started;
-    }
-    return BERTH_OK;
+    return schedule(run, error);
 }
 
 static berth_status arrive(struct run *run, int index, berth_error *error)
@@ -280,7 +294,6 @@ static berth_status arrive(struct run *run, int index, berth_error *error)
     const struct arrival_of_job *arrival = &run->workload->arrivals[index];
     const struct kind *kind = &run->kinds[arrival->kind];
     bool is_first = run->queue_start == run->queue_end;
-    bool started = false;
 
     pass_time(run, arrival->time);
     if (!kind->known)
@@ -290,12 +303,16 @@ static berth_status arrive(struct run *run, int index, berth_error *error)
         return BERTH_OK;
     }
     bool enough = survey(run, kind);
+    run->queue[run->queue_end++] = index;
+    /* Behind a job that waits, a pass would start nothing. */
     if (is_first)
-        TRY(try_to_start(run, arrival, &started, error));
-    run->outcome->fragmented += is_first && !started && enough;
-    if (!started && run->results->queues)
-        run->queue[run->queue_end++] = index;
-    run->outcome->refused += !started && !run->results->queues;
+        TRY(schedule(run, error));
+    bool waits = run->queue_start < run->queue_end;
+    run->outcome->fragmented += is_first && waits && enough;
+    if (waits && !run->results->queues) {
+        run->queue_end--;
+        run->outcome->refused++;
+    }
     return run->arena.failed ? fail_memory(error) : BERTH_OK;
 }
 
@@ -353,15 +370,15 @@ berth_status simulation_run_one(const struct results_of_runs *results, struct ou
     run.running = arena_array(&run.arena, struct running, workload->count);
     run.queue = arena_array(&run.arena, int, workload->count);
     run.waits = arena_array(&run.arena, double, workload->count);
-    bool ready = !run.arena.failed && fleet_init(&run.fleet, results->machine) &&
-                 fleet_init(&run.idle, results->machine);
+    bool ready = !run.arena.failed && (run.state = berth_state_new(results->machine)) &&
+                 (run.idle = berth_state_new(results->machine));
     berth_status status = ready ? play(&run, error) : fail_memory(error);
     for (int i = 0; i < run.running_count; i++)
         berth_answer_free(run.running[i].grant);
     for (size_t i = 0; ready && i < kinds; i++)
         arena_free(&run.kinds[i].request.arena);
-    fleet_free(&run.fleet);
-    fleet_free(&run.idle);
+    berth_state_free(run.state);
+    berth_state_free(run.idle);
     arena_free(&run.arena);
     return status;
 }

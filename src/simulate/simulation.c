@@ -162,7 +162,7 @@ berth_status berth_simulation_run(berth_simulation *simulation, const berth_mach
 {
     struct workload workload = {0};
     struct results_of_runs results = {.simulation = simulation, .machine = machine, .workload = &workload};
-    struct fleet idle;
+    CLEANUP(berth_state_freep) berth_state *idle = berth_state_new(machine);
 
     *text = NULL;
     if (!simulation->source.path)
@@ -178,14 +178,13 @@ berth_status berth_simulation_run(berth_simulation *simulation, const berth_mach
                         "--policy would override --compare %s; give it as another --compare",
                         simulation->contenders.item[i]);
     simulation->source.flags = request;
-    berth_status status = fleet_init(&idle, machine) ? BERTH_OK : fail_memory(error);
-    results.cores = MAX(fleet_cores(&idle), 1);
+    berth_status status = idle ? BERTH_OK : fail_memory(error);
+    results.cores = idle ? MAX(state_cores(idle), 1) : 1;
     if (status == BERTH_OK)
-        status = (simulation->is_trace ? workload_from_trace : workload_from_mix)(&simulation->source, &idle,
+        status = (simulation->is_trace ? workload_from_trace : workload_from_mix)(&simulation->source, idle,
                                                                                   &workload, error);
     if (status == BERTH_OK)
         status = run_all(simulation, &results, format, text, error);
     workload_free(&workload);
-    fleet_free(&idle);
     return status;
 }

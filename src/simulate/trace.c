@@ -27,7 +27,7 @@ enum { FIRST_STRETCH_STATUS = 2, LAST_STRETCH_STATUS = 4 };
 struct reader {
     const struct workload_source *source;
     struct workload *workload;
-    const struct fleet *idle;
+    const berth_state *idle;
     json_t *known; /* each kind's index, by its size */
     int line;
 };
@@ -185,7 +185,7 @@ static berth_status meet_load(const struct reader *reader, berth_error *error)
     if (span <= 0 || work <= 0)
         return fail(error, BERTH_INVALID, "--load cannot be met: in %s, %s", reader->source->label,
                     span <= 0 ? "all jobs arrive at once" : "no job that takes any time can ever fit");
-    double stretch = work / (reader->source->load * fleet_cores(reader->idle) * span);
+    double stretch = work / (reader->source->load * state_cores(reader->idle) * span);
     for (int i = 0; i < workload->count; i++)
         workload->arrivals[i].time *= stretch;
     return BERTH_OK;
@@ -207,7 +207,7 @@ static berth_status read_lines(struct reader *reader, const char *line, berth_er
     return reader->source->load > 0 ? meet_load(reader, error) : BERTH_OK;
 }
 
-berth_status workload_from_trace(const struct workload_source *source, const struct fleet *idle,
+berth_status workload_from_trace(const struct workload_source *source, const berth_state *idle,
                                  struct workload *workload, berth_error *error)
 {
     struct reader reader = {.source = source, .workload = workload, .idle = idle, .known = json_object()};

@@ -53,12 +53,12 @@ berth_status workload_request(json_t *kind, const berth_request *flags, const ch
     return status;
 }
 
-int fleet_cores(const struct fleet *fleet)
+int state_cores(const berth_state *state)
 {
     int cores = 0;
 
-    for (int host = 0; host < fleet->count; host++) {
-        const berth_machine *machine = fleet->hosts[host].machine;
+    for (int host = 0; host < state->count; host++) {
+        const berth_machine *machine = state->hosts[host].machine;
 
         for (int i = 0; i < machine->core_count; i++)
             cores += core_is_grantable(machine, &machine->cores[i]);
@@ -66,29 +66,29 @@ int fleet_cores(const struct fleet *fleet)
     return cores;
 }
 
-int grant_cores(const berth_answer *grant, bool with_idle)
+int placement_cores(const struct placement *placement, bool with_idle)
 {
     int cores = 0;
 
-    for (int part = 0; part < grant->part_count; part++) {
-        const berth_machine *machine = answer_host(grant, part);
+    for (int part = 0; part < placement->part_count; part++) {
+        const berth_machine *machine = placement_host(placement, part);
 
         for (int i = 0; i < machine->core_count; i++)
             cores += core_overlaps(&machine->cores[i],
-                                   with_idle ? &grant->parts[part].held : &grant->parts[part].cpus);
+                                   with_idle ? &placement->parts[part].held : &placement->parts[part].cpus);
     }
     return cores;
 }
 
-berth_status plan_cores(const struct fleet *idle, const berth_request *request, int *cores,
+berth_status plan_cores(const berth_state *idle, const berth_request *request, int *cores,
                         struct phrase *reason, berth_error *error)
 {
     berth_answer *plan;
 
-    TRY(place_in_fleet(idle, request, NULL, 0, &plan, error));
-    *cores = plan->status == BERTH_OK ? grant_cores(plan, true) : 0;
+    TRY(state_place_request(idle, request, 0, &plan, error));
+    *cores = plan->status == BERTH_OK ? placement_cores(&plan->grant.placement, true) : 0;
     if (reason)
-        word_escape(plan->reason ? plan->reason : "", reason->text, sizeof reason->text);
+        word_escape(plan->refusal.reason ? plan->refusal.reason : "", reason->text, sizeof reason->text);
     berth_answer_free(plan);
     return BERTH_OK;
 }

@@ -1,7 +1,7 @@
 /* The jobs of a simulation, from a trace or drawn from a mix. */
 #pragma once
 
-#include "grant/fleet.h"
+#include "grant/state.h"
 #include "request/request.h"
 
 enum { MAX_ARRIVALS = 10 * 1000 * 1000 };
@@ -29,9 +29,9 @@ struct workload_source {
 };
 
 /* The caller frees the workload either way. */
-berth_status workload_from_trace(const struct workload_source *source, const struct fleet *idle,
+berth_status workload_from_trace(const struct workload_source *source, const berth_state *idle,
                                  struct workload *workload, berth_error *error);
-berth_status workload_from_mix(const struct workload_source *source, const struct fleet *idle,
+berth_status workload_from_mix(const struct workload_source *source, const berth_state *idle,
                                struct workload *workload, berth_error *error);
 void workload_free(struct workload *workload);
 
@@ -46,10 +46,10 @@ berth_status workload_request(json_t *kind, const berth_request *flags, const ch
                               berth_request *request, berth_error *error);
 
 /* Those that jobs can get. */
-int fleet_cores(const struct fleet *fleet);
-int grant_cores(const berth_answer *grant, bool with_idle);
+int state_cores(const berth_state *state);
+int placement_cores(const struct placement *placement, bool with_idle);
 
 /* The cores that a job would hold. It is 0 for one that can never fit, and `reason`, unless NULL, says why.
  */
-berth_status plan_cores(const struct fleet *idle, const berth_request *request, int *cores,
+berth_status plan_cores(const berth_state *idle, const berth_request *request, int *cores,
                         struct phrase *reason, berth_error *error);

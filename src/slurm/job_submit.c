@@ -36,7 +36,7 @@ const uint32_t plugin_version = SLURM_VERSION_NUMBER;
 static struct {
     berth_config *config;
     berth_machine *cluster;
-    struct fleet idle;
+    berth_state *idle;
     berth_status status; /* of loading them */
     berth_error error;
 } site;
@@ -45,7 +45,7 @@ struct plain_job {
     job_desc_msg_t *description;
     berth_request request; /* for one host */
     struct arena arena;
-    struct job job;
+    berth_job *job;
     int hosts, tasks; /* tasks on each host */
     int64_t gpus;     /* that it asks of Slurm itself, likewise */
     struct shaping shaping;
@@ -57,7 +57,7 @@ static berth_status load_site(berth_error *error)
     if (!site.config->submit.cluster)
         return fail(error, BERTH_FAILED, "job_submit/berth needs submit.cluster in berth's config");
     TRY(berth_machine_load(site.config->submit.cluster, NULL, site.config, &site.cluster, error));
-    return fleet_init(&site.idle, site.cluster) ? BERTH_OK : fail_memory(error);
+    return (site.idle = berth_state_new(site.cluster)) ? BERTH_OK : fail_memory(error);
 }
 
 /* A failure here would keep slurmctld from starting. It refuses only the jobs that need berth. */
@@ -71,7 +71,7 @@ int init(void)
 
 int fini(void)
 {
-    fleet_free(&site.idle);
+    berth_state_free(site.idle);
     berth_machine_free(site.cluster);
     berth_config_free(site.config);
     memset(&site, 0, sizeof site);
@@ -137,7 +137,7 @@ static berth_status read_share(struct plain_job *plain, berth_error *error)
     plain->gpus = count_gpus(plain, description->tres_per_node) +
                   count_gpus(plain, description->tres_per_task) * plain->tasks +
                   divide_up(count_gpus(plain, description->tres_per_job), plain->hosts);
-    plain->shaping = (struct shaping){.fleet = &site.idle,
+    plain->shaping = (struct shaping){.state = site.idle,
                                       .request = &plain->request,
                                       .ranks = plain->tasks,
                                       .keeps_tasks = true,
@@ -148,7 +148,7 @@ static berth_status read_share(struct plain_job *plain, berth_error *error)
         TRY(request_set_number(&plain->request, "mem", "", mebibytes * MIB, error));
     if (plain->gpus)
         TRY(request_set_number(&plain->request, "device", "gpu=", plain->gpus, error));
-    return place_compile(site.cluster, &plain->request, &plain->arena, &plain->job, error);
+    return berth_job_compile(&plain->request, site.cluster, &plain->job, error);
 }
 
 /* The SPANK plugin applies the rules to all that Slurm gives. */
@@ -156,11 +156,11 @@ static berth_status check_wholes(const struct plain_job *plain, berth_error *err
 {
     const job_desc_msg_t *description = plain->description;
 
-    if (!description->pn_min_memory && job_needs_shaping(&plain->job))
+    if (!description->pn_min_memory && job_needs_shaping(&plain->job->spec))
         return fail(
             error, BERTH_INVALID,
             "--mem=0 is all of a host's memory, which the job's rules cannot hold for; give an amount");
-    if (description->shared == JOB_SHARED_NONE && job_needs_sockets(&plain->job))
+    if (description->shared == JOB_SHARED_NONE && job_needs_sockets(&plain->job->spec))
         return fail(error, BERTH_INVALID,
                     "--exclusive is all of a host's cores, which the job's rules cannot hold for; berth "
                     "submit --exclusive host holds them all and uses some");
@@ -176,13 +176,13 @@ static berth_status select_hosts(struct plain_job *plain, berth_error *error)
         strings_add(&plain->arena, &partitions, strsep(&rest, ","));
     /* Slurm may have partitions that the cluster's file does not tell of. */
     for (int i = 0; i < partitions.count; i++)
-        partitions.count = fleet_has_partition(&site.idle, partitions.item[i]) ? partitions.count : 0;
+        partitions.count = state_has_partition(site.idle, partitions.item[i]) ? partitions.count : 0;
     filter.partitions = partitions;
     if (plain->description->req_nodes && plain->hosts == 1)
         hostlist_expand(&plain->arena, plain->description->req_nodes, &filter.names);
-    plain->shaping.hosts = arena_array(&plain->arena, bool, site.idle.count);
-    for (int host = 0; !plain->arena.failed && host < site.idle.count; host++)
-        plain->shaping.hosts[host] = host_matches(site.idle.hosts[host].machine, &filter, NULL);
+    plain->shaping.hosts = arena_array(&plain->arena, bool, site.idle->count);
+    for (int host = 0; !plain->arena.failed && host < site.idle->count; host++)
+        plain->shaping.hosts[host] = host_matches(site.idle->hosts[host].machine, &filter, NULL);
     const char *name =
         filter.names.count == 1 ? arena_printf(&plain->arena, "name=%s", *filter.names.item) : NULL;
     if (plain->arena.failed)
@@ -199,12 +199,12 @@ static berth_status explain_refusal_of(struct plain_job *plain, berth_error *err
 {
     berth_answer *answer;
 
-    TRY(place_in_fleet(&site.idle, &plain->request, NULL, 0, &answer, error));
-    if (answer->status == BERTH_OK)
+    TRY(berth_state_place(site.idle, plain->job, NULL, 0, &answer, error));
+    if (berth_answer_status(answer) == BERTH_OK)
         error_write(error, "the job needs %d hosts, and its share fits %d", plain->hosts,
                     plain->shaping.served);
     else
-        error_write(error, "the job can never fit: %s", answer->reason);
+        error_write(error, "the job can never fit: %s", berth_answer_reason(answer));
     berth_answer_free(answer);
     return BERTH_NEVER;
 }
@@ -230,11 +230,11 @@ static berth_status write_lists(const struct plain_job *plain, berth_error *erro
     struct text gres = {0};
     struct text excluded = {0};
 
-    for (int i = 0; i < site.idle.count; i++)
-        if (!plain->shaping.hosts[i] && site.idle.hosts[i].machine->core_count >= slurm_shape_cores(shape))
-            strings_add(&arena, &others, site.idle.hosts[i].machine->name);
+    for (int i = 0; i < site.idle->count; i++)
+        if (!plain->shaping.hosts[i] && site.idle->hosts[i].machine->core_count >= slurm_shape_cores(shape))
+            strings_add(&arena, &others, site.idle->hosts[i].machine->name);
     text_add_hostlist(&excluded, &others);
-    if (text_add_gres(&gres, GRES_PREFIX, &plain->shaping, &plain->job, !plain->gpus))
+    if (text_add_gres(&gres, GRES_PREFIX, &plain->shaping, &plain->job->spec, !plain->gpus))
         description->bitflags |= GRES_ENFORCE_BIND;
     append(&description->exc_nodes, &excluded);
     append(&description->tres_per_node, &gres);
@@ -316,13 +316,13 @@ static berth_status shape_job(struct plain_job *plain, const char *const *values
     TRY(check_wholes(plain, error));
     /* Tasks that Slurm may deal out as it likes stay so. */
     if (!values[OPTION_DEVICE] &&
-        (!job_needs_shaping(&plain->job) || (most > least && job_may_scatter(&plain->job))))
+        (!job_needs_shaping(&plain->job->spec) || (most > least && job_may_scatter(&plain->job->spec))))
         return BERTH_OK;
-    TRY(find_hosts(plain, MIN(most, site.idle.count), error));
+    TRY(find_hosts(plain, MIN(most, site.idle->count), error));
     plain->shaping.open_hosts = plain->hosts == 1 && plain->tasks > 1 && plain->shaping.shape.sockets == 1 &&
                                 !stated_wide(description->max_nodes, 0) &&
                                 !stated(description->ntasks_per_node, 0) &&
-                                slurm_would_spread(&plain->shaping, &plain->job);
+                                slurm_would_spread(&plain->shaping, &plain->job->spec);
     TRY(write_lists(plain, error));
     write_shape(plain);
     return BERTH_OK;
@@ -345,6 +345,7 @@ int job_submit(job_desc_msg_t *description, uint32_t uid, char **message)
     const char *told = status == BERTH_OK ? NULL : arena_printf(&plain.arena, "berth: %s", error.message);
     if (told)
         *message = slurm_xstrdup(told);
+    berth_job_free(plain.job);
     arena_free(&plain.request.arena);
     arena_free(&plain.arena);
     return status == BERTH_OK      ? SLURM_SUCCESS

@@ -239,11 +239,12 @@ static berth_status place_job_here(spank_t spank, const struct arguments *argume
     if (status == BERTH_OK)
         status = read_allocation(spank, &allocation, error);
     if (status == BERTH_OK)
-        status = allocation_adopt(ledger, &allocation, &step.answer, error);
+        status = allocation_adopt(ledger, step.machine, &allocation, &step.answer, error);
     berth_ledger_close(ledger);
     arena_free(&request.arena);
-    if (status == BERTH_OK && step.answer->status != BERTH_OK)
-        status = fail(error, step.answer->status, "on the cores that Slurm gave, %s", step.answer->reason);
+    if (status == BERTH_OK && berth_answer_status(step.answer) != BERTH_OK)
+        status = fail(error, berth_answer_status(step.answer), "on the cores that Slurm gave, %s",
+                      berth_answer_reason(step.answer));
     return status;
 }
 
@@ -325,8 +326,8 @@ static void export_share(spank_t spank, const struct part *share, int rank)
     struct strings variables = {0};
 
     spank_unsetenv(spank, "BERTH_RANK");
-    environment_of(step.answer, share, rank, &step.arena, &variables);
-    spank_setenv(spank, TOKEN_VARIABLE, step.answer->token, true);
+    environment_of(&step.answer->grant, share, rank, &step.arena, &variables);
+    spank_setenv(spank, TOKEN_VARIABLE, step.answer->grant.token, true);
     for (int i = 0; i < variables.count; i++) {
         char *value = arena_string(&step.arena, variables.item[i]);
         const char *name = strsep(&value, "=");
@@ -348,10 +349,10 @@ static berth_status enter_grant(spank_t spank, bool is_batch, int index, berth_e
         return fail(error, BERTH_FAILED, "Slurm does not tell the step's cores");
     if (!live || !thread_affinity(0, &task.bound))
         task.bound = step.machine->cpus;
-    TRY(allocation_share(step.answer, &task, &step.arena, &share, &rank, error));
+    TRY(allocation_share(&step.answer->grant.placement, &task, &step.arena, &share, &rank, error));
     export_share(spank, &share, rank);
-    for (int i = 0; is_batch && has_options() && i < step.answer->notes.count; i++)
-        fprintf(stderr, "berth: note: %s\n", step.answer->notes.item[i]);
+    for (size_t i = 0; is_batch && has_options() && berth_answer_note(step.answer, i); i++)
+        fprintf(stderr, "berth: note: %s\n", berth_answer_note(step.answer, i));
     return live ? affinity_bind(step.machine, &share, error) : BERTH_OK;
 }
 

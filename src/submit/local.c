@@ -2,7 +2,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "report/report.h"
+#include "base/user.h"
 #include "submit/submission.h"
 
 /* Each element waits as a process of its own. */

@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "place/cluster.h"
 #include "place/host.h"
+#include "place/transfer.h"
 #include "shape/shape.h"
 #include "submit/part.h"
 
@@ -23,7 +24,7 @@ static berth_status plan(const struct part_request *part, const struct job *job,
     berth_status status = request_for(job, &request, error);
 
     if (status == BERTH_OK)
-        status = place_in_fleet(&part->submission->idle, &request, NULL, 0, answer, error);
+        status = state_place_request(part->submission->idle, &request, 0, answer, error);
     arena_free(&request.arena);
     return status;
 }
@@ -34,7 +35,7 @@ static void start_filter(struct part_request *part)
 {
     const berth_machine *machine = part->conversion->machine;
     const char *queue = part->conversion->batch->queue;
-    const struct fleet *fleet = &part->submission->idle;
+    const berth_state *state = part->submission->idle;
     struct strings *partitions = &part->filter.partitions;
 
     if (part->job->host)
@@ -48,9 +49,9 @@ static void start_filter(struct part_request *part)
         *partitions = machine->config->submit.partitions;
     if (partitions->count)
         return;
-    for (int host = 0; host < fleet->count; host++)
-        for (int i = 0; i < fleet->hosts[host].machine->partitions.count; i++)
-            strings_intern(part->arena, partitions, fleet->hosts[host].machine->partitions.item[i]);
+    for (int host = 0; host < state->count; host++)
+        for (int i = 0; i < state->hosts[host].machine->partitions.count; i++)
+            strings_intern(part->arena, partitions, state->hosts[host].machine->partitions.item[i]);
 }
 
 /* A job of Slurm's lies within one. A cluster with none counts as one. */
@@ -103,7 +104,7 @@ static bool is_loose(const struct job *job)
 static berth_status share_evenly(struct part_request *part, bool *fits, berth_error *error)
 {
     const struct job asked = *part->job;
-    int most = job_may_span_hosts(&asked) ? MIN(asked.total, part->submission->idle.count) : 1;
+    int most = job_may_span_hosts(&asked) ? MIN(asked.total, part->submission->idle->count) : 1;
 
     *fits = false;
     for (int i = 0; i < most && !*fits; i++) {
@@ -150,7 +151,7 @@ static berth_status refuse(const struct part_request *part, const char *reason, 
     if ((*refusal)->status == BERTH_NEVER)
         return BERTH_OK;
     berth_answer_free(*refusal);
-    return answer_refuse(part->conversion->machine, NULL, BERTH_NEVER, reason, refusal, error);
+    return answer_refuse(part->conversion->machine, BERTH_NEVER, reason, refusal, error);
 }
 
 static berth_status settle_hosts(struct part_request *part, berth_answer **refusal, berth_error *error)
@@ -178,20 +179,20 @@ static berth_status settle_hosts(struct part_request *part, berth_answer **refus
 
 static void select_hosts(struct part_request *part)
 {
-    const struct fleet *fleet = &part->submission->idle;
+    const berth_state *state = part->submission->idle;
     struct host_filter filter = part->filter;
 
     filter.partitions = part->partitions;
-    for (int host = 0; host < fleet->count; host++) {
-        part->hosts[host] = host_matches(fleet->hosts[host].machine, &filter, NULL);
+    for (int host = 0; host < state->count; host++) {
+        part->hosts[host] = host_matches(state->hosts[host].machine, &filter, NULL);
         for (int i = 0; i < part->job->task_count; i++)
-            part->hosts[host] &= host_matches(fleet->hosts[host].machine, part->job->tasks[i].host, NULL);
+            part->hosts[host] &= host_matches(state->hosts[host].machine, part->job->tasks[i].host, NULL);
     }
 }
 
 berth_status part_find_hosts(struct part_request *part, berth_answer **refusal, berth_error *error)
 {
-    part->hosts = arena_array(part->arena, bool, part->submission->idle.count);
+    part->hosts = arena_array(part->arena, bool, part->submission->idle->count);
     start_filter(part);
     if (part->arena->failed)
         return fail_memory(error);
@@ -205,12 +206,12 @@ berth_status part_find_hosts(struct part_request *part, berth_answer **refusal, 
 
 void part_add_hosts(const struct part_request *part)
 {
-    const struct fleet *fleet = &part->submission->idle;
+    const berth_state *state = part->submission->idle;
     const struct host_filter within = {.partitions = part->partitions};
     struct strings others = {0};
 
-    for (int i = 0; i < fleet->count; i++) {
-        const berth_machine *host = fleet->hosts[i].machine;
+    for (int i = 0; i < state->count; i++) {
+        const berth_machine *host = state->hosts[i].machine;
 
         if (!part->hosts[i] && host->core_count >= part->least_cores && host_matches(host, &within, NULL))
             strings_add(part->arena, &others, host->name);

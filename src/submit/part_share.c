@@ -87,7 +87,7 @@ static void add_shape(struct part_request *part, const struct shaping *shaping, 
 static berth_status shape_piece(struct part_request *part, const struct job *piece, berth_error *error)
 {
     berth_request request = {0};
-    struct shaping shaping = {.fleet = &part->submission->idle, .request = &request, .hosts = part->hosts};
+    struct shaping shaping = {.state = part->submission->idle, .request = &request, .hosts = part->hosts};
     berth_status status = request_for(piece, &request, error);
 
     for (const struct task *task = piece->tasks; task < piece->tasks + piece->task_count; task++) {

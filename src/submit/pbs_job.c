@@ -106,7 +106,7 @@ berth_status berth_request_size_from_pbs(berth_request *request, const berth_mac
         return BERTH_OK;
     /* The other keys may make sense only beside a count. */
     TRY(berth_request_set(request, "slots", "1", error));
-    berth_status status = place_compile(machine, request, &arena, &job, error);
+    berth_status status = spec_compile(request, machine, &arena, &job, error);
     if (status == BERTH_OK)
         status = fill(request, &job, machine->name, error);
     arena_free(&arena);

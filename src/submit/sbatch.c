@@ -32,7 +32,7 @@ static berth_status add_parts(berth_submission *submission, berth_answer **refus
     struct conversion *conversion = &submission->conversion;
     const struct job whole = conversion->job;
 
-    if (job_may_span_hosts(&whole) && submission->idle.count > 1)
+    if (job_may_span_hosts(&whole) && submission->idle->count > 1)
         submission->parts = whole.task_count;
     if (submission->parts > 1)
         submission_warn(submission, "each kind of task becomes a part of a heterogeneous job");

@@ -97,16 +97,16 @@ static const char *beyond_a_sketch(const struct task *task)
 /* Slurm may well have it, so this is no refusal. */
 static berth_status check_partition(const berth_submission *submission, const char *name, berth_error *error)
 {
-    const struct fleet *fleet = &submission->idle;
+    const berth_state *state = submission->idle;
 
-    if (!name || !*name || submission->flags & BERTH_SUBMIT_LOCAL || fleet_has_partition(fleet, name))
+    if (!name || !*name || submission->flags & BERTH_SUBMIT_LOCAL || state_has_partition(state, name))
         return BERTH_OK;
     return fail(error, BERTH_INVALID, "%s tells of no partition \"%s\"",
-                submission->flags & BERTH_SUBMIT_SKETCH ? "sinfo" : fleet->machine->source, name);
+                submission->flags & BERTH_SUBMIT_SKETCH ? "sinfo" : state->machine->source, name);
 }
 
-static berth_status check_fit(berth_submission *submission, const berth_request *request,
-                              berth_answer **refusal, berth_error *error)
+static berth_status check_fit(berth_submission *submission, const berth_job *compiled, berth_answer **refusal,
+                              berth_error *error)
 {
     const struct job *job = &submission->conversion.job;
 
@@ -116,7 +116,7 @@ static berth_status check_fit(berth_submission *submission, const berth_request 
                         "sinfo does not tell of %s; describe the cluster in the config's submit.cluster, or "
                         "--machine",
                         beyond_a_sketch(&job->tasks[i]));
-    if (!fleet_init(&submission->idle, submission->conversion.machine))
+    if (!(submission->idle = berth_state_new(submission->conversion.machine)))
         return fail_memory(error);
     const char *queue = submission->batch.queue;
     if (queue)
@@ -124,7 +124,7 @@ static berth_status check_fit(berth_submission *submission, const berth_request 
             submission, arena_substring(&submission->conversion.arena, queue, strcspn(queue, "@")), error));
     for (int i = 0; job->host && i < job->host->partitions.count; i++)
         TRY(check_partition(submission, job->host->partitions.item[i], error));
-    TRY(place_in_fleet(&submission->idle, request, NULL, BERTH_EXPLAIN, refusal, error));
+    TRY(berth_state_place(submission->idle, compiled, NULL, BERTH_EXPLAIN, refusal, error));
     if ((*refusal)->status != BERTH_NEVER) {
         berth_answer_free(*refusal);
         *refusal = NULL;
@@ -137,10 +137,12 @@ static berth_status prepare(berth_submission *submission, const berth_request *r
 {
     struct conversion *conversion = &submission->conversion;
     bool here = submission->flags & BERTH_SUBMIT_LOCAL;
+    berth_job compiled;
 
     TRY(take_batch(submission, request, words, error));
-    TRY(place_compile(conversion->machine, request, &conversion->arena, &conversion->job, error));
-    TRY(check_fit(submission, request, refusal, error));
+    TRY(job_compile(request, conversion->machine, &conversion->arena, &compiled, error));
+    conversion->job = compiled.spec;
+    TRY(check_fit(submission, &compiled, refusal, error));
     if (!*refusal)
         TRY(here ? submit_here(submission, error) : submit_to_slurm(submission, refusal, error));
     if (*refusal)
@@ -179,7 +181,7 @@ void berth_submission_free(berth_submission *submission)
     if (!submission)
         return;
     text_free(&submission->script);
-    fleet_free(&submission->idle);
+    berth_state_free(submission->idle);
     arena_free(&submission->conversion.arena);
     free(submission);
 }

@@ -2,13 +2,13 @@
 #pragma once
 
 #include "convert/convert.h"
-#include "grant/fleet.h"
+#include "grant/state.h"
 
 struct berth_submission {
     struct conversion conversion; /* its options are those of the part in hand */
     struct batch batch;           /* the request's, with what to run and its defaults */
     unsigned flags;
-    struct fleet idle;
+    berth_state *idle;
 
     struct strings command; /* NULL ends it */
     struct strings warnings;

@@ -3,6 +3,7 @@
 
 #include "base/yaml_write.h"
 #include "fuzz.h"
+#include "grant/answer.h"
 #include "grant/vacancy.h"
 #include "machine/draft_json.h"
 
@@ -130,7 +131,7 @@ bool fuzz_answer(char *input, size_t length)
     if (read)
         check_answer(answer);
     if (read && answer->status == BERTH_OK && vacancy_init(&vacancy, fixture_host, &drains, &drains.arena))
-        vacancy_book(&vacancy, answer);
+        vacancy_book(&vacancy, &answer->grant.placement);
     arena_free(&drains.arena);
     berth_answer_free(answer);
     json_decref(json);

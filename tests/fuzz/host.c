@@ -9,6 +9,7 @@
 #include "enforce/device_files.h"
 #include "enforce/interrupts.h"
 #include "fuzz.h"
+#include "ledger/rpc/rpc.h"
 #include "machine/isolated.h"
 #include "machine/sysfs.h"
 #include "slurm/options.h"
@@ -80,8 +81,8 @@ void daemon_log(const char *format, ...)
 /* The other calls, and an application with a command, move or signal the processes that they name. */
 static bool touches_only_the_ledger(const json_t *call)
 {
-    static const char *const harmless[] = {"plan",   "apply", "find",     "finish",  "release", "drain",
-                                           "resume", "list",  "topology", "history", "metrics", NULL};
+    static const char *const harmless[] = {"plan",  "apply",  "find",     "finish",  "release",
+                                           "drain", "resume", "snapshot", "history", NULL};
     const char *name = json_string_value(json_object_get(call, "call"));
 
     return (!name || word_index(name, harmless) != NONE) && !json_is_string(json_object_get(call, "command"));
@@ -101,7 +102,7 @@ bool fuzz_berthd(char *input, size_t length)
         json_t *reply = json_object();
 
         if (json_is_object(call) && touches_only_the_ledger(call)) {
-            berth_status status = calls_dispatch(ledger, call, &reply, &error);
+            berth_status status = rpc_serve(ledger, call, &reply, &error);
 
             expect(reply && status != BERTH_NO_MEMORY, "a call is not to look like a lack of memory");
             any |= status == BERTH_OK;

@@ -4,6 +4,7 @@
 #include "fuzz.h"
 #include "place/cluster.h"
 #include "place/place.h"
+#include "place/transfer.h"
 
 /* Beyond these, an input is only read: a search may rightly take seconds, and a sanitizer makes it minutes.
  */
@@ -41,24 +42,28 @@ void check_answer(const berth_answer *answer)
 static berth_answer *plan(const berth_request *request, const berth_machine *machine, unsigned flags)
 {
     berth_answer *answer = NULL;
-    struct fleet idle;
+    berth_state *idle = berth_state_new(machine);
     berth_error error;
 
-    expect(fleet_init(&idle, machine), "out of memory");
-    taken(place_in_fleet(&idle, request, NULL, flags, &answer, &error), &error);
-    fleet_free(&idle);
+    expect(idle != NULL, "out of memory");
+    taken(state_place_request(idle, request, flags, &answer, &error), &error);
+    berth_state_free(idle);
     return answer;
 }
 
 static void expect_same_plan(const berth_request *request, const berth_answer *first, const char *form)
 {
-    berth_answer *second = plan(request, first->machine, 0);
+    berth_answer *second = plan(request, answer_machine(first), 0);
 
-    expect(second && second->status == first->status && second->part_count == first->part_count, form);
-    for (int i = 0; i < first->part_count; i++)
-        expect(idset_equal(&first->parts[i].cpus, &second->parts[i].cpus) &&
-                   first->parts[i].device_count == second->parts[i].device_count &&
-                   part_bytes(&first->parts[i], NONE, 0) == part_bytes(&second->parts[i], NONE, 0),
+    expect(second && second->status == first->status &&
+               second->grant.placement.part_count == first->grant.placement.part_count,
+           form);
+    for (int i = 0; i < first->grant.placement.part_count; i++)
+        expect(idset_equal(&first->grant.placement.parts[i].cpus, &second->grant.placement.parts[i].cpus) &&
+                   first->grant.placement.parts[i].device_count ==
+                       second->grant.placement.parts[i].device_count &&
+                   part_bytes(&first->grant.placement.parts[i], NONE, 0) ==
+                       part_bytes(&second->grant.placement.parts[i], NONE, 0),
                form);
     berth_answer_free(second);
 }
@@ -85,7 +90,8 @@ static void check_conversion(const berth_request *request, const berth_answer *a
     char *losses;
     char *text;
 
-    if (!taken(berth_request_convert(request, answer->machine, target, &text, &losses, &error), &error))
+    if (!taken(berth_request_convert(request, answer_machine(answer), target, &text, &losses, &error),
+               &error))
         return;
     sandbox_offer(text, strlen(text));
     if (target == BERTH_DIALECT_NONE && !*losses) {
@@ -122,8 +128,8 @@ static bool is_small_job(const berth_request *request, const berth_machine *mach
 {
     struct arena arena = {0};
     struct job job;
-    bool small = request->pod || (place_compile(machine->host_count ? machine->models[0] : machine, request,
-                                                &arena, &job, NULL) == BERTH_OK &&
+    bool small = request->pod || (spec_compile(request, machine->host_count ? machine->models[0] : machine,
+                                               &arena, &job, NULL) == BERTH_OK &&
                                   job.total <= MOST_TASKS);
 
     arena_free(&arena);

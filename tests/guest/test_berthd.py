@@ -20,7 +20,7 @@ JOB = "run --name job --cpu-list 2-3 --mem 32M"
 FLOOD = """
 import itertools, socket, time
 held = []
-lines = [b"", b"{", b"nonsense\\n", b'{"version": 1, "call": "list", "format": 1}\\n']
+lines = [b"", b"{", b"nonsense\\n", b'{"version": 1, "call": "snapshot"}\\n']
 for turn in itertools.count():
     client = socket.socket(socket.AF_UNIX)
     held = held[-199:] + [client]

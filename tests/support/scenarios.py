@@ -128,6 +128,7 @@ PLACING = {
         [OPEN, request(), ("read", "tasks.yaml"), PLAN],
         [("format", TEXT), ("format", RANKFILE), ("environment",)],
     ),
+    "in memory": (HOST, [RICH], [("compile",), ("place", "device:gpu1")]),
     "replay": (
         HOST,
         [],
@@ -151,6 +152,10 @@ LEDGER = {
     "create": (HOST, [RICH], [OPEN, ("alloc", "a")]),
     "alloc": (HOST, [OPEN, RICH, ("alloc", "a")], [("reopen", "state"), ("alloc", "a"), ("alloc", "b")]),
     "release": (HOST, HOLDING, [("find", "b"), ("release", "b")]),
+    "snapshot": (HOST, HOLDING, [("snapshot",), ("release_grant",)]),
+    "choose": (HOST, [*HOLDING, ("compile",)], [("plan_job",), ("choose", "slurm-1")]),
+    "enqueue": (HOST, [OPEN, RICH, ("compile",)], [("enqueue", "a")]),
+    "adopt a job": (LIVE, [OPEN, ONE_CPU, ("compile",), ("fork",)], [("adopt_job", "job")]),
     "drain": (HOST, HOLDING, [("drain", "numa:2"), ("resume", "device:gpu1")]),
     "wait": (HOST, [OPEN, RICH, ("alloc", "a"), request(cores=10, wait="1m"), ("on_wait",)], [("alloc", "late")]),
     "run": (LIVE, [OPEN, ONE_CPU], [("start", "", "./app", "x y"), ("fork",), ("confine",), ("kill",), ("finish",)]),
@@ -214,5 +219,8 @@ BAD_INPUT = {
 THROUGH_BERTHD = (
     LIVE,
     [("open",), ONE_CPU, ("release", "a")],
-    [("reopen",), PLAN, ("alloc", "a"), ("find", "a"), ("history", JSON), ("resume", "host"), ("release", "a")],
+    [
+        *(("reopen",), PLAN, ("alloc", "a"), ("find", "a"), ("snapshot",)),
+        *(("history", JSON), ("resume", "host"), ("release", "a")),
+    ],
 )

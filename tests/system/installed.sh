@@ -26,7 +26,7 @@ library() {
     ldd plan | grep "libberth.so.0 => ${prefix%/usr}/lib/"
     edge=$examples/machines/edge.yaml
     ./plan "$edge" cpus 8 hugepages 1Gi=32Gi device vf=1 | grep -x 'task 0: 8 CPUs on node 1, ens1f0v0'
-    ./headroom "$edge" '{"cores": 3, "policy": "single-numa-node"}' | grep '^8 jobs fit'
+    ./headroom "$edge" cores 3 policy single-numa-node | grep '^8 jobs fit'
     ./threads | grep '^thread 0 runs on CPU'
     berth history | grep ' \./threads$'
 }

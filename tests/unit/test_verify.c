@@ -92,8 +92,10 @@ static berth_answer *grant_for(struct bench *bench, const char *yaml)
 {
     berth_request request = request_of(bench, yaml);
     berth_answer *grant;
+    berth_job job;
 
-    assert_int_equal(place(&bench->vacancy, &request, NULL, 0, &grant, NULL), BERTH_OK);
+    assert_int_equal(job_compile(&request, bench->machine, &bench->arena, &job, NULL), BERTH_OK);
+    assert_int_equal(place(&bench->vacancy, &job, NULL, 0, &grant, NULL), BERTH_OK);
     assert_int_equal(berth_answer_status(grant), BERTH_OK);
     return grant;
 }
@@ -104,8 +106,9 @@ static void expect_broken(struct bench *bench, const berth_answer *grant, const 
     berth_error error = {"it passed"};
     struct job job;
 
-    assert_int_equal(place_compile(bench->machine, &request, &bench->arena, &job, NULL), BERTH_OK);
-    if (grant_verify(grant, &job, &bench->vacancy, &error) != BERTH_FAILED || !strstr(error.message, rule))
+    assert_int_equal(spec_compile(&request, bench->machine, &bench->arena, &job, NULL), BERTH_OK);
+    if (placement_verify(&grant->grant.placement, &job, &bench->vacancy, &error) != BERTH_FAILED ||
+        !strstr(error.message, rule))
         complain("%s should break \"%s\", but %s", yaml, rule, error.message);
 }
 
@@ -140,9 +143,9 @@ TEST(what_is_taken_is_not_granted_again)
     EACH (row, rivals) {
         berth_answer *rival = grant_for(&bench, row->rival);
 
-        vacancy_book(&bench.vacancy, rival);
+        vacancy_book(&bench.vacancy, &rival->grant.placement);
         expect_broken(&bench, grant, asked, row->rule);
-        vacancy_unbook(&bench.vacancy, rival);
+        vacancy_unbook(&bench.vacancy, &rival->grant.placement);
         berth_answer_free(rival);
     }
     assert_int_equal(drains_change(&bench.drains, bench.machine, DRAIN, "cpu:0", NULL), BERTH_OK);

@@ -12,7 +12,8 @@
 #include "base/duration.h"
 #include "kube/log.h"
 #include "kube/status.h"
-#include "ledger/queue.h"
+#include "ledger/local/local.h"
+#include "ledger/notify.h"
 
 enum {
     ROUND_MS = 1000,
@@ -110,7 +111,7 @@ static void keep_watch(struct agent *agent, struct nri *nri)
 {
     enum { STOP, RUNTIME, ROSTER, LEDGER, SOURCES };
     int64_t latest_start = milliseconds_steady() + FIRST_LIST_MS;
-    int listener = queue_listen(agent->ledger);
+    int listener = agent->ledger->ops->listen(agent->ledger);
     struct pollfd sources[SOURCES] = {
         {agent->options->stop, POLLIN, 0}, {-1, POLLIN, 0}, {agent->wake, POLLIN, 0}, {listener, POLLIN, 0}};
     int64_t next_try = 0;
@@ -119,7 +120,7 @@ static void keep_watch(struct agent *agent, struct nri *nri)
 
     while (!sources[STOP].revents) {
         eventfd_read(agent->wake, &count);
-        queue_sleep(listener, 0);
+        notify_drain(listener);
         pthread_mutex_lock(&agent->lock);
         int64_t now = milliseconds_steady();
         bool may_connect = (!agent->api || agent->listed || now >= latest_start) && now >= next_try;
@@ -146,7 +147,9 @@ static berth_status open_ledger(struct agent *agent, berth_error *error)
     if (!folder || !*folder)
         folder = ledger_host_folder(agent->hardware.config);
     TRY(berth_ledger_open(folder, agent->hardware.machine, BERTH_OPEN_CREATE, &agent->ledger, error));
-    return ledger_connect(agent->ledger, true, error);
+    TRY(local_create(agent->ledger, error));
+    agent->snapshot = snapshot_new(agent->hardware.machine);
+    return agent->snapshot ? BERTH_OK : fail_memory(error);
 }
 
 static berth_status join_cluster(struct agent *agent, berth_error *error)
@@ -203,7 +206,7 @@ berth_status agent_run(const struct options *options, berth_error *error)
     residents_drop(&agent, NULL);
     json_decref(agent.sandboxes);
     json_decref(agent.roster);
-    snapshot_free(&agent.snapshot);
+    berth_snapshot_free(agent.snapshot);
     berth_ledger_close(agent.ledger);
     hardware_free(&agent.hardware);
     return status;

@@ -37,7 +37,7 @@ struct agent {
     const char *node;
     struct hardware hardware;
     berth_ledger *ledger;
-    struct snapshot snapshot;
+    berth_snapshot *snapshot; /* empty while the ledger cannot be read */
     bool has_snapshot;
 
     struct resident *residents;
@@ -93,7 +93,7 @@ berth_status agent_look(struct agent *agent, berth_error *error);
 
 /* NULL if the container has none. `grant` may be NULL. */
 const struct seat *seat_find(const struct agent *agent, const struct resident *resident,
-                             const berth_answer **grant);
+                             const struct grant **grant);
 
 enum occasion {
     FOR_CREATION,
@@ -112,9 +112,6 @@ berth_status retire_if_unsuited(struct agent *agent, const struct resident *resi
 /* `container` has the resources that the runtime is about to set. */
 berth_status check_not_resized(struct agent *agent, const struct resident *resident,
                                const struct nri_container *container, berth_error *error);
-
-/* Leaves the snapshot as it was. */
-berth_status release_grant(struct agent *agent, const berth_answer *grant, berth_error *error);
 
 /* Releases the grants of pods that are over. */
 berth_status release_ended(struct agent *agent, berth_error *error);
@@ -148,7 +145,7 @@ void outbox_publish(struct outbox *outbox, json_t *annotations);
 void outbox_send(struct outbox *outbox, enum api_method method, const char *path, json_t *body);
 
 /* `entry` is the roster's, and may be NULL. */
-void announce_grant(struct agent *agent, json_t *entry, const berth_answer *grant);
+void announce_grant(struct agent *agent, json_t *entry, const struct grant *grant);
 void announce_refusal(struct agent *agent, json_t *entry, const struct resident *resident,
                       const char *reason);
 

@@ -48,18 +48,18 @@ static void add_summary(struct text *text, const struct part *total)
         text_printf(text, ", %s %s (%s)", device->kind, device->name, device->local ? "local" : "remote");
 }
 
-void announce_grant(struct agent *agent, json_t *entry, const berth_answer *grant)
+void announce_grant(struct agent *agent, json_t *entry, const struct grant *grant)
 {
     struct arena arena = {0};
     struct text summary = {0};
-    const struct part *total = answer_total(grant, &arena);
+    const struct part *total = placement_total(&grant->placement, &arena);
 
     if (total)
         add_summary(&summary, total);
     kube_log("placed %s: %s", grant->name, text_string(&summary));
     send_event(agent, entry, "Normal", "Placed", text_string(&summary));
-    for (int i = 0; i < grant->notes.count; i++)
-        send_event(agent, entry, "Warning", "PreferenceNotMet", grant->notes.item[i]);
+    for (int i = 0; i < grant->placement.notes.count; i++)
+        send_event(agent, entry, "Warning", "PreferenceNotMet", grant->placement.notes.item[i]);
     text_free(&summary);
     arena_free(&arena);
 }
@@ -77,17 +77,17 @@ void announce_refusal(struct agent *agent, json_t *entry, const struct resident 
 }
 
 /* A mirror pod is the kubelet's to write. */
-static void annotate(struct agent *agent, json_t *entry, const berth_answer *grant)
+static void annotate(struct agent *agent, json_t *entry, const struct grant *grant)
 {
     const char *space = object_string(entry, "pod", "metadata", "namespace", NULL);
     const char *name = object_string(entry, "pod", "metadata", "name", NULL);
     int64_t now = milliseconds_steady();
     struct api_path path;
 
-    if (strcmp(object_string(entry, "api_uid", NULL), grant->pod) != 0 || !api_pod_path(&path, space, name) ||
-        now < json_integer_value(json_object_get(entry, "quiet_until")))
+    if (strcmp(object_string(entry, "api_uid", NULL), grant->placement.pod) != 0 ||
+        !api_pod_path(&path, space, name) || now < json_integer_value(json_object_get(entry, "quiet_until")))
         return;
-    json_t *json = answer_to_json(grant);
+    json_t *json = grant_to_json(grant);
     json_put(&json, "host", json_string(agent->node));
     json_t *placement = json_as_string(json);
     if (!placement || json_equal(placement, json_object_get(entry, "placement"))) {
@@ -96,18 +96,18 @@ static void annotate(struct agent *agent, json_t *entry, const berth_answer *gra
     }
     json_object_set_new(entry, "quiet_until", json_integer(now + REPEAT_MS));
     outbox_send(agent->outbox, API_MERGE_PATCH, path.text,
-                json_pack("{s{sss{so}}}", "metadata", "uid", grant->pod, "annotations", PLACEMENT_ANNOTATION,
-                          placement));
+                json_pack("{s{sss{so}}}", "metadata", "uid", grant->placement.pod, "annotations",
+                          PLACEMENT_ANNOTATION, placement));
 }
 
 void announce_state(struct agent *agent)
 {
     if (!agent->outbox)
         return;
-    outbox_publish(agent->outbox, publication_make(agent->hardware.machine, &agent->snapshot));
-    for (int i = 0; i < agent->snapshot.count; i++) {
-        const berth_answer *grant = agent->snapshot.entries[i].grant;
-        json_t *entry = grant->pod ? json_object_get(agent->roster, grant->pod) : NULL;
+    outbox_publish(agent->outbox, publication_make(agent->hardware.machine, agent->snapshot));
+    for (int i = 0; i < agent->snapshot->count; i++) {
+        const struct grant *grant = &agent->snapshot->grants[i];
+        json_t *entry = grant->placement.pod ? json_object_get(agent->roster, grant->placement.pod) : NULL;
 
         if (entry)
             annotate(agent, entry, grant);

@@ -5,10 +5,10 @@
 
 enum { MOST_SHARES = 262144 };
 
-static bool spec_has_changed(struct agent *agent, const struct resident *resident, const berth_answer *grant)
+static bool spec_has_changed(struct agent *agent, const struct resident *resident, const struct grant *grant)
 {
     const json_t *now = json_object_get(json_object_get(roster_find(agent, resident, false), "pod"), "spec");
-    json_t *recorded = json_loads(snapshot_find(&agent->snapshot, grant->name)->request, 0, NULL);
+    json_t *recorded = json_loads(grant->request, 0, NULL);
     bool changed =
         now && recorded && !resident->is_static && !json_equal(now, json_object_get(recorded, "spec"));
 
@@ -17,7 +17,7 @@ static bool spec_has_changed(struct agent *agent, const struct resident *residen
 }
 
 /* The runtime may hear of a resize before the watch does. */
-static bool limits_have_changed(const berth_answer *grant, const struct seat *seat,
+static bool limits_have_changed(const struct grant *grant, const struct seat *seat,
                                 const struct nri_container *container)
 {
     struct arena arena = {0};
@@ -25,7 +25,7 @@ static bool limits_have_changed(const berth_answer *grant, const struct seat *se
 
     if (!*seat->cpus || !idset_parse(seat->cpus, &cpus))
         return false;
-    const struct part *total = answer_total(grant, &arena);
+    const struct part *total = placement_total(&grant->placement, &arena);
     bool changed = (container->cpu_shares &&
                     container->cpu_shares != MIN(idset_count(&cpus) * SHARES_PER_CPU, MOST_SHARES)) ||
                    (total && container->memory_limit > part_bytes(total, NONE, 0));
@@ -36,7 +36,7 @@ static bool limits_have_changed(const berth_answer *grant, const struct seat *se
 berth_status check_not_resized(struct agent *agent, const struct resident *resident,
                                const struct nri_container *container, berth_error *error)
 {
-    const berth_answer *grant;
+    const struct grant *grant;
     const struct seat *seat = seat_find(agent, resident, &grant);
 
     if (seat && (limits_have_changed(grant, seat, container) || spec_has_changed(agent, resident, grant)))
@@ -44,15 +44,16 @@ berth_status check_not_resized(struct agent *agent, const struct resident *resid
     return BERTH_OK;
 }
 
-static bool has_lost_cpus(const berth_answer *grant)
+static bool has_lost_cpus(const struct grant *grant)
 {
-    for (const struct part *part = grant->parts; part < grant->parts + grant->part_count; part++) {
+    for (const struct part *part = grant->placement.parts;
+         part < grant->placement.parts + grant->placement.part_count; part++) {
         struct idset strays = part->cpus;
         struct idset cpus;
 
-        for (int node = 0; node < grant->machine->node_count; node++) {
-            machine_node_cpus(grant->machine, node, &cpus);
-            if (idset_has(&part->home, grant->machine->nodes[node].id))
+        for (int node = 0; node < grant->placement.machine->node_count; node++) {
+            machine_node_cpus(grant->placement.machine, node, &cpus);
+            if (idset_has(&part->home, grant->placement.machine->nodes[node].id))
                 idset_subtract(&strays, &cpus);
         }
         if (!idset_is_empty(&strays))
@@ -71,11 +72,11 @@ static bool is_alone_in_pod(const struct agent *agent, const struct resident *re
 
 berth_status retire_if_unsuited(struct agent *agent, const struct resident *resident, berth_error *error)
 {
-    const berth_answer *grant;
+    const struct grant *grant;
 
     if (!seat_find(agent, resident, &grant) || !is_alone_in_pod(agent, resident) ||
         !(has_lost_cpus(grant) || spec_has_changed(agent, resident, grant)))
         return BERTH_OK;
-    TRY(release_grant(agent, grant, error));
+    TRY(ledger_release_grant(agent->ledger, grant, error));
     return agent_look(agent, error);
 }

@@ -9,10 +9,11 @@ struct admission {
     enum occasion occasion;
     const json_t *entry; /* of the roster; NULL for a stand-in */
     berth_request request;
-    const char *name;
-    berth_answer *answer; /* stays NULL if it is not to be placed on this occasion */
+    berth_job *job;           /* once it is needed */
+    berth_snapshot *snapshot; /* while the ledger is locked */
+    berth_answer *answer;     /* the pod's new grant, if it got one */
     bool off_plan;
 };
 
-/* Sets the last two fields, from the agent's snapshot. */
-berth_status choose_placement(struct admission *admission, berth_error *error);
+/* Leaves `answer` NULL if the pod is not to be placed on this occasion. */
+berth_status choose_placement(struct admission *admission, berth_answer **answer, berth_error *error);

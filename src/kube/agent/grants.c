@@ -1,43 +1,47 @@
 /* Pods in the ledger. */
 #include <string.h>
 
+#include "base/json.h"
 #include "kube/agent/choose.h"
-#include "ledger/history.h"
-#include "ledger/managed.h"
-#include "ledger/queue.h"
-#include "ledger/sql.h"
 
 static berth_status read_ledger(struct agent *agent, berth_error *error)
 {
-    snapshot_free(&agent->snapshot);
-    berth_status status = snapshot_read(agent->ledger, &agent->snapshot, error);
+    berth_snapshot *snapshot;
+    berth_status status = berth_ledger_snapshot(agent->ledger, &snapshot, error);
+
     agent->has_snapshot = status == BERTH_OK;
+    if (agent->has_snapshot) {
+        berth_snapshot_free(agent->snapshot);
+        agent->snapshot = snapshot;
+    } else {
+        /* They may be of a machine that is about to be freed. */
+        snapshot_forget_grants(agent->snapshot);
+    }
     return status;
 }
 
 berth_status agent_look(struct agent *agent, berth_error *error)
 {
-    berth_machine *earlier;
+    CLEANUP(berth_machine_freep) berth_machine *earlier = NULL;
 
     /* The last machine that could be loaded is better than none. */
     if (hardware_refresh(&agent->hardware, agent->options, &earlier, error) != BERTH_OK)
         agent_complain(agent, error->message);
     agent->ledger->machine = agent->hardware.machine;
-    berth_status status = read_ledger(agent, error);
-    berth_machine_free(earlier);
-    return status;
+    return read_ledger(agent, error);
 }
 
 /* Whether the pod has any grant goes to `placed`. */
 static const struct seat *find_seat(const struct agent *agent, const struct resident *resident,
-                                    const berth_answer **grant, bool *placed)
+                                    const struct grant **grant, bool *placed)
 {
-    for (int i = 0; i < agent->snapshot.count; i++) {
-        *grant = agent->snapshot.entries[i].grant;
-        if (!answer_is_pods(*grant) || strcmp((*grant)->pod, resident->pod) != 0)
+    for (int i = 0; i < agent->snapshot->count; i++) {
+        *grant = &agent->snapshot->grants[i];
+        if ((*grant)->kind != BERTH_GRANT_POD || strcmp((*grant)->placement.pod, resident->pod) != 0)
             continue;
         *placed = true;
-        for (const struct seat *seat = (*grant)->seats; seat < (*grant)->seats + (*grant)->seat_count; seat++)
+        for (const struct seat *seat = (*grant)->placement.seats;
+             seat < (*grant)->placement.seats + (*grant)->placement.seat_count; seat++)
             if (strcmp(seat->container, resident->name) == 0)
                 return seat;
     }
@@ -45,9 +49,9 @@ static const struct seat *find_seat(const struct agent *agent, const struct resi
 }
 
 const struct seat *seat_find(const struct agent *agent, const struct resident *resident,
-                             const berth_answer **grant)
+                             const struct grant **grant)
 {
-    const berth_answer *unwanted;
+    const struct grant *unwanted;
     bool placed;
 
     return find_seat(agent, resident, grant ? grant : &unwanted, &placed);
@@ -62,74 +66,80 @@ static const char *name_grant(struct admission *admission)
         arena_printf(arena, "%.63s/%.100s%s%.63s", pod->space ? pod->space : "", pod->name ? pod->name : "",
                      admission->entry ? "" : "/", admission->entry ? "" : admission->resident->name);
 
-    return name && snapshot_find(&admission->agent->snapshot, name)
-               ? arena_printf(arena, "%s#%.20s", name, pod->uid)
-               : name;
+    return name && snapshot_find(admission->snapshot, name) ? arena_printf(arena, "%s#%.20s", name, pod->uid)
+                                                            : name;
 }
 
-static berth_status choose(struct admission *admission, berth_error *error)
+static berth_status choose(struct admission *admission, berth_answer **answer, berth_error *error)
 {
-    struct agent *agent = admission->agent;
+    const char *name = name_grant(admission);
 
-    berth_answer_free(admission->answer);
-    admission->answer = NULL;
-    snapshot_free(&agent->snapshot);
-    TRY(snapshot_load(agent->ledger, true, &agent->snapshot, error));
-    admission->name = name_grant(admission);
-    if (admission->request.arena.failed)
+    if (!name)
         return fail_memory(error);
-    return choose_placement(admission, error);
+    answer_replace(answer, NULL);
+    TRY(choose_placement(admission, answer, error));
+    return *answer ? answer_set_name(*answer, name, error) : BERTH_OK;
 }
 
-static bool is_in_use(const struct agent *agent, const berth_answer *grant)
+static bool is_in_use(const struct agent *agent, const struct placement *placement)
 {
-    const berth_answer *its;
-
     for (const struct resident *resident = agent->residents; resident; resident = resident->next)
-        if (seat_find(agent, resident, &its) && its == grant)
-            return true;
+        for (int i = 0; i < placement->seat_count && strcmp(resident->pod, placement->pod) == 0; i++)
+            if (strcmp(placement->seats[i].container, resident->name) == 0)
+                return true;
     return false;
 }
 
 /*
  * Without the Pod, an init container that is done looks like one that will restart. Its grant goes only if a
- * later container needs the room; if that is refused all the same, the transaction brings it back.
+ * later container needs the room; if that is refused all the same, the ledger keeps it.
  */
-static berth_status succeed_siblings(struct admission *admission, berth_error *error)
+static berth_status replace_siblings(struct admission *admission, bool *any, berth_error *error)
 {
-    const struct agent *agent = admission->agent;
-    bool retired = false;
+    berth_snapshot *snapshot = admission->snapshot;
 
-    for (int i = 0; i < agent->snapshot.count; i++) {
-        const berth_answer *grant = agent->snapshot.entries[i].grant;
+    for (int i = snapshot->count - 1; i >= 0; i--) {
+        const struct grant *grant = &snapshot->grants[i];
 
-        if (!answer_is_pods(grant) || strcmp(grant->pod, admission->resident->pod) != 0 ||
-            is_in_use(agent, grant))
+        if (grant->kind != BERTH_GRANT_POD || strcmp(grant->placement.pod, admission->resident->pod) != 0 ||
+            is_in_use(admission->agent, &grant->placement))
             continue;
-        TRY(history_retire(agent->ledger, grant, error));
-        retired = true;
+        TRY(berth_snapshot_replace(snapshot, (size_t)i, error));
+        *any = true;
     }
-    return retired ? choose(admission, error) : BERTH_OK;
+    return BERTH_OK;
 }
 
-static berth_status choose_and_record(struct admission *admission, json_t *trimmed, berth_error *error)
+static berth_status choose_in_ledger(berth_snapshot *snapshot, void *context, berth_answer **answer,
+                                     berth_error *error)
 {
-    struct agent *agent = admission->agent;
+    struct admission *admission = context;
+    bool replaced = false;
 
-    TRY(choose(admission, error));
-    if (!admission->entry && admission->answer && admission->answer->status == BERTH_BUSY)
-        TRY(succeed_siblings(admission, error));
-    if (admission->answer && admission->answer->status != BERTH_OK)
-        return fail(error, admission->answer->status, "%s", admission->answer->reason);
-    return admission->answer ? ledger_record_pod(agent->ledger, admission->answer, trimmed, error) : BERTH_OK;
+    admission->snapshot = snapshot;
+    TRY(choose(admission, answer, error));
+    if (!admission->entry && *answer && (*answer)->status == BERTH_BUSY)
+        TRY(replace_siblings(admission, &replaced, error));
+    if (replaced)
+        TRY(choose(admission, answer, error));
+    if (*answer && (*answer)->status != BERTH_OK)
+        return fail(error, (*answer)->status, "%s", (*answer)->refusal.reason);
+    return BERTH_OK;
 }
 
 static berth_status grant_pod(struct admission *admission, json_t *trimmed, berth_error *error)
 {
     struct agent *agent = admission->agent;
+    CLEANUP(text_free) struct text record = {0};
 
-    TRY(sql_begin(agent->ledger, TRANSACTION_WRITE, error));
-    berth_status status = sql_end(agent->ledger, choose_and_record(admission, trimmed, error), error);
+    text_add_json(&record, json_incref(trimmed));
+    if (record.failed)
+        return fail_memory(error);
+    berth_status status =
+        berth_ledger_allocate(agent->ledger,
+                              &BERTH_ALLOCATION(.kind = BERTH_GRANT_POD, .record = record.data,
+                                                .choose = choose_in_ledger, .context = admission),
+                              &admission->answer, NULL, error);
     berth_status looked = read_ledger(agent, status == BERTH_OK ? error : NULL);
     return status == BERTH_OK ? looked : status;
 }
@@ -158,7 +168,7 @@ static berth_status consider(struct admission *admission, struct resident *resid
 
 berth_status admit(struct agent *agent, struct resident *resident, enum occasion occasion, berth_error *error)
 {
-    const berth_answer *grant;
+    const struct grant *grant;
     bool placed = false;
 
     if (resident->needs_nothing || find_seat(agent, resident, &grant, &placed))
@@ -175,12 +185,13 @@ berth_status admit(struct agent *agent, struct resident *resident, enum occasion
     if (status == BERTH_OK && admission.answer) {
         agent->tallies[TALLY_PLACED]++;
         agent->tallies[TALLY_MOVED] += admission.off_plan;
-        announce_grant(agent, entry, admission.answer);
+        announce_grant(agent, entry, &admission.answer->grant);
     } else if (status != BERTH_OK && occasion != WHERE_IT_RUNS) {
         agent->tallies[TALLY_REFUSED] += occasion == FOR_CREATION;
         announce_refusal(agent, entry, resident, error->message);
     }
     berth_answer_free(admission.answer);
+    berth_job_free(admission.job);
     arena_free(&admission.request.arena);
     return status;
 }
@@ -198,25 +209,17 @@ static bool is_over(const struct agent *agent, const char *uid)
     return !sandbox_exists(agent, uid, agent->listed);
 }
 
-berth_status release_grant(struct agent *agent, const berth_answer *grant, berth_error *error)
-{
-    TRY(sql_begin(agent->ledger, TRANSACTION_WRITE, error));
-    TRY(sql_end(agent->ledger, history_retire(agent->ledger, grant, error), error));
-    queue_announce(agent->ledger);
-    return BERTH_OK;
-}
-
 berth_status release_ended(struct agent *agent, berth_error *error)
 {
     berth_status status = BERTH_OK;
     bool released = false;
 
-    for (int i = 0; i < agent->snapshot.count && status == BERTH_OK; i++) {
-        const berth_answer *grant = agent->snapshot.entries[i].grant;
+    for (int i = 0; i < agent->snapshot->count && status == BERTH_OK; i++) {
+        const struct grant *grant = &agent->snapshot->grants[i];
 
-        if (!answer_is_pods(grant) || !is_over(agent, grant->pod))
+        if (grant->kind != BERTH_GRANT_POD || !is_over(agent, grant->placement.pod))
             continue;
-        status = release_grant(agent, grant, error);
+        status = ledger_release_grant(agent->ledger, grant, error);
         released = true;
     }
     return released && status == BERTH_OK ? read_ledger(agent, error) : status;

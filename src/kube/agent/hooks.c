@@ -48,7 +48,7 @@ static berth_status synchronize(void *context, const struct nri_census *census, 
 
 /* The token is how berth audit knows a pod's processes, so only those that are held to their whole task get
  * it. */
-static void add_environment(const berth_answer *grant, const struct seat *seat, bool stays,
+static void add_environment(const struct grant *grant, const struct seat *seat, bool stays,
                             struct nri_reply *reply)
 {
     struct arena *arena = &reply->arena;
@@ -63,20 +63,20 @@ static void add_environment(const berth_answer *grant, const struct seat *seat, 
     strings_add(arena, &reply->environment, arena_printf(arena, "BERTH_RANK=%d", seat->task));
 }
 
-static bool keeps_to_task(const berth_answer *grant, const struct seat *seat)
+static bool keeps_to_task(const struct grant *grant, const struct seat *seat)
 {
     struct idset cpus;
 
     return seat->task != NONE && idset_parse(seat->cpus, &cpus) &&
-           idset_within(&cpus, &grant->parts[seat->task].cpus) &&
-           idset_is_empty(&cpus) == idset_is_empty(&grant->parts[seat->task].cpus);
+           idset_within(&cpus, &grant->placement.parts[seat->task].cpus) &&
+           idset_is_empty(&cpus) == idset_is_empty(&grant->placement.parts[seat->task].cpus);
 }
 
 static berth_status prepare_container(struct agent *agent, struct resident *resident,
                                       const struct nri_container *container, struct nri_reply *reply,
                                       berth_error *error)
 {
-    const berth_answer *grant;
+    const struct grant *grant;
 
     TRY(agent_look(agent, error));
     TRY(release_ended(agent, error));

@@ -25,7 +25,7 @@ struct nri_change settle_wanted(const struct agent *agent, const struct resident
 
     if (!seat && resident->left_alone)
         return change;
-    idset_subtract(&pool, &agent->snapshot.vacancy.held_cpus);
+    idset_subtract(&pool, &agent->snapshot->usage->held_cpus);
     if (idset_is_empty(&pool))
         pool = machine->reserved_cpus;
     change.unthrottled = seat && *seat->cpus;
@@ -129,11 +129,11 @@ berth_status settle_interrupts(struct agent *agent, berth_error *error)
 {
     struct idset isolated = {0};
 
-    for (int i = 0; i < agent->snapshot.count; i++) {
-        const berth_answer *grant = agent->snapshot.entries[i].grant;
-        struct idset held = answer_held_cpus(grant);
+    for (int i = 0; i < agent->snapshot->count; i++) {
+        const struct grant *grant = &agent->snapshot->grants[i];
+        struct idset held = placement_held_cpus(&grant->placement);
 
-        if (answer_is_pods(grant) && grant->isolated)
+        if (grant->kind == BERTH_GRANT_POD && grant->isolated)
             idset_unite(&isolated, &held);
     }
     if (agent->hardware.machine->origin != ORIGIN_LIVE ||

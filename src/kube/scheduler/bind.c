@@ -38,24 +38,21 @@ static berth_status recall(struct scheduler *scheduler, struct order *order, jso
 }
 
 /* The pod's own offer is taken where it is as good as any, so that the offers to others stay true. */
-static berth_status place_on(struct host *host, const struct question *question, const struct booking *offer,
+static berth_status place_on(struct host *host, struct question *question, const struct booking *offer,
                              berth_answer **answer, berth_error *error)
 {
+    CLEANUP(berth_answer_freep)
     berth_answer *plan =
         offer && offer->host == host ? plan_read(host->model->machine, offer->plan, offer->uid) : NULL;
-    berth_answer *offered = NULL;
-    berth_status status =
-        place_pod(&host->firm.vacancy, &question->request, NULL, NULL, POD_KUBELET_PICKS, answer, error);
+    CLEANUP(berth_answer_freep) berth_answer *offered = NULL;
 
-    if (status == BERTH_OK && plan && host->firm.hash != host->hopeful.hash)
-        place_pod(&host->firm.vacancy, &question->request, plan, NULL, POD_KUBELET_PICKS | POD_KEEPS_DEVICES,
-                  &offered, NULL);
-    bool as_good = offered && offered->status == BERTH_OK &&
-                   score_compare(&offered->score, &(*answer)->score, STEPS) <= 0;
-    berth_answer_free(as_good ? *answer : offered);
-    *answer = as_good ? offered : *answer;
-    berth_answer_free(plan);
-    return status;
+    TRY(question_place(question, host, host->firm.state, NULL, answer, error));
+    if (plan && host->firm.hash != host->hopeful.hash)
+        question_place(question, host, host->firm.state, plan, &offered, NULL);
+    if (offered && berth_answer_status(offered) == BERTH_OK &&
+        score_compare(&offered->grant.placement.score, &(*answer)->grant.placement.score, STEPS) <= 0)
+        answer_replace(answer, TAKE(offered));
+    return BERTH_OK;
 }
 
 static berth_status reserve(struct scheduler *scheduler, struct order *order, berth_error *error)
@@ -73,8 +70,9 @@ static berth_status reserve(struct scheduler *scheduler, struct order *order, be
     }
     TRY(host_refresh(host, error));
     TRY(place_on(host, &order->question, earlier, &answer, error));
-    berth_status status =
-        answer->status == BERTH_OK ? BERTH_OK : fail(error, BERTH_BUSY, "%s", answer->reason);
+    berth_status status = berth_answer_status(answer) == BERTH_OK
+                              ? BERTH_OK
+                              : fail(error, BERTH_BUSY, "%s", berth_answer_reason(answer));
     const struct booking *booking = status == BERTH_OK ? booking_make(cluster, host, answer, BINDING) : NULL;
     if (status == BERTH_OK && !(order->plan = booking ? json_string(booking->plan) : NULL))
         status = fail_memory(error);

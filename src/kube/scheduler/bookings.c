@@ -66,11 +66,11 @@ static struct booking *add(struct cluster *cluster, struct host *host, const cha
 struct booking *booking_make(struct cluster *cluster, struct host *host, const berth_answer *grant,
                              enum standing standing)
 {
-    json_t *json = plan_to_json(grant);
+    json_t *json = plan_to_json(&grant->grant);
     char *plan = json ? json_dumps(json, JSON_COMPACT) : NULL;
 
     json_decref(json);
-    return add(cluster, host, grant->pod, plan, standing);
+    return add(cluster, host, berth_answer_pod(grant), plan, standing);
 }
 
 static void check(struct cluster *cluster, struct host *host, json_t *trimmed, const char *plan)

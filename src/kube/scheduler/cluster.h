@@ -7,9 +7,10 @@
 
 #include <pthread.h>
 
+#include "grant/state.h"
 #include "kube/plan.h"
 #include "kube/pod_object.h"
-#include "place/pod.h"
+#include "place/compile.h"
 
 /* A machine with its site's rules, which all hosts that publish the same share. */
 struct model {
@@ -40,7 +41,7 @@ struct booking {
 
 /* What is free, and a hash that is equal where that is equal. */
 struct room {
-    struct vacancy vacancy;
+    berth_state *state;
     uint64_t hash;
 };
 
@@ -53,8 +54,7 @@ struct host {
     struct booking *bookings;
 
     int64_t fresh_until;       /* of what follows */
-    struct drains drains;      /* its arena holds the rooms too */
-    struct room firm, hopeful; /* without the offers, and with them */
+    struct room firm, hopeful; /* without the offers, and with them; one state while there are none */
     int cpus, hopeful_held_cpus;
     bool drained_whole;
 };
@@ -94,9 +94,8 @@ void hosts_forget_unlisted(struct cluster *cluster);
 /* Brings the rooms up to date. Fails if the host cannot be used, and says why. `host` may be NULL. */
 berth_status host_refresh(struct host *host, berth_error *error);
 
-/* What would be free on a refreshed host once these pods have gone. False on failure. */
-bool host_room_without(const struct host *host, const struct strings *pods, struct arena *arena,
-                       struct vacancy *room);
+/* What would be free on a refreshed host once these pods have gone. NULL on failure. */
+berth_state *host_room_without(const struct host *host, const struct strings *pods);
 
 /* ---- Bookings ---- */
 

@@ -29,7 +29,7 @@ static void refuse(struct sieve *sieve, const char *host, bool for_now, const ch
 
 static bool passes(struct sieve *sieve, const char *name)
 {
-    const struct question *question = &sieve->question;
+    struct question *question = &sieve->question;
     struct host *host = host_find(&sieve->scheduler->cluster, name, false);
     berth_error why;
 
@@ -48,7 +48,7 @@ static bool passes(struct sieve *sieve, const char *name)
     }
     /* Even a pod that needs no grant may have an annotation that means nothing on this host. */
     const struct verdict_on_host *verdict =
-        usable ? question_put(sieve->scheduler, question, &host->firm) : NULL;
+        usable ? question_put(sieve->scheduler, question, host, &host->firm) : NULL;
     if (verdict && verdict->status != BERTH_OK) {
         refuse(sieve, name, verdict->status == BERTH_BUSY || verdict->status == BERTH_UNDECIDED,
                verdict->reason, verdict->resource);

@@ -75,11 +75,19 @@ void host_observe(struct cluster *cluster, const json_t *node)
     cluster_doubt_refusals(cluster, host->seen - WATCH_LAG_MS);
 }
 
+static void drop_rooms(struct host *host)
+{
+    if (host->hopeful.state != host->firm.state)
+        berth_state_free(host->hopeful.state);
+    berth_state_free(host->firm.state);
+    host->firm.state = host->hopeful.state = NULL;
+}
+
 void host_forget(struct cluster *cluster, struct host *host)
 {
     change_model(cluster, host, "", NULL);
     replace(&host->published, NULL);
-    drains_free(&host->drains);
+    drop_rooms(host);
     host->seen = host->fresh_until = 0;
     if (host->bookings)
         return;
@@ -107,36 +115,19 @@ void cluster_free(struct cluster *cluster)
     hosts_forget_unlisted(cluster);
 }
 
-static bool read_drains(const json_t *json, struct drains *drains)
+static bool book(berth_state *state, const json_t *json)
 {
-    const json_t *device;
-    size_t index;
+    CLEANUP(berth_answer_freep) berth_answer *grant = NULL;
 
-    json_array_foreach (json_object_get(json, "devices"), index, device)
-        if (json_is_string(device))
-            strings_add(&drains->arena, &drains->devices, json_string_value(device));
-    return idset_parse(object_string(json, "cpus", NULL), &drains->cpus) &&
-           idset_parse(object_string(json, "nodes", NULL), &drains->nodes);
+    return answer_from_json(state->machine, json, &grant, NULL) == BERTH_OK &&
+           berth_state_book(state, grant, NULL) == BERTH_OK;
 }
 
-static bool book(struct vacancy *vacancy, json_t *json)
+static bool book_plan(berth_state *state, const struct booking *booking)
 {
-    berth_answer *grant;
-    bool read = answer_from_json(vacancy->machine, json, &grant, NULL) == BERTH_OK;
+    json_auto_t *plan = json_loads(booking->plan, 0, NULL);
 
-    if (read)
-        vacancy_book(vacancy, grant);
-    berth_answer_free(grant);
-    return read;
-}
-
-static bool book_plan(struct vacancy *vacancy, const struct booking *booking)
-{
-    json_t *plan = json_loads(booking->plan, 0, NULL);
-    bool booked = book(vacancy, plan);
-
-    json_decref(plan);
-    return booked;
+    return book(state, plan);
 }
 
 static bool is_published(const json_t *grants, const char *uid)
@@ -150,21 +141,45 @@ static bool is_published(const json_t *grants, const char *uid)
     return false;
 }
 
-/* Once an agent has placed a pod, its grant counts in place of the plan. */
-static bool book_plans(struct host *host, const json_t *grants, bool offers, struct vacancy *vacancy)
+/*
+ * The host's grants and the plans that are more than offers, but for those of the pods in `gone`. Once an
+ * agent has placed a pod, its grant counts in place of the plan. NULL on failure.
+ */
+static berth_state *count_firm(const struct host *host, const json_t *published, const struct strings *gone)
+{
+    CLEANUP(berth_state_freep) berth_state *state = berth_state_new(host->model->machine);
+    const json_t *grants = json_object_get(published, "grants");
+    const json_t *grant;
+    size_t index;
+
+    if (!state || !json_is_array(grants) ||
+        !drains_from_json(json_object_get(published, "drains"), state->drains))
+        return NULL;
+    json_array_foreach (grants, index, grant)
+        if (strings_find(gone, object_string(grant, "pod", NULL)) == NONE && !book(state, grant))
+            return NULL;
+    for (const struct booking *booking = host->bookings; booking; booking = booking->next)
+        if (booking->standing != OFFERED && !is_published(grants, booking->uid) &&
+            strings_find(gone, booking->uid) == NONE && !book_plan(state, booking))
+            return NULL;
+    return TAKE(state);
+}
+
+static bool count_offers(struct host *host, const json_t *grants)
 {
     int64_t now = milliseconds_steady();
-    bool booked = true;
 
-    for (const struct booking *booking = host->bookings; booking && booked; booking = booking->next) {
-        if ((booking->standing == OFFERED) != offers || (offers && now >= booking->since + OFFER_MS) ||
+    for (const struct booking *booking = host->bookings; booking; booking = booking->next) {
+        if (booking->standing != OFFERED || now >= booking->since + OFFER_MS ||
             is_published(grants, booking->uid))
             continue;
-        if (offers)
-            host->fresh_until = MIN(host->fresh_until, booking->since + OFFER_MS);
-        booked = book_plan(vacancy, booking);
+        host->fresh_until = MIN(host->fresh_until, booking->since + OFFER_MS);
+        if (host->hopeful.state == host->firm.state)
+            host->hopeful.state = berth_state_copy(host->firm.state);
+        if (!host->hopeful.state || !book_plan(host->hopeful.state, booking))
+            return false;
     }
-    return booked;
+    return true;
 }
 
 static uint64_t hash_room(const struct vacancy *vacancy, const struct model *model)
@@ -184,29 +199,21 @@ static uint64_t hash_room(const struct vacancy *vacancy, const struct model *mod
     return hash;
 }
 
-static bool count_rooms(struct host *host, const json_t *state)
+static bool count_rooms(struct host *host)
 {
-    const json_t *grants = json_object_get(state, "grants");
-    struct arena *arena = &host->drains.arena;
-    json_t *grant;
-    size_t index;
+    json_auto_t *published = json_loads(host->published, 0, NULL);
 
-    if (!json_is_array(grants) || !read_drains(json_object_get(state, "drains"), &host->drains) ||
-        !vacancy_init(&host->firm.vacancy, host->model->machine, &host->drains, arena))
+    drop_rooms(host);
+    host->firm.state = host->hopeful.state = count_firm(host, published, &(struct strings){0});
+    if (!host->firm.state || !count_offers(host, json_object_get(published, "grants")))
         return false;
-    json_array_foreach (grants, index, grant)
-        if (!book(&host->firm.vacancy, grant))
-            return false;
-    if (!book_plans(host, grants, false, &host->firm.vacancy) ||
-        !vacancy_copy(&host->hopeful.vacancy, &host->firm.vacancy, arena) ||
-        !book_plans(host, grants, true, &host->hopeful.vacancy))
-        return false;
-    host->firm.hash = hash_room(&host->firm.vacancy, host->model);
-    host->hopeful.hash = hash_room(&host->hopeful.vacancy, host->model);
-    host->cpus = idset_count(&host->model->machine->cpus);
-    host->hopeful_held_cpus = idset_count(&host->hopeful.vacancy.held_cpus);
-    host->drained_whole = idset_within(&host->model->machine->cpus, &host->drains.cpus);
-    return !arena->failed;
+    host->firm.hash = hash_room(host->firm.state->hosts, host->model);
+    host->hopeful.hash = hash_room(host->hopeful.state->hosts, host->model);
+    host->cpus = (int)berth_machine_cpus(host->model->machine, NULL, 0);
+    host->hopeful_held_cpus = (int)berth_state_cpus(host->hopeful.state, 0, BERTH_USE_HELD, NULL, 0);
+    host->drained_whole =
+        (int)berth_state_cpus(host->firm.state, 0, BERTH_USE_DRAINED, NULL, 0) == host->cpus;
+    return true;
 }
 
 berth_status host_refresh(struct host *host, berth_error *error)
@@ -217,34 +224,16 @@ berth_status host_refresh(struct host *host, berth_error *error)
         return fail(error, BERTH_FAILED, "no agent has described this host");
     if (host->fresh_until == FOREVER || milliseconds_steady() < host->fresh_until)
         return BERTH_OK;
-    drains_free(&host->drains);
-    host->drains = (struct drains){0};
     host->fresh_until = FOREVER;
-    json_t *state = json_loads(host->published, 0, NULL);
-    bool counted = count_rooms(host, state);
-    json_decref(state);
-    if (counted)
+    if (count_rooms(host))
         return BERTH_OK;
     host->fresh_until = 0;
     return fail(error, BERTH_FAILED, "the host's " GRANTS_ANNOTATION " cannot be read");
 }
 
-bool host_room_without(const struct host *host, const struct strings *pods, struct arena *arena,
-                       struct vacancy *room)
+berth_state *host_room_without(const struct host *host, const struct strings *pods)
 {
-    json_t *state = json_loads(host->published, 0, NULL);
-    const json_t *grants = json_object_get(state, "grants");
-    bool booked = grants && vacancy_init(room, host->model->machine, &host->drains, arena);
-    json_t *grant;
-    size_t index;
+    json_auto_t *published = json_loads(host->published, 0, NULL);
 
-    json_array_foreach (grants, index, grant)
-        booked =
-            booked && (strings_find(pods, object_string(grant, "pod", NULL)) != NONE || book(room, grant));
-    for (const struct booking *booking = host->bookings; booking && booked; booking = booking->next)
-        if (booking->standing != OFFERED && !is_published(grants, booking->uid) &&
-            strings_find(pods, booking->uid) == NONE)
-            booked = book_plan(room, booking);
-    json_decref(state);
-    return booked;
+    return count_firm(host, published, pods);
 }

@@ -23,19 +23,16 @@ static json_t *name_victims(const json_t *victims, struct arena *arena, struct s
 
 static bool would_fit(struct question *question, struct host *host, const struct strings *victims)
 {
-    berth_answer *answer = NULL;
-    struct vacancy room;
+    CLEANUP(berth_answer_freep) berth_answer *answer = NULL;
+    CLEANUP(berth_state_freep) berth_state *room = NULL;
 
     if (question->status != BERTH_OK)
         return false;
     if (host_refresh(host, NULL) != BERTH_OK)
         return !pod_needs_grant(question->request.pod);
-    bool fits =
-        !host->drained_whole && host_room_without(host, victims, &question->request.arena, &room) &&
-        place_pod(&room, &question->request, NULL, NULL, POD_KUBELET_PICKS, &answer, NULL) == BERTH_OK &&
-        answer->status == BERTH_OK;
-    berth_answer_free(answer);
-    return fits;
+    return !host->drained_whole && (room = host_room_without(host, victims)) &&
+           question_place(question, host, room, NULL, &answer, NULL) == BERTH_OK &&
+           berth_answer_status(answer) == BERTH_OK;
 }
 
 json_t *verb_preempt(struct scheduler *scheduler, json_t *call, berth_error *error)

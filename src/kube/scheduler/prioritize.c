@@ -53,7 +53,7 @@ static struct entrant_host *award(struct entrant_host *entrants, size_t count, i
 }
 
 /* Returns the host with the most points, or NULL if the pod fits none beside the offers. */
-static struct host *rank(struct scheduler *scheduler, const struct question *question, const json_t *hosts,
+static struct host *rank(struct scheduler *scheduler, struct question *question, const json_t *hosts,
                          struct entrant_host *entrants)
 {
     struct booking *earlier = booking_find(&scheduler->cluster, question->uid);
@@ -63,8 +63,9 @@ static struct host *rank(struct scheduler *scheduler, const struct question *que
         booking_drop(&scheduler->cluster, earlier);
     for (size_t i = 0; i < count; i++) {
         struct host *host = host_find(&scheduler->cluster, call_host_name(json_array_get(hosts, i)), false);
-        const struct verdict_on_host *verdict =
-            host_refresh(host, NULL) == BERTH_OK ? question_put(scheduler, question, &host->hopeful) : NULL;
+        const struct verdict_on_host *verdict = host_refresh(host, NULL) == BERTH_OK
+                                                    ? question_put(scheduler, question, host, &host->hopeful)
+                                                    : NULL;
 
         if (verdict && verdict->status == BERTH_OK)
             entrants[i] = (struct entrant_host){host, verdict->score, 0};

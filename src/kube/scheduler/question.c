@@ -18,32 +18,44 @@ void question_init(struct question *question, json_t *trimmed)
 void question_free(struct question *question)
 {
     json_decref(question->trimmed);
+    berth_job_free(question->job);
     arena_free(&question->request.arena);
 }
 
-const struct verdict_on_host *question_put(struct scheduler *scheduler, const struct question *question,
-                                           const struct room *room)
+berth_status question_place(struct question *question, const struct host *host, const berth_state *state,
+                            const berth_answer *plan, berth_answer **answer, berth_error *error)
+{
+    *answer = NULL;
+    if (!question->job || question->job_model != host->model->serial) {
+        berth_job_free(TAKE(question->job));
+        question->job_model = host->model->serial;
+        TRY(berth_job_compile(&question->request, host->model->machine, &question->job, error));
+    }
+    return plan ? plan_follow(state, question->job, plan, true, BERTH_KUBELET_PICKS_DEVICES, answer, error)
+                : berth_state_place(state, question->job, NULL, BERTH_KUBELET_PICKS_DEVICES, answer, error);
+}
+
+const struct verdict_on_host *question_put(struct scheduler *scheduler, struct question *question,
+                                           const struct host *host, const struct room *room)
 {
     uint64_t key = hash_bytes(room->hash, &question->shape, sizeof question->shape);
     struct verdict_on_host *verdict = &scheduler->verdicts[(key ^ key >> 32) % VERDICTS];
-    berth_answer *answer;
+    CLEANUP(berth_answer_freep) berth_answer *answer = NULL;
     berth_error error;
 
     if (verdict->key == key)
         return verdict;
     free(verdict->reason);
     free(verdict->resource);
-    berth_status status =
-        place_pod(&room->vacancy, &question->request, NULL, NULL, POD_KUBELET_PICKS, &answer, &error);
-    const char *reason = status == BERTH_OK ? answer->reason : error.message;
+    berth_status status = question_place(question, host, room->state, NULL, &answer, &error);
+    const char *reason = status == BERTH_OK ? berth_answer_reason(answer) : error.message;
     *verdict = (struct verdict_on_host){
         .key = status == BERTH_NO_MEMORY ? 0 : key,
-        .status = status == BERTH_OK ? answer->status : status,
-        .score = answer ? answer->score : (struct score){.step = {0}},
+        .status = status == BERTH_OK ? berth_answer_status(answer) : status,
+        .score = answer ? answer->grant.placement.score : (struct score){.step = {0}},
         .reason = reason ? strdup(reason) : NULL,
-        .resource = answer && answer->resource ? strdup(answer->resource) : NULL,
+        .resource = answer && berth_answer_resource(answer) ? strdup(berth_answer_resource(answer)) : NULL,
     };
-    berth_answer_free(answer);
     return verdict;
 }
 
@@ -56,15 +68,12 @@ void verdicts_free(struct verdict_on_host *verdicts)
     free(verdicts);
 }
 
-void question_offer(struct scheduler *scheduler, const struct question *question, struct host *host)
+void question_offer(struct scheduler *scheduler, struct question *question, struct host *host)
 {
-    berth_answer *grant;
+    CLEANUP(berth_answer_freep) berth_answer *answer = NULL;
 
-    if (booking_find(&scheduler->cluster, question->uid))
-        return;
-    if (place_pod(&host->hopeful.vacancy, &question->request, NULL, NULL, POD_KUBELET_PICKS, &grant, NULL) ==
-            BERTH_OK &&
-        grant->status == BERTH_OK)
-        booking_make(&scheduler->cluster, host, grant, OFFERED);
-    berth_answer_free(grant);
+    if (!booking_find(&scheduler->cluster, question->uid) &&
+        question_place(question, host, host->hopeful.state, NULL, &answer, NULL) == BERTH_OK &&
+        berth_answer_status(answer) == BERTH_OK)
+        booking_make(&scheduler->cluster, host, answer, OFFERED);
 }

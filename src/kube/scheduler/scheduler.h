@@ -53,6 +53,8 @@ struct question {
     const char *uid;
     uint64_t shape;
     berth_request request;
+    berth_job *job;      /* the request, compiled for the model that was last tried; or NULL */
+    uint64_t job_model;  /* that model's serial */
     berth_status status; /* of reading it */
     berth_error error;
 };
@@ -61,12 +63,16 @@ struct question {
 void question_init(struct question *question, json_t *trimmed);
 void question_free(struct question *question);
 
-/* With the lock. It stays valid until the next call. */
-const struct verdict_on_host *question_put(struct scheduler *scheduler, const struct question *question,
-                                           const struct room *room);
+/* With the lock: places the pod in a state of this host, within `plan` unless that is NULL. */
+berth_status question_place(struct question *question, const struct host *host, const berth_state *state,
+                            const berth_answer *plan, berth_answer **answer, berth_error *error);
+
+/* With the lock, for one of the host's rooms. It stays valid until the next call. */
+const struct verdict_on_host *question_put(struct scheduler *scheduler, struct question *question,
+                                           const struct host *host, const struct room *room);
 
 /* With the lock, on a refreshed host: keeps the pod's likely place from the pods that follow. */
-void question_offer(struct scheduler *scheduler, const struct question *question, struct host *host);
+void question_offer(struct scheduler *scheduler, struct question *question, struct host *host);
 
 /* A pod that has been through filter, since bind is told only its name. All these need the lock. */
 void applicant_note(struct scheduler *scheduler, const struct question *question, bool refused);

@@ -13,6 +13,11 @@
 #include "heap.h"
 #include "world.h"
 
+DEFINE_CLEANUP(berth_answer *, berth_answer_free)
+DEFINE_CLEANUP(berth_mask *, berth_mask_free)
+DEFINE_CLEANUP(berth_snapshot *, berth_snapshot_free)
+DEFINE_CLEANUP(berth_state *, berth_state_free)
+
 #define STEP(name)                                                                                           \
     static berth_status step_##name(struct session *s, const char *const *words __attribute__((unused)))
 
@@ -31,6 +36,15 @@ static berth_answer **next_answer(struct session *s)
     berth_answer_free(s->answer);
     s->answer = NULL;
     return &s->answer;
+}
+
+static berth_status replace_oldest(berth_snapshot *snapshot, void *job, berth_answer **answer,
+                                   berth_error *error)
+{
+    TRY(berth_snapshot_replace(snapshot, 0, error));
+    TRY(berth_state_place(berth_snapshot_state(snapshot), job, NULL, 0, answer, error));
+    TRY(berth_answer_hold_cpus(*answer, NULL, 0, error));
+    return berth_answer_add_note(*answer, "a note", error);
 }
 
 STEP(config)
@@ -302,6 +316,78 @@ STEP(file)
     return berth_submission_file(s->submission, (int)number(words[0]), "job", 1, &s->text, &s->error);
 }
 
+STEP(compile)
+{
+    berth_job_free(s->job);
+    return berth_job_compile(s->request, s->machine, &s->job, &s->error);
+}
+
+/* Books the job on a state, and then places it again, on a copy and within the first placement. */
+STEP(place)
+{
+    CLEANUP(berth_state_freep) berth_state *state = berth_state_new(s->machine);
+    CLEANUP(berth_mask_freep) berth_mask *mask = berth_mask_new(s->machine);
+    CLEANUP(berth_answer_freep) berth_answer *first = NULL;
+
+    if (!state || !mask)
+        return fail_memory(&s->error);
+    TRY(berth_state_drain(state, words[0], &s->error));
+    TRY(berth_state_place(state, s->job, NULL, 0, &first, &s->error));
+    TRY(berth_state_book(state, first, &s->error));
+    CLEANUP(berth_state_freep) berth_state *copy = berth_state_copy(state);
+    if (!copy)
+        return fail_memory(&s->error);
+    TRY(berth_state_resume(copy, words[0], &s->error));
+    TRY(berth_state_release(copy, first, &s->error));
+    berth_mask_limit_to(mask, first, true);
+    return berth_state_place(copy, s->job, mask, BERTH_EXPLAIN, next_answer(s), &s->error);
+}
+
+STEP(plan_job)
+{
+    return berth_ledger_plan_job(s->ledger, s->job, BERTH_EXPLAIN, next_answer(s), &s->error);
+}
+
+STEP(adopt_job)
+{
+    s->history_may_grow = true;
+    return berth_ledger_adopt_job(s->ledger, words[0], s->job, s->child, 0, next_answer(s), &s->error);
+}
+
+STEP(snapshot)
+{
+    CLEANUP(berth_snapshot_freep) berth_snapshot *snapshot = NULL;
+
+    TRY(berth_ledger_snapshot(s->ledger, &snapshot, &s->error));
+    return berth_snapshot_grant(snapshot, 0, next_answer(s), &s->error);
+}
+
+/* As a job of Slurm's, in place of the oldest grant. */
+STEP(choose)
+{
+    const berth_allocation allocation = BERTH_ALLOCATION(.kind = BERTH_GRANT_SLURM, .name = words[0],
+                                                         .choose = replace_oldest, .context = s->job);
+
+    return berth_ledger_allocate(s->ledger, &allocation, next_answer(s), NULL, &s->error);
+}
+
+STEP(release_grant)
+{
+    return berth_ledger_release_grant(s->ledger, s->answer, &s->error);
+}
+
+STEP(enqueue)
+{
+    const berth_allocation allocation =
+        BERTH_ALLOCATION(.kind = BERTH_GRANT_NAMED, .name = words[0], .job = s->job);
+    berth_wait *wait;
+
+    TRY(berth_ledger_submit(s->ledger, &allocation, &wait, &s->error));
+    berth_status status = berth_wait_step(wait, &s->flag, next_answer(s), NULL, &s->error);
+    berth_wait_free(wait);
+    return status;
+}
+
 STEP(replay)
 {
     if (!s->replay && !(s->replay = berth_replay_new(s->machine, BERTH_EXPLAIN)))
@@ -328,15 +414,16 @@ STEP(simulate)
     }
 
 static const struct step steps[] = {
-    NAMED(config),  NAMED(machine),     NAMED(live),    NAMED(import),        NAMED(request),
-    NAMED(read),    NAMED(translate),   NAMED(convert), NAMED(size_from_pbs), NAMED(check),
-    NAMED(format),  NAMED(environment), NAMED(bind),    NAMED(open),          NAMED(reopen),
-    NAMED(plan),    NAMED(alloc),       NAMED(start),   NAMED(fork),          NAMED(kill),
-    NAMED(confine), NAMED(finish),      NAMED(adopt),   NAMED(join),          NAMED(on_wait),
-    NAMED(cancel),  NAMED(find),        NAMED(release), NAMED(drain),         NAMED(resume),
-    NAMED(list),    NAMED(topology),    NAMED(history), NAMED(metrics),       NAMED(audit),
-    NAMED(draw),    NAMED(doctor),      NAMED(submit),  NAMED(show),          NAMED(file),
-    NAMED(replay),  NAMED(simulate),
+    NAMED(config),    NAMED(machine),     NAMED(live),    NAMED(import),        NAMED(request),
+    NAMED(read),      NAMED(translate),   NAMED(convert), NAMED(size_from_pbs), NAMED(check),
+    NAMED(format),    NAMED(environment), NAMED(bind),    NAMED(open),          NAMED(reopen),
+    NAMED(plan),      NAMED(alloc),       NAMED(start),   NAMED(fork),          NAMED(kill),
+    NAMED(confine),   NAMED(finish),      NAMED(adopt),   NAMED(join),          NAMED(on_wait),
+    NAMED(cancel),    NAMED(find),        NAMED(release), NAMED(drain),         NAMED(resume),
+    NAMED(list),      NAMED(topology),    NAMED(history), NAMED(metrics),       NAMED(audit),
+    NAMED(draw),      NAMED(doctor),      NAMED(submit),  NAMED(show),          NAMED(file),
+    NAMED(replay),    NAMED(simulate),    NAMED(compile), NAMED(place),         NAMED(plan_job),
+    NAMED(adopt_job), NAMED(snapshot),    NAMED(choose),  NAMED(release_grant), NAMED(enqueue),
 };
 
 bool step_parse(char *line, struct step *step)
@@ -378,6 +465,7 @@ void session_end(struct session *session, const struct session *shared)
     berth_replay_free(session->replay);
     berth_answer_free(session->answer);
     berth_ledger_close(session->ledger);
+    berth_job_free(session->job);
     berth_request_free(session->request);
     if (session->machine != shared->machine)
         berth_machine_free(session->machine);

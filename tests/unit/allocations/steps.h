@@ -10,6 +10,7 @@ struct session {
     berth_config *config;
     berth_machine *machine;
     berth_request *request;
+    berth_job *job;
     berth_ledger *ledger;
     berth_answer *answer;
     berth_replay *replay;

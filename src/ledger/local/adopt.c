@@ -1,0 +1,112 @@
+/* Moving a running process into a job's grant, with its descendants. */
+#include <errno.h>
+#include <sys/syscall.h>
+
+#include "enforce/affinity.h"
+#include "enforce/members.h"
+#include "ledger/local/local.h"
+
+/* The processes of each grant. */
+struct membership {
+    berth_snapshot *snapshot;
+    struct members *members; /* by grant */
+};
+
+static void membership_free(struct membership *membership)
+{
+    for (int i = 0; membership->members && i < membership->snapshot->count; i++)
+        members_free(&membership->members[i]);
+    berth_snapshot_free(membership->snapshot);
+}
+
+static berth_status membership_read(berth_ledger *ledger, struct membership *membership, berth_error *error)
+{
+    TRY(local_snapshot(ledger, &membership->snapshot, error));
+    berth_snapshot *snapshot = membership->snapshot;
+    membership->members = arena_array(&snapshot->arena, struct members, snapshot->count);
+    for (int i = 0; membership->members && i < snapshot->count; i++) {
+        membership->members[i] = (struct members){.grant = &snapshot->grants[i]};
+        members_find(&membership->members[i]);
+        snapshot->arena.failed |= membership->members[i].arena.failed;
+    }
+    return snapshot->arena.failed ? fail_memory(error) : BERTH_OK;
+}
+
+/* The name of the grant that the process runs in or keeps, or NULL. */
+static const char *membership_find(const struct membership *membership, const struct process *process)
+{
+    for (int i = 0; membership->members && i < membership->snapshot->count; i++) {
+        const struct grant *grant = &membership->snapshot->grants[i];
+
+        if (members_have(&membership->members[i], process) || roll_survivor(grant->keeper) == process->pid)
+            return grant->name;
+    }
+    return NULL;
+}
+
+static berth_status check_unowned(const struct membership *membership, pid_t pid, berth_error *error)
+{
+    struct process process;
+
+    if (!process_read(pid, &process))
+        return fail(error, BERTH_FAILED, "process %d has ended", (int)pid);
+    /* /proc shows a thread as it does a process. */
+    if (syscall(SYS_tgkill, pid, pid, 0) != 0 && errno == ESRCH)
+        return fail(error, BERTH_INVALID, "%d is a thread; expected the number of its process", (int)pid);
+    const char *name = membership_find(membership, &process);
+    return name ? fail(error, BERTH_INVALID, "process %d already runs in %s", (int)pid, name) : BERTH_OK;
+}
+
+berth_status local_check_adoptable(berth_ledger *ledger, pid_t pid, berth_error *error)
+{
+    CLEANUP(membership_free) struct membership membership = {0};
+
+    TRY(membership_read(ledger, &membership, error));
+    return check_unowned(&membership, pid, error);
+}
+
+/* Descendants that have a grant stay in it. A berth that adopts the shell that started it stays out too. */
+static berth_status move_tree(berth_ledger *ledger, const struct grant *job, pid_t pid,
+                              const struct membership *membership, struct members *tree, berth_error *error)
+{
+    struct entrant *entrants = arena_array(&tree->arena, struct entrant, tree->count + 1);
+    size_t count = 0;
+
+    if (tree->arena.failed)
+        return fail_memory(error);
+    entrants[count++] = (struct entrant){.pid = pid};
+    for (int i = 0; i < tree->count; i++) {
+        pid_t member = (pid_t)tree->item[i].pid;
+
+        if (member != pid && member != ledger->caller.pid && !membership_find(membership, &tree->item[i]) &&
+            (ledger->caller.uid == 0 || process_belongs_to(member, ledger->caller.uid)))
+            entrants[count++] = (struct entrant){.pid = member};
+    }
+    TRY(local_confine_job(ledger, job, pid, entrants, count, error));
+    for (size_t i = 0; i < count; i++) {
+        TRY(affinity_move_threads(entrants[i].pid, &job->placement.parts->cpus, error));
+        affinity_move_pages(entrants[i].pid, job->placement.machine, job->placement.parts);
+    }
+    return BERTH_OK;
+}
+
+berth_status local_adopt(berth_ledger *ledger, const struct grant *job, pid_t pid, berth_error *error)
+{
+    enum { MAX_PASSES = 3 };
+    struct grant root = {0};
+    CLEANUP(members_free) struct members tree = {.grant = &root};
+    CLEANUP(membership_free) struct membership membership = {0};
+
+    /* The tree comes first, so that a job's newest child cannot be in it and missing from the membership. */
+    root.processes = roll_make(&tree.arena, &pid, 1);
+    members_find(&tree);
+    TRY(membership_read(ledger, &membership, error));
+    TRY(check_unowned(&membership, pid, error));
+    /* A child that was started before its parent had moved is left behind. */
+    for (int passes = 0, moved = NONE; moved < tree.count && passes < MAX_PASSES; passes++) {
+        TRY(move_tree(ledger, job, pid, &membership, &tree, error));
+        moved = tree.count;
+        members_find(&tree);
+    }
+    return BERTH_OK;
+}

@@ -1,0 +1,251 @@
+/* Between the ledger's rows and the queue's policy, which is in backfill.c: loads a queue, and stores the
+ * result. */
+#include <time.h>
+
+#include "base/duration.h"
+#include "base/json.h"
+#include "base/json_read.h"
+#include "ledger/local/local.h"
+#include "ledger/store/store.h"
+#include "place/place.h"
+
+/* A queue, and the memory behind it. */
+struct loaded_queue {
+    struct queue queue;
+    struct queued_job *ahead;
+    struct arena arena;
+};
+
+static void loaded_queue_free(struct loaded_queue *loaded)
+{
+    for (int i = 0; i < loaded->queue.ahead_count; i++)
+        reservation_free(&loaded->ahead[i].reservation);
+    arena_free(&loaded->arena);
+}
+
+/* Leaves `job` NULL if this process would not read the request as the waiter's own does. */
+static berth_status compile_waiter(const berth_machine *machine, const struct waiter *waiter,
+                                   struct arena *arena, const berth_job **job, berth_error *error)
+{
+    berth_request *request = arena_new(arena, berth_request);
+    berth_job *compiled = arena_new(arena, berth_job);
+    struct idset cpus;
+
+    if (arena->failed)
+        return fail_memory(error);
+    if (!waiter->cpus || !idset_parse(waiter->cpus, &cpus) || !idset_equal(&cpus, &machine->allowed_cpus))
+        return BERTH_OK;
+    berth_status status = doc_parse(arena, waiter->name, waiter->request, &request->document, NULL);
+    if (status == BERTH_OK)
+        status = job_compile(request, machine, arena, compiled, NULL);
+    *job = status == BERTH_OK ? compiled : NULL;
+    return status == BERTH_NO_MEMORY ? fail_memory(error) : BERTH_OK;
+}
+
+/* A place that cannot be read is passed over: the waiter writes its reservation anew at its next try. */
+static berth_status read_reservation(const berth_machine *machine, const struct waiter *waiter,
+                                     struct reservation *reservation, berth_error *error)
+{
+    json_auto_t *places = NULL;
+
+    reservation->start = waiter->reserved_from;
+    TRY(json_read_stored(waiter->reserved, &places, error));
+    for (size_t i = 0; i < json_array_size(places); i++) {
+        CLEANUP(grant_free) struct grant place = {0};
+        berth_status status = grant_from_json(machine, json_array_get(places, i), &place, NULL);
+
+        if (status == BERTH_NO_MEMORY ||
+            (status == BERTH_OK && !reservation_add(reservation, &place.placement)))
+            return fail_memory(error);
+    }
+    return BERTH_OK;
+}
+
+static void write_reservation(struct text *text, const char *name, const struct reservation *reservation)
+{
+    text_add(text, "[");
+    for (int i = 0; i < reservation->count; i++) {
+        CLEANUP(text_free) struct text place = {0};
+
+        text_add_grant(&place, &(struct grant){.placement = reservation->places[i], .name = name});
+        text_printf(text, "%s%s", i ? ", " : "", text_string(&place));
+        text->failed |= place.failed;
+    }
+    text_add(text, "]");
+}
+
+/* The queue as `own` sees it, or a newcomer if that is NULL. Each waiter that matters is compiled once. */
+static berth_status load_queue(const berth_snapshot *snapshot, const struct waiter *own,
+                               struct loaded_queue *loaded, berth_error *error)
+{
+    int count = own ? (int)(own - snapshot->waiters) : snapshot->waiter_count;
+
+    loaded->queue = (struct queue){.now = milliseconds_now(),
+                                   .usage = snapshot->usage,
+                                   .grants = snapshot->grants,
+                                   .grant_count = snapshot->count};
+    if (!count)
+        return BERTH_OK;
+    loaded->queue.ahead = loaded->ahead = arena_array(&loaded->arena, struct queued_job, count);
+    if (!loaded->ahead)
+        return fail_memory(error);
+    loaded->queue.ahead_count = count;
+    for (int i = 0; i < count; i++) {
+        const struct waiter *waiter = &snapshot->waiters[i];
+        struct queued_job *queued = &loaded->ahead[i];
+
+        *queued = (struct queued_job){.name = waiter->name,
+                                      .uid = waiter->uid,
+                                      .deadlines = waiter->deadlines,
+                                      .passive = waiter->passive};
+        if (!queue_protects(&loaded->queue, i))
+            continue;
+        TRY(compile_waiter(snapshot->machine, waiter, &loaded->arena, &queued->job, error));
+        TRY(read_reservation(snapshot->machine, waiter, &queued->reservation, error));
+    }
+    return BERTH_OK;
+}
+
+static struct quota quota_of(const berth_ledger *ledger)
+{
+    return (struct quota){ledger->caller.uid, ledger->caller.caps};
+}
+
+static berth_status place_for_caller(const berth_ledger *ledger, const berth_snapshot *snapshot,
+                                     const struct queue *queue, const berth_job *job, unsigned flags,
+                                     berth_answer **answer, bool *capped, berth_error *error)
+{
+    *capped = snapshot->slurm_host != NULL;
+    if (snapshot->slurm_host)
+        return answer_refuse(snapshot->machine, BERTH_NEVER, snapshot->slurm_host, answer, error);
+    return quota_place(quota_of(ledger), queue, job, flags, answer, capped, error);
+}
+
+berth_status local_plan(berth_ledger *ledger, const berth_job *job, unsigned flags, berth_answer **answer,
+                        berth_error *error)
+{
+    CLEANUP(berth_snapshot_freep) berth_snapshot *snapshot = NULL;
+    CLEANUP(loaded_queue_free) struct loaded_queue loaded = {0};
+    bool capped;
+
+    TRY(local_snapshot(ledger, &snapshot, error));
+    TRY(load_queue(snapshot, NULL, &loaded, error));
+    return place_for_caller(ledger, snapshot, &loaded.queue, job, flags, answer, &capped, error);
+}
+
+berth_status local_check_waiter(struct alloc_op *op, berth_snapshot *snapshot, berth_error *error)
+{
+    struct waiter *waiter = snapshot_find_waiter(snapshot, op->asked.name);
+
+    if (!op->wait.queued)
+        return waiter
+                   ? fail(error, BERTH_INVALID, "the name \"%s\" is taken by a waiting request", waiter->name)
+                   : BERTH_OK;
+    if (!waiter || waiter->uid != op->ledger->caller.uid || strcmp(waiter->token, op->wait.token.text) != 0)
+        return fail(error, BERTH_FAILED, "%s was cancelled while it waited", op->asked.name);
+    if (strcmp(waiter->request, op->canonical) == 0)
+        return BERTH_OK;
+    /* A place in the queue is for one request. Another, or the same under new defaults, starts at the back.
+     */
+    op->wait.queued = false;
+    const struct waiter *end = snapshot->waiters + snapshot->waiter_count--;
+    memmove(waiter, waiter + 1, (size_t)(end - waiter - 1) * sizeof *waiter);
+    return store_delete_waiter(op->ledger, op->asked.name, error);
+}
+
+static berth_status join_queue(struct alloc_op *op, struct arena *arena, berth_error *error)
+{
+    berth_ledger *ledger = op->ledger;
+    struct waiter waiter = {.name = op->asked.name,
+                            .uid = ledger->caller.uid,
+                            .created = time(NULL),
+                            .command = op->command,
+                            .token = op->wait.token.text,
+                            .request = op->canonical,
+                            .boot = ledger->boot,
+                            .cpus = idset_string(arena, &ledger->machine->allowed_cpus),
+                            .deadlines = op->wait.deadlines};
+
+    if (!waiter.cpus)
+        return fail_memory(error);
+    TRY(local_hold(op, arena, &waiter.holder, error));
+    op->wait.queued = true;
+    return store_insert_waiter(ledger, &waiter, error);
+}
+
+/* What the last try found out, for a job that goes on waiting. */
+struct try_result {
+    bool capped;
+    int max_unmet;
+};
+
+/* Stores why it waits, and its reservation. `before` is its row from the try before, or NULL. */
+static berth_status update_waiter(struct alloc_op *op, struct loaded_queue *loaded,
+                                  const struct waiter *before, struct try_result result,
+                                  bool *reservation_moved, berth_error *error)
+{
+    const struct queue *queue = &loaded->queue;
+    bool has_quota = quota_limits_anything(quota_of(op->ledger), op->ledger->machine->config);
+    CLEANUP(reservation_free) struct reservation reservation = {0};
+    CLEANUP(text_free) struct text places = {0};
+
+    op->wait.position = queue_position(queue, op->ledger->caller.uid, queue->ahead_count);
+    if (!result.capped && queue_reserves_at(op->wait.position, has_quota)) {
+        TRY(queue_reserve(queue, op->asked.job, result.max_unmet, has_quota, &reservation, error));
+        write_reservation(&places, op->asked.name, &reservation);
+    }
+    const struct waiter waiter = {
+        .name = op->asked.name,
+        .reason = op->answer->status == BERTH_OK ? arena_printf(&loaded->arena, "it could start, but %s",
+                                                                berth_answer_note(op->answer, 0))
+                                                 : op->answer->refusal.reason,
+        .reserved = places.data,
+        .reserved_from = reservation.start,
+        .capped = result.capped,
+        .looked_at = milliseconds_now(),
+    };
+    if (places.failed || !waiter.reason)
+        return fail_memory(error);
+    *reservation_moved =
+        before && before->reserved &&
+        (strcmp(before->reserved, text_string(&places)) != 0 || before->reserved_from != reservation.start);
+    return store_update_waiter(op->ledger, &waiter, error);
+}
+
+/* Sets the operation's answer, and whether it waits. */
+static berth_status try_to_place(struct alloc_op *op, const berth_snapshot *snapshot,
+                                 const struct queue *queue, struct try_result *result, berth_error *error)
+{
+    const berth_job *job = op->asked.job;
+    struct wait_state *wait = &op->wait;
+    /* Nobody reads the suggestions of a request that waits on. */
+    unsigned flags = queue->now < wait->deadlines.give_up_at ? 0 : op->asked.flags;
+
+    TRY(place_for_caller(op->ledger, snapshot, queue, job, flags, &op->answer, &result->capped, error));
+    if (op->answer->status == BERTH_NEVER && flags != op->asked.flags && !result->capped) {
+        answer_replace(&op->answer, NULL);
+        TRY(place(snapshot->usage, job, NULL, op->asked.flags, &op->answer, error));
+    }
+    TRY(queue_tolerance(queue, job, wait->deadlines, &result->max_unmet, error));
+    wait->waits = queue_keeps_waiting(queue, op->answer, wait->deadlines, result->max_unmet);
+    if (wait->waits && !wait->queued)
+        TRY(quota_check_waiters(quota_of(op->ledger), queue, &op->answer, &wait->waits, error));
+    return answer_set_name(op->answer, op->asked.name, error);
+}
+
+berth_status local_place_in_queue(struct alloc_op *op, berth_snapshot *snapshot, bool *reservation_moved,
+                                  berth_error *error)
+{
+    const struct waiter *own = snapshot_find_waiter(snapshot, op->asked.name);
+    CLEANUP(loaded_queue_free) struct loaded_queue loaded = {0};
+    struct try_result result;
+
+    TRY(load_queue(snapshot, own, &loaded, error));
+    TRY(try_to_place(op, snapshot, &loaded.queue, &result, error));
+    if (!op->wait.waits)
+        return op->wait.queued ? store_delete_waiter(op->ledger, op->asked.name, error) : BERTH_OK;
+    op->wait.look_again_at = queue_next_deadline(&loaded.queue, op->wait.deadlines);
+    if (!op->wait.queued)
+        TRY(join_queue(op, &loaded.arena, error));
+    return update_waiter(op, &loaded, own, result, reservation_moved, error);
+}

@@ -1,0 +1,71 @@
+/* A ledger at one moment, less the jobs that are gone. */
+#pragma once
+
+#include "grant/answer.h"
+#include "grant/state.h"
+#include "place/backfill.h"
+
+enum ledger_scope { LEDGER_CHOSEN, LEDGER_HOST, LEDGER_USER };
+
+/* Which ledger it is, for reports. */
+struct ledger_place {
+    enum ledger_scope scope;
+    const char *folder, *description;
+};
+
+/* A request that waits, as its row has it. Through berthd it has only what `berth list` shows. */
+struct waiter {
+    const char *name;
+    uid_t uid;
+    int64_t created;              /* seconds since 1970 */
+    const char *command, *reason; /* may be NULL */
+
+    const char *token, *request;
+    const char *boot, *holder; /* as a grant's; may be NULL */
+    const char *cpus;          /* that its process may use */
+    struct deadlines deadlines;
+    const char *reserved; /* its reservation's places, as JSON; NULL while nothing is kept for it */
+    int64_t reserved_from;
+    bool capped;
+    int64_t looked_at; /* its last try, in milliseconds since 1970 */
+    bool passive;      /* capped, or not trying any more; derived, not stored */
+};
+
+struct berth_snapshot {
+    struct arena arena;
+    const berth_machine *machine;
+    struct ledger_place place;
+    struct strings warnings;
+
+    berth_state *state;
+    struct vacancy *usage; /* the state's one host */
+    struct grant *grants;  /* oldest first; each is booked in the state */
+    int count;
+    struct grant *replaced; /* those that a chooser has taken out */
+    int replaced_count;
+    struct waiter *waiters; /* oldest first */
+    int waiter_count;
+    const char *slurm_host; /* why nothing is granted, where Slurm hands out the cores; else NULL */
+
+    /* Through berthd, if its config is not the caller's: that config, and the `machine` under it. */
+    berth_config *site_config;
+    berth_machine *site_machine;
+};
+
+DEFINE_CLEANUP(berth_snapshot *, berth_snapshot_free)
+
+/* Of an idle host. NULL on failure. */
+berth_snapshot *snapshot_new(const berth_machine *machine);
+
+/* Takes the grant over, leaves it empty, and books it. False if memory ran out. */
+bool snapshot_add_grant(berth_snapshot *snapshot, struct grant *grant);
+
+/* Leaves it with no grants and no held CPUs. It does not look at the machine. */
+void snapshot_forget_grants(berth_snapshot *snapshot);
+
+/* The waiter's strings have to live in the snapshot's arena. False if memory ran out. */
+bool snapshot_add_waiter(berth_snapshot *snapshot, const struct waiter *waiter);
+
+/* Each is NULL if there is none of that name. `name` may be NULL. */
+struct grant *snapshot_find(const berth_snapshot *snapshot, const char *name);
+struct waiter *snapshot_find_waiter(const berth_snapshot *snapshot, const char *name);
