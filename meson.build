@@ -135,6 +135,7 @@ summary({'berth-kube': has_kube, 'plugins for Slurm': has_slurm, 'manual and com
 if get_option('tests')
   subdir('bench')
   subdir('examples')
+  subdir('tests/faults/malloc')
   subdir('tests/guest')
   subdir('tests/unit')
 endif

@@ -19,8 +19,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from kube.control_plane import PATIENCE_SECONDS, ControlPlane, Json
-from kube.fleet import (
+from kube.real.control_plane import PATIENCE_SECONDS, ControlPlane, Json
+from kube.real.fleet import (
     GI,
     PREFER_NIC,
     SOFT,
@@ -34,7 +34,7 @@ from kube.fleet import (
     delete_pods,
     describe,
 )
-from kube.objects import NODES, PODS
+from kube.real.objects import NODES, PODS
 
 PROGRAM = Path(os.environ["BERTH_BUILD"], "berth-kube").resolve()
 

@@ -9,7 +9,7 @@ lint() {
     find_ruff
     say "dev: clang-format, shellcheck, ruff, mypy"
     c_files | xargs clang-format --dry-run --Werror
-    shellcheck --external-sources --check-sourced dev .ci/run tests/system/*.sh tests/guest/image/*.sh tests/kube/guest_files/*.sh deploy/pbs/epilogue \
+    shellcheck --external-sources --check-sourced dev .ci/run tests/install/*.sh tests/guest/image/*.sh tests/kube/real/guest_files/*.sh deploy/pbs/epilogue \
         manual/template.bash packaging/debian/berth.prerm
     ruff check --no-cache --quiet
     ruff format --no-cache --quiet --check

@@ -41,7 +41,7 @@ prepare_quick() {
 
 # Each suite has a prepare_, which installs and builds, and a run_, which can run beside any other.
 run_quick() {
-    run_pytest -n auto --maxprocesses 8 --ignore tests/guest --ignore tests/kube --ignore tests/slurm "$@"
+    run_pytest -n auto --maxprocesses 8 --ignore tests/guest --ignore tests/kube/real --ignore tests/slurm "$@"
 }
 
 prepare_sanitized() { need_sanitizers; }
@@ -65,7 +65,7 @@ prepare_kube() {
 }
 run_kube() {
     make_guest
-    run_pytest -o testpaths=tests/kube "$@"
+    run_pytest -o testpaths=tests/kube/real "$@"
 }
 
 prepare_slurm() {
@@ -88,7 +88,7 @@ prepare_install() {
     need systemd has systemd-analyze
     install_missing
 }
-run_install() { as_root env PATH="$PATH" tests/system/run.sh "$@"; }
+run_install() { as_root env PATH="$PATH" tests/install/run.sh "$@"; }
 
 prepare_conformance() { prepare_quick; }
 run_conformance() {

@@ -41,7 +41,7 @@ SUITES = {
         ("install", "rpmbuild"),
         ("install", "examples/plan.c"),
     ],
-    # kube/test_guide.py accounts for each line of these pages, and names the few that nothing runs.
+    # kube/real/test_guide.py accounts for each line of these pages, and names the few that nothing runs.
     "kube": [
         ("kubernetes", "stop kubelet"),
         ("kubernetes", "podman build"),

@@ -1,11 +1,20 @@
 cmocka = dependency('cmocka')
 
-foreach name : ['base', 'device_files', 'json_read', 'transport', 'verify']
+# Each becomes a program in this one build folder, so no two may have the same file name.
+unit_tests = [
+  'host/test_device_files',
+  'solver/test_transport',
+  'solver/test_verify',
+  'util/test_base',
+  'util/test_json_read',
+]
+
+foreach path : unit_tests
   test(
-    name,
+    path,
     executable(
-      'test_' + name,
-      'test_' + name + '.c',
+      path.split('/')[-1],
+      path + '.c',
       include_directories: includes,
       link_with: internals,
       dependencies: [cmocka, dependencies],
@@ -15,29 +24,12 @@ endforeach
 
 # This one is an outside program: it gets the public header and the shared library, and nothing else.
 test(
-  'library',
+  'api/test_library',
   executable(
     'test_library',
-    'test_library.c',
+    'api/test_library.c',
     include_directories: include_directories('../../include'),
     link_with: libberth,
     dependencies: cmocka,
   ),
-)
-
-# tests/test_allocations.py runs it.
-executable(
-  'walk_allocations',
-  files(
-    'allocations/describe.c',
-    'allocations/heap.c',
-    'allocations/steps.c',
-    'allocations/unpooled_arena.c',
-    'allocations/walk.c',
-    'allocations/world.c',
-  ),
-  c_args: '-fno-builtin-malloc',
-  include_directories: includes,
-  link_with: internals,
-  dependencies: dependencies,
 )

@@ -1,0 +1,1 @@
+"""libberth as other programs see it."""

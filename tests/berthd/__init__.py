@@ -1,0 +1,1 @@
+"""The daemon, as far as one user can test it."""

@@ -1,0 +1,1 @@
+"""The berth command, run as a user would."""

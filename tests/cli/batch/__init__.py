@@ -1,0 +1,1 @@
+"""Slurm, PBS and JSDL, with no batch system running."""

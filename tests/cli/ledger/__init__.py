@@ -1,0 +1,1 @@
+"""Grants and drains, and the files that store them."""

@@ -1,0 +1,1 @@
+"""How berth learns a machine, and what doctor finds on it."""

@@ -1,0 +1,1 @@
+"""Requests, from flags, files and pod manifests."""

@@ -1,0 +1,1 @@
+"""Failed allocations, damaged files, kills, races and oversized input."""

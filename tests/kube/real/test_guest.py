@@ -1,0 +1,347 @@
+"""Pods on the NUMA guest, the whole way from `kubectl apply` to the container's view of the kernel.
+
+Node 0 has CPUs 0-1, 64 huge pages and the four VFs; node 1 has 2-5 and 128; node 2 has 6-13 and 256.
+"""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+import yaml
+
+from guest.kernel import ALL_CPUS, NODE_CPUS, findings, grants, interrupts, plant
+from kube.real import guide
+from kube.real.guest import (
+    NODE,
+    RESERVED_CPUS,
+    VF,
+    WORKLOAD_IMAGE,
+    container_status,
+    is_running,
+    open_cluster,
+)
+from support.program import BUILD, ids
+
+POLICY = f"cpu=single-numa-node,memory=single-numa-node,{VF}=best-effort"
+TOUCHED = 32  # huge pages, by each pod that has any
+# It holds the last free core. By kube-scheduler's count, two CPUs would not fit beside the shared pool's requests.
+ONE_CPU = {"limits": {"cpu": 1, "memory": "64Mi"}}
+
+
+def pod(name, resources, scheduler="berth", annotations=None, bind_to=None):
+    pages = TOUCHED if "hugepages-2Mi" in resources["limits"] else 0
+    container = {
+        "name": "app",
+        "image": WORKLOAD_IMAGE,
+        "command": ["toucher", "4", str(pages), "/tmp/touched"],
+        "env": [] if bind_to is None else [{"name": "MBIND", "value": str(bind_to)}],
+        "resources": resources,
+    }
+    spec = {
+        "schedulerName": scheduler,
+        "hostNetwork": True,
+        "automountServiceAccountToken": False,
+        "terminationGracePeriodSeconds": 1,
+        "containers": [container],
+    }
+    metadata = {"name": name, "labels": {"app": name}, "annotations": annotations if scheduler == "berth" else None}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+
+
+def network_function(name, cpus, pages, scheduler):
+    limits = {"cpu": cpus, "memory": "64Mi", "hugepages-2Mi": f"{2 * pages}Mi", VF: 1}
+    return pod(name, {"limits": limits}, scheduler, {"berth/policy": POLICY})
+
+
+def edge(scheduler="berth"):
+    """It has too many CPUs for the NIC's node."""
+    return network_function("edge", 4, TOUCHED, scheduler)
+
+
+def realtime(scheduler="berth", replicas=3):
+    """One replica fills the NIC's node. Each leaves half of its huge pages for later."""
+    template = network_function("realtime", 2, 2 * TOUCHED, scheduler)
+    spec = {
+        "replicas": replicas,
+        "selector": {"matchLabels": {"app": "realtime"}},
+        "template": {"metadata": template["metadata"], "spec": template["spec"]},
+    }
+    return {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "realtime"}, "spec": spec}
+
+
+def burstable(scheduler="berth"):
+    """It tries to take its huge pages from the NIC's node."""
+    limits = {"memory": "64Mi", "hugepages-2Mi": f"{2 * TOUCHED}Mi"}
+    return pod("burstable", {"requests": {"cpu": "100m"}, "limits": limits}, scheduler, bind_to=0)
+
+
+def nodes_of(cpus):
+    return {node for node, own in NODE_CPUS.items() if own & cpus}
+
+
+def home(seen):
+    """The one node that has all of a container's CPUs and memory."""
+    (node,) = nodes_of(seen["cpus"])
+    assert (seen["mems"], seen["memory"], seen["huge_pages"]) == ({node}, {node}, {node: TOUCHED})
+    return node
+
+
+def take_the_rest(container):
+    return container.run(f"toucher 0 {TOUCHED}")
+
+
+def survey(cluster):
+    """Every pod's container and what it sees, by the pod's name."""
+    apps = {"edge": 1, "realtime": 3, "burstable": 1}
+    containers = [each for app, count in apps.items() for each in cluster.running(app, count)]
+    return {each.name: (each.id, each.look()) for each in containers}
+
+
+def state(cluster):
+    held = {name: (grant["cpus"], grant["hugepages"]) for name, grant in grants(cluster.guest).items()}
+    return survey(cluster), held, cluster.running("edge")[0].quotas
+
+
+def shared_pool(cluster):
+    return cluster.running("burstable")[0].look()["cpus"]
+
+
+@pytest.fixture(scope="module")
+def cluster(programs, tmp_path_factory):
+    with open_cluster(programs, Path(os.environ["BERTH_GUEST"]), tmp_path_factory.mktemp("cluster")) as cluster:
+        yield cluster
+
+
+class TestBerth:
+    """The tests share five pods, which leave CPUs 10-11 free. Each leaves them as it found them."""
+
+    SHARED = ids("10-11") | ids(RESERVED_CPUS)
+
+    @pytest.fixture(scope="class", autouse=True)
+    def first_replica(self, cluster):
+        """Starts the five pods, and gives what the first replica saw while it was the only one."""
+        cluster.start_kubelet(**yaml.safe_load(guide.block("yaml", "cpuManagerPolicy")))
+        cluster.deploy_agent()
+        cluster.plane.start_extender(BUILD / "berth-kube")
+        cluster.plane.start_scheduler()
+        cluster.plane.apply(edge())
+        cluster.until(lambda: "nodeName" in cluster.pod("edge")["spec"], "the edge pod to be bound first")
+        cluster.plane.apply(realtime(replicas=1))
+        first = cluster.running("realtime")[0].look()
+        cluster.plane.kubectl("scale", "deployment/realtime", "--replicas=3")
+        cluster.running("realtime", 3)
+        cluster.plane.apply(burstable())
+        survey(cluster)
+        yield first
+        cluster.remove_agent()
+
+    def test_the_edge_pod_has_cpus_and_pages_on_one_node_and_its_vf_on_another(self, cluster):
+        seen = cluster.running("edge")[0].look()
+        assert (seen["cpus"], home(seen), list(seen["vfs"].values())) == (NODE_CPUS[1], 1, [0])
+
+    def test_replicas_fill_the_nics_node_first_and_each_is_whole_on_one(self, cluster, first_replica):
+        seen = [each.look() for each in cluster.running("realtime", 3)]
+        assert sorted(map(home, seen)) == [0, 2, 2]
+        assert sorted(sorted(each["cpus"]) for each in seen) == [[0, 1], [6, 7], [8, 9]]
+        assert len({vf for each in seen for vf in each["vfs"]}) == 3
+        # In the end the NIC's node would be full in any order, so only a replica on its own shows the preference.
+        assert home(first_replica) == 0
+
+    def test_a_burstable_pod_gets_neither_their_cpus_nor_their_huge_pages(self, cluster):
+        (neighbour,) = cluster.running("burstable")
+        seen = neighbour.look()
+        assert (neighbour.pod["status"]["qosClass"], seen["cpus"]) == ("Burstable", self.SHARED)
+        (node,) = seen["mems"]
+        assert (node != 0, seen["huge_pages"]) == (True, {node: TOUCHED})
+        assert [take_the_rest(each).status for each in cluster.running("realtime", 3)] == [0, 0, 0]
+
+    def test_neither_a_container_nor_its_pod_has_a_cfs_quota(self, cluster):
+        for container in cluster.running("edge") + cluster.running("realtime", 3):
+            assert container.quotas == ["max", "max"]
+
+    def test_the_pod_shows_its_placement_and_events(self, cluster):
+        seen = cluster.running("edge")[0].look()
+        annotation = cluster.until(
+            lambda: cluster.pod("edge")["metadata"]["annotations"].get("berth/placement"), "the annotation"
+        )
+        placement = json.loads(annotation)
+        assert (ids(placement["cpus"]), placement["hugepages"]) == (seen["cpus"], {"2Mi": {"1": TOUCHED}})
+        assert [(each["pci"], each["local"]) for each in placement["devices"]] == [(*seen["vfs"], False)]
+
+        def events():
+            return {each["reason"]: each for each in cluster.events("edge")}
+
+        cluster.until(lambda: {"Placed", "PreferenceNotMet"} <= set(events()), "the Events")
+        placed, warning = events()["Placed"], events()["PreferenceNotMet"]
+        assert (placed["type"], "2-5" in placed["message"]) == ("Normal", True)
+        assert (warning["type"], "is remote" in warning["message"]) == ("Warning", True)
+
+    def test_the_guides_commands_see_the_agent_and_the_host(self, cluster):
+        assert "successfully rolled out" in cluster.plane.shell(
+            guide.command("kubectl -n berth-system rollout status daemonset")
+        )
+        assert "default/edge" in cluster.guest.sh(guide.command("berth list"))
+        assert cluster.guest.run(guide.command("berth audit")).status == 0
+
+    def test_topo_and_audit_on_the_host_know_pods_by_name(self, cluster):
+        guest = cluster.guest
+        drawing = guest.sh(guide.command("berth topo"))
+        assert [name for name in survey(cluster) if f"default/{name}" not in drawing] == []
+        assert findings(guest, status=0) == []
+
+        stranger = plant(guest, "stranger", "taskset -c 3 toucher 0 0")
+        found = findings(guest, status=0)
+        stranger.kill()
+        assert found == [("warning", "stranger", "default/edge")]
+
+    def test_killing_the_agent_changes_nothing(self, cluster):
+        before = state(cluster)
+        restarts = container_status(cluster.agents()[0])["restartCount"]
+        cluster.guest.sh("kill -9 $(pgrep -x berth-kube)")
+        cluster.await_agent(restarts + 1)
+        assert state(cluster) == before
+
+    def test_restarting_containerd_changes_nothing(self, cluster):
+        before = state(cluster)
+        cluster.guest.sh("systemctl restart containerd")
+        # Only an agent that has found the new containerd can place this.
+        cluster.plane.apply(pod("later", ONE_CPU))
+        cluster.until_in_guest(lambda: cluster.running("later")[0].look()["cpus"] == {10}, "the new pod to be placed")
+        cluster.delete("later")
+        cluster.until_in_guest(lambda: shared_pool(cluster) == self.SHARED, "the shared pool to grow")
+        assert state(cluster) == before
+        assert findings(cluster.guest, status=0) == []
+
+    def test_what_starts_or_strays_while_the_agent_is_away_is_repaired(self, cluster):
+        before = survey(cluster)
+        cluster.remove_agent()
+        try:
+            cluster.plane.apply(pod("unseen", ONE_CPU))
+            (unseen,) = cluster.running("unseen")
+            assert (unseen.look()["cpus"], unseen.quotas) == (ALL_CPUS, ["100000", "100000"])
+            cluster.guest.sh(f"echo 2-7 >{cluster.running('edge')[0].cgroup}/cpuset.cpus")
+            assert findings(cluster.guest) == [("broken", "threads", "default/edge")]
+        finally:
+            cluster.resume_agent()
+        cluster.until_in_guest(
+            lambda: unseen.quotas == ["max", "max"] and unseen.look()["cpus"] != ALL_CPUS, "the repair"
+        )
+        seen = unseen.look()
+        assert (seen["cpus"], seen["mems"], seen["memory"]) == ({10}, {2}, {2})
+        cluster.until_in_guest(lambda: shared_pool(cluster) == ids(RESERVED_CPUS), "the shared pool to shrink")
+        cluster.delete("unseen")
+        cluster.until_in_guest(lambda: shared_pool(cluster) == self.SHARED, "the shared pool to grow")
+        assert survey(cluster) == before
+
+    def test_a_restarted_container_keeps_its_place(self, cluster):
+        def grant():
+            return grants(cluster.guest)["default/edge"]
+
+        (old,) = cluster.running("edge")
+        seen, since = old.look(), grant()["since"]
+        cluster.guest.sh(f"echo 1 >{old.cgroup}/cgroup.kill")
+        cluster.until(lambda: cluster.running("edge")[0].id != old.id, "a new container")
+        (new,) = cluster.running("edge")
+        assert (new.look(), new.quotas, grant()["since"]) == (seen, ["max", "max"], since)
+
+    def test_an_isolated_pod_takes_its_cpus_from_the_pool_and_interrupts_and_gives_them_back(self, cluster):
+        own = {10, 11}
+        before = interrupts(cluster.guest)
+        assert any(own & cpus for cpus in before.values())
+        cluster.plane.apply(pod("isolated", ONE_CPU, annotations={"berth/isolate": "true"}))
+        assert cluster.running("isolated")[0].look()["cpus"] == {10}
+        assert shared_pool(cluster) == ids(RESERVED_CPUS)
+        assert interrupts(cluster.guest) == {path: cpus - own or ALL_CPUS - own for path, cpus in before.items()}
+        assert findings(cluster.guest, status=0) == []
+
+        cluster.delete("isolated")
+        cluster.until_in_guest(lambda: shared_pool(cluster) == self.SHARED, "the shared pool to grow")
+        cluster.until_in_guest(lambda: interrupts(cluster.guest) == before, "the interrupts to come back")
+
+    def test_a_drained_socket_keeps_a_pod_pending_until_it_is_resumed(self, cluster):
+        def published():
+            return cluster.node()["metadata"]["annotations"]["berth/grants"]
+
+        cluster.delete("edge")
+        cluster.until_in_guest(lambda: shared_pool(cluster) == self.SHARED | NODE_CPUS[1], "the shared pool to grow")
+        cluster.until(lambda: "default/edge" not in published(), "the grant to be released")
+        undrained = published()
+        cluster.guest.sh(guide.command("berth drain socket"))
+        try:
+            cluster.until(lambda: published() != undrained, "the drain to be published")
+            cluster.plane.apply(edge())
+            assert "drained" in cluster.why_pending("edge")
+        finally:
+            cluster.guest.sh(guide.command("berth resume socket"))
+        assert home(cluster.running("edge")[0].look()) == 1
+
+    def test_a_malformed_annotation_keeps_a_pod_from_starting(self, cluster):
+        malformed = {"berth/policy": "cpu=single-numa-nod"}
+        scheduled, sent = (pod(name, ONE_CPU, annotations=malformed) for name in ("scheduled", "sent"))
+        sent["spec"]["nodeName"] = NODE
+        cluster.plane.apply(scheduled)
+        try:
+            assert "berth/policy" in cluster.why_pending("scheduled")
+            # Only now: it takes the last CPU in kube-scheduler's count, and the other would never reach berth.
+            cluster.plane.apply(sent)
+
+            def refusals():
+                assert not is_running(cluster.pod("sent"))
+                return [each["message"] for each in cluster.events("sent") if each["reason"] == "NotPlaced"]
+
+            def waiting():
+                return container_status(cluster.pod("sent")).get("state", {}).get("waiting", {})
+
+            assert "berth/policy" in cluster.until(refusals, "the agent's Event")[0]
+            cluster.until(lambda: "berth/policy" in waiting().get("message", ""), "the kubelet to show the refusal")
+        finally:
+            cluster.delete("scheduled", "sent")
+
+
+class TestTheKubeletAlone:
+    """The same pods under the kubelet's own static CPU and memory managers."""
+
+    STOCK = "default-scheduler"
+
+    def start(self, cluster, policy):
+        cluster.start_kubelet(
+            cpuManagerPolicy="static",
+            memoryManagerPolicy="Static",
+            reservedMemory=[{"numaNode": 2, "limits": {"memory": "100Mi"}}],
+            topologyManagerPolicy=policy,
+        )
+        cluster.plane.apply(edge(self.STOCK))
+
+    def test_restricted_fails_every_pod_that_is_not_beside_the_nic(self, cluster):
+        def failures(app):
+            return [each["status"]["reason"] for each in cluster.pods(app) if each["status"]["phase"] == "Failed"]
+
+        self.start(cluster, "restricted")
+        assert cluster.until(lambda: failures("edge"), "the edge pod to fail") == ["TopologyAffinityError"]
+
+        cluster.plane.apply(realtime(self.STOCK))
+        cluster.until(lambda: len(failures("realtime")) > 3, "more failed pods than there are replicas")
+        cluster.plane.kubectl("scale", "deployment/realtime", "--replicas=1")
+        assert set(failures("realtime")) == {"TopologyAffinityError"}
+        (replica,) = cluster.running("realtime")
+        assert home(replica.look()) == 0
+
+        cluster.plane.apply(burstable(self.STOCK))
+        seen = cluster.running("burstable")[0].look()
+        assert (seen["cpus"], seen["mems"], seen["huge_pages"]) == (ids("2-13"), {0, 1, 2}, {0: TOUCHED})
+        assert "Cannot allocate memory" in take_the_rest(replica).err
+
+    def test_best_effort_parts_cpus_from_their_memory(self, cluster):
+        self.start(cluster, "best-effort")
+        cluster.until(lambda: container_status(cluster.pod("edge")), "the edge pod to be admitted first")
+        cluster.plane.apply(realtime(self.STOCK))
+        seen = cluster.running("edge")[0].look()
+        assert (seen["cpus"], seen["mems"], seen["huge_pages"]) == (ids("0-3"), {0}, {0: TOUCHED})
+        replicas = [each.look() for each in cluster.running("realtime", 3)]
+        # CPUs 6-7 are on node 2.
+        assert sorted((sorted(each["cpus"]), each["huge_pages"]) for each in replicas) == [
+            ([4, 5], {1: TOUCHED}),
+            ([6, 7], {1: TOUCHED}),
+            ([8, 9], {2: TOUCHED}),
+        ]

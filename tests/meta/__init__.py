@@ -1,0 +1,1 @@
+"""The sources, manual, schemas and tools, held against the program and each other."""

@@ -1,0 +1,1 @@
+"""Placement on seeded random machines, held against brute force and invariants."""
