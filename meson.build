@@ -48,19 +48,13 @@ includes = include_directories('include', 'src')
 
 subdir('src')
 
-# The program and the unit tests link this; other programs get only what libberth.map exports.
-internals = static_library(
-  'berth-internals',
-  library_sources,
-  include_directories: includes,
-  dependencies: dependencies,
-  pic: true,
-)
+# The programs and the unit tests link this; other programs get only what libberth.map exports.
+internals = static_library('berth-internals', link_whole: library_parts, dependencies: dependencies, pic: true)
 
 export_map = meson.current_source_dir() / 'src' / 'libberth.map'
 libberth = shared_library(
   'berth',
-  link_whole: internals,
+  link_whole: library_parts,
   link_args: '-Wl,--version-script=' + export_map,
   link_depends: export_map,
   dependencies: dependencies,
@@ -95,7 +89,7 @@ foreach name, version : {'libcurl': '>= 7.80', 'libmicrohttpd': '>= 0.9.71', 'gn
   has_kube = has_kube and dependency(name, version: version, required: kube).found()
 endforeach
 if has_kube
-  subdir('src/kube')
+  subdir('src/programs/kube')
   berth_kube = executable(
     'berth-kube',
     kube_sources,
@@ -108,7 +102,7 @@ endif
 
 has_slurm = compiler.has_header('slurm/spank.h', required: get_option('slurm'))
 if has_slurm
-  subdir('src/slurm')
+  subdir('src/programs/slurm')
 endif
 
 units = get_option('unitdir')

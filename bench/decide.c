@@ -7,7 +7,7 @@
 #include <time.h>
 
 #include "kubelet_merge.h"
-#include "place/place.h"
+#include "solver/place.h"
 
 enum { MOST_JOBS = 1 << 20 };
 

@@ -1,7 +1,7 @@
 /* A baseline, not the kubelet: a model of its Topology Manager's method, written in C. */
 #pragma once
 
-#include "simulate/peers.h"
+#include "report/simulate/peers.h"
 
 enum { MOST_MERGED_NODES = 8 };
 

@@ -1,22 +1,34 @@
-library_sources = []
-subdir('audit')
-subdir('base')
-subdir('batch')
-subdir('config')
-subdir('convert')
-subdir('doctor')
-subdir('enforce')
-subdir('grant')
-subdir('import')
-subdir('ledger')
-subdir('machine')
-subdir('picture')
-subdir('place')
-subdir('report')
-subdir('request')
-subdir('shape')
-subdir('simulate')
-subdir('submit')
+# Each layer, and all that it may use. programs/ may use them all.
+layers = [
+  ['util', []],
+  ['model', ['util']],
+  ['solver', ['util', 'model']],
+  ['host', ['util', 'model']],
+  ['compat', ['util', 'model', 'solver']],
+  ['ledger', ['util', 'model', 'solver', 'host', 'compat']],
+  ['report', ['util', 'model', 'solver', 'host', 'compat', 'ledger']],
+]
 
-subdir('cli')
-subdir('daemon')
+archives = {}
+library_parts = []
+foreach layer : layers
+  name = layer[0]
+  subdir(name)
+  archive = static_library(
+    'berth-' + name,
+    sources,
+    include_directories: includes,
+    dependencies: dependencies,
+    pic: true,
+  )
+  below = []
+  foreach lower : layer[1]
+    below += archives[lower]
+  endforeach
+  # Nothing uses this. It fails to link if the layer needs a symbol from any other than those below it.
+  shared_library('berth-' + name + '-check', link_whole: archive, link_with: below, dependencies: dependencies)
+  archives += {name: archive}
+  library_parts += archive
+endforeach
+
+subdir('programs')

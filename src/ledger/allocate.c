@@ -1,10 +1,10 @@
 /* The public ways to take a grant. Each makes an alloc_op, and tries it until it no longer waits. */
 #include <poll.h>
 
-#include "base/duration.h"
-#include "base/file.h"
 #include "ledger/ledger.h"
 #include "ledger/notify.h"
+#include "util/duration.h"
+#include "util/file.h"
 
 /* Every announcement wakes all waiters. Those far back seldom gain by it, and let the others try first. */
 enum { BACKOFF_MS_PER_PLACE = 20 };

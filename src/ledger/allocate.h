@@ -1,8 +1,8 @@
 /* One allocation, from its first try to its last. Every grant in a ledger is made by one. */
 #pragma once
 
-#include "enforce/liveness.h"
-#include "place/backfill.h"
+#include "host/track/liveness.h"
+#include "solver/queue/backfill.h"
 
 /* What has to be remembered between tries. Through berthd, the caller remembers it. */
 struct wait_state {

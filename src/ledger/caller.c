@@ -1,6 +1,6 @@
 #include "ledger/caller.h"
 
-#include "base/process.h"
+#include "util/process.h"
 
 berth_status caller_check_owner(const struct caller *caller, uid_t owner, const char *name,
                                 berth_error *error)

@@ -1,7 +1,7 @@
 /* Whom the ledger acts for, and what they may do. A caller that opens it directly is held by the kernel. */
 #pragma once
 
-#include "enforce/enforcement.h"
+#include "host/enforcement.h"
 
 struct caller {
     uid_t uid;

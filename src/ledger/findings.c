@@ -1,6 +1,6 @@
 #include "ledger/findings.h"
 
-#include "base/json.h"
+#include "util/doc/json.h"
 
 struct finding *findings_add(struct findings *findings, const char *kind, const char *grant, const char *text)
 {

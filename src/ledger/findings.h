@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "base/idset.h"
+#include "util/idset.h"
 
 struct finding {
     const char *kind;

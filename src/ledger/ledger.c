@@ -1,10 +1,10 @@
 /* Opening a ledger, and the public calls that take no new grant. */
 #include "ledger/ledger.h"
 
-#include "base/file.h"
 #include "ledger/local/local.h"
 #include "ledger/store/store.h"
-#include "place/cluster.h"
+#include "solver/cluster/cluster.h"
+#include "util/file.h"
 
 static berth_status open_as(const struct caller *caller, const char *folder, const berth_machine *machine,
                             unsigned flags, berth_ledger **ledger, berth_error *error)

@@ -2,7 +2,7 @@
 
 #include <sys/inotify.h>
 
-#include "base/cleanup.h"
+#include "util/cleanup.h"
 
 int notify_listen(const char *path, uint32_t events)
 {

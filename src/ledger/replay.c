@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/json.h"
-#include "base/json_read.h"
-#include "grant/state.h"
-#include "place/pod.h"
+#include "compat/pod/place.h"
+#include "model/alloc/state.h"
+#include "util/doc/json.h"
+#include "util/doc/json_read.h"
 
 struct holding {
     const char *name;

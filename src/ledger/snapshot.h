@@ -1,9 +1,9 @@
 /* A ledger at one moment, less the jobs that are gone. */
 #pragma once
 
-#include "grant/answer.h"
-#include "grant/state.h"
-#include "place/backfill.h"
+#include "model/alloc/answer.h"
+#include "model/alloc/state.h"
+#include "solver/queue/backfill.h"
 
 enum ledger_scope { LEDGER_CHOSEN, LEDGER_HOST, LEDGER_USER };
 

@@ -1,9 +1,9 @@
 /* An answer for people. */
 #include <inttypes.h>
 
-#include "base/json.h"
-#include "enforce/enforcement.h"
+#include "host/enforcement.h"
 #include "report/report.h"
+#include "util/doc/json.h"
 
 static bool reads_alike(const struct share *share, const struct share *other)
 {

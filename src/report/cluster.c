@@ -1,7 +1,7 @@
 /* A cluster's hosts. However large a machine is, it is one host, with its nodes inside. */
-#include "base/json.h"
 #include "report/report.h"
 #include "report/table.h"
+#include "util/doc/json.h"
 
 static int64_t node_bytes(const berth_machine *machine, const struct node *node)
 {

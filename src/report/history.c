@@ -1,7 +1,7 @@
 /* Past jobs, as a table or as JSON. */
-#include "base/json.h"
 #include "report/report.h"
 #include "report/table.h"
+#include "util/doc/json.h"
 
 static json_t *number_or_null(int64_t number)
 {

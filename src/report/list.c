@@ -1,9 +1,9 @@
 /* The ledger's grants, as a table or as JSON. */
 #include <time.h>
 
-#include "base/json.h"
 #include "report/report.h"
 #include "report/table.h"
+#include "util/doc/json.h"
 
 static json_t *listed_grant_to_json(const struct grant *grant)
 {

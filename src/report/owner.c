@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <time.h>
 
-#include "base/json.h"
 #include "report/report.h"
+#include "util/doc/json.h"
 
 struct phrase utc_time(int64_t seconds)
 {

@@ -1,9 +1,9 @@
 /* Which report answers a call for the list or the topology. */
 #include "report/report.h"
 
-#include "base/json.h"
-#include "base/yaml_write.h"
-#include "report/slurm_conf.h"
+#include "compat/slurm/export.h"
+#include "util/doc/json.h"
+#include "util/doc/yaml_write.h"
 
 static berth_status report_cluster(const berth_machine *cluster, berth_format format, char **string,
                                    berth_error *error)

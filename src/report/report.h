@@ -1,8 +1,8 @@
 /* Grants and machines, for people and for other tools. */
 #pragma once
 
-#include "base/user.h"
 #include "ledger/ledger.h"
+#include "util/user.h"
 
 /* Huge pages of all sizes from one node, or from all if `node_id` is NONE. */
 int64_t part_huge_bytes(const struct part *part, int node_id);

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/numbers.h"
+#include "util/numbers.h"
 
 enum { GAP = 2 };
 

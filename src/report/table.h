@@ -1,8 +1,8 @@
 /* Columns of text, lined up. A column that has only its heading is left out. */
 #pragma once
 
-#include "base/arena.h"
-#include "base/text.h"
+#include "util/arena.h"
+#include "util/text.h"
 
 enum { MAX_COLUMNS = 10 };
 

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "enforce/environment.h"
+#include "host/environment.h"
 #include "report/report.h"
 
 /* DPDK's default RTE_MAX_LCORE. Higher CPUs have to be mapped to lower numbers. */

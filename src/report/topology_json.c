@@ -1,6 +1,6 @@
 /* The machine, what is free on it and who holds the rest, for programs. */
-#include "base/json.h"
 #include "report/report.h"
+#include "util/doc/json.h"
 
 struct scene {
     const berth_machine *machine;

@@ -61,22 +61,3 @@ def test_the_example_that_binds_threads(berth):
     assert cpus == [job["cpus"] for job in berth.json("history")] != []
     assert berth.json("list") == []
     assert example(berth, "threads", "8000", status=1).startswith("threads: ")
-
-
-def test_never_prints_or_exits():
-    used = set(re.findall(r" U (\w+)", output_of("nm", "--dynamic", BUILD / "libberth.so")))
-    assert "malloc" in used
-    assert not used & {"exit", "_exit", "abort", "stdout", "stderr", "printf", "puts", "perror", "setenv", "putenv"}
-
-
-def test_keeps_no_mutable_globals():
-    symbols = output_of("objdump", "--syms", BUILD / "libberth-internals.a")
-    objects = re.findall(r" O (\S+)\s+\S+ (?:\.hidden )?(\S+)", symbols)
-    assert objects
-    writable = [name for section, name in objects if not section.startswith((".rodata", ".data.rel.ro"))]
-    assert [name for name in writable if not name.startswith(("__odr_asan", "__unnamed_"))] == []
-
-
-def test_the_program_uses_only_the_public_header():
-    sources = "".join(path.read_text() for path in (ROOT / "src" / "cli").iterdir())
-    assert {header.split("/")[0] for header in re.findall(r'#include "(.*)"', sources)} == {"cli"}

@@ -1,11 +1,11 @@
 /* YAML and JSON, and what berth makes of them. */
 #include <string.h>
 
-#include "base/yaml_write.h"
 #include "fuzz.h"
-#include "grant/answer.h"
-#include "grant/vacancy.h"
-#include "machine/draft_json.h"
+#include "model/alloc/answer.h"
+#include "model/alloc/vacancy.h"
+#include "model/machine/discover/draft_json.h"
+#include "util/doc/yaml_write.h"
 
 /* berth never writes a null or a merge key. */
 static bool is_odd(const struct doc *doc)

@@ -3,9 +3,9 @@
 
 #include <stdlib.h>
 
-#include "base/json.h"
-#include "base/numbers.h"
-#include "request/request.h"
+#include "model/request/request.h"
+#include "util/doc/json.h"
+#include "util/numbers.h"
 
 /* Returns whether the parser took the input. A zero byte follows `input`, which may hold others. */
 typedef bool fuzz_target(char *input, size_t length);

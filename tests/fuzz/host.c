@@ -2,17 +2,17 @@
  */
 #include <string.h>
 
-#include "audit/audit.h"
-#include "base/process.h"
-#include "daemon/daemon.h"
-#include "enforce/cgroup.h"
-#include "enforce/device_files.h"
-#include "enforce/interrupts.h"
 #include "fuzz.h"
+#include "host/cgroup/cgroup.h"
+#include "host/devices/files.h"
+#include "host/irq/interrupts.h"
+#include "ledger/audit/audit.h"
 #include "ledger/rpc/rpc.h"
-#include "machine/isolated.h"
-#include "machine/sysfs.h"
-#include "slurm/options.h"
+#include "model/machine/discover/isolated.h"
+#include "model/machine/discover/sysfs.h"
+#include "programs/berthd/daemon.h"
+#include "programs/slurm/options.h"
+#include "util/process.h"
 
 #define PCI "0000:01:00.0"
 

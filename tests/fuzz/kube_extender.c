@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "fuzz.h"
-#include "kube/message.h"
-#include "kube/publication.h"
-#include "kube/scheduler/scheduler.h"
+#include "programs/kube/extender/scheduler.h"
+#include "programs/kube/message.h"
+#include "programs/kube/publication.h"
 
 static void observe_node(struct cluster *cluster)
 {

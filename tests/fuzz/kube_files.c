@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #include "fuzz.h"
-#include "kube/agent/hardware.h"
-#include "kube/api/credentials.h"
-#include "kube/publication.h"
+#include "programs/kube/agent/hardware.h"
+#include "programs/kube/client/credentials.h"
+#include "programs/kube/publication.h"
 
 bool fuzz_kubeconfig(char *input, size_t length)
 {

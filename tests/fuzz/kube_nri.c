@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "fuzz.h"
-#include "kube/nri/service.h"
+#include "programs/kube/nri/service.h"
 
 /* The hooks are promised that no string is NULL. */
 static void look_at(const struct nri_pod *pod, const struct nri_container *container)

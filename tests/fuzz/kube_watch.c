@@ -1,9 +1,9 @@
 /* What the API server sends to a watcher: a page of a list, or a stream of events. */
 #include "fuzz.h"
-#include "kube/pod_object.h"
+#include "programs/kube/pod_object.h"
 
 /* Only libcurl can reach its readers from outside, and that would take a connection. */
-#include "kube/api/watch.c" /* NOLINT(bugprone-suspicious-include) */
+#include "programs/kube/client/watch.c" /* NOLINT(bugprone-suspicious-include) */
 
 static void put_pod(void *heard, json_t *object)
 {

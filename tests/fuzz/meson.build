@@ -30,7 +30,7 @@ executable(
   'properties.c',
   'sandbox.c',
   'values.c',
-  '../../src/slurm/options.c',
+  '../../src/programs/slurm/options.c',
   include_directories: includes,
   link_with: fuzzed,
   link_args: fuzz_link_args,

@@ -1,10 +1,10 @@
 /* What has to hold of anything that a parser takes. */
 #include <string.h>
 
+#include "compat/transfer.h"
 #include "fuzz.h"
-#include "place/cluster.h"
-#include "place/place.h"
-#include "place/transfer.h"
+#include "solver/cluster/cluster.h"
+#include "solver/place.h"
 
 /* Beyond these, an input is only read: a search may rightly take seconds, and a sanitizer makes it minutes.
  */

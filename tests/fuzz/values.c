@@ -1,11 +1,11 @@
 /* Single values. Each that has a writer has to read back from it. */
 #include <string.h>
 
-#include "base/duration.h"
-#include "base/hostlist.h"
-#include "config/policy.h"
+#include "compat/pod/quantity.h"
 #include "fuzz.h"
-#include "request/quantity.h"
+#include "model/config/policy.h"
+#include "util/duration.h"
+#include "util/hostlist.h"
 
 static bool try_set(const char *input)
 {

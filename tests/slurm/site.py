@@ -123,12 +123,12 @@ class Site:
         self.cluster.write_text(json.dumps({"hosts": hosts}))
         submit = {"cluster": str(self.cluster), "partitions": ["commodity", "smp"]}
         self.config.write_text(json.dumps({"submit": submit}))
-        (folder / "plugins/job_submit_berth.so").symlink_to(BUILD / "src/slurm/job_submit_berth.so")
+        (folder / "plugins/job_submit_berth.so").symlink_to(BUILD / "src/programs/slurm/job_submit_berth.so")
         (plugins,) = {os.path.dirname(path) for path in self.run("sh", "-c", "ls /usr/lib/*/slurm-wlm/*.so").split()}
         self.conf.write_text(SETTINGS.format(folder=folder, plugins=plugins))
         # slurmd always loads a cgroup plugin. On an empty folder it does nothing.
         (folder / "cgroup.conf").write_text(f"CgroupPlugin=cgroup/v1\nCgroupMountpoint={folder}/cgroup\n")
-        plugin = f"required {BUILD}/src/slurm/spank_berth.so config={self.config}"
+        plugin = f"required {BUILD}/src/programs/slurm/spank_berth.so config={self.config}"
         (folder / "plugstack.conf").write_text(f"{plugin}\n")
         for host in HOSTS:
             own = f"machine={self.machine(host)} ledger={folder}/{host}/ledger requeues={REQUEUES}"

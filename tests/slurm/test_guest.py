@@ -79,9 +79,9 @@ def build_plugins(image):
     folder.mkdir(exist_ok=True)
     libraries = ["-lexpat", "-lhwloc", "-ljansson", "-lsqlite3", "-lyaml"]
     flags = ["-shared", "-fPIC", "-D_GNU_SOURCE", "-Wall", "-Werror", f"-isystem{image}/include"]
-    flags += [f"-I{ROOT}/include", f"-I{ROOT}/src", f"-Wl,--version-script={ROOT}/src/slurm/plugins.map"]
+    flags += [f"-I{ROOT}/include", f"-I{ROOT}/src", f"-Wl,--version-script={ROOT}/src/programs/slurm/plugins.map"]
     for name, sources in PLUGINS.items():
-        inputs = [*(ROOT / f"src/slurm/{source}.c" for source in sources), BUILD / "libberth-internals.a"]
+        inputs = [*(ROOT / f"src/programs/slurm/{source}.c" for source in sources), BUILD / "libberth-internals.a"]
         subprocess.run(["cc", *flags, "-o", folder / f"{name}.so", *inputs, *libraries], check=True)
 
 

@@ -2,8 +2,8 @@
 #include <errno.h>
 #include <sys/syscall.h>
 
-#include "enforce/affinity.h"
-#include "enforce/members.h"
+#include "host/affinity.h"
+#include "host/track/members.h"
 #include "ledger/local/local.h"
 
 /* The processes of each grant. */

@@ -5,11 +5,11 @@
 #include <inttypes.h>
 #include <time.h>
 
-#include "base/duration.h"
-#include "base/json.h"
-#include "base/json_read.h"
 #include "ledger/local/local.h"
 #include "ledger/store/store.h"
+#include "util/doc/json.h"
+#include "util/doc/json_read.h"
+#include "util/duration.h"
 
 berth_status local_hold(struct alloc_op *op, struct arena *arena, const char **holder, berth_error *error)
 {

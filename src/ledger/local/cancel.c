@@ -1,10 +1,10 @@
 /* Ending a waiter, or a job with all its processes. */
 #include <signal.h>
 
-#include "base/duration.h"
-#include "enforce/members.h"
+#include "host/track/members.h"
 #include "ledger/local/local.h"
 #include "ledger/store/store.h"
+#include "util/duration.h"
 
 enum { PAUSE_MS = 20 };
 

@@ -1,9 +1,9 @@
 /* Putting processes into a grant. */
 #include <sys/prctl.h>
 
-#include "base/duration.h"
 #include "ledger/local/local.h"
 #include "ledger/store/store.h"
+#include "util/duration.h"
 
 berth_status local_choose_enforcement(const berth_ledger *ledger, struct grant *grant, unsigned flags,
                                       berth_error *error)

@@ -1,9 +1,9 @@
 /* Reads the ledger into a snapshot, and finds out on the way which jobs and waiters are gone. */
-#include "base/duration.h"
 #include "ledger/local/local.h"
 #include "ledger/notify.h"
 #include "ledger/slurm_host.h"
 #include "ledger/store/store.h"
+#include "util/duration.h"
 
 /* A waiter that has not tried for this long is stopped, and would keep room from others for nothing. */
 enum { STOPPED_MS = 4 * RECHECK_MS };

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ledger/ledger.h"
-#include "place/quota.h"
+#include "solver/queue/quota.h"
 
 /* Opens the database if there is one, and checks that it is this machine's. */
 berth_status local_open(berth_ledger *ledger, berth_error *error);

@@ -3,11 +3,11 @@
 #include <stdio.h>
 #include <sys/inotify.h>
 
-#include "base/duration.h"
 #include "ledger/local/local.h"
 #include "ledger/notify.h"
 #include "ledger/slurm_host.h"
 #include "ledger/store/store.h"
+#include "util/duration.h"
 
 berth_status local_open(berth_ledger *ledger, berth_error *error)
 {

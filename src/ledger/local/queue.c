@@ -2,12 +2,12 @@
  * result. */
 #include <time.h>
 
-#include "base/duration.h"
-#include "base/json.h"
-#include "base/json_read.h"
 #include "ledger/local/local.h"
 #include "ledger/store/store.h"
-#include "place/place.h"
+#include "solver/place.h"
+#include "util/doc/json.h"
+#include "util/doc/json_read.h"
+#include "util/duration.h"
 
 /* A queue, and the memory behind it. */
 struct loaded_queue {

@@ -1,7 +1,7 @@
 /* The end of a grant: released by its owner, or finished with its job. */
-#include "base/duration.h"
 #include "ledger/local/local.h"
 #include "ledger/store/store.h"
+#include "util/duration.h"
 
 berth_status local_retire(berth_ledger *ledger, const struct grant *grant, berth_error *error)
 {

@@ -7,13 +7,13 @@
 #include <sys/inotify.h>
 #include <sys/prctl.h>
 
-#include "base/duration.h"
-#include "base/json.h"
+#include "compat/transfer.h"
 #include "ledger/local/local.h"
 #include "ledger/notify.h"
 #include "ledger/rpc/rpc.h"
 #include "ledger/rpc/wire.h"
-#include "place/transfer.h"
+#include "util/doc/json.h"
+#include "util/duration.h"
 
 /* One call, as berthd serves it. */
 struct call {

@@ -7,11 +7,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "base/duration.h"
-#include "base/file.h"
-#include "base/json.h"
-#include "base/json_read.h"
 #include "ledger/rpc/wire.h"
+#include "util/doc/json.h"
+#include "util/doc/json_read.h"
+#include "util/duration.h"
+#include "util/file.h"
 
 enum {
     LONGEST_REPLY = 1 << 30,

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "base/json.h"
+#include "util/doc/json.h"
 
 static const char *read_string(struct arena *arena, const json_t *object, const char *key)
 {

@@ -1,8 +1,8 @@
 /* The tables of grants and of past jobs. A grant's placement and enforcement are stored as its JSON answer.
  */
-#include "base/json.h"
-#include "base/json_read.h"
 #include "ledger/store/sql.h"
+#include "util/doc/json.h"
+#include "util/doc/json_read.h"
 
 #define JOBS_KEPT "10000"
 

@@ -1,8 +1,8 @@
 /* A ledger knows its machine by name rather than by hardware, which can change under running jobs. */
 #include <string.h>
 
-#include "base/file.h"
 #include "ledger/store/sql.h"
+#include "util/file.h"
 
 struct comparison {
     const berth_ledger *ledger;

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/numbers.h"
+#include "util/numbers.h"
 
 /* The sanitizer calls malloc() before it is ready to check anything. */
 #define UNCHECKED __attribute__((no_sanitize("address", "undefined")))

@@ -8,9 +8,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/error.h"
-#include "base/numbers.h"
 #include "heap.h"
+#include "util/error.h"
+#include "util/numbers.h"
 #include "world.h"
 
 DEFINE_CLEANUP(berth_answer *, berth_answer_free)

@@ -1,4 +1,4 @@
 /* The library's arenas as a sanitized build has them, where each allocation is a malloc() of its own. */
 #define UNPOOLED_ARENAS
 
-#include "base/arena.c" /* NOLINT(bugprone-suspicious-include) */
+#include "util/arena.c" /* NOLINT(bugprone-suspicious-include) */

@@ -15,10 +15,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/arena.h"
-#include "base/numbers.h"
 #include "heap.h"
 #include "steps.h"
+#include "util/arena.h"
+#include "util/numbers.h"
 #include "world.h"
 
 enum { MOST_STEPS = 64, RUN_SECONDS = 60 };

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
-#include "enforce/device_files.h"
+#include "host/devices/files.h"
 
 #define PCI "sys/bus/pci/devices/"
 #define NVIDIA "proc/driver/nvidia/gpus/"

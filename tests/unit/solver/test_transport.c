@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "place/transport.h"
+#include "solver/search/transport.h"
 
 /* Sends each unit of demand in turn to each column that could take it. */
 static int64_t cheapest(const struct transport *problem, int row)

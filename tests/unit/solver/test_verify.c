@@ -2,8 +2,8 @@
  */
 #include "unit.h"
 
-#include "grant/verify.h"
-#include "place/place.h"
+#include "solver/place.h"
+#include "solver/verify/verify.h"
 
 /* CPUs 0-7, 8-15 and 16-23, in cores of two. */
 static const char description[] =

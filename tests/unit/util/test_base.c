@@ -3,10 +3,10 @@
 
 #include <stdlib.h>
 
-#include "base/field.h"
-#include "base/json.h"
-#include "base/json_line.h"
-#include "base/numbers.h"
+#include "util/doc/field.h"
+#include "util/doc/json.h"
+#include "util/doc/json_line.h"
+#include "util/numbers.h"
 
 struct conversion {
     const char *input, *result;

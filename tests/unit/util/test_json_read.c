@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "base/json_read.h"
+#include "util/doc/json_read.h"
 
 static const char *const samples[] = {
     "{\"a\": [1, -0, 2.5e-3, 1E+2, true, false, null], \"b\": {\"a\": \"\", \"\": {}}, \"c\": []}",

@@ -1,0 +1,162 @@
+#include "compat/batch/convert.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "solver/place.h"
+#include "util/doc/json.h"
+#include "util/doc/yaml_write.h"
+#include "util/duration.h"
+
+void conversion_lose(struct conversion *conversion, const char *format, ...)
+{
+    berth_error loss;
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(loss.message, sizeof loss.message, format, arguments);
+    va_end(arguments);
+    const char *shown = arena_shown(&conversion->arena, loss.message);
+    if (shown)
+        strings_intern(&conversion->arena, &conversion->losses, shown);
+}
+
+void conversion_add_option(struct conversion *conversion, const char *format, ...)
+{
+    char *option = NULL;
+    va_list arguments;
+
+    va_start(arguments, format);
+    bool made = vasprintf(&option, format, arguments) >= 0;
+    va_end(arguments);
+    conversion->arena.failed |= !made;
+    if (made) {
+        strings_add(&conversion->arena, &conversion->options, option);
+        free(option);
+    }
+}
+
+void conversion_add_text(struct conversion *conversion, const char *option, struct text *value)
+{
+    if (value->length)
+        conversion_add_option(conversion, "%s=%s", option, value->data);
+    conversion->arena.failed |= value->failed;
+    text_free(value);
+}
+
+static json_t *duration_to_json(int64_t milliseconds)
+{
+    long long seconds = milliseconds / 1000;
+
+    if (milliseconds == FOREVER)
+        return json_string("forever");
+    if (milliseconds % 1000)
+        return json_sprintf("%lld.%03ds", seconds, (int)(milliseconds % 1000));
+    return json_sprintf("%lld:%02lld:%02lld", seconds / 3600, seconds / 60 % 60, seconds % 60);
+}
+
+/* The stored form of a task has bytes, and every policy. */
+static void tidy_task(const struct conversion *conversion, const struct task *task, json_t **json)
+{
+    bool usual = !conversion->machine->config->policies.count;
+    const json_t *policy;
+    const char *resource;
+
+    if (task->mem_stated)
+        json_put(json, "mem", json_string(size_exact(task->mem).text));
+    if (task->mem_mode_stated)
+        json_put(json, "mem-mode", json_string(mem_mode_names[task->mem_mode]));
+    json_object_foreach (json_object_get(*json, "policy"), resource, policy)
+        usual &= word_is(json_string_value(policy), policy_name(POLICY_BEST_EFFORT));
+    if (usual && !task->want_count)
+        json_object_del(*json, "policy");
+}
+
+static json_t *request_for_people(const struct conversion *conversion)
+{
+    const struct job *job = &conversion->job;
+    json_t *json = job_to_json(job);
+    json_t *tasks = job->has_tasks && json ? json_array() : NULL;
+
+    for (int i = 0; tasks && i < job->task_count; i++) {
+        json_t *task = json_incref(json_array_get(json_object_get(json, "tasks"), (size_t)i));
+
+        tidy_task(conversion, &job->tasks[i], &task);
+        json_push(&tasks, task);
+    }
+    if (job->has_tasks)
+        json_put(&json, "tasks", tasks);
+    else
+        tidy_task(conversion, job->tasks, &json);
+    if (job->time_stated)
+        json_put(&json, "time", duration_to_json(job->time));
+    if (job->wait)
+        json_put(&json, "wait", duration_to_json(job->wait));
+    if (job->prefer_for)
+        json_put(&json, "prefer-for", duration_to_json(job->prefer_for));
+    return json;
+}
+
+static void text_add_request(struct text *text, struct conversion *conversion)
+{
+    const struct batch *batch = conversion->batch;
+    const struct {
+        bool stated;
+        const char *what;
+    } parts[] = {
+        {batch->script || batch->command.count, "what to run"},
+        {batch->name != NULL, "the job's name"},
+        {batch->input || batch->output || batch->errors || batch->folder, "its files and working folder"},
+        {batch->environment.count > 0, "its environment"},
+        {batch->queue || batch->account || batch->qos || batch->priority, "its queue, account and priority"},
+        {batch->array != NULL, "its array"},
+        {batch->depend || batch->start_time || batch->hold, "when it may start"},
+        {batch->mail_to || batch->mail_when, "its mail"},
+    };
+
+    for (size_t i = 0; i < LENGTH(parts); i++)
+        if (parts[i].stated)
+            conversion_lose(conversion, "%s", parts[i].what);
+    for (int i = 0; i < batch->sbatch_options.count; i++)
+        conversion_lose(conversion, "%s", batch->sbatch_options.item[i]);
+    text_add_yaml(text, request_for_people(conversion));
+}
+
+static berth_status convert(struct conversion *conversion, const berth_request *request, berth_dialect target,
+                            char **converted, char **losses, berth_error *error)
+{
+    struct text text = {0};
+    struct text list = {0};
+
+    if (target != BERTH_DIALECT_NONE && target != BERTH_DIALECT_SLURM)
+        return fail(error, BERTH_INVALID, "a request converts to berth's own terms, or to Slurm's");
+    TRY(spec_compile(request, conversion->machine, &conversion->arena, &conversion->job, error));
+    if (request->pod)
+        conversion_lose(conversion, "the pod's containers");
+    (target == BERTH_DIALECT_SLURM ? text_add_sbatch_script : text_add_request)(&text, conversion);
+    for (int i = 0; i < conversion->losses.count; i++)
+        text_printf(&list, "%s\n", conversion->losses.item[i]);
+    list.failed |= conversion->arena.failed || text.failed;
+    berth_status status = text_take(&list, losses, error);
+    if (status == BERTH_OK)
+        status = text_take(&text, converted, error);
+    text_free(&text);
+    return status;
+}
+
+berth_status berth_request_convert(const berth_request *request, const berth_machine *machine,
+                                   berth_dialect target, char **text, char **losses, berth_error *error)
+{
+    static const struct batch nothing;
+    struct conversion conversion = {.machine = machine, .batch = request->batch ? request->batch : &nothing};
+
+    *text = *losses = NULL;
+    berth_status status = convert(&conversion, request, target, text, losses, error);
+    arena_free(&conversion.arena);
+    if (status != BERTH_OK) {
+        free(*losses);
+        *losses = NULL;
+    }
+    return status;
+}

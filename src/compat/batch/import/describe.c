@@ -1,0 +1,128 @@
+/* A site's hosts as the description of a cluster. */
+#include <string.h>
+
+#include "compat/batch/import/import.h"
+#include "util/doc/json.h"
+#include "util/hostlist.h"
+#include "util/size.h"
+
+static json_t *nodes_to_json(const struct site_host *host)
+{
+    json_t *nodes = json_array();
+
+    for (int i = 0; i < host->nodes; i++) {
+        int id = host->node_ids ? host->node_ids[i] : i;
+        int cores = host->cores_by_node ? host->cores_by_node[i] : host->cores / host->nodes;
+        json_t *node = json_pack("{sisisi}", "id", id, "socket", id, "cores", cores);
+
+        if (host->threads > 1)
+            json_put(&node, "threads", json_integer(host->threads));
+        json_put(&node, "memory", json_string(size_exact(host->memory / host->nodes / MIB * MIB).text));
+        json_push(&nodes, node);
+    }
+    return nodes;
+}
+
+static json_t *machine_to_json(const struct site_host *host)
+{
+    json_t *machine = json_pack("{so}", "numa", nodes_to_json(host));
+    json_t *devices = json_array();
+    const json_t *count;
+    const char *kind;
+
+    json_object_foreach (host->devices, kind, count)
+        for (int i = 0; i < json_integer_value(count); i++)
+            json_push(&devices, json_pack("{soss}", "name", json_sprintf("%s%d", kind, i), "kind", kind));
+    if (devices && !json_array_size(devices))
+        json_decref(devices);
+    else
+        json_put(&machine, "devices", devices);
+    if (host->reserve)
+        json_put_in(&machine, "reserved", "memory",
+                    json_string(size_exact(divide_up(host->reserve / MIB, host->nodes) * MIB).text));
+    return machine;
+}
+
+static json_t *entry_to_json(const struct site_host *host, const struct strings *names)
+{
+    struct text list = {0};
+
+    text_add_hostlist(&list, names);
+    json_t *entry = json_pack("{so}", "name", json_take_text(&list));
+    if (host->partitions.count)
+        json_put(&entry, "partitions", json_strings(&host->partitions));
+    if (host->properties.count)
+        json_put(&entry, "properties", json_strings(&host->properties));
+    if (host->weight != NONE)
+        json_put(&entry, "weight", json_integer(host->weight));
+    if (host->groups)
+        json_put(&entry, "groups", json_incref(host->groups));
+    json_put(&entry, "machine", machine_to_json(host));
+    return entry;
+}
+
+static bool same_numbers(const int *one, const int *other, int count)
+{
+    return one && other ? memcmp(one, other, (size_t)count * sizeof *one) == 0 : one == other;
+}
+
+static bool same_words(const struct strings *one, const struct strings *other)
+{
+    for (int i = 0; one->item != other->item && i < MIN(one->count, other->count); i++)
+        if (strcmp(one->item[i], other->item[i]) != 0)
+            return false;
+    return one->count == other->count;
+}
+
+static bool is_like_next(const struct site_host *host)
+{
+    const struct site_host *next = host + 1;
+
+    return host->cores == next->cores && host->threads == next->threads && host->nodes == next->nodes &&
+           host->memory == next->memory && host->reserve == next->reserve && host->weight == next->weight &&
+           same_numbers(host->cores_by_node, next->cores_by_node, host->nodes) &&
+           same_numbers(host->node_ids, next->node_ids, host->nodes) &&
+           json_equal(host->devices, next->devices) &&
+           (host->groups == next->groups || json_equal(host->groups, next->groups)) &&
+           same_words(&host->partitions, &next->partitions) &&
+           same_words(&host->properties, &next->properties);
+}
+
+/* Neighbours that are alike share an entry. */
+static bool ends_entry(const struct site *site, int index)
+{
+    return index + 1 == site->host_count || !is_like_next(&site->hosts[index]);
+}
+
+static int64_t count_parts(const struct site_host *host)
+{
+    int64_t parts = 1 + host->nodes + host->partitions.count + host->properties.count;
+    const json_t *count;
+    const char *kind;
+
+    json_object_foreach (host->devices, kind, count)
+        parts += json_integer_value(count);
+    return parts;
+}
+
+berth_status site_to_json(struct site *site, json_t **json)
+{
+    struct strings names = {0};
+    int64_t parts = 0;
+
+    for (int i = 0; i < site->host_count; i++)
+        if (ends_entry(site, i) && (parts += count_parts(&site->hosts[i])) > MAX_PARTS)
+            return fail(site->error, BERTH_INVALID,
+                        "%s: its unlike hosts have more than %d nodes, devices and words in all",
+                        site->source, MAX_PARTS);
+    json_t *entries = json_array();
+    for (int i = 0; i < site->host_count; i++) {
+        strings_add(&site->arena, &names, site->hosts[i].name);
+        if (ends_entry(site, i)) {
+            json_push(&entries, entry_to_json(&site->hosts[i], &names));
+            names = (struct strings){0};
+        }
+    }
+    *json = json_pack("{so}", "hosts", entries);
+    return *json ? BERTH_OK : fail_memory(site->error);
+}

@@ -1,0 +1,146 @@
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "compat/batch/import/import.h"
+#include "util/doc/slip.h"
+#include "util/file.h"
+#include "util/hostlist.h"
+#include "util/range.h"
+#include "util/word.h"
+
+enum { MOST_WARNINGS = 100 };
+
+void site_complain(const struct site *site, const char *format, ...)
+{
+    char complaint[sizeof site->error->message];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(complaint, sizeof complaint, format, arguments);
+    va_end(arguments);
+    error_write(site->error, "%s:%d: %s", site->source, site->line, complaint);
+}
+
+void site_warn(struct site *site, const char *sentence)
+{
+    const char *shown = site->warnings.count < MOST_WARNINGS ? arena_shown(&site->arena, sentence) : NULL;
+
+    if (shown)
+        strings_intern(&site->arena, &site->warnings, shown);
+}
+
+json_t *site_new_object(struct site *site)
+{
+    json_t *object = json_object();
+
+    if (json_array_append_new(site->owned, object) == 0)
+        return object;
+    site->arena.failed = true;
+    return NULL;
+}
+
+berth_status site_add_words(struct site *site, const char *list, struct strings *words)
+{
+    for (char *rest = arena_string(&site->arena, list); rest;) {
+        const char *word = word_trim(strsep(&rest, ","));
+
+        TRY(site_mention(site, 1));
+        if (*word && !word_is_name(word))
+            return site_fail(site, "expected up to %d bytes of printable text in UTF-8, found \"%.200s\"",
+                             MAX_NAME_LENGTH, word);
+        if (*word && !word_is(word, "(null)"))
+            strings_intern(&site->arena, words, word);
+        if (words->count > MAX_HOST_WORDS)
+            return site_fail(site, "a host has at most %d properties, and as many partitions",
+                             MAX_HOST_WORDS);
+    }
+    return BERTH_OK;
+}
+
+berth_status site_check_characters(const struct site *site, const char *text)
+{
+    return text && *slip_in_characters(text)
+               ? site_fail(site, "\"%.200s\" would not be read as it looks%s", text, slip_in_characters(text))
+               : BERTH_OK;
+}
+
+berth_status site_mention(struct site *site, int count)
+{
+    site->mentions += count;
+    return site->mentions > MAX_MENTIONS
+               ? site_fail(site, "the lists name more than %d hosts and words in all", MAX_MENTIONS)
+               : BERTH_OK;
+}
+
+berth_status site_list_hosts(struct site *site, const char *list, struct strings *names)
+{
+    *names = (struct strings){0};
+    if (!hostlist_expand(&site->arena, list, names))
+        return site_fail(site, "expected names of hosts such as node[01-40], and at most %d; found \"%s\"",
+                         MAX_HOSTS, list);
+    return site->arena.failed ? fail_memory(site->error) : site_mention(site, names->count);
+}
+
+berth_status site_read_number(const struct site *site, const char *key, const char *text, int least,
+                              int *number)
+{
+    int64_t value;
+
+    if (!text)
+        return BERTH_OK;
+    if (!scan_whole(text, number_scan, &value) || value < least || value > INT32_MAX)
+        return site_fail(site, "%s: expected a whole number from %d, found \"%s\"", key, least, text);
+    *number = (int)value;
+    return BERTH_OK;
+}
+
+struct site_host *site_find_host(const struct site *site, const char *name)
+{
+    const json_t *index = json_object_get(site->indexes, name);
+
+    return index ? &site->hosts[json_integer_value(index)] : NULL;
+}
+
+berth_status site_add_host(struct site *site, const char *name, const struct site_host *like)
+{
+    if (site_find_host(site, name))
+        return site_fail(site, "%s is listed twice", name);
+    if (site->host_count == MAX_HOSTS)
+        return site_fail(site, "a cluster has at most %d hosts", MAX_HOSTS);
+    struct site_host *hosts = arena_grow(&site->arena, site->hosts, site->host_count, sizeof *hosts);
+    if (!hosts || json_object_set_new(site->indexes, name, json_integer(site->host_count)) != 0)
+        return fail_memory(site->error);
+    site->hosts = hosts;
+    hosts[site->host_count] = *like;
+    hosts[site->host_count++].name = name;
+    return BERTH_OK;
+}
+
+berth_status site_add_hosts(struct site *site, const char *list, const struct site_host *like)
+{
+    struct strings names;
+
+    TRY(site_list_hosts(site, list, &names));
+    for (int i = 0; i < names.count; i++)
+        TRY(site_add_host(site, names.item[i], like));
+    return BERTH_OK;
+}
+
+char *site_next_line(struct site *site, char **rest)
+{
+    site->line += *rest != NULL;
+    return strsep(rest, "\n");
+}
+
+berth_status site_open(struct site *site, const char *path, char **content)
+{
+    struct text text = {0};
+    berth_status status = file_read_text(path, &text, site->error);
+
+    *content = arena_string(&site->arena, text_string(&text));
+    site->source = arena_string(&site->arena, file_label(path));
+    site->line = 0;
+    text_free(&text);
+    return status == BERTH_OK && site->arena.failed ? fail_memory(site->error) : status;
+}

@@ -1,0 +1,222 @@
+#include "compat/batch/submit/submission.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "solver/cluster/cluster.h"
+#include "solver/place.h"
+#include "util/file.h"
+
+void submission_warn(berth_submission *submission, const char *format, ...)
+{
+    berth_error warning;
+    va_list arguments;
+
+    va_start(arguments, format);
+    error_vwrite(&warning, format, arguments);
+    va_end(arguments);
+    strings_intern(&submission->conversion.arena, &submission->warnings, warning.message);
+}
+
+static struct strings copy_of(struct arena *arena, const struct strings *list)
+{
+    struct strings copy = {0};
+
+    for (int i = 0; i < list->count; i++)
+        strings_add(arena, &copy, list->item[i]);
+    return copy;
+}
+
+static const char *default_name(const struct batch *batch)
+{
+    const char *path = batch->script ? batch->path : batch->command.item[0];
+
+    return strcmp(path, "-") == 0 ? "STDIN" : strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+}
+
+static berth_status check_variables(const struct strings *variables, berth_error *error)
+{
+    for (int i = 0; i < variables->count; i++) {
+        const char *variable = variables->item[i];
+        size_t length = variable_name_length(variable);
+
+        if (!length || (variable[length] && variable[length] != '='))
+            return fail(error, BERTH_INVALID,
+                        "expected a variable's name of letters, digits and _, found \"%.*s\"",
+                        (int)strcspn(variable, "="), variable);
+    }
+    return BERTH_OK;
+}
+
+static berth_status take_batch(berth_submission *submission, const berth_request *request,
+                               const char *const *words, berth_error *error)
+{
+    struct arena *arena = &submission->conversion.arena;
+    struct batch *batch = &submission->batch;
+
+    if (request->batch)
+        *batch = *request->batch;
+    if (batch->unrunnable.count)
+        return fail(error, BERTH_INVALID, "cannot run a job with %s", batch->unrunnable.item[0]);
+    batch->command = copy_of(arena, &batch->command);
+    batch->sbatch_options = copy_of(arena, &batch->sbatch_options);
+    if (submission->flags & BERTH_SUBMIT_COMMAND) {
+        batch->script = NULL;
+        batch->command = (struct strings){0};
+    } else if (!batch->script && !batch->command.count) {
+        return fail(error, BERTH_INVALID,
+                    "nothing to run: expected a script that starts with #! or has directives, or -- COMMAND");
+    }
+    for (; words && *words; words++)
+        strings_add(arena, &batch->command, *words);
+    if (arena->failed)
+        return fail_memory(error);
+    if (!batch->script && !batch->command.count)
+        return fail(error, BERTH_INVALID, "the command is missing");
+    batch->name = batch->name ? batch->name : default_name(batch);
+    if (batch->dialect == BERTH_DIALECT_PBS && strchr(batch->name, '/'))
+        return fail(error, BERTH_INVALID, "a job's name goes into those of its files, so it cannot hold a /");
+    return check_variables(&batch->environment, error);
+}
+
+/* Gives what the task needs that sinfo does not tell of, or NULL. */
+static const char *beyond_a_sketch(const struct task *task)
+{
+    for (int i = 0; i < task->want_count; i++)
+        if (task->wants[i].name || task->wants[i].near)
+            return "single devices";
+    return task->huge_count                              ? "huge pages"
+           : task->mem_kind != MEMORY_DRAM               ? "kinds of memory"
+           : task->core_kind != NONE                     ? "kinds of core"
+           : task_has_policy(task, POLICY_SINGLE_L3)     ? "caches"
+           : task_has_policy(task, POLICY_SINGLE_GROUP)  ? "groups of nodes"
+           : task_has_policy(task, POLICY_SINGLE_SWITCH) ? "PCIe switches"
+                                                         : NULL;
+}
+
+/* Slurm may well have it, so this is no refusal. */
+static berth_status check_partition(const berth_submission *submission, const char *name, berth_error *error)
+{
+    const berth_state *state = submission->idle;
+
+    if (!name || !*name || submission->flags & BERTH_SUBMIT_LOCAL || state_has_partition(state, name))
+        return BERTH_OK;
+    return fail(error, BERTH_INVALID, "%s tells of no partition \"%s\"",
+                submission->flags & BERTH_SUBMIT_SKETCH ? "sinfo" : state->machine->source, name);
+}
+
+static berth_status check_fit(berth_submission *submission, const berth_job *compiled, berth_answer **refusal,
+                              berth_error *error)
+{
+    const struct job *job = &submission->conversion.job;
+
+    for (int i = 0; i < job->task_count && submission->flags & BERTH_SUBMIT_SKETCH; i++)
+        if (beyond_a_sketch(&job->tasks[i]))
+            return fail(error, BERTH_INVALID,
+                        "sinfo does not tell of %s; describe the cluster in the config's submit.cluster, or "
+                        "--machine",
+                        beyond_a_sketch(&job->tasks[i]));
+    if (!(submission->idle = berth_state_new(submission->conversion.machine)))
+        return fail_memory(error);
+    const char *queue = submission->batch.queue;
+    if (queue)
+        TRY(check_partition(
+            submission, arena_substring(&submission->conversion.arena, queue, strcspn(queue, "@")), error));
+    for (int i = 0; job->host && i < job->host->partitions.count; i++)
+        TRY(check_partition(submission, job->host->partitions.item[i], error));
+    TRY(berth_state_place(submission->idle, compiled, NULL, BERTH_EXPLAIN, refusal, error));
+    if ((*refusal)->status != BERTH_NEVER) {
+        berth_answer_free(*refusal);
+        *refusal = NULL;
+    }
+    return BERTH_OK;
+}
+
+static berth_status prepare(berth_submission *submission, const berth_request *request,
+                            const char *const *words, berth_answer **refusal, berth_error *error)
+{
+    struct conversion *conversion = &submission->conversion;
+    bool here = submission->flags & BERTH_SUBMIT_LOCAL;
+    berth_job compiled;
+
+    TRY(take_batch(submission, request, words, error));
+    TRY(job_compile(request, conversion->machine, &conversion->arena, &compiled, error));
+    conversion->job = compiled.spec;
+    TRY(check_fit(submission, &compiled, refusal, error));
+    if (!*refusal)
+        TRY(here ? submit_here(submission, error) : submit_to_slurm(submission, refusal, error));
+    if (*refusal)
+        return BERTH_OK;
+    submission_write_script(submission);
+    struct strings *command = &submission->command;
+    if ((command->item = arena_grow(&conversion->arena, command->item, command->count, sizeof(char *))))
+        command->item[command->count] = NULL;
+    return conversion->arena.failed || submission->script.failed ? fail_memory(error) : BERTH_OK;
+}
+
+berth_status berth_submission_new(const berth_request *request, const berth_machine *machine,
+                                  const char *const *words, unsigned flags, berth_submission **submission,
+                                  berth_answer **refusal, berth_error *error)
+{
+    berth_submission *made = calloc(1, sizeof *made);
+
+    *submission = NULL;
+    *refusal = NULL;
+    if (!made)
+        return fail_memory(error);
+    made->conversion = (struct conversion){
+        .machine = machine, .batch = &made->batch, .with_plugin = !(flags & BERTH_SUBMIT_NO_PLUGIN)};
+    made->flags = flags;
+    made->parts = 1;
+    berth_status status = prepare(made, request, words, refusal, error);
+    if (status == BERTH_OK && !*refusal)
+        *submission = made;
+    else
+        berth_submission_free(made);
+    return status;
+}
+
+void berth_submission_free(berth_submission *submission)
+{
+    if (!submission)
+        return;
+    text_free(&submission->script);
+    berth_state_free(submission->idle);
+    arena_free(&submission->conversion.arena);
+    free(submission);
+}
+
+const char *const *berth_submission_command(const berth_submission *submission)
+{
+    return submission->command.item;
+}
+
+const char *berth_submission_script(const berth_submission *submission)
+{
+    return text_string(&submission->script);
+}
+
+const char *berth_submission_warning(const berth_submission *submission, size_t index)
+{
+    return index < (size_t)submission->warnings.count ? submission->warnings.item[index] : NULL;
+}
+
+berth_status berth_submission_show(const berth_submission *submission, const char *const *command,
+                                   char **text, berth_error *error)
+{
+    const char *script = text_string(&submission->script);
+    struct text delimiter = {0};
+    struct text shown = {0};
+
+    text_add(&delimiter, "END_OF_JOB");
+    while (!delimiter.failed && strstr(script, text_string(&delimiter)))
+        text_add(&delimiter, "_");
+    for (; *command; command++) {
+        text_separate(&shown, 0, " ");
+        text_add_quoted(&shown, *command);
+    }
+    text_printf(&shown, " <<'%s'\n%s%s\n", text_string(&delimiter), script, text_string(&delimiter));
+    shown.failed |= delimiter.failed;
+    text_free(&delimiter);
+    return text_take(&shown, text, error);
+}

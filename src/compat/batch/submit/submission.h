@@ -1,0 +1,40 @@
+/* A batch job on its way to Slurm, or to this host's own queue. */
+#pragma once
+
+#include "compat/batch/convert.h"
+#include "model/alloc/state.h"
+
+struct berth_submission {
+    struct conversion conversion; /* its options are those of the part in hand */
+    struct batch batch;           /* the request's, with what to run and its defaults */
+    unsigned flags;
+    berth_state *idle;
+
+    struct strings command; /* NULL ends it */
+    struct strings warnings;
+    struct text script;
+    int parts;                       /* of a heterogeneous job; else 1 */
+    int hosts, ranks, cpus_per_rank; /* where Slurm has to be asked for more tasks; else 0 */
+    bool books_first; /* whether other hosts than the script's have to place the job before it starts */
+
+    struct idset indexes; /* of an array that is queued here */
+};
+
+void submission_warn(berth_submission *submission, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* Each completes the submission for its target. A refusal is left in `refusal`. */
+berth_status submit_to_slurm(berth_submission *submission, berth_answer **refusal, berth_error *error);
+berth_status submit_here(berth_submission *submission, berth_error *error);
+
+/* Adds the options for what a job holds, and where. Its tasks are alike, or on one host. */
+berth_status sbatch_add_part(berth_submission *submission, struct job job, berth_answer **refusal,
+                             berth_error *error);
+
+/* Turns qsub's -W depend and -a into options of sbatch. */
+berth_status translate_start(struct arena *arena, struct batch *batch, berth_error *error);
+
+/* Whether the user's script goes to sbatch with none of berth's around it. */
+bool submission_is_bare(const berth_submission *submission);
+
+void submission_write_script(berth_submission *submission);

@@ -1,0 +1,141 @@
+/* Tells a request's formats apart by their content, and hands each to its reader. */
+#include <string.h>
+
+#include "compat/batch/reader.h"
+#include "compat/transfer.h"
+#include "util/file.h"
+
+static void add_list(struct text *text, const struct strings *list)
+{
+    for (int i = 0; i < list->count; i++) {
+        text_separate(text, 0, ", ");
+        text_add(text, list->item[i]);
+    }
+}
+
+static void sum_up_warnings(const struct reader *reader)
+{
+    struct batch *batch = reader->batch;
+    struct strings all = {0};
+    struct text list = {0};
+
+    add_list(&list, &batch->ignored);
+    add_list(&list, &batch->unrunnable);
+    if (list.length)
+        strings_add(reader->arena, &all,
+                    arena_shown(reader->arena,
+                                arena_printf(reader->arena, "no effect on the placement: %s", list.data)));
+    for (int i = 0; i < batch->warnings.count; i++)
+        strings_add(reader->arena, &all, arena_shown(reader->arena, batch->warnings.item[i]));
+    reader->arena->failed |= list.failed;
+    text_free(&list);
+    batch->warnings = all;
+}
+
+/* A script for both systems is read as the command line's, or else as PBS. The command line comes last, and
+ * so wins. */
+static berth_status read_directives(struct reader *reader, const char *content, const char *const *options)
+{
+    struct batch *batch = reader->batch;
+    struct directives found = {0};
+
+    if (content)
+        TRY(directives_read(reader, content, &found));
+    if (batch->dialect == BERTH_DIALECT_NONE)
+        batch->dialect = found.pbs.count      ? BERTH_DIALECT_PBS
+                         : found.sbatch.count ? BERTH_DIALECT_SLURM
+                                              : BERTH_DIALECT_NONE;
+    bool slurm = batch->dialect == BERTH_DIALECT_SLURM;
+    struct words *own = slurm ? &found.sbatch : &found.pbs;
+    const struct words *other = slurm ? &found.pbs : &found.sbatch;
+    const struct setting foreign = {"", slurm ? "#PBS" : "#SBATCH", NULL,
+                                    other->count ? other->item->line : 0};
+    if (other->count && !own->count)
+        return reader_fail(reader, &foreign, "the command line is in the terms of %s; use one system's",
+                           slurm ? "Slurm" : "PBS");
+    if (other->count)
+        reader_warn(reader, slurm ? "the script has #PBS lines too, which are passed over"
+                                  : "the script has #SBATCH lines too, which are passed over");
+    for (; options && *options; options++) {
+        TRY(directives_measure(reader, *options, strlen(*options), &found));
+        words_add(reader->arena, own, *options, 0);
+    }
+    TRY(directives_apply(reader, &found.berth));
+    if (reader->arena->failed)
+        return fail_memory(reader->error);
+    /* A script for neither system does not get their defaults. */
+    return batch->dialect == BERTH_DIALECT_NONE ? BERTH_OK
+           : slurm                              ? read_sbatch(reader, own)
+                                                : read_qsub(reader, own);
+}
+
+static berth_status read_batch(struct reader *reader, const char *content, bool is_xml,
+                               const char *const *options)
+{
+    berth_request *request = reader->request;
+    struct batch *batch = reader->batch;
+
+    if (is_xml && options && *options)
+        return fail(reader->error, BERTH_INVALID,
+                    "%s: a JSDL document takes berth's own flags, but not a batch system's", *options);
+    if (is_xml)
+        batch->dialect = BERTH_DIALECT_JSDL;
+    else
+        batch->script = content;
+    TRY(is_xml ? read_jsdl(reader, content) : read_directives(reader, content, options));
+    sum_up_warnings(reader);
+    if (!reader->document || reader->arena->failed)
+        return fail_memory(reader->error);
+    request->batch = batch;
+    request->pod = NULL;
+    return doc_from_json(reader->arena, reader_source(reader), 0, reader->document, &request->document,
+                         reader->error);
+}
+
+static berth_status read_content(berth_request *request, berth_dialect dialect, const char *const *options,
+                                 const char *path, const char *content, berth_error *error)
+{
+    bool is_xml = content && file_is_xml(content);
+    const struct doc *document;
+
+    /* To qsub and sbatch any text is a script. */
+    if (content && dialect == BERTH_DIALECT_NONE && !is_xml && !is_script(content)) {
+        TRY(doc_parse_all(&request->arena, file_label(path), content, &document, error));
+        return request_take_document(request, document, error);
+    }
+    struct reader reader = {request, &request->arena, arena_new(&request->arena, struct batch), json_object(),
+                            error};
+    content = arena_string(&request->arena, content);
+    if (reader.batch)
+        *reader.batch = (struct batch){.dialect = dialect, .path = arena_string(&request->arena, path)};
+    berth_status status = !reader.batch || request->arena.failed
+                              ? fail_memory(error)
+                              : read_batch(&reader, content, is_xml, options);
+    json_decref(reader.document);
+    /* What memory did not suffice for looks like a fault in the input. */
+    return request->arena.failed ? fail_memory(error) : status;
+}
+
+berth_status berth_request_translate(berth_request *request, berth_dialect dialect,
+                                     const char *const *options, const char *path, berth_error *error)
+{
+    struct text content = {0};
+    berth_status status = path ? file_read_text(path, &content, error) : BERTH_OK;
+
+    if (status == BERTH_OK)
+        status = read_content(request, dialect, options, path, path ? content.data : NULL, error);
+    text_free(&content);
+    return status;
+}
+
+berth_status berth_request_read(berth_request *request, const char *path, berth_error *error)
+{
+    return berth_request_translate(request, BERTH_DIALECT_NONE, NULL, path, error);
+}
+
+const char *berth_request_warning(const berth_request *request, size_t index)
+{
+    return request->batch && index < (size_t)request->batch->warnings.count
+               ? request->batch->warnings.item[index]
+               : NULL;
+}

@@ -1,0 +1,293 @@
+/* qsub's options, and those of its resources that are about the whole job. */
+#include <ctype.h>
+#include <stddef.h>
+#include <string.h>
+
+#include "compat/batch/reader.h"
+#include "util/doc/json.h"
+
+struct qsub {
+    struct reader *reader;
+    struct settings resources; /* of -l */
+    struct settings groups;    /* each -L, whole */
+};
+
+static const struct {
+    char letter;
+    size_t field;
+} texts[] = {
+    {'N', offsetof(struct batch, name)},       {'o', offsetof(struct batch, output)},
+    {'e', offsetof(struct batch, errors)},     {'d', offsetof(struct batch, folder)},
+    {'w', offsetof(struct batch, folder)},     {'q', offsetof(struct batch, queue)},
+    {'A', offsetof(struct batch, account)},    {'t', offsetof(struct batch, array)},
+    {'J', offsetof(struct batch, array)},      {'S', offsetof(struct batch, shell)},
+    {'M', offsetof(struct batch, mail_to)},    {'m', offsetof(struct batch, mail_when)},
+    {'a', offsetof(struct batch, start_time)}, {'p', offsetof(struct batch, priority)},
+};
+
+#define SWITCHES "VhnzfIXx"
+#define WITH_VALUE "NoedwqAtJSMmaplLjvWrFkcCPu"
+
+berth_status setting_pbs_size(const struct reader *reader, const struct setting *setting, int64_t *bytes)
+{
+    static const char multipliers[] = "kmgtp";
+    const char *cursor = setting ? setting->value : NULL;
+    int shift = 0;
+
+    if (!setting)
+        return BERTH_OK;
+    if (cursor && number_scan(&cursor, bytes)) {
+        const char *multiplier = *cursor ? strchr(multipliers, tolower((unsigned char)*cursor)) : NULL;
+
+        shift = multiplier ? 10 * (int)(multiplier - multipliers + 1) : 0;
+        cursor += multiplier != NULL;
+        /* A word is 8 bytes on every host that berth runs on. */
+        shift += word_is(cursor, "w") ? 3 : 0;
+        if ((!*cursor || word_is(cursor, "b") || word_is(cursor, "w")) && *bytes <= LARGEST_SIZE >> shift) {
+            *bytes <<= shift;
+            return BERTH_OK;
+        }
+    }
+    return reader_expected(reader, setting, "a whole number with b, kb, mb, gb or tb, up to 1pb");
+}
+
+static berth_status read_extensions(const struct reader *reader, const struct setting *option)
+{
+    /* A dependency has commas of its own. */
+    if (strncmp(option->value, "depend=", strlen("depend=")) == 0) {
+        reader->batch->depend = option->value + strlen("depend=");
+        return BERTH_OK;
+    }
+    struct settings attributes =
+        settings_split(reader->arena, &(struct setting){"-W ", "", NULL, option->line}, option->value, ',');
+    for (const struct setting *attribute = attributes.item; attribute < attributes.item + attributes.count;
+         attribute++) {
+        if (word_is(attribute->name, "x"))
+            return reader_fail(reader, attribute, "Moab's extensions are not supported");
+        reader_cannot_run(reader, arena_printf(reader->arena, "-W %s", attribute->name));
+    }
+    return BERTH_OK;
+}
+
+static void add_pieces(struct arena *arena, const char *list, const char *separators, struct strings *pieces)
+{
+    for (char *rest = arena_string(arena, list); rest;) {
+        const char *piece = word_trim(strsep(&rest, separators));
+
+        if (*piece)
+            strings_add(arena, pieces, piece);
+    }
+}
+
+static berth_status read_choice(const struct reader *reader, const struct setting *option,
+                                const char *const *choices, int *index)
+{
+    *index = word_index(option->value, choices);
+    return *index == NONE ? reader_fail(reader, option, "found \"%s\"; %s", option->value,
+                                        word_advice("", choices, word_count(choices)).text)
+                          : BERTH_OK;
+}
+
+static berth_status read_about_running(const struct reader *reader, const struct setting *option)
+{
+    struct batch *batch = reader->batch;
+    int choice = 0;
+
+    switch (*option->name) {
+    case 'j':
+        TRY(read_choice(reader, option, (const char *const[]){"n", "oe", "eo", NULL}, &choice));
+        batch->join = (enum stream_join)choice;
+        return BERTH_OK;
+    case 'r':
+        TRY(read_choice(reader, option, (const char *const[]){"y", "n", NULL}, &choice));
+        batch->no_rerun = choice;
+        return BERTH_OK;
+    case 'v':
+    case 'F':
+        add_pieces(reader->arena, option->value, *option->name == 'v' ? "," : " \t",
+                   *option->name == 'v' ? &batch->environment : &batch->command);
+        return BERTH_OK;
+    case 'W':
+        return read_extensions(reader, option);
+    case 'V':
+    case 'h':
+        *(*option->name == 'V' ? &batch->whole_environment : &batch->hold) = true;
+        return BERTH_OK;
+    default:
+        if (strchr("IXxuPC", *option->name))
+            reader_cannot_run(reader, (const char[]){'-', *option->name, '\0'});
+        else
+            reader_ignore(reader, option);
+        return BERTH_OK;
+    }
+}
+
+static berth_status read_option(struct qsub *qsub, const struct setting *option)
+{
+    struct reader *reader = qsub->reader;
+
+    for (size_t i = 0; i < LENGTH(texts); i++) {
+        if (texts[i].letter == *option->name) {
+            *(const char **)((char *)reader->batch + texts[i].field) = option->value;
+            return BERTH_OK;
+        }
+    }
+    if (*option->name == 'l') {
+        struct settings listed = settings_split(
+            reader->arena, &(struct setting){"-l ", "", NULL, option->line}, option->value, ',');
+
+        for (int i = 0; i < listed.count; i++)
+            settings_add(reader->arena, &qsub->resources, listed.item[i]);
+    } else if (*option->name == 'L') {
+        /* Those of the command line replace the script's. */
+        if (qsub->groups.count && qsub->groups.item->line && !option->line)
+            qsub->groups = (struct settings){0};
+        settings_add(reader->arena, &qsub->groups, *option);
+    } else if (*option->name == 'n') {
+        json_put(&reader->document, "exclusive", json_string("host"));
+    } else {
+        return read_about_running(reader, option);
+    }
+    return BERTH_OK;
+}
+
+/* Moves `at` past a value that is a word of its own. */
+static berth_status read_word(struct qsub *qsub, const struct words *words, int *at)
+{
+    const struct word *word = &words->item[*at];
+    const struct reader *reader = qsub->reader;
+
+    if (word->text[0] != '-' || !word->text[1] || word->text[1] == '-')
+        return reader_fail(reader, (&(struct setting){"", word->text, NULL, word->line}),
+                           "expected an option of qsub; berth's own go on a #BERTH line");
+    for (const char *letter = word->text + 1; *letter; letter++) {
+        struct setting option = {"-", arena_substring(reader->arena, letter, 1),
+                                 letter[1] ? letter + 1 : NULL, word->line};
+
+        if (!option.name)
+            return fail_memory(reader->error);
+        if (strchr(SWITCHES, *letter)) {
+            TRY(read_option(qsub, &option));
+            continue;
+        }
+        if (!strchr(WITH_VALUE, *letter))
+            return reader_fail(reader, &option, "not an option of qsub that berth knows");
+        if (!option.value && (*at + 1 == words->count || word[1].line != word->line))
+            return reader_fail(reader, &option, "needs a value");
+        option.value = option.value ? option.value : words->item[++*at].text;
+        return read_option(qsub, &option);
+    }
+    return BERTH_OK;
+}
+
+/* [[[days:]hours:]minutes:]seconds, where any field may pass 59. */
+static berth_status read_walltime(struct reader *reader, const struct setting *setting)
+{
+    static const int64_t seconds_in[] = {1, 60, 3600, 86400};
+    const char *cursor = setting->value ? setting->value : "";
+    int64_t fields[LENGTH(seconds_in)];
+    int64_t total = 0;
+    size_t count = 0;
+
+    while (count < LENGTH(fields) && (!count || (*cursor == ':' && *++cursor)) &&
+           number_scan(&cursor, &fields[count]))
+        if (fields[count++] >= INT32_MAX)
+            return reader_expected(reader, setting, "a shorter time");
+    for (size_t i = 0; i < count; i++)
+        total += fields[i] * seconds_in[count - 1 - i];
+    if (*cursor == '.')
+        cursor += 1 + strspn(cursor + 1, "0123456789");
+    if (*cursor || !total || strstr(setting->value, ":.") || cursor[-1] == ':')
+        return reader_expected(reader, setting, "a time above 0 as [[HOURS:]MINUTES:]SECONDS");
+    json_put(&reader->document, "time", json_integer(total));
+    return BERTH_OK;
+}
+
+static berth_status read_access(struct reader *reader, const struct setting *setting)
+{
+    if (word_is(setting->value, "singlejob"))
+        json_put(&reader->document, "exclusive", json_string("host"));
+    else if (!word_is(setting->value, "shared"))
+        return reader_fail(
+            reader, setting,
+            "\"%s\" is not supported; expected shared, or singlejob for a host of the job's own",
+            setting->value);
+    return BERTH_OK;
+}
+
+enum resource {
+    WALLTIME,
+    PARTITION,
+    FEATURE,
+    ARCH,
+    HOST,
+    NACCESSPOLICY,
+    QOS,
+    FIRST_HARMLESS,
+    FIRST_OF_SIZE = FIRST_HARMLESS + 6
+};
+
+static const char *const resource_names[] = {
+    "walltime", "partition", "feature", "arch",         "host",     "naccesspolicy", "qos",
+    "cput",     "pcput",     "nice",    "file",         "prologue", "epilogue",      "nodes",
+    "procs",    "ncpus",     "tpn",     "gpus",         "ngpus",    "mem",           "pmem",
+    "vmem",     "pvmem",     "flags",   "procs_bitmap", "select",   "place",         NULL};
+
+static berth_status read_resource(struct reader *reader, const struct setting *setting)
+{
+    int resource = word_index(setting->name, resource_names);
+    struct strings pieces = {0};
+
+    if (resource == NONE)
+        return reader_reject_name(reader, setting, "a resource", resource_names);
+    if (!setting->value || !*setting->value)
+        return reader_fail(reader, setting, "needs a value");
+    add_pieces(reader->arena, setting->value, ":", &pieces);
+    if (resource == WALLTIME)
+        return read_walltime(reader, setting);
+    if (resource == NACCESSPOLICY)
+        return read_access(reader, setting);
+    if (resource == PARTITION)
+        json_put(&reader->document, "partition",
+                 word_is_name(setting->value) ? json_strings(&pieces) : json_word(setting->value));
+    else if (resource == ARCH || resource == HOST)
+        json_put_in(&reader->document, "host-has", resource == ARCH ? "arch" : "name",
+                    json_word(setting->value));
+    else if (resource == QOS)
+        reader->batch->qos = setting->value;
+    else if (resource == FEATURE && strchr(setting->value, '|'))
+        return reader_fail(reader, setting, "a choice between features is not supported");
+    else if (strcasestr(setting->name, "logue"))
+        reader_cannot_run(reader, arena_printf(reader->arena, "-l %s", setting->name));
+    else if (resource >= FIRST_HARMLESS && resource < FIRST_OF_SIZE)
+        reader_ignore(reader, setting);
+    for (int i = 0; resource == FEATURE && i < pieces.count; i++)
+        json_add_property(&reader->document, pieces.item[i]);
+    return BERTH_OK;
+}
+
+berth_status read_qsub(struct reader *reader, const struct words *words)
+{
+    struct qsub qsub = {.reader = reader};
+    const struct settings *resources = &qsub.resources;
+
+    for (int at = 0; at < words->count; at++)
+        TRY(read_word(&qsub, words, &at));
+    bool selects = settings_find(resources, "select") || settings_find(resources, "place");
+    for (const struct setting *setting = resources->item; setting < resources->item + resources->count;
+         setting++) {
+        bool of_select = word_is(setting->name, "select") || word_is(setting->name, "place");
+
+        if (setting == settings_find(resources, setting->name))
+            TRY(read_resource(reader, setting));
+        if (word_index(setting->name, resource_names) >= FIRST_OF_SIZE &&
+            (qsub.groups.count || (selects && !of_select)))
+            return reader_fail(reader, setting, "cannot be mixed with %s",
+                               qsub.groups.count ? "-L" : "select and place");
+    }
+    if (reader->arena->failed)
+        return fail_memory(reader->error);
+    if (qsub.groups.count)
+        return read_torque_tasks(reader, &qsub.groups);
+    return selects ? read_select(reader, resources) : read_torque_nodes(reader, resources);
+}

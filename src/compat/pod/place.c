@@ -1,0 +1,275 @@
+/*
+ * Placing a pod. Its containers become two groups of tasks: those with CPUs of their own, and those that run
+ * in the shared pool but need memory or devices. The solver places one group, and then the other in what is
+ * left. The tasks' CPUs are then divided among the containers again.
+ */
+#include "compat/pod/place.h"
+
+#include "solver/explain/explain.h"
+#include "util/doc/json.h"
+
+/* The `detail` of a pod's job. The job's own `spec` is the first group that has tasks. */
+struct compiled_pod {
+    struct pod_layout layout;
+    struct job shared; /* the tasks without CPUs */
+};
+
+struct attempt {
+    struct arena *arena;
+    const struct vacancy *vacancy;
+    const struct pod_layout *layout;
+    const struct job *specs[CROWDS];
+    enum crowd refused; /* the one that the last refusal is about */
+};
+
+/* A pod that needs no grant compiles as the empty request. */
+static berth_status compile_pod(berth_job *job, struct arena *arena, berth_error *error)
+{
+    struct compiled_pod *compiled = arena_new(arena, struct compiled_pod);
+
+    if (!compiled)
+        return fail_memory(error);
+    const struct pod_layout *layout = &compiled->layout;
+    job->detail = compiled;
+    TRY(pod_lay_out(job->machine, job->request, arena, &compiled->layout, error));
+    TRY(spec_compile(&layout->requests[WITHOUT_CPUS], job->machine, arena, &compiled->shared, error));
+    job->spec = compiled->shared;
+    return layout->task_count[WITH_CPUS]
+               ? spec_compile(&layout->requests[WITH_CPUS], job->machine, arena, &job->spec, error)
+               : BERTH_OK;
+}
+
+/* Pods with the same first tasks may still differ in their containers, and in the tasks without CPUs. */
+static void extend_canonical(const berth_job *job, json_t **canonical)
+{
+    const struct compiled_pod *compiled = job->detail;
+    const struct pod_layout *layout = &compiled->layout;
+    json_t *containers = json_array();
+
+    if (layout->task_count[WITH_CPUS] && layout->task_count[WITHOUT_CPUS])
+        json_put(canonical, "shared", job_to_json(&compiled->shared));
+    for (int i = 0; i < layout->pod->container_count; i++) {
+        const struct container *container = &layout->pod->containers[i];
+
+        json_push(&containers,
+                  json_pack("{sssIsb}", "name", container->name, "cpus",
+                            (json_int_t)container->needs.of[POD_CPUS], "init", container->role == ROLE_INIT));
+    }
+    json_put(canonical, "containers", containers);
+}
+
+/* A task without CPUs is placed as if it had one, on CPUs that are all free, and does not keep it. */
+static berth_status place_crowd(struct attempt *attempt, const struct vacancy *room, enum crowd crowd,
+                                berth_answer **answer, berth_error *error)
+{
+    struct drains drains = {.nodes = room->drains->nodes, .devices = room->drains->devices};
+    struct vacancy idle_cpus = *room;
+
+    idle_cpus.held_cpus = (struct idset){0};
+    idle_cpus.drains = &drains;
+    TRY(place_spec(crowd == WITH_CPUS ? room : &idle_cpus, attempt->specs[crowd], answer, error));
+    struct placement *placement = &(*answer)->grant.placement;
+    for (int i = 0; i < placement->part_count && crowd == WITHOUT_CPUS; i++)
+        placement->parts[i].cpus = placement->parts[i].held = (struct idset){0};
+    if ((*answer)->status != BERTH_OK)
+        attempt->refused = crowd;
+    return BERTH_OK;
+}
+
+/* One group, and then the other in what is left. The answer lists the tasks with CPUs first either way. */
+static berth_status place_in_turn(struct attempt *attempt, const struct vacancy *room, enum crowd first,
+                                  berth_answer **answer, berth_error *error)
+{
+    enum crowd second = first == WITH_CPUS ? WITHOUT_CPUS : WITH_CPUS;
+    CLEANUP(berth_answer_freep) berth_answer *earlier = NULL;
+    CLEANUP(berth_answer_freep) berth_answer *later = NULL;
+    struct vacancy rest;
+
+    TRY(place_crowd(attempt, room, first, &earlier, error));
+    if (earlier->status != BERTH_OK || !attempt->layout->task_count[second])
+        return answer_hand_over(&earlier, answer, error);
+    if (!vacancy_copy(&rest, room, attempt->arena))
+        return fail_memory(error);
+    vacancy_book(&rest, &earlier->grant.placement);
+    /* What the pod holds exclusively is not closed to the pod itself. */
+    rest.host_holders = room->host_holders;
+    for (int node = 0; node < room->machine->node_count; node++)
+        rest.nodes[node].seals = room->nodes[node].seals;
+    TRY(place_crowd(attempt, &rest, second, &later, error));
+    if (later->status != BERTH_OK)
+        return answer_hand_over(&later, answer, error);
+    berth_answer **with_cpus = first == WITH_CPUS ? &earlier : &later;
+    const berth_answer *without_cpus = first == WITH_CPUS ? later : earlier;
+    placement_append(&(*with_cpus)->grant.placement, &without_cpus->grant.placement);
+    return answer_hand_over(with_cpus, answer, error);
+}
+
+/* Tasks with CPUs choose first, unless that leaves the others no room. */
+static berth_status place_tasks(struct attempt *attempt, const struct vacancy *room, berth_answer **answer,
+                                berth_error *error)
+{
+    bool with_cpus = attempt->layout->task_count[WITH_CPUS] > 0;
+    CLEANUP(berth_answer_freep) berth_answer *other = NULL;
+
+    TRY(place_in_turn(attempt, room, with_cpus ? WITH_CPUS : WITHOUT_CPUS, answer, error));
+    if ((*answer)->status != BERTH_BUSY || !with_cpus || attempt->refused == WITH_CPUS)
+        return BERTH_OK;
+    TRY(place_in_turn(attempt, room, WITHOUT_CPUS, &other, error));
+    if (other->status == BERTH_OK)
+        answer_replace(answer, TAKE(other));
+    attempt->refused = WITHOUT_CPUS;
+    return BERTH_OK;
+}
+
+/* Each round gives up the nodes where the last would have reached another pod's huge pages. */
+static berth_status place_safely(struct attempt *attempt, const berth_mask *within, berth_answer **answer,
+                                 berth_error *error)
+{
+    struct idset given_up = {0};
+    struct vacancy room;
+
+    if (!vacancy_copy(&room, attempt->vacancy, attempt->arena))
+        return fail_memory(error);
+    if (within)
+        vacancy_restrict(&room, within);
+    for (;; answer_replace(answer, NULL)) {
+        struct idset unsafe = {0};
+
+        TRY(place_tasks(attempt, &room, answer, error));
+        if ((*answer)->status != BERTH_OK)
+            break;
+        pod_guard_pages(attempt->layout, attempt->vacancy, &(*answer)->grant.placement, &unsafe);
+        if (idset_is_empty(&unsafe))
+            return BERTH_OK;
+        if (idset_within(&unsafe, &given_up))
+            break;
+        idset_unite(&given_up, &unsafe);
+        idset_foreach (node, &unsafe)
+            room.nodes[node].seals++;
+    }
+    if (idset_is_empty(&given_up) || (*answer)->status == BERTH_UNDECIDED)
+        return BERTH_OK;
+    answer_replace(answer, NULL);
+    TRY(answer_refuse(room.machine, BERTH_BUSY,
+                      "it fits only over several nodes, where it could take the huge pages of other pods",
+                      answer, error));
+    (*answer)->refusal.resource = "hugepages";
+    return BERTH_OK;
+}
+
+/* Each group was judged alone, so `busy` may only mean that the pod is in its own way. */
+static berth_status check_ever_fits(struct attempt *attempt, berth_answer **answer, berth_error *error)
+{
+    CLEANUP(berth_answer_freep) berth_answer *when_empty = NULL;
+    struct vacancy empty;
+
+    if (!vacancy_init(&empty, attempt->vacancy->machine, NULL, attempt->arena))
+        return fail_memory(error);
+    TRY(place_tasks(attempt, &empty, &when_empty, error));
+    if (when_empty->status != BERTH_BUSY && when_empty->status != BERTH_NEVER)
+        return BERTH_OK;
+    struct refusal *refusal = &when_empty->refusal;
+    if (when_empty->status == BERTH_BUSY)
+        refusal->reason = arena_printf(
+            &refusal->arena, "beside its containers with CPUs of their own, the others do not fit: %s",
+            refusal->reason);
+    when_empty->status = BERTH_NEVER;
+    answer_replace(answer, TAKE(when_empty));
+    return BERTH_OK;
+}
+
+/* For a pod that needs no grant: one task, which holds nothing. */
+static berth_status place_nothing(const berth_machine *machine, berth_answer **answer, berth_error *error)
+{
+    *answer = answer_new(machine);
+    if (!*answer)
+        return fail_memory(error);
+    struct placement *placement = &(*answer)->grant.placement;
+    placement->optimal = true;
+    placement->part_count = 1;
+    placement->parts = arena_new(&placement->arena, struct part);
+    return placement->parts ? BERTH_OK : fail_memory(error);
+}
+
+static berth_status find_placement(struct attempt *attempt, const berth_mask *within, unsigned flags,
+                                   berth_answer **answer, berth_error *error)
+{
+    const berth_machine *machine = attempt->vacancy->machine;
+    const struct pod_layout *layout = attempt->layout;
+
+    if (layout->scattered_is_hard && flags & BERTH_KUBELET_PICKS_DEVICES)
+        return answer_refuse(
+            machine, BERTH_NEVER,
+            arena_printf(attempt->arena,
+                         "%s has a hard policy, but its devices differ in locality and the kubelet picks "
+                         "among them; split it into a resource for each NUMA node, or soften the policy",
+                         layout->scattered),
+            answer, error);
+    if (!layout->task_count[WITH_CPUS] && !layout->task_count[WITHOUT_CPUS])
+        return place_nothing(machine, answer, error);
+    TRY(place_safely(attempt, within, answer, error));
+    if ((*answer)->status == BERTH_BUSY && layout->task_count[WITH_CPUS] && layout->task_count[WITHOUT_CPUS])
+        return check_ever_fits(attempt, answer, error);
+    return BERTH_OK;
+}
+
+static void complete(const struct pod_layout *layout, struct grant *grant)
+{
+    struct arena *arena = &grant->placement.arena;
+
+    pod_seat(layout, &grant->placement);
+    grant->isolated = layout->pod->isolate;
+    if (layout->scattered)
+        strings_add(arena, &grant->caveats,
+                    arena_printf(arena,
+                                 "the devices of %s differ in locality, and the kubelet picks among them; %s",
+                                 layout->scattered,
+                                 layout->scattered_is_hard ? "a cluster refuses a hard policy for them"
+                                                           : "the CPUs follow if there is room"));
+}
+
+/* The refused group says what to try, and the whole pod whether that fits. */
+static berth_status explain(const struct attempt *attempt, const berth_job *job, const berth_mask *within,
+                            struct refusal *refusal, berth_error *error)
+{
+    enum crowd crowd = attempt->layout->task_count[attempt->refused] ? attempt->refused : WITHOUT_CPUS;
+    struct vacancy room;
+
+    if (!vacancy_copy(&room, attempt->vacancy, attempt->arena))
+        return fail_memory(error);
+    if (within)
+        vacancy_restrict(&room, within);
+    return explain_alternatives(&room, job, attempt->specs[crowd], refusal, error);
+}
+
+static berth_status place_pod(const struct vacancy *vacancy, const berth_job *job, const berth_mask *within,
+                              unsigned flags, berth_answer **answer, berth_error *error)
+{
+    const struct compiled_pod *compiled = job->detail;
+    CLEANUP(berth_answer_freep) berth_answer *found = NULL;
+    CLEANUP(arena_free) struct arena arena = {0};
+    struct attempt attempt = {.arena = &arena,
+                              .vacancy = vacancy,
+                              .layout = &compiled->layout,
+                              .specs = {[WITH_CPUS] = &job->spec, [WITHOUT_CPUS] = &compiled->shared}};
+
+    TRY(find_placement(&attempt, within, flags, &found, error));
+    if (found->status == BERTH_OK)
+        complete(attempt.layout, &found->grant);
+    else if (flags & BERTH_EXPLAIN)
+        TRY(explain(&attempt, job, within, &found->refusal, error));
+    return answer_hand_over(&found, answer, error);
+}
+
+static const char *policy_key(const berth_job *job, const char *selector)
+{
+    return pod_policy_key(job->machine, job->request->pod, selector);
+}
+
+void request_set_pod(berth_request *request, const struct pod *pod)
+{
+    static const struct request_ops pod_ops = {compile_pod, extend_canonical, place_pod, policy_key};
+
+    request->pod = pod;
+    request->ops = pod ? &pod_ops : NULL;
+}

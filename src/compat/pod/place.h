@@ -1,0 +1,77 @@
+/* Placing a pod: its containers become tasks, and the tasks' CPUs are dealt out to them again. */
+#pragma once
+
+#include "compat/pod/pod.h"
+#include "solver/compile.h"
+
+/* Makes the request one for this pod, or for none if that is NULL. */
+void request_set_pod(berth_request *request, const struct pod *pod);
+
+/* Tasks with CPUs of their own are placed first, and those that share the pool's in what is left. */
+enum crowd { WITH_CPUS, WITHOUT_CPUS, CROWDS };
+
+struct pod_layout {
+    const struct pod *pod;
+    /* By container. */
+    int *task_of; /* NONE if it needs no grant */
+    bool *roams;  /* an init container that may use all tasks that start after it */
+
+    bool resized; /* by flags, so that the one container with CPUs gets all of the grant's */
+
+    int task_count[CROWDS];
+    struct needs *needs; /* by task */
+    berth_request requests[CROWDS];
+
+    /* A resource of which the kubelet may pick devices that differ in locality, or NULL. */
+    const char *scattered;
+    bool scattered_is_hard;
+};
+
+/* Lives in `arena`, and borrows from the request. */
+berth_status pod_lay_out(const berth_machine *machine, const berth_request *request, struct arena *arena,
+                         struct pod_layout *layout, berth_error *error);
+
+/* What the rules of a pod's tasks are read from. */
+struct pod_rules {
+    const berth_machine *machine;
+    const struct pod_layout *layout;
+    const struct doc *flag_doc; /* all flags; may be NULL */
+    struct policy_table flags;  /* their policies */
+    struct arena *arena;
+    berth_error *error;
+};
+
+/* Each key has to name something that this host or this pod has. */
+berth_status pod_check_policies(const struct pod_rules *rules);
+
+/* What a policy is for: "cpu", "memory", "hugepages", "near", or a pool of devices. */
+struct subject {
+    const char *key;
+    const struct resource *pool; /* may be NULL */
+    int resource;                /* the pool's index in the pod; NONE for one that a flag adds */
+};
+
+berth_status pod_task_policy(const struct pod_rules *rules, int task, struct subject subject,
+                             enum policy *policy);
+
+/* Whether a hard policy holds for anything that the container asks for. */
+bool pod_container_is_strict(const struct pod_rules *rules, const struct container *container);
+
+/* The extended resource that a selector stands for in the pod, which may be NULL; or else the selector. */
+const char *pod_policy_key(const berth_machine *machine, const struct pod *pod, const char *selector);
+
+/* Sets the layout's tasks and their needs. False if memory ran out. */
+bool pod_group(const struct pod_rules *rules, struct pod_layout *layout);
+
+/* Whether an init container may use this other container's task. */
+bool pod_init_borrows(const struct pod_layout *layout, int init, int other);
+
+/*
+ * Binds the grant's huge pages, and holds those within its containers' reach. Adds to `unsafe` the indexes of
+ * nodes where it would reach another grant's. A failure shows in the placement's arena.
+ */
+void pod_guard_pages(const struct pod_layout *layout, const struct vacancy *vacancy,
+                     struct placement *placement, struct idset *unsafe);
+
+/* Gives each container its seat in the grant. A failure shows in the placement's arena. */
+void pod_seat(const struct pod_layout *layout, struct placement *placement);

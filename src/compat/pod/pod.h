@@ -1,0 +1,80 @@
+/* What a pod asks for, apart from any host. */
+#pragma once
+
+#include "model/config/config.h"
+
+#define ANNOTATION_PREFIX "berth/"
+
+/* Written by berth itself: the scheduler's plan, the host's placement, and a nudge to the scheduler. */
+#define PLAN_ANNOTATION ANNOTATION_PREFIX "plan"
+#define PLACEMENT_ANNOTATION ANNOTATION_PREFIX "placement"
+#define RETRY_ANNOTATION ANNOTATION_PREFIX "retry"
+
+enum { MAX_CONTAINERS = 256, MAX_POD_RESOURCES = 24 };
+
+/* Sizes of huge page and extended resources follow these two. */
+enum { POD_CPUS, POD_MEMORY, POD_OTHERS };
+
+struct pod_resource {
+    const char *name;
+    int64_t page_size; /* 0 unless it is huge pages */
+};
+
+/* By the pod's resources: CPUs of its own, bytes, pages and devices. */
+struct needs {
+    int64_t of[MAX_POD_RESOURCES];
+};
+
+/* The annotations of a pod, or of one container. */
+struct wishes {
+    struct policy_table policies;
+    const struct doc *near, *smt; /* may be NULL */
+    int smt_choice;               /* the enum smt that `smt` spells */
+};
+
+enum role { ROLE_INIT, ROLE_SIDECAR, ROLE_APP };
+
+struct container {
+    const char *name;
+    enum role role;
+    struct needs needs;
+    struct wishes wishes;
+    /* By resource, the ids of the devices that the kubelet gave it. Only the host's agent knows them. */
+    struct strings *given;
+};
+
+struct pod {
+    const char *name, *space, *uid; /* each may be NULL */
+    bool guaranteed;
+    bool container_scope;
+    bool isolate;
+    struct wishes wishes;
+    struct pod_resource resources[MAX_POD_RESOURCES];
+    int resource_count;
+    struct needs floor;           /* what the pod asks for as a whole */
+    struct container *containers; /* in the order of their start */
+    int container_count;
+};
+
+/* Whether the document is a Kubernetes object rather than berth's own keys. */
+bool pod_is_manifest(const struct doc *doc);
+
+/* From the one Pod, or workload with a pod template, among `first` and the documents that follow it. */
+berth_status pod_from_manifests(struct arena *arena, const struct doc *first, struct pod **pod,
+                                const struct doc **workload, berth_error *error);
+
+/* From a map with a pod's `metadata` and `spec`. The pod lives in `arena`, and borrows from the document. */
+berth_status pod_read(struct arena *arena, const struct doc *doc, struct pod **pod, berth_error *error);
+
+/* Whether the key is one of the annotations that users write. */
+bool annotation_is_wish(const char *key);
+
+/* Reads berth's annotations into a pod whose containers are known. */
+berth_status pod_read_annotations(struct arena *arena, const struct doc *annotations, struct pod *pod,
+                                  berth_error *error);
+
+/* Whether any container gets CPUs or huge pages, or has a hard rule. */
+bool pod_needs_grant(const struct pod *pod);
+
+/* The most that its containers need at one time. */
+struct needs pod_peak(const struct pod *pod);

@@ -1,0 +1,75 @@
+/* Dealing a pod's CPUs out to its containers. */
+#include "compat/pod/place.h"
+
+/* Whole cores first, so that containers share as few as their counts allow. Returns how many are still
+ * wanted. */
+static int64_t take_cpus(const berth_machine *machine, struct idset *left, int64_t wanted,
+                         struct idset *taken)
+{
+    enum pass { WHOLE_CORES, LEFTOVERS, ANY, PASSES };
+
+    for (enum pass pass = 0; pass < PASSES; pass++) {
+        for (const struct core *core = machine->cores; wanted && core < machine->cores + machine->core_count;
+             core++) {
+            int offered = 0;
+
+            for (int i = 0; i < core->cpu_count; i++)
+                offered += idset_has(left, core->cpus[i]);
+            if (pass != ANY && (offered > wanted || (pass == WHOLE_CORES && offered < core->cpu_count)))
+                continue;
+            for (int i = 0; i < core->cpu_count && wanted; i++) {
+                if (!idset_has(left, core->cpus[i]))
+                    continue;
+                idset_remove(left, core->cpus[i]);
+                idset_add(taken, core->cpus[i]);
+                wanted--;
+            }
+        }
+    }
+    return wanted;
+}
+
+/* `unused` holds the CPUs of no sidecar or app container so far. An init container only borrows them. */
+static void seat_container(const struct pod_layout *layout, int index, struct idset *unused,
+                           struct placement *placement)
+{
+    const struct pod *pod = layout->pod;
+    const struct container *container = &pod->containers[index];
+    int64_t wanted = container->needs.of[POD_CPUS];
+    struct idset cpus = {0};
+    struct idset nodes = {0};
+
+    if (wanted && layout->resized)
+        wanted = MAX_IDS;
+    for (int i = index; i < pod->container_count; i++) {
+        if (layout->task_of[i] == NONE || (i != index && !pod_init_borrows(layout, index, i)))
+            continue;
+        const struct part *part = &placement->parts[layout->task_of[i]];
+        struct idset left = part->cpus;
+
+        idset_intersect(&left, unused);
+        idset_subtract(&left, &cpus);
+        wanted = take_cpus(placement->machine, &left, wanted, &cpus);
+        idset_unite(&nodes, &part->bound);
+    }
+    if (container->role != ROLE_INIT)
+        idset_subtract(unused, &cpus);
+    placement->seats[index] = (struct seat){
+        .container = arena_string(&placement->arena, container->name),
+        .task = layout->task_of[index],
+        .cpus = idset_string(&placement->arena, &cpus),
+        .nodes = idset_string(&placement->arena, &nodes),
+    };
+}
+
+void pod_seat(const struct pod_layout *layout, struct placement *placement)
+{
+    const struct pod *pod = layout->pod;
+    struct idset unused = placement->machine->cpus;
+
+    placement->seats = arena_array(&placement->arena, struct seat, pod->container_count);
+    placement->seat_count = placement->seats ? pod->container_count : 0;
+    placement->pod = arena_string(&placement->arena, pod->uid);
+    for (int i = 0; i < placement->seat_count; i++)
+        seat_container(layout, i, &unused, placement);
+}

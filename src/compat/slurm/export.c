@@ -1,0 +1,270 @@
+/* A machine as lines of slurm.conf and gres.conf. What is reserved or drained is withheld from Slurm. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "compat/slurm/export.h"
+#include "compat/slurm/numbering.h"
+#include "util/hostlist.h"
+
+struct writer {
+    struct text *text;
+    struct arena arena;
+    const struct drains *drains;
+    const berth_machine *machine;
+    struct slurm_view view;
+    const char *names; /* of the hosts that are like it */
+
+    struct strings gres_types;
+    bool by_node;
+};
+
+/* Anything else could end a value, or start another line. */
+static berth_status check_word(const char *word, berth_error *error)
+{
+    static const char letters[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_.-";
+
+    return word[strspn(word, letters)]
+               ? fail(error, BERTH_INVALID,
+                      "Slurm takes only letters, digits and _.- in a name, found \"%s\"", word)
+               : BERTH_OK;
+}
+
+/* A drained GPU stays, since Slurm numbers them in order. */
+static bool is_offered(const struct writer *writer, const struct device *device)
+{
+    return device->kind == KIND_GPU
+               ? slurm_gpu_index(writer->machine, (int)(device - writer->machine->devices)) != NONE
+               : strings_find(&writer->drains->devices, device_key(device)) == NONE;
+}
+
+/* `type` may be NULL. */
+static int count_devices(const struct writer *writer, int end, int kind, const char *type)
+{
+    int count = 0;
+
+    for (const struct device *device = writer->machine->devices; device < writer->machine->devices + end;
+         device++)
+        count += device->kind == kind && is_offered(writer, device) &&
+                 (!type || strcmp(slurm_gres_type(device), type) == 0);
+    return count;
+}
+
+static void add_gres_counts(struct writer *writer)
+{
+    const berth_machine *machine = writer->machine;
+    const char *separator = " Gres=";
+
+    for (int i = 0; i < machine->device_count; i++) {
+        const struct device *device = &machine->devices[i];
+        const char *kind = machine->kinds.item[device->kind];
+        const char *type = slurm_gres_type(device);
+
+        if (is_offered(writer, device) && !count_devices(writer, i, device->kind, NULL)) {
+            text_printf(writer->text, "%s%s:%d", separator, kind,
+                        count_devices(writer, machine->device_count, device->kind, NULL));
+            strings_intern(&writer->arena, &writer->gres_types, kind);
+            separator = ",";
+        }
+        if (device->kind == KIND_GPU || !is_offered(writer, device) ||
+            count_devices(writer, i, device->kind, type))
+            continue;
+        const char *twin = arena_printf(&writer->arena, LOCAL_GRES "%s", kind);
+        if (!twin)
+            return;
+        text_printf(writer->text, ",%s:%s:%d", twin, type,
+                    count_devices(writer, machine->device_count, device->kind, type));
+        strings_intern(&writer->arena, &writer->gres_types, twin);
+    }
+}
+
+/* Slurm numbers CPUs core by core. It cannot withhold them all. */
+static void add_withheld_cpus(const struct writer *writer)
+{
+    const berth_machine *machine = writer->machine;
+    struct idset withheld = {0};
+
+    for (const struct core *core = machine->cores; core < machine->cores + machine->core_count; core++)
+        if (core_overlaps(core, &machine->reserved_cpus) || core_overlaps(core, &writer->drains->cpus))
+            for (int thread = 0; thread < writer->view.threads; thread++)
+                idset_add(&withheld, core->slot * writer->view.threads + thread);
+    if (idset_count(&withheld) == machine->core_count * writer->view.threads) {
+        text_add(writer->text, " State=DRAIN Reason=\"drained in berth\"");
+    } else if (!idset_is_empty(&withheld)) {
+        text_add(writer->text, " CpuSpecList=");
+        text_add_idset(writer->text, &withheld);
+    }
+}
+
+static void add_node_line(struct writer *writer)
+{
+    const berth_machine *machine = writer->machine;
+    const struct slurm_view *view = &writer->view;
+    int64_t pages = 0;
+
+    for (const struct node *node = machine->nodes; node < machine->nodes + machine->node_count; node++)
+        if (node->kind == MEMORY_DRAM && !idset_has(&writer->drains->nodes, node->id))
+            pages += node->capacity[ORDINARY];
+    text_printf(writer->text,
+                "NodeName=%s Sockets=%d CoresPerSocket=%d ThreadsPerCore=%d RealMemory=%" PRId64 " Weight=%d",
+                writer->names, view->sockets, view->cores, view->threads, MAX(pages * BASE_PAGE / MIB, 1),
+                machine->weight ? machine->weight : machine->core_count);
+    for (int i = 0; i < machine->properties.count; i++)
+        text_printf(writer->text, "%s%s", i ? "," : " Features=", machine->properties.item[i]);
+    add_gres_counts(writer);
+    add_withheld_cpus(writer);
+    text_add(writer->text, "\n");
+    writer->by_node |= view->by_node;
+}
+
+/* Slurm wants whole sockets here. */
+static void add_local_cores(const struct writer *writer, int device)
+{
+    const berth_machine *machine = writer->machine;
+    const struct locality *locality = machine_locality(machine, device);
+    struct idset cores = {0};
+
+    for (const struct core *core = machine->cores; core < machine->cores + machine->core_count; core++)
+        for (int i = 0; locality->local[core->node] && i < writer->view.cores; i++)
+            idset_add(&cores, slurm_socket_of(&writer->view, core) * writer->view.cores + i);
+    if (locality->known && !idset_is_empty(&cores)) {
+        text_add(writer->text, " Cores=");
+        text_add_idset(writer->text, &cores);
+    }
+    text_add(writer->text, "\n");
+}
+
+static void add_gpu_lines(const struct writer *writer)
+{
+    const berth_machine *machine = writer->machine;
+    enum { FIRST_RENDER_NODE = 128 };
+
+    for (int index = 0; index < machine->device_count; index++) {
+        for (int i = 0; i < machine->device_count; i++) {
+            const struct device *gpu = &machine->devices[i];
+
+            if (gpu->kind != KIND_GPU || slurm_gpu_index(machine, i) != index)
+                continue;
+            text_printf(writer->text, "NodeName=%s Name=gpu ", writer->names);
+            if (gpu->vendor == NONE || gpu->vendor == VENDOR_NVIDIA)
+                text_printf(writer->text, "File=/dev/nvidia%d", index);
+            else if (gpu->pci)
+                text_printf(writer->text, "File=/dev/dri/by-path/pci-%s-render", gpu->pci);
+            else
+                text_printf(writer->text, "File=/dev/dri/renderD%d", FIRST_RENDER_NODE + index);
+            add_local_cores(writer, i);
+        }
+    }
+}
+
+/* Slurm heeds Cores only beside a File, which need not be a device. */
+static void add_gres_lines(struct writer *writer)
+{
+    const berth_machine *machine = writer->machine;
+
+    add_gpu_lines(writer);
+    for (int i = 0; i < machine->device_count; i++) {
+        const struct device *device = &machine->devices[i];
+        const char *kind = machine->kinds.item[device->kind];
+
+        if (device->kind == KIND_GPU || !is_offered(writer, device))
+            continue;
+        if (!count_devices(writer, i, device->kind, NULL))
+            text_printf(writer->text, "NodeName=%s Name=%s Count=%d Flags=CountOnly\n", writer->names, kind,
+                        count_devices(writer, machine->device_count, device->kind, NULL));
+        text_printf(writer->text, "NodeName=%s Name=" LOCAL_GRES "%s Type=%s File=%s%s", writer->names, kind,
+                    slurm_gres_type(device),
+                    device->pci                                           ? "/sys/bus/pci/devices/"
+                    : device->kind == KIND_NIC || device->kind == KIND_VF ? "/sys/class/net/"
+                                                                          : "/dev/",
+                    device_key(device));
+        add_local_cores(writer, i);
+    }
+}
+
+static const char *fold(struct writer *writer, const struct strings *names)
+{
+    struct text list = {0};
+
+    text_add_hostlist(&list, names);
+    return arena_take(&writer->arena, &list);
+}
+
+static berth_status check_host(const berth_machine *host, struct slurm_view *view, berth_error *error)
+{
+    if (!slurm_view_of(host, view))
+        return fail(error, BERTH_INVALID,
+                    "Slurm needs sockets of equal size, and all their cores usable; those of %s are not",
+                    host->name);
+    for (int i = 0; i < host->properties.count; i++)
+        TRY(check_word(host->properties.item[i], error));
+    for (int i = 0; i < host->partitions.count; i++)
+        TRY(check_word(host->partitions.item[i], error));
+    for (int i = 0; i < host->device_count; i++) {
+        TRY(check_word(host->devices[i].name, error));
+        TRY(check_word(slurm_gres_type(&host->devices[i]), error));
+    }
+    return BERTH_OK;
+}
+
+static berth_status add_hosts(struct writer *writer, const berth_machine *const *hosts, int count, bool gres,
+                              berth_error *error)
+{
+    for (int first = 0; first < count; first++) {
+        struct strings names = {0};
+
+        TRY(check_word(hosts[first]->name, error));
+        if (hosts[first]->likeness != first)
+            continue;
+        TRY(check_host(writer->machine = hosts[first], &writer->view, error));
+        for (int i = first; i < count; i++)
+            if (hosts[i]->likeness == first)
+                strings_add(&writer->arena, &names, hosts[i]->name);
+        writer->names = fold(writer, &names);
+        (gres ? add_gres_lines : add_node_line)(writer);
+    }
+    return BERTH_OK;
+}
+
+static void add_partitions(struct writer *writer, const berth_machine *cluster)
+{
+    struct strings partitions = {0};
+
+    for (int host = 0; host < cluster->host_count; host++)
+        for (int i = 0; i < cluster->hosts[host]->partitions.count; i++)
+            strings_intern(&writer->arena, &partitions, cluster->hosts[host]->partitions.item[i]);
+    for (int i = 0; i < partitions.count; i++) {
+        struct strings names = {0};
+
+        for (int host = 0; host < cluster->host_count; host++)
+            if (strings_find(&cluster->hosts[host]->partitions, partitions.item[i]) != NONE)
+                strings_add(&writer->arena, &names, cluster->hosts[host]->name);
+        text_printf(writer->text, "PartitionName=%s Nodes=%s\n", partitions.item[i], fold(writer, &names));
+    }
+}
+
+/* As comments: these hold for the whole cluster, and Slurm heeds only the last line of each. */
+static void add_settings(struct writer *writer)
+{
+    for (int i = 0; i < writer->gres_types.count; i++)
+        text_printf(writer->text, "%s%s%s", i ? "," : "# Needs GresTypes=", writer->gres_types.item[i],
+                    i + 1 == writer->gres_types.count ? "\n" : "");
+    if (writer->by_node)
+        text_add(writer->text, "# Needs SlurmdParameters=numa_node_as_socket\n");
+}
+
+berth_status text_add_slurm_conf(struct text *text, const berth_machine *machine, const struct drains *drains,
+                                 bool gres, berth_error *error)
+{
+    struct writer writer = {.text = text, .drains = drains};
+    berth_status status =
+        add_hosts(&writer, machine->host_count ? (const berth_machine *const *)machine->hosts : &machine,
+                  MAX(machine->host_count, 1), gres, error);
+
+    if (status == BERTH_OK && !gres) {
+        add_partitions(&writer, machine);
+        add_settings(&writer);
+    }
+    text->failed |= writer.arena.failed;
+    arena_free(&writer.arena);
+    return status;
+}

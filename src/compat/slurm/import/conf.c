@@ -1,0 +1,170 @@
+/* The nodes, node sets and partitions of slurm.conf. */
+#include <string.h>
+
+#include "compat/slurm/import/lines.h"
+#include "util/idset.h"
+#include "util/size.h"
+#include "util/word.h"
+
+struct conf {
+    struct site *site;
+    struct conf_line node_defaults, partition_defaults;
+    struct conf_line *groups; /* node sets and partitions, which Slurm lets come before their nodes */
+    int group_count;
+    json_t *sets;   /* their indexes there, by name */
+    json_t *future; /* nodes that do not exist yet, as a set */
+};
+
+enum { MAX_GROUPS = 10 * 1000 };
+
+/* As slurmctld does: without Sockets, the CPUs tell how many there are. */
+static berth_status read_shape(const struct site *site, const struct conf_line *line, struct site_host *host)
+{
+    const char *sockets = line->value[line->value[SOCKETS_PER_BOARD] ? SOCKETS_PER_BOARD : SOCKETS];
+    int boards = 1;
+    int cores = 1;
+    int cpus = 0;
+
+    TRY(site_read_number(site, "Boards", line->value[BOARDS], 1, &boards));
+    TRY(site_read_number(site, "Sockets", sockets, 1, &host->nodes));
+    TRY(site_read_number(site, "CoresPerSocket", line->value[CORES_PER_SOCKET], 1, &cores));
+    TRY(site_read_number(site, "ThreadsPerCore", line->value[THREADS_PER_CORE], 1, &host->threads));
+    TRY(site_read_number(site, "CPUs", line->value[CPUS], 1, &cpus));
+    if (MAX(MAX(boards, host->nodes), MAX(MAX(cores, host->threads), cpus)) > MAX_IDS)
+        return site_fail(site, "a host has at most %d CPUs", MAX_IDS);
+    if (line->value[SOCKETS_PER_BOARD])
+        host->nodes *= boards;
+    else if (!sockets && !line->value[CORES_PER_SOCKET])
+        cores = MAX(cpus / host->threads, 1);
+    else if (!sockets)
+        host->nodes = MAX(cpus / (cores * host->threads), 1);
+    else if (!line->value[CORES_PER_SOCKET])
+        cores = MAX(cpus / (host->nodes * host->threads), 1);
+    if ((int64_t)host->nodes * cores * host->threads > MAX_IDS)
+        return site_fail(site, "a host has at most %d CPUs", MAX_IDS);
+    host->cores = host->nodes * cores;
+    if (cpus && cpus != host->nodes && cpus != host->cores && cpus != host->cores * host->threads)
+        return site_fail(site, "CPUs=%d is not the number of its sockets, cores or threads", cpus);
+    return BERTH_OK;
+}
+
+static berth_status note_future(const struct conf *conf, const char *list)
+{
+    struct strings names;
+
+    TRY(site_list_hosts(conf->site, list, &names));
+    for (int i = 0; i < names.count; i++)
+        conf->site->arena.failed |= json_object_set_new(conf->future, names.item[i], json_true()) != 0;
+    site_warn(conf->site, "nodes with State=FUTURE are left out");
+    return BERTH_OK;
+}
+
+static berth_status read_nodes(const struct conf *conf, const struct conf_line *line)
+{
+    struct site *site = conf->site;
+    struct site_host host = {.nodes = 1, .threads = 1, .weight = NONE};
+    int memory = 0;
+    int reserve = 0;
+
+    if (line->value[STATE] && word_is(line->value[STATE], "future"))
+        return note_future(conf, line->value[NODE_NAME]);
+    TRY(read_shape(site, line, &host));
+    TRY(site_read_number(site, "RealMemory", line->value[REAL_MEMORY], 0, &memory));
+    TRY(site_read_number(site, "MemSpecLimit", line->value[MEM_SPEC_LIMIT], 0, &reserve));
+    TRY(site_read_number(site, "Weight", line->value[WEIGHT], 0, &host.weight));
+    host.memory = memory * MIB;
+    host.reserve = reserve * MIB;
+    TRY(site_add_words(site, line->value[FEATURES], &host.properties));
+    TRY(slurm_read_gres(site, line->value[GRES], &host));
+    if (line->value[CORE_SPEC_COUNT] || line->value[CPU_SPEC_LIST])
+        site_warn(site, "CoreSpecCount and CpuSpecList are left out; give those CPUs as `reserved`");
+    return site_add_hosts(site, line->value[NODE_NAME], &host);
+}
+
+static berth_status add_group(struct conf *conf, const struct conf_line *line)
+{
+    struct site *site = conf->site;
+
+    if (conf->group_count == MAX_GROUPS)
+        return site_fail(site, "more than %d partitions and node sets", MAX_GROUPS);
+    if (!word_is_name(line->value[line->kind]))
+        return site_fail(site, "expected a name, found \"%s\"", line->value[line->kind]);
+    struct conf_line *groups = arena_grow(&site->arena, conf->groups, conf->group_count, sizeof *groups);
+    if (!groups || (line->kind == NODE_SET && json_object_set_new(conf->sets, line->value[NODE_SET],
+                                                                  json_integer(conf->group_count)) != 0))
+        return fail_memory(site->error);
+    conf->groups = groups;
+    groups[conf->group_count++] = *line;
+    return BERTH_OK;
+}
+
+static berth_status take_line(void *context, struct conf_line *line)
+{
+    struct conf *conf = context;
+    struct conf_line *defaults = line->kind == NODE_NAME ? &conf->node_defaults : &conf->partition_defaults;
+
+    if (line->kind == NODE_SET)
+        return add_group(conf, line);
+    for (int key = 0; key < CONF_KEYS; key++)
+        line->value[key] = line->value[key] ? line->value[key] : defaults->value[key];
+    if (!word_is(line->value[line->kind], "default"))
+        return line->kind == NODE_NAME ? read_nodes(conf, line) : add_group(conf, line);
+    *defaults = *line;
+    return BERTH_OK;
+}
+
+/* With no `feature`, all hosts join. */
+static berth_status join_by_feature(struct site *site, const char *partition, const char *feature)
+{
+    TRY(site_mention(site, feature ? site->host_count : 0));
+    for (struct site_host *host = site->hosts; host < site->hosts + site->host_count; host++)
+        if (!feature || strings_find(&host->properties, feature) != NONE)
+            TRY(site_add_words(site, partition, &host->partitions));
+    return BERTH_OK;
+}
+
+/* `group` is the partition itself, or a node set that it names. */
+static berth_status join(const struct conf *conf, const char *partition, const struct conf_line *group)
+{
+    struct site *site = conf->site;
+    struct strings names = {0};
+
+    site->source = group->source;
+    site->line = group->number;
+    if (group->kind == NODE_SET && group->value[FEATURES])
+        TRY(join_by_feature(site, partition, group->value[FEATURES]));
+    if (group->value[NODES] && group->value[NODES][strspn(group->value[NODES], " ")])
+        TRY(site_list_hosts(site, group->value[NODES], &names));
+    for (int i = 0; i < names.count; i++) {
+        struct site_host *named = site_find_host(site, names.item[i]);
+        const json_t *set = group->kind == NODE_SET ? NULL : json_object_get(conf->sets, names.item[i]);
+
+        if (named)
+            TRY(site_add_words(site, partition, &named->partitions));
+        else if (word_is(names.item[i], "all"))
+            TRY(join_by_feature(site, partition, NULL));
+        else if (set)
+            TRY(join(conf, partition, &conf->groups[json_integer_value(set)]));
+        else if (!json_object_get(conf->future, names.item[i]))
+            return fail(site->error, BERTH_INVALID, "%s:%d: partition %s has %s, which no NodeName defines",
+                        group->source, group->number, partition, names.item[i]);
+    }
+    return BERTH_OK;
+}
+
+berth_status import_slurm_conf(struct site *site, char *content)
+{
+    struct conf conf = {.site = site, .sets = site_new_object(site), .future = site_new_object(site)};
+    bool weighted = false;
+
+    TRY(site->arena.failed ? fail_memory(site->error) : slurm_lines_read(site, content, take_line, &conf));
+    for (int i = 0; i < conf.group_count; i++)
+        if (conf.groups[i].kind == PARTITION_NAME)
+            TRY(join(&conf, conf.groups[i].value[PARTITION_NAME], &conf.groups[i]));
+    /* Beside a stated weight, Slurm's default has to hold, and not berth's. */
+    for (int i = 0; i < site->host_count; i++)
+        weighted |= site->hosts[i].weight != NONE;
+    for (int i = 0; weighted && i < site->host_count; i++)
+        site->hosts[i].weight = site->hosts[i].weight == NONE ? 1 : site->hosts[i].weight;
+    return BERTH_OK;
+}

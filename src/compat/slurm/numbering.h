@@ -1,0 +1,32 @@
+/* A host as Slurm counts it: equal sockets of equal cores, which are numbered as `slot` numbers them. */
+#pragma once
+
+#include "model/machine/machine.h"
+
+/* A kind's twin in gres.conf, which is tied to the cores beside each device. */
+#define LOCAL_GRES "local_"
+
+struct slurm_view {
+    int sockets, cores, threads; /* each within the one before */
+    bool by_node;                /* whether NUMA nodes have to stand in for sockets */
+};
+
+/* False if its sockets or cores differ in size. The view then has one socket. */
+bool slurm_view_of(const berth_machine *machine, struct slurm_view *view);
+
+static inline int slurm_socket_of(const struct slurm_view *view, const struct core *core)
+{
+    return core->slot == NONE ? NONE : core->slot / view->cores;
+}
+
+/* All CPUs of the cores that have these numbers. False if the machine lacks one of them. */
+bool slurm_cores_to_cpus(const berth_machine *machine, const struct idset *cores, struct idset *cpus);
+
+/* A GPU's index in Slurm: its place by PCI address. NONE for another kind, or a mere display adapter. */
+int slurm_gpu_index(const berth_machine *machine, int device);
+
+/* The Type of its local twin. */
+static inline const char *slurm_gres_type(const struct device *device)
+{
+    return device->parent ? device->parent : device->name;
+}

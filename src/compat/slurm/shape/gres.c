@@ -1,0 +1,96 @@
+/* A job's devices as Slurm's generic resources. */
+#include <string.h>
+
+#include "compat/slurm/numbering.h"
+#include "compat/slurm/shape/shape.h"
+
+struct gres_list {
+    struct arena arena;
+    struct strings names;
+    int *counts;
+    bool counts_all;
+};
+
+static void add(struct gres_list *list, const char *name, int count)
+{
+    int known = list->names.count;
+    int at = name ? strings_intern(&list->arena, &list->names, name) : NONE;
+
+    if (at == known && (list->counts = arena_grow(&list->arena, list->counts, known, sizeof *list->counts)))
+        list->counts[at] = 0;
+    if (at != NONE && list->counts)
+        list->counts[at] += count;
+}
+
+/* NULL if any of the kind will do. */
+static const char *type_of(const struct shaping *shaping, const struct want *want)
+{
+    for (int host = 0; want->name && host < shaping->state->count; host++) {
+        const berth_machine *machine = shaping->state->hosts[host].machine;
+
+        for (int i = 0; shaping->hosts[host] && i < machine->device_count; i++)
+            if (want_matches(want, &machine->devices[i]))
+                return slurm_gres_type(&machine->devices[i]);
+    }
+    return NULL;
+}
+
+/* A soft policy asks only for the count: Slurm would keep it waiting for a socket with the device. */
+static void add_want(struct gres_list *list, const struct shaping *shaping, const struct want *want,
+                     int count)
+{
+    const char *kind = arena_substring(&list->arena, want->selector, strcspn(want->selector, ":"));
+    const char *type = type_of(shaping, want);
+
+    if (list->counts_all || policy_is_hard(want->policy) || want->kind == KIND_GPU)
+        add(list, kind, count);
+    if (kind && policy_is_hard(want->policy) && want->kind != KIND_GPU)
+        add(list, arena_printf(&list->arena, LOCAL_GRES "%s%s%s", kind, type ? ":" : "", type ? type : ""),
+            count);
+}
+
+static bool takes_every_socket(const struct shaping *shaping)
+{
+    int last_seen = NONE;
+
+    for (int i = 0; i < shaping->state->count; i++) {
+        const berth_machine *host = shaping->state->hosts[i].machine;
+        struct slurm_view view;
+
+        if (!shaping->hosts[i] || host->likeness == last_seen)
+            continue;
+        last_seen = host->likeness;
+        if (slurm_view_of(host, &view) && view.sockets != shaping->shape.sockets)
+            return false;
+    }
+    return true;
+}
+
+bool slurm_would_spread(const struct shaping *shaping, const struct job *job)
+{
+    const struct slurm_shape *shape = &shaping->shape;
+    bool tied = shaping->steered;
+
+    for (int i = 0; i < job->task_count; i++)
+        tied |= task_wants_gpus(&job->tasks[i]);
+    return shape->with_devices && shape->sockets && shape->cores > 1 && !tied && !takes_every_socket(shaping);
+}
+
+bool text_add_gres(struct text *text, const char *prefix, const struct shaping *shaping,
+                   const struct job *job, bool with_gpus)
+{
+    struct gres_list list = {.counts_all = shaping->open_hosts || !slurm_would_spread(shaping, job)};
+
+    for (const struct task *task = job->tasks; task < job->tasks + job->task_count; task++)
+        for (const struct want *want = task->wants; want < task->wants + task->want_count; want++)
+            if (!want->near && (with_gpus || want->kind != KIND_GPU))
+                add_want(&list, shaping, want, want->count * task->copies);
+    for (int i = 0; !list.arena.failed && i < list.names.count; i++) {
+        text_separate(text, 0, ",");
+        text_printf(text, "%s%s:%d", prefix, list.names.item[i], list.counts[i]);
+    }
+    text->failed |= list.arena.failed;
+    arena_free(&list.arena);
+    /* Enforced, it would give no cores on a socket without the device. */
+    return shaping->steered && shaping->shape.sockets == 1;
+}

@@ -1,0 +1,55 @@
+#include "compat/slurm/shape/needs.h"
+
+#include "util/numbers.h"
+
+bool task_needs_local_devices(const struct task *task, bool or_near)
+{
+    for (int i = 0; i < task->want_count; i++)
+        if (policy_is_hard(task->wants[i].policy) && (or_near || !task->wants[i].near))
+            return true;
+    return false;
+}
+
+bool job_needs_whole_host(const struct job *job)
+{
+    for (const struct task *task = job->tasks; task < job->tasks + job->task_count; task++)
+        if (task->exclusive == EXCLUSIVE_HOST || task->cpu_list || task->core_kind != NONE)
+            return true;
+    return false;
+}
+
+static bool is_tied(enum policy policy)
+{
+    return policy_is_hard(policy) && policy != POLICY_RESTRICTED;
+}
+
+bool job_needs_sockets(const struct job *job)
+{
+    for (const struct task *task = job->tasks; task < job->tasks + job->task_count; task++)
+        if (policy_is_hard(task->cpu_policy) || is_tied(task->memory_policy) ||
+            (task->huge_count && is_tied(task->huge_policy)) || task->sockets || task->cores_per_socket ||
+            task->numa_nodes || task->exclusive != EXCLUSIVE_NONE || task_needs_local_devices(task, true))
+            return true;
+    return false;
+}
+
+bool job_has_hard_memory(const struct job *job)
+{
+    for (int i = 0; i < job->task_count; i++)
+        if (policy_is_hard(job->tasks[i].memory_policy))
+            return true;
+    return false;
+}
+
+bool job_may_scatter(const struct job *job)
+{
+    for (int i = 0; i < job->task_count; i++)
+        if (job->tasks[i].huge_count)
+            return false;
+    return !job_needs_sockets(job) && !job_needs_whole_host(job);
+}
+
+bool job_needs_shaping(const struct job *job)
+{
+    return !job_may_scatter(job) || job_has_hard_memory(job);
+}

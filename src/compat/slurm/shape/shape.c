@@ -1,0 +1,358 @@
+#include "compat/slurm/shape/shape.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "compat/slurm/numbering.h"
+#include "solver/decide.h"
+#include "solver/place.h"
+
+/* Hosts that differ only by name. */
+struct model {
+    const berth_machine *machine;
+    struct slurm_view view;
+    struct job job;
+    const struct part *plan; /* on the idle host; NULL if the job does not fit there */
+    int *devices;            /* the plan's, by index */
+    int *sockets;            /* in the order in which Slurm might pick them for the worst */
+    int64_t worth;           /* the cores of all such hosts */
+    struct slurm_shape own;
+};
+
+struct search {
+    struct shaping *shaping;
+    struct arena arena;
+    struct model **models; /* by a host's likeness; NULL for other indexes */
+};
+
+/* ---- Whether a shape suffices ---- */
+
+/* `count` cores of a socket, or of any if that is NONE: side by side, or as far apart as can be. */
+static bool pick_cores(const struct model *model, int socket, int count, bool apart, struct idset *picked)
+{
+    const berth_machine *machine = model->machine;
+    struct idset free = {0};
+    int64_t seen = 0;
+
+    for (int i = 0; i < machine->core_count; i++)
+        if (core_is_grantable(machine, &machine->cores[i]) &&
+            (socket == NONE || slurm_socket_of(&model->view, &machine->cores[i]) == socket))
+            idset_add(&free, i);
+    int total = idset_count(&free);
+    if (total < count)
+        return false;
+    idset_foreach (core, &free) {
+        if (apart ? seen * count % total < count : seen < count)
+            idset_add(picked, core);
+        seen++;
+    }
+    return true;
+}
+
+static bool pick(const struct model *model, const struct slurm_shape *shape, bool apart, bool steered,
+                 struct idset *picked)
+{
+    int sockets = model->view.sockets;
+    int found = 0;
+
+    if (!shape->sockets)
+        return pick_cores(model, NONE, shape->cores, apart, picked);
+    for (int i = 0; apart && !steered && shape->sockets > 1 && i < sockets; i++)
+        if (i * shape->sockets % sockets < shape->sockets)
+            found += pick_cores(model, i, shape->cores, true, picked);
+    if (found == shape->sockets)
+        return true;
+    *picked = (struct idset){0};
+    found = 0;
+    for (int i = 0; i < sockets && found < shape->sockets; i++)
+        found += pick_cores(model, model->sockets[i], shape->cores, apart, picked);
+    return found == shape->sockets;
+}
+
+/* The picked cores, and their share of what Slurm cannot count. NULL on failure. */
+static berth_mask *mask_of_cores(const struct model *model, const struct idset *picked)
+{
+    const berth_machine *machine = model->machine;
+    berth_mask *mask = berth_mask_new(machine);
+
+    if (!mask)
+        return NULL;
+    mask->cpus = (struct idset){0};
+    for (int at = 0; at < machine->node_count; at++) {
+        const struct node *node = &machine->nodes[at];
+        int cores = 0;
+        int own = 0;
+
+        for (int i = node->first_core; i < node->first_core + node->core_count; i++) {
+            cores += core_is_grantable(machine, &machine->cores[i]);
+            own += idset_has(picked, i);
+            if (idset_has(picked, i))
+                core_add_cpus(&machine->cores[i], &mask->cpus);
+        }
+        for (int pool = job_has_hard_memory(&model->job) ? 0 : 1; cores && pool < machine->pool_count; pool++)
+            mask->pages[at][pool] = node->capacity[pool] * own / cores;
+    }
+    return mask;
+}
+
+/* A failure shows in the search's arena. */
+static bool fits_on_cores(struct search *search, const struct model *model, const struct idset *picked)
+{
+    CLEANUP(berth_mask_freep) berth_mask *mask = mask_of_cores(model, picked);
+    CLEANUP(arena_free) struct arena arena = {0};
+    struct verdict verdict = {0};
+    struct vacancy vacancy;
+
+    if (!mask || !vacancy_init(&vacancy, model->machine, NULL, &arena)) {
+        search->arena.failed = true;
+        return false;
+    }
+    vacancy_restrict(&vacancy, mask);
+    search->arena.failed |=
+        decide_if_fits(&vacancy, &model->job, SEARCH_STEPS / 100, &verdict, NULL) != BERTH_OK;
+    return verdict.found;
+}
+
+int slurm_shape_cpus_per_task(const struct slurm_shape *shape)
+{
+    int threads = MAX(shape->threads, 1);
+    int cpus = (shape->cores - 1) * threads / shape->tasks + 1;
+
+    /* Slurm refuses devices to tasks that have more than a core and share another. */
+    return shape->with_devices && cpus > threads ? (int)divide_up(cpus, threads) * threads : cpus;
+}
+
+static bool suffices(struct search *search, const struct model *model, const struct slurm_shape *shape)
+{
+    const struct shaping *shaping = search->shaping;
+    bool fits = model->plan != NULL;
+
+    if (!fits || shape->whole_host)
+        return fits;
+    /* Cores can be asked for only through tasks, which are all alike. Not every release heeds --mincpus. */
+    if ((shape->threads && shape->threads != model->view.threads) ||
+        shape->tasks * slurm_shape_cpus_per_task(shape) > shape->cores * MAX(shape->threads, 1))
+        return false;
+    for (int apart = 0; fits && apart <= 1; apart++) {
+        struct idset picked = {0};
+
+        fits = pick(model, shape, apart, shaping->steered, &picked) && fits_on_cores(search, model, &picked);
+    }
+    return fits;
+}
+
+/* ---- Each model's own shape ---- */
+
+/* Pages for each core: of the largest size that the job takes. */
+static int64_t wealth(const struct model *model, const struct core *core)
+{
+    const struct part *plan = model->plan;
+    const struct node *node = &model->machine->nodes[core->node];
+    int64_t page_size = plan->share_count ? plan->shares[plan->share_count - 1].page_size : 0;
+
+    return node->capacity[machine_find_pool(model->machine, page_size)] * KIB / node->core_count;
+}
+
+/* The poorest come first, unless devices steer Slurm to the plan's own. */
+static void order_sockets(struct search *search, struct model *model)
+{
+    const berth_machine *machine = model->machine;
+    int count = model->view.sockets;
+    int64_t *keys = arena_array(&search->arena, int64_t, count);
+
+    model->sockets = arena_array(&search->arena, int, count);
+    if (search->arena.failed)
+        return;
+    for (const struct core *core = machine->cores; core < machine->cores + machine->core_count; core++) {
+        int socket = slurm_socket_of(&model->view, core);
+
+        if (socket != NONE && keys[socket] != NONE)
+            keys[socket] = search->shaping->steered && core_overlaps(core, &model->plan->cpus)
+                               ? NONE
+                               : wealth(model, core);
+    }
+    for (int socket = 0; socket < count; socket++) {
+        int at = socket;
+
+        for (; at > 0 && keys[model->sockets[at - 1]] > keys[socket]; at--)
+            model->sockets[at] = model->sockets[at - 1];
+        model->sockets[at] = socket;
+    }
+}
+
+/* The least from `shape->cores` to `most` that suffices. Failing that, each CPU becomes a task. */
+static bool find_cores(struct search *search, const struct model *model, int most, struct slurm_shape *shape)
+{
+    int least = shape->cores;
+
+    shape->tasks = (int)divide_up(search->shaping->ranks, MAX(shape->sockets, 1));
+    for (; shape->cores <= most; shape->cores++)
+        if (suffices(search, model, shape))
+            return true;
+    for (shape->cores = least; shape->cores <= most && !search->shaping->keeps_tasks; shape->cores++) {
+        shape->tasks = shape->cores * MAX(shape->threads, 1);
+        if (suffices(search, model, shape))
+            return true;
+    }
+    return false;
+}
+
+/* Slurm gives a job some cores beside each of its GPUs. */
+static int sockets_with_gpus(const struct model *model)
+{
+    const berth_machine *machine = model->machine;
+    struct idset sockets = {0};
+
+    for (int i = 0; i < model->plan->device_count; i++) {
+        int device = model->devices[i];
+        const struct locality *locality = machine_locality(machine, device);
+        int core = 0;
+
+        while (core < machine->core_count && !locality->local[machine->cores[core].node])
+            core++;
+        if (machine->devices[device].kind == KIND_GPU && core < machine->core_count &&
+            machine->cores[core].usable)
+            idset_add(&sockets, slurm_socket_of(&model->view, &machine->cores[core]));
+    }
+    return idset_count(&sockets);
+}
+
+static struct slurm_shape own_shape(struct search *search, const struct model *model)
+{
+    const berth_machine *machine = model->machine;
+    const struct slurm_shape whole = {.whole_host = true, .tasks = search->shaping->ranks};
+    struct slurm_shape shape = {.threads = search->shaping->in_cpus ? model->view.threads : 0,
+                                .with_devices = model->plan->device_count > 0};
+    int least = (int)divide_up(search->shaping->ranks, MAX(shape.threads, 1));
+    int cores = 0;
+
+    if (job_needs_whole_host(&model->job))
+        return whole;
+    for (int i = 0; i < machine->core_count; i++)
+        cores += core_overlaps(&machine->cores[i], &model->plan->cpus);
+    shape.cores = cores = MAX(cores, least);
+    if (!job_needs_sockets(&model->job) && find_cores(search, model, cores, &shape))
+        return shape;
+    for (shape.sockets = MAX(sockets_with_gpus(model), 1); shape.sockets <= model->view.sockets;
+         shape.sockets++) {
+        shape.cores = (int)divide_up(cores, shape.sockets);
+        if (find_cores(search, model, model->view.cores, &shape))
+            return shape;
+    }
+    return whole;
+}
+
+static berth_status check_gpus(const struct task *task, berth_error *error)
+{
+    for (const struct want *want = task->wants; want < task->wants + task->want_count; want++)
+        if (want->kind == KIND_GPU && want->name && !want->near)
+            return fail(error, BERTH_INVALID, "%s: Slurm chooses a job's GPUs; ask for a number of them",
+                        want->selector);
+    return BERTH_OK;
+}
+
+static berth_status plan_when_idle(struct search *search, struct model *model, const struct vacancy *idle,
+                                   berth_error *error)
+{
+    struct arena *arena = &search->arena;
+    berth_answer *answer;
+    berth_status status = spec_compile(search->shaping->request, model->machine, arena, &model->job, error);
+
+    /* This model may lack a kind of device that others have. */
+    if (status != BERTH_OK)
+        return status == BERTH_INVALID ? BERTH_OK : status;
+    for (int i = 0; i < model->job.task_count; i++) {
+        TRY(check_gpus(&model->job.tasks[i], error));
+        model->job.tasks[i].least = true;
+        search->shaping->steered |= task_needs_local_devices(&model->job.tasks[i], false);
+    }
+    TRY(place_spec(idle, &model->job, &answer, error));
+    const struct part *total =
+        answer->status == BERTH_OK ? placement_total(&answer->grant.placement, arena) : NULL;
+    struct part *plan = total ? arena_copy(arena, total, 1, sizeof *total) : NULL;
+    if (plan)
+        plan->shares = arena_copy(arena, plan->shares, (size_t)plan->share_count, sizeof *plan->shares);
+    model->devices = arena_array(arena, int, plan ? plan->device_count : 0);
+    for (int i = 0; plan && model->devices && i < plan->device_count; i++)
+        model->devices[i] = granted_device_find(model->machine, &plan->devices[i]);
+    model->plan = plan;
+    berth_answer_free(answer);
+    return arena->failed ? fail_memory(error) : BERTH_OK;
+}
+
+static berth_status add_host(struct search *search, int host, berth_error *error)
+{
+    const struct vacancy *idle = &search->shaping->state->hosts[host];
+    struct model *model = search->models[idle->machine->likeness];
+
+    if (!model) {
+        if (!(model = search->models[idle->machine->likeness] = arena_new(&search->arena, struct model)))
+            return fail_memory(error);
+        model->machine = idle->machine;
+        slurm_view_of(model->machine, &model->view);
+        TRY(plan_when_idle(search, model, idle, error));
+        if (model->plan)
+            order_sockets(search, model);
+        if (model->plan && !search->arena.failed)
+            model->own = own_shape(search, model);
+    }
+    model->worth += model->machine->core_count;
+    search->shaping->fitting += model->plan != NULL;
+    return search->arena.failed ? fail_memory(error) : BERTH_OK;
+}
+
+/* ---- The choice among them ---- */
+
+static int64_t worth_of(struct search *search, const struct slurm_shape *shape)
+{
+    int64_t worth = 0;
+
+    /* A whole host suffices everywhere, and is the last resort. */
+    for (int i = 0; i < search->shaping->state->count && !shape->whole_host; i++)
+        if (search->models[i] && suffices(search, search->models[i], shape))
+            worth += search->models[i]->worth;
+    return worth;
+}
+
+static void choose(struct search *search)
+{
+    struct shaping *shaping = search->shaping;
+    int64_t most = NONE;
+
+    for (int i = 0; i < shaping->state->count; i++) {
+        const struct model *model = search->models[i];
+        int64_t worth = model && model->plan ? worth_of(search, &model->own) : NONE;
+
+        if (worth > most || (worth > 0 && worth == most &&
+                             slurm_shape_cores(&model->own) < slurm_shape_cores(&shaping->shape))) {
+            most = worth;
+            shaping->shape = model->own;
+            shaping->shape.mem = part_bytes(model->plan, NONE, 0);
+        }
+    }
+    for (int i = 0; i < shaping->state->count; i++)
+        if (search->models[i] && !suffices(search, search->models[i], &shaping->shape))
+            search->models[i] = NULL;
+    for (int i = 0; i < shaping->state->count; i++) {
+        shaping->hosts[i] &= search->models[shaping->state->hosts[i].machine->likeness] != NULL;
+        shaping->served += shaping->hosts[i];
+    }
+}
+
+berth_status slurm_shape_find(struct shaping *shaping, berth_error *error)
+{
+    struct search search = {.shaping = shaping};
+
+    search.models = arena_array(&search.arena, struct model *, shaping->state->count);
+    berth_status status = search.models ? BERTH_OK : fail_memory(error);
+    for (int i = 0; status == BERTH_OK && i < shaping->state->count; i++)
+        if (shaping->hosts[i])
+            status = add_host(&search, i, error);
+    if (status == BERTH_OK)
+        choose(&search);
+    if (status == BERTH_OK && search.arena.failed)
+        status = fail_memory(error);
+    arena_free(&search.arena);
+    return status;
+}

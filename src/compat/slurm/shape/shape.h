@@ -1,0 +1,61 @@
+/*
+ * What to ask Slurm for, so that a job's hard rules hold on whichever cores it then chooses.
+ *
+ * Slurm can wait for so many free cores on so many sockets, but counts memory only by host, and huge pages
+ * not at all. So each core stands for an equal share of its node's, and a job that needs more gets more
+ * cores.
+ */
+#pragma once
+
+#include "compat/slurm/shape/needs.h"
+#include "model/alloc/state.h"
+
+struct slurm_shape {
+    bool whole_host;
+    int sockets; /* 0 if any will do */
+    int cores;   /* on each of those, or else in all */
+    int threads; /* of a core, where Slurm is asked for CPUs; 0 where it is asked for cores */
+    int tasks;   /* of Slurm's on each socket, or else in all */
+    bool with_devices;
+    int64_t mem; /* bytes */
+};
+
+static inline int slurm_shape_cores(const struct slurm_shape *shape)
+{
+    return MAX(shape->sockets, 1) * shape->cores;
+}
+
+struct shaping {
+    const berth_state *state;
+    const berth_request *request; /* for one host */
+    int ranks;                    /* Slurm's tasks */
+    bool keeps_tasks;             /* whether it must have no more tasks than that */
+    bool in_cpus;
+
+    bool *hosts; /* those to consider, and afterwards those for which the shape suffices */
+    struct slurm_shape shape;
+    bool steered;    /* whether Slurm has to choose sockets by their devices */
+    bool open_hosts; /* the caller's to set, where slurm_would_spread() */
+    int fitting;     /* how many hosts the job would fit, were berth to choose its cores */
+    int served;      /* how many are left in `hosts` */
+};
+
+/* Of the shapes that some host needs, takes the one that suffices for most of the cluster. */
+berth_status slurm_shape_find(struct shaping *shaping, berth_error *error);
+
+/* The fewest CPUs for each task with which they take all the shape's cores. */
+int slurm_shape_cpus_per_task(const struct slurm_shape *shape);
+
+/*
+ * Slurm spreads a job with a mere count of devices over all sockets, once it knows the job's tasks on a host.
+ * Such a job either leaves its number of hosts open, which takes two tasks or more, or leaves its devices for
+ * berth to count.
+ */
+bool slurm_would_spread(const struct shaping *shaping, const struct job *job);
+
+/*
+ * Adds the job's devices as Slurm counts them, such as "vf:1,local_vf:1", each after `prefix`. Returns
+ * whether Slurm has to enforce their binding.
+ */
+bool text_add_gres(struct text *text, const char *prefix, const struct shaping *shaping,
+                   const struct job *job, bool with_gpus);

@@ -1,0 +1,28 @@
+/* A whole job, or one part of a heterogeneous one, on its way to becoming options of sbatch. */
+#pragma once
+
+#include "compat/batch/submit/submission.h"
+
+struct part_request {
+    berth_submission *submission;
+    struct conversion *conversion;
+    struct arena *arena;
+    struct job *job; /* the conversion's */
+    struct host_filter filter;
+    struct strings partitions; /* in which it fits */
+    int host_count;            /* 0 if Slurm chooses */
+    bool *hosts;               /* those that it may use */
+    int least_cores;           /* of a host that Slurm would choose */
+};
+
+/* Fills an empty request. The caller frees its arena either way. */
+berth_status request_for(const struct job *job, berth_request *request, berth_error *error);
+
+/* Whether only berth's own plan can size it, or find a host for it. */
+bool job_needs_a_plan(const struct job *job);
+
+/* Settles its partitions, its number of hosts and those that it may use, or leaves a refusal. */
+berth_status part_find_hosts(struct part_request *part, berth_answer **refusal, berth_error *error);
+
+/* Adds the options that say so. */
+void part_add_hosts(const struct part_request *part);

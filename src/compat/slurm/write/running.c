@@ -1,0 +1,107 @@
+/* What a job says beside its resources, as options of sbatch. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "compat/batch/convert.h"
+#include "util/duration.h"
+
+static void add_text(struct conversion *conversion, const char *option, const char *value)
+{
+    if (value)
+        conversion_add_option(conversion, "%s=%s", option, value);
+}
+
+/* In a file's name, % is sbatch's. Torque puts its own variables there, a host before it, or only a folder.
+ */
+static void add_file(struct conversion *conversion, const char *option, const char *path, char letter)
+{
+    static const char *const variables[][2] = {{"${PBS_JOBID}", "%j"},   {"$PBS_JOBID", "%j"},
+                                               {"${PBS_JOBNAME}", "%x"}, {"$PBS_JOBNAME", "%x"},
+                                               {"${PBS_ARRAYID}", "%a"}, {"$PBS_ARRAYID", "%a"}};
+    berth_dialect dialect = conversion->batch->dialect;
+    bool pbs = dialect == BERTH_DIALECT_PBS;
+    struct text name = {0};
+
+    if (pbs && path && path[strcspn(path, ":/")] == ':') {
+        conversion_lose(conversion, "the host in %s", path);
+        path = strchr(path, ':') + 1;
+    }
+    if (path && dialect != BERTH_DIALECT_SLURM && strchr(path, '\\'))
+        conversion_lose(conversion, "the backslash in %s", path);
+    for (const char *at = path; at && *at;) {
+        size_t known = 0;
+
+        while (known < LENGTH(variables) &&
+               !(pbs && strncmp(at, variables[known][0], strlen(variables[known][0])) == 0))
+            known++;
+        if (known < LENGTH(variables))
+            text_add(&name, variables[known][1]);
+        else
+            text_append(&name, *at == '%' ? "%%" : at, *at == '%' && dialect != BERTH_DIALECT_SLURM ? 2 : 1);
+        at += known < LENGTH(variables) ? strlen(variables[known][0]) : 1;
+    }
+    if (pbs && letter && (!name.length || name.data[name.length - 1] == '/'))
+        text_printf(&name, "%%x.%c%s", letter, conversion->batch->array ? "%A-%a" : "%j");
+    conversion_add_text(conversion, option, &name);
+}
+
+static void add_files(struct conversion *conversion)
+{
+    const struct batch *batch = conversion->batch;
+
+    add_text(conversion, "--chdir", batch->folder);
+    add_file(conversion, "--input", batch->input, '\0');
+    if (batch->join == JOIN_TO_ERRORS)
+        add_file(conversion, "--output", batch->errors, 'e');
+    else
+        add_file(conversion, "--output", batch->output, 'o');
+    if (batch->join == JOIN_NONE)
+        add_file(conversion, "--error", batch->errors, 'e');
+}
+
+static void add_mail(struct conversion *conversion)
+{
+    static const char *const events[][2] = {{"a", "FAIL"}, {"f", "FAIL"}, {"b", "BEGIN"}, {"e", "END"}};
+    const char *when = conversion->batch->mail_when;
+    struct text list = {0};
+
+    add_text(conversion, "--mail-user", conversion->batch->mail_to);
+    for (size_t i = 0; when && i < LENGTH(events); i++) {
+        if (strstr(when, events[i][0]) && !strstr(text_string(&list), events[i][1])) {
+            text_separate(&list, 0, ",");
+            text_add(&list, events[i][1]);
+        }
+    }
+    conversion_add_text(conversion, "--mail-type", &list);
+}
+
+void sbatch_add_running(struct conversion *conversion)
+{
+    const struct batch *batch = conversion->batch;
+    const struct job *job = &conversion->job;
+    int64_t seconds = job->time == FOREVER ? 0 : divide_up(job->time, 1000);
+
+    if (job->time_stated)
+        conversion_add_option(conversion, "--time=%" PRId64 ":%02d:%02d", seconds / 3600,
+                              (int)(seconds / 60 % 60), (int)(seconds % 60));
+    add_text(conversion, "--job-name", batch->name);
+    add_files(conversion);
+    add_text(conversion, "--account", batch->account);
+    add_text(conversion, "--qos", batch->qos);
+    add_text(conversion, "--array", batch->array);
+    add_mail(conversion);
+    if (batch->hold)
+        conversion_add_option(conversion, "--hold");
+    if (batch->no_rerun)
+        conversion_add_option(conversion, "--no-requeue");
+    for (int i = 0; i < batch->sbatch_options.count; i++)
+        conversion_add_option(conversion, "%s", batch->sbatch_options.item[i]);
+    if (batch->depend)
+        conversion_lose(conversion, "-W depend, which names jobs of PBS");
+    if (batch->start_time)
+        conversion_lose(conversion, "-a; give sbatch --begin");
+    if (batch->priority)
+        conversion_lose(conversion, "-p; give sbatch --nice");
+    if (job->prefer_for)
+        conversion_lose(conversion, "prefer-for");
+}

@@ -1,0 +1,149 @@
+/* A script for sbatch. Whatever a user wrote stays one word, to sbatch and to the shell. */
+#include <string.h>
+
+#include "compat/batch/convert.h"
+
+static bool has_control(const char *word)
+{
+    for (; *word; word++)
+        if ((unsigned char)*word < ' ' || *word == '\x7f')
+            return true;
+    return false;
+}
+
+/* Within sbatch's quotes of either kind, a backslash escapes. */
+static void add_directive(struct text *text, struct conversion *conversion, const char *option)
+{
+    int name = (int)strcspn(option, "=");
+
+    if (has_control(option)) {
+        conversion_lose(conversion, "%.*s, because a directive cannot hold a control character", name,
+                        option);
+    } else if (!strpbrk(option, " \"'\\#")) {
+        text_printf(text, "#SBATCH %s\n", option);
+    } else {
+        text_printf(text, "#SBATCH %.*s=\"", name, option);
+        for (const char *at = option + name + 1; *at; at++)
+            text_printf(text, "%s%c", strchr("\"\\", *at) ? "\\" : "", *at);
+        text_add(text, "\"\n");
+    }
+}
+
+static void add_directives(struct text *text, struct conversion *conversion)
+{
+    const struct job *job = &conversion->job;
+
+    if (job->task_count > 1)
+        conversion_lose(conversion,
+                        "unlike tasks in one allocation; each kind becomes part of a heterogeneous job");
+    for (int i = 0; i < job->task_count; i++) {
+        conversion->options = (struct strings){0};
+        if (i)
+            text_add(text, "#SBATCH hetjob\n");
+        sbatch_add_resources(conversion, &job->tasks[i]);
+        sbatch_add_hosts(conversion, &job->tasks[i]);
+        if (!i)
+            sbatch_add_running(conversion);
+        for (int j = 0; j < conversion->options.count; j++)
+            add_directive(text, conversion, conversion->options.item[j]);
+    }
+}
+
+/* sbatch passes on the submitter's whole environment, so a bare name needs nothing. */
+static void add_environment(struct text *text, struct conversion *conversion, bool in_shell)
+{
+    const struct strings *variables = &conversion->batch->environment;
+
+    for (int i = 0; i < variables->count; i++) {
+        const char *variable = variables->item[i];
+        int length = (int)variable_name_length(variable);
+
+        if (!strchr(variable, '='))
+            continue;
+        if (!in_shell || !length || variable[length] != '=') {
+            conversion_lose(conversion, "the variable %.*s", (int)strcspn(variable, "="), variable);
+            continue;
+        }
+        text_printf(text, "export %.*s=", length, variable);
+        text_add_quoted(text, variable + length + 1);
+        text_add(text, "\n");
+    }
+}
+
+static void add_command(struct text *text, const struct conversion *conversion, bool in_shell)
+{
+    const struct batch *batch = conversion->batch;
+
+    if (!batch->command.count || !in_shell)
+        return;
+    text_add(text, batch->script ? "set --" : batch->starts_ranks ? "exec srun --" : "exec");
+    for (int i = 0; i < batch->command.count; i++) {
+        text_add(text, " ");
+        text_add_quoted(text, batch->command.item[i]);
+    }
+    text_add(text, "\n");
+}
+
+static void add_body(struct text *text, struct conversion *conversion, const char *script)
+{
+    size_t start = text->length;
+    bool in_head = true;
+
+    for (const char *line = script; *line;) {
+        size_t length = strcspn(line, "\n");
+
+        /* Further down, it may be text that the script writes. */
+        in_head &= !is_command(line);
+        if (!in_head || !is_directive(line))
+            text_printf(text, "%.*s\n", (int)length, line);
+        line += length + (line[length] == '\n');
+    }
+    const char *body = text->failed ? "" : text_string(text) + start;
+    for (const char *name = strstr(body, "PBS_"); name; name = strstr(name + 1, "PBS_"))
+        if (name > body && strchr("${", name[-1]))
+            conversion_lose(conversion, "$%.*s, which Slurm does not set", (int)variable_name_length(name),
+                            name);
+}
+
+static bool is_posix_shell(const char *interpreter)
+{
+    static const char *const shells[] = {"sh", "bash", "dash", "ksh", "zsh"};
+
+    for (const char *word = interpreter; *word; word += strspn(word, "/ \t")) {
+        size_t length = strcspn(word, "/ \t");
+
+        for (size_t i = 0; i < LENGTH(shells); i++)
+            if (length == strlen(shells[i]) && strncmp(word, shells[i], length) == 0)
+                return true;
+        word += length;
+    }
+    return false;
+}
+
+void text_add_sbatch_script(struct text *text, struct conversion *conversion)
+{
+    const struct batch *batch = conversion->batch;
+    const char *script = batch->script ? batch->script : "";
+    const char *shell = batch->shell && !has_control(batch->shell) ? batch->shell : "/bin/sh";
+    /* qsub -S takes a list of PATH@HOST. */
+    const char *interpreter = arena_substring(&conversion->arena, shell, strcspn(shell, "@,"));
+
+    if (strncmp(script, "#!", 2) == 0) {
+        size_t length = strcspn(script, "\n");
+
+        interpreter = arena_substring(&conversion->arena, script + 2, length - 2);
+        script += length + (script[length] == '\n');
+    }
+    if (!interpreter)
+        return;
+    bool in_shell = is_posix_shell(interpreter);
+    text_printf(text, "#!%s\n", interpreter);
+    add_directives(text, conversion);
+    add_environment(text, conversion, in_shell);
+    add_command(text, conversion, in_shell);
+    if (batch->command.count && !in_shell)
+        conversion_lose(conversion, "the script's arguments; give them to sbatch");
+    add_body(text, conversion, script);
+    for (int i = 0; i < batch->unrunnable.count; i++)
+        conversion_lose(conversion, "%s", batch->unrunnable.item[i]);
+}

@@ -1,7 +1,0 @@
-library_sources += files(
-  'config.c',
-  'kinds.c',
-  'policy.c',
-  'service.c',
-  'submit.c',
-)

@@ -1,0 +1,235 @@
+/* A cgroup for the job, and in it one for each task. All that is written is read back. */
+#include "host/cgroup/cgroup.h"
+
+#include <ftw.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "host/cgroup/isolation.h"
+#include "host/devices/filter.h"
+#include "util/file.h"
+#include "util/folder.h"
+#include "util/process.h"
+
+static struct cgroup_path task_cgroup(const struct grant *grant, size_t task)
+{
+    struct cgroup_path path;
+
+    snprintf(path.text, sizeof path.text, "%s/task-%zu", grant->cgroup, task);
+    return path;
+}
+
+/* The grant is another user's word where a ledger is shared, so its cgroup has to be one that berth names. */
+static bool has_cgroup(const struct grant *grant)
+{
+    char name[64];
+
+    snprintf(name, sizeof name, "/job-%s", grant->token ? grant->token : "");
+    return grant->cgroup && strncmp(grant->cgroup, CGROUP_ROOT "/", strlen(CGROUP_ROOT "/")) == 0 &&
+           !strstr(grant->cgroup, "/..") && strcmp(strrchr(grant->cgroup, '/'), name) == 0;
+}
+
+/* `shown_in` is the file that tells what is really in force. */
+static berth_status set(const char *cgroup, const char *file, const char *shown_in, const char *value,
+                        berth_error *error)
+{
+    char shown[LONGEST_ID_LIST] = "";
+
+    TRY(cgroup_write(cgroup, file, value, error));
+    if (!file_read_line(shown, sizeof shown, "%s/%s", cgroup, shown_in) || strcmp(shown, value) != 0)
+        return fail(error, BERTH_FAILED, "%s of %s did not take: it is \"%.200s\", not %.200s", file, cgroup,
+                    shown, value);
+    return BERTH_OK;
+}
+
+static berth_status set_ids(const char *cgroup, const char *file, const struct idset *ids, berth_error *error)
+{
+    struct text list = {0};
+    char effective[64];
+
+    snprintf(effective, sizeof effective, "%s.effective", file);
+    text_add_idset(&list, ids);
+    berth_status status =
+        list.failed ? fail_memory(error) : set(cgroup, file, effective, text_string(&list), error);
+    text_free(&list);
+    return status;
+}
+
+static berth_status set_bytes(const char *cgroup, const char *file, int64_t bytes, berth_error *error)
+{
+    char number[32];
+
+    snprintf(number, sizeof number, "%" PRId64, bytes);
+    return set(cgroup, file, file, number, error);
+}
+
+static berth_status limit_memory(const char *cgroup, const struct part *part, berth_error *error)
+{
+    int64_t page = sysconf(_SC_PAGESIZE);
+    char swap[32];
+
+    if (!part_bytes(part, NONE, 0))
+        return BERTH_OK;
+    TRY(set_bytes(cgroup, "memory.max", divide_up(part_bytes(part, NONE, 0), page) * page, error));
+    TRY(set(cgroup, "memory.oom.group", "memory.oom.group", "1", error));
+    /* Otherwise a job over its limit would crawl on in swap. */
+    if (file_read_line(swap, sizeof swap, "%s/memory.swap.max", cgroup))
+        return set_bytes(cgroup, "memory.swap.max", 0, error);
+    return BERTH_OK;
+}
+
+/* Sizes not granted get 0. The limit on reservations makes mmap fail, where the other sends SIGBUS. */
+static berth_status limit_huge_pages(const char *cgroup, const struct part *part, berth_error *error)
+{
+    struct folder folder = folder_open(cgroup);
+    berth_status status = BERTH_OK;
+
+    for (const char *file; (file = folder_next(&folder, "hugetlb.*.max"));) {
+        const char *size = file + strlen("hugetlb.");
+        int64_t page_size;
+
+        if (status == BERTH_OK && size_scan(&size, &page_size))
+            status = set_bytes(cgroup, file, part_bytes(part, NONE, page_size), error);
+    }
+    return status;
+}
+
+static berth_status make_task(const char *cgroup, const struct part *part, bool filters_devices,
+                              berth_error *error)
+{
+    /* A start that failed may have left one, with its filter. */
+    rmdir(cgroup);
+    TRY(cgroup_make(cgroup, error));
+    if (filters_devices)
+        TRY(device_filter_attach(cgroup, part, error));
+    TRY(set_ids(cgroup, "cpuset.cpus", &part->cpus, error));
+    if (!idset_is_empty(&part->bound) && part->mem_mode != MEM_PREFERRED)
+        TRY(set_ids(cgroup, "cpuset.mems", &part->bound, error));
+    TRY(limit_memory(cgroup, part, error));
+    return limit_huge_pages(cgroup, part, error);
+}
+
+static bool has_device_files(const berth_machine *machine)
+{
+    return machine->gpu_count || access("/dev/vfio/vfio", F_OK) == 0;
+}
+
+static berth_status check(bool isolate, pid_t caller, berth_error *error)
+{
+    struct subtree subtree;
+
+    return subtree_choose(isolate, "", caller, &subtree, error);
+}
+
+static berth_status choose(struct grant *grant, bool isolate, pid_t caller, berth_error *error)
+{
+    struct arena *arena = &grant->placement.arena;
+    struct subtree subtree;
+
+    TRY(subtree_choose(isolate, grant->token, caller, &subtree, error));
+    if (isolate)
+        TRY(isolation_check(grant, error));
+    grant->cgroup = arena_printf(arena, "%s/job-%s", subtree.path.text, grant->token);
+    if (grant->placement.machine->pool_count > 1 && !subtree.limits_huge_pages)
+        strings_add(arena, &grant->caveats,
+                    "the number of huge pages is not limited: the hugetlb controller is not delegated");
+    grant->filters_devices = geteuid() == 0 && has_device_files(grant->placement.machine);
+    if (geteuid() != 0 && has_device_files(grant->placement.machine))
+        strings_add(arena, &grant->caveats, "other jobs' devices can be opened: only root can filter them");
+    return BERTH_OK;
+}
+
+static berth_status make_job(const struct grant *grant, const struct arrival *arrival, berth_error *error)
+{
+    TRY(subtree_make(grant->cgroup, arrival, error));
+    if (grant->isolated)
+        TRY(isolation_start(grant, error));
+    TRY(cgroup_make(grant->cgroup, error));
+    TRY(cgroup_pass_controllers(grant->cgroup, error));
+    for (size_t task = 0; task < (size_t)grant->placement.part_count; task++)
+        TRY(make_task(task_cgroup(grant, task).text, &grant->placement.parts[task], grant->filters_devices,
+                      error));
+    return BERTH_OK;
+}
+
+static bool is_occupied(const struct grant *grant)
+{
+    return has_cgroup(grant) && cgroup_is_populated(grant->cgroup);
+}
+
+static bool is_unchanged(const struct entrant *entrant)
+{
+    struct process now;
+
+    return process_read(entrant->pid, &now) && now.start == entrant->start;
+}
+
+/* The kernel takes only a number, which may have passed to someone else's process. That one is let out. */
+static berth_status admit(const struct grant *grant, const struct entrant *entrant, berth_error *error)
+{
+    struct cgroup_path task = task_cgroup(grant, entrant->task);
+
+    if (!is_unchanged(entrant))
+        return BERTH_OK;
+    TRY(cgroup_admit(task.text, entrant->pid, error));
+    if (!is_unchanged(entrant) && strcmp(cgroup_of(entrant->pid).text, task.text) == 0)
+        cgroup_admit(CGROUP_ROOT, entrant->pid, NULL);
+    return BERTH_OK;
+}
+
+static berth_status apply(const struct grant *grant, const struct arrival *arrival, berth_error *error)
+{
+    if (!has_cgroup(grant))
+        return fail(error, BERTH_FAILED, "the record of the cgroup of %s is damaged", grant->name);
+    if (!is_occupied(grant))
+        TRY(make_job(grant, arrival, error));
+    for (size_t i = 0; i < arrival->count; i++)
+        TRY(admit(grant, &arrival->entrants[i], error));
+    return BERTH_OK;
+}
+
+/* Linux has had this file since 5.19. */
+static int64_t peak_memory(const struct grant *grant)
+{
+    char line[32];
+    int64_t bytes;
+
+    return has_cgroup(grant) && file_read_line(line, sizeof line, "%s/memory.peak", grant->cgroup) &&
+                   scan_whole(line, number_scan, &bytes)
+               ? bytes
+               : NONE;
+}
+
+/* Linux has had this one since 5.14. No fork outruns it. */
+static void kill_all(const struct grant *grant)
+{
+    if (has_cgroup(grant))
+        cgroup_write(grant->cgroup, "cgroup.kill", "1", NULL);
+}
+
+static int remove_if_cgroup(const char *path, const struct stat *status, int type, struct FTW *position)
+{
+    (void)status, (void)position;
+    if (type == FTW_DP)
+        rmdir(path);
+    return 0;
+}
+
+static void undo(const struct grant *grant)
+{
+    enum { OPEN_FOLDERS = 16 };
+
+    if (!has_cgroup(grant))
+        return;
+    /* A job may have made cgroups of its own. The kernel refuses to remove one that has a process. */
+    nftw(grant->cgroup, remove_if_cgroup, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+    if (grant->isolated)
+        isolation_end(grant);
+    if (!is_occupied(grant))
+        subtree_remove(cgroup_parent(grant->cgroup).text);
+}
+
+const struct driver cgroup_driver = {"cgroup",    check,       choose,   apply,
+                                     is_occupied, peak_memory, kill_all, undo};

@@ -1,0 +1,97 @@
+#include "host/cgroup/isolation.h"
+
+#include <string.h>
+
+#include "host/cgroup/cgroup.h"
+#include "host/cgroup/systemd.h"
+#include "host/irq/interrupts.h"
+#include "util/file.h"
+#include "util/folder.h"
+
+/* The kernel would refuse too, but only once there is no falling back. An ended job's subtree is no rival. */
+static berth_status check_rivals(const struct idset *held, berth_error *error)
+{
+    berth_status status = BERTH_OK;
+    struct arena arena = {0};
+    const struct strings files = folder_match(&arena, CGROUP_ROOT, "*/cpuset.cpus");
+
+    if (arena.failed)
+        status = fail_memory(error);
+    for (int i = 0; i < files.count && status == BERTH_OK; i++) {
+        const char *file = files.item[i];
+        char line[LONGEST_ID_LIST];
+        struct idset named = {0};
+
+        if (strncmp(file, JOB_SUBTREE, strlen(JOB_SUBTREE)) != 0 &&
+            file_read_line(line, sizeof line, "%s", file) && idset_parse(line, &named) &&
+            idset_overlaps(&named, held))
+            status = fail(error, BERTH_FAILED, "cannot isolate %s: %s is %s", idset_named("CPU", held).text,
+                          file, idset_phrase(&named).text);
+    }
+    arena_free(&arena);
+    return status;
+}
+
+berth_status isolation_check(const struct grant *grant, berth_error *error)
+{
+    struct idset held = placement_held_cpus(&grant->placement);
+    struct idset isolated = held;
+
+    isolated_cpus_find(&isolated);
+    if (idset_within(&grant->placement.machine->cpus, &isolated))
+        return fail(error, BERTH_FAILED, "isolating the job would leave no CPU for the rest of the host");
+    return check_rivals(&held, error);
+}
+
+static berth_status allow_cpus(const char *subtree, const struct idset *cpus, berth_error *error)
+{
+    struct text list = {0};
+
+    if (subtree_scope(subtree))
+        TRY(systemd_allow_cpus(subtree_scope(subtree), cpus, error));
+    text_add_idset(&list, cpus);
+    text_add(&list, "\n");
+    berth_status status =
+        list.failed ? fail_memory(error) : cgroup_write(subtree, "cpuset.cpus", list.data, error);
+    text_free(&list);
+    return status;
+}
+
+bool isolation_holds(const struct grant *grant)
+{
+    struct idset held = placement_held_cpus(&grant->placement);
+    struct idset isolated = {0};
+
+    return grant->cgroup && isolated_cpus_of(cgroup_parent(grant->cgroup).text, &isolated) &&
+           idset_equal(&held, &isolated);
+}
+
+berth_status isolation_start(const struct grant *grant, berth_error *error)
+{
+    struct cgroup_path subtree = cgroup_parent(grant->cgroup);
+    struct idset held = placement_held_cpus(&grant->placement);
+    char state[256] = "";
+
+    TRY(allow_cpus(subtree.text, &held, error));
+    TRY(cgroup_write(subtree.text, "cpuset.cpus.partition", "root", error));
+    if (isolation_holds(grant))
+        return isolation_steer_interrupts(error);
+    file_read_line(state, sizeof state, "%s/cpuset.cpus.partition", subtree.text);
+    return fail(error, BERTH_FAILED, "cannot isolate %s: the kernel calls the partition \"%s\"",
+                idset_named("CPU", &held).text, state);
+}
+
+void isolation_end(const struct grant *grant)
+{
+    struct cgroup_path subtree = cgroup_parent(grant->cgroup);
+
+    /* A subtree that lingers must not name the CPUs, or no other job could be isolated on them. */
+    if (cgroup_write(subtree.text, "cpuset.cpus.partition", "member", NULL) == BERTH_OK)
+        allow_cpus(subtree.text, &(struct idset){0}, NULL);
+    isolation_steer_interrupts(NULL);
+}
+
+berth_status isolation_steer_interrupts(berth_error *error)
+{
+    return interrupts_keep_off_found(isolated_cpus_find, error);
+}

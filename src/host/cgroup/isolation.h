@@ -1,0 +1,19 @@
+/*
+ * Keeping other processes and interrupts off a job's cores. The job's subtree becomes a cpuset partition,
+ * whose CPUs the kernel takes from every other cgroup and gives back when the subtree goes.
+ */
+#pragma once
+
+#include "model/alloc/answer.h"
+
+/* Whether the host would have a CPU left for everything else, and no other cgroup names the job's. */
+berth_status isolation_check(const struct grant *grant, berth_error *error);
+
+/* For a grant whose subtree exists. Repeating it is harmless. */
+berth_status isolation_start(const struct grant *grant, berth_error *error);
+void isolation_end(const struct grant *grant);
+
+bool isolation_holds(const struct grant *grant);
+
+/* Keeps interrupts off the cores that are isolated now, and lets them back on all others. */
+berth_status isolation_steer_interrupts(berth_error *error);

@@ -1,0 +1,66 @@
+/*
+ * The ways to hold a job to its grant. Each driver adds to the affinity and memory policy that every task
+ * sets for itself. All that a driver knows is in the grant, so any process can undo what another has done.
+ */
+#pragma once
+
+#include "model/alloc/grant.h"
+
+struct wish {
+    unsigned flags;         /* the caller's, which have to hold */
+    enum enforcement usual; /* these two give way, with a caveat */
+    bool isolate_if_possible;
+    pid_t caller;
+};
+
+/* A process, and the task that it runs. */
+struct entrant {
+    pid_t pid;
+    size_t task;
+    int64_t start; /* as it was when the caller's right to it was checked */
+};
+
+typedef pid_t anchor_starter(const char *cgroup);
+
+struct arrival {
+    struct entrant *entrants;
+    size_t count;
+    /* A process that may be moved to a cgroup beside theirs, to keep it there; or else what starts one. */
+    pid_t anchor;
+    anchor_starter *start_anchor;
+};
+
+/* Whether the flags can be had at all, so that a request need not wait to be told. */
+berth_status enforcement_check(const struct wish *wish, berth_error *error);
+
+/* Sets the grant's `enforcement`, `cgroup`, `isolated` and `caveats`. Changes nothing in the kernel. */
+berth_status enforcement_choose(struct grant *grant, const struct wish *wish, berth_error *error);
+
+berth_status enforcement_apply(const struct grant *grant, const struct arrival *arrival, berth_error *error);
+
+/* False if the driver cannot tell. */
+bool enforcement_is_occupied(const struct grant *grant);
+
+/* In bytes; NONE if the driver cannot tell. */
+int64_t enforcement_peak_memory(const struct grant *grant);
+
+/* Kills the processes that the driver knows of. */
+void enforcement_kill(const struct grant *grant);
+
+/* Undoes what the caller is allowed to. Processes that remain stay confined, but are no longer isolated. */
+void enforcement_undo(const struct grant *grant);
+
+/* A step that a driver does not need is NULL. */
+struct driver {
+    const char *name;
+    berth_status (*check)(bool isolate, pid_t caller, berth_error *error);
+    /* Fails wherever `check` would. */
+    berth_status (*choose)(struct grant *grant, bool isolate, pid_t caller, berth_error *error);
+    berth_status (*apply)(const struct grant *grant, const struct arrival *arrival, berth_error *error);
+    bool (*is_occupied)(const struct grant *grant);
+    int64_t (*peak_memory)(const struct grant *grant);
+    void (*kill)(const struct grant *grant);
+    void (*undo)(const struct grant *grant);
+};
+
+extern const struct driver cgroup_driver;

@@ -1,0 +1,234 @@
+#include "host/environment.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A variable is built up in `text`, from its name on, and then moved to the list. */
+struct builder {
+    bool filtered;
+    const berth_machine *machine;
+    const struct part *part;
+    struct arena *arena;
+    struct strings *variables;
+    struct text text;
+};
+
+static void keep(struct builder *builder)
+{
+    if (builder->text.failed)
+        builder->arena->failed = true;
+    else
+        strings_add(builder->arena, builder->variables, text_string(&builder->text));
+    text_clear(&builder->text);
+}
+
+static void add_string(struct builder *builder, const char *name, const char *value)
+{
+    text_printf(&builder->text, "%s=%s", name, value);
+    keep(builder);
+}
+
+static void add_number(struct builder *builder, const char *name, int64_t value)
+{
+    text_printf(&builder->text, "%s=%" PRId64, name, value);
+    keep(builder);
+}
+
+static void add_ids(struct builder *builder, const char *name, const struct idset *ids)
+{
+    text_printf(&builder->text, "%s=", name);
+    text_add_idset(&builder->text, ids);
+    keep(builder);
+}
+
+static void add_huge_pages(struct builder *builder)
+{
+    const struct part *part = builder->part;
+    int64_t page_size = 0;
+
+    text_add(&builder->text, "BERTH_HUGEPAGES=");
+    for (int i = 0; i < part->share_count; i++) {
+        if (part->shares[i].page_size == page_size)
+            continue;
+        text_add(&builder->text, page_size ? "," : "");
+        page_size = part->shares[i].page_size;
+        text_printf(&builder->text, "%s=%" PRId64, size_exact(page_size).text,
+                    part_bytes(part, NONE, page_size) / page_size);
+    }
+    keep(builder);
+}
+
+static void add_devices(struct builder *builder, const char *name, bool by_address)
+{
+    text_printf(&builder->text, "%s=", name);
+    size_t start = builder->text.length;
+    for (int i = 0; i < builder->part->device_count; i++) {
+        const struct granted_device *device = &builder->part->devices[i];
+        int index = granted_device_find(builder->machine, device);
+
+        if (by_address && !device->pci)
+            continue;
+        text_separate(&builder->text, start, ",");
+        /* An interface may have been renamed since it was granted. */
+        text_add(&builder->text, by_address      ? device->pci
+                                 : index == NONE ? device->name
+                                                 : builder->machine->devices[index].name);
+    }
+    keep(builder);
+}
+
+static void add_openmp(struct builder *builder)
+{
+    add_number(builder, "OMP_NUM_THREADS", idset_count(&builder->part->cpus));
+    text_add(&builder->text, "OMP_PLACES=");
+    size_t start = builder->text.length;
+    idset_foreach (cpu, &builder->part->cpus) {
+        text_separate(&builder->text, start, ",");
+        text_printf(&builder->text, "{%d}", cpu);
+    }
+    keep(builder);
+}
+
+/* A described GPU that states no vendor is offered to NVIDIA's runtime. */
+static bool is_gpu_of(const struct device *device, int vendor)
+{
+    return device->gpu != NONE && (device->vendor == NONE ? VENDOR_NVIDIA : device->vendor) == vendor;
+}
+
+static const struct device *granted_gpu(const berth_machine *machine, const struct granted_device *granted,
+                                        int vendor)
+{
+    int index = granted_device_find(machine, granted);
+
+    return index != NONE && is_gpu_of(&machine->devices[index], vendor) ? &machine->devices[index] : NULL;
+}
+
+/* Without a UUID: ROCm's own number where hwloc recorded it, or else the place in bus order. */
+static int64_t gpu_number(const berth_machine *machine, const struct device *gpu, int vendor)
+{
+    int64_t number = 0;
+
+    for (int i = 0; i < gpu->aliases.count && vendor == VENDOR_AMD; i++)
+        if (strncmp(gpu->aliases.item[i], "rsmi", 4) == 0 &&
+            scan_whole(gpu->aliases.item[i] + 4, number_scan, &number))
+            return number;
+    number = 0;
+    for (const struct device *other = machine->devices; other < machine->devices + machine->device_count;
+         other++)
+        number += is_gpu_of(other, vendor) && device_precedes(other, gpu);
+    return number;
+}
+
+int text_add_gpus(struct text *text, const berth_machine *machine, const struct part *part, int vendor,
+                  bool filtered)
+{
+    bool by_uuid = vendor != VENDOR_INTEL;
+    int count = 0;
+
+    /* CUDA takes all UUIDs or all numbers, not a mixture. */
+    for (int i = 0; i < part->device_count; i++) {
+        const struct device *gpu = granted_gpu(machine, &part->devices[i], vendor);
+        by_uuid = by_uuid && (!gpu || gpu->uuid);
+    }
+    for (int i = 0; i < part->device_count; i++) {
+        const struct device *gpu = granted_gpu(machine, &part->devices[i], vendor);
+
+        if (!gpu)
+            continue;
+        text_add(text, count++ ? "," : "");
+        if (by_uuid)
+            text_add(text, gpu->uuid);
+        else
+            text_printf(text, "%" PRId64, filtered ? count - 1 : gpu_number(machine, gpu, vendor));
+    }
+    return count;
+}
+
+static int add_gpus(struct builder *builder, const char *name, int vendor)
+{
+    text_printf(&builder->text, "%s=", name);
+    int count = text_add_gpus(&builder->text, builder->machine, builder->part, vendor, builder->filtered);
+    /* Level Zero reads an empty mask as all devices, so there is no way to hide them all. */
+    if (count || vendor != VENDOR_INTEL)
+        keep(builder);
+    text_clear(&builder->text);
+    return count;
+}
+
+static void add_gpu_visibility(struct builder *builder)
+{
+    if (add_gpus(builder, "CUDA_VISIBLE_DEVICES", VENDOR_NVIDIA))
+        add_string(builder, "CUDA_DEVICE_ORDER", "PCI_BUS_ID");
+    int amd = add_gpus(builder, "ROCR_VISIBLE_DEVICES", VENDOR_AMD);
+    /* HIP counts within what ROCr shows, and would obey CUDA's variable if its own were unset. */
+    text_add(&builder->text, "HIP_VISIBLE_DEVICES=");
+    for (int i = 0; i < amd; i++)
+        text_printf(&builder->text, "%s%d", i ? "," : "", i);
+    keep(builder);
+    if (add_gpus(builder, "ZE_AFFINITY_MASK", VENDOR_INTEL))
+        add_string(builder, "ZE_ENABLE_PCI_ID_DEVICE_ORDER", "1");
+}
+
+void environment_of(const struct grant *grant, const struct part *part, int rank, struct arena *arena,
+                    struct strings *variables)
+{
+    struct builder builder = {.machine = grant->placement.machine,
+                              .part = part,
+                              .filtered = grant->filters_devices && rank != NONE,
+                              .arena = arena,
+                              .variables = variables};
+
+    add_string(&builder, "BERTH_NAME", grant->name ? grant->name : "");
+    add_string(&builder, "BERTH_HOST", grant->placement.machine->name);
+    add_ids(&builder, "BERTH_CPUS", &part->cpus);
+    add_ids(&builder, "BERTH_HELD", &part->held);
+    add_ids(&builder, "BERTH_HOME", &part->home);
+    add_number(&builder, "BERTH_MEM", part_bytes(part, NONE, 0));
+    add_ids(&builder, "BERTH_MEM_NODES", &part->bound);
+    add_huge_pages(&builder);
+    add_devices(&builder, "BERTH_DEVICES", false);
+    add_devices(&builder, "BERTH_PCI", true);
+    add_number(&builder, "BERTH_TASKS", grant->placement.part_count);
+    if (rank != NONE)
+        add_number(&builder, "BERTH_RANK", rank);
+    if (rank != NONE && grant->token)
+        add_string(&builder, TOKEN_VARIABLE, grant->token);
+    add_openmp(&builder);
+    add_gpu_visibility(&builder);
+    text_free(&builder.text);
+}
+
+/* The pointers, and behind them the strings, in one block. */
+static char **pack(const struct strings *strings)
+{
+    size_t size = ((size_t)strings->count + 1) * sizeof(char *);
+
+    for (int i = 0; i < strings->count; i++)
+        size += strlen(strings->item[i]) + 1;
+    char **block = malloc(size);
+    if (!block)
+        return NULL;
+    char *next = (char *)&block[strings->count + 1];
+    for (int i = 0; i < strings->count; i++) {
+        block[i] = next;
+        next = stpcpy(next, strings->item[i]) + 1;
+    }
+    block[strings->count] = NULL;
+    return block;
+}
+
+berth_status berth_answer_environment(const berth_answer *answer, size_t task, char ***variables,
+                                      berth_error *error)
+{
+    struct arena arena = {0};
+    struct strings strings = {0};
+
+    *variables = NULL;
+    if (task >= berth_answer_tasks(answer))
+        return fail(error, BERTH_INVALID, "the answer has no task %zu", task);
+    environment_of(&answer->grant, &answer->grant.placement.parts[task], (int)task, &arena, &strings);
+    *variables = arena.failed ? NULL : pack(&strings);
+    arena_free(&arena);
+    return *variables ? BERTH_OK : fail_memory(error);
+}

@@ -1,0 +1,88 @@
+#include "host/irq/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "util/file.h"
+#include "util/folder.h"
+#include "util/numbers.h"
+
+/* The kernel's masks are groups of 32 bits in hexadecimal, with commas. The default has no other format. */
+enum { GROUP_BITS = 32, LONGEST_MASK = MAX_IDS / GROUP_BITS * 9 + 1 };
+
+bool interrupt_read_mask(const char *path, struct idset *cpus)
+{
+    char line[LONGEST_MASK];
+    int group = 0;
+
+    *cpus = (struct idset){0};
+    if (!file_read_line(line, sizeof line, "%s", path))
+        return false;
+    for (char *comma = line; comma && group < MAX_IDS / GROUP_BITS; group++) {
+        comma = strrchr(line, ',');
+        cpus->word[group / 2] |= (uint64_t)strtoul(comma ? comma + 1 : line, NULL, 16)
+                                 << group % 2 * GROUP_BITS;
+        if (comma)
+            *comma = '\0';
+    }
+    return true;
+}
+
+bool interrupt_write_mask(const char *path, const struct idset *cpus)
+{
+    char line[LONGEST_MASK];
+    size_t length = 0;
+
+    for (int group = MAX_IDS / GROUP_BITS - 1; group >= 0; group--) {
+        uint32_t bits = (uint32_t)(cpus->word[group / 2] >> group % 2 * GROUP_BITS);
+
+        if (bits || length)
+            length += (size_t)snprintf(line + length, sizeof line - length,
+                                       length ? ",%08" PRIx32 : "%" PRIx32, bits);
+    }
+    int descriptor = open(path, O_WRONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return false;
+    bool written = write(descriptor, line, length) >= 0;
+    int reason = errno;
+    close(descriptor);
+    errno = reason;
+    return written;
+}
+
+/* Recent kernels show the file of an unmovable interrupt as read-only. Older ones only refuse the write. */
+static void add_if_movable(struct arena *arena, struct interrupts *all, const char *name, const char *path)
+{
+    struct idset current;
+    struct stat file;
+
+    if (!path || stat(path, &file) != 0 || !(file.st_mode & S_IWUSR) || !interrupt_read_mask(path, &current))
+        return;
+    struct interrupt *items = arena_grow(arena, all->item, all->count, sizeof *items);
+    if (!items)
+        return;
+    all->item = items;
+    items[all->count++] =
+        (struct interrupt){arena_string(arena, name), path, current, current, current, false};
+}
+
+struct interrupts interrupts_list(struct arena *arena)
+{
+    struct interrupts all = {0};
+    int64_t number;
+
+    add_if_movable(arena, &all, "default", "/proc/irq/default_smp_affinity");
+    struct folder folder = folder_open(all.count ? "/proc/irq" : NULL);
+    if (folder.descriptor < 0)
+        return (struct interrupts){0};
+    while (folder_next_id(&folder, &number))
+        add_if_movable(arena, &all, number_text(number).text,
+                       arena_printf(arena, "/proc/irq/%" PRId64 "/smp_affinity", number));
+    return all;
+}

@@ -1,0 +1,203 @@
+#include "host/irq/interrupts.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "host/irq/records.h"
+#include "util/file.h"
+
+/* Not the folder itself, which any user could lock. */
+#define LOCK RECORDS_FOLDER "/interrupts.lock"
+
+static bool read_cpu_list(const char *path, struct idset *cpus)
+{
+    char line[LONGEST_ID_LIST];
+
+    *cpus = (struct idset){0};
+    return file_read_line(line, sizeof line, "%s", path) && idset_parse(line, cpus);
+}
+
+/* What the kernel gives a new interrupt: the online CPUs of the default, on its node if there are any. */
+static struct idset inherited(const struct interrupt *interrupt, struct idset cpus,
+                              const struct idset *online)
+{
+    char node[16] = "";
+    char path[64];
+    struct idset near;
+
+    idset_intersect(&cpus, online);
+    file_read_line(node, sizeof node, "/proc/irq/%s/node", interrupt->name);
+    snprintf(path, sizeof path, "/sys/devices/system/node/node%s/cpulist", node);
+    if (read_cpu_list(path, &near) && idset_overlaps(&cpus, &near))
+        idset_intersect(&cpus, &near);
+    return cpus;
+}
+
+/* One that appeared while the default was displaced goes back to what it would have got otherwise. */
+static void recall_newcomer(struct interrupt *interrupt, const struct interrupt *by_default,
+                            const struct idset *online)
+{
+    struct idset given = inherited(interrupt, by_default->current, online);
+
+    if (idset_equal(&interrupt->current, &by_default->current))
+        interrupt->original = by_default->original;
+    else if (idset_equal(&interrupt->current, &given))
+        interrupt->original = inherited(interrupt, by_default->original, online);
+}
+
+static berth_status recall_originals(struct interrupts *all, const struct idset *online, berth_error *error)
+{
+    json_t *records;
+
+    TRY(interrupt_records_load(&records, error));
+    for (int i = 0; records && i < all->count; i++) {
+        struct interrupt *interrupt = &all->item[i];
+        const json_t *record = json_object_get(records, interrupt->name);
+        struct idset original;
+
+        if (!record)
+            recall_newcomer(interrupt, &all->item[0], online);
+        else if (interrupt_record_recall(record, &interrupt->current, &original) &&
+                 !idset_equal(&original, &interrupt->current))
+            /* The kernel takes no affinity whose CPUs have all gone offline. */
+            interrupt->original = idset_overlaps(&original, online) ? original : *online;
+    }
+    json_decref(records);
+    return BERTH_OK;
+}
+
+static struct idset avoiding(const struct idset *original, const struct idset *cpus,
+                             const struct idset *online)
+{
+    struct idset rest = *original;
+
+    if (!idset_overlaps(original, cpus) || idset_within(online, cpus))
+        return rest;
+    idset_subtract(&rest, cpus);
+    if (!idset_overlaps(&rest, online)) {
+        rest = *online;
+        idset_subtract(&rest, cpus);
+    }
+    return rest;
+}
+
+static berth_status move(struct interrupt *interrupt, berth_error *error)
+{
+    struct idset shown;
+
+    if (idset_equal(&interrupt->wanted, &interrupt->current))
+        return BERTH_OK;
+    if (!interrupt_write_mask(interrupt->path, &interrupt->wanted)) {
+        interrupt->refused = errno == EIO || errno == EPERM;
+        if (!interrupt->refused && errno != ENOENT)
+            return fail_errno(error, BERTH_FAILED, "cannot set %s to %s", interrupt->path,
+                              idset_named("CPU", &interrupt->wanted).text);
+        interrupt->original = interrupt->current;
+        return BERTH_OK;
+    }
+    interrupt->current = interrupt_read_mask(interrupt->path, &shown) ? shown : interrupt->wanted;
+    if (!idset_within(&interrupt->current, &interrupt->wanted))
+        return fail(error, BERTH_FAILED, "%s did not take: it is %s, not %s", interrupt->path,
+                    idset_phrase(&interrupt->current).text, idset_phrase(&interrupt->wanted).text);
+    return BERTH_OK;
+}
+
+static berth_status reconcile(struct interrupts *all, const struct idset *cpus, berth_error *error)
+{
+    berth_status status = BERTH_OK;
+    struct idset online;
+
+    if (!all->count || !read_cpu_list("/sys/devices/system/cpu/online", &online))
+        return fail(error, BERTH_FAILED, "the kernel does not show which CPUs take interrupts");
+    TRY(recall_originals(all, &online, error));
+    for (int i = 0; i < all->count; i++)
+        all->item[i].wanted = avoiding(&all->item[i].original, cpus, &online);
+    TRY(interrupt_records_save(all, error));
+    for (int i = 0; i < all->count; i++) {
+        if (move(&all->item[i], error) != BERTH_OK)
+            status = BERTH_FAILED;
+        all->item[i].wanted = all->item[i].current;
+    }
+    TRY(interrupt_records_save(all, error));
+    return status;
+}
+
+/* Either one may be NULL. */
+struct source {
+    const struct idset *cpus;
+    void (*find)(struct idset *cpus);
+};
+
+static bool has_work(struct source source, struct idset *cpus)
+{
+    *cpus = source.cpus ? *source.cpus : (struct idset){0};
+    if (source.find)
+        source.find(cpus);
+    return !idset_is_empty(cpus) || interrupt_records_exist();
+}
+
+static berth_status take_turn(int lock, struct source source, berth_error *error)
+{
+    struct arena arena = {0};
+    struct idset cpus;
+
+    while (flock(lock, LOCK_EX) != 0)
+        if (errno != EINTR)
+            return fail_errno(error, BERTH_FAILED, "cannot lock " LOCK);
+    if (!has_work(source, &cpus))
+        return BERTH_OK;
+    struct interrupts all = interrupts_list(&arena);
+    berth_status status = arena.failed ? fail_memory(error) : reconcile(&all, &cpus, error);
+    arena_free(&arena);
+    return status;
+}
+
+static berth_status keep_off(struct source source, berth_error *error)
+{
+    struct idset cpus;
+
+    /* Once there is a lock, its holder may be about to apply a set that is older than this caller's. */
+    if (access(LOCK, W_OK) != 0 && !has_work(source, &cpus))
+        return BERTH_OK;
+    if (mkdir(RECORDS_FOLDER, 0755) == 0)
+        chmod(RECORDS_FOLDER, 0755); /* whatever the umask */
+    else if (errno != EEXIST)
+        return fail_errno(error, BERTH_FAILED, "cannot move interrupts: cannot make " RECORDS_FOLDER);
+    int lock = open(LOCK, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (lock < 0)
+        return fail_errno(error, BERTH_FAILED, "cannot move interrupts: cannot open " LOCK);
+    berth_status status = take_turn(lock, source, error);
+    close(lock);
+    return status;
+}
+
+berth_status interrupts_keep_off(const struct idset *cpus, berth_error *error)
+{
+    return keep_off((struct source){.cpus = cpus}, error);
+}
+
+berth_status interrupts_keep_off_found(void (*find)(struct idset *cpus), berth_error *error)
+{
+    return keep_off((struct source){.find = find}, error);
+}
+
+void interrupts_find_on(const struct idset *cpus, struct arena *arena, struct strings *numbers)
+{
+    struct arena scratch = {0};
+    struct interrupts all = interrupts_list(&scratch);
+    berth_error ignored;
+    json_t *records;
+
+    interrupt_records_load(&records, &ignored);
+    for (int i = 1; i < all.count && !scratch.failed; i++)
+        if (idset_overlaps(&all.item[i].current, cpus) &&
+            !json_object_get(json_object_get(records, all.item[i].name), "refused"))
+            strings_add(arena, numbers, all.item[i].name);
+    arena->failed |= scratch.failed;
+    json_decref(records);
+    arena_free(&scratch);
+}

@@ -1,0 +1,17 @@
+sources = files(
+  'affinity.c',
+  'enforcement.c',
+  'environment.c',
+  'cgroup/cgroup.c',
+  'cgroup/files.c',
+  'cgroup/isolation.c',
+  'cgroup/subtree.c',
+  'cgroup/systemd.c',
+  'devices/files.c',
+  'devices/filter.c',
+  'irq/files.c',
+  'irq/interrupts.c',
+  'irq/records.c',
+  'track/liveness.c',
+  'track/members.c',
+)

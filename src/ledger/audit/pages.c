@@ -1,0 +1,178 @@
+/* Pages on the wrong node, nodes overdrawn, and huge pages that the ledger does not know of. */
+#include <inttypes.h>
+
+#include "host/affinity.h"
+#include "ledger/audit/audit.h"
+#include "util/file.h"
+
+/* A task touches its stack and heap between fork and binding, and the stack survives exec. */
+#define TOLERATED_BYTES MIB
+
+static bool usage_init(struct usage *usage, struct audit *audit)
+{
+    *usage = (struct usage){
+        .pages = arena_alloc(&audit->arena, (size_t)audit->machine->node_count, sizeof *usage->pages),
+        .file_cache = arena_array(&audit->arena, int64_t, audit->machine->node_count),
+        .complete = true,
+    };
+    return usage->pages && usage->file_cache;
+}
+
+struct strays {
+    struct idset nodes;
+    int64_t bytes, file_cache;
+};
+
+static struct strays find_strays(const berth_machine *machine, const struct usage *usage,
+                                 const struct part *part)
+{
+    struct strays strays = {0};
+
+    for (int node = 0; node < machine->node_count; node++) {
+        int64_t before = strays.bytes;
+
+        if (idset_is_empty(&part->bound) || part->mem_mode == MEM_PREFERRED ||
+            idset_has(&part->bound, machine->nodes[node].id))
+            continue;
+        for (int pool = 0; pool < machine->pool_count; pool++)
+            strays.bytes += usage->pages[node][pool] * machine->page_size[pool];
+        strays.file_cache += usage->file_cache[node] * BASE_PAGE;
+        if (strays.bytes > before)
+            idset_add(&strays.nodes, machine->nodes[node].id);
+    }
+    return strays;
+}
+
+static bool measure(struct audit *audit, int64_t pid, struct usage *usage)
+{
+    if (!usage_init(usage, audit))
+        return false;
+    audit->arena.failed |= !usage_add_process(usage, audit->machine, pid);
+    return !audit->arena.failed;
+}
+
+static void check_process(struct audit *audit, int entry, const struct process *process, struct usage *usage)
+{
+    const struct grant *grant = &audit->snapshot->grants[entry];
+    const struct part *part = audit_part_of(audit, grant, process);
+
+    if (!part || !measure(audit, process->pid, usage))
+        return;
+    struct strays strays = find_strays(audit->machine, usage, part);
+    if (strays.bytes <= TOLERATED_BYTES)
+        return;
+    struct finding *finding = audit_report(
+        audit, "pages", grant,
+        "process %" PRId64 " has %s on %s, outside the grant (and %s of file cache, which is no fault)",
+        process->pid, size_rounded(strays.bytes).text, idset_named("node", &strays.nodes).text,
+        size_rounded(strays.file_cache).text);
+    if (!finding)
+        return;
+    finding->nodes = strays.nodes;
+    if (!audit_repairs(audit, process->pid))
+        return;
+    affinity_move_pages(process->pid, audit->machine, part);
+    finding->repaired = measure(audit, process->pid, usage) &&
+                        find_strays(audit->machine, usage, part).bytes <= TOLERATED_BYTES;
+}
+
+static void locate(int node_id, struct finding *finding)
+{
+    if (finding)
+        idset_add(&finding->nodes, node_id);
+}
+
+/* Pages outside the binding are strays instead, and a job that asked for no amount promised none. */
+static void check_overdrafts(struct audit *audit, int entry)
+{
+    const berth_machine *machine = audit->machine;
+    const struct grant *grant = &audit->snapshot->grants[entry];
+    const struct part *total = placement_total(&grant->placement, &audit->arena);
+
+    for (int node = 0; node < machine->node_count && total; node++) {
+        int id = machine->nodes[node].id;
+
+        for (int pool = 0; pool < machine->pool_count && !idset_has(&total->sealed, id); pool++) {
+            int64_t page_size = machine_huge_page_size(machine, pool);
+            int64_t booked =
+                part_bytes(total, id, page_size) +
+                (grant->placement.margin ? part_bytes(grant->placement.margin, id, page_size) : 0);
+            int64_t used = audit->usages[entry].pages[node][pool] * machine->page_size[pool];
+            bool may_draw = idset_is_empty(&total->bound) || total->mem_mode == MEM_PREFERRED ||
+                            idset_has(&total->bound, id);
+
+            if (may_draw && part_bytes(total, NONE, page_size) && used > booked + TOLERATED_BYTES)
+                locate(id, audit_report(
+                               audit, "overdraft", grant, "it uses %s of node %d's %s, and has booked %s",
+                               size_rounded(used).text, id, pool == ORDINARY ? "memory" : "huge pages",
+                               size_rounded(booked).text));
+        }
+    }
+}
+
+void audit_pages(struct audit *audit, int entry)
+{
+    const berth_machine *machine = audit->machine;
+    struct usage *sum = &audit->usages[entry];
+
+    if (!usage_init(sum, audit))
+        return;
+    sum->complete = audit->members[entry].count > 0;
+    for (int i = 0; i < audit->members[entry].count; i++) {
+        struct usage own = {0};
+
+        check_process(audit, entry, &audit->members[entry].item[i], &own);
+        sum->complete &= own.complete;
+        for (int node = 0; node < machine->node_count && own.pages; node++)
+            for (int pool = 0; pool < machine->pool_count; pool++)
+                sum->pages[node][pool] += own.pages[node][pool];
+    }
+    check_overdrafts(audit, entry);
+}
+
+/* What a grant books counts as its use, since it may have files in hugetlbfs that it has not mapped. */
+static int64_t pages_accounted_for(const struct audit *audit, int node, int pool)
+{
+    const berth_machine *machine = audit->machine;
+    int64_t pages = 0;
+
+    for (int entry = 0; entry < audit->snapshot->count; entry++) {
+        const struct grant *grant = &audit->snapshot->grants[entry];
+        int64_t booked = 0;
+
+        for (int i = 0; i < grant->placement.part_count; i++)
+            booked +=
+                part_bytes(&grant->placement.parts[i], machine->nodes[node].id, machine->page_size[pool]) /
+                machine->page_size[pool];
+        int64_t used = audit->usages[entry].pages[node][pool];
+        pages += booked || grant->placement.margin ? MAX(booked, used) : 0;
+    }
+    return pages;
+}
+
+void audit_huge_pages(struct audit *audit)
+{
+    const berth_machine *machine = audit->machine;
+
+    for (int node = 0; node < machine->node_count; node++) {
+        for (int pool = ORDINARY + 1; pool < machine->pool_count; pool++) {
+            char line[32];
+            int64_t free;
+
+            if (!file_read_line(line, sizeof line,
+                                "/sys/devices/system/node/node%d/hugepages/hugepages-%" PRId64
+                                "kB/free_hugepages",
+                                machine->nodes[node].id, machine->page_size[pool] / KIB) ||
+                !scan_whole(line, number_scan, &free))
+                continue;
+            int64_t unknown =
+                machine->nodes[node].installed[pool] - free - pages_accounted_for(audit, node, pool);
+            if (unknown > 0)
+                locate(machine->nodes[node].id,
+                       audit_report(audit, "hugepages", NULL,
+                                    "at least %" PRId64 " of node %d's %s pages are in use without a grant",
+                                    unknown, machine->nodes[node].id,
+                                    size_exact(machine->page_size[pool]).text));
+        }
+    }
+}

@@ -1,0 +1,120 @@
+/* Threads outside their grant, and strangers inside one. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "host/affinity.h"
+#include "ledger/audit/audit.h"
+#include "util/file.h"
+
+static struct phrase describe(int64_t pid)
+{
+    struct phrase text;
+    char name[64] = "";
+
+    file_read_line(name, sizeof name, "/proc/%" PRId64 "/comm", pid);
+    snprintf(text.text, sizeof text.text, "process %" PRId64 " (%s)", pid, name);
+    return text;
+}
+
+static void check_process(struct audit *audit, const struct grant *grant, const struct process *process)
+{
+    const struct part *part = audit_part_of(audit, grant, process);
+    struct idset strayed = {0};
+    int threads = 0;
+    int64_t thread;
+
+    /* A container without CPUs of its own runs in the shared pool. */
+    if (!part || idset_is_empty(&part->cpus))
+        return;
+    for (struct folder folder = process_threads(process->pid); folder_next_id(&folder, &thread);) {
+        struct idset cpus;
+
+        if (!thread_affinity(thread, &cpus) || idset_within(&cpus, &part->cpus))
+            continue;
+        threads++;
+        idset_subtract(&cpus, &part->cpus);
+        idset_unite(&strayed, &cpus);
+    }
+    struct finding *finding =
+        threads ? audit_report(audit, "threads", grant, "%d thread%s of %s may run on %s, outside the grant",
+                               threads, plural(threads), describe(process->pid).text,
+                               idset_named("CPU", &strayed).text)
+                : NULL;
+    if (!finding)
+        return;
+    finding->cpus = strayed;
+    if (audit_repairs(audit, process->pid))
+        finding->repaired = affinity_move_threads(process->pid, &part->cpus, NULL) == BERTH_OK;
+}
+
+void audit_threads(struct audit *audit, int entry)
+{
+    for (int i = 0; i < audit->members[entry].count; i++)
+        if (audit->members[entry].item[i].pid != audit->caller->pid)
+            check_process(audit, &audit->snapshot->grants[entry], &audit->members[entry].item[i]);
+}
+
+static bool is_ancestor(const struct process *ancestor, struct process process)
+{
+    while (process.pid != ancestor->pid)
+        if (!process_read(process.parent, &process))
+            return false;
+    return true;
+}
+
+/* Those that started the job may be confined to its very CPUs, and only wait for it. */
+static bool belongs_there(const struct members *members, const struct process *process)
+{
+    for (int i = 0; i < members->count; i++)
+        if (is_ancestor(process, members->item[i]))
+            return true;
+    return false;
+}
+
+/* With no isolation, any process may pass over a job's cores. One that is confined to them lives there. */
+static bool is_confined_to(int64_t pid, const struct idset *held)
+{
+    bool confined = false;
+    int64_t thread;
+
+    for (struct folder folder = process_threads(pid); folder_next_id(&folder, &thread);) {
+        struct idset cpus;
+
+        confined |= thread_affinity(thread, &cpus) && idset_within(&cpus, held);
+    }
+    return confined;
+}
+
+static void find_strangers(struct audit *audit, int entry)
+{
+    const struct grant *grant = &audit->snapshot->grants[entry];
+    const struct part *total = placement_total(&grant->placement, &audit->arena);
+    struct process self;
+    int64_t pid;
+
+    if (!total || idset_within(&audit->machine->allowed_cpus, &total->held) ||
+        !process_read(audit->caller->pid, &self))
+        return;
+    for (struct folder folder = folder_open("/proc"); folder_next_id(&folder, &pid);) {
+        struct process process;
+        char command[2] = "";
+
+        /* The kernel's own threads have no command line. */
+        if (!is_confined_to(pid, &total->held) ||
+            !file_read_line(command, sizeof command, "/proc/%" PRId64 "/cmdline", pid) || !*command ||
+            !process_read(pid, &process) || belongs_there(&audit->members[entry], &process) ||
+            is_ancestor(&process, self))
+            continue;
+        struct finding *finding = audit_report(
+            audit, "stranger", grant, "%s is not the job's, and is confined to its CPUs", describe(pid).text);
+        if (finding)
+            finding->broken = false;
+    }
+}
+
+void audit_strangers(struct audit *audit)
+{
+    for (int entry = 0; entry < audit->snapshot->count; entry++)
+        if (audit->members[entry].count && audit->usages[entry].complete)
+            find_strangers(audit, entry);
+}

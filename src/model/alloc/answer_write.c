@@ -1,0 +1,186 @@
+/* An answer as JSON. Programs read this form and ledgers store it, so fields are only ever added. */
+#include "model/alloc/answer.h"
+#include "util/doc/json.h"
+#include "util/doc/json_line.h"
+#include "util/doc/json_read.h"
+
+static void add_pool(struct text *line, const char *key, const struct part *part, int64_t page_size)
+{
+    line_open(line, key, '{');
+    for (const struct share *share = part->shares; share < part->shares + part->share_count; share++)
+        if (share->page_size == page_size)
+            line_number(line, number_text(share->node_id).text, share->amount);
+    line_close(line, '}');
+}
+
+static void add_huge_pages(struct text *line, const char *key, const struct part *part)
+{
+    int64_t page_size = 0;
+
+    line_open(line, key, '{');
+    for (int i = 0; i < part->share_count; i++) {
+        if (part->shares[i].page_size != page_size) {
+            page_size = part->shares[i].page_size;
+            add_pool(line, size_exact(page_size).text, part, page_size);
+        }
+    }
+    line_close(line, '}');
+}
+
+static void add_device(struct text *line, const struct granted_device *device)
+{
+    line_open(line, NULL, '{');
+    line_string(line, "name", device->name);
+    line_string(line, "kind", device->kind);
+    line_string(line, "pci", device->pci);
+    line_id_array(line, "numa", device->nodes);
+    line_number(line, "distance", device->distance);
+    line_boolean(line, "local", device->local);
+    if (!device->locality_known)
+        line_string(line, "locality", "unknown");
+    line_close(line, '}');
+}
+
+static void add_part(struct text *line, const struct part *part)
+{
+    line_id_list(line, "cpus", &part->cpus);
+    line_id_list(line, "held", &part->held);
+    line_id_array(line, "home", &part->home);
+    add_pool(line, "memory", part, 0);
+    add_huge_pages(line, "hugepages", part);
+    line_open(line, "devices", '[');
+    for (int i = 0; i < part->device_count; i++)
+        add_device(line, &part->devices[i]);
+    line_close(line, ']');
+    if (!idset_is_empty(&part->bound)) {
+        line_id_array(line, "mem_nodes", &part->bound);
+        line_string(line, "mem_mode", mem_mode_names[part->mem_mode]);
+    }
+    if (!idset_is_empty(&part->sealed))
+        line_id_array(line, "held_nodes", &part->sealed);
+}
+
+static void add_tasks(struct text *line, const struct placement *placement)
+{
+    line_open(line, "tasks", '[');
+    for (int i = 0; i < placement->part_count; i++) {
+        line_open(line, NULL, '{');
+        line_string(line, "host", placement_host(placement, i)->name);
+        add_part(line, &placement->parts[i]);
+        line_close(line, '}');
+    }
+    line_close(line, ']');
+}
+
+static void add_seat(struct text *line, const struct seat *seat)
+{
+    line_open(line, NULL, '{');
+    line_string(line, "name", seat->container);
+    if (seat->task == NONE)
+        line_string(line, "task", NULL);
+    else
+        line_number(line, "task", seat->task);
+    line_string(line, "cpus", seat->cpus);
+    line_string(line, "mems", seat->nodes);
+    line_close(line, '}');
+}
+
+static void add_pod(struct text *line, const struct placement *placement)
+{
+    line_open(line, "containers", '[');
+    for (int i = 0; i < placement->seat_count; i++)
+        add_seat(line, &placement->seats[i]);
+    line_close(line, ']');
+    if (placement->pod)
+        line_string(line, "pod", placement->pod);
+    if (placement->margin)
+        add_huge_pages(line, "held_hugepages", placement->margin);
+}
+
+static void add_enforcement(struct text *line, const struct grant *grant)
+{
+    if (grant->enforcement)
+        line_string(line, "enforcement", grant->enforcement);
+    if (grant->cgroup)
+        line_string(line, "cgroup", grant->cgroup);
+    if (grant->isolated)
+        line_boolean(line, "isolated", true);
+    if (grant->filters_devices)
+        line_boolean(line, "device_filter", true);
+    if (grant->caveats.count)
+        line_strings(line, "caveats", &grant->caveats);
+    if (grant->expires)
+        line_number(line, "expires", grant->expires);
+}
+
+void text_add_grant(struct text *line, const struct grant *grant)
+{
+    const struct placement *placement = &grant->placement;
+    CLEANUP(arena_free) struct arena scratch = {0};
+    const struct part *total = placement->piece_count ? NULL : placement_total(placement, &scratch);
+
+    line->failed |= scratch.failed;
+    line_open(line, NULL, '{');
+    line_string(line, "status", status_name(BERTH_OK));
+    line_string(line, "name", grant->name);
+    line_string(line, "host", total ? placement->machine->name : NULL);
+    line_boolean(line, "optimal", placement->optimal);
+    if (total)
+        add_part(line, total);
+    add_enforcement(line, grant);
+    if (placement->whole_host)
+        line_boolean(line, "held_host", true);
+    if (placement->has_tasks)
+        add_tasks(line, placement);
+    if (placement->seat_count)
+        add_pod(line, placement);
+    line_strings(line, "notes", &placement->notes);
+    line_close(line, '}');
+}
+
+static void add_refusal(struct text *line, berth_status status, const struct refusal *refusal)
+{
+    line_open(line, NULL, '{');
+    line_string(line, "status", status_name(status));
+    line_string(line, "name", refusal->name);
+    line_string(line, "reason", refusal->reason);
+    if (refusal->resource)
+        line_string(line, "resource", refusal->resource);
+    if (refusal->explained)
+        line_strings(line, "would_fit", &refusal->would_fit);
+    line_close(line, '}');
+}
+
+void text_add_answer(struct text *line, const berth_answer *answer)
+{
+    if (answer->status == BERTH_OK)
+        text_add_grant(line, &answer->grant);
+    else
+        add_refusal(line, answer->status, &answer->refusal);
+}
+
+/* There is one writer of this form, so the trees are read from its lines. */
+static json_t *line_to_json(const struct text *line)
+{
+    json_t *json = NULL;
+
+    if (!line->failed)
+        json_read_stored(line->data, &json, NULL);
+    return json;
+}
+
+json_t *grant_to_json(const struct grant *grant)
+{
+    CLEANUP(text_free) struct text line = {0};
+
+    text_add_grant(&line, grant);
+    return line_to_json(&line);
+}
+
+json_t *answer_to_json(const berth_answer *answer)
+{
+    CLEANUP(text_free) struct text line = {0};
+
+    text_add_answer(&line, answer);
+    return line_to_json(&line);
+}

@@ -1,0 +1,43 @@
+#include "model/alloc/grant.h"
+
+void grant_free(struct grant *grant)
+{
+    placement_free(&grant->placement);
+    *grant = (struct grant){.placement = grant->placement};
+}
+
+static struct strings copy_strings(struct arena *arena, const struct strings *strings)
+{
+    struct strings copy = {0};
+
+    for (int i = 0; i < strings->count; i++)
+        strings_add(arena, &copy, strings->item[i]);
+    return copy;
+}
+
+bool grant_copy(struct grant *copy, const struct grant *grant)
+{
+    const char **strings[] = {&copy->name,    &copy->token,       &copy->boot,   &copy->request,
+                              &copy->command, &copy->enforcement, &copy->cgroup, &copy->processes,
+                              &copy->keeper,  &copy->holder};
+    struct arena *arena = &copy->placement.arena;
+
+    *copy = *grant;
+    placement_copy(&copy->placement, &grant->placement);
+    for (size_t i = 0; i < LENGTH(strings); i++)
+        *strings[i] = arena_string(arena, *strings[i]);
+    copy->caveats = copy_strings(arena, &grant->caveats);
+    copy->problems = copy_strings(arena, &grant->problems);
+    return !arena->failed;
+}
+
+const char *grant_kind_name(berth_grant_kind kind)
+{
+    static const char *const names[] = {[BERTH_GRANT_NONE] = "plan",
+                                        [BERTH_GRANT_NAMED] = "named",
+                                        [BERTH_GRANT_JOB] = "job",
+                                        [BERTH_GRANT_POD] = "pod",
+                                        [BERTH_GRANT_SLURM] = "slurm"};
+
+    return names[kind];
+}

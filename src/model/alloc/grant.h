@@ -1,0 +1,66 @@
+/* A placement that a ledger has booked, with its owner, its lifetime and how it is enforced. */
+#pragma once
+
+#include <jansson.h>
+
+#include "model/alloc/placement.h"
+
+/* Carries a job's token to its processes. */
+#define TOKEN_VARIABLE "BERTH_TOKEN"
+
+/* The values of `enforcement` that no driver of berth's stands behind. */
+#define NO_ENFORCEMENT "none" /* a named grant in which berth runs nothing */
+#define POD_ENFORCEMENT "nri"
+#define SLURM_ENFORCEMENT "slurm"
+
+/* Its strings live in the placement's arena. */
+struct grant {
+    struct placement placement;
+    const char *name;      /* NULL for a plan */
+    berth_grant_kind kind; /* BERTH_GRANT_NONE for a plan, which has none of what follows */
+    const char *token;     /* random; tells it from a later grant of the same name, and marks its processes */
+    uid_t uid;
+    int64_t created, expires; /* seconds since 1970; `expires` is 0 for never */
+    const char *boot;         /* the id of the boot with which it ends; NULL if it outlasts that */
+    const char *request;      /* the canonical request, as JSON */
+    const char *command;      /* NULL unless it is a job */
+
+    const char *enforcement; /* NULL on a described machine */
+    const char *cgroup;      /* the folder above its tasks' cgroups, or NULL */
+    bool isolated;
+    bool filters_devices;
+    struct strings caveats; /* what is not enforced, though the caller might expect it */
+
+    /* Processes whose life shows that a job lives. Each is a pidref list, or NULL. */
+    const char *processes; /* the first of each task */
+    const char *keeper;    /* the subreaper that started them */
+    const char *holder;    /* the caller that berthd gave the grant to */
+
+    struct strings problems; /* what no longer holds, such as a CPU that has gone */
+};
+
+void grant_free(struct grant *grant);
+
+/* False if memory ran out; the caller frees `copy` either way. */
+bool grant_copy(struct grant *copy, const struct grant *grant);
+
+static inline bool grant_is_job(const struct grant *grant)
+{
+    return grant->kind == BERTH_GRANT_JOB;
+}
+
+/* "named", "job", "pod" or "slurm". */
+const char *grant_kind_name(berth_grant_kind kind);
+
+/* The grant as the JSON of an answer, without a newline. Ledgers store this form. */
+void text_add_grant(struct text *line, const struct grant *grant);
+
+/* The same as a tree. NULL on failure. */
+json_t *grant_to_json(const struct grant *grant);
+
+/*
+ * Reads that form. It tells a pod and a job of Slurm's by their enforcement, but not a job from a named
+ * grant, and has no token, owner or command. The caller frees `grant` either way.
+ */
+berth_status grant_from_json(const berth_machine *machine, const json_t *json, struct grant *grant,
+                             berth_error *error);

@@ -1,0 +1,108 @@
+/*
+ * Where a job goes: CPUs, memory and devices for each of its tasks. This is all that the solver produces. It
+ * speaks in kernel ids and device names, so that it keeps its meaning if the hardware changes.
+ */
+#pragma once
+
+#include "model/alloc/score.h"
+#include "model/machine/machine.h"
+#include "model/request/job.h"
+
+/* What one node gives of one pool. */
+struct share {
+    int node_id;
+    int64_t page_size; /* 0 for ordinary memory */
+    int64_t amount;    /* bytes of ordinary memory, or huge pages */
+};
+
+struct granted_device {
+    const char *name, *kind;
+    const char *pci; /* may be NULL */
+    const char *selector;
+    const struct idset *nodes;
+    int distance;
+    bool local;
+    bool locality_known;
+};
+
+/* What one task was given. */
+struct part {
+    struct idset cpus, held, home;
+    struct idset bound;  /* the nodes that memory is bound to; none if it is not bound */
+    struct idset sealed; /* nodes that give no memory to other jobs */
+    enum mem_mode mem_mode;
+    struct share *shares; /* ordinary memory first, then by page size; each by node */
+    int share_count;
+    struct granted_device *devices;
+    int device_count;
+};
+
+/* A container's share of its pod's grant. Each list is empty where it gets nothing of its own. */
+struct seat {
+    const char *container;
+    int task; /* may be NONE */
+    const char *cpus, *nodes;
+};
+
+struct placement {
+    struct arena arena; /* holds all that the fields point to, but the machines */
+    const berth_machine *machine;
+
+    struct part *parts; /* one for each task */
+    int part_count;
+    bool has_tasks; /* whether answers list the tasks */
+    bool optimal;   /* whether the search proved that there is no better one */
+    bool whole_host;
+    struct strings notes; /* one sentence for each preference that is not met */
+    struct score score;   /* not stored in a ledger */
+
+    /* Over several hosts, `machine` is the cluster, and `parts` are copies of the parts of the pieces. */
+    struct placement *pieces; /* one for each host */
+    int piece_count;
+    const berth_machine **part_hosts;
+
+    /* Of a pod. */
+    struct seat *seats;
+    int seat_count;
+    const char *pod;     /* its UID, or NULL */
+    struct part *margin; /* huge pages that are held because its tasks could reach them; may be NULL */
+};
+
+/* Leaves it empty. */
+void placement_free(struct placement *placement);
+
+/* Of a placement on one host. False if memory ran out; the caller frees `copy` either way. */
+bool placement_copy(struct placement *copy, const struct placement *placement);
+
+/* Adds the tasks and notes of another placement on the same host. False if memory ran out. */
+bool placement_append(struct placement *placement, const struct placement *more);
+
+static inline const berth_machine *placement_host(const struct placement *placement, int part)
+{
+    return placement->part_hosts ? placement->part_hosts[part] : placement->machine;
+}
+
+/* The sum of all parts: the only one, or else one made in `arena`. NULL on failure. */
+const struct part *placement_total(const struct placement *placement, struct arena *arena);
+
+static inline int placement_unmet_preferences(const struct placement *placement)
+{
+    return placement->notes.count;
+}
+
+struct idset placement_held_cpus(const struct placement *placement);
+
+/* Adds to the share of that node and pool. A failure shows in the arena. */
+void part_add_share(struct arena *arena, struct part *part, struct share share);
+
+/* Bytes of one pool from one node, or from all if `node_id` is NONE. */
+int64_t part_bytes(const struct part *part, int node_id, int64_t page_size);
+
+/* Pages: those that a share of ordinary memory only starts count as whole. */
+int64_t share_pages(const struct share *share);
+
+/* The device's index in the machine, or NONE if it has gone. */
+int granted_device_find(const berth_machine *machine, const struct granted_device *device);
+
+/* Whether a device is one that `want` asks for. */
+bool want_matches(const struct want *want, const struct device *device);

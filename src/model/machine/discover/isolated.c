@@ -1,0 +1,31 @@
+#include "model/machine/discover/isolated.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "util/file.h"
+#include "util/folder.h"
+
+bool isolated_cpus_of(const char *cgroup, struct idset *cpus)
+{
+    char line[LONGEST_ID_LIST];
+    struct idset own;
+
+    if (!file_read_line(line, sizeof line, "%s/cpuset.cpus.partition", cgroup) || strcmp(line, "root") != 0 ||
+        !file_read_line(line, sizeof line, "%s/cpuset.cpus", cgroup) || !idset_parse(line, &own))
+        return false;
+    idset_unite(cpus, &own);
+    return true;
+}
+
+void isolated_cpus_find(struct idset *cpus)
+{
+    struct folder root = folder_open(CGROUP_ROOT);
+    char subtree[PATH_MAX];
+
+    for (const char *name; (name = folder_next(&root, JOB_PREFIX "*"));) {
+        snprintf(subtree, sizeof subtree, CGROUP_ROOT "/%s", name);
+        isolated_cpus_of(subtree, cpus);
+    }
+}

@@ -1,0 +1,110 @@
+#include "model/machine/discover/sysfs.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "util/file.h"
+#include "util/folder.h"
+
+/* The number after `prefix` in a name that starts with it, or NONE. */
+static int64_t number_after(const char *prefix, const char *name)
+{
+    int64_t number;
+
+    name += strlen(prefix);
+    return number_scan(&name, &number) ? number : NONE;
+}
+
+static int64_t read_count(const char *folder, const char *pool, const char *file)
+{
+    char line[32];
+    int64_t count;
+
+    if (!file_read_line(line, sizeof line, "%s/%s/%s", folder, pool, file))
+        return 0;
+    return scan_whole(line, number_scan, &count) ? count : 0;
+}
+
+bool sysfs_huge_pages(const char *sysfs, struct draft_node *node)
+{
+    char path[PATH_MAX];
+
+    snprintf(path, sizeof path, "%s/devices/system/node/node%d/hugepages", sysfs, node->id);
+    struct folder folder = folder_open(path);
+    if (folder.descriptor < 0)
+        return false;
+    node->huge_count = 0;
+    for (const char *name; (name = folder_next(&folder, "hugepages-*"));) {
+        int64_t kib = number_after("hugepages-", name);
+        /* Surplus pages are borrowed from ordinary memory, and go back when their user ends. */
+        int64_t count = read_count(path, name, "nr_hugepages") - read_count(path, name, "surplus_hugepages");
+        bool sane =
+            kib <= LARGEST_SIZE / KIB && is_huge_page_size(kib * KIB) && count <= LARGEST_SIZE / KIB / kib;
+
+        if (sane && count > 0 && node->huge_count < (int)LENGTH(node->huge))
+            node->huge[node->huge_count++] = (struct huge_pages){kib * KIB, count};
+    }
+    return true;
+}
+
+int sysfs_cpu_node(const char *sysfs, int cpu)
+{
+    char path[PATH_MAX];
+    int64_t id = NONE;
+
+    snprintf(path, sizeof path, "%s/devices/system/cpu/cpu%d", sysfs, cpu);
+    struct folder folder = folder_open(path);
+    for (const char *name; (name = folder_next(&folder, "node[0-9]*"));)
+        id = number_after("node", name);
+    return id < MAX_IDS ? (int)id : NONE;
+}
+
+const char *sysfs_vf_parent(const char *sysfs, const char *pci, struct arena *arena)
+{
+    char path[PATH_MAX];
+    char target[PATH_MAX];
+
+    snprintf(path, sizeof path, "%s/bus/pci/devices/%s/physfn", sysfs, pci);
+    ssize_t length = readlink(path, target, sizeof target - 1);
+    if (length <= 0)
+        return NULL;
+    target[length] = '\0';
+    const char *slash = strrchr(target, '/');
+    const char *address = slash ? slash + 1 : target;
+    return word_is_name(address) ? arena_string(arena, address) : NULL;
+}
+
+const char *sysfs_gpu_uuid(const char *sysfs, const struct device *gpu, struct arena *arena)
+{
+    char content[1024];
+
+    if (gpu->vendor == VENDOR_AMD &&
+        file_read_line(content, sizeof content, "%s/bus/pci/devices/%s/unique_id", sysfs, gpu->pci))
+        return word_is_name(content) ? arena_printf(arena, "GPU-%s", content) : NULL;
+    /* NVIDIA's driver keeps it in /proc, which lies beside /sys in a copy too. */
+    if (gpu->vendor != VENDOR_NVIDIA ||
+        !file_read_line(content, sizeof content, "%s/../proc/driver/nvidia/gpus/%s/information", sysfs,
+                        gpu->pci))
+        return NULL;
+    const char *uuid = strstr(content, "GPU-");
+    size_t length = uuid ? strspn(uuid + 4, "0123456789abcdef-") : 0;
+    return length == 36 ? arena_substring(arena, uuid, 4 + length) : NULL; /* all "?" until first used */
+}
+
+bool sysfs_node_memory(const char *sysfs, int node_id, int64_t *bytes)
+{
+    char start[128];
+
+    if (!file_read_line(start, sizeof start, "%s/devices/system/node/node%d/meminfo", sysfs, node_id))
+        return false;
+    const char *cursor = strstr(start, "MemTotal:");
+    if (!cursor)
+        return false;
+    cursor += strcspn(cursor, "0123456789");
+    if (!number_scan(&cursor, bytes))
+        return false;
+    *bytes = MIN(*bytes, LARGEST_SIZE / KIB) * KIB;
+    return true;
+}

@@ -1,0 +1,19 @@
+/* What hwloc does not record, read from a tree laid out as /sys is. */
+#pragma once
+
+#include "model/machine/draft.h"
+
+/* Replaces the node's huge pages with those configured now. False if sysfs does not know the node. */
+bool sysfs_huge_pages(const char *sysfs, struct draft_node *node);
+
+/* The id of the node that the kernel puts a CPU in, or NONE. */
+int sysfs_cpu_node(const char *sysfs, int cpu);
+
+/* The PCI address of a VF's physical function, or NULL. */
+const char *sysfs_vf_parent(const char *sysfs, const char *pci, struct arena *arena);
+
+/* A GPU's UUID as its driver tells it without waking the device, or NULL. */
+const char *sysfs_gpu_uuid(const char *sysfs, const struct device *gpu, struct arena *arena);
+
+/* Huge pages included. */
+bool sysfs_node_memory(const char *sysfs, int node_id, int64_t *bytes);

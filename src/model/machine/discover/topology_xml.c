@@ -1,0 +1,306 @@
+#include "model/machine/discover/topology_xml.h"
+
+#include <expat.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "model/machine/discover/topology_sets.h"
+#include "model/machine/machine.h"
+#include "util/doc/slip.h"
+
+enum {
+    ROOT_DEPTH = 2, /* within <topology> */
+    MAX_XML_DEPTH = 64,
+    MAX_ELEMENTS = 500 * 1000,
+    MAX_OBJECTS = 128 * 1024,
+    MAX_ATTRIBUTES = 64,
+    MAX_MATRICES = 64,
+};
+
+struct vetting {
+    XML_Parser parser;
+    const char *source;
+    int skipped_lines;
+    struct text *plain;
+    struct idset node_ids;
+    bool tag_is_open; /* until it is known whether the element is empty */
+    int depth, elements, objects, cpus, nodes, devices, matrices;
+    int children[MAX_XML_DEPTH + 1]; /* of each open element, those that are objects */
+    struct object_sets *sets;        /* likewise; empty for an element that has none */
+    berth_error disagreement;        /* the first among the sets, which is told if no limit is passed */
+    berth_status status;
+    berth_error *error;
+};
+
+static int current_line(const struct vetting *vetting)
+{
+    return vetting->skipped_lines + (int)XML_GetCurrentLineNumber(vetting->parser);
+}
+
+__attribute__((format(printf, 2, 3))) static berth_status reject(const struct vetting *vetting,
+                                                                 const char *format, ...)
+{
+    berth_error complaint;
+    va_list arguments;
+
+    va_start(arguments, format);
+    error_vwrite(&complaint, format, arguments);
+    va_end(arguments);
+    return fail(vetting->error, BERTH_INVALID, "%s:%d: %s", vetting->source, current_line(vetting),
+                complaint.message);
+}
+
+static const char *attribute(const char **attributes, const char *name)
+{
+    for (; *attributes; attributes += 2)
+        if (strcmp(attributes[0], name) == 0)
+            return attributes[1];
+    return NULL;
+}
+
+static berth_status count_one(const struct vetting *vetting, int *count, int most, const char *things)
+{
+    return ++*count > most ? reject(vetting, "a machine has at most %d %s", most, things) : BERTH_OK;
+}
+
+static berth_status read_set(const struct vetting *vetting, const char *name, const char *text,
+                             struct idset *set)
+{
+    return hwloc_set_parse(text, set)
+               ? BERTH_OK
+               : reject(vetting, "expected a %s in hexadecimal, of numbers below %d; found \"%.40s\"", name,
+                        MAX_IDS, text);
+}
+
+static berth_status check_sets(struct vetting *vetting, const char *type, const char **attributes)
+{
+    static const char *const setless[] = {"Bridge", "PCIDev", "OSDev", "Misc", NULL};
+    struct object_sets *own = &vetting->sets[vetting->depth];
+
+    if (word_index(type, setless) != NONE && !attribute(attributes, "cpuset"))
+        return BERTH_OK;
+    /* Format 1 names no nodes on a machine that has only one. */
+    bool has_nodes =
+        attribute(attributes, set_names[SET_NODES]) || attribute(attributes, set_names[SET_ALL_NODES]);
+    for (int i = 0; i < (has_nodes ? SETS : SET_NODES); i++) {
+        const char *text = attribute(attributes, set_names[i]);
+
+        if (!text)
+            return reject(vetting, "this %s has no %s", type, set_names[i]);
+        TRY(read_set(vetting, set_names[i], text, &own->set[i]));
+    }
+    own->shares_cpus = word_is(type, "NUMANode") || word_is(type, "MemCache") || word_is(type, "Misc");
+    const char *fault = object_sets_attach(own, vetting->depth > ROOT_DEPTH ? own - 1 : NULL);
+    if (fault && !*vetting->disagreement.message)
+        error_write(&vetting->disagreement, "%s:%d: this %s %s", vetting->source, current_line(vetting), type,
+                    fault);
+    return BERTH_OK;
+}
+
+static berth_status check_object(struct vetting *vetting, const char **attributes)
+{
+    const char *type = attribute(attributes, "type");
+    const char *index = attribute(attributes, "os_index");
+    int64_t id = 0;
+
+    if (!type)
+        return reject(vetting, "this object has no type");
+    TRY(count_one(vetting, &vetting->objects, MAX_OBJECTS, "objects"));
+    if (vetting->depth == ROOT_DEPTH &&
+        (vetting->objects > 1 || !(word_is(type, "Machine") || word_is(type, "System"))))
+        return reject(vetting, "expected one Machine around all other objects, found this %s", type);
+    bool is_cpu = word_is(type, "PU");
+    bool is_node = word_is(type, "NUMANode");
+    if (is_cpu)
+        TRY(count_one(vetting, &vetting->cpus, MAX_IDS, "CPUs"));
+    if (is_node)
+        TRY(count_one(vetting, &vetting->nodes, MAX_NODES, "nodes"));
+    if (word_is(type, "PCIDev"))
+        TRY(count_one(vetting, &vetting->devices, MAX_DEVICES, "devices"));
+    if ((is_cpu || is_node) && !(index && scan_whole(index, number_scan, &id) && id < MAX_IDS))
+        return reject(vetting, "%s numbers (os_index) must be below %d", is_cpu ? "CPU" : "node", MAX_IDS);
+    if (is_node && idset_has(&vetting->node_ids, (int)id))
+        return reject(vetting, "node %d is there twice", (int)id);
+    if (is_node)
+        idset_add(&vetting->node_ids, (int)id);
+    /* hwloc walks all the earlier children to add one. */
+    TRY(count_one(vetting, &vetting->children[vetting->depth - 1], MAX_DEVICES, "objects under one parent"));
+    return check_sets(vetting, type, attributes);
+}
+
+/* hwloc makes room for a matrix before it reads one. */
+static berth_status check_matrix(struct vetting *vetting, const char *size)
+{
+    int64_t count;
+
+    if (!scan_whole(size, number_scan, &count) || count > MAX_NODES)
+        return reject(vetting, "a matrix of distances has at most %d rows", MAX_NODES);
+    return count_one(vetting, &vetting->matrices, MAX_MATRICES, "matrices of distances");
+}
+
+/* hwloc takes the digits that a number starts with, so 64G would be 64 bytes. */
+static berth_status check_amount(const struct vetting *vetting, const char *element, const char *const *pair)
+{
+    bool is_amount = strcmp(element, "page_type") == 0
+                         ? strcmp(pair[0], "size") == 0 || strcmp(pair[0], "count") == 0
+                         : strcmp(pair[0], "local_memory") == 0;
+
+    if (!is_amount || (*pair[1] && !pair[1][strspn(pair[1], "0123456789")]))
+        return BERTH_OK;
+    return reject(vetting, "%s: expected a number of digits only, found \"%s\"", pair[0], pair[1]);
+}
+
+static berth_status check_element(struct vetting *vetting, const char *name, const char **attributes)
+{
+    struct idset unused;
+    int count = 0;
+
+    if (!vetting->depth && strcmp(name, "topology") != 0)
+        return fail(vetting->error, BERTH_INVALID, "%s: XML, but not a topology from hwloc (lstopo --of xml)",
+                    vetting->source);
+    if (vetting->depth == MAX_XML_DEPTH)
+        return reject(vetting, "nested more than %d deep", MAX_XML_DEPTH);
+    vetting->children[++vetting->depth] = 0;
+    vetting->sets[vetting->depth] = (struct object_sets){0};
+    TRY(count_one(vetting, &vetting->elements, MAX_ELEMENTS, "XML elements"));
+    for (const char **pair = attributes; *pair; pair += 2) {
+        TRY(count_one(vetting, &count, MAX_ATTRIBUTES, "attributes in one element"));
+        TRY(check_amount(vetting, name, pair));
+        if (strstr(pair[0], "cpuset") || strstr(pair[0], "nodeset"))
+            TRY(read_set(vetting, pair[0], pair[1], &unused));
+        if (strcmp(pair[0], "nbobjs") == 0)
+            TRY(check_matrix(vetting, pair[1]));
+    }
+    return strcmp(name, "object") == 0 ? check_object(vetting, attributes) : BERTH_OK;
+}
+
+static void add_escaped(struct text *plain, const char *value)
+{
+    static const char special[] = "&<>\"\n\r\t";
+    static const char *const escapes[] = {"&amp;", "&lt;", "&gt;", "&quot;", "&#10;", "&#13;", "&#9;"};
+
+    while (*value) {
+        size_t length = strcspn(value, special);
+
+        text_append(plain, value, length);
+        value += length;
+        if (*value)
+            text_add(plain, escapes[strchr(special, *value++) - special]);
+    }
+}
+
+static void close_tag(struct vetting *vetting)
+{
+    text_add(vetting->plain, vetting->tag_is_open ? ">" : "");
+    vetting->tag_is_open = false;
+}
+
+static void add_attribute(struct text *plain, const char *name, const char *value)
+{
+    text_add(plain, " ");
+    text_add(plain, name);
+    text_add(plain, "=\"");
+    add_escaped(plain, value);
+    text_add(plain, "\"");
+}
+
+static void start_element(void *context, const char *name, const char **attributes)
+{
+    struct vetting *vetting = context;
+    /* hwloc has to know an object's type before the rest, and some tools sort attributes. */
+    const char *type = attribute(attributes, "type");
+
+    if (vetting->status == BERTH_OK)
+        vetting->status = check_element(vetting, name, attributes);
+    if (vetting->status != BERTH_OK) {
+        XML_StopParser(vetting->parser, XML_FALSE);
+        return;
+    }
+    close_tag(vetting);
+    text_add(vetting->plain, "<");
+    text_add(vetting->plain, name);
+    if (type)
+        add_attribute(vetting->plain, "type", type);
+    for (; *attributes; attributes += 2)
+        if (attributes[1] != type)
+            add_attribute(vetting->plain, attributes[0], attributes[1]);
+    vetting->tag_is_open = true;
+}
+
+static void end_element(void *context, const char *name)
+{
+    struct vetting *vetting = context;
+
+    if (vetting->tag_is_open)
+        text_add(vetting->plain, "/>");
+    else
+        text_printf(vetting->plain, "</%s>", name);
+    vetting->tag_is_open = false;
+    vetting->depth--;
+}
+
+/* hwloc counts the bytes of an element's text, and resolves no entities in it. */
+static void add_text(void *context, const char *bytes, int length)
+{
+    struct vetting *vetting = context;
+
+    close_tag(vetting);
+    size_t start = vetting->plain->length;
+    text_append(vetting->plain, bytes, (size_t)length);
+    for (size_t i = start; i < vetting->plain->length; i++)
+        if (vetting->plain->data[i] == '<' || vetting->plain->data[i] == '&')
+            vetting->plain->data[i] = '?';
+}
+
+static void start_doctype(void *context, const char *name, const char *system, const char *public,
+                          int has_subset)
+{
+    struct vetting *vetting = context;
+
+    (void)name, (void)system, (void)public;
+    if (has_subset) {
+        vetting->status = reject(vetting, "a DOCTYPE may declare nothing, since berth expands no entities");
+        XML_StopParser(vetting->parser, XML_FALSE);
+    }
+}
+
+static berth_status parse(struct vetting *vetting, const char *start)
+{
+    XML_SetUserData(vetting->parser, vetting);
+    XML_SetElementHandler(vetting->parser, start_element, end_element);
+    XML_SetCharacterDataHandler(vetting->parser, add_text);
+    XML_SetStartDoctypeDeclHandler(vetting->parser, start_doctype);
+    text_add(vetting->plain,
+             "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<!DOCTYPE topology SYSTEM \"hwloc2.dtd\">\n");
+    bool parsed = XML_Parse(vetting->parser, start, (int)strlen(start), XML_TRUE) == XML_STATUS_OK;
+    enum XML_Error fault = XML_GetErrorCode(vetting->parser);
+    TRY(vetting->status);
+    if (vetting->plain->failed || fault == XML_ERROR_NO_MEMORY)
+        return fail_memory(vetting->error);
+    if (!parsed && vetting->depth && !strstr(start, "</topology>"))
+        return fail(vetting->error, BERTH_INVALID, "%s: the XML is cut short: it has no </topology>",
+                    vetting->source);
+    if (!parsed)
+        return reject(vetting, "not valid XML: %s%s", XML_ErrorString(fault),
+                      slip_in_next_character(start + MAX(XML_GetCurrentByteIndex(vetting->parser), 0)));
+    if (*vetting->disagreement.message)
+        return fail(vetting->error, BERTH_INVALID, "%s", vetting->disagreement.message);
+    return vetting->cpus ? BERTH_OK : reject(vetting, "the machine has no CPUs");
+}
+
+berth_status topology_xml_vet(const char *source, const char *content, struct text *plain, berth_error *error)
+{
+    /* A file in UTF-16 has been converted, whatever its declaration says. */
+    struct vetting vetting = {.parser = XML_ParserCreate("UTF-8"),
+                              .source = source,
+                              .plain = plain,
+                              .sets = calloc(MAX_XML_DEPTH + 1, sizeof *vetting.sets),
+                              .error = error};
+
+    for (; *content && *content != '<'; content++)
+        vetting.skipped_lines += *content == '\n';
+    berth_status status = vetting.parser && vetting.sets ? parse(&vetting, content) : fail_memory(error);
+    free(vetting.sets);
+    XML_ParserFree(vetting.parser);
+    return status;
+}

@@ -1,0 +1,211 @@
+/* Chooses a reader, and takes its draft through to a machine. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "model/machine/draft.h"
+#include "util/file.h"
+
+/* A machine that states no name takes its file's, without folder or suffix. */
+static void name_after_file(berth_machine *machine, const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    const char *base = slash ? slash + 1 : path;
+    const char *dot = strrchr(base, '.');
+    const char *name = arena_substring(&machine->arena, base, dot ? (size_t)(dot - base) : strlen(base));
+
+    machine->name = name && word_is_name(name) ? name : "unnamed";
+}
+
+static berth_status read_content(struct draft *draft, const struct text *content, const char *sysfs,
+                                 berth_error *error)
+{
+    berth_machine *machine = draft->machine;
+    const struct doc *doc;
+
+    if (file_is_xml(content->data))
+        return draft_from_hwloc(draft, content, sysfs, error);
+    if (sysfs)
+        return fail(error, BERTH_INVALID,
+                    "%s: a description states its own huge pages and VFs, and takes no sysfs",
+                    machine->source);
+    TRY(doc_parse(&draft->arena, machine->source, content->data, &doc, error));
+    return draft_from_description(draft, doc, error);
+}
+
+static berth_status read_file(struct draft *draft, const char *path, const char *sysfs, berth_error *error)
+{
+    berth_machine *machine = draft->machine;
+    struct text content = {0};
+
+    machine->origin = ORIGIN_FILE;
+    machine->source = arena_string(&machine->arena, file_label(path));
+    if (!machine->source)
+        return fail_memory(error);
+    name_after_file(machine, path);
+    berth_status status = file_read_text(path, &content, error);
+    if (status == BERTH_OK)
+        status = read_content(draft, &content, sysfs, error);
+    text_free(&content);
+    return status;
+}
+
+static berth_status check_memory(const struct draft *draft, berth_error *error)
+{
+    return draft->arena.failed || draft->machine->arena.failed ? fail_memory(error) : BERTH_OK;
+}
+
+/* The live host, unless it has a `path` or a `description`. */
+struct source {
+    const char *path, *sysfs;
+    pid_t caller;
+    const char *label;
+    json_t *description;
+    bool is_cluster;          /* that description */
+    const struct doc *member; /* where a cluster names or describes it */
+};
+
+static berth_status read_source(struct draft *draft, const struct source *source, berth_error *error)
+{
+    berth_machine *machine = draft->machine;
+    const struct doc *doc;
+
+    draft->is_member = source->member || (source->description && !source->is_cluster);
+    if (source->path)
+        return read_file(draft, source->path, source->sysfs, error);
+    if (source->member) {
+        machine->origin = ORIGIN_FILE;
+        machine->source = source->member->source;
+        machine->name = "the host";
+        return draft_from_description(draft, source->member, error);
+    }
+    if (!source->description)
+        return draft_from_hwloc(draft, NULL, source->sysfs, error);
+    machine->origin = ORIGIN_FILE;
+    machine->source = source->label;
+    machine->name = "the host";
+    TRY(doc_from_json(&draft->arena, source->label, 0, source->description, &doc, error));
+    return draft_from_description(draft, doc, error);
+}
+
+/* A document takes many times the room of its machine, and a scheduler keeps thousands, so it goes with the
+ * draft. */
+static void keep_names(berth_machine *machine)
+{
+    struct arena *arena = &machine->arena;
+    struct node_group *groups =
+        arena_copy(arena, machine->groups.item, (size_t)machine->groups.count, sizeof *groups);
+
+    machine->name = arena_string(arena, machine->name);
+    machine->arch = arena_string(arena, machine->arch);
+    for (int i = 0; groups && i < machine->groups.count; i++)
+        groups[i] = (struct node_group){arena_string(arena, groups[i].name), groups[i].nodes, NULL};
+    machine->groups.item = groups;
+    for (struct device *device = machine->devices; device < machine->devices + machine->device_count;
+         device++) {
+        const char **names[] = {&device->name, &device->pci, &device->uuid, &device->parent,
+                                &device->parent_pci};
+
+        for (size_t i = 0; i < LENGTH(names); i++)
+            *names[i] = arena_string(arena, *names[i]);
+    }
+    for (int i = 0; i < machine->resource_count; i++)
+        machine->resources[i].name = arena_string(arena, machine->resources[i].name);
+}
+
+static berth_status build(struct draft *draft, const struct source *source, berth_error *error)
+{
+    berth_machine *machine = draft->machine;
+    struct stat folder;
+
+    if (source->sysfs && (stat(source->sysfs, &folder) != 0 || !S_ISDIR(folder.st_mode)))
+        return fail(error, BERTH_INVALID, "%s: expected a folder laid out as /sys is", source->sysfs);
+    for (int i = 0; i < machine->config->kinds.count; i++)
+        strings_add(&machine->arena, &machine->kinds, machine->config->kinds.item[i]);
+    TRY(check_memory(draft, error));
+    /* What memory did not suffice for looks like a fault in the input. */
+    berth_status read = read_source(draft, source, error);
+    TRY(check_memory(draft, error));
+    TRY(read);
+    if (machine->host_count)
+        return BERTH_OK;
+    berth_status applied = draft_apply_site(draft, error);
+    TRY(check_memory(draft, error));
+    TRY(applied);
+    TRY(draft_index_nodes(draft, error));
+    TRY(draft_index_distances(draft, error));
+    TRY(draft_index_devices(draft, error));
+    TRY(draft_index_resources(draft, error));
+    keep_names(machine);
+    return check_memory(draft, error);
+}
+
+static berth_status load(struct source source, const berth_config *config, berth_machine **machine,
+                         berth_error *error)
+{
+    struct draft draft = {.machine = calloc(1, sizeof *draft.machine), .caller = source.caller};
+
+    *machine = NULL;
+    if (!draft.machine)
+        return fail_memory(error);
+    draft.machine->config = config;
+    berth_status status = build(&draft, &source, error);
+    arena_free(&draft.arena);
+    if (status == BERTH_OK)
+        *machine = draft.machine;
+    else
+        berth_machine_free(draft.machine);
+    return status;
+}
+
+berth_status berth_machine_load(const char *path, const char *sysfs, const berth_config *config,
+                                berth_machine **machine, berth_error *error)
+{
+    return load((struct source){.path = path, .sysfs = sysfs}, config, machine, error);
+}
+
+berth_status machine_load_for(pid_t caller, const berth_config *config, berth_machine **machine,
+                              berth_error *error)
+{
+    return load((struct source){.caller = caller}, config, machine, error);
+}
+
+berth_status machine_from_json(const char *source, json_t *json, const berth_config *config,
+                               berth_machine **machine, berth_error *error)
+{
+    *machine = NULL;
+    if (!json)
+        return fail(error, BERTH_INVALID, "%s: the machine is missing", source);
+    return load((struct source){.label = source, .description = json}, config, machine, error);
+}
+
+berth_status cluster_check(const char *source, json_t *json, berth_error *error)
+{
+    json_t *nothing = json_object();
+    berth_config *config = NULL;
+    berth_machine *cluster = NULL;
+    berth_status status = nothing ? config_from_json(source, nothing, &config, error) : fail_memory(error);
+
+    if (status == BERTH_OK)
+        status = load((struct source){.label = source, .description = json, .is_cluster = true}, config,
+                      &cluster, error);
+    berth_machine_free(cluster);
+    berth_config_free(config);
+    json_decref(nothing);
+    return status;
+}
+
+berth_status machine_load_member(const char *path, const struct doc *description, const berth_config *config,
+                                 berth_machine **machine, berth_error *error)
+{
+    return load((struct source){.path = path, .member = description}, config, machine, error);
+}
+
+void berth_machine_free(berth_machine *machine)
+{
+    for (int i = 0; machine && i < machine->model_count; i++)
+        berth_machine_free(machine->models[i]);
+    if (machine)
+        arena_free(&machine->arena);
+    free(machine);
+}

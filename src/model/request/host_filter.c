@@ -1,0 +1,61 @@
+/* Reads `host-has` and `partition`. */
+#include <string.h>
+
+#include "model/request/request.h"
+#include "util/numbers.h"
+
+static berth_status read_condition(const struct doc *entry, struct arena *arena, struct host_filter *host,
+                                   berth_error *error)
+{
+    int key = word_index(entry->key, host_has_keys);
+
+    if (key == NONE)
+        return doc_fail(entry, error, "unknown key \"%s\"; %s", entry->key,
+                        word_advice(entry->key, host_has_keys, word_count(host_has_keys)).text);
+    if (key < HOST_MEASURES)
+        return field_range(entry, key == HOST_MEMORY ? size_scan : count_scan, &host->measure[key], error);
+    return field_names(arena, entry,
+                       word_is(entry->key, "arch")   ? &host->arches
+                       : word_is(entry->key, "name") ? &host->names
+                                                     : &host->properties,
+                       error);
+}
+
+/* In "cpus=8,16,arch=x86_64" a comma also parts the values of one key, so the pieces are joined again. */
+static berth_status read_conditions(const struct doc *doc, struct arena *arena, struct host_filter *host,
+                                    berth_error *error)
+{
+    TRY(field_pairs(arena, doc, &doc, error));
+    for (const struct doc *pair = doc->first; pair;) {
+        struct doc whole = *pair;
+
+        if (!pair->key)
+            return doc_expected(pair, error, "KEY=VALUE, such as sockets=2 or cpus=16-");
+        struct text joined = {0};
+        for (pair = pair->next; pair && !pair->key && whole.text; pair = pair->next)
+            text_printf(&joined, ",%s", pair->text);
+        if (joined.length)
+            whole.text = arena_printf(arena, "%s%s", whole.text, joined.data);
+        arena->failed |= joined.failed;
+        text_free(&joined);
+        if (arena->failed)
+            return fail_memory(error);
+        TRY(read_condition(&whole, arena, host, error));
+    }
+    return BERTH_OK;
+}
+
+berth_status host_filter_read(const struct doc *layer, struct arena *arena, struct host_filter **filter,
+                              berth_error *error)
+{
+    const struct doc *conditions = doc_get(layer, "host-has");
+    const struct doc *partitions = doc_get(layer, "partition");
+
+    if (!conditions && !partitions)
+        return BERTH_OK;
+    if (!*filter && !(*filter = arena_new(arena, struct host_filter)))
+        return fail_memory(error);
+    if (conditions)
+        TRY(read_conditions(conditions, arena, *filter, error));
+    return field_names(arena, partitions, &(*filter)->partitions, error);
+}

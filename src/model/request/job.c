@@ -1,0 +1,198 @@
+#include "model/request/job.h"
+
+#include <inttypes.h>
+
+#include "util/doc/json.h"
+#include "util/duration.h"
+#include "util/numbers.h"
+
+const char *const smt_names[] = {"on", "off", "share", NULL};
+const char *const mem_mode_names[] = {"bind", "interleave", "preferred", NULL};
+const char *const exclusive_names[] = {"none", "numa", "socket", "host", NULL};
+const char *const host_has_keys[] = {
+    "sockets",          "numa-nodes", "cores", "cpus",       "memory", "cores-per-socket",
+    "threads-per-core", "arch",       "name",  "properties", NULL};
+
+bool task_has_policy(const struct task *task, enum policy policy)
+{
+    for (int i = 0; i < task->want_count; i++)
+        if (task->wants[i].policy == policy)
+            return true;
+    return task->cpu_policy == policy || task->memory_policy == policy ||
+           (task->huge_count && task->huge_policy == policy);
+}
+
+bool task_wants_gpus(const struct task *task)
+{
+    for (int i = 0; i < task->want_count; i++)
+        if (task->wants[i].kind == KIND_GPU && !task->wants[i].near)
+            return true;
+    return false;
+}
+
+bool job_is_divisible(const struct job *job)
+{
+    const struct task *task = job->tasks;
+
+    return job->any_hosts && job->total == 1 && !job->per_host.count &&
+           (task->unit == COUNT_CORES || task->unit == COUNT_CPUS) && range_least(&task->count) > 1 &&
+           !task->sockets && !task->cores_per_socket && !task->numa_nodes && !task->huge_count &&
+           !task->want_count && !policy_is_hard(task->cpu_policy) &&
+           (!policy_is_hard(task->memory_policy) || task->memory_policy == POLICY_RESTRICTED);
+}
+
+bool task_has_rival_wants(const struct task *task)
+{
+    for (int i = 0; i < task->want_count; i++)
+        for (int j = 0; j < i; j++)
+            if (task->wants[i].kind == task->wants[j].kind && !task->wants[i].near && !task->wants[j].near)
+                return true;
+    return false;
+}
+
+/* Ledgers store this form, so a key at its default is left out: adding a key then changes no old request. */
+
+static json_t *range_to_json(const struct range *range)
+{
+    struct text text = {0};
+
+    text_add_range(&text, range);
+    return json_take_text(&text);
+}
+
+static void put_count(json_t **json, const char *key, int64_t count)
+{
+    if (count)
+        json_put(json, key, json_integer(count));
+}
+
+static void put_choice(json_t **json, const char *key, const char *const *names, int index, int usual)
+{
+    if (index != usual)
+        json_put(json, key, json_string(names[index]));
+}
+
+static void put_unless_empty(json_t **json, const char *key, json_t *value)
+{
+    if (value && !json_object_size(value) && !json_array_size(value))
+        json_decref(value);
+    else
+        json_put(json, key, value);
+}
+
+static void put_cpus(json_t **json, const struct task *task)
+{
+    if (task->unit == COUNT_LISTED)
+        json_put(json, "cpu-list", json_id_list(task->cpu_list));
+    else if (task->unit != COUNT_UNSTATED)
+        json_put(json, task->unit == COUNT_CORES ? "cores" : "cpus", range_to_json(&task->count));
+    if (task->least)
+        json_put(json, "range", json_string("least"));
+    put_choice(json, "smt", smt_names, (int)task->smt, SMT_ON);
+    put_count(json, "sockets", task->sockets);
+    put_count(json, "cores-per-socket", task->cores_per_socket);
+    put_count(json, "numa-nodes", task->numa_nodes);
+    put_choice(json, "core-kind", core_kind_names, task->core_kind, NONE);
+    put_choice(json, "exclusive", exclusive_names, (int)task->exclusive, EXCLUSIVE_NONE);
+}
+
+static void put_memory(json_t **json, const struct task *task)
+{
+    json_t *huge = json_object();
+
+    put_count(json, "mem", task->mem);
+    for (int i = 0; i < task->huge_count; i++)
+        put_count(&huge, size_exact(task->huge[i].page_size).text, task->huge[i].count);
+    put_unless_empty(json, "hugepages", huge);
+    put_choice(json, "mem-kind", memory_kind_names, (int)task->mem_kind, MEMORY_DRAM);
+    put_choice(json, "mem-mode", mem_mode_names, (int)task->mem_mode, MEM_BIND);
+}
+
+static void put_host(json_t **json, const struct host_filter *host)
+{
+    json_t *has = json_object();
+
+    for (int i = 0; i < HOST_MEASURES; i++)
+        if (host->measure[i].count)
+            json_put(&has, host_has_keys[i], range_to_json(&host->measure[i]));
+    put_unless_empty(&has, "arch", json_strings(&host->arches));
+    put_unless_empty(&has, "name", json_strings(&host->names));
+    put_unless_empty(&has, "properties", json_strings(&host->properties));
+    put_unless_empty(json, "host-has", has);
+    put_unless_empty(json, "partition", json_strings(&host->partitions));
+}
+
+static json_t *task_to_json(const struct task *task)
+{
+    json_t *json = json_object();
+    json_t *devices = json_object();
+    json_t *near = json_array();
+    json_t *policies = json_object();
+
+    put_cpus(&json, task);
+    put_memory(&json, task);
+    json_put(&policies, "cpu", json_string(policy_name(task->cpu_policy)));
+    json_put(&policies, "memory", json_string(policy_name(task->memory_policy)));
+    if (task->huge_count)
+        json_put(&policies, "hugepages", json_string(policy_name(task->huge_policy)));
+    for (int i = 0; i < task->want_count; i++) {
+        const struct want *want = &task->wants[i];
+
+        if (want->near)
+            json_push(&near, json_string(want->selector));
+        else
+            put_count(&devices, want->selector, want->count);
+        json_put(&policies, want->near ? "near" : want->selector, json_string(policy_name(want->policy)));
+    }
+    put_unless_empty(&json, "devices", devices);
+    put_unless_empty(&json, "near", near);
+    json_put(&json, "policy", policies);
+    put_count(&json, "ranks", task->ranks);
+    if (task->host)
+        put_host(&json, task->host);
+    return json;
+}
+
+bool tasks_are_alike(const struct task *task, const struct task *other)
+{
+    if (range_least(&task->count) != range_least(&other->count) || task->mem != other->mem ||
+        task->mem_stated != other->mem_stated || task->mem_mode_stated != other->mem_mode_stated ||
+        task->cpu_list)
+        return false;
+    json_t *forms[] = {task_to_json(task), task_to_json(other)};
+    bool alike = json_equal(forms[0], forms[1]);
+    json_decref(forms[0]);
+    json_decref(forms[1]);
+    return alike;
+}
+
+json_t *job_to_json(const struct job *job)
+{
+    json_t *json = job->has_tasks ? json_object() : task_to_json(&job->tasks[0]);
+
+    if (job->has_tasks) {
+        json_t *tasks = json_array();
+
+        for (int i = 0; i < job->task_count; i++) {
+            json_t *task = task_to_json(&job->tasks[i]);
+
+            put_count(&task, "tasks", job->tasks[i].copies);
+            json_push(&tasks, task);
+        }
+        json_put(&json, "tasks", tasks);
+    }
+    if (job->time_stated)
+        json_put(&json, "time",
+                 job->time == FOREVER
+                     ? json_string("forever")
+                     : json_sprintf("%" PRId64 ".%03ds", job->time / 1000, (int)(job->time % 1000)));
+    if (job->host)
+        put_host(&json, job->host);
+    if (job->hosts.count)
+        json_put(&json, "hosts", job->any_hosts ? json_string("any") : range_to_json(&job->hosts));
+    if (job->exclusive_tasks)
+        json_put(&json, "exclusive-tasks", json_true());
+    if (job->per_host.count)
+        json_put(&json, "tasks-per-host", range_to_json(&job->per_host));
+    return json;
+}

@@ -1,0 +1,131 @@
+/* What a request means, once its layers are merged, its values checked and its policies settled. */
+#pragma once
+
+#include "model/config/config.h"
+
+enum { MAX_TASKS = 8192, MAX_WANTS = 32, MAX_COUNT = 1000 * 1000 };
+
+enum count_unit {
+    COUNT_UNSTATED,
+    COUNT_CORES,
+    COUNT_CPUS,
+    COUNT_LISTED,
+    COUNT_SLOTS /* only while it is compiled */
+};
+enum smt { SMT_ON, SMT_OFF, SMT_SHARE };
+enum mem_mode { MEM_BIND, MEM_INTERLEAVE, MEM_PREFERRED };
+enum exclusive { EXCLUSIVE_NONE, EXCLUSIVE_NUMA, EXCLUSIVE_SOCKET, EXCLUSIVE_HOST };
+
+extern const char *const smt_names[];
+extern const char *const mem_mode_names[];
+extern const char *const exclusive_names[];
+
+/* An enum smt. A NULL `doc` keeps the default. */
+berth_status field_smt(const struct doc *doc, int *smt, berth_error *error);
+
+/* Some devices to take, or one to be near. */
+struct want {
+    const char *selector;
+    const char *name; /* NULL for any of the kind */
+    int kind;         /* NONE for `near` by name alone */
+    int count;
+    enum policy policy;
+    bool near;
+};
+
+struct task {
+    int copies;
+    int ranks;                /* the processes that an MPI launcher is to start in it; 0 if unstated */
+    struct host_filter *host; /* NULL if any that the job selects will do */
+
+    enum count_unit unit;
+    struct range count;
+    bool least; /* of the range */
+    const struct idset *cpu_list;
+    enum smt smt;
+    int sockets, cores_per_socket, numa_nodes; /* 0 for any */
+    int core_kind;                             /* NONE for any */
+    enum exclusive exclusive;
+
+    int64_t mem; /* bytes */
+    bool mem_stated;
+    struct huge_pages huge[MAX_POOLS - 1];
+    int huge_count;
+    enum memory_kind mem_kind;
+    enum mem_mode mem_mode;
+    bool mem_mode_stated;
+
+    struct want *wants;
+    int want_count;
+
+    enum policy cpu_policy, memory_policy, huge_policy;
+};
+
+enum host_measure {
+    HOST_SOCKETS,
+    HOST_NODES,
+    HOST_CORES,
+    HOST_CPUS,
+    HOST_MEMORY,
+    HOST_CORES_PER_SOCKET,
+    HOST_THREADS,
+    HOST_MEASURES
+};
+
+/* The measures, and then "arch", "name" and "properties". */
+extern const char *const host_has_keys[];
+
+/* An empty range or list asks for nothing. */
+struct host_filter {
+    struct range measure[HOST_MEASURES];
+    struct strings arches, names, partitions; /* any of each */
+    struct strings properties;                /* all of them */
+};
+
+struct job {
+    struct task *tasks;
+    int task_count;
+    int total;                      /* of all copies */
+    bool has_tasks;                 /* whether the answer lists them */
+    int64_t time, wait, prefer_for; /* milliseconds, or FOREVER */
+    bool time_stated;
+    struct host_filter *host; /* NULL if any host will do */
+    struct range hosts;       /* how many it may use; none given means one */
+    bool any_hosts;           /* rather than the most of those */
+    bool exclusive_tasks;     /* what a task holds by `exclusive` is kept from the job's other tasks too */
+    struct range per_host;    /* tasks; none given means any number */
+};
+
+/* Whether each unit of its count takes one CPU rather than one core. */
+static inline bool task_counts_cpus(const struct task *task)
+{
+    return task->unit == COUNT_LISTED || (task->unit == COUNT_CPUS && task->smt != SMT_OFF);
+}
+
+/* Whether `policy` is on any resource that the task asks for. */
+bool task_has_policy(const struct task *task, enum policy policy);
+
+/* Whether it states neither a count nor a shape. */
+static inline bool task_is_unsized(const struct task *task)
+{
+    return task->unit == COUNT_UNSTATED && !task->sockets && !task->cores_per_socket && !task->numa_nodes;
+}
+
+bool task_wants_gpus(const struct task *task);
+
+static inline bool job_may_span_hosts(const struct job *job)
+{
+    return job->hosts.count && range_most(&job->hosts) > 1;
+}
+
+/* Whether it is one task on any number of hosts, with no rule that dividing its count would bend. */
+bool job_is_divisible(const struct job *job);
+
+/* Whether two of its wants could take the same device. */
+bool task_has_rival_wants(const struct task *task);
+
+/* Whether they ask for the same. False too if memory runs out. */
+bool tasks_are_alike(const struct task *task, const struct task *other);
+
+/* A request that means the same. Two requests are the same request if these are equal. */
+json_t *job_to_json(const struct job *job);

@@ -1,0 +1,35 @@
+#include <limits.h>
+#include <stdlib.h>
+
+#include "programs/berth/cli.h"
+
+static int adopt(struct invocation *invocation)
+{
+    berth_answer *answer = NULL;
+    char *end;
+    long pid = strtol(invocation->operand, &end, 10);
+    berth_status status =
+        *end || pid < 1 || pid > INT_MAX
+            ? berth_error_set(&invocation->error, BERTH_INVALID,
+                              "expected the number of a process, found \"%s\"", invocation->operand)
+            : open_ledger(invocation, BERTH_OPEN_CREATE);
+
+    if (status == BERTH_OK)
+        status = berth_ledger_adopt_job(invocation->ledger, invocation->name, invocation->job, (pid_t)pid,
+                                        BERTH_EXPLAIN | invocation->enforcement, &answer, &invocation->error);
+    return report_outcome(invocation, status, answer);
+}
+
+const struct command adopt_command = {
+    .name = "adopt",
+    .summary = "give a running process a grant, and move it there",
+    .usage = "PID [REQUEST] [OPTIONS]",
+    .operand = "PID",
+    .description =
+        "Makes a job of the process and its descendants, and moves their threads and pages to its grant.\n"
+        "The grant is released when they have ended.",
+    .examples = "  berth adopt 4242 --cores 4 --mem 8G --policy single-numa-node\n",
+    .takes = TAKES_STATE | TAKES_REQUEST | TAKES_NAME | TAKES_ENFORCEMENT,
+    .formats = FORMATS_FOR_TOOLS,
+    .run = adopt,
+};

@@ -1,0 +1,38 @@
+#include <string.h>
+
+#include "programs/berth/cli.h"
+
+static int export(struct invocation *invocation)
+{
+    static const char *const names[] = {"slurm.conf", "gres.conf", "machine"};
+    static const berth_format formats[] = {BERTH_FORMAT_SLURM_CONF, BERTH_FORMAT_GRES_CONF,
+                                           BERTH_FORMAT_MACHINE};
+
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        if (strcmp(invocation->operand, names[i]) == 0) {
+            invocation->format = formats[i];
+            return report_ledger(invocation, open_ledger_to_look(invocation), berth_ledger_topology);
+        }
+    }
+    return report_failure(invocation,
+                          berth_error_set(&invocation->error, BERTH_INVALID,
+                                          "found \"%s\"; expected slurm.conf, gres.conf or machine",
+                                          invocation->operand));
+}
+
+const struct command export_command = {
+    .name = "export",
+    .summary = "describe a host to Slurm, or for a cluster's file",
+    .usage = "slurm.conf|gres.conf|machine [OPTIONS]",
+    .operand = "what to export",
+    .description =
+        "Prints the lines of a host or a cluster for slurm.conf or gres.conf, less what is reserved or "
+        "drained,\n"
+        "or a host's description for --machine.",
+    .examples =
+        "  berth export slurm.conf > /etc/slurm/hosts/$(hostname -s).conf\n"
+        "  berth export gres.conf --machine cluster.yaml > /etc/slurm/gres.conf\n"
+        "  berth export machine > medium.yaml\n",
+    .takes = TAKES_STATE | WITHOUT_JSON,
+    .run = export,
+};

@@ -1,0 +1,18 @@
+#include "programs/berth/cli.h"
+
+static int metrics(struct invocation *invocation)
+{
+    return report_ledger(invocation, open_ledger(invocation, 0), berth_ledger_metrics);
+}
+
+const struct command metrics_command = {
+    .name = "metrics",
+    .summary = "print the ledger as Prometheus text",
+    .usage = "[OPTIONS]",
+    .description =
+        "Prints gauges of the CPUs, memory and devices that are held and free, and of the grants and "
+        "waiters.",
+    .examples = "  berth metrics >berth.prom.new && mv berth.prom.new berth.prom\n",
+    .takes = TAKES_STATE,
+    .run = metrics,
+};

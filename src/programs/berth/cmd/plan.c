@@ -1,0 +1,31 @@
+#include "programs/berth/cli.h"
+
+static int plan(struct invocation *invocation)
+{
+    berth_answer *answer = NULL;
+    berth_status status = open_ledger_to_look(invocation);
+
+    if (status == BERTH_OK)
+        status = berth_ledger_plan_job(invocation->ledger, invocation->job, BERTH_EXPLAIN, &answer,
+                                       &invocation->error);
+    if (!wants_picture(invocation))
+        return report_outcome(invocation, status, answer);
+    int exit_status = report_picture(invocation, status, answer);
+    berth_answer_free(answer);
+    return exit_status;
+}
+
+const struct command plan_command = {
+    .name = "plan",
+    .summary = "say where a request would go, without taking anything",
+    .usage = "[REQUEST] [OPTIONS]",
+    .description = "Answers a request against what is free now. A refusal says why, and what would fit.",
+    .examples =
+        "  berth plan --cores 4 --mem 8G --policy single-numa-node\n"
+        "  berth plan --cores 2 --format html > plan.html\n"
+        "  berth plan --machine examples/machines/edge.yaml --cpus 8 --hugepages 1Gi=32Gi --device vf=1 \\\n"
+        "      --policy cpu=single-numa-node,memory=single-numa-node,vf=best-effort\n",
+    .takes = TAKES_STATE | TAKES_REQUEST,
+    .formats = FORMATS_FOR_TOOLS | FORMAT_SVG | FORMAT_HTML,
+    .run = plan,
+};

@@ -1,0 +1,27 @@
+#include "programs/berth/cli.h"
+
+static int release(struct invocation *invocation)
+{
+    bool released = false;
+    berth_status status = open_ledger(invocation, 0);
+
+    if (status == BERTH_OK)
+        status = berth_ledger_release(invocation->ledger, invocation->operand, &released, &invocation->error);
+    if (status != BERTH_OK)
+        return report_failure(invocation, status);
+    return report_done(invocation, released ? "released" : "nothing to release: there is no grant called",
+                       invocation->operand);
+}
+
+const struct command release_command = {
+    .name = "release",
+    .summary = "give up a named grant",
+    .usage = "NAME [OPTIONS]",
+    .operand = "NAME",
+    .description =
+        "Gives up a grant made by berth alloc. Repeating the command is harmless.\n"
+        "Commands that still run in it are not stopped; if they are in its cgroup, it stays.",
+    .examples = "  berth release db\n",
+    .takes = TAKES_STATE,
+    .run = release,
+};

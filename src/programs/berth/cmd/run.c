@@ -1,0 +1,121 @@
+/* The two commands that start processes. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "programs/berth/supervise/supervise.h"
+
+static berth_status take_grant(struct invocation *invocation, berth_answer **grant, int *lease)
+{
+    berth_status status = open_ledger(invocation, BERTH_OPEN_CREATE);
+
+    if (status != BERTH_OK)
+        return status;
+    const berth_allocation allocation =
+        BERTH_ALLOCATION(.kind = BERTH_GRANT_JOB, .name = invocation->name, .job = invocation->job,
+                         .flags = BERTH_EXPLAIN | invocation->enforcement,
+                         .command = (const char *const *)invocation->program);
+    return berth_ledger_allocate(invocation->ledger, &allocation, grant, lease, &invocation->error);
+}
+
+static berth_status find_grant(struct invocation *invocation, berth_answer **grant, int *lease)
+{
+    berth_status status = open_ledger(invocation, 0);
+
+    *lease = -1;
+    return status == BERTH_OK ? berth_ledger_join(invocation->ledger, invocation->operand,
+                                                  invocation->enforcement, grant, &invocation->error)
+                              : status;
+}
+
+/* The job was submitted through berth, or this is berth within berth. */
+static int run_in_place(struct invocation *invocation, const char *rule)
+{
+    if (rule)
+        return report_failure(
+            invocation,
+            berth_error_set(&invocation->error, BERTH_INVALID,
+                            "this job is placed already; give --%s when it is submitted, as on a #BERTH line",
+                            rule));
+    if (!invocation->quiet)
+        fputs("berth: note: this job is placed already, so the command runs where it is\n", stderr);
+    execvp(invocation->program[0], invocation->program);
+    return report_exec_failure(invocation->program[0]);
+}
+
+static int start(struct invocation *invocation, berth_status status)
+{
+    if (status == BERTH_OK)
+        status = compile_request(invocation);
+    return status == BERTH_OK ? job_run(invocation, take_grant) : report_failure(invocation, status);
+}
+
+static int run_in_pbs_job(struct invocation *invocation, const char *job)
+{
+    static const char *const rules[] = {"policy",    "hugepages", "devices",   "near", "tasks",
+                                        "exclusive", "mem-kind",  "core-kind", "time", NULL};
+    const char *const *rule = rules;
+    char name[256];
+    bool sized;
+
+    while (*rule && !berth_request_has(invocation->request, *rule))
+        rule++;
+    berth_status status =
+        berth_request_size_from_pbs(invocation->request, invocation->machine, &sized, &invocation->error);
+    if (sized && getenv("BERTH_TOKEN"))
+        return run_in_place(invocation, *rule);
+    /* The epilogue finds these names. Only one grant at a time can have all of the job's slots. */
+    if (sized)
+        snprintf(name, sizeof name, "pbs-%.200s", job);
+    else
+        snprintf(name, sizeof name, "pbs-%.200s+%d", job, (int)getpid());
+    invocation->name = invocation->name ? invocation->name : name;
+    int exit_status = start(invocation, status);
+    invocation->name = NULL;
+    return exit_status;
+}
+
+static int run(struct invocation *invocation)
+{
+    const char *pbs_job = getenv("PBS_JOBID");
+    berth_status status = load_machine_alone(invocation);
+
+    if (status == BERTH_OK)
+        status = berth_machine_check_live(invocation->machine, &invocation->error);
+    if (status != BERTH_OK)
+        return report_failure(invocation, status);
+    if (invocation->command == &exec_command)
+        return job_run(invocation, find_grant);
+    return pbs_job && *pbs_job ? run_in_pbs_job(invocation, pbs_job) : start(invocation, BERTH_OK);
+}
+
+const struct command run_command = {
+    .name = "run",
+    .summary = "run a command on cores, memory and devices of its own",
+    .usage = "[REQUEST] [OPTIONS] -- COMMAND [ARGUMENT...]",
+    .description =
+        "Takes a grant, runs the command bound to it, and releases it when the job's last process ends.\n"
+        "The job finds its grant in BERTH_* variables. The exit status is the command's: 128+N after\n"
+        "signal N, and 126 or 127 if it could not be started. With --tasks it is the highest of them.",
+    .examples =
+        "  berth run --cpus 2 -- make -j2\n"
+        "  berth run --cores 1 --mem 1G --policy cpu=single-numa-node,memory=single-numa-node -- ./app\n"
+        "  berth run --tasks 4 --device gpu=1 -- sh -c './train --rank $BERTH_RANK'\n",
+    .takes = TAKES_STATE | TAKES_REQUEST | TAKES_NAME | TAKES_PROGRAM | TAKES_ENFORCEMENT,
+    .run = run,
+};
+
+const struct command exec_command = {
+    .name = "exec",
+    .summary = "run a command inside a named grant",
+    .usage = "NAME [OPTIONS] -- COMMAND [ARGUMENT...]",
+    .operand = "NAME",
+    .description =
+        "Runs the command as berth run does, bound to a grant that already exists, which stays afterwards.\n"
+        "A grant with tasks runs one process for each.",
+    .examples =
+        "  berth alloc --name db --cores 2 --mem 4G\n"
+        "  berth exec db -- postgres -D data\n",
+    .takes = TAKES_STATE | TAKES_PROGRAM | TAKES_ENFORCEMENT,
+    .run = run,
+};

@@ -1,0 +1,161 @@
+/* berth submit and berth qsub. */
+#include "programs/berth/cmd/submit.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "programs/berth/capture.h"
+
+static berth_status fail_system(struct invocation *invocation, const char *what)
+{
+    return berth_error_set(&invocation->error, BERTH_FAILED, "cannot %s: %s", what, strerror(errno));
+}
+
+/* Where there is no sbatch to ask, the command is shown as it would be with the plugin. */
+static bool sbatch_lacks_plugin(void)
+{
+    struct descriptor_path path;
+    int output = capture((const char *const[]){"sbatch", "--help", NULL}, true, &path);
+    FILE *help = output < 0 ? NULL : fopen(path.text, "re");
+    bool lacks = help != NULL;
+    char line[256];
+
+    while (help && fgets(line, sizeof line, help))
+        lacks &= !strstr(line, "--berth-request");
+    if (help)
+        fclose(help);
+    if (output >= 0)
+        close(output);
+    return lacks;
+}
+
+static berth_status ask_sinfo(struct invocation *invocation)
+{
+    struct descriptor_path path;
+    int file = capture((const char *const[]){"sinfo", "--Node", "--format=%N %R %z %m %w %f %G", NULL}, false,
+                       &path);
+    char *warnings = NULL;
+    char *cluster = NULL;
+
+    if (file < 0)
+        return berth_error_set(&invocation->error, BERTH_FAILED,
+                               "sinfo did not tell of a Slurm cluster; --local queues the job on this host");
+    berth_status status = berth_import(path.text, NULL, &cluster, &warnings, &invocation->error);
+    close(file);
+    if (status == BERTH_OK && (file = memory_file(cluster, &path)) < 0)
+        status = fail_system(invocation, "keep what sinfo told");
+    if (status == BERTH_OK) {
+        status =
+            berth_machine_load(path.text, NULL, invocation->config, &invocation->machine, &invocation->error);
+        close(file);
+    }
+    free(cluster);
+    free(warnings);
+    return status;
+}
+
+static berth_status load_target(struct invocation *invocation, unsigned *flags)
+{
+    berth_error *error = &invocation->error;
+    const char *path = invocation->machine_path;
+    berth_status status = berth_config_load(invocation->config_path, &invocation->config, error);
+
+    if (status != BERTH_OK)
+        return status;
+    if (invocation->local || berth_config_submits_locally(invocation->config)) {
+        *flags |= BERTH_SUBMIT_LOCAL;
+        status = berth_machine_load(path, invocation->sysfs, invocation->config, &invocation->machine, error);
+        return status == BERTH_OK ? berth_machine_check_live(invocation->machine, error) : status;
+    }
+    if (invocation->name || invocation->state || invocation->enforcement)
+        return berth_error_set(
+            error, BERTH_INVALID,
+            "--name, --state, --enforce and --isolate are for a job on this host, with --local");
+    path = path ? path : berth_config_cluster(invocation->config);
+    *flags |= (path ? 0 : BERTH_SUBMIT_SKETCH) | (sbatch_lacks_plugin() ? BERTH_SUBMIT_NO_PLUGIN : 0);
+    return path ? berth_machine_load(path, invocation->sysfs, invocation->config, &invocation->machine, error)
+                : ask_sinfo(invocation);
+}
+
+int show_submission(struct invocation *invocation, const berth_submission *submission,
+                    const char *const *command)
+{
+    char *text = NULL;
+    berth_status status = berth_submission_show(submission, command, &text, &invocation->error);
+
+    return report_text(invocation, status, text);
+}
+
+static int become_sbatch(struct invocation *invocation, const berth_submission *submission)
+{
+    const char *const *command = berth_submission_command(submission);
+    struct descriptor_path path;
+
+    if (invocation->dry_run)
+        return show_submission(invocation, submission, command);
+    int script = memory_file(berth_submission_script(submission), &path);
+    if (script >= 0 && dup2(script, STDIN_FILENO) >= 0 && close(script) == 0)
+        execvp(command[0], (char *const *)command);
+    return report_failure(invocation, fail_system(invocation, "run sbatch"));
+}
+
+static int submit(struct invocation *invocation)
+{
+    unsigned flags = invocation->program_is_command ? BERTH_SUBMIT_COMMAND : 0;
+    berth_submission *submission = NULL;
+    berth_answer *refusal = NULL;
+    const char *warning;
+    berth_status status = load_target(invocation, &flags);
+
+    if (status == BERTH_OK)
+        status = berth_submission_new(invocation->request, invocation->machine,
+                                      (const char *const *)invocation->program, flags, &submission, &refusal,
+                                      &invocation->error);
+    if (!submission)
+        return report_outcome(invocation, status, refusal);
+    report_request_warnings(invocation);
+    for (size_t i = 0; !invocation->quiet && (warning = berth_submission_warning(submission, i)); i++)
+        fprintf(stderr, "berth: warning: %s\n", warning);
+    int exit_status = (flags & BERTH_SUBMIT_LOCAL ? queue_here : become_sbatch)(invocation, submission);
+    berth_submission_free(submission);
+    return exit_status;
+}
+
+enum {
+    SUBMIT_TAKES = TAKES_STATE | TAKES_REQUEST | TAKES_NAME | TAKES_PROGRAM | TAKES_SCRIPT |
+                   TAKES_ENFORCEMENT | WITHOUT_JSON
+};
+
+const struct command submit_command = {
+    .name = "submit",
+    .summary = "queue a batch job with Slurm, or on this host",
+    .usage = "[REQUEST] [OPTIONS] SCRIPT [ARGUMENT...] | -- COMMAND [ARGUMENT...]",
+    .description =
+        "Becomes sbatch, shaped so that the job waits until its hard rules can hold, and prints the job's "
+        "number.\n"
+        "SCRIPT has #PBS, #SBATCH or #BERTH lines, or is JSDL. A job that can never fit is refused at once.",
+    .examples =
+        "  berth submit job.pbs\n"
+        "  berth submit --sockets 2 --cores-per-socket 4 --dry-run -- ./app\n"
+        "  berth submit --local --cores 2 --mem 8G -- ./app\n",
+    .takes = SUBMIT_TAKES,
+    .run = submit,
+};
+
+const struct command qsub_command = {
+    .name = "qsub",
+    .summary = "the same with the options, files and variables of qsub",
+    .usage = "[QSUB OPTIONS] [REQUEST] [OPTIONS] [SCRIPT]",
+    .description =
+        "Takes qsub's -l -L -N -o -e -j -d -w -q -A -t -J -v -V -F -S -M -m -h -a -r -n and -W depend.\n"
+        "With no SCRIPT it reads standard input. A link to berth that is called qsub does the same.",
+    .examples =
+        "  berth qsub -l nodes=1:ppn=12,walltime=2:00:00 -N relax job.sh\n"
+        "  echo ./app | berth qsub -l procs=8 --policy memory=restricted\n",
+    .takes = SUBMIT_TAKES,
+    .dialect = BERTH_DIALECT_PBS,
+    .run = submit,
+};

@@ -1,0 +1,153 @@
+/* A batch job on this host is a `berth run --wait` that has left its terminal. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "programs/berth/capture.h"
+#include "programs/berth/cmd/submit.h"
+#include "programs/berth/supervise/supervise.h"
+
+/* One element of an array, or the whole job. */
+struct element {
+    struct invocation *invocation;
+    const berth_submission *submission;
+    int index;
+    int submitter; /* gets a byte once the job is in the queue; -1 after that */
+};
+
+static berth_status open_stream(const struct element *element, int stream, const char *job, int *descriptor)
+{
+    berth_error *error = &element->invocation->error;
+    char *path;
+    berth_status status =
+        berth_submission_file(element->submission, stream, job, element->index, &path, error);
+
+    if (status != BERTH_OK || (!path && stream == STDERR_FILENO))
+        return status;
+    *descriptor =
+        open(path ? path : "/dev/null",
+             O_CLOEXEC | (stream == STDIN_FILENO ? O_RDONLY : O_WRONLY | O_CREAT | O_TRUNC | O_APPEND), 0666);
+    if (*descriptor < 0)
+        status = berth_error_set(error, BERTH_FAILED, "cannot open %s: %s", path ? path : "/dev/null",
+                                 strerror(errno));
+    free(path);
+    return status;
+}
+
+/* The files are named after the job, so they can be opened only now. The ledger takes an exit as any crash.
+ */
+static void leave_submitter(const berth_answer *answer, void *context)
+{
+    struct element *element = context;
+    int streams[] = {-1, -1, -1};
+
+    if (element->submitter < 0)
+        return;
+    for (int stream = 0; stream <= STDERR_FILENO; stream++) {
+        berth_status status = open_stream(element, stream, berth_answer_name(answer), &streams[stream]);
+
+        if (status != BERTH_OK)
+            _exit(report_failure(element->invocation, status));
+    }
+    puts(berth_answer_name(answer));
+    fflush(stdout);
+    for (int stream = 0; stream <= STDERR_FILENO; stream++)
+        dup2(streams[stream] >= 0 ? streams[stream] : STDOUT_FILENO, stream);
+    if (write(element->submitter, "", 1) != 1)
+        _exit(EXIT_FAILURE);
+    close(element->submitter);
+    element->submitter = -1;
+}
+
+static berth_status take_grant(struct invocation *invocation, berth_answer **grant, int *lease)
+{
+    struct element *element = invocation->context;
+    const char *folder = berth_submission_folder(element->submission);
+    berth_status status = open_ledger(invocation, BERTH_OPEN_CREATE);
+
+    if (status != BERTH_OK)
+        return status;
+    if (folder && chdir(folder) != 0)
+        return berth_error_set(&invocation->error, BERTH_INVALID, "cannot work in %s: %s", folder,
+                               strerror(errno));
+    berth_ledger_on_wait(invocation->ledger, leave_submitter, element);
+    status = berth_ledger_start(invocation->ledger, invocation->name, invocation->request,
+                                berth_submission_command(element->submission),
+                                BERTH_EXPLAIN | BERTH_JOIN_TASKS | invocation->enforcement, grant, lease,
+                                &invocation->error);
+    if (status == BERTH_OK && berth_answer_status(*grant) == BERTH_OK)
+        leave_submitter(*grant, element);
+    return status;
+}
+
+static int run_element(struct element *element)
+{
+    struct invocation *invocation = element->invocation;
+    struct descriptor_path script;
+    char shell[] = "/bin/sh";
+    char *program[] = {shell, script.text, NULL};
+    char index[16];
+
+    snprintf(index, sizeof index, "%d", element->index);
+    if (setsid() < 0 || memory_file(berth_submission_script(element->submission), &script) < 0 ||
+        (element->index >= 0 && setenv("PBS_ARRAYID", index, true) != 0)) {
+        perror("berth: cannot start the job");
+        return EXIT_FAILURE;
+    }
+    invocation->program = program;
+    invocation->context = element;
+    int status = job_run(invocation, take_grant);
+    invocation->program = NULL;
+    return status;
+}
+
+/* Sets `is_job` in the processes that it starts. */
+static int queue_element(struct element element, bool *is_job)
+{
+    int ends[2];
+    int status = 0;
+    char byte;
+    pid_t child = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
+
+    if (child < 0) {
+        perror("berth: cannot start the job");
+        return EXIT_FAILURE;
+    }
+    *is_job = child == 0;
+    close(ends[*is_job ? 0 : 1]);
+    element.submitter = ends[1];
+    if (*is_job)
+        return run_element(&element);
+    bool queued = read(ends[0], &byte, 1) == 1;
+    close(ends[0]);
+    return queued                                ? EXIT_SUCCESS
+           : waitpid(child, &status, 0) == child ? exit_status_of_wait(status)
+                                                 : EXIT_FAILURE;
+}
+
+int queue_here(struct invocation *invocation, const berth_submission *submission)
+{
+    struct element element = {invocation, submission, berth_submission_next_index(submission, -1), -1};
+    berth_status status = BERTH_OK;
+    bool is_job = false;
+    int exit_status;
+
+    if (invocation->dry_run)
+        return show_submission(invocation, submission, (const char *const[]){"/bin/sh", NULL});
+    if (invocation->name && element.index >= 0)
+        status =
+            berth_error_set(&invocation->error, BERTH_INVALID, "the jobs of an array cannot share a --name");
+    if (status == BERTH_OK && !berth_request_has(invocation->request, "wait"))
+        status = berth_request_set(invocation->request, "wait", "forever", &invocation->error);
+    if (status != BERTH_OK)
+        return report_failure(invocation, status);
+    do
+        exit_status = queue_element(element, &is_job);
+    while (!is_job && exit_status == EXIT_SUCCESS &&
+           (element.index = berth_submission_next_index(submission, element.index)) >= 0);
+    return exit_status;
+}

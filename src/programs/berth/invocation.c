@@ -1,0 +1,80 @@
+/* What most commands load before their own work. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "programs/berth/cli.h"
+
+berth_status load_machine_alone(struct invocation *invocation)
+{
+    berth_error *error = &invocation->error;
+    berth_status status = berth_config_load(invocation->config_path, &invocation->config, error);
+
+    if (status == BERTH_OK)
+        status = berth_machine_load(invocation->machine_path, invocation->sysfs, invocation->config,
+                                    &invocation->machine, error);
+    return status;
+}
+
+berth_status compile_request(struct invocation *invocation)
+{
+    berth_job_free(invocation->job);
+    return berth_job_compile(invocation->request, invocation->machine, &invocation->job, &invocation->error);
+}
+
+berth_status load_machine(struct invocation *invocation)
+{
+    berth_status status = load_machine_alone(invocation);
+
+    return status == BERTH_OK && invocation->request ? compile_request(invocation) : status;
+}
+
+static void say_waiting(const berth_answer *answer, void *context)
+{
+    const struct invocation *invocation = context;
+    const char *reason = berth_answer_reason(answer);
+
+    if (invocation->queued)
+        *invocation->queued = true;
+    if (invocation->quiet)
+        return;
+    fprintf(stderr, "berth: %s is waiting: %s\n", berth_answer_name(answer),
+            reason ? reason : berth_answer_note(answer, 0));
+}
+
+berth_status open_ledger(struct invocation *invocation, unsigned flags)
+{
+    berth_status status = invocation->machine ? BERTH_OK : load_machine(invocation);
+
+    if (status == BERTH_OK)
+        status = berth_ledger_open(invocation->state, invocation->machine, flags, &invocation->ledger,
+                                   &invocation->error);
+    if (status == BERTH_OK)
+        berth_ledger_on_wait(invocation->ledger, say_waiting, invocation);
+    return status;
+}
+
+berth_status open_ledger_to_look(struct invocation *invocation)
+{
+    berth_status status = load_machine(invocation);
+
+    if (status != BERTH_OK)
+        return status;
+    status = open_ledger(invocation, 0);
+    if (status != BERTH_INVALID || !invocation->machine_path || invocation->state || !getenv("BERTH_STATE"))
+        return status;
+    fprintf(stderr, "berth: warning: passing over BERTH_STATE: %s\n", invocation->error.message);
+    unsetenv("BERTH_STATE");
+    return open_ledger(invocation, 0);
+}
+
+void invocation_free(struct invocation *invocation)
+{
+    berth_ledger_close(invocation->ledger);
+    berth_job_free(invocation->job);
+    berth_machine_free(invocation->machine);
+    berth_config_free(invocation->config);
+    berth_request_free(invocation->request);
+    berth_simulation_free(invocation->simulation);
+    free(invocation->batch_options);
+    free(invocation->layouts);
+}

@@ -1,0 +1,332 @@
+/* The options of all commands. Names are matched whole, so that a new option breaks no script. */
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "programs/berth/cli.h"
+
+enum action {
+    REQUEST_KEY,
+    WAIT,
+    REQUEST_FILE,
+    PATH_OR_NAME,
+    SWITCH,
+    JSON,
+    FORMAT,
+    ENFORCE,
+    ISOLATE,
+    LAYOUT,
+    SIMULATION_KEY
+};
+
+struct option {
+    const char *name;
+    const char *value; /* what it is called; NULL if there is none */
+    unsigned needs;
+    enum action action;
+    size_t field; /* of the invocation */
+    const char *help;
+};
+
+#define KEY(name, value, help)                                                                               \
+    {                                                                                                        \
+        name, value, TAKES_REQUEST, REQUEST_KEY, 0, help                                                     \
+    }
+#define FIELD(name) offsetof(struct invocation, name)
+
+static const struct option options[] = {
+    {"--request", "FILE", TAKES_REQUEST, REQUEST_FILE, 0,
+     "these keys as YAML or JSON, a Pod, JSDL, or a #PBS or #SBATCH\nscript; flags override the file. -l and "
+     "-L of qsub, and the flags\nof sbatch, work on the command line too"},
+    KEY("--cores", "N", "whole cores: 8, or a range such as 4-8, 4- or 2,4-8"),
+    KEY("--cpus", "N", "exactly this many CPUs (hardware threads); takes ranges too"),
+    KEY("--slots", "N", "as a batch system counts: cores with smt off, or the site's threads"),
+    KEY("--cpu-list", "LIST", "exactly these CPUs: 0-3,8"),
+    KEY("--range", "END", "a range gets the most (default) or the least that fits"),
+    KEY("--smt", "MODE", "on (default), off (one CPU a core) or share (siblings stay free)"),
+    KEY("--sockets", "N", "exactly this many sockets, evenly"),
+    KEY("--cores-per-socket", "N", "exactly this many cores in each socket"),
+    KEY("--numa-nodes", "N", "exactly this many nodes, evenly"),
+    KEY("--core-kind", "KIND", "performance or efficiency, on a hybrid CPU"),
+    KEY("--mem", "SIZE", "ordinary memory: 512M, 1.5G"),
+    KEY("--mem-mode", "MODE", "bind (default), interleave or preferred"),
+    KEY("--mem-kind", "KIND", "dram (default), hbm, cxl, gpu, nvm or other"),
+    KEY("--hugepages", "PAGE=AMOUNT", "1Gi=32Gi; an amount without a unit counts pages"),
+    KEY("--device", "KIND[:NAME]=N", "nic, vf, gpu, nvme, accel or a site's kind: vf:ens1f0=1"),
+    KEY("--devices", "KIND[:NAME]=N", NULL),
+    KEY("--near", "DEVICE", "place as if this device were asked for, without taking it"),
+    KEY("--policy", "[RESOURCE=]POLICY",
+        "for cpu, memory, hugepages, near or a device, or for all:\n"
+        "best-effort, none, local-first, spread, or the hard restricted,\n"
+        "single-numa-node, single-socket, single-l3, single-group\n"
+        "and single-pcie-switch"),
+    KEY("--tasks", "N", "this many copies, each with its own home; all or none"),
+    KEY("--hosts", "N", "in a cluster, share the tasks out over so many hosts: 2, 1-4 or any"),
+    KEY("--tasks-per-host", "N", "with so many on each: 4, or 1-4"),
+    KEY("--ranks", "N", "the MPI processes in each task, for a batch job"),
+    KEY("--exclusive", "LEVEL", "hold all of each numa, socket or host that gives CPUs"),
+    KEY("--host-has", "KEY=VALUE", "only on such a host: sockets=2,cpus=16-"),
+    KEY("--partition", "NAMES", "only on a host in one of these partitions"),
+    KEY("--time", "TIME", "end the job, or the named grant, after this long: 90s, 10m, 1h30m"),
+    {"--wait", NULL, TAKES_NAME, WAIT, 0, "queue until there is room; --wait=TIME gives up after that long"},
+    {"--prefer-for", "TIME", TAKES_NAME, REQUEST_KEY, 0,
+     "wait this long for a placement that meets every preference"},
+    {"--name", "NAME", TAKES_NAME, PATH_OR_NAME, FIELD(name), "what to call the grant"},
+    {"--enforce", "HOW", TAKES_ENFORCEMENT, ENFORCE, 0,
+     "affinity, or cgroup, which the job cannot leave or overdraw"},
+    {"--isolate", NULL, TAKES_ENFORCEMENT, ISOLATE, 0,
+     "keep other processes and interrupts off the job's cores"},
+    {"--local", NULL, TAKES_SCRIPT, SWITCH, FIELD(local), "queue the job on this host, without Slurm"},
+    {"--dry-run", NULL, TAKES_SCRIPT, SWITCH, FIELD(dry_run),
+     "print the command and its script, and submit nothing"},
+    {"--trace", "FILE", TAKES_SIMULATION, PATH_OR_NAME, FIELD(trace),
+     "jobs in the Standard Workload Format, perhaps as .gz"},
+    {"--mix", "FILE", TAKES_SIMULATION, SIMULATION_KEY, 0, "a weighted list of requests to draw jobs from"},
+    {"--compare", "POLICIES", TAKES_SIMULATION, SIMULATION_KEY, 0,
+     "one run: with these policies, the jobs' own (default),\nmodel:NAME, or one for each of the models"},
+    {"--load", "N%", TAKES_SIMULATION, SIMULATION_KEY, 0,
+     "the share of all cores that is asked for (a mix: 90%)"},
+    {"--jobs", "N", TAKES_SIMULATION, SIMULATION_KEY, 0, "how many (a mix: 10000; a trace: all)"},
+    {"--seed", "N", TAKES_SIMULATION, SIMULATION_KEY, 0, "for a mix (1)"},
+    {"--queue", "HOW", TAKES_SIMULATION, SIMULATION_KEY, 0,
+     "fifo (a trace), or none to refuse what does not fit (a mix)"},
+    {"--to", "TARGET", TAKES_TARGET, PATH_OR_NAME, FIELD(target), "berth or slurm"},
+    {"--layout", "HOST=FILE", TAKES_LAYOUTS, LAYOUT, 0, "a mom.layout, whose lines become the host's groups"},
+    {"--repair", NULL, TAKES_REPAIR, SWITCH, FIELD(repair), "restore affinities and migrate pages"},
+    {"--root", "DIR", TAKES_ROOT, PATH_OR_NAME, FIELD(root),
+     "examine this copy of a host's files; needs --machine"},
+    {"--explain", NULL, TAKES_EXPLAIN, SWITCH, FIELD(explain), "list what would fit after each refusal"},
+    {"--quiet", NULL, TAKES_PROGRAM, SWITCH, FIELD(quiet), "print no notes, and nothing about waiting"},
+    {"--verbose", NULL, TAKES_PROGRAM, SWITCH, FIELD(verbose), "show the grant on standard error"},
+    {"--json", NULL, 0, JSON, 0, "answer in JSON"},
+    {"--format", "FORMAT", 0, FORMAT, 0, ""},
+    {"--machine", "FILE", 0, PATH_OR_NAME, FIELD(machine_path),
+     "hwloc XML or a description, in place of this host"},
+    {"--sysfs", "DIR", 0, PATH_OR_NAME, FIELD(sysfs),
+     "read huge pages and VF parents from this copy of /sys"},
+    {"--config", "FILE", 0, PATH_OR_NAME, FIELD(config_path),
+     "the site's config ($BERTH_CONFIG, /etc/berth/config.yaml)"},
+    {"--state", "DIR", TAKES_STATE, PATH_OR_NAME, FIELD(state),
+     "the ledger's folder ($BERTH_STATE, the host's, your own)"},
+    {"--help", NULL, 0, SWITCH, FIELD(help), "show this text"},
+    {"-h", NULL, 0, SWITCH, FIELD(help), NULL},
+};
+
+enum { OPTIONS = sizeof options / sizeof options[0] };
+
+static bool accepts(const struct command *command, const struct option *option)
+{
+    if (option->action == FORMAT)
+        return command->formats != 0;
+    if (!option->needs && command->takes & (option->action == JSON           ? WITHOUT_JSON
+                                            : option->action == PATH_OR_NAME ? WITHOUT_MACHINE
+                                                                             : 0))
+        return false;
+    return (command->takes & option->needs) == option->needs;
+}
+
+void print_options(const struct command *command)
+{
+    enum { HELP_COLUMN = 30 };
+    const struct format_list formats = list_formats(command);
+    unsigned section = ~0U;
+
+    for (const struct option *option = options; option < options + OPTIONS; option++) {
+        if (!option->help || !accepts(command, option))
+            continue;
+        if (section != (option->needs & TAKES_REQUEST))
+            puts(option->needs & TAKES_REQUEST ? "\nRequest:" : "\nOptions:");
+        section = option->needs & TAKES_REQUEST;
+        int used = printf("  %s %s", option->name, option->value ? option->value : "");
+        for (const char *line = option->action == FORMAT ? formats.text : option->help; *line; used = 0) {
+            int length = (int)strcspn(line, "\n");
+
+            printf("%*s%.*s\n", HELP_COLUMN - used, "", length, line);
+            line += length + (line[length] == '\n');
+        }
+    }
+}
+
+static berth_status find_option(struct invocation *invocation, const char *word, const struct option **found)
+{
+    const struct command *command = invocation->command;
+    const char *names[OPTIONS + 1] = {NULL};
+    char typed[64];
+    size_t count = 0;
+
+    snprintf(typed, sizeof typed, "%.*s", (int)strcspn(word, "="), word);
+    bool is_anothers = false;
+    for (*found = options; *found < options + OPTIONS; ++*found) {
+        if (strcmp(typed, (*found)->name) == 0 && accepts(command, *found))
+            return BERTH_OK;
+        is_anothers |= strcmp(typed, (*found)->name) == 0;
+        if (accepts(command, *found) && (*found)->help)
+            names[count++] = (*found)->name + 2;
+    }
+    if (is_anothers)
+        return reject(invocation, "%s does not take %s", command->name, typed);
+    const char *nearest = berth_suggest(typed + strspn(typed, "-"), names);
+    if (nearest)
+        return reject(invocation, "unknown option %s; did you mean --%s?", typed, nearest);
+    return reject(invocation, "unknown option %s; berth %s --help lists the options", typed, command->name);
+}
+
+static berth_status set_enforcement(struct invocation *invocation, const char *name)
+{
+    bool cgroup = strcasecmp(name, "cgroup") == 0;
+
+    if (!cgroup && strcasecmp(name, "affinity") != 0)
+        return reject(invocation, "--enforce: found \"%s\"; expected affinity or cgroup", name);
+    invocation->enforcement &= BERTH_ISOLATE;
+    invocation->enforcement |= cgroup ? BERTH_ENFORCE_CGROUP : BERTH_ENFORCE_AFFINITY;
+    return BERTH_OK;
+}
+
+static berth_status add_layout(struct invocation *invocation, const char *layout)
+{
+    const char **layouts = reallocarray(invocation->layouts, invocation->layout_count + 2, sizeof *layouts);
+
+    if (!layouts)
+        return berth_error_set(&invocation->error, BERTH_NO_MEMORY, "out of memory");
+    invocation->layouts = layouts;
+    layouts[invocation->layout_count++] = layout;
+    layouts[invocation->layout_count] = NULL;
+    return BERTH_OK;
+}
+
+static berth_status apply_option(struct invocation *invocation, const struct option *option,
+                                 const char *value)
+{
+    void *field = (char *)invocation + option->field;
+
+    switch (option->action) {
+    case REQUEST_KEY:
+    case WAIT:
+        return berth_request_set(invocation->request, option->name + 2, value, &invocation->error);
+    case REQUEST_FILE:
+        if (invocation->request_path)
+            return reject(invocation, "--request is given twice; expected one file");
+        invocation->request_path = value;
+        return BERTH_OK;
+    case PATH_OR_NAME:
+        *(const char **)field = value;
+        return BERTH_OK;
+    case SWITCH:
+        *(bool *)field = true;
+        return BERTH_OK;
+    case ENFORCE:
+        return set_enforcement(invocation, value);
+    case SIMULATION_KEY:
+        return berth_simulation_set(invocation->simulation, option->name + 2, value, &invocation->error);
+    case LAYOUT:
+        return add_layout(invocation, value);
+    case ISOLATE:
+        invocation->enforcement |= BERTH_ISOLATE;
+        return BERTH_OK;
+    default:
+        return set_format(invocation, option->action == JSON ? "json" : value);
+    }
+}
+
+/* Moves `words` past the option and its value. */
+static berth_status read_option(struct invocation *invocation, char ***words)
+{
+    const char *word = *(*words)++;
+    const char *equals = strchr(word, '=');
+    const struct option *option;
+    berth_status status = find_option(invocation, word, &option);
+
+    if (status != BERTH_OK)
+        return status;
+    if (option->action == WAIT && !equals && **words && isdigit((unsigned char)***words))
+        return reject(invocation, "--wait takes its time after an equals sign: --wait=%s", **words);
+    if (option->action == WAIT)
+        return apply_option(invocation, option, equals ? equals + 1 : "forever");
+    if (!option->value)
+        return equals ? reject(invocation, "%s takes no value", option->name)
+                      : apply_option(invocation, option, "");
+    if (equals)
+        return apply_option(invocation, option, equals + 1);
+    if (!**words || strncmp(**words, "--", 2) == 0)
+        return reject(invocation, "%s needs a value: %s %s", option->name, option->name, option->value);
+    return apply_option(invocation, option, *(*words)++);
+}
+
+static berth_status check_complete(struct invocation *invocation)
+{
+    const struct command *command = invocation->command;
+    bool needs_operand = command->operand && !(command->takes & TAKES_NO_OPERAND_TOO);
+    const char *missing =
+        needs_operand && !invocation->operand ? command->operand
+        : (command->takes & (TAKES_PROGRAM | TAKES_SCRIPT)) == TAKES_PROGRAM && !invocation->program
+            ? "COMMAND"
+            : NULL;
+
+    if (missing && !invocation->help)
+        return reject(invocation, "%s is missing; usage: berth %s %s", missing, command->name,
+                      command->usage);
+    return BERTH_OK;
+}
+
+/* The script is the request's file. With none, qsub reads standard input. */
+static berth_status take_script(struct invocation *invocation, char **end, bool options_ended)
+{
+    invocation->program_is_command = options_ended && invocation->program;
+    if (invocation->program && !options_ended) {
+        if (invocation->request_path)
+            return reject(invocation, "found both --request and a script; a command goes after --");
+        invocation->request_path = *invocation->program++;
+    } else if (!invocation->program) {
+        invocation->program = end;
+        if (!invocation->request_path && !invocation->command->dialect)
+            return reject(invocation, "SCRIPT is missing; usage: berth %s %s", invocation->command->name,
+                          invocation->command->usage);
+        invocation->request_path = invocation->request_path ? invocation->request_path : "-";
+    }
+    return BERTH_OK;
+}
+
+static bool is_own(const char *word, bool *has_value)
+{
+    for (const struct option *option = options; option < options + OPTIONS; option++) {
+        if (strncmp(word, option->name, strlen(option->name)) == 0 &&
+            strchr("=", word[strlen(option->name)])) {
+            *has_value = option->value && !strchr(word, '=');
+            return true;
+        }
+    }
+    return false;
+}
+
+berth_status parse_options(struct invocation *invocation, char **words)
+{
+    const struct command *command = invocation->command;
+    berth_status status = BERTH_OK;
+    bool options_ended = false;
+
+    if ((command->takes & TAKES_REQUEST && !(invocation->request = berth_request_new())) ||
+        (command->takes & TAKES_SIMULATION && !(invocation->simulation = berth_simulation_new())))
+        return berth_error_set(&invocation->error, BERTH_NO_MEMORY, "out of memory");
+    if (invocation->request)
+        status = choose_dialect(invocation, words, is_own);
+    while (*words && !invocation->program && status == BERTH_OK) {
+        if (!options_ended && strcmp(*words, "--") == 0)
+            options_ended = *words++ != NULL;
+        else if (!options_ended && (*words)[0] == '-' && (*words)[1])
+            status = take_batch_option(invocation, &words) ? BERTH_OK : read_option(invocation, &words);
+        else if (command->operand && !invocation->operand)
+            invocation->operand = *words++;
+        else if (command->takes & TAKES_PROGRAM)
+            invocation->program = words;
+        else
+            status = reject(invocation, "unexpected \"%s\"; usage: berth %s %s", *words, command->name,
+                            command->usage);
+    }
+    if (status == BERTH_OK)
+        status = check_complete(invocation);
+    if (status == BERTH_OK && command->takes & TAKES_SCRIPT && !invocation->help)
+        status = take_script(invocation, words, options_ended);
+    return status == BERTH_OK && invocation->request && !invocation->help ? read_request(invocation) : status;
+}

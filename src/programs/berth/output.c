@@ -1,0 +1,155 @@
+/* Printing a result, and the exit status that goes with it. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "programs/berth/cli.h"
+
+static int exit_status_of(berth_status status)
+{
+    switch (status) {
+    case BERTH_OK:
+        return EXIT_SUCCESS;
+    case BERTH_BUSY:
+    case BERTH_UNDECIDED:
+        return EXIT_BUSY;
+    case BERTH_NEVER:
+        return EXIT_NEVER;
+    case BERTH_INVALID:
+        return EXIT_USAGE;
+    default:
+        return EXIT_FAILURE;
+    }
+}
+
+int report_failure(const struct invocation *invocation, berth_status status)
+{
+    fprintf(stderr, "berth: %s\n", invocation->error.message);
+    return exit_status_of(status);
+}
+
+static void report_warnings(const struct invocation *invocation)
+{
+    const char *warning;
+
+    for (size_t i = 0; invocation->ledger && (warning = berth_ledger_warning(invocation->ledger, i)); i++)
+        fprintf(stderr, "berth: warning: %s\n", warning);
+}
+
+/* Standard output belongs to the job, or to the tool that reads the format. */
+static bool leaves_output_alone(const struct invocation *invocation)
+{
+    return invocation->format != BERTH_FORMAT_JSON &&
+           (invocation->program || invocation->format != BERTH_FORMAT_TEXT);
+}
+
+int report_answer(struct invocation *invocation, const berth_answer *answer)
+{
+    bool granted = berth_answer_status(answer) == BERTH_OK;
+    bool aside = leaves_output_alone(invocation);
+    const char *note;
+    char *text;
+    berth_status status = berth_answer_format(answer, invocation->format, &text, &invocation->error);
+
+    if (status != BERTH_OK)
+        return report_failure(invocation, status);
+    report_warnings(invocation);
+    if (aside && !granted)
+        fprintf(stderr, "berth: %s", text);
+    else if (!aside || !invocation->program)
+        fputs(text, stdout);
+    else if (invocation->verbose)
+        fputs(text, stderr);
+    for (size_t i = 0;
+         aside && !invocation->quiet && !invocation->verbose && (note = berth_answer_note(answer, i)); i++)
+        fprintf(stderr, "berth: note: %s\n", note);
+    for (size_t i = 0; invocation->program && !invocation->quiet && !(aside && invocation->verbose) &&
+                       (note = berth_answer_caveat(answer, i));
+         i++)
+        fprintf(stderr, "berth: note: %s\n", note);
+    free(text);
+    return exit_status_of(berth_answer_status(answer));
+}
+
+int report_outcome(struct invocation *invocation, berth_status status, berth_answer *answer)
+{
+    int exit_status =
+        status == BERTH_OK ? report_answer(invocation, answer) : report_failure(invocation, status);
+
+    berth_answer_free(answer);
+    return exit_status;
+}
+
+int report_done(const struct invocation *invocation, const char *what, const char *subject)
+{
+    berth_error escaped;
+
+    berth_error_set(&escaped, BERTH_OK, "%s %s", what, subject);
+    puts(invocation->format == BERTH_FORMAT_JSON ? "{\"status\": \"ok\"}" : escaped.message);
+    return EXIT_SUCCESS;
+}
+
+int report_text(const struct invocation *invocation, berth_status status, char *text)
+{
+    if (status == BERTH_OK)
+        fputs(text, stdout);
+    free(text);
+    return status == BERTH_OK ? EXIT_SUCCESS : report_failure(invocation, status);
+}
+
+int report_verdict(const struct invocation *invocation, berth_status status, char *text, bool fault)
+{
+    int exit_status = report_text(invocation, status, text);
+
+    return exit_status == EXIT_SUCCESS && fault ? EXIT_FAILURE : exit_status;
+}
+
+int report_picture(struct invocation *invocation, berth_status status, const berth_answer *plan)
+{
+    char *text = NULL;
+
+    if (status == BERTH_OK)
+        status = berth_ledger_draw(invocation->ledger, plan, invocation->format, &text, &invocation->error);
+    if (status != BERTH_OK)
+        return report_failure(invocation, status);
+    report_warnings(invocation);
+    if (plan && berth_answer_reason(plan))
+        fprintf(stderr, "berth: %s\n", berth_answer_reason(plan));
+    report_text(invocation, status, text);
+    return exit_status_of(plan ? berth_answer_status(plan) : BERTH_OK);
+}
+
+int report_document(const struct invocation *invocation, berth_status status, char *text, const char *prefix,
+                    char *warnings)
+{
+    if (status != BERTH_OK)
+        return report_failure(invocation, status);
+    for (char *rest = warnings; *rest;)
+        fprintf(stderr, "berth: warning: %s%s\n", prefix, strsep(&rest, "\n"));
+    free(warnings);
+    return report_text(invocation, status, text);
+}
+
+/* As no-color.org has it, NO_COLOR counts unless it is empty. */
+static bool wants_color(void)
+{
+    const char *refused = getenv("NO_COLOR");
+    const char *terminal = getenv("TERM");
+
+    return isatty(STDOUT_FILENO) && !(refused && *refused) && !(terminal && strcmp(terminal, "dumb") == 0);
+}
+
+int report_ledger(struct invocation *invocation, berth_status status,
+                  berth_status (*describe)(berth_ledger *, berth_format, char **, berth_error *))
+{
+    berth_format format =
+        invocation->format == BERTH_FORMAT_TEXT && wants_color() ? BERTH_FORMAT_COLOR : invocation->format;
+    char *text = NULL;
+
+    if (status == BERTH_OK)
+        status = describe(invocation->ledger, format, &text, &invocation->error);
+    if (status == BERTH_OK)
+        report_warnings(invocation);
+    return report_text(invocation, status, text);
+}

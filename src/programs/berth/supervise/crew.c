@@ -1,0 +1,220 @@
+/* The tasks' processes. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "programs/berth/supervise/supervise.h"
+
+enum { EXIT_NOT_EXECUTABLE = 126, EXIT_NOT_FOUND = 127, EXIT_SIGNALLED = 128 };
+
+/* Above the numbers that scripts redirect. */
+enum { LEASE_DESCRIPTOR = 100 };
+
+/*
+ * Each task waits for a byte on `confined`, since entering a cpuset resets its binding. It then binds itself,
+ * writes a byte to `ready`, and waits for one on `go`.
+ */
+struct gate {
+    int confined[2], ready[2], go[2];
+};
+
+static berth_status prepare_task(const berth_answer *grant, size_t rank, int lease, berth_error *error)
+{
+    char **variables = NULL;
+    berth_status status = berth_answer_bind(grant, rank, error);
+
+    if (status == BERTH_OK)
+        status = berth_answer_environment(grant, rank, &variables, error);
+    for (size_t i = 0; status == BERTH_OK && variables[i]; i++)
+        if (putenv(variables[i]) != 0)
+            status = berth_error_set(error, BERTH_NO_MEMORY, "out of memory");
+    if (status == BERTH_OK && lease >= 0 && fcntl(lease, F_DUPFD, LEASE_DESCRIPTOR) < 0)
+        fcntl(lease, F_SETFD, 0);
+    /* As under mpirun, only the first task reads the input. */
+    if (status == BERTH_OK && rank > 0 && dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO) < 0)
+        status = berth_error_set(error, BERTH_FAILED, "cannot open /dev/null: %s", strerror(errno));
+    return status;
+}
+
+int report_exec_failure(const char *program)
+{
+    bool missing = errno == ENOENT;
+    berth_error error;
+
+    berth_error_set(&error, BERTH_FAILED, "%s: %s", program,
+                    missing && !strchr(program, '/') ? "command not found" : strerror(errno));
+    fprintf(stderr, "berth: %s\n", error.message);
+    return missing ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE;
+}
+
+_Noreturn static void become_task(const struct job *job, const berth_answer *grant, size_t rank, int lease,
+                                  const struct gate *gate)
+{
+    char **program = job->invocation->program;
+    berth_error error;
+    char byte = 0;
+
+    close(gate->confined[1]);
+    close(gate->go[1]);
+    if (read(gate->confined[0], &byte, 1) != 1)
+        _exit(EXIT_FAILURE);
+    if (prepare_task(grant, rank, lease, &error) != BERTH_OK) {
+        fprintf(stderr, "berth: %s\n", error.message);
+        _exit(EXIT_FAILURE);
+    }
+    if (write(gate->ready[1], &byte, 1) != 1 || close(gate->ready[1]) != 0 ||
+        read(gate->go[0], &byte, 1) != 1)
+        _exit(EXIT_FAILURE);
+    sigaction(SIGCHLD, &job->on_child, NULL);
+    sigprocmask(SIG_SETMASK, &job->mask, NULL);
+    execvp(program[0], program);
+    _exit(report_exec_failure(program[0]));
+}
+
+static bool let_through(const struct crew *crew, int gate)
+{
+    static const char bytes[MOST_TASKS];
+
+    return write(gate, bytes, crew->count) == (ssize_t)crew->count;
+}
+
+static bool confine(struct job *job, const berth_answer *grant)
+{
+    struct invocation *invocation = job->invocation;
+    berth_status status = berth_ledger_confine(invocation->ledger, grant, job->crew->pids, job->crew->count,
+                                               &invocation->error);
+
+    if (status != BERTH_OK)
+        report_failure(invocation, status);
+    return status == BERTH_OK;
+}
+
+/* Returns how many tasks are bound and waiting. */
+static size_t line_up(struct job *job, const berth_answer *grant, int lease, const struct gate *gate)
+{
+    struct crew *crew = job->crew;
+    size_t ready = 0;
+    char bytes[256];
+
+    for (size_t rank = 0; rank < berth_answer_tasks(grant) && rank < MOST_TASKS; rank++) {
+        pid_t pid = fork();
+
+        if (pid == 0)
+            become_task(job, grant, rank, lease, gate);
+        if (pid < 0) {
+            perror("berth: cannot start a task");
+            break;
+        }
+        crew->pids[rank] = pid;
+        crew->running = crew->count = rank + 1;
+    }
+    if (crew->count == berth_answer_tasks(grant) && confine(job, grant))
+        let_through(crew, gate->confined[1]);
+    close(gate->confined[0]);
+    close(gate->confined[1]);
+    close(gate->ready[1]);
+    for (ssize_t length; (length = read(gate->ready[0], bytes, sizeof bytes)) > 0;)
+        ready += (size_t)length;
+    return ready;
+}
+
+/* The tasks were not there to get these, so the keeper must not take them for delivered to the group. */
+static void forget_signals(void)
+{
+    sigset_t all;
+
+    sigfillset(&all);
+    while (sigtimedwait(&all, NULL, &(struct timespec){0}) > 0)
+        continue;
+}
+
+bool crew_start(struct job *job, const berth_answer *grant, int lease)
+{
+    struct crew *crew = job->crew;
+    struct gate gate;
+
+    if (pipe2(gate.confined, O_CLOEXEC) != 0 || pipe2(gate.ready, O_CLOEXEC) != 0 ||
+        pipe2(gate.go, O_CLOEXEC) != 0) {
+        perror("berth: cannot start the job");
+        return false;
+    }
+    bool ready = line_up(job, grant, lease, &gate) == berth_answer_tasks(grant);
+    forget_signals();
+    /* A caller that has killed the front does not expect the command to start afterwards. */
+    ready = ready && getppid() == job->front;
+    crew->started = ready;
+    ready = ready && let_through(crew, gate.go[1]);
+    close(gate.ready[0]);
+    close(gate.go[0]);
+    close(gate.go[1]);
+    while (!ready && wait(NULL) > 0)
+        continue;
+    return ready;
+}
+
+int exit_status_of_wait(int wait_status)
+{
+    return WIFSIGNALED(wait_status) ? EXIT_SIGNALLED + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+}
+
+bool crew_note(struct crew *crew, pid_t pid, int wait_status)
+{
+    size_t task = 0;
+
+    while (task < crew->count && crew->pids[task] != pid)
+        task++;
+    if (task == crew->count)
+        return false;
+    crew->stopped -= crew->is_stopped[task];
+    crew->is_stopped[task] = WIFSTOPPED(wait_status);
+    crew->stopped += crew->is_stopped[task];
+    if (!WIFEXITED(wait_status) && !WIFSIGNALED(wait_status))
+        return true;
+    if (exit_status_of_wait(wait_status) > crew->exit_status)
+        crew->exit_status = exit_status_of_wait(wait_status);
+    crew->interrupted |= WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGINT;
+    crew->pids[task] = 0;
+    crew->running--;
+    return true;
+}
+
+void crew_signal(const struct crew *crew, int signal, bool to_group)
+{
+    for (size_t task = 0; task < crew->count; task++) {
+        pid_t pid = crew->pids[task];
+        pid_t group = pid && to_group ? getpgid(pid) : 0;
+
+        if (pid && !(to_group && group == getpgrp()))
+            kill(group == pid ? -pid : pid, signal);
+    }
+}
+
+void message_send(const struct job *job, struct message message)
+{
+    send(job->channel, &message, sizeof message, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+void let_go_of_streams(void)
+{
+    int nowhere = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+    for (int descriptor = 0; descriptor <= STDERR_FILENO && nowhere >= 0; descriptor++)
+        dup2(nowhere, descriptor);
+    if (nowhere >= 0)
+        close(nowhere);
+}
+
+int take_over_signals(void)
+{
+    sigset_t all;
+
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    return signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK);
+}

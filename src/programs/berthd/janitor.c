@@ -1,0 +1,211 @@
+/* Keeping the ledger true between calls. It sleeps until a job, a waiter or the ledger stirs. */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "host/cgroup/isolation.h"
+#include "host/track/members.h"
+#include "ledger/local/local.h"
+#include "ledger/notify.h"
+#include "ledger/rpc/rpc.h"
+#include "programs/berthd/daemon.h"
+#include "util/duration.h"
+
+enum {
+    REST_MS = 10,        /* between rounds, so that a burst of calls is one round */
+    BLIND_MS = 1000,     /* while there is something that no descriptor tells of */
+    ISOLATED_MS = 10000, /* for interrupts that come, or that irqbalance moves back */
+    RETRY_MS = 1000,     /* after a failure */
+    REMIND_MS = 600000,  /* between lines in the log about the same failure */
+};
+
+struct round {
+    berth_ledger *ledger;
+    berth_snapshot *snapshot;
+    struct pollfd *sources;
+    int source_count;
+    int64_t until;
+    bool isolates;
+};
+
+static void wake_by(struct round *round, int64_t moment)
+{
+    round->until = MIN(round->until, moment);
+}
+
+static void watch(struct round *round, int descriptor, short events)
+{
+    struct pollfd *sources =
+        arena_grow(&round->snapshot->arena, round->sources, round->source_count, sizeof *sources);
+
+    if (descriptor >= 0 && sources) {
+        round->sources = sources;
+        sources[round->source_count++] = (struct pollfd){descriptor, events, 0};
+        return;
+    }
+    if (descriptor >= 0)
+        close(descriptor);
+    wake_by(round, milliseconds_now() + BLIND_MS);
+}
+
+static void watch_process(struct round *round, pid_t pid)
+{
+    watch(round, pid ? (int)syscall(SYS_pidfd_open, pid, 0) : -1, POLLIN);
+}
+
+/* The file signals each change after it has been read. False if the cgroup is empty. */
+static bool watch_cgroup(struct round *round, const struct grant *grant)
+{
+    char text[PATH_MAX];
+
+    if (!enforcement_is_occupied(grant))
+        return false;
+    snprintf(text, sizeof text, "%s/cgroup.events", grant->cgroup);
+    int events = open(text, O_RDONLY | O_CLOEXEC);
+    if (events < 0 || read(events, text, sizeof text) < 0 || !enforcement_is_occupied(grant))
+        wake_by(round, 0);
+    watch(round, events, POLLPRI);
+    return true;
+}
+
+static void end_for_time(const struct grant *grant)
+{
+    CLEANUP(members_free) struct members members = {.grant = grant};
+
+    enforcement_kill(grant);
+    if (members_signal(&members, grant->uid, 0, SIGKILL))
+        daemon_log("killed %s, which was past its time limit", grant->name);
+}
+
+static void tend_grant(struct round *round, const struct grant *grant)
+{
+    int64_t now = milliseconds_now();
+    int64_t end = grant->expires ? grant->expires * 1000 : FOREVER;
+    int64_t last = moment_after(grant_is_job(grant) ? OVERTIME_MS : 0, end);
+    pid_t holder = roll_survivor(grant->holder);
+
+    if (now >= last)
+        end_for_time(grant);
+    wake_by(round, now >= last ? now + BLIND_MS : last);
+    round->isolates |= grant->isolated;
+    if (grant->isolated)
+        wake_by(round, now + ISOLATED_MS);
+    if (!watch_cgroup(round, grant) && grant_is_job(grant))
+        watch_process(round, holder ? holder : roll_survivor(grant->processes));
+}
+
+/* All that a waiter's next try depends on. The count of rows ever made shows what came and went unseen. */
+static void summarize(const berth_snapshot *snapshot, int64_t rows_made, struct text *summary)
+{
+    text_printf(summary, "%" PRId64 " %d ", rows_made, snapshot->count);
+    text_add_drains(summary, snapshot->usage->drains, snapshot->usage->machine);
+    for (int i = 0; i < snapshot->waiter_count; i++) {
+        const struct waiter *waiter = &snapshot->waiters[i];
+
+        text_printf(summary, "\n%s %d %" PRId64 " %s", waiter->token, waiter->passive, waiter->reserved_from,
+                    waiter->reserved ? waiter->reserved : "");
+    }
+}
+
+static void ring(const berth_ledger *ledger)
+{
+    char path[PATH_MAX];
+
+    snprintf(path, sizeof path, "%s" BELL_SUFFIX, rpc_address(ledger->machine->config).sun_path);
+    int bell = open(path, O_WRONLY | O_CLOEXEC | O_NOFOLLOW);
+    if (bell >= 0)
+        close(bell);
+    local_announce(ledger);
+}
+
+static berth_status tend(struct round *round, struct text *summary, berth_error *error)
+{
+    int64_t rows_made;
+
+    TRY(local_reclaim(round->ledger, &round->snapshot, &rows_made, error));
+    const berth_snapshot *snapshot = round->snapshot;
+    summarize(snapshot, rows_made, summary);
+    for (int i = 0; i < snapshot->count; i++)
+        tend_grant(round, &snapshot->grants[i]);
+    for (int i = 0; i < snapshot->waiter_count; i++)
+        watch_process(round, roll_survivor(snapshot->waiters[i].holder));
+    return BERTH_OK;
+}
+
+static void sleep_through(struct round *round, int listener)
+{
+    watch(round, listener < 0 ? -1 : fcntl(listener, F_DUPFD_CLOEXEC, 0), POLLIN);
+    milliseconds_sleep(REST_MS);
+    poll(round->sources, (nfds_t)round->source_count, poll_timeout(round->until));
+    notify_drain(listener);
+    for (int i = 0; i < round->source_count; i++)
+        close(round->sources[i].fd);
+}
+
+static berth_status keep_tending(berth_ledger *ledger, berth_error *error)
+{
+    const berth_config *config = ledger->machine->config;
+    /* A site that binds by affinity has its interrupts left alone, until a job asks to be isolated. */
+    bool steers = !config->enforcement_stated || config->enforcement == ENFORCE_CGROUP;
+    int listener = ledger->ops->listen(ledger);
+    berth_status status = BERTH_OK;
+    struct text earlier = {0};
+
+    while (status == BERTH_OK) {
+        struct round round = {.ledger = ledger, .until = FOREVER};
+        struct text summary = {0};
+
+        status = tend(&round, &summary, error);
+        if (strcmp(text_string(&summary), text_string(&earlier)) != 0)
+            ring(ledger);
+        text_free(&earlier);
+        earlier = summary;
+        steers |= round.isolates;
+        if (steers && geteuid() == 0)
+            isolation_steer_interrupts(NULL);
+        if (status == BERTH_OK)
+            sleep_through(&round, listener);
+        berth_snapshot_free(round.snapshot);
+    }
+    text_free(&earlier);
+    if (listener >= 0)
+        close(listener);
+    return status;
+}
+
+static berth_status open_and_tend(const berth_config *config, berth_error *error)
+{
+    const struct caller self = peer_self();
+    berth_machine *machine = NULL;
+    berth_ledger *ledger = NULL;
+    berth_status status = berth_machine_load(NULL, NULL, config, &machine, error);
+
+    if (status == BERTH_OK)
+        status = ledger_open_for(&self, machine, &ledger, error);
+    if (status == BERTH_OK)
+        status = keep_tending(ledger, error);
+    berth_ledger_close(ledger);
+    berth_machine_free(machine);
+    return status;
+}
+
+void janitor_run(const berth_config *config)
+{
+    berth_error told = {""};
+    berth_error error;
+
+    for (int64_t remind_at = 0;; milliseconds_sleep(RETRY_MS)) {
+        open_and_tend(config, &error);
+        if (strcmp(error.message, told.message) == 0 && milliseconds_steady() < remind_at)
+            continue;
+        daemon_log("%s", error.message);
+        told = error;
+        remind_at = milliseconds_steady() + REMIND_MS;
+    }
+}

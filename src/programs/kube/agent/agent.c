@@ -1,0 +1,213 @@
+/* berth-kube agent: its start, and its rounds. */
+#include "programs/kube/agent/agent.h"
+
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "ledger/local/local.h"
+#include "ledger/notify.h"
+#include "programs/kube/log.h"
+#include "programs/kube/status.h"
+#include "util/duration.h"
+
+enum {
+    ROUND_MS = 1000,
+    RECONNECT_MS = 250,
+    /* The runtime is kept waiting for up to this long, so that its containers find their pods known. */
+    FIRST_LIST_MS = 10 * 1000,
+};
+
+void agent_complain(struct agent *agent, const char *message)
+{
+    if (strcmp(agent->complaint.message, message) == 0)
+        return;
+    error_write(&agent->complaint, "%s", message);
+    kube_log("%s", message);
+}
+
+static const char *unready(void *context)
+{
+    struct agent *agent = context;
+
+    pthread_mutex_lock(&agent->lock);
+    const char *why = !agent->synchronized           ? "not connected to the runtime"
+                      : !agent->has_snapshot         ? "cannot read the ledger"
+                      : agent->api && !agent->listed ? "still reading this host's pods"
+                                                     : NULL;
+    pthread_mutex_unlock(&agent->lock);
+    return why;
+}
+
+static void add_metrics(void *context, struct text *text)
+{
+    static const char *const counters[TALLIES][2] = {
+        [TALLY_PLACED] = {"berth_agent_placed_total", "Pods given a grant."},
+        [TALLY_MOVED] = {"berth_agent_off_plan_total", "Pods placed elsewhere than the scheduler planned."},
+        [TALLY_REFUSED] = {"berth_agent_refused_total", "Containers whose creation was refused."},
+        [TALLY_CONNECTIONS] = {"berth_agent_connections_total",
+                               "Times that the agent has synchronized with the runtime."},
+    };
+    struct agent *agent = context;
+    char *of_ledger = NULL;
+    int unplaced = 0;
+
+    pthread_mutex_lock(&agent->lock);
+    for (const struct resident *resident = agent->residents; resident; resident = resident->next)
+        unplaced += !resident->needs_nothing && !seat_find(agent, resident, NULL);
+    text_add_metric(text, "berth_agent_connected", "gauge", "Whether it is connected to the runtime.",
+                    agent->synchronized);
+    text_add_metric(text, "berth_agent_validates", "gauge", "Whether the runtime has it validate containers.",
+                    agent->validates);
+    text_add_metric(text, "berth_agent_unplaced_containers", "gauge",
+                    "Containers that run without the grant they may need.", unplaced);
+    for (enum tally tally = 0; tally < TALLIES; tally++)
+        text_add_metric(text, counters[tally][0], "counter", counters[tally][1], agent->tallies[tally]);
+    if (berth_ledger_metrics(agent->ledger, BERTH_FORMAT_TEXT, &of_ledger, NULL) == BERTH_OK)
+        text_add(text, of_ledger);
+    pthread_mutex_unlock(&agent->lock);
+    free(of_ledger);
+}
+
+/* While the runtime is away nobody knows which containers live, so nothing is released or moved. */
+static berth_status make_round(struct agent *agent, berth_error *error)
+{
+    berth_error refusal;
+
+    TRY(agent_look(agent, error));
+    if (agent->synchronized) {
+        TRY(release_ended(agent, error));
+        for (struct resident *resident = agent->residents; resident && agent->has_snapshot;
+             resident = resident->next)
+            admit(agent, resident, FOR_REPAIR, &refusal);
+    }
+    if (!agent->has_snapshot || !agent->tallies[TALLY_CONNECTIONS])
+        return BERTH_OK;
+    announce_state(agent);
+    if (!agent->synchronized)
+        return BERTH_OK;
+    settle_cgroups(agent);
+    return settle_interrupts(agent, error);
+}
+
+static void serve_runtime(struct agent *agent, struct nri *nri)
+{
+    berth_error error;
+
+    if (nri_serve(nri, &error) != BERTH_OK) {
+        if (agent->synchronized)
+            agent->complaint.message[0] = '\0';
+        agent->synchronized = false;
+        agent_complain(agent, error.message);
+    }
+    agent->validates = agent->synchronized && nri_validates(nri);
+}
+
+static void keep_watch(struct agent *agent, struct nri *nri)
+{
+    enum { STOP, RUNTIME, ROSTER, LEDGER, SOURCES };
+    int64_t latest_start = milliseconds_steady() + FIRST_LIST_MS;
+    int listener = agent->ledger->ops->listen(agent->ledger);
+    struct pollfd sources[SOURCES] = {
+        {agent->options->stop, POLLIN, 0}, {-1, POLLIN, 0}, {agent->wake, POLLIN, 0}, {listener, POLLIN, 0}};
+    int64_t next_try = 0;
+    berth_error error;
+    eventfd_t count;
+
+    while (!sources[STOP].revents) {
+        eventfd_read(agent->wake, &count);
+        notify_drain(listener);
+        pthread_mutex_lock(&agent->lock);
+        int64_t now = milliseconds_steady();
+        bool may_connect = (!agent->api || agent->listed || now >= latest_start) && now >= next_try;
+        if (nri_descriptor(nri) < 0 ? may_connect : sources[RUNTIME].revents || !agent->synchronized) {
+            next_try = now + RECONNECT_MS;
+            serve_runtime(agent, nri);
+        }
+        if (make_round(agent, &error) != BERTH_OK)
+            agent_complain(agent, error.message);
+        pthread_mutex_unlock(&agent->lock);
+        sources[RUNTIME].fd = nri_descriptor(nri);
+        poll(sources, SOURCES, sources[RUNTIME].fd < 0 ? RECONNECT_MS : ROUND_MS);
+    }
+    if (listener >= 0)
+        close(listener);
+}
+
+static berth_status open_ledger(struct agent *agent, berth_error *error)
+{
+    const char *folder = agent->options->state ? agent->options->state : getenv("BERTH_STATE");
+    berth_machine *earlier;
+
+    TRY(hardware_refresh(&agent->hardware, agent->options, &earlier, error));
+    if (!folder || !*folder)
+        folder = ledger_host_folder(agent->hardware.config);
+    TRY(berth_ledger_open(folder, agent->hardware.machine, BERTH_OPEN_CREATE, &agent->ledger, error));
+    TRY(local_create(agent->ledger, error));
+    agent->snapshot = snapshot_new(agent->hardware.machine);
+    return agent->snapshot ? BERTH_OK : fail_memory(error);
+}
+
+static berth_status join_cluster(struct agent *agent, berth_error *error)
+{
+    char selector[512];
+
+    if (!api_is_name(agent->node))
+        return fail(error, BERTH_INVALID, "\"%s\" cannot be the name of a Node; give one with --node",
+                    agent->node);
+    snprintf(selector, sizeof selector, "spec.nodeName=%s,status.phase!=Succeeded,status.phase!=Failed",
+             agent->node);
+    TRY(api_open(agent->options->kubeconfig, &agent->api, error));
+    TRY(outbox_start(agent->api, agent->node, &agent->outbox, error));
+    return watcher_start(agent->api, (struct watch_target){"/api/v1/pods", selector, false}, &roster_hooks,
+                         agent, &agent->watcher, error);
+}
+
+static berth_status start(struct agent *agent, berth_error *error)
+{
+    static struct utsname host;
+    const struct options *options = agent->options;
+    const char *named = options->node ? options->node : getenv("NODE_NAME");
+
+    if (options->standalone && options->kubeconfig)
+        return fail(error, BERTH_INVALID, "--standalone uses no API server, and so no --kubeconfig");
+    if (agent->wake < 0 || !agent->sandboxes || !agent->roster || uname(&host) != 0)
+        return fail_errno(error, BERTH_FAILED, "cannot start");
+    agent->node = named && *named ? named : host.nodename;
+    TRY(open_ledger(agent, error));
+    return options->standalone ? BERTH_OK : join_cluster(agent, error);
+}
+
+berth_status agent_run(const struct options *options, berth_error *error)
+{
+    struct agent agent = {.lock = PTHREAD_MUTEX_INITIALIZER,
+                          .options = options,
+                          .sandboxes = json_object(),
+                          .roster = json_object(),
+                          .wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    struct status_source source = {unready, add_metrics, &agent};
+    struct nri *nri = nri_new(options->nri_socket, &agent_hooks, &agent);
+    struct http_server *health = NULL;
+    berth_status status = nri ? start(&agent, error) : fail_memory(error);
+
+    if (status == BERTH_OK)
+        status = status_start(options->status, &source, &health, error);
+    if (status == BERTH_OK)
+        keep_watch(&agent, nri);
+    nri_free(nri);
+    http_stop(health);
+    watcher_stop(agent.watcher);
+    outbox_stop(agent.outbox);
+    api_close(agent.api);
+    residents_drop(&agent, NULL);
+    json_decref(agent.sandboxes);
+    json_decref(agent.roster);
+    berth_snapshot_free(agent.snapshot);
+    berth_ledger_close(agent.ledger);
+    hardware_free(&agent.hardware);
+    return status;
+}

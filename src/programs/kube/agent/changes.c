@@ -1,0 +1,82 @@
+/* A grant that no longer suits its pod, because the pod was resized or the host's CPUs have changed. */
+#include <string.h>
+
+#include "programs/kube/agent/agent.h"
+
+enum { MOST_SHARES = 262144 };
+
+static bool spec_has_changed(struct agent *agent, const struct resident *resident, const struct grant *grant)
+{
+    const json_t *now = json_object_get(json_object_get(roster_find(agent, resident, false), "pod"), "spec");
+    json_t *recorded = json_loads(grant->request, 0, NULL);
+    bool changed =
+        now && recorded && !resident->is_static && !json_equal(now, json_object_get(recorded, "spec"));
+
+    json_decref(recorded);
+    return changed;
+}
+
+/* The runtime may hear of a resize before the watch does. */
+static bool limits_have_changed(const struct grant *grant, const struct seat *seat,
+                                const struct nri_container *container)
+{
+    struct arena arena = {0};
+    struct idset cpus;
+
+    if (!*seat->cpus || !idset_parse(seat->cpus, &cpus))
+        return false;
+    const struct part *total = placement_total(&grant->placement, &arena);
+    bool changed = (container->cpu_shares &&
+                    container->cpu_shares != MIN(idset_count(&cpus) * SHARES_PER_CPU, MOST_SHARES)) ||
+                   (total && container->memory_limit > part_bytes(total, NONE, 0));
+    arena_free(&arena);
+    return changed;
+}
+
+berth_status check_not_resized(struct agent *agent, const struct resident *resident,
+                               const struct nri_container *container, berth_error *error)
+{
+    const struct grant *grant;
+    const struct seat *seat = seat_find(agent, resident, &grant);
+
+    if (seat && (limits_have_changed(grant, seat, container) || spec_has_changed(agent, resident, grant)))
+        return fail(error, BERTH_INVALID, "a pod with a grant cannot be resized in place");
+    return BERTH_OK;
+}
+
+static bool has_lost_cpus(const struct grant *grant)
+{
+    for (const struct part *part = grant->placement.parts;
+         part < grant->placement.parts + grant->placement.part_count; part++) {
+        struct idset strays = part->cpus;
+        struct idset cpus;
+
+        for (int node = 0; node < grant->placement.machine->node_count; node++) {
+            machine_node_cpus(grant->placement.machine, node, &cpus);
+            if (idset_has(&part->home, grant->placement.machine->nodes[node].id))
+                idset_subtract(&strays, &cpus);
+        }
+        if (!idset_is_empty(&strays))
+            return true;
+    }
+    return false;
+}
+
+static bool is_alone_in_pod(const struct agent *agent, const struct resident *resident)
+{
+    for (const struct resident *other = agent->residents; other; other = other->next)
+        if (other != resident && strcmp(other->pod, resident->pod) == 0)
+            return false;
+    return true;
+}
+
+berth_status retire_if_unsuited(struct agent *agent, const struct resident *resident, berth_error *error)
+{
+    const struct grant *grant;
+
+    if (!seat_find(agent, resident, &grant) || !is_alone_in_pod(agent, resident) ||
+        !(has_lost_cpus(grant) || spec_has_changed(agent, resident, grant)))
+        return BERTH_OK;
+    TRY(ledger_release_grant(agent->ledger, grant, error));
+    return agent_look(agent, error);
+}

@@ -1,0 +1,211 @@
+#include "programs/kube/agent/choose.h"
+
+#include <string.h>
+
+#include "programs/kube/plan.h"
+
+static bool has_grant(const berth_snapshot *snapshot, const char *uid)
+{
+    for (int i = 0; i < snapshot->count; i++)
+        if (snapshot->grants[i].placement.pod && strcmp(snapshot->grants[i].placement.pod, uid) == 0)
+            return true;
+    return false;
+}
+
+/*
+ * What is free, less the plans of other pods. Should two plans overlap, the older pod's stands. Their devices
+ * are left free, since the kubelet may have given those very ones to this pod. NULL on failure.
+ */
+static berth_state *find_room(const struct admission *admission, bool older_only)
+{
+    const char *created = object_string(admission->entry, "created", NULL);
+    const char *own = admission->resident->pod;
+    berth_state *room = berth_state_copy(admission->snapshot->state);
+    const json_t *entry;
+    const char *uid;
+
+    if (!room)
+        return NULL;
+    /* The kubelet knows of no drain, and would pick the same device at every try. */
+    room->drains->devices = (struct strings){0};
+    json_object_foreach (admission->agent->roster, uid, entry) {
+        int age = strcmp(object_string(entry, "created", NULL), created);
+
+        if (strcmp(uid, own) == 0 || json_is_true(json_object_get(entry, "ending")) ||
+            has_grant(admission->snapshot, uid) || (older_only && (age ? age : strcmp(uid, own)) > 0))
+            continue;
+        CLEANUP(berth_answer_freep)
+        berth_answer *plan =
+            plan_check(room->machine, json_object_get(entry, "pod"), object_string(entry, "plan", NULL));
+        if (!plan)
+            continue;
+        struct placement *placement = &plan->grant.placement;
+        for (int i = 0; i < placement->part_count; i++)
+            placement->parts[i].device_count = 0;
+        state_book(room, placement);
+    }
+    return room;
+}
+
+/* `within` may be NULL. */
+static berth_status place_pod(struct admission *admission, const berth_state *room, const berth_mask *within,
+                              berth_answer **answer, berth_error *error)
+{
+    if (!admission->job)
+        TRY(berth_job_compile(&admission->request, room->machine, &admission->job, error));
+    return berth_state_place(room, admission->job, within, BERTH_KUBELET_PICKS_DEVICES, answer, error);
+}
+
+/* Leaves `answer` NULL if the pod does not fit within the mask. */
+static berth_status try_within(struct admission *admission, const berth_state *room, const berth_mask *within,
+                               berth_answer **answer, berth_error *error)
+{
+    TRY(place_pod(admission, room, within, answer, error));
+    if ((*answer)->status != BERTH_OK)
+        answer_replace(answer, NULL);
+    return BERTH_OK;
+}
+
+static const struct resident *find_running(const struct admission *admission, const char *container)
+{
+    const struct resident *resident = admission->agent->residents;
+
+    while (resident &&
+           (strcmp(resident->pod, admission->resident->pod) != 0 || strcmp(resident->name, container) != 0))
+        resident = resident->next;
+    return resident;
+}
+
+/* Narrows the mask to the cores and nodes that its containers are pinned to. False if any of them is not. */
+static bool limit_to_pinning(const struct admission *admission, berth_mask *mask)
+{
+    const berth_machine *machine = mask->machine;
+    const struct pod *pod = admission->request.pod;
+    struct idset pinned = {0};
+    struct idset nodes = {0};
+    struct idset ids;
+
+    for (const struct container *container = pod->containers;
+         container < pod->containers + pod->container_count; container++) {
+        const struct resident *running = find_running(admission, container->name);
+        int64_t cpus = container->needs.of[POD_CPUS];
+
+        if (running && cpus && !(idset_parse(running->cpus, &ids) && idset_count(&ids) == cpus))
+            return false;
+        if (running && cpus)
+            idset_unite(&pinned, &ids);
+        if (running && idset_parse(running->mems, &ids))
+            idset_unite(&nodes, &ids);
+    }
+    mask->cpus = (struct idset){0};
+    for (int i = 0; i < machine->core_count; i++)
+        if (core_overlaps(&machine->cores[i], &pinned))
+            core_add_cpus(&machine->cores[i], &mask->cpus);
+    for (int node = 0; node < machine->node_count && !idset_is_empty(&nodes); node++)
+        if (!idset_has(&nodes, machine->nodes[node].id))
+            memset(mask->pages[node], 0, sizeof *mask->pages);
+    return !idset_is_empty(&pinned) || !idset_is_empty(&nodes);
+}
+
+/* Another allocator may have dealt the same CPUs out in another way. That stands, if it stands for all
+ * containers. */
+static void keep_dealing(const struct admission *admission, struct placement *placement)
+{
+    const struct pod *pod = admission->request.pod;
+    struct idset taken = {0};
+    struct idset cpus;
+
+    for (int pass = 0; pass < 2; pass++) {
+        for (int i = 0; i < placement->seat_count; i++) {
+            struct seat *seat = &placement->seats[i];
+            const struct resident *running = find_running(admission, seat->container);
+
+            if (!*seat->cpus || pod->containers[i].role == ROLE_INIT)
+                continue;
+            if (!running || !idset_parse(running->cpus, &cpus) ||
+                !idset_within(&cpus, &placement->parts[seat->task].cpus) ||
+                (!pass && idset_overlaps(&cpus, &taken)))
+                return;
+            idset_unite(&taken, &cpus);
+            seat->cpus = pass ? idset_string(&placement->arena, &cpus) : seat->cpus;
+        }
+    }
+}
+
+/* A drain keeps off only what is new. */
+static berth_status stay_in_place(struct admission *admission, berth_answer **answer, berth_error *error)
+{
+    CLEANUP(berth_state_freep) berth_state *room = berth_state_copy(admission->snapshot->state);
+    CLEANUP(berth_mask_freep) berth_mask *mask = berth_mask_new(admission->snapshot->machine);
+
+    if (!room || !mask)
+        return fail_memory(error);
+    if (!limit_to_pinning(admission, mask))
+        return BERTH_OK;
+    drains_free(room->drains);
+    *room->drains = (struct drains){0};
+    TRY(try_within(admission, room, mask, answer, error));
+    if (!*answer)
+        return BERTH_OK;
+    keep_dealing(admission, &(*answer)->grant.placement);
+    return (*answer)->grant.placement.arena.failed ? fail_memory(error) : BERTH_OK;
+}
+
+static int64_t device_distances(const berth_answer *answer)
+{
+    int64_t sum = 0;
+
+    for (size_t task = 0; task < berth_answer_tasks(answer); task++)
+        for (size_t i = 0; berth_answer_device(answer, task, i); i++)
+            sum += berth_answer_device_distance(answer, task, i);
+    return sum;
+}
+
+/* Leaves `answer` NULL if the pod no longer fits within its plan. */
+static berth_status follow_plan(struct admission *admission, const berth_answer *plan, berth_answer **answer,
+                                berth_error *error)
+{
+    CLEANUP(berth_state_freep) berth_state *room = find_room(admission, true);
+    CLEANUP(berth_mask_freep) berth_mask *mask = berth_mask_new(admission->snapshot->machine);
+
+    if (!room || !mask)
+        return fail_memory(error);
+    berth_mask_limit_to(mask, plan, false);
+    return try_within(admission, room, mask, answer, error);
+}
+
+/*
+ * The plan is left only where it has to be, or to follow a device: the scheduler may be giving away the rest
+ * right now.
+ */
+static berth_status place_by_plan(struct admission *admission, berth_answer **answer, berth_error *error)
+{
+    CLEANUP(berth_answer_freep)
+    berth_answer *plan = plan_read(admission->snapshot->machine,
+                                   object_string(admission->entry, "plan", NULL), admission->resident->pod);
+    CLEANUP(berth_answer_freep) berth_answer *free_choice = NULL;
+    CLEANUP(berth_state_freep) berth_state *room = NULL;
+
+    if (plan)
+        TRY(follow_plan(admission, plan, answer, error));
+    if (plan && *answer && device_distances(*answer) <= device_distances(plan))
+        return BERTH_OK;
+    if (!(room = find_room(admission, false)))
+        return fail_memory(error);
+    TRY(place_pod(admission, room, NULL, &free_choice, error));
+    bool moves = !*answer || (free_choice->status == BERTH_OK &&
+                              score_compare(&free_choice->grant.placement.score,
+                                            &(*answer)->grant.placement.score, STEP_SPREAD) < 0);
+    if (moves)
+        answer_replace(answer, TAKE(free_choice));
+    admission->off_plan = plan && moves;
+    return BERTH_OK;
+}
+
+berth_status choose_placement(struct admission *admission, berth_answer **answer, berth_error *error)
+{
+    if (admission->occasion != FOR_CREATION)
+        TRY(stay_in_place(admission, answer, error));
+    return *answer || admission->occasion == WHERE_IT_RUNS ? BERTH_OK
+                                                           : place_by_plan(admission, answer, error);
+}

@@ -1,0 +1,63 @@
+#include "programs/kube/agent/hardware.h"
+
+#include "util/duration.h"
+
+/* VFs and huge pages come and go without a word. */
+enum { RELOAD_MS = 30 * 1000 };
+
+/* The agent's own cpuset is the shared pool, and says nothing of the host. */
+static berth_status load_whole(const struct hardware *hardware, const struct options *options,
+                               berth_machine **machine, berth_error *error)
+{
+    if (options->machine || options->sysfs)
+        return berth_machine_load(options->machine, options->sysfs, hardware->config, machine, error);
+    return machine_load_for(NONE, hardware->config, machine, error);
+}
+
+/* Without a reserve, grants could empty the shared pool. */
+static berth_status load_with_reserve(struct hardware *hardware, const struct options *options,
+                                      berth_machine **machine, berth_error *error)
+{
+    TRY(load_whole(hardware, options, machine, error));
+    if (!idset_is_empty(&(*machine)->reserved_cpus))
+        return BERTH_OK;
+    struct idset first = {0};
+    idset_add(&first, idset_next(&(*machine)->cpus, 0));
+    hardware->config->reserve.cpus = (struct idset){0};
+    for (int i = 0; i < (*machine)->core_count; i++)
+        if (core_overlaps(&(*machine)->cores[i], &first))
+            core_add_cpus(&(*machine)->cores[i], &hardware->config->reserve.cpus);
+    berth_machine_free(*machine);
+    return load_whole(hardware, options, machine, error);
+}
+
+berth_status hardware_refresh(struct hardware *hardware, const struct options *options,
+                              berth_machine **earlier, berth_error *error)
+{
+    berth_machine *machine = NULL;
+
+    *earlier = NULL;
+    if (!hardware->config)
+        TRY(berth_config_load(options->config, &hardware->config, error));
+    if (!records_refresh(&hardware->records, options->kubelet_dir) && hardware->machine &&
+        milliseconds_steady() < hardware->loaded + RELOAD_MS)
+        return BERTH_OK;
+    hardware->loaded = milliseconds_steady();
+    berth_status status = load_with_reserve(hardware, options, &machine, error);
+    if (status == BERTH_OK)
+        status = records_teach_machine(&hardware->records, machine, error);
+    if (status != BERTH_OK) {
+        berth_machine_free(machine);
+        return status;
+    }
+    *earlier = hardware->machine;
+    hardware->machine = machine;
+    return BERTH_OK;
+}
+
+void hardware_free(struct hardware *hardware)
+{
+    records_free(&hardware->records);
+    berth_machine_free(hardware->machine);
+    berth_config_free(hardware->config);
+}

@@ -1,0 +1,180 @@
+#include "programs/kube/agent/records.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "programs/kube/log.h"
+#include "programs/kube/message.h"
+#include "programs/kube/pod_object.h"
+#include "util/file.h"
+
+enum { LARGEST_FILE_MIB = 64 };
+
+/* Sets are objects, since a plugin that shares a GPU by the megabyte registers ids by the ten thousand. */
+static void add_ids(json_t *set, const json_t *array)
+{
+    const json_t *id;
+    size_t index;
+
+    json_array_foreach (array, index, id)
+        if (json_is_string(id))
+            json_object_set_new(set, json_string_value(id), json_true());
+}
+
+/* By NUMA node since Kubernetes 1.20, and one list before. */
+static void add_given_ids(json_t *set, const json_t *entry)
+{
+    json_t *by_node = json_object_get(entry, "DeviceIDs");
+    const json_t *list;
+    const char *node;
+
+    add_ids(set, by_node);
+    json_object_foreach (by_node, node, list)
+        add_ids(set, list);
+}
+
+static struct strings list_ids(struct arena *arena, json_t *set)
+{
+    struct strings ids = {0};
+    const json_t *member;
+    const char *id;
+
+    json_object_foreach (set, id, member)
+        strings_add(arena, &ids, id);
+    return ids;
+}
+
+static json_t *pool_of(json_t *pools, const char *resource)
+{
+    if (!json_object_get(pools, resource))
+        json_object_set_new(pools, resource, json_object());
+    return json_object_get(pools, resource);
+}
+
+/* The kubelet lists only healthy devices, and none while their plugin restarts. A pool must not vanish with
+ * its policy. */
+static json_t *gather_pools(json_t *registered, const json_t *given, const json_t *earlier)
+{
+    json_t *pools = earlier ? json_deep_copy(earlier) : json_object();
+    const json_t *entry;
+    const char *name;
+    size_t index;
+
+    json_object_foreach (registered, name, entry) {
+        if (json_array_size(entry))
+            json_object_del(pools, name);
+        add_ids(pool_of(pools, name), entry);
+    }
+    json_array_foreach (given, index, entry)
+        add_given_ids(pool_of(pools, object_string(entry, "ResourceName", NULL)), entry);
+    return pools;
+}
+
+static json_t *read_file(const char *path, berth_error *error)
+{
+    /* The runtime is waiting, so not even a FIFO may hold this up. */
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    struct text content = {0};
+    json_t *json = NULL;
+
+    if (descriptor >= 0 && file_drain(descriptor, &content, (size_t)LARGEST_FILE_MIB << 20))
+        json = message_parse(content.data, content.length, error);
+    else if (errno == EFBIG)
+        error_write(error, "larger than %d MiB", LARGEST_FILE_MIB);
+    else
+        error_write(error, "%s", strerror(errno));
+    if (descriptor >= 0)
+        close(descriptor);
+    text_free(&content);
+    return json;
+}
+
+bool records_refresh(struct records *records, const char *kubelet_dir)
+{
+    char path[PATH_MAX];
+    berth_error error;
+    struct stat file;
+
+    snprintf(path, sizeof path, "%s/device-plugins/kubelet_internal_checkpoint", kubelet_dir);
+    if (stat(path, &file) != 0)
+        return false;
+    uint64_t stamp = (uint64_t)file.st_mtim.tv_sec * 1000000000 + (uint64_t)file.st_mtim.tv_nsec +
+                     file.st_ino + (uint64_t)file.st_size;
+    if (stamp == records->stamp)
+        return false;
+    /* The kubelet replaces the file whole, so one that is unreadable will stay so. */
+    records->stamp = stamp;
+    json_t *json = read_file(path, &error);
+    if (!json) {
+        kube_log("cannot read %s: %s", path, error.message);
+        return false;
+    }
+    const json_t *data = json_object_get(json, "Data");
+    json_t *given = json_incref(json_object_get(data, "PodDeviceEntries"));
+    json_t *pools = gather_pools(json_object_get(data, "RegisteredDevices"), given, records->pools);
+    bool changed = !json_equal(pools, records->pools);
+    json_decref(json);
+    records_free(records);
+    *records = (struct records){given, pools, stamp};
+    return changed;
+}
+
+void records_free(struct records *records)
+{
+    json_decref(records->given);
+    json_decref(records->pools);
+}
+
+berth_status records_teach_machine(const struct records *records, berth_machine *machine, berth_error *error)
+{
+    struct arena arena = {0};
+    const char *name;
+    json_t *pool;
+
+    json_object_foreach (records->pools, name, pool) {
+        struct strings ids = list_ids(&arena, pool);
+
+        machine_learn_resource(machine, name, &ids);
+    }
+    bool failed = arena.failed || machine->arena.failed;
+    arena_free(&arena);
+    return failed ? fail_memory(error) : BERTH_OK;
+}
+
+static bool is_entry_of(const json_t *entry, const struct pod *pod, int container, int resource)
+{
+    return strcmp(object_string(entry, "PodUID", NULL), pod->uid) == 0 &&
+           strcmp(object_string(entry, "ContainerName", NULL), pod->containers[container].name) == 0 &&
+           strcmp(object_string(entry, "ResourceName", NULL), pod->resources[resource].name) == 0;
+}
+
+static void teach_container(const struct records *records, struct pod *pod, int container, int resource,
+                            struct arena *arena)
+{
+    struct strings **given = &pod->containers[container].given;
+    json_t *set = json_object();
+    const json_t *entry;
+    size_t index;
+
+    json_array_foreach (records->given, index, entry)
+        if (is_entry_of(entry, pod, container, resource))
+            add_given_ids(set, entry);
+    if (json_object_size(set) && !*given)
+        *given = arena_array(arena, struct strings, pod->resource_count);
+    if (*given)
+        (*given)[resource] = list_ids(arena, set);
+    arena->failed |= !set;
+    json_decref(set);
+}
+
+void records_teach_pod(const struct records *records, struct pod *pod, struct arena *arena)
+{
+    for (int container = 0; container < pod->container_count; container++)
+        for (int resource = POD_OTHERS; resource < pod->resource_count; resource++)
+            teach_container(records, pod, container, resource, arena);
+}

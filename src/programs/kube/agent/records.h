@@ -1,0 +1,23 @@
+/* What the kubelet's device manager has recorded: the devices of each resource, and who was given which. */
+#pragma once
+
+#include <jansson.h>
+
+#include "compat/pod/pod.h"
+#include "model/machine/machine.h"
+
+/* A zeroed one is empty. */
+struct records {
+    json_t *given;  /* the kubelet's entries, one for each container and resource */
+    json_t *pools;  /* by resource, the set of its devices' ids */
+    uint64_t stamp; /* changes with the file */
+};
+
+/* Returns whether the pools have changed. A file that cannot be read is logged, and changes nothing. */
+bool records_refresh(struct records *records, const char *kubelet_dir);
+void records_free(struct records *records);
+
+berth_status records_teach_machine(const struct records *records, berth_machine *machine, berth_error *error);
+
+/* Tells the pod's containers which devices the kubelet gave them. A failure shows in the arena. */
+void records_teach_pod(const struct records *records, struct pod *pod, struct arena *arena);

@@ -1,0 +1,222 @@
+/* The runtime's containers and sandboxes. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "host/cgroup/cgroup.h"
+#include "programs/kube/agent/agent.h"
+#include "util/doc/json.h"
+#include "util/file.h"
+#include "util/folder.h"
+
+static bool is_static(const struct nri_pod *pod)
+{
+    const char *source = object_string(pod->annotations, "kubernetes.io/config.source", NULL);
+
+    return *source && strcmp(source, "api") != 0;
+}
+
+/* systemd's form is SLICE:PREFIX:NAME, where a-b.slice lies in a.slice. NULL if it leads out of the
+ * hierarchy. */
+static const char *find_cgroup(struct arena *arena, const char *root, const char *named)
+{
+    const char *slice_end = strstr(named, ".slice:");
+    const char *name = strrchr(named, ':');
+    struct text path = {0};
+
+    if (!*named || strstr(named, ".."))
+        return NULL;
+    if (!slice_end)
+        return arena_printf(arena, "%s/%s", root, named + (*named == '/'));
+    text_add(&path, root);
+    for (const char *end = named; end <= slice_end; end++)
+        if (end == slice_end || (*end == '-' && end > named))
+            text_printf(&path, "/%.*s.slice", (int)(end - named), named);
+    const char *prefix = slice_end + strlen(".slice:");
+    text_printf(&path, "/%.*s-%s.scope", (int)MAX(name - prefix, 0), prefix, name + 1);
+    const char *cgroup = path.failed ? NULL : arena_string(arena, path.data);
+    text_free(&path);
+    return cgroup;
+}
+
+/* Only a Guaranteed pod's cgroup lies right under kubepods. */
+static bool is_guaranteed(const struct nri_pod *pod)
+{
+    const char *parent = pod->cgroup_parent;
+
+    return strstr(parent, "kubepods") && !strstr(parent, "burstable") && !strstr(parent, "besteffort");
+}
+
+static json_t *limits_of(const struct nri_pod *pod, const struct nri_container *container)
+{
+    int64_t shares = container->cpu_shares;
+    json_t *limits = json_object();
+
+    if (is_guaranteed(pod)) {
+        json_put(&limits, "cpu",
+                 shares && shares % SHARES_PER_CPU == 0 ? json_integer(shares / SHARES_PER_CPU)
+                                                        : json_string("1m"));
+        json_put(&limits, "memory", json_integer(MAX(container->memory_limit, 0)));
+    }
+    for (int i = 0; i < container->huge_count; i++) {
+        const struct huge_pages *pages = &container->huge[i];
+        json_t *key = json_sprintf("hugepages-%s", size_exact(pages->page_size).text);
+
+        json_put(&limits, key ? json_string_value(key) : "",
+                 key ? json_integer(MIN(pages->count, LARGEST_SIZE / pages->page_size) * pages->page_size)
+                     : NULL);
+        json_decref(key);
+    }
+    return limits;
+}
+
+static json_t *make_stand_in(const struct nri_pod *pod, const struct nri_container *container)
+{
+    json_t *object = json_pack("{s{sosososO}s{s[{sos{so}}]}}", "metadata", "name", json_word(pod->name),
+                               "namespace", json_word(pod->space), "uid", json_word(pod->uid), "annotations",
+                               pod->annotations, "spec", "containers", "name", json_word(container->name),
+                               "resources", "limits", limits_of(pod, container));
+    json_t *trimmed = object ? pod_object_trim(object) : NULL;
+    json_t *annotations = json_object_get(json_object_get(trimmed, "metadata"), "annotations");
+    const json_t *value;
+    const char *key;
+    void *next;
+
+    json_object_foreach_safe (annotations, next, key, value)
+        if (strchr(key, '.') && strcmp(strchr(key, '.') + 1, container->name) != 0)
+            json_object_del(annotations, key);
+    /* The pod's wishes about CPUs may be for its other containers. */
+    if (is_guaranteed(pod) && container->cpu_shares % SHARES_PER_CPU && !container->huge_count) {
+        json_object_del(annotations, ANNOTATION_PREFIX "policy");
+        json_object_del(annotations, ANNOTATION_PREFIX "isolate");
+    }
+    json_decref(object);
+    return trimmed;
+}
+
+static void resident_free(struct resident *resident)
+{
+    json_decref(resident->stand_in);
+    arena_free(&resident->arena);
+    free(resident->cpus);
+    free(resident->mems);
+    free(resident);
+}
+
+struct resident *resident_add(struct agent *agent, const struct nri_pod *pod,
+                              const struct nri_container *container)
+{
+    struct resident *resident = calloc(1, sizeof *resident);
+
+    resident_drop(agent, resident_find(agent, container->id));
+    if (!resident)
+        return NULL;
+    struct arena *arena = &resident->arena;
+    resident->id = arena_string(arena, container->id);
+    resident->sandbox = arena_string(arena, pod->id);
+    resident->pod = arena_string(arena, pod->uid);
+    resident->name = arena_string(arena, container->name);
+    resident->cgroup = find_cgroup(arena, agent->options->cgroups, container->cgroups_path);
+    resident->is_static = is_static(pod);
+    resident->stand_in = make_stand_in(pod, container);
+    resident->cpus = strdup(container->cpus);
+    resident->mems = strdup(container->mems);
+    resident->needs_nothing = !*pod->uid;
+    if (arena->failed || !resident->stand_in || !resident->cpus || !resident->mems) {
+        resident_free(resident);
+        return NULL;
+    }
+    if (resident->cgroup && access(cgroup_parent(resident->cgroup).text, F_OK) == 0)
+        json_object_set_new(json_object_get(agent->sandboxes, pod->id), "cgroup",
+                            json_string(cgroup_parent(resident->cgroup).text));
+    resident->next = agent->residents;
+    return agent->residents = resident;
+}
+
+struct resident *resident_find(const struct agent *agent, const char *id)
+{
+    struct resident *resident = agent->residents;
+
+    while (resident && strcmp(resident->id, id) != 0)
+        resident = resident->next;
+    return resident;
+}
+
+void resident_drop(struct agent *agent, struct resident *resident)
+{
+    struct resident **link = &agent->residents;
+
+    if (!resident)
+        return;
+    while (*link != resident)
+        link = &(*link)->next;
+    *link = resident->next;
+    resident_free(resident);
+}
+
+void residents_drop(struct agent *agent, const char *sandbox)
+{
+    for (struct resident *resident = agent->residents, *next; resident; resident = next) {
+        next = resident->next;
+        if (!sandbox || strcmp(resident->sandbox, sandbox) == 0)
+            resident_drop(agent, resident);
+    }
+    if (sandbox)
+        json_object_del(agent->sandboxes, sandbox);
+    else
+        json_object_clear(agent->sandboxes);
+}
+
+/* The kubelet starts an edited static pod only once the old one has stopped, whether or not the runtime said
+ * so. */
+void sandbox_add(struct agent *agent, const struct nri_pod *pod)
+{
+    if (json_object_get(agent->sandboxes, pod->id))
+        return;
+    json_t *added = json_pack("{sssbso}", "uid", pod->uid, "static", is_static(pod), "name",
+                              json_pack("[oo]", json_word(pod->space), json_word(pod->name)));
+    const json_t *sandbox;
+    const char *id;
+    void *next;
+
+    json_object_foreach_safe (agent->sandboxes, next, id, sandbox)
+        if (agent->synchronized && is_static(pod) &&
+            json_equal(json_object_get(sandbox, "name"), json_object_get(added, "name")))
+            json_object_del(agent->sandboxes, id);
+    json_object_set_new(agent->sandboxes, pod->id, added);
+}
+
+/* A runtime that has restarted does not tell of the end of the sandboxes that it found. Their cgroups go. */
+bool sandbox_exists(const struct agent *agent, const char *uid, bool static_only)
+{
+    const json_t *sandbox;
+    const char *id;
+
+    json_object_foreach (agent->sandboxes, id, sandbox) {
+        const char *cgroup = object_string(sandbox, "cgroup", NULL);
+
+        if (strcmp(object_string(sandbox, "uid", NULL), uid) == 0 &&
+            (!static_only || json_is_true(json_object_get(sandbox, "static"))) &&
+            (!*cgroup || access(cgroup, F_OK) == 0))
+            return true;
+    }
+    return false;
+}
+
+bool resident_may_take_huge_pages(const struct resident *resident)
+{
+    bool may = false;
+
+    if (!resident->cgroup)
+        return false;
+    struct folder pod = folder_open(cgroup_parent(resident->cgroup).text);
+    for (const char *file; (file = folder_next(&pod, "hugetlb.*B.max"));) {
+        char line[32];
+        int64_t bytes;
+
+        may |= file_read_line(line, sizeof line, "%s/%s", cgroup_parent(resident->cgroup).text, file) &&
+               scan_whole(line, number_scan, &bytes) && bytes;
+    }
+    return may;
+}

@@ -1,0 +1,176 @@
+/* Calls of the API server, on a pool of kept connections. */
+#include "programs/kube/client/api.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "programs/kube/client/exchange.h"
+#include "util/duration.h"
+#include "util/numbers.h"
+
+enum { MAX_HANDLES = 16, LONGEST_REPLY = 32 << 20, FIRST_PAUSE_MS = 25, TRIES_WITHOUT_REPLY = 3 };
+
+struct api {
+    struct credentials credentials;
+    pthread_mutex_t lock;
+    pthread_cond_t returned;
+    CURL *idle[MAX_HANDLES]; /* a stack, so that the warmest connection goes first */
+    int idle_count;
+};
+
+berth_status api_open(const char *kubeconfig, struct api **api, berth_error *error)
+{
+    *api = NULL;
+    if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
+        return fail(error, BERTH_FAILED, "cannot start libcurl");
+    struct api *made = malloc(sizeof *made);
+    if (!made)
+        return fail_memory(error);
+    *made = (struct api){.lock = PTHREAD_MUTEX_INITIALIZER, .returned = PTHREAD_COND_INITIALIZER};
+    berth_status status = credentials_read(kubeconfig, &made->credentials, error);
+    for (; status == BERTH_OK && made->idle_count < MAX_HANDLES; made->idle_count++) {
+        made->idle[made->idle_count] = curl_easy_init();
+        if (!made->idle[made->idle_count])
+            status = fail_memory(error);
+    }
+    if (status == BERTH_OK)
+        *api = made;
+    else
+        api_close(made);
+    return status;
+}
+
+void api_close(struct api *api)
+{
+    if (!api)
+        return;
+    for (int i = 0; i < api->idle_count; i++)
+        curl_easy_cleanup(api->idle[i]);
+    credentials_free(&api->credentials);
+    free(api);
+    curl_global_cleanup();
+}
+
+const struct credentials *api_credentials(const struct api *api)
+{
+    return &api->credentials;
+}
+
+/* NULL if all stay busy until the deadline. */
+static CURL *borrow(struct api *api, int64_t deadline)
+{
+    const struct timespec until = {.tv_sec = deadline / 1000, .tv_nsec = deadline % 1000 * 1000000};
+
+    pthread_mutex_lock(&api->lock);
+    while (!api->idle_count &&
+           pthread_cond_clockwait(&api->returned, &api->lock, CLOCK_MONOTONIC, &until) == 0)
+        continue;
+    CURL *handle = api->idle_count ? api->idle[--api->idle_count] : NULL;
+    pthread_mutex_unlock(&api->lock);
+    return handle;
+}
+
+static void give_back(struct api *api, CURL *handle)
+{
+    pthread_mutex_lock(&api->lock);
+    api->idle[api->idle_count++] = handle;
+    pthread_cond_signal(&api->returned);
+    pthread_mutex_unlock(&api->lock);
+}
+
+/* A call, over all its tries. */
+struct errand {
+    struct api_call call;
+    const char *body;
+    int64_t deadline, retry_after_ms;
+    int unanswered; /* sendings that may have arrived */
+};
+
+static long try_once(struct api *api, struct errand *errand, json_t **reply, berth_error *error)
+{
+    static const char *const types[] = {
+        [API_POST] = "application/json", [API_MERGE_PATCH] = "application/merge-patch+json"};
+    CURL *handle = borrow(api, errand->deadline);
+    struct exchange exchange = {.path = errand->call.path,
+                                .accept = "application/json",
+                                .content_type = types[errand->call.method],
+                                .timeout_ms = errand->deadline - milliseconds_steady(),
+                                .longest_reply = LONGEST_REPLY};
+    long status = API_NO_REPLY;
+
+    if (!handle) {
+        error_write(error, "all %d connections to the API server are busy", MAX_HANDLES);
+        return API_NO_REPLY;
+    }
+    if (exchange_prepare(&exchange, &api->credentials, handle, error) == BERTH_OK) {
+        if (errand->call.method != API_GET)
+            curl_easy_setopt(handle, CURLOPT_POSTFIELDS, errand->body);
+        if (errand->call.method != API_MERGE_PATCH ||
+            !curl_easy_setopt(handle, CURLOPT_CUSTOMREQUEST, "PATCH"))
+            status = exchange_finish(&exchange, handle, curl_easy_perform(handle), error);
+    }
+    give_back(api, handle);
+    if (reply && api_succeeded(status)) {
+        *reply = exchange_parse(&exchange, error);
+        status = *reply ? status : API_NO_REPLY;
+    }
+    errand->unanswered += exchange.sendings - (status != API_NO_REPLY);
+    errand->retry_after_ms = exchange.retry_after_ms;
+    exchange_free(&exchange);
+    return status;
+}
+
+static long try_patiently(struct api *api, struct errand *errand, json_t **reply, berth_error *error)
+{
+    int silences = 0;
+    int rejections = 0;
+
+    for (int64_t pause = FIRST_PAUSE_MS;; pause *= 2) {
+        long status = try_once(api, errand, reply, error);
+        int64_t wait = MAX(pause, errand->retry_after_ms);
+
+        silences += status == API_NO_REPLY;
+        rejections += status == HTTP_UNAUTHORIZED;
+        bool again = status == API_TOO_MANY || (status == API_NO_REPLY && silences < TRIES_WITHOUT_REPLY) ||
+                     (status == HTTP_UNAUTHORIZED && rejections == 1 && api->credentials.token_file);
+        if (!again || milliseconds_steady() + wait >= errand->deadline)
+            return status;
+        milliseconds_sleep(wait);
+    }
+}
+
+long api_send(struct api *api, struct api_call call, json_t **reply, berth_error *error)
+{
+    char *body = call.body ? json_dumps(call.body, JSON_COMPACT) : NULL;
+    struct errand errand = {
+        .call = call, .body = body ? body : "", .deadline = milliseconds_steady() + call.patience_ms};
+
+    if (reply)
+        *reply = NULL;
+    if (call.body && !body) {
+        error_write(error, "out of memory");
+        return API_NO_REPLY;
+    }
+    long status = try_patiently(api, &errand, reply, error);
+    free(body);
+    /* The refusal of a repeat, such as a conflict, says nothing of the try whose reply was lost. */
+    return call.method != API_GET && errand.unanswered > 0 && !api_succeeded(status) ? API_NO_REPLY : status;
+}
+
+bool api_is_name(const char *name)
+{
+    enum { LONGEST_NAME = 253 };
+    size_t length = name ? strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-.") : 0;
+
+    return length > 0 && length <= LONGEST_NAME && !name[length] && !strchr("-.", name[0]) &&
+           !strchr("-.", name[length - 1]);
+}
+
+bool api_pod_path(struct api_path *path, const char *space, const char *name)
+{
+    snprintf(path->text, sizeof path->text, "/api/v1/namespaces/%s/pods/%s", space, name);
+    return api_is_name(space) && api_is_name(name);
+}

@@ -1,0 +1,225 @@
+/* berth-kube scheduler: its watches, its servers and its housekeeping. */
+#include "programs/kube/extender/scheduler.h"
+
+#include <malloc.h>
+#include <poll.h>
+#include <stdlib.h>
+
+#include "programs/kube/log.h"
+#include "programs/kube/options.h"
+#include "programs/kube/status.h"
+#include "util/duration.h"
+
+enum { LONGEST_CALL = 64 << 20, TICK_MS = 250, TICKS_PER_SWEEP = 20 };
+
+static struct cluster *lock(void *context)
+{
+    struct cluster *cluster = &((struct scheduler *)context)->cluster;
+
+    pthread_mutex_lock(&cluster->lock);
+    return cluster;
+}
+
+static void unlock(struct cluster *cluster)
+{
+    pthread_mutex_unlock(&cluster->lock);
+}
+
+/* What is seen from now on has a later moment than all that was seen before. */
+static void begin_list(struct cluster *cluster, int64_t *listed_from)
+{
+    milliseconds_sleep(2);
+    int64_t moment = milliseconds_steady();
+    pthread_mutex_lock(&cluster->lock);
+    *listed_from = moment;
+    unlock(cluster);
+}
+
+static void begin_nodes(void *context)
+{
+    struct cluster *cluster = &((struct scheduler *)context)->cluster;
+
+    begin_list(cluster, &cluster->nodes_listed_from);
+}
+
+static void end_nodes(void *context)
+{
+    struct cluster *cluster = lock(context);
+
+    hosts_forget_unlisted(cluster);
+    cluster_doubt_refusals(cluster, 0);
+    ((struct scheduler *)context)->nodes_listed = true;
+    unlock(cluster);
+}
+
+static void put_node(void *context, json_t *node)
+{
+    struct cluster *cluster = lock(context);
+
+    host_observe(cluster, node);
+    unlock(cluster);
+}
+
+static void remove_node(void *context, json_t *node)
+{
+    struct cluster *cluster = lock(context);
+    struct host *host = host_find(cluster, object_string(node, "metadata", "name", NULL), false);
+
+    if (host)
+        host_forget(cluster, host);
+    unlock(cluster);
+}
+
+static void begin_pods(void *context)
+{
+    struct cluster *cluster = &((struct scheduler *)context)->cluster;
+
+    begin_list(cluster, &cluster->pods_listed_from);
+}
+
+static void end_pods(void *context)
+{
+    struct cluster *cluster = lock(context);
+
+    bookings_sweep(cluster, true);
+    cluster_doubt_refusals(cluster, 0);
+    ((struct scheduler *)context)->pods_listed = true;
+    unlock(cluster);
+}
+
+static void put_pod(void *context, json_t *pod)
+{
+    struct cluster *cluster = lock(context);
+
+    booking_observe(cluster, pod);
+    applicant_forget(context, object_string(pod, "metadata", "uid", NULL));
+    unlock(cluster);
+}
+
+static void remove_pod(void *context, json_t *pod)
+{
+    struct cluster *cluster = lock(context);
+    struct booking *booking = booking_find(cluster, object_string(pod, "metadata", "uid", NULL));
+    struct host *host = booking ? booking->host : NULL;
+
+    booking_drop(cluster, booking);
+    if (host && !host->seen)
+        host_forget(cluster, host);
+    unlock(cluster);
+}
+
+const char *scheduler_unready(void *context)
+{
+    const struct scheduler *scheduler = context;
+
+    if (!scheduler->pods || !scheduler->pods_listed)
+        return "berth is still reading the cluster's nodes and pods";
+    return watcher_is_current(scheduler->nodes) && watcher_is_current(scheduler->pods)
+               ? NULL
+               : "berth has lost its watch of the API server";
+}
+
+static void add_metrics(void *context, struct text *text)
+{
+    static const char *const counters[TALLIES][2] = {
+        [TALLY_FILTERS] = {"berth_scheduler_filters_total", "Calls of filter."},
+        [TALLY_UNSCHEDULABLE] = {"berth_scheduler_unschedulable_total", "Calls of filter that left no host."},
+        [TALLY_BINDS] = {"berth_scheduler_binds_total", "Pods bound."},
+        [TALLY_LOST_ROOM] = {"berth_scheduler_lost_room_total",
+                             "Binds refused because the room had gone since filter."},
+        [TALLY_FAILED_BINDS] = {"berth_scheduler_failed_binds_total",
+                                "Binds that failed for another reason."},
+        [TALLY_NUDGES] = {"berth_scheduler_retries_total",
+                          "Refused pods that were sent back to kube-scheduler."},
+    };
+    struct scheduler *scheduler = context;
+    struct cluster *cluster = lock(context);
+
+    text_add_metric(text, "berth_scheduler_hosts", "gauge", "Nodes known.", cluster->host_count);
+    text_add_metric(text, "berth_scheduler_plans", "gauge", "Pods with a plan or an offer.",
+                    cluster->booking_count);
+    unlock(cluster);
+    for (enum tally tally = 0; tally < TALLIES; tally++)
+        text_add_metric(text, counters[tally][0], "counter", counters[tally][1], scheduler->tallies[tally]);
+}
+
+/* A pod may have been refused long ago for room that was free, while the news of that was held up. */
+static void make_up_for_gaps(struct scheduler *scheduler)
+{
+    int resumptions = watcher_resumptions(scheduler->nodes) + watcher_resumptions(scheduler->pods);
+
+    if (resumptions == scheduler->resumptions)
+        return;
+    scheduler->resumptions = resumptions;
+    cluster_doubt_refusals(lock(scheduler), 0);
+    unlock(&scheduler->cluster);
+}
+
+/* Pods come second, so that their plans find their hosts. */
+static berth_status keep_house(struct scheduler *scheduler, int stop, berth_error *error)
+{
+    static const struct watch_hooks node_hooks = {begin_nodes, end_nodes, put_node, remove_node};
+    static const struct watch_hooks pod_hooks = {begin_pods, end_pods, put_pod, remove_pod};
+    const struct watch_target nodes = {"/api/v1/nodes", NULL, true};
+    const struct watch_target pods = {"/api/v1/pods",
+                                      "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed", false};
+
+    TRY(watcher_start(scheduler->api, nodes, &node_hooks, scheduler, &scheduler->nodes, error));
+    for (unsigned tick = 1;
+         poll(&(struct pollfd){.fd = stop, .events = POLLIN}, 1, scheduler->pods ? TICK_MS : 20) <= 0;
+         tick++) {
+        if (!scheduler->pods && scheduler->nodes_listed) {
+            struct watcher *started;
+
+            TRY(watcher_start(scheduler->api, pods, &pod_hooks, scheduler, &started, error));
+            scheduler->pods = started;
+        }
+        if (tick % TICKS_PER_SWEEP == 0) {
+            bookings_sweep(lock(scheduler), false);
+            unlock(&scheduler->cluster);
+        }
+        if (scheduler->pods)
+            make_up_for_gaps(scheduler);
+        applicants_tend(scheduler, false);
+    }
+    return BERTH_OK;
+}
+
+berth_status scheduler_run(const struct options *options, berth_error *error)
+{
+    const struct http_options serving = {.address = options->listen,
+                                         .longest_body = LONGEST_CALL,
+                                         .certificate = options->tls_cert,
+                                         .key = options->tls_key,
+                                         .client_ca = options->client_ca,
+                                         .client_name = options->client_name,
+                                         .needs_trust = true};
+    struct scheduler scheduler = {
+        .cluster = {.lock = PTHREAD_MUTEX_INITIALIZER, .doubt_refusals_from = FOREVER}};
+    struct status_source source = {scheduler_unready, add_metrics, &scheduler};
+    struct http_server *verbs = NULL;
+    struct http_server *health = NULL;
+
+    /* Each connection has a thread, and the C library would keep a heap for each. */
+    mallopt(M_ARENA_MAX, 2);
+    scheduler.verdicts = calloc(VERDICTS, sizeof *scheduler.verdicts);
+    berth_status status =
+        scheduler.verdicts ? api_open(options->kubeconfig, &scheduler.api, error) : fail_memory(error);
+    if (status == BERTH_OK)
+        status = status_start(options->status, &source, &health, error);
+    if (status == BERTH_OK)
+        status = http_start(&serving, calls_serve, &scheduler, &verbs, error);
+    if (status == BERTH_OK) {
+        kube_log("listening at %s", http_address(verbs));
+        status = keep_house(&scheduler, options->stop, error);
+    }
+    http_stop(verbs);
+    http_stop(health);
+    watcher_stop(scheduler.pods);
+    watcher_stop(scheduler.nodes);
+    applicants_tend(&scheduler, true);
+    cluster_free(&scheduler.cluster);
+    verdicts_free(scheduler.verdicts);
+    api_close(scheduler.api);
+    return status;
+}

@@ -1,0 +1,55 @@
+# These libraries stay out of berth, whose start they would slow.
+kube_dependencies = [
+  dependencies,
+  dependency('libcurl', version: '>= 7.80'),
+  dependency('libmicrohttpd', version: '>= 0.9.71'),
+  dependency('gnutls'),
+  dependency('libprotobuf-c'),
+  dependency('threads'),
+]
+
+subdir('client')
+subdir('nri')
+
+kube_transports = static_library(
+  'berth-kube-transports',
+  'log.c',
+  'message.c',
+  client_sources,
+  nri_sources,
+  include_directories: includes,
+  dependencies: kube_dependencies,
+)
+
+kube_sources = files(
+  'main.c',
+  'plan.c',
+  'pod_object.c',
+  'publication.c',
+  'status.c',
+  'agent/agent.c',
+  'agent/announce.c',
+  'agent/changes.c',
+  'agent/choose.c',
+  'agent/describe.c',
+  'agent/grants.c',
+  'agent/hardware.c',
+  'agent/hooks.c',
+  'agent/outbox.c',
+  'agent/records.c',
+  'agent/residents.c',
+  'agent/roster.c',
+  'agent/settle.c',
+  'extender/applicants.c',
+  'extender/bind.c',
+  'extender/bookings.c',
+  'extender/calls.c',
+  'extender/filter.c',
+  'extender/hosts.c',
+  'extender/models.c',
+  'extender/preempt.c',
+  'extender/prioritize.c',
+  'extender/question.c',
+  'extender/scheduler.c',
+  'extender/tree.c',
+)

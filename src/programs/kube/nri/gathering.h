@@ -1,0 +1,21 @@
+/* The parts of a Synchronize so far. */
+#pragma once
+
+#include <messages.pb-c.h>
+
+#include "programs/kube/nri/nri.h"
+
+/* A zeroed one is empty. */
+struct gathering {
+    struct arena arena;
+    size_t bytes, annotations;
+    struct nri_pod *pods;
+    int pod_count;
+    struct nri_container *containers;
+    int container_count;
+};
+
+/* `more` tells whether another part follows. */
+berth_status gathering_add(struct gathering *all, ProtobufCBinaryData payload, bool *more,
+                           berth_error *error);
+void gathering_free(struct gathering *all);

@@ -1,0 +1,129 @@
+#include "programs/kube/nri/nri.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "programs/kube/nri/service.h"
+#include "util/duration.h"
+
+/* Plugins are called in the order of their indexes. This leaves room for one that has to come after. */
+#define PLUGIN_INDEX "90"
+
+enum {
+    READS_AT_ONCE = 64,   /* so that a flood leaves the caller time for its other work */
+    HANDSHAKE_MS = 60000, /* the runtime first lets the creations under way finish */
+};
+
+struct nri {
+    char *path;
+    struct mux mux;
+    struct service service;
+    int64_t connected_at;
+};
+
+struct nri *nri_new(const char *socket, const struct nri_hooks *hooks, void *context)
+{
+    struct nri *nri = malloc(sizeof *nri);
+    char *path = strdup(socket);
+
+    if (!nri || !path) {
+        free(nri);
+        free(path);
+        return NULL;
+    }
+    *nri = (struct nri){.path = path, .mux.socket = -1, .service = {.hooks = *hooks, .context = context}};
+    return nri;
+}
+
+void nri_free(struct nri *nri)
+{
+    if (!nri)
+        return;
+    mux_close(&nri->mux);
+    service_hang_up(&nri->service);
+    free(nri->path);
+    free(nri);
+}
+
+int nri_descriptor(const struct nri *nri)
+{
+    return nri->mux.socket;
+}
+
+bool nri_validates(const struct nri *nri)
+{
+    return nri->service.offered_validation && nri->service.accepted;
+}
+
+static berth_status enrol(struct nri *nri, berth_error *error)
+{
+    Wire__Registration registration = WIRE__REGISTRATION__INIT;
+    struct arena arena = {0};
+
+    registration.name = (char *)"berth";
+    registration.index = (char *)PLUGIN_INDEX;
+    nri->connected_at = milliseconds_steady();
+    berth_status status = mux_open(&nri->mux, nri->path, error);
+    if (status == BERTH_OK)
+        status = ttrpc_call(&nri->mux, &arena, "nri.pkg.api.v1alpha1.Runtime", "RegisterPlugin",
+                            &registration.base, error);
+    arena_free(&arena);
+    if (status != BERTH_OK) {
+        /* A runtime that has gone may have hung up for that reason, and may come back as another. */
+        nri->service.refusals = 0;
+        mux_close(&nri->mux);
+    }
+    return status;
+}
+
+static berth_status check_registration(const Wire__Response *response, berth_error *error)
+{
+    if (response->status && response->status->code != TTRPC_OK)
+        return fail(error, BERTH_FAILED, "the container runtime turned berth down: %s",
+                    response->status->text);
+    return BERTH_OK;
+}
+
+static berth_status serve_channel(struct nri *nri, enum mux_channel channel, berth_error *error)
+{
+    for (;;) {
+        struct arena arena = {0};
+        struct ttrpc_message message;
+        berth_status status = ttrpc_take(&nri->mux, channel, &arena, &message, error);
+
+        if (status == BERTH_OK && message.request)
+            status = service_answer(&nri->service, &nri->mux, &message, error);
+        else if (status == BERTH_OK && message.response)
+            status = check_registration(message.response, error);
+        arena_free(&arena);
+        if (status != BERTH_OK || (!message.request && !message.response))
+            return status;
+    }
+}
+
+static berth_status serve_arrivals(struct nri *nri, berth_error *error)
+{
+    bool received = true;
+
+    for (int turn = 0; received && turn < READS_AT_ONCE; turn++) {
+        TRY(mux_receive(&nri->mux, &received, error));
+        TRY(serve_channel(nri, MUX_RUNTIME, error));
+        TRY(serve_channel(nri, MUX_PLUGIN, error));
+    }
+    if (!nri->service.synchronized && milliseconds_steady() - nri->connected_at > HANDSHAKE_MS) {
+        nri->service.offered_validation = false; /* silence is no refusal */
+        return fail(error, BERTH_FAILED, "the container runtime has not listed its containers");
+    }
+    return BERTH_OK;
+}
+
+berth_status nri_serve(struct nri *nri, berth_error *error)
+{
+    if (nri->mux.socket < 0)
+        return enrol(nri, error);
+    berth_status status = serve_arrivals(nri, error);
+    if (status == BERTH_OK)
+        return BERTH_OK;
+    mux_close(&nri->mux);
+    return service_hang_up(&nri->service) ? enrol(nri, error) : status;
+}

@@ -1,0 +1,88 @@
+/* The plugin's side of the container runtime's Node Resource Interface. */
+#pragma once
+
+#include <jansson.h>
+
+#include "util/doc/field.h"
+
+/* No string of a pod or a container is NULL. All are borrowed for the length of a hook. */
+struct nri_pod {
+    const char *id, *uid, *name, *space;
+    const char *cgroup_parent;
+    json_t *annotations; /* an object */
+};
+
+/* As the kubelet turns CPUs into `cpu_shares`. */
+enum { SHARES_PER_CPU = 1024 };
+
+struct nri_container {
+    const char *id, *pod_id, *name;
+    bool stopped;
+    const char *cgroups_path;
+    const char *cpus, *mems;
+    int64_t cpu_shares, memory_limit;      /* 0 if there is none */
+    struct huge_pages huge[MAX_POOLS - 1]; /* those whose limit is not 0 */
+    int huge_count;
+};
+
+/* A NULL list is left as it is. */
+struct nri_change {
+    const char *container_id;
+    const char *cpus, *mems;
+    bool unthrottled;
+};
+
+/* It starts out zeroed. A hook fills it from its own arena. */
+struct nri_reply {
+    struct arena arena;
+    /* These two only for a container that is being created. */
+    struct nri_change own;
+    struct strings environment; /* NAME=VALUE, in place of any of the same name */
+    /* Each may fail, as for a container that has just ended, without failing the call. */
+    struct nri_change *updates;
+    int update_count;
+};
+
+/* All that exists, however many messages it came in. */
+struct nri_census {
+    const struct nri_pod *pods;
+    int pod_count;
+    const struct nri_container *containers;
+    int container_count;
+};
+
+enum nri_news { NRI_POD_STARTED, NRI_POD_STOPPED, NRI_CONTAINER_STARTED, NRI_CONTAINER_REMOVED };
+
+/* A hook that fails makes the runtime's operation fail, with its message. */
+typedef berth_status nri_container_hook(void *context, const struct nri_pod *pod,
+                                        const struct nri_container *container, struct nri_reply *reply,
+                                        berth_error *error);
+
+struct nri_hooks {
+    berth_status (*synchronize)(void *context, const struct nri_census *census, struct nri_reply *reply,
+                                berth_error *error);
+    nri_container_hook *create;
+    nri_container_hook *update; /* the container has the resources that the runtime is asked to set */
+    nri_container_hook *stop;
+    /* The removal of a pod is told as a stop. `container` is NULL in news of a pod. */
+    void (*hear)(void *context, enum nri_news news, const struct nri_pod *pod,
+                 const struct nri_container *container);
+};
+
+struct nri;
+
+/* Makes no connection yet. NULL if memory ran out. */
+struct nri *nri_new(const char *socket, const struct nri_hooks *hooks, void *context);
+void nri_free(struct nri *nri);
+
+/* To poll for input; -1 while there is no connection. */
+int nri_descriptor(const struct nri *nri);
+
+/*
+ * Connects and registers if there is no connection, and else serves what has arrived, without waiting for
+ * more. After a failure there is no connection, and the caller tries again later.
+ */
+berth_status nri_serve(struct nri *nri, berth_error *error);
+
+/* Whether the runtime would refuse to create containers when this plugin fails, if it is set up to. */
+bool nri_validates(const struct nri *nri);

@@ -1,0 +1,27 @@
+/* The methods that the runtime calls. */
+#pragma once
+
+#include "programs/kube/nri/gathering.h"
+#include "programs/kube/nri/ttrpc.h"
+
+struct service {
+    struct nri_hooks hooks;
+    void *context;
+
+    /* These two outlast a connection. */
+    struct phrase runtime; /* its name and version */
+    int refusals;          /* of validation, by that runtime, in a row */
+
+    bool offered_validation;
+    bool accepted; /* the runtime has gone on to Synchronize */
+    bool synchronized;
+    struct gathering gathering;
+    struct text adjusted; /* the id of the last container; the runtime creates and validates one at a time */
+};
+
+/* Serves a request and sends its reply. A failure has to end the connection. */
+berth_status service_answer(struct service *service, struct mux *mux, const struct ttrpc_message *message,
+                            berth_error *error);
+
+/* Forgets a connection. Returns whether its end may have been a refusal, so that another is worth a try. */
+bool service_hang_up(struct service *service);

@@ -1,0 +1,17 @@
+/* berth-kube's commands. */
+#pragma once
+
+#include "util/error.h"
+
+/* Each string is NULL unless it was given or has a default. */
+struct options {
+    const char *kubeconfig, *status;
+    const char *node, *nri_socket, *kubelet_dir, *cgroups, *state, *config, *machine, *sysfs;
+    const char *standalone;
+    const char *listen, *tls_cert, *tls_key, *client_ca, *client_name;
+    int stop; /* for the two servers, a descriptor that can be read after SIGTERM or SIGINT */
+};
+
+berth_status agent_run(const struct options *options, berth_error *error);
+berth_status scheduler_run(const struct options *options, berth_error *error);
+berth_status describe_run(const struct options *options, berth_error *error);

@@ -1,0 +1,132 @@
+#include "programs/kube/pod_object.h"
+
+#include <stdarg.h>
+#include <string.h>
+
+#include "compat/pod/place.h"
+#include "programs/kube/log.h"
+#include "util/doc/json.h"
+#include "util/hash.h"
+
+/* The API server allows no more for all annotations of one object. */
+enum { LONGEST_ANNOTATION_KIB = 256 };
+
+const char *object_string(const json_t *object, ...)
+{
+    va_list keys;
+
+    va_start(keys, object);
+    for (const char *key; (key = va_arg(keys, const char *));)
+        object = json_object_get(object, key);
+    va_end(keys);
+    return json_is_string(object) ? json_string_value(object) : "";
+}
+
+berth_status object_annotation(const json_t *object, const char *key, const char **text, berth_error *error)
+{
+    *text = object_string(object, "metadata", "annotations", key, NULL);
+    if (strlen(*text) <= (size_t)LONGEST_ANNOTATION_KIB << 10)
+        return BERTH_OK;
+    *text = "";
+    return fail(error, BERTH_INVALID, "%s is larger than %d KiB", key, LONGEST_ANNOTATION_KIB);
+}
+
+const char *pod_object_annotation(const json_t *pod, const char *key)
+{
+    const char *text;
+    berth_error error;
+
+    if (object_annotation(pod, key, &text, &error) != BERTH_OK)
+        kube_log("passing over an annotation of %s/%s: %s", object_string(pod, "metadata", "namespace", NULL),
+                 object_string(pod, "metadata", "name", NULL), error.message);
+    return text;
+}
+
+/* Copies, since a reference would tie the result to an object that another thread frees. */
+static void copy_key(json_t **to, const json_t *from, const char *key)
+{
+    if (json_object_get(from, key))
+        json_put(to, key, json_deep_copy(json_object_get(from, key)));
+}
+
+static json_t *trim_containers(const json_t *containers)
+{
+    json_t *trimmed = json_array();
+    const json_t *container;
+    size_t index;
+
+    json_array_foreach (containers, index, container) {
+        json_t *kept = json_object();
+
+        copy_key(&kept, container, "name");
+        copy_key(&kept, container, "resources");
+        copy_key(&kept, container, "restartPolicy");
+        json_push(&trimmed, kept);
+    }
+    return trimmed;
+}
+
+static bool is_wish(const char *annotation)
+{
+    return strncasecmp(annotation, ANNOTATION_PREFIX, strlen(ANNOTATION_PREFIX)) == 0 &&
+           strcmp(annotation, PLAN_ANNOTATION) != 0 && strcmp(annotation, PLACEMENT_ANNOTATION) != 0 &&
+           strcmp(annotation, RETRY_ANNOTATION) != 0;
+}
+
+json_t *pod_object_trim(const json_t *object)
+{
+    const json_t *metadata = json_object_get(object, "metadata");
+    const json_t *spec = json_object_get(object, "spec");
+    json_t *all_annotations = json_object_get(metadata, "annotations");
+    json_t *annotations = json_object();
+    json_t *kept_metadata = json_object();
+    json_t *kept_spec = json_object();
+    const json_t *value;
+    const char *key;
+
+    json_object_foreach (all_annotations, key, value)
+        if (is_wish(key))
+            json_put(&annotations, key, json_deep_copy(value));
+    copy_key(&kept_metadata, metadata, "name");
+    copy_key(&kept_metadata, metadata, "namespace");
+    copy_key(&kept_metadata, metadata, "uid");
+    json_put(&kept_metadata, "annotations", annotations);
+    json_put(&kept_spec, "initContainers", trim_containers(json_object_get(spec, "initContainers")));
+    json_put(&kept_spec, "containers", trim_containers(json_object_get(spec, "containers")));
+    copy_key(&kept_spec, spec, "resources");
+    return json_pack("{soso}", "metadata", kept_metadata, "spec", kept_spec);
+}
+
+static int hash_piece(const char *bytes, size_t length, void *hash)
+{
+    *(uint64_t *)hash = hash_bytes(*(uint64_t *)hash, bytes, length);
+    return 0;
+}
+
+uint64_t pod_object_shape(const json_t *trimmed)
+{
+    uint64_t hash = HASH_START;
+
+    json_dump_callback(json_object_get(json_object_get(trimmed, "metadata"), "annotations"), hash_piece,
+                       &hash, JSON_COMPACT);
+    json_dump_callback(json_object_get(trimmed, "spec"), hash_piece, &hash, JSON_COMPACT);
+    return hash;
+}
+
+berth_status pod_object_request(json_t *trimmed, berth_request *request, struct pod **pod, berth_error *error)
+{
+    struct pod *read;
+
+    if (!trimmed)
+        return fail_memory(error);
+    if (json_dumpb(trimmed, NULL, 0, JSON_COMPACT) > (size_t)LONGEST_ANNOTATION_KIB << 10)
+        return fail(error, BERTH_INVALID,
+                    "the pod's resources and " ANNOTATION_PREFIX " annotations are larger than %d KiB",
+                    LONGEST_ANNOTATION_KIB);
+    TRY(doc_from_json(&request->arena, "the pod", 0, trimmed, &request->document, error));
+    TRY(pod_read(&request->arena, request->document, &read, error));
+    request_set_pod(request, read);
+    if (pod)
+        *pod = read;
+    return BERTH_OK;
+}

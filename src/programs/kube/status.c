@@ -1,0 +1,44 @@
+#include "programs/kube/status.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "programs/kube/log.h"
+#include "util/numbers.h"
+
+static void handle(void *context, const struct http_request *request, struct http_response *response)
+{
+    const struct status_source *source = context;
+    bool asks_ready = strcmp(request->path, "/readyz") == 0;
+
+    response->status = 200;
+    response->content_type = "text/plain; version=0.0.4; charset=utf-8";
+    if (strcmp(request->path, "/metrics") == 0) {
+        source->add_metrics(source->context, &response->body);
+    } else if (asks_ready || strcmp(request->path, "/healthz") == 0) {
+        const char *why = asks_ready ? source->unready(source->context) : NULL;
+
+        response->status = why ? 503 : 200;
+        text_printf(&response->body, "%s\n", why ? why : "ok");
+    } else {
+        response->status = 404;
+        text_add(&response->body, "expected /healthz, /readyz or /metrics\n");
+    }
+}
+
+berth_status status_start(const char *address, struct status_source *source, struct http_server **server,
+                          berth_error *error)
+{
+    *server = NULL;
+    if (!address)
+        return BERTH_OK;
+    TRY(http_start(&(struct http_options){.address = address}, handle, source, server, error));
+    kube_log("status at %s", http_address(*server));
+    return BERTH_OK;
+}
+
+void text_add_metric(struct text *text, const char *name, const char *type, const char *help, int64_t value)
+{
+    text_printf(text, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, type);
+    text_printf(text, "%s %" PRId64 "\n", name, value);
+}

@@ -1,0 +1,2 @@
+subdir('berth')
+subdir('berthd')

@@ -1,0 +1,33 @@
+/* What Slurm gave a job on this host, as a grant in the host's ledger. Needs none of Slurm's headers. */
+#pragma once
+
+#include "model/alloc/answer.h"
+
+struct allocation {
+    const char *name;
+    uid_t uid;
+    struct idset cores, gpus; /* as Slurm numbers them */
+    int64_t mem;              /* bytes */
+    berth_request *request;   /* the job's options, with or without a count */
+    bool has_options;
+};
+
+/*
+ * Gives the job its grant, or finds the one that an earlier step was given. Slurm's cores are all held,
+ * however few the request takes. BERTH_OK whenever there is an answer, be it a refusal.
+ */
+berth_status allocation_adopt(berth_ledger *ledger, const berth_machine *machine,
+                              const struct allocation *allocation, berth_answer **answer, berth_error *error);
+
+/* One process of a step. */
+struct step_task {
+    struct idset cores; /* of the step, as Slurm numbers them */
+    int index, count;   /* on this host; a count of 0 for the batch script */
+    struct idset bound; /* the CPUs that Slurm has bound it to */
+};
+
+/* Its share of the placement, which borrows from that and from `arena`. `rank` gets the task's number, or
+ * NONE.
+ */
+berth_status allocation_share(const struct placement *placement, const struct step_task *task,
+                              struct arena *arena, struct part *share, int *rank, berth_error *error);

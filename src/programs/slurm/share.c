@@ -1,0 +1,57 @@
+/* Where in its job's grant each process of a step runs. */
+#include "compat/slurm/numbering.h"
+#include "programs/slurm/allocation.h"
+
+/* One of `count` runs of the CPUs, core by core. With fewer CPUs than that, runs share one. */
+static struct idset slice(const berth_machine *machine, const struct idset *cpus, int index, int count)
+{
+    int total = idset_count(cpus);
+    int first = index * total / count;
+    int end = MAX((index + 1) * total / count, first + 1);
+    struct idset run = {0};
+    int seen = 0;
+
+    for (const struct core *core = machine->cores; core < machine->cores + machine->core_count; core++) {
+        for (int i = 0; i < core->cpu_count; i++) {
+            if (idset_has(cpus, core->cpus[i]) && seen >= first && seen < end)
+                idset_add(&run, core->cpus[i]);
+            seen += idset_has(cpus, core->cpus[i]);
+        }
+    }
+    return run;
+}
+
+/* Slurm's own binding stands, unless the grant says more: it has several tasks, or leaves some CPUs idle. */
+static bool deals_out(const struct placement *placement, const struct part *total,
+                      const struct step_task *task, const struct idset *step_cpus)
+{
+    return task->count && task->count % placement->part_count == 0 && idset_within(&total->cpus, step_cpus) &&
+           (placement->part_count > 1 || !idset_equal(&total->cpus, &total->held));
+}
+
+berth_status allocation_share(const struct placement *placement, const struct step_task *task,
+                              struct arena *arena, struct part *share, int *rank, berth_error *error)
+{
+    const struct part *total = placement_total(placement, arena);
+    struct idset step_cpus;
+
+    if (!total)
+        return fail_memory(error);
+    slurm_cores_to_cpus(placement->machine, &task->cores, &step_cpus);
+    *share = *total;
+    *rank = placement->part_count == 1 ? 0 : NONE;
+    if (deals_out(placement, total, task, &step_cpus)) {
+        int each = task->count / placement->part_count;
+
+        *rank = task->index / each;
+        *share = placement->parts[*rank];
+        share->cpus = slice(placement->machine, &share->cpus, task->index % each, each);
+    } else if (task->count) {
+        idset_intersect(&step_cpus, &task->bound);
+        idset_intersect(&share->cpus, &step_cpus);
+        /* The job's idle CPUs are its own too. */
+        if (idset_is_empty(&share->cpus))
+            share->cpus = step_cpus;
+    }
+    return BERTH_OK;
+}

@@ -1,0 +1,163 @@
+/* Whether the kernel can lock a job in, and whether anyone is there to ask it to. */
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "host/cgroup/cgroup.h"
+#include "ledger/rpc/rpc.h"
+#include "report/doctor/doctor.h"
+
+#define GRUB "/etc/default/grub"
+#define AFFINITY_ONLY "jobs are bound by affinity only, which they can change"
+
+static void change_kernel_line(struct doctor *doctor, bool add, const char *argument)
+{
+    const struct host *host = &doctor->host;
+
+    advise(doctor, "%s %s %s the kernel's command line, and reboot.", add ? "Add" : "Take", argument,
+           add ? "to" : "off");
+    if (host_has(host, "/usr/sbin/grubby")) {
+        prescribe(doctor, "grubby --update-kernel=ALL --%sargs='%s'", add ? "" : "remove-", argument);
+    } else if (host_has(host, "/usr/sbin/update-grub")) {
+        if (add)
+            prescribe(doctor, "echo 'GRUB_CMDLINE_LINUX_DEFAULT=\"$GRUB_CMDLINE_LINUX_DEFAULT %s\"' >>" GRUB,
+                      argument);
+        else
+            prescribe(doctor, "sed -i 's/%s=[a-z_,]*//g' " GRUB, argument);
+        prescribe(doctor, "update-grub");
+    }
+}
+
+static void diagnose_missing(struct doctor *doctor, const berth_error *why)
+{
+    const struct host *host = &doctor->host;
+
+    diagnose(doctor, "cgroup", VERDICT_WARNING, "%s, so " AFFINITY_ONLY, why->message);
+    if (host_find_line(host, host_read(host, "/proc/cmdline"), "cgroup_disable=[a-z_,]*(cpuset|memory)"))
+        change_kernel_line(doctor, false, "cgroup_disable");
+    else if (host_find_line(host, host_read(host, "/proc/cgroups"), "^(cpuset|memory)\t[1-9]"))
+        change_kernel_line(doctor, true, "cgroup_no_v1=all");
+    else
+        advise(doctor, "In a container, the host has to delegate cpuset and memory to it.");
+}
+
+static bool check_version(struct doctor *doctor)
+{
+    const struct host *host = &doctor->host;
+    berth_error why;
+
+    if (host_has(host, CGROUP_ROOT "/cgroup.controllers")) {
+        if (cgroup_check_controllers(host_path(host, CGROUP_ROOT), &why) == BERTH_OK) {
+            diagnose(doctor, "cgroup", VERDICT_OK,
+                     "cgroup v2 can lock a job to its CPUs, nodes and amount of memory");
+            return true;
+        }
+        diagnose_missing(doctor, &why);
+    } else if (host_list(host, CGROUP_ROOT "/*/cgroup.procs").count) {
+        diagnose(doctor, "cgroup", VERDICT_WARNING, "this host has cgroup v1, so " AFFINITY_ONLY);
+        change_kernel_line(doctor, true, "systemd.unified_cgroup_hierarchy=1 cgroup_no_v1=all");
+    } else {
+        diagnose(doctor, "cgroup", VERDICT_WARNING, "no cgroups are mounted, so " AFFINITY_ONLY);
+        prescribe(doctor, "mount -t cgroup2 none " CGROUP_ROOT);
+    }
+    return false;
+}
+
+static void prescribe_berthd(struct doctor *doctor, const char *verb)
+{
+    if (host_has_systemd(&doctor->host))
+        prescribe(doctor, "systemctl %s berthd.socket berthd.service", verb);
+    else
+        prescribe(doctor, "setsid --fork berthd");
+}
+
+/* One that was killed leaves its socket behind. A ledger that the caller chose does not ask it. */
+static bool berthd_answers(berth_ledger *ledger, berth_error *why)
+{
+    CLEANUP(berth_snapshot_freep) berth_snapshot *snapshot = NULL;
+
+    return !ledger->socket || berth_ledger_snapshot(ledger, &snapshot, why) == BERTH_OK;
+}
+
+static void check_berthd(struct doctor *doctor, uid_t owner)
+{
+    const berth_config *config = doctor->machine->config;
+    berth_error why;
+
+    if (!berthd_answers(doctor->ledger, &why)) {
+        diagnose(doctor, "delegation", VERDICT_WARNING, "no job can start: %s", why.message);
+        prescribe_berthd(doctor, "restart");
+    } else if (owner != 0) {
+        diagnose(doctor, "delegation", VERDICT_WARNING, "berthd does not run as root, so " AFFINITY_ONLY);
+        advise(doctor, "Stop it, and start it as root.");
+    } else if (config->enforcement_stated && config->enforcement == ENFORCE_AFFINITY) {
+        diagnose(doctor, "delegation", VERDICT_WARNING,
+                 "berthd runs, but the config says that " AFFINITY_ONLY);
+        advise(doctor, "Take enforce: affinity out of the config, and restart berthd.");
+    } else {
+        diagnose(doctor, "delegation", VERDICT_OK,
+                 "berthd locks each user's jobs in, and can isolate their cores and devices");
+    }
+}
+
+/* A copy has no caller, and its files have the owner of whoever made it. */
+static void check_delegation(struct doctor *doctor)
+{
+    const struct sockaddr_un address = rpc_address(doctor->machine->config);
+    bool live = doctor->machine->origin == ORIGIN_LIVE;
+    struct subtree subtree;
+    struct stat socket;
+    berth_error why;
+
+    if (stat(host_path(&doctor->host, address.sun_path), &socket) == 0) {
+        check_berthd(doctor, live ? socket.st_uid : 0);
+        return;
+    }
+    bool able = live && subtree_choose(false, "", getpid(), &subtree, &why) == BERTH_OK;
+    if (able && geteuid() != 0) {
+        diagnose(doctor, "delegation", VERDICT_OK,
+                 "%s is delegated, so --enforce cgroup locks jobs in; only root and berthd can isolate cores "
+                 "and devices",
+                 subtree.path.text);
+    } else if (live && !able && geteuid() == 0) {
+        diagnose(doctor, "delegation", VERDICT_WARNING, "%s, so " AFFINITY_ONLY, why.message);
+        advise(doctor, "In a container, the host has to mount the cgroups writable.");
+    } else {
+        diagnose(doctor, "delegation", VERDICT_WARNING,
+                 "berthd does not run, so outside a delegated cgroup users' " AFFINITY_ONLY
+                 "; root has --enforce cgroup");
+        prescribe_berthd(doctor, "enable --now");
+    }
+}
+
+/* Without systemd, berth turns the controller on by itself. */
+static void check_hugetlb(struct doctor *doctor)
+{
+    const char *root = host_path(&doctor->host, CGROUP_ROOT);
+
+    if (!cgroup_lists(root, "cgroup.controllers", "hugetlb")) {
+        diagnose(doctor, "hugetlb", VERDICT_WARNING,
+                 "there is no hugetlb controller, so a job can take more huge pages than it booked");
+        advise(
+            doctor,
+            "It needs a kernel with CONFIG_CGROUP_HUGETLB, and in a container the host has to delegate it.");
+    } else if (host_has_systemd(&doctor->host) && !cgroup_lists(root, "cgroup.subtree_control", "hugetlb")) {
+        diagnose(doctor, "hugetlb", VERDICT_WARNING,
+                 "the hugetlb controller is not delegated, so a job can take more huge pages than it booked");
+        advise(doctor, "This lasts until a reboot. berthd.service does it at each start.");
+        prescribe(doctor, "echo +hugetlb >" CGROUP_ROOT "/cgroup.subtree_control");
+    } else {
+        diagnose(doctor, "hugetlb", VERDICT_OK, "a job's cgroup can limit its number of huge pages");
+    }
+}
+
+void check_cgroups(struct doctor *doctor)
+{
+    /* Slurm and the container runtime make their own cgroups. */
+    if (!check_version(doctor) || slurm_has_plugin(doctor) ||
+        host_find_process(&doctor->host, "berth-kube").count)
+        return;
+    check_delegation(doctor);
+    if (doctor->machine->pool_count > 1)
+        check_hugetlb(doctor);
+}

@@ -1,0 +1,157 @@
+#include "report/doctor/doctor.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "util/doc/json.h"
+
+static const char *const verdict_names[] = {"ok", "warning", "conflict", "unknown"};
+
+/* Escaped, and of any length, since a command must not be cut short. "" on failure. */
+__attribute__((format(printf, 2, 0))) static const char *shown(struct doctor *doctor, const char *format,
+                                                               va_list arguments)
+{
+    char *raw;
+
+    if (vasprintf(&raw, format, arguments) < 0) {
+        doctor->arena.failed = true;
+        return "";
+    }
+    size_t size = (strlen(raw) + 1) * sizeof "\\xNN";
+    char *escaped = arena_array(&doctor->arena, char, size);
+    if (escaped)
+        word_escape(raw, escaped, size);
+    free(raw);
+    return escaped ? escaped : "";
+}
+
+void diagnose(struct doctor *doctor, const char *check, enum verdict verdict, const char *format, ...)
+{
+    struct diagnosis *all = arena_grow(&doctor->arena, doctor->diagnoses, doctor->count, sizeof *all);
+    va_list arguments;
+
+    if (!all)
+        return;
+    doctor->diagnoses = all;
+    va_start(arguments, format);
+    all[doctor->count++] =
+        (struct diagnosis){.check = check, .verdict = verdict, .reason = shown(doctor, format, arguments)};
+    va_end(arguments);
+}
+
+void advise(struct doctor *doctor, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    if (!doctor->arena.failed)
+        doctor->diagnoses[doctor->count - 1].advice = shown(doctor, format, arguments);
+    va_end(arguments);
+}
+
+void prescribe(struct doctor *doctor, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    if (!doctor->arena.failed)
+        strings_add(&doctor->arena, &doctor->diagnoses[doctor->count - 1].fix,
+                    shown(doctor, format, arguments));
+    va_end(arguments);
+}
+
+void diagnose_unread(struct doctor *doctor, const char *check, const char *path)
+{
+    bool denied = errno == EACCES;
+    berth_error why;
+
+    error_write_errno(&why, "cannot read %s", path);
+    diagnose(doctor, check, VERDICT_UNKNOWN, "%s", why.message);
+    if (denied)
+        advise(doctor, "Run berth doctor as root.");
+}
+
+const char *doctor_quote(struct doctor *doctor, const char *word)
+{
+    struct text quoted = {0};
+
+    text_add_quoted(&quoted, word ? word : "");
+    return arena_take(&doctor->arena, &quoted);
+}
+
+static void add_as_json(struct text *text, const struct doctor *doctor)
+{
+    json_t *array = json_array();
+
+    for (const struct diagnosis *one = doctor->diagnoses; one < doctor->diagnoses + doctor->count; one++) {
+        json_t *json = json_pack("{ssssssss?}", "check", one->check, "verdict", verdict_names[one->verdict],
+                                 "reason", one->reason, "advice", one->advice);
+
+        json_put(&json, "fix", json_strings(&one->fix));
+        json_push(&array, json);
+    }
+    text_add_json(text, array);
+    text_add(text, "\n");
+}
+
+/* Advice is a comment, so that all that is indented can be pasted into a shell. */
+static void add_as_text(struct text *text, const struct doctor *doctor)
+{
+    int commands = 0;
+
+    for (const struct diagnosis *one = doctor->diagnoses; one < doctor->diagnoses + doctor->count; one++) {
+        text_printf(text, "%-9s%-12s%s\n", verdict_names[one->verdict], one->check, one->reason);
+        if (one->advice)
+            text_printf(text, "    # %s\n", one->advice);
+        for (int i = 0; i < one->fix.count; i++)
+            text_printf(text, "    %s\n", one->fix.item[i]);
+        commands += one->fix.count;
+    }
+    if (commands)
+        text_add(text, "\nThe indented commands are for root to run. berth has changed nothing.\n");
+}
+
+static berth_status check_subject(const struct doctor *doctor, const char *root, berth_error *error)
+{
+    bool live = doctor->machine->origin == ORIGIN_LIVE;
+
+    if (doctor->machine->host_count)
+        return fail(error, BERTH_INVALID, "expected one host to examine, found a cluster");
+    if (!root && !live)
+        return fail(error, BERTH_INVALID,
+                    "a machine's file has no kernel to examine; add --root with a copy of its files");
+    if (root && live)
+        return fail(error, BERTH_INVALID,
+                    "--root needs --machine, for the hardware of the host that was copied");
+    if (!host_has(&doctor->host, "/proc/") || !host_has(&doctor->host, "/sys/"))
+        return fail_errno(error, BERTH_INVALID, "expected proc and sys in %s", root ? root : "/");
+    return BERTH_OK;
+}
+
+berth_status berth_ledger_doctor(berth_ledger *ledger, const char *root, berth_format format, char **text,
+                                 bool *conflict, berth_error *error)
+{
+    static void (*const checks[])(struct doctor *) = {check_binding,   check_cgroups,  check_huge_pages,
+                                                      check_balancing, check_locality, check_interrupts,
+                                                      check_kubelet,   check_slurm};
+    struct doctor doctor = {
+        .ledger = ledger, .machine = ledger->machine, .host = {&doctor.arena, root ? root : ""}};
+    struct text report = {0};
+    berth_status status = check_subject(&doctor, root, error);
+
+    *text = NULL;
+    *conflict = false;
+    for (size_t i = 0; i < LENGTH(checks) && status == BERTH_OK; i++)
+        checks[i](&doctor);
+    for (int i = 0; i < doctor.count; i++)
+        *conflict |= doctor.diagnoses[i].verdict == VERDICT_CONFLICT;
+    if (doctor.arena.failed) {
+        status = fail_memory(error);
+    } else if (status == BERTH_OK) {
+        (format == BERTH_FORMAT_JSON ? add_as_json : add_as_text)(&report, &doctor);
+        status = text_take(&report, text, error);
+    }
+    arena_free(&doctor.arena);
+    return status;
+}

@@ -1,0 +1,48 @@
+/* What a host lets berth enforce, and what an administrator would do about the rest. It only reads. */
+#pragma once
+
+#include "report/doctor/host.h"
+#include "report/report.h"
+
+enum verdict { VERDICT_OK, VERDICT_WARNING, VERDICT_CONFLICT, VERDICT_UNKNOWN };
+
+struct diagnosis {
+    const char *check;
+    enum verdict verdict;
+    const char *reason;
+    const char *advice; /* may be NULL */
+    struct strings fix; /* lines for root's shell */
+};
+
+struct doctor {
+    struct arena arena;
+    struct host host;
+    berth_ledger *ledger;
+    const berth_machine *machine;
+    struct diagnosis *diagnoses;
+    int count;
+};
+
+/* A failure of any of these shows in the arena. The last two add to the latest diagnosis. */
+void diagnose(struct doctor *doctor, const char *check, enum verdict verdict, const char *format, ...)
+    __attribute__((format(printf, 4, 5)));
+void advise(struct doctor *doctor, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void prescribe(struct doctor *doctor, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* For a file that has just failed to be read. */
+void diagnose_unread(struct doctor *doctor, const char *check, const char *path);
+
+/* `word` as a shell reads it back. "" on failure. */
+const char *doctor_quote(struct doctor *doctor, const char *word);
+
+void check_binding(struct doctor *doctor);
+void check_cgroups(struct doctor *doctor);
+void check_huge_pages(struct doctor *doctor);
+void check_balancing(struct doctor *doctor);
+void check_locality(struct doctor *doctor);
+void check_interrupts(struct doctor *doctor);
+void check_kubelet(struct doctor *doctor);
+void check_slurm(struct doctor *doctor);
+
+/* Whether berth's plugin has claimed the host for Slurm. False, with errno, if not or if that is hidden. */
+bool slurm_has_plugin(struct doctor *doctor);

@@ -1,0 +1,140 @@
+#include "report/doctor/host.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <regex.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "util/file.h"
+#include "util/folder.h"
+
+enum { LARGEST_FILE = 16 << 20 };
+
+const char *host_path(const struct host *host, const char *path)
+{
+    const char *whole = path ? arena_printf(host->arena, "%s%s", host->root, path) : NULL;
+
+    return whole ? whole : "";
+}
+
+bool host_has(const struct host *host, const char *path)
+{
+    return access(host_path(host, path), F_OK) == 0;
+}
+
+bool host_has_systemd(const struct host *host)
+{
+    return host_has(host, "/run/systemd/system");
+}
+
+/* It does not block, since some paths come from other programs' command lines. */
+static const char *read_bytes(const struct host *host, const char *path, size_t *length)
+{
+    struct text content = {0};
+    int descriptor = open(host_path(host, path), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+
+    if (descriptor < 0)
+        return NULL;
+    bool whole = file_drain(descriptor, &content, LARGEST_FILE);
+    int cause = errno;
+    close(descriptor);
+    *length = content.length - (content.length && content.data[content.length - 1] == '\n');
+    const char *kept = whole ? arena_substring(host->arena, text_string(&content), *length) : NULL;
+    host->arena->failed |= content.failed;
+    text_free(&content);
+    errno = cause;
+    return kept;
+}
+
+const char *host_read(const struct host *host, const char *path_format, ...)
+{
+    char path[PATH_MAX];
+    size_t length;
+    va_list arguments;
+
+    va_start(arguments, path_format);
+    vsnprintf(path, sizeof path, path_format, arguments);
+    va_end(arguments);
+    return read_bytes(host, path, &length);
+}
+
+struct strings host_list(const struct host *host, const char *pattern)
+{
+    struct strings paths = folder_match(host->arena, host->root, pattern);
+
+    for (int i = 0; i < paths.count; i++)
+        paths.item[i] += strlen(host->root);
+    return paths;
+}
+
+/* Any user can give a process any name, and its options end up in commands for root. */
+static bool runs_as_root(const struct host *host, const char *folder)
+{
+    const char *status = host_read(host, "%s/status", folder);
+
+    return status && strstr(status, "\nUid:\t0\t");
+}
+
+struct strings host_find_process(const struct host *host, const char *name)
+{
+    struct strings folders = host_list(host, "/proc/[0-9]*");
+    struct strings words = {0};
+
+    for (int i = 0; i < folders.count && !words.count; i++) {
+        const char *known_as = host_read(host, "%s/comm", folders.item[i]);
+        size_t length = 0;
+
+        if (!known_as || strcmp(known_as, name) != 0 || !runs_as_root(host, folders.item[i]))
+            continue;
+        const char *line =
+            read_bytes(host, arena_printf(host->arena, "%s/cmdline", folders.item[i]), &length);
+        for (size_t at = 0; line && at < length; at += strlen(line + at) + 1)
+            strings_add(host->arena, &words, line + at);
+    }
+    return words;
+}
+
+bool host_shows_processes(const struct host *host)
+{
+    return host_read(host, "/proc/1/comm") != NULL;
+}
+
+const char *option_value(const struct strings *words, const char *name, const char *otherwise)
+{
+    size_t length = strlen(name);
+    const char *value = otherwise;
+
+    for (int i = 1; i < words->count; i++) {
+        if (strncmp(words->item[i], name, length) != 0)
+            continue;
+        if (words->item[i][length] == '=')
+            value = words->item[i] + length + 1;
+        else if (!words->item[i][length] && i + 1 < words->count)
+            value = words->item[++i];
+    }
+    return value;
+}
+
+const char *host_find_line(const struct host *host, const char *content, const char *pattern)
+{
+    regex_t compiled;
+    regmatch_t match;
+
+    if (!content)
+        return NULL;
+    if (regcomp(&compiled, pattern, REG_EXTENDED | REG_ICASE | REG_NEWLINE) != 0) {
+        host->arena->failed = true;
+        return NULL;
+    }
+    bool found = regexec(&compiled, content, 1, &match, 0) == 0;
+    regfree(&compiled);
+    if (!found)
+        return NULL;
+    const char *start = content + match.rm_so;
+    while (start > content && start[-1] != '\n')
+        start--;
+    return arena_substring(host->arena, start, strcspn(start, "\n"));
+}

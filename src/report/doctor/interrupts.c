@@ -1,0 +1,101 @@
+/* Interrupts that may run on granted cores, and could run elsewhere. */
+#include <sys/stat.h>
+
+#include "report/doctor/doctor.h"
+
+#define FOLDER "/proc/irq/"
+
+/* Interrupts by where they would go. */
+struct moves {
+    struct strings targets; /* lists of CPUs */
+    struct text *numbers;   /* for each of those */
+    int count;
+};
+
+/* The file of one that the kernel manages is read-only. */
+static bool read_movable(const struct host *host, const char *path, struct idset *cpus)
+{
+    const char *list = host_read(host, "%s", path);
+    struct stat file;
+
+    return list && idset_parse(list, cpus) && stat(host_path(host, path), &file) == 0 &&
+           file.st_mode & S_IWUSR;
+}
+
+/* Each keeps what it can of its own CPUs, which are often those near its device. */
+static struct moves plan_moves(struct doctor *doctor, const struct strings *files, const struct idset *held,
+                               const struct idset *spare)
+{
+    struct moves moves = {.numbers = arena_array(&doctor->arena, struct text, files->count)};
+
+    for (int i = 0; i < files->count && moves.numbers; i++) {
+        const char *number = files->item[i] + strlen(FOLDER);
+        struct idset cpus = {0};
+
+        if (!read_movable(&doctor->host, files->item[i], &cpus) || !idset_overlaps(&cpus, held))
+            continue;
+        idset_intersect(&cpus, spare);
+        const char *list = idset_string(&doctor->arena, idset_is_empty(&cpus) ? spare : &cpus);
+        int target = list ? strings_intern(&doctor->arena, &moves.targets, list) : NONE;
+        if (target != NONE)
+            text_printf(&moves.numbers[target], " %.*s", (int)strcspn(number, "/"), number);
+        moves.count++;
+    }
+    return moves;
+}
+
+static void check_held(struct doctor *doctor, const struct idset *held)
+{
+    const struct strings files = host_list(&doctor->host, FOLDER "[0-9]*/smp_affinity_list");
+    const struct phrase granted = idset_named("CPU", held);
+    struct idset spare = doctor->machine->cpus;
+
+    idset_subtract(&spare, held);
+    struct moves moves = plan_moves(doctor, &files, held, &spare);
+    if (!files.count)
+        diagnose(doctor, "interrupts", VERDICT_UNKNOWN,
+                 "the kernel does not show which CPUs take interrupts");
+    else if (!moves.count)
+        diagnose(doctor, "interrupts", VERDICT_OK, "no movable interrupt may run on granted %s",
+                 granted.text);
+    else
+        diagnose(doctor, "interrupts", VERDICT_WARNING, "%d movable interrupt%s may run on granted %s",
+                 moves.count, plural(moves.count), granted.text);
+    bool can_move = moves.count && !idset_is_empty(&spare);
+    if (moves.count)
+        advise(doctor, "%s",
+               can_move ? "This is for today's grants. With isolate: true in the config, berthd does it for "
+                          "each job, and undoes it."
+                        : "All CPUs are granted. Keep some back with reserved in the config.");
+    if (can_move && host_has_systemd(&doctor->host) && host_find_process(&doctor->host, "irqbalance").count)
+        prescribe(doctor, "systemctl stop irqbalance.service");
+    for (int i = 0; i < moves.targets.count; i++) {
+        const char *numbers = arena_take(&doctor->arena, &moves.numbers[i]);
+
+        if (can_move)
+            prescribe(doctor, "for irq in%s; do echo %s >" FOLDER "$irq/smp_affinity_list; done", numbers,
+                      moves.targets.item[i]);
+    }
+}
+
+void check_interrupts(struct doctor *doctor)
+{
+    CLEANUP(berth_snapshot_freep) berth_snapshot *snapshot = NULL;
+    struct idset held = {0};
+    berth_error why;
+    berth_status status = berth_ledger_snapshot(doctor->ledger, &snapshot, &why);
+
+    for (int i = 0; status == BERTH_OK && i < snapshot->count; i++) {
+        struct idset cpus = placement_held_cpus(&snapshot->grants[i].placement);
+
+        idset_unite(&held, &cpus);
+    }
+    doctor->arena.failed |= status == BERTH_NO_MEMORY;
+    if (status != BERTH_OK)
+        diagnose(doctor, "interrupts", VERDICT_UNKNOWN, "cannot tell which cores are granted: %s",
+                 why.message);
+    else if (idset_is_empty(&held))
+        diagnose(doctor, "interrupts", VERDICT_OK, "no cores are granted now");
+    else
+        check_held(doctor, &held);
+}

@@ -1,0 +1,97 @@
+/* A kubelet whose managers pin pods too. Its state files tell, since it will not start against them. */
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+
+#include "report/doctor/doctor.h"
+
+#define MANAGER_KEYS "^(cpu|memory|topology)ManagerPolicy(Options)?:"
+
+static const struct {
+    const char *resource, *state, *flag;
+} managers[] = {
+    {"CPUs", "cpu_manager_state", "--cpu-manager-policy"},
+    {"memory", "memory_manager_state", "--memory-manager-policy"},
+};
+
+/* The file that sets the policies, if taking their keys out of it is all that is needed; else NULL. */
+static const char *editable_config(struct doctor *doctor, const struct strings *kubelet)
+{
+    const struct host *host = &doctor->host;
+    const char *path = option_value(kubelet, "--config", "");
+
+    for (size_t i = 0; i < LENGTH(managers); i++)
+        if (option_value(kubelet, managers[i].flag, NULL))
+            return NULL;
+    return *path == '/' && host_has_systemd(host) &&
+                   host_find_line(host, host_read(host, "%s", path), MANAGER_KEYS)
+               ? path
+               : NULL;
+}
+
+static void prescribe_none(struct doctor *doctor, const struct strings *kubelet, const char *states)
+{
+    const char *config = editable_config(doctor, kubelet);
+
+    if (!config) {
+        advise(doctor,
+               "Drain the node, stop any kubelet, and set its CPU, memory and topology manager policies to "
+               "none. Then:");
+        prescribe(doctor, "rm -f%s", states);
+        return;
+    }
+    advise(doctor, "Drain the node first. Pods are then pinned only once berth's agent runs.");
+    prescribe(doctor, "systemctl stop kubelet.service");
+    /* The hold space has the top-level key that a line belongs to. */
+    prescribe(doctor, "sed -i.bak -E '/^[^ #]/h; x; /" MANAGER_KEYS "/{x; d}; x' %s",
+              doctor_quote(doctor, config));
+    prescribe(doctor, "rm -f%s", states);
+    prescribe(doctor, "systemctl start kubelet.service");
+}
+
+static void diagnose_no_pinning(struct doctor *doctor, bool runs)
+{
+    if (!runs && !host_shows_processes(&doctor->host))
+        diagnose_unread(doctor, "kubelet", "root's processes");
+    else
+        diagnose(doctor, "kubelet", VERDICT_OK, "%s", runs ? "the kubelet pins no pods" : "no kubelet runs");
+}
+
+void check_kubelet(struct doctor *doctor)
+{
+    const struct host *host = &doctor->host;
+    const struct strings kubelet = host_find_process(host, "kubelet");
+    const char *folder = option_value(&kubelet, "--root-dir", "/var/lib/kubelet");
+    struct text pinned = {0};
+    struct text states = {0};
+
+    for (size_t i = 0; i < LENGTH(managers); i++) {
+        char path[PATH_MAX];
+
+        snprintf(path, sizeof path, "%s/%s", folder, managers[i].state);
+        const char *state = host_read(host, "%s", path);
+        if (!state && errno != ENOENT && !pinned.length) {
+            diagnose_unread(doctor, "kubelet", path);
+            text_free(&states);
+            return;
+        }
+        text_printf(&states, " %s", doctor_quote(doctor, path));
+        if (host_find_line(host, state, "\"policyName\": *\"static\""))
+            text_printf(&pinned, "%s%s", pinned.length ? " and " : "", managers[i].resource);
+    }
+    const char *resources = arena_take(&doctor->arena, &pinned);
+    const char *files = arena_take(&doctor->arena, &states);
+    if (!*resources) {
+        diagnose_no_pinning(doctor, kubelet.count);
+        return;
+    }
+    /* k3s and the like have a kubelet within a process of another name. */
+    if (kubelet.count)
+        diagnose(doctor, "kubelet", VERDICT_CONFLICT,
+                 "the kubelet's static policy hands out the same %s as berth", resources);
+    else
+        diagnose(doctor, "kubelet", VERDICT_WARNING,
+                 "no kubelet is seen, but the one that wrote %s hands out the same %s as berth", folder,
+                 resources);
+    prescribe_none(doctor, &kubelet, files);
+}

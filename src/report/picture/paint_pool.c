@@ -1,0 +1,149 @@
+/* A node's memory, or its huge pages of one size, as a bar. */
+#include <inttypes.h>
+
+#include "report/picture/canvas.h"
+
+enum { BAR_HEIGHT = 14, THINNEST = 3 };
+
+struct bar {
+    struct canvas *canvas;
+    const struct view *view;
+    int node, pool;
+    struct rect rect;
+    int used; /* of its width */
+};
+
+const char *pool_name(struct scene *scene, const struct view *view, int pool)
+{
+    return pool == ORDINARY
+               ? "memory"
+               : scene_printf(scene, "%s pages", size_exact(view->machine->page_size[pool]).text);
+}
+
+static const char *amount_of(struct scene *scene, int pool, int64_t pages)
+{
+    return pool == ORDINARY && pages ? scene_printf(scene, "%s", size_rounded(pages * BASE_PAGE).text)
+                                     : scene_printf(scene, "%" PRId64, pages);
+}
+
+const char *pool_vacancy(struct scene *scene, const struct view *view, int node, int pool)
+{
+    int64_t installed = view->machine->nodes[node].installed[pool];
+    int64_t free = vacancy_free_pages(&view->vacancy, node, pool);
+
+    if (free == installed)
+        return scene_printf(scene, "%s free", amount_of(scene, pool, free));
+    return scene_printf(scene, "%s of %s free", amount_of(scene, pool, free),
+                        amount_of(scene, pool, installed));
+}
+
+/* The next stretch of the bar. However little a job has, it shows. */
+static struct rect take(struct bar *bar, int64_t pages)
+{
+    double share = (double)pages / (double)bar->view->machine->nodes[bar->node].installed[bar->pool];
+    struct rect rect = bar->rect;
+
+    rect.x += bar->used;
+    rect.width = MIN(MAX((int)(MIN(share, 1) * rect.width + 0.5), THINNEST), rect.width - bar->used);
+    bar->used += rect.width;
+    return rect;
+}
+
+static void open_group(const struct bar *bar, int64_t pages, const char *state, const char *whose)
+{
+    struct scene *scene = bar->canvas->scene;
+
+    svg_group_open(&bar->canvas->svg,
+                   scene_printf(scene, "node %d, %s: %s %s%s", bar->view->machine->nodes[bar->node].id,
+                                pool_name(scene, bar->view, bar->pool), amount_of(scene, bar->pool, pages),
+                                state, whose));
+}
+
+static void paint_held(struct bar *bar, const struct tenant *tenant, int64_t pages, bool idle, bool remote)
+{
+    struct text *svg = &bar->canvas->svg;
+
+    if (pages <= 0)
+        return;
+    struct rect rect = take(bar, pages);
+    open_group(bar, pages, idle ? "kept idle for " : remote ? "held remotely by " : "held by ", tenant->name);
+    paint_colour(bar->canvas, rect, 0, tenant, idle);
+    if (remote)
+        paint_sign(bar->canvas, rect, 0, SIGN_REMOTE);
+    else
+        svg_rect(svg, rect, 0, tenant->planned && !idle ? "planned" : "edge");
+    if (rect.width >= svg_width(tenant->letters, FONT_SMALL) + 2)
+        svg_label_within(svg, rect, idle ? "" : "bold on-colour", tenant->letters);
+    svg_group_close(svg);
+}
+
+static void paint_withheld(struct bar *bar, int64_t pages, enum sign sign, const char *state)
+{
+    if (pages <= 0)
+        return;
+    open_group(bar, pages, state, "");
+    paint_sign(bar->canvas, take(bar, pages), 0, sign);
+    svg_group_close(&bar->canvas->svg);
+}
+
+/* Returns whether the tenant keeps all the rest of the node's memory from others. */
+static bool paint_tenant(struct bar *bar, const struct tenant *tenant)
+{
+    const berth_machine *machine = bar->view->machine;
+    const struct placement *placement = tenant->placement;
+    int64_t page_size = machine_huge_page_size(machine, bar->pool);
+    int64_t unit = machine->page_size[bar->pool];
+    int id = machine->nodes[bar->node].id;
+    int64_t pages[2] = {0}; /* local and remote */
+    bool seals = false;
+
+    for (int task = 0; task < placement->part_count; task++) {
+        const struct part *part = &placement->parts[task];
+
+        if (!view_has_task(bar->view, tenant, task))
+            continue;
+        int64_t bytes = part_bytes(part, id, page_size);
+        if (bytes)
+            pages[memory_is_remote(machine, part, bar->node)] += divide_up(bytes, unit);
+        seals |= placement->whole_host || idset_has(&part->sealed, id);
+    }
+    paint_held(bar, tenant, pages[0], false, false);
+    paint_held(bar, tenant, pages[1], false, true);
+    if (placement->margin)
+        paint_held(bar, tenant, part_bytes(placement->margin, id, page_size) / unit, true, false);
+    return seals;
+}
+
+void paint_pool(struct canvas *canvas, const struct view *view, const struct box *box)
+{
+    struct scene *scene = canvas->scene;
+    const struct node *node = &view->machine->nodes[box->index];
+    const struct rect area = box->rect;
+    struct bar bar = {canvas,
+                      view,
+                      box->index,
+                      box->pool,
+                      {area.x, area.y + area.height - BAR_HEIGHT, area.width, BAR_HEIGHT},
+                      0};
+    int64_t booked = view->vacancy.nodes[bar.node].booked[bar.pool];
+    int64_t rest = node->capacity[bar.pool] - booked;
+    int64_t withheld = node->installed[bar.pool] - MAX(node->capacity[bar.pool], booked);
+    const struct tenant *sealer = NULL;
+
+    svg_label(&canvas->svg, (struct point){area.x, area.y + FONT_SMALL - 1}, "small",
+              pool_name(scene, view, bar.pool));
+    svg_label(&canvas->svg, (struct point){area.x + area.width, area.y + FONT_SMALL - 1}, "small faint end",
+              pool_vacancy(scene, view, bar.node, bar.pool));
+    svg_rect(&canvas->svg, bar.rect, 0, "free");
+    svg_rect(&canvas->svg, bar.rect, 0, "edge");
+    if (node->has_memory)
+        paint_withheld(&bar, withheld, SIGN_RESERVED, "reserved");
+    for (int i = 0; i < scene->tenant_count; i++)
+        sealer = paint_tenant(&bar, &scene->tenants[i]) ? &scene->tenants[i] : sealer;
+    if (!node->has_memory)
+        paint_withheld(&bar, withheld, SIGN_BARRED, "outside the cpuset");
+    else if (sealer)
+        paint_held(&bar, sealer, rest, true, false);
+    else if (idset_has(&view->vacancy.drains->nodes, node->id))
+        paint_withheld(&bar, rest, SIGN_DRAINED, "drained");
+}

@@ -1,0 +1,384 @@
+/* The event loop of one run. The queue is scheduled as a ledger's is, but without backfill. */
+#include <stdlib.h>
+
+#include "report/simulate/peers.h"
+#include "report/simulate/simulation.h"
+#include "solver/cluster/cluster.h"
+#include "solver/cluster/host.h"
+#include "solver/place.h"
+#include "solver/queue/backfill.h"
+#include "util/duration.h"
+
+enum { TELL_EVERY = 256 };
+
+struct kind {
+    berth_request request;
+    berth_job job;
+    int cores; /* of berth's own plan, for a job that states none */
+    bool known, never;
+};
+
+struct running {
+    double end;
+    berth_answer *grant;
+    int cores;
+};
+
+struct run {
+    const struct results_of_runs *results;
+    const struct workload *workload;
+    struct outcome_of_run *outcome;
+    int peer; /* NONE for berth itself */
+    struct arena arena;
+    berth_state *state, *idle;
+    struct kind *kinds;
+
+    double now;
+    struct running *running; /* a heap, by end */
+    int running_count, busy_cores;
+    int *queue; /* of arrivals */
+    int queue_start, queue_end;
+    double *waits;
+    double core_seconds;
+    int judged; /* arrivals that count for `stranded` */
+};
+
+/* ---- Placing ---- */
+
+static berth_status place_by_peer(const struct run *run, const berth_state *state, const struct kind *kind,
+                                  berth_answer **grant, berth_error *error)
+{
+    for (int host = 0; host < state->count && !*grant; host++)
+        if (host_matches(state->hosts[host].machine, kind->job.spec.host, NULL))
+            TRY(peer_place((enum peer)run->peer, &state->hosts[host], kind->job.spec.tasks, kind->cores,
+                           grant, error));
+    return BERTH_OK;
+}
+
+/* Leaves `grant` NULL after a refusal. */
+static berth_status place_kind(const struct run *run, const struct kind *kind, berth_answer **grant,
+                               berth_error *error)
+{
+    *grant = NULL;
+    if (run->peer != NONE)
+        return place_by_peer(run, run->state, kind, grant, error);
+    TRY(berth_state_place(run->state, &kind->job, NULL, 0, grant, error));
+    if ((*grant)->status != BERTH_OK) {
+        berth_answer_free(*grant);
+        *grant = NULL;
+    }
+    return BERTH_OK;
+}
+
+/* The caller frees the request's arena either way. */
+static berth_status compile_kind(const struct results_of_runs *results, const char *contender, size_t index,
+                                 struct kind *kind, berth_error *error)
+{
+    TRY(workload_request(json_array_get(results->workload->kinds, index), results->simulation->source.flags,
+                         contender_is_policies(contender) ? contender : NULL, &kind->request, error));
+    TRY(job_compile(&kind->request, results->machine, &kind->request.arena, &kind->job, error));
+    const char *limit = word_index(contender, peer_names) != NONE ? beyond_peers(&kind->job.spec) : NULL;
+    return limit ? fail(error, BERTH_INVALID, "%s places %s", contender, limit) : BERTH_OK;
+}
+
+bool contender_is_policies(const char *contender)
+{
+    return !word_is(contender, OWN_POLICIES) && word_index(contender, peer_names) == NONE;
+}
+
+berth_status simulation_check_one(const struct results_of_runs *results, const char *contender,
+                                  berth_error *error)
+{
+    berth_status status = BERTH_OK;
+
+    for (size_t i = 0; status == BERTH_OK && i < json_array_size(results->workload->kinds); i++) {
+        struct kind kind = {0};
+
+        status = compile_kind(results, contender, i, &kind, error);
+        arena_free(&kind.request.arena);
+    }
+    return status;
+}
+
+static berth_status learn_kind(struct run *run, int index, berth_error *error)
+{
+    struct phrase *reason = &run->outcome->never_reason;
+    struct kind *kind = &run->kinds[index];
+    berth_answer *plan;
+
+    kind->known = true;
+    TRY(compile_kind(run->results, run->outcome->contender, (size_t)index, kind, error));
+    TRY(berth_state_place(run->idle, &kind->job, NULL, 0, &plan, error));
+    kind->never = plan->status != BERTH_OK;
+    kind->cores = kind->never ? 1 : placement_cores(&plan->grant.placement, false);
+    if (kind->never && run->peer == NONE && !*reason->text)
+        word_escape(plan->refusal.reason, reason->text, sizeof reason->text);
+    berth_answer_free(plan);
+    if (run->peer == NONE)
+        return BERTH_OK;
+    plan = NULL;
+    TRY(place_by_peer(run, run->idle, kind, &plan, error));
+    kind->never = !plan;
+    berth_answer_free(plan);
+    return BERTH_OK;
+}
+
+/* ---- Counting ---- */
+
+/* Some of a pool lies off the home, or a home node has none of it. */
+static bool has_remote_memory(const berth_machine *machine, const struct part *part)
+{
+    for (const struct share *share = part->shares; share < part->shares + part->share_count; share++) {
+        int source = machine_find_node(machine, share->node_id);
+        bool local = false;
+
+        idset_foreach (id, &part->home) {
+            local |= machine_serves(machine, source, machine_find_node(machine, id));
+            if (machine->nodes[source].kind == MEMORY_DRAM && !part_bytes(part, id, share->page_size) &&
+                (!share->page_size ||
+                 part_bytes(part, NONE, share->page_size) / share->page_size >= idset_count(&part->cpus)))
+                return true;
+        }
+        if (!local)
+            return true;
+    }
+    return false;
+}
+
+static void count_placement(struct outcome_of_run *outcome, const struct placement *placement)
+{
+    bool remote_memory = false;
+    bool remote_device = false;
+    int devices = 0;
+
+    for (int i = 0; i < placement->part_count; i++) {
+        remote_memory |= has_remote_memory(placement_host(placement, i), &placement->parts[i]);
+        devices += placement->parts[i].device_count;
+        for (int j = 0; j < placement->parts[i].device_count; j++)
+            remote_device |= !placement->parts[i].devices[j].local;
+    }
+    outcome->placed++;
+    outcome->remote_memory += remote_memory;
+    outcome->with_devices += devices > 0;
+    outcome->remote_devices += remote_device;
+}
+
+/* Whether some host has enough free in all. Adds the free cores that are of no use to a job that fits a node.
+ */
+static bool survey(struct run *run, const struct kind *kind)
+{
+    struct arena_mark mark = arena_mark(&run->arena);
+    bool enough = false;
+    bool fits_a_node = false;
+    int64_t stranded = 0;
+
+    for (int host = 0; host < run->state->count && kind->job.spec.total == 1; host++) {
+        struct node_counts now;
+        struct node_counts idle;
+        bool has_all = host_matches(run->state->hosts[host].machine, kind->job.spec.host, NULL);
+
+        if (!has_all ||
+            !count_by_node(&run->state->hosts[host], kind->job.spec.tasks, kind->cores, &run->arena, &now) ||
+            !count_by_node(&run->idle->hosts[host], kind->job.spec.tasks, kind->cores, &run->arena, &idle))
+            continue;
+        for (int resource = 0; resource < now.resources; resource++)
+            has_all &= now.total[resource] >= now.need[resource];
+        enough |= has_all;
+        for (int node = 0; node < now.machine->node_count; node++) {
+            fits_a_node |= node_suffices(&idle, node, FIRST_WANT);
+            if (node_suffices(&idle, node, FIRST_WANT) && !node_suffices(&now, node, FIRST_WANT))
+                stranded += now.free[node][CORES];
+        }
+        arena_rewind(&run->arena, mark);
+    }
+    run->judged += fits_a_node;
+    run->outcome->stranded += (double)stranded;
+    return enough;
+}
+
+static void pass_time(struct run *run, double until)
+{
+    double span = run->results->span;
+    double part = span / SAMPLES;
+
+    for (int i = span > 0 ? (int)MIN(run->now / part, SAMPLES) : SAMPLES; i < SAMPLES && i * part < until;
+         i++) {
+        double share = MAX(MIN(until, (i + 1) * part) - MAX(run->now, i * part), 0) / part;
+
+        run->outcome->busy[i] += share * run->busy_cores / run->results->cores;
+        run->outcome->waiting[i] += share * (run->queue_end - run->queue_start);
+    }
+    run->core_seconds += (until - run->now) * run->busy_cores;
+    run->now = until;
+}
+
+/* ---- Events ---- */
+
+static void push_running(struct run *run, struct running job)
+{
+    int at = run->running_count++;
+
+    for (; at && run->running[(at - 1) / 2].end > job.end; at = (at - 1) / 2)
+        run->running[at] = run->running[(at - 1) / 2];
+    run->running[at] = job;
+}
+
+static struct running pop_running(struct run *run)
+{
+    struct running first = run->running[0];
+    struct running last = run->running[--run->running_count];
+    int at = 0;
+
+    for (int child; (child = 2 * at + 1) < run->running_count; at = child) {
+        child += child + 1 < run->running_count && run->running[child + 1].end < run->running[child].end;
+        if (run->running[child].end >= last.end)
+            break;
+        run->running[at] = run->running[child];
+    }
+    run->running[at] = last;
+    return first;
+}
+
+static berth_status try_to_start(struct run *run, const struct arrival_of_job *arrival, bool *started,
+                                 berth_error *error)
+{
+    const struct kind *kind = &run->kinds[arrival->kind];
+    double length = kind->job.spec.time == FOREVER ? arrival->length
+                                                   : MIN(arrival->length, (double)kind->job.spec.time / 1000);
+    berth_answer *grant;
+
+    TRY(place_kind(run, kind, &grant, error));
+    *started = grant != NULL;
+    if (!grant)
+        return BERTH_OK;
+    struct running job = {run->now + length, grant, placement_cores(&grant->grant.placement, false)};
+    run->waits[run->outcome->placed] = run->now - arrival->time;
+    count_placement(run->outcome, &grant->grant.placement);
+    state_book(run->state, &grant->grant.placement);
+    run->busy_cores += job.cores;
+    push_running(run, job);
+    return BERTH_OK;
+}
+
+static berth_status start_queued(void *context, int position, bool *started, berth_error *error)
+{
+    struct run *run = context;
+
+    return try_to_start(run, &run->workload->arrivals[run->queue[run->queue_start + position]], started,
+                        error);
+}
+
+/* Without backfill, the jobs that a pass starts are the first of the queue. */
+static berth_status schedule(struct run *run, berth_error *error)
+{
+    const struct schedule_hooks hooks = {.start = start_queued, .context = run};
+    int started;
+
+    TRY(queue_schedule(run->queue_end - run->queue_start, &hooks, &started, error));
+    run->queue_start += started;
+    return BERTH_OK;
+}
+
+static berth_status end_first(struct run *run, berth_error *error)
+{
+    pass_time(run, run->running->end);
+    struct running job = pop_running(run);
+    state_unbook(run->state, &job.grant->grant.placement);
+    berth_answer_free(job.grant);
+    run->busy_cores -= job.cores;
+    return schedule(run, error);
+}
+
+static berth_status arrive(struct run *run, int index, berth_error *error)
+{
+    const struct arrival_of_job *arrival = &run->workload->arrivals[index];
+    const struct kind *kind = &run->kinds[arrival->kind];
+    bool is_first = run->queue_start == run->queue_end;
+
+    pass_time(run, arrival->time);
+    if (!kind->known)
+        TRY(learn_kind(run, arrival->kind, error));
+    if (kind->never) {
+        run->outcome->never++;
+        return BERTH_OK;
+    }
+    bool enough = survey(run, kind);
+    run->queue[run->queue_end++] = index;
+    /* Behind a job that waits, a pass would start nothing. */
+    if (is_first)
+        TRY(schedule(run, error));
+    bool waits = run->queue_start < run->queue_end;
+    run->outcome->fragmented += is_first && waits && enough;
+    if (waits && !run->results->queues) {
+        run->queue_end--;
+        run->outcome->refused++;
+    }
+    return run->arena.failed ? fail_memory(error) : BERTH_OK;
+}
+
+static int by_value(const void *left, const void *right)
+{
+    return (*(const double *)left > *(const double *)right) -
+           (*(const double *)left < *(const double *)right);
+}
+
+static void sum_up(const struct run *run)
+{
+    struct outcome_of_run *outcome = run->outcome;
+
+    qsort(run->waits, (size_t)outcome->placed, sizeof *run->waits, by_value);
+    for (int i = 0; i < outcome->placed; i++)
+        outcome->mean_wait += run->waits[i] / outcome->placed;
+    outcome->slow_wait = outcome->placed ? run->waits[divide_up(outcome->placed * INT64_C(95), 100) - 1] : 0;
+    for (int i = 0; i < SAMPLES; i++)
+        outcome->utilisation += outcome->busy[i] / SAMPLES;
+    if (run->results->span <= 0 && run->now > 0)
+        outcome->utilisation = run->core_seconds / run->now / run->results->cores;
+    outcome->stranded /= MAX(run->judged, 1);
+}
+
+static berth_status play(struct run *run, berth_error *error)
+{
+    const berth_simulation *simulation = run->results->simulation;
+    const struct workload *workload = run->workload;
+
+    for (int next = 0, events = 0; next < workload->count || run->running_count; events++) {
+        if (run->running_count &&
+            (next == workload->count || run->running->end <= workload->arrivals[next].time))
+            TRY(end_first(run, error));
+        else
+            TRY(arrive(run, next++, error));
+        if (simulation->tell && events % TELL_EVERY == 0)
+            simulation->tell(run->outcome->contender, (size_t)(next - (run->queue_end - run->queue_start)),
+                             (size_t)workload->count, simulation->context);
+    }
+    sum_up(run);
+    return BERTH_OK;
+}
+
+berth_status simulation_run_one(const struct results_of_runs *results, struct outcome_of_run *outcome,
+                                berth_error *error)
+{
+    const struct workload *workload = results->workload;
+    size_t kinds = json_array_size(workload->kinds);
+    struct run run = {.results = results,
+                      .workload = workload,
+                      .outcome = outcome,
+                      .peer = word_index(outcome->contender, peer_names)};
+
+    run.kinds = arena_array(&run.arena, struct kind, kinds);
+    run.running = arena_array(&run.arena, struct running, workload->count);
+    run.queue = arena_array(&run.arena, int, workload->count);
+    run.waits = arena_array(&run.arena, double, workload->count);
+    bool ready = !run.arena.failed && (run.state = berth_state_new(results->machine)) &&
+                 (run.idle = berth_state_new(results->machine));
+    berth_status status = ready ? play(&run, error) : fail_memory(error);
+    for (int i = 0; i < run.running_count; i++)
+        berth_answer_free(run.running[i].grant);
+    for (size_t i = 0; ready && i < kinds; i++)
+        arena_free(&run.kinds[i].request.arena);
+    berth_state_free(run.state);
+    berth_state_free(run.idle);
+    arena_free(&run.arena);
+    return status;
+}

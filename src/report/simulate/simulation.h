@@ -1,0 +1,75 @@
+/* One workload, run once for each contender. */
+#pragma once
+
+#include "report/simulate/workload.h"
+
+enum { SAMPLES = 120 };
+
+/* How the jobs are placed: by their own policies, by other ones, or by a model. */
+#define OWN_POLICIES "own"
+bool contender_is_policies(const char *contender);
+
+struct outcome_of_run {
+    const char *contender;
+    int placed, refused, never;
+    struct phrase never_reason; /* for the first such job; a model gives none */
+    int fragmented;             /* jobs that could not start on arrival, though a host had enough free */
+    int remote_memory, with_devices, remote_devices;
+    double mean_wait, slow_wait; /* seconds: the mean, and the 95th percentile */
+    double utilisation;          /* of the cores, to the last arrival; if all come at once, to the last end */
+    double stranded;             /* the mean of the free cores on nodes too full for the arriving job */
+    double busy[SAMPLES];        /* the utilisation in each equal part of that time */
+    double waiting[SAMPLES];     /* and the mean number of jobs in the queue */
+};
+
+struct berth_simulation {
+    struct arena arena;
+    struct workload_source source;
+    bool is_trace;
+    int queue; /* whether a job that does not fit waits; NONE for the usual */
+    struct strings contenders;
+
+    void (*tell)(const char *contender, size_t done, size_t total, void *context);
+    void *context;
+};
+
+struct results_of_runs {
+    const berth_simulation *simulation;
+    const berth_machine *machine;
+    const struct workload *workload;
+    bool queues;
+    int cores;
+    double span; /* seconds from the first arrival to the last */
+    struct outcome_of_run *outcomes;
+};
+
+/* Finds bad input before any run has taken time. */
+berth_status simulation_check_one(const struct results_of_runs *results, const char *contender,
+                                  berth_error *error);
+berth_status simulation_run_one(const struct results_of_runs *results, struct outcome_of_run *outcome,
+                                berth_error *error);
+
+void text_add_results(struct text *text, const struct results_of_runs *results);
+void text_add_results_page(struct text *text, const struct results_of_runs *results);
+
+/* NULL on failure. */
+json_t *results_to_json(const struct results_of_runs *results);
+
+/* What the table, the page and JSON all show. */
+struct figure {
+    const char *key, *heading, *meaning;
+    enum { ALWAYS, WITH_QUEUE, WITHOUT_QUEUE } shown; /* in the table and the page */
+    enum { AS_COUNT, AS_SECONDS, AS_SHARE, AS_MEAN } unit;
+    double value;
+};
+
+enum { FIGURES = 10 };
+void figures_of(const struct outcome_of_run *outcome, struct figure figures[FIGURES]);
+bool figure_is_shown(const struct figure *figure, const struct results_of_runs *results);
+struct phrase figure_text(const struct figure *figure);
+
+/* "10000 jobs of mix.yaml on edge (28 cores), ..." */
+void text_add_results_title(struct text *text, const struct results_of_runs *results);
+
+/* A line for each run that can tell why a job never fits. */
+void text_add_results_notes(struct text *text, const struct results_of_runs *results);

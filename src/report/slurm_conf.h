@@ -1,8 +1,0 @@
-/* A machine in the terms of Slurm's own configuration files. */
-#pragma once
-
-#include "grant/drains.h"
-
-/* Lines of slurm.conf, or of gres.conf, for a host or a cluster. */
-berth_status text_add_slurm_conf(struct text *text, const berth_machine *machine, const struct drains *drains,
-                                 bool gres, berth_error *error);

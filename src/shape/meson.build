@@ -1,5 +1,0 @@
-library_sources += files(
-  'gres.c',
-  'needs.c',
-  'shape.c',
-)

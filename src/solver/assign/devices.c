@@ -1,0 +1,331 @@
+#include "solver/assign/devices.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "solver/search/transport.h"
+
+/* Each weight outweighs any sum of those below it. */
+#define WEIGHT_LOCAL_FIRST (INT64_C(1) << 42)
+#define WEIGHT_STEERING (INT64_C(1) << 21)
+
+/* Beyond this many equally near devices, only the first is tried as the start of a linked set. */
+enum { MOST_SEEDS = 32 };
+
+struct candidate {
+    int device, distance;
+};
+
+struct picks picks_new(const struct stock *stock, const struct task *task)
+{
+    int count = 0;
+
+    for (int i = 0; i < task->want_count; i++)
+        count += task->wants[i].near ? 0 : task->wants[i].count;
+    return (struct picks){
+        .item = arena_array(stock->arena, struct pick, MIN(count, stock->machine->device_count))};
+}
+
+/* A direct link counts above one inner switch, and that above one outer switch. */
+static int64_t closeness(const berth_machine *machine, int one, int other)
+{
+    const struct device *left = &machine->devices[one];
+    const struct device *right = &machine->devices[other];
+
+    if (left->gpu == NONE && right->gpu == NONE)
+        return 0;
+    bool switched = left->inner_switch != NONE;
+    return (int64_t)machine_link(machine, one, other) << 16 |
+           (switched && left->inner_switch == right->inner_switch) << 8 |
+           (switched && left->fabric == right->fabric);
+}
+
+static int64_t closeness_to(const berth_machine *machine, int device, const struct picks *picks, int count)
+{
+    int64_t sum = 0;
+
+    for (int i = 0; i < count; i++)
+        sum += closeness(machine, device, picks->item[i].device);
+    return sum;
+}
+
+int64_t picks_closeness(const berth_machine *machine, const struct picks *picks)
+{
+    int64_t sum = 0;
+
+    for (int i = 0; i < picks->count; i++)
+        sum += closeness_to(machine, picks->item[i].device, picks, i);
+    return sum;
+}
+
+static bool is_picked(const struct picks *picks, int device)
+{
+    for (int i = 0; i < picks->count; i++)
+        if (picks->item[i].device == device)
+            return true;
+    return false;
+}
+
+/* Some equally near devices, of which `wanted` are to be picked. */
+struct tie {
+    const berth_machine *machine;
+    const struct want *want;
+    const struct candidate *candidates;
+    int count, wanted;
+};
+
+/* Picks `seed`, and then each time the device that is closest to those picked. */
+static void grow_from(const struct tie *tie, int seed, struct picks *picks)
+{
+    int next = tie->candidates[seed].device;
+
+    for (int left = tie->wanted; left > 0; left--) {
+        int64_t best = NONE;
+
+        picks->item[picks->count++] = (struct pick){next, tie->want};
+        for (int i = 0; i < tie->count && left > 1; i++) {
+            int device = tie->candidates[i].device;
+            int64_t close =
+                is_picked(picks, device) ? NONE : closeness_to(tie->machine, device, picks, picks->count);
+
+            if (close > best) {
+                best = close;
+                next = device;
+            }
+        }
+    }
+}
+
+/* How much the picks are tied to the devices left behind, whose sets they would break up. */
+static int64_t links_broken(const struct tie *tie, const struct picks *picks)
+{
+    int64_t sum = 0;
+
+    for (int i = 0; i < tie->count; i++)
+        if (!is_picked(picks, tie->candidates[i].device))
+            sum += closeness_to(tie->machine, tie->candidates[i].device, picks, picks->count);
+    return sum;
+}
+
+static void break_tie(const struct tie *tie, struct picks *picks)
+{
+    int before = picks->count;
+    int64_t best[2] = {NONE, 0};
+    int best_seed = 0;
+
+    if (tie->count == tie->wanted || !tie->machine->gpu_count || tie->wanted > MOST_SEEDS) {
+        for (int i = 0; i < tie->wanted; i++)
+            picks->item[picks->count++] = (struct pick){tie->candidates[i].device, tie->want};
+        return;
+    }
+    for (int seed = 0; seed < MIN(tie->count, MOST_SEEDS); seed++) {
+        grow_from(tie, seed, picks);
+        int64_t found[2] = {picks_closeness(tie->machine, picks), -links_broken(tie, picks)};
+        if (found[0] > best[0] || (found[0] == best[0] && found[1] > best[1])) {
+            memcpy(best, found, sizeof best);
+            best_seed = seed;
+        }
+        picks->count = before;
+    }
+    grow_from(tie, best_seed, picks);
+}
+
+static int by_distance(const void *one, const void *other)
+{
+    const struct candidate *left = one;
+    const struct candidate *right = other;
+
+    return left->distance != right->distance ? compare(left->distance, right->distance)
+                                             : compare(left->device, right->device);
+}
+
+static void pick_nearest(const berth_machine *machine, const struct want *want, struct candidate *candidates,
+                         int count, int wanted, struct picks *picks)
+{
+    int first = 0;
+
+    qsort(candidates, (size_t)count, sizeof *candidates, by_distance);
+    while (wanted && first < count) {
+        struct tie tie = {machine, want, &candidates[first], 1, 0};
+
+        while (first + tie.count < count && tie.candidates[tie.count].distance == tie.candidates[0].distance)
+            tie.count++;
+        tie.wanted = MIN(wanted, tie.count);
+        break_tie(&tie, picks);
+        wanted -= tie.wanted;
+        first += tie.count;
+    }
+}
+
+static int lot_distance(const struct stock *stock, const struct choice *choice, const struct want *want,
+                        int lot)
+{
+    if (!scope_admits_lot(stock, choice->goal, &choice->scope, want, lot))
+        return UNREACHABLE;
+    return locality_reach(machine_locality(stock->machine, stock->lots[lot].first), choice->home,
+                          choice->width, policy_is_on_home(want->policy));
+}
+
+/* Only GPUs differ within a lot, in their links; of other devices the first few will do. */
+static int list_free(const struct stock *stock, const bool *free, int lot, int distance, int wanted,
+                     const struct picks *picks, struct candidate *candidates)
+{
+    int most = lot_device(stock, lot)->gpu != NONE ? stock->lots[lot].count : wanted;
+    int count = 0;
+
+    for (int i = 0; i < stock->lots[lot].count && count < most; i++) {
+        int device = stock->lots[lot].first + i;
+
+        if (free[device] && !is_picked(picks, device))
+            candidates[count++] = (struct candidate){device, distance};
+    }
+    return count;
+}
+
+void devices_pick(const struct stock *stock, const struct choice *choice, struct picks *picks)
+{
+    const struct task *task = choice->goal->task;
+    struct arena_mark mark = arena_mark(stock->arena);
+    struct candidate *candidates = arena_array(stock->arena, struct candidate, stock->machine->device_count);
+
+    /* GPUs go first, so that a NIC can be one that shares their switch. */
+    for (int i = 0; i < 2 * task->want_count && candidates; i++) {
+        const struct want *want = &task->wants[i % task->want_count];
+        int count = 0;
+
+        if (want->near || (want->kind == KIND_GPU) != (i < task->want_count))
+            continue;
+        for (int lot = 0; lot < stock->lot_count; lot++) {
+            int distance = lot_distance(stock, choice, want, lot);
+
+            if (distance != UNREACHABLE)
+                count += list_free(stock, stock->device_free, lot, distance, want->count, picks,
+                                   &candidates[count]);
+        }
+        pick_nearest(stock->machine, want, candidates, count, want->count, picks);
+    }
+    arena_rewind(stock->arena, mark);
+}
+
+int near_distance(const struct stock *stock, const struct choice *choice, const struct want *want,
+                  int *device)
+{
+    int nearest = UNREACHABLE;
+
+    for (int lot = 0; lot < stock->lot_count; lot++) {
+        int distance = lot_distance(stock, choice, want, lot);
+
+        if (distance < nearest) {
+            nearest = distance;
+            *device = stock->lots[lot].first;
+        }
+    }
+    return nearest;
+}
+
+static void score_distance(const struct want *want, int64_t distance, struct score *score)
+{
+    if (want->policy != POLICY_NONE)
+        score->step[want->policy == POLICY_LOCAL_FIRST ? STEP_FIRST_DEVICES : STEP_DEVICES] += distance;
+}
+
+/* One want of one choice. */
+struct row {
+    int choice;
+    const struct want *want;
+};
+
+static int64_t weight_of(const struct want *want)
+{
+    return want->policy == POLICY_LOCAL_FIRST ? WEIGHT_LOCAL_FIRST
+           : want->policy == POLICY_NONE      ? 1
+                                              : WEIGHT_STEERING;
+}
+
+static void pose(const struct stock *stock, const struct choice *choices, const struct row *rows,
+                 const struct transport *transport)
+{
+    for (int lot = 0; lot < stock->lot_count; lot++)
+        transport->supply[lot] = stock->lots[lot].free;
+    for (int i = 0; i < transport->rows; i++) {
+        transport->demand[i] = rows[i].want->count;
+        for (int lot = 0; lot < stock->lot_count; lot++) {
+            int distance = lot_distance(stock, &choices[rows[i].choice], rows[i].want, lot);
+
+            transport_costs(transport, i)[lot] =
+                distance == UNREACHABLE ? FORBIDDEN : distance * weight_of(rows[i].want);
+        }
+    }
+}
+
+static bool pick_as_routed(const struct stock *stock, const struct row *rows,
+                           const struct transport *transport, struct picks *picks)
+{
+    size_t devices = (size_t)stock->machine->device_count;
+    bool *free = arena_copy(stock->arena, stock->device_free, devices, sizeof(bool));
+    struct candidate *candidates = arena_array(stock->arena, struct candidate, devices);
+
+    for (int i = 0; i < transport->rows && free && candidates; i++) {
+        struct picks *own = &picks[rows[i].choice];
+
+        for (int lot = 0; lot < stock->lot_count; lot++) {
+            int wanted = (int)transport_flows(transport, i)[lot];
+
+            if (wanted)
+                pick_nearest(stock->machine, rows[i].want, candidates,
+                             list_free(stock, free, lot, 0, wanted, own, candidates), wanted, own);
+        }
+        for (int j = 0; j < own->count; j++)
+            free[own->item[j].device] = false;
+    }
+    return free && candidates;
+}
+
+static bool share_out(const struct stock *stock, const struct choice *choices, int count, struct row *rows,
+                      struct picks *picks, struct score *score)
+{
+    struct transport transport;
+    int row_count = 0;
+    int device;
+
+    for (int i = 0; i < count; i++) {
+        for (int j = 0; j < choices[i].goal->task->want_count; j++) {
+            const struct want *want = &choices[i].goal->task->wants[j];
+
+            if (want->near)
+                score_distance(want, near_distance(stock, &choices[i], want, &device), score);
+            else
+                rows[row_count++] = (struct row){i, want};
+        }
+    }
+    if (!transport_init(&transport, stock, row_count, stock->lot_count))
+        return false;
+    pose(stock, choices, rows, &transport);
+    if (!transport_solve(&transport, stock))
+        return false;
+    for (int i = 0; i < row_count; i++) {
+        for (int lot = 0; lot < stock->lot_count; lot++) {
+            int64_t distance = transport_costs(&transport, i)[lot] / weight_of(rows[i].want);
+
+            score_distance(rows[i].want, transport_flows(&transport, i)[lot] * distance, score);
+        }
+    }
+    return !picks || pick_as_routed(stock, rows, &transport, picks);
+}
+
+bool devices_share_out(const struct stock *stock, const struct choice *choices, int count,
+                       struct picks *picks, struct score *score)
+{
+    struct arena_mark mark = arena_mark(stock->arena);
+    int wants = 0;
+
+    score->step[STEP_FIRST_DEVICES] = score->step[STEP_DEVICES] = 0;
+    for (int i = 0; i < count; i++)
+        wants += choices[i].goal->task->want_count;
+    if (!wants)
+        return true;
+    struct row *rows = arena_array(stock->arena, struct row, wants);
+    bool enough = rows && share_out(stock, choices, count, rows, picks, score);
+    arena_rewind(stock->arena, mark);
+    return enough;
+}

@@ -1,0 +1,165 @@
+#include "solver/cluster/host.h"
+
+#include <fnmatch.h>
+#include <inttypes.h>
+
+/* The hardware counts, whatever is reserved. Nodes without CPUs are another kind of thing. */
+static void measure_host(const berth_machine *machine, int64_t measures[HOST_MEASURES])
+{
+    struct idset sockets = {0};
+
+    for (int i = 0; i < machine->core_count; i++)
+        idset_add(&sockets, machine->cores[i].socket);
+    measures[HOST_SOCKETS] = idset_count(&sockets);
+    measures[HOST_CORES] = machine->core_count;
+    measures[HOST_CORES_PER_SOCKET] = machine->core_count / MAX(measures[HOST_SOCKETS], 1);
+    measures[HOST_THREADS] = divide_up(idset_count(&machine->cpus), machine->core_count);
+    measures[HOST_CPUS] = idset_count(&machine->cpus);
+    measures[HOST_NODES] = measures[HOST_MEMORY] = 0;
+    for (int node = 0; node < machine->node_count; node++) {
+        measures[HOST_NODES] += machine->nodes[node].core_count > 0;
+        for (int pool = 0; pool < machine->pool_count && machine->nodes[node].core_count; pool++)
+            measures[HOST_MEMORY] += machine->nodes[node].installed[pool] * machine->page_size[pool];
+    }
+}
+
+/* Firmware and the kernel keep some of what is on the label. */
+static bool has_about(const struct range *range, int64_t bytes)
+{
+    for (int i = 0; i < range->count; i++) {
+        const struct span *span = &range->span[i];
+
+        if (bytes >= span->low - span->low / 20 && bytes - span->high / 20 <= span->high)
+            return true;
+    }
+    return false;
+}
+
+static void add_sizes(struct text *text, const struct range *range)
+{
+    for (int i = 0; i < range->count; i++) {
+        const struct span *span = &range->span[i];
+
+        text_printf(text, "%s%s%s", i ? "," : "", size_exact(span->low).text,
+                    span->high > span->low ? "-" : "");
+        if (span->high > span->low && span->high != RANGE_OPEN)
+            text_add(text, size_exact(span->high).text);
+    }
+}
+
+static bool measures_match(const berth_machine *machine, const struct host_filter *filter, struct text *why)
+{
+    int64_t measures[HOST_MEASURES];
+
+    measure_host(machine, measures);
+    for (int i = 0; i < HOST_MEASURES; i++) {
+        const struct range *range = &filter->measure[i];
+
+        if (!range->count || (i == HOST_MEMORY ? has_about : range_has)(range, measures[i]))
+            continue;
+        text_printf(why, "host-has asks for %s=", host_has_keys[i]);
+        (i == HOST_MEMORY ? add_sizes : text_add_range)(why, range);
+        if (i == HOST_MEMORY)
+            text_printf(why, ", and %s has %s", machine->name, size_rounded(measures[i]).text);
+        else
+            text_printf(why, ", and %s has %" PRId64, machine->name, measures[i]);
+        return false;
+    }
+    return true;
+}
+
+static void add_list(struct text *text, const struct strings *list)
+{
+    for (int i = 0; i < list->count; i++)
+        text_printf(text, "%s%s", i ? "," : "", list->item[i]);
+}
+
+/* Debian, Go and the kernel each have their own word for one architecture. */
+static const char *kernel_arch(const char *arch)
+{
+    return word_is(arch, "amd64") || word_is(arch, "x86-64") ? "x86_64"
+           : word_is(arch, "arm64")                          ? "aarch64"
+                                                             : arch;
+}
+
+static bool word_matches(const char *key, const struct strings *wanted, const char *own, struct text *why)
+{
+    for (int i = 0; i < wanted->count && own; i++)
+        if (word_is(key, "arch") ? word_is(kernel_arch(wanted->item[i]), kernel_arch(own))
+                                 : fnmatch(wanted->item[i], own, FNM_CASEFOLD) == 0)
+            return true;
+    if (!wanted->count)
+        return true;
+    text_printf(why, "host-has asks for %s=", key);
+    add_list(why, wanted);
+    text_printf(why, ", and this host's is %s", own ? own : "not stated");
+    return false;
+}
+
+static bool partition_matches(const berth_machine *machine, const struct strings *wanted, struct text *why)
+{
+    for (int i = 0; i < wanted->count; i++)
+        if (strings_find(&machine->partitions, wanted->item[i]) != NONE)
+            return true;
+    if (!wanted->count)
+        return true;
+    text_add(why, "the request is for partition ");
+    add_list(why, wanted);
+    text_printf(why, ", and %s is in %s", machine->name, machine->partitions.count ? "" : "none");
+    add_list(why, &machine->partitions);
+    return false;
+}
+
+static bool properties_match(const berth_machine *machine, const struct strings *wanted, struct text *why)
+{
+    for (int i = 0; i < wanted->count; i++) {
+        if (strings_find(&machine->properties, wanted->item[i]) != NONE)
+            continue;
+        text_printf(why, "the request is for the property %s, and %s has %s", wanted->item[i], machine->name,
+                    machine->properties.count ? "" : "none");
+        add_list(why, &machine->properties);
+        return false;
+    }
+    return true;
+}
+
+bool host_matches(const berth_machine *machine, const struct host_filter *filter, struct text *why)
+{
+    struct text unwanted = {0};
+
+    why = why ? why : &unwanted;
+    bool matches = !filter || (measures_match(machine, filter, why) &&
+                               word_matches("arch", &filter->arches, machine->arch, why) &&
+                               word_matches("name", &filter->names, machine->name, why) &&
+                               properties_match(machine, &filter->properties, why) &&
+                               partition_matches(machine, &filter->partitions, why));
+    text_free(&unwanted);
+    return matches;
+}
+
+static bool fits_one_host(const struct job *job, struct text *why)
+{
+    if (job->hosts.count && !range_has(&job->hosts, 1)) {
+        text_printf(why, "the request is for at least %" PRId64 " hosts, and this is one",
+                    range_least(&job->hosts));
+        return false;
+    }
+    if (job->per_host.count && !range_has(&job->per_host, job->total)) {
+        text_printf(why, "the request has %d tasks, and wants at most %" PRId64 " on one host", job->total,
+                    range_most(&job->per_host));
+        return false;
+    }
+    return true;
+}
+
+bool job_suits_host(const berth_machine *machine, const struct job *job, struct text *why)
+{
+    struct text unwanted = {0};
+
+    why = why ? why : &unwanted;
+    bool suits = fits_one_host(job, why) && host_matches(machine, job->host, why);
+    for (int i = 0; i < job->task_count && suits; i++)
+        suits = host_matches(machine, job->tasks[i].host, why);
+    text_free(&unwanted);
+    return suits;
+}

@@ -1,0 +1,128 @@
+#include "solver/compile.h"
+
+static enum coverage coverage(const berth_machine *machine, const struct want *key, const struct want *want)
+{
+    int wanted = 0;
+    int covered = 0;
+
+    for (int i = 0; i < machine->device_count; i++) {
+        if (want_matches(want, &machine->devices[i])) {
+            wanted++;
+            covered += want_matches(key, &machine->devices[i]);
+        }
+    }
+    return !covered ? COVERS_NONE : covered < wanted ? COVERS_SOME : COVERS_ALL;
+}
+
+static berth_status compile_for_host(berth_job *job, struct arena *arena, berth_error *error)
+{
+    const berth_machine *machine = job->machine;
+    const berth_config *config = machine->config;
+    struct terms terms = {&machine->kinds,           &config->policies, config->time,
+                          config->slots_are_threads, machine,           coverage};
+
+    return job->request->ops ? job->request->ops->compile(job, arena, error)
+                             : request_compile(job->request, terms, arena, &job->spec, error);
+}
+
+/* It is enough that some host knows what the request names. If none does, the first tells why. */
+static berth_status compile_for_cluster(berth_job *job, struct arena *arena, berth_error *error)
+{
+    const berth_machine *cluster = job->machine;
+    berth_job *jobs = arena_array(arena, berth_job, cluster->model_count);
+    bool readable = false;
+
+    job->by_model = arena_array(arena, const berth_job *, cluster->model_count);
+    if (arena->failed)
+        return fail_memory(error);
+    for (int i = cluster->model_count - 1; i >= 0; i--) {
+        berth_status status = job_compile(job->request, cluster->models[i], arena, &jobs[i], error);
+
+        if (status == BERTH_INVALID)
+            continue;
+        TRY(status);
+        job->by_model[i] = &jobs[i];
+        if (!readable)
+            job->spec = jobs[i].spec;
+        readable = true;
+    }
+    return readable ? BERTH_OK : BERTH_INVALID;
+}
+
+berth_status job_compile(const berth_request *request, const berth_machine *machine, struct arena *arena,
+                         berth_job *job, berth_error *error)
+{
+    *job = (berth_job){.request = request, .machine = machine};
+    return (machine->model_count ? compile_for_cluster : compile_for_host)(job, arena, error);
+}
+
+berth_status spec_compile(const berth_request *request, const berth_machine *machine, struct arena *arena,
+                          struct job *spec, berth_error *error)
+{
+    berth_job job;
+
+    TRY(job_compile(request, machine, arena, &job, error));
+    *spec = job.spec;
+    return BERTH_OK;
+}
+
+berth_status berth_job_compile(const berth_request *request, const berth_machine *machine, berth_job **job,
+                               berth_error *error)
+{
+    CLEANUP(berth_job_freep) berth_job *compiled = calloc(1, sizeof *compiled);
+
+    *job = NULL;
+    if (!compiled)
+        return fail_memory(error);
+    TRY(job_compile(request, machine, &compiled->arena, compiled, error));
+    *job = TAKE(compiled);
+    return BERTH_OK;
+}
+
+void berth_job_free(berth_job *job)
+{
+    if (job)
+        arena_free(&job->arena);
+    free(job);
+}
+
+berth_status berth_request_check(const berth_request *request, const berth_machine *machine,
+                                 berth_error *error)
+{
+    CLEANUP(berth_job_freep) berth_job *job = NULL;
+
+    return berth_job_compile(request, machine, &job, error);
+}
+
+berth_job *job_variant(const berth_job *job, struct arena *arena)
+{
+    berth_job *variant = arena_copy(arena, job, 1, sizeof *job);
+    struct task *tasks = arena_copy(arena, job->spec.tasks, (size_t)job->spec.task_count, sizeof *tasks);
+
+    if (!variant || !tasks)
+        return NULL;
+    variant->arena = (struct arena){0};
+    variant->spec.tasks = tasks;
+    return variant;
+}
+
+const berth_job *job_at_least(const berth_job *job, struct arena *arena)
+{
+    berth_job *variant = job_variant(job, arena);
+
+    for (int i = 0; variant && i < variant->spec.task_count; i++)
+        variant->spec.tasks[i].least = true;
+    return variant;
+}
+
+json_t *job_canonical(const berth_job *job)
+{
+    json_t *canonical = job_to_json(&job->spec);
+
+    /* In a cluster, the last model that reads the request gave `spec`. */
+    for (int i = job->machine->model_count - 1; i >= 0 && job->by_model; i--)
+        job = job->by_model[i] ? job->by_model[i] : job;
+    if (job->request->ops)
+        job->request->ops->extend_canonical(job, &canonical);
+    return canonical;
+}

@@ -1,0 +1,16 @@
+/* The ways to split a goal's units over the bins of a home. */
+#pragma once
+
+#include "solver/search/choice.h"
+
+/* Gets a choice that is valid during the call, and returns whether to go on. */
+typedef bool split_visitor(void *context, const struct choice *choice);
+
+/*
+ * Visits every split that meets the hard rules, starting with one as near to `targets` (units by
+ * home node) as they allow. With no targets, earlier nodes give all that they can.
+ */
+void split_search(const struct view *view, const int *home, int width, const int *targets,
+                  split_visitor *visit, void *context);
+
+bool split_exists(const struct view *view, const int *home, int width);

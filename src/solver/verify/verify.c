@@ -1,0 +1,495 @@
+#include "solver/verify/verify.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Each check returns the rule that is broken, or NULL. */
+#define REQUIRE(condition, rule)                                                                             \
+    do {                                                                                                     \
+        if (!(condition))                                                                                    \
+            return rule;                                                                                     \
+    } while (0)
+
+/* One task's part, with its CPUs counted. */
+struct subject {
+    const berth_machine *machine;
+    const struct vacancy *vacancy;
+    const struct task *task;
+    const struct part *part;
+    int cpus, cores, partial_cores;
+    const struct core *first_core;
+    bool one_socket, one_l3;
+    int *node_cpus, *node_cores, *socket_cpus, *socket_cores;
+};
+
+static int count_in(const struct core *core, const struct idset *cpus)
+{
+    int count = 0;
+
+    for (int i = 0; i < core->cpu_count; i++)
+        count += idset_has(cpus, core->cpus[i]);
+    return count;
+}
+
+static bool takes_threads(const struct task *task)
+{
+    return task->smt == SMT_SHARE || task->unit == COUNT_LISTED;
+}
+
+static const char *count_cpus(struct subject *subject, const struct idset *blocked)
+{
+    const struct task *task = subject->task;
+
+    subject->one_socket = subject->one_l3 = true;
+    for (int i = 0; i < subject->machine->core_count; i++) {
+        const struct core *core = &subject->machine->cores[i];
+        int granted = count_in(core, &subject->part->cpus);
+
+        if (!granted)
+            continue;
+        REQUIRE(task->core_kind == NONE || task->core_kind == (int)core->kind, "a core is of the wrong kind");
+        REQUIRE(takes_threads(task) || !count_in(core, blocked), "a core is not wholly free");
+        REQUIRE(takes_threads(task) || count_in(core, &subject->part->held) == core->cpu_count,
+                "a core is not wholly held");
+        REQUIRE(task->smt != SMT_OFF || granted == 1, "smt is off, but siblings are granted");
+        if (!subject->first_core)
+            subject->first_core = core;
+        subject->one_socket &= core->socket == subject->first_core->socket;
+        subject->one_l3 &= core->l3 != NONE && core->l3 == subject->first_core->l3;
+        subject->partial_cores += granted < core->usable;
+        subject->cpus += granted;
+        subject->cores++;
+        subject->node_cpus[core->node] += granted;
+        subject->node_cores[core->node]++;
+        subject->socket_cpus[core->socket] += granted;
+        subject->socket_cores[core->socket]++;
+    }
+    REQUIRE(subject->cpus && subject->cpus == idset_count(&subject->part->cpus), "a CPU does not exist");
+    return NULL;
+}
+
+static bool splits_evenly(const int *amounts, int length, int parts, int each)
+{
+    int seen = 0;
+
+    for (int i = 0; i < length; i++) {
+        if (!amounts[i])
+            continue;
+        if (each && amounts[i] != each)
+            return false;
+        each = amounts[i];
+        seen++;
+    }
+    return !parts || seen == parts;
+}
+
+static const char *check_count(const struct subject *subject)
+{
+    const berth_machine *machine = subject->machine;
+    const struct task *task = subject->task;
+    bool by_cpu = takes_threads(task) || (task->unit == COUNT_CPUS && machine->uneven);
+
+    if (task->unit == COUNT_LISTED)
+        REQUIRE(idset_equal(task->cpu_list, &subject->part->cpus), "the CPUs are not those listed");
+    else if (task->unit != COUNT_UNSTATED)
+        REQUIRE(range_has(&task->count, task->unit == COUNT_CPUS ? subject->cpus : subject->cores),
+                "the number of CPUs is wrong");
+    if (task->smt == SMT_ON && task->unit != COUNT_LISTED)
+        REQUIRE(subject->partial_cores <= (task->unit == COUNT_CPUS), "too many cores are partly used");
+    if (task->sockets || task->cores_per_socket)
+        REQUIRE(splits_evenly(by_cpu ? subject->socket_cpus : subject->socket_cores, machine->socket_count,
+                              task->sockets, task->cores_per_socket),
+                "the shape over sockets is wrong");
+    if (task->numa_nodes)
+        REQUIRE(splits_evenly(by_cpu ? subject->node_cpus : subject->node_cores, machine->node_count,
+                              task->numa_nodes, 0),
+                "the shape over nodes is wrong");
+    for (int node = 0; node < machine->node_count; node++)
+        REQUIRE((subject->node_cpus[node] > 0) == idset_has(&subject->part->home, machine->nodes[node].id),
+                "the CPUs do not lie on the home");
+    return NULL;
+}
+
+static bool serves_home(const struct subject *subject, int source)
+{
+    for (int node = 0; node < subject->machine->node_count; node++)
+        if (subject->node_cpus[node] && machine_serves(subject->machine, source, node))
+            return true;
+    return false;
+}
+
+static bool serves_group(const berth_machine *machine, int source, const struct idset *group)
+{
+    for (int node = 0; node < machine->node_count; node++)
+        if (idset_has(group, machine->nodes[node].id) &&
+            (node == source || machine_serves(machine, source, node)))
+            return true;
+    return false;
+}
+
+/* Whether a hard policy lets the task use something that sits on `node`. */
+static bool within_policy(const struct subject *subject, enum policy policy, int node,
+                          const struct idset *group)
+{
+    if (policy == POLICY_SINGLE_SOCKET)
+        return machine_in_socket(subject->machine, node, subject->first_core->socket);
+    if (policy == POLICY_SINGLE_L3)
+        return machine_in_l3(subject->machine, node, subject->first_core->l3);
+    return policy != POLICY_SINGLE_GROUP || serves_group(subject->machine, node, group);
+}
+
+static const char *check_aligned(const struct subject *subject, int64_t page_size, int64_t pages)
+{
+    const berth_machine *machine = subject->machine;
+    bool by_cpu = takes_threads(subject->task) || machine->uneven;
+    int total = by_cpu ? subject->cpus : subject->cores;
+
+    for (int node = 0; node < machine->node_count; node++) {
+        int weight = by_cpu ? subject->node_cpus[node] : subject->node_cores[node];
+        int64_t beside = 0;
+
+        for (int i = 0; i < subject->part->share_count && weight; i++) {
+            const struct share *share = &subject->part->shares[i];
+
+            if (share->page_size == page_size &&
+                machine_serves(machine, machine_find_node(machine, share->node_id), node))
+                beside += share_pages(share);
+        }
+        REQUIRE(beside >= pages * weight / total, "a home node lacks its share of memory");
+        REQUIRE(subject->task->mem_kind != MEMORY_DRAM || beside <= divide_up(pages * weight, total),
+                "a home node gives more than its share of memory");
+    }
+    return NULL;
+}
+
+static const char *check_pool(const struct subject *subject, int64_t page_size, enum policy policy,
+                              const struct idset *group)
+{
+    const berth_machine *machine = subject->machine;
+    int64_t pages = 0;
+
+    for (int i = 0; i < subject->part->share_count; i++) {
+        const struct share *share = &subject->part->shares[i];
+        int node = machine_find_node(machine, share->node_id);
+
+        if (share->page_size != page_size)
+            continue;
+        pages += share_pages(share);
+        REQUIRE(machine->nodes[node].kind == subject->task->mem_kind, "memory is of the wrong kind");
+        REQUIRE(within_policy(subject, policy, node, group), "memory lies outside its policy's bounds");
+        REQUIRE(!policy_is_on_home(policy) || serves_home(subject, node), "memory lies off the home");
+        REQUIRE(policy == POLICY_NONE || idset_has(&subject->part->bound, share->node_id),
+                "memory is not bound");
+    }
+    return policy_is_on_home(policy) ? check_aligned(subject, page_size, pages) : NULL;
+}
+
+static const char *check_memory(const struct subject *subject, const struct idset *group)
+{
+    const struct task *task = subject->task;
+    const struct part *part = subject->part;
+    const char *broken = check_pool(subject, 0, task->memory_policy, group);
+    int64_t surplus = 0;
+
+    REQUIRE(part_bytes(part, NONE, 0) == task->mem || (task->unit == COUNT_UNSTATED && !task->mem_stated),
+            "the amount of memory is wrong");
+    for (int i = 0; i < part->share_count; i++)
+        surplus += part->shares[i].page_size * part->shares[i].amount;
+    for (int i = 0; i < task->huge_count && !broken; i++) {
+        int64_t bytes = task->huge[i].page_size * task->huge[i].count;
+
+        REQUIRE(part_bytes(part, NONE, task->huge[i].page_size) == bytes,
+                "the number of huge pages is wrong");
+        surplus -= bytes;
+        broken = check_pool(subject, task->huge[i].page_size, task->huge_policy, group);
+    }
+    REQUIRE(broken || !surplus, "huge pages were not asked for");
+    REQUIRE(!policy_is_hard(task->memory_policy) || !idset_is_empty(&part->bound), "memory is not bound");
+    for (int node = 0; node < subject->machine->node_count && task->mem_kind == MEMORY_DRAM; node++)
+        REQUIRE(!policy_is_on_home(task->memory_policy) || !subject->node_cpus[node] ||
+                    subject->machine->nodes[node].has_memory,
+                "a home node has no memory");
+    return broken;
+}
+
+static bool device_obeys(const struct subject *subject, int device, enum policy policy,
+                         const struct idset *group)
+{
+    const struct locality *locality = machine_locality(subject->machine, device);
+
+    for (int node = 0; node < subject->machine->node_count; node++)
+        if (locality->local[node] && within_policy(subject, policy, node, group) &&
+            (!policy_is_on_home(policy) || subject->node_cpus[node]))
+            return true;
+    return false;
+}
+
+static const char *check_near(const struct subject *subject, const struct want *want,
+                              const struct idset *group)
+{
+    for (int device = 0; device < subject->machine->device_count; device++)
+        if (want_matches(want, &subject->machine->devices[device]) &&
+            device_obeys(subject, device, want->policy, group))
+            return NULL;
+    return "the job is not near its device";
+}
+
+static const char *check_devices(const struct subject *subject, const struct idset *group)
+{
+    const struct part *part = subject->part;
+    int fabric = NONE;
+    int wanted = 0;
+
+    for (int i = 0; i < subject->task->want_count; i++) {
+        const struct want *want = &subject->task->wants[i];
+        const char *broken = want->near ? check_near(subject, want, group) : NULL;
+        int given = 0;
+
+        REQUIRE(!broken, broken);
+        for (int j = 0; j < part->device_count && !want->near; j++) {
+            if (strcmp(part->devices[j].selector, want->selector) != 0)
+                continue;
+            int index = granted_device_find(subject->machine, &part->devices[j]);
+            const struct device *device = &subject->machine->devices[index];
+            REQUIRE(want_matches(want, device), "a device does not match its selector");
+            REQUIRE(device_obeys(subject, index, want->policy, group),
+                    "a device lies outside its policy's bounds");
+            if (want->policy == POLICY_SINGLE_SWITCH) {
+                REQUIRE(fabric == NONE || fabric == device->fabric, "devices are under several switches");
+                fabric = device->fabric;
+            }
+            given++;
+        }
+        REQUIRE(want->near || given == want->count, "the number of devices is wrong");
+        wanted += given;
+    }
+    return wanted == part->device_count ? NULL : "a device was not asked for";
+}
+
+static const char *check_resources(const struct subject *subject, const struct idset *group)
+{
+    const char *broken = check_memory(subject, group);
+
+    return broken ? broken : check_devices(subject, group);
+}
+
+static const char *check_levels(const struct subject *subject)
+{
+    const struct node_groups *groups = &subject->machine->groups;
+    const struct task *task = subject->task;
+    const char *broken = "the home lies in no one group";
+
+    REQUIRE(!task_has_policy(task, POLICY_SINGLE_NODE) || idset_count(&subject->part->home) == 1,
+            "the home is not one node");
+    REQUIRE(!task_has_policy(task, POLICY_SINGLE_SOCKET) || subject->one_socket,
+            "the CPUs are not in one socket");
+    REQUIRE(!task_has_policy(task, POLICY_SINGLE_L3) || subject->one_l3, "the CPUs are not under one L3");
+    if (!task_has_policy(task, POLICY_SINGLE_GROUP))
+        return check_resources(subject, NULL);
+    for (int i = 0; i < groups->count && broken; i++)
+        if (idset_within(&subject->part->home, &groups->item[i].nodes))
+            broken = check_resources(subject, &groups->item[i].nodes);
+    return broken;
+}
+
+static int by_falling_value(const void *left, const void *right)
+{
+    return compare(*(const int64_t *)right, *(const int64_t *)left);
+}
+
+/* How many of the task's cores, or CPUs, a node of the empty machine could hold. */
+static int64_t room_when_empty(const struct subject *subject, int node, int units)
+{
+    const berth_machine *machine = subject->machine;
+    const struct node *hardware = &machine->nodes[node];
+    const struct task *task = subject->task;
+    int64_t room = 0;
+
+    for (int i = 0; i < hardware->core_count; i++) {
+        const struct core *core = &machine->cores[hardware->first_core + i];
+        bool whole = core->usable && !count_in(core, &machine->reserved_cpus);
+
+        for (int j = 0; j < core->cpu_count && takes_threads(task); j++)
+            room += idset_has(&machine->allowed_cpus, core->cpus[j]) &&
+                    !idset_has(&machine->reserved_cpus, core->cpus[j]);
+        room += whole && !takes_threads(task);
+    }
+    for (int pool = 0; pool < machine->pool_count; pool++) {
+        int64_t bytes = part_bytes(subject->part, NONE, machine_huge_page_size(machine, pool));
+
+        if (bytes && policy_is_on_home(pool == ORDINARY ? task->memory_policy : task->huge_policy))
+            room = MIN(room, hardware->capacity[pool] * units / divide_up(bytes, machine->page_size[pool]));
+    }
+    return policy_is_on_home(task->memory_policy) && !hardware->has_memory ? 0 : room;
+}
+
+/* With a shape, restricted devices or special hardware the limit takes a search, which is not repeated here.
+ */
+static const char *check_width(const struct subject *subject, int64_t *rooms)
+{
+    const struct task *task = subject->task;
+    int units = takes_threads(task) ? subject->cpus : subject->cores;
+    int64_t held = 0;
+
+    for (int i = 0; i < task->want_count; i++)
+        if (task->wants[i].policy == POLICY_RESTRICTED)
+            return NULL;
+    if (task->sockets || task->cores_per_socket || task->numa_nodes || task->cpu_list ||
+        task->core_kind != NONE || task->mem_kind != MEMORY_DRAM || subject->machine->uneven)
+        return NULL;
+    for (int node = 0; node < subject->machine->node_count; node++)
+        rooms[node] = room_when_empty(subject, node, units);
+    qsort(rooms, (size_t)subject->machine->node_count, sizeof *rooms, by_falling_value);
+    for (int fewer = idset_count(&subject->part->home) - 1; fewer > 0; fewer--)
+        held += rooms[fewer - 1];
+    return held < units ? NULL : "the home is wider than it has to be";
+}
+
+static const char *check_exclusive(const struct subject *subject, const struct placement *placement,
+                                   const struct part *total)
+{
+    const berth_machine *machine = subject->machine;
+    enum exclusive level = subject->task->exclusive;
+
+    REQUIRE(level != EXCLUSIVE_HOST || (placement->whole_host && !subject->vacancy->grants),
+            "the host is shared");
+    for (int i = 0; i < machine->core_count; i++) {
+        const struct core *core = &machine->cores[i];
+
+        if ((level == EXCLUSIVE_NUMA && !subject->node_cpus[core->node]) ||
+            (level == EXCLUSIVE_SOCKET && !subject->socket_cpus[core->socket]))
+            continue;
+        for (int j = 0; j < core->cpu_count; j++)
+            REQUIRE(idset_has(&total->held, core->cpus[j]) ||
+                        idset_has(&machine->reserved_cpus, core->cpus[j]),
+                    "an exclusive part of the machine is not wholly held");
+        if (level != EXCLUSIVE_SOCKET || machine->nodes[core->node].socket != NONE)
+            REQUIRE(idset_has(&total->sealed, machine->nodes[core->node].id), "exclusive memory is not held");
+    }
+    return NULL;
+}
+
+static const char *check_isolation(const struct part *part)
+{
+    struct idset nodes = {0};
+
+    for (int i = 0; i < part->share_count; i++)
+        idset_add(&nodes, part->shares[i].node_id);
+    REQUIRE(idset_count(&nodes) < 2 || idset_within(&nodes, &part->sealed),
+            "memory spans nodes that it shares");
+    return idset_within(&nodes, &part->bound) ? NULL : "isolated memory is not bound";
+}
+
+static const char *check_part(struct subject *subject, const struct placement *placement,
+                              const struct part *total, const struct idset *blocked, struct arena *arena)
+{
+    const berth_machine *machine = subject->machine;
+    int64_t *rooms = arena_array(arena, int64_t, machine->node_count);
+
+    subject->node_cpus = arena_array(arena, int, machine->node_count);
+    subject->node_cores = arena_array(arena, int, machine->node_count);
+    subject->socket_cpus = arena_array(arena, int, machine->socket_count);
+    subject->socket_cores = arena_array(arena, int, machine->socket_count);
+    REQUIRE(!arena->failed, "out of memory");
+    const char *broken = count_cpus(subject, blocked);
+    broken = broken ? broken : check_count(subject);
+    broken = broken ? broken : check_levels(subject);
+    if (!broken && subject->task->cpu_policy == POLICY_RESTRICTED)
+        broken = check_width(subject, rooms);
+    if (!broken && subject->task->exclusive != EXCLUSIVE_NONE)
+        broken = check_exclusive(subject, placement, total);
+    return broken || !machine->config->isolate_memory ? broken : check_isolation(subject->part);
+}
+
+static const char *check_memory_is_free(const struct placement *placement, const struct vacancy *vacancy,
+                                        struct node_use *taken)
+{
+    const berth_machine *machine = vacancy->machine;
+
+    for (int i = 0; i < placement->part_count; i++) {
+        const struct part *part = &placement->parts[i];
+
+        for (int j = 0; j < part->share_count; j++) {
+            int node = machine_find_node(machine, part->shares[j].node_id);
+            int pool = machine_find_pool(machine, part->shares[j].page_size);
+
+            REQUIRE(node != NONE && pool != NONE, "memory does not exist");
+            taken[node].booked[pool] += share_pages(&part->shares[j]);
+            REQUIRE(taken[node].booked[pool] <= vacancy_free_pages(vacancy, node, pool),
+                    "memory is not free");
+        }
+        for (int node = 0; node < machine->node_count; node++)
+            REQUIRE(!idset_has(&part->sealed, machine->nodes[node].id) ||
+                        !vacancy_memory_in_use(vacancy, node),
+                    "a held node gives memory to another job");
+    }
+    return NULL;
+}
+
+static const char *check_is_free(const struct placement *placement, const struct part *total,
+                                 const struct vacancy *vacancy, const struct idset *blocked,
+                                 struct arena *arena)
+{
+    bool *devices = arena_array(arena, bool, vacancy->machine->device_count);
+    struct node_use *nodes = arena_array(arena, struct node_use, vacancy->machine->node_count);
+    struct idset held = vacancy->held_cpus;
+
+    REQUIRE(devices && nodes, "out of memory");
+    REQUIRE(idset_within(&total->cpus, &vacancy->machine->allowed_cpus),
+            "a CPU is outside the caller's cpuset");
+    REQUIRE(!idset_overlaps(&total->cpus, blocked), "a CPU is held, reserved or drained");
+    for (int i = 0; i < placement->part_count; i++) {
+        REQUIRE(idset_within(&placement->parts[i].cpus, &placement->parts[i].held),
+                "a granted CPU is not held");
+        REQUIRE(!idset_overlaps(&placement->parts[i].held, &held), "a CPU is held twice");
+        idset_unite(&held, &placement->parts[i].held);
+    }
+    for (int i = 0; i < total->device_count; i++) {
+        int device = granted_device_find(vacancy->machine, &total->devices[i]);
+
+        REQUIRE(device != NONE && vacancy_device_is_free(vacancy, device) && !devices[device],
+                "a device is not free");
+        devices[device] = true;
+    }
+    return check_memory_is_free(placement, vacancy, nodes);
+}
+
+static const char *check_grant(const struct placement *placement, const struct job *job,
+                               const struct vacancy *vacancy, struct arena *arena)
+{
+    const struct part *part = placement->parts;
+    struct idset blocked;
+
+    REQUIRE(placement->part_count == job->total, "the number of tasks is wrong");
+    const struct part *total = placement_total(placement, arena);
+    REQUIRE(total, "out of memory");
+    vacancy_blocked_cpus(vacancy, &blocked);
+    const char *broken = check_is_free(placement, total, vacancy, &blocked, arena);
+    for (int i = 0; i < job->task_count; i++) {
+        for (int copy = 0; copy < job->tasks[i].copies && !broken; copy++) {
+            struct subject subject = {
+                .machine = vacancy->machine, .vacancy = vacancy, .task = &job->tasks[i], .part = part++};
+            struct arena_mark mark = arena_mark(arena);
+
+            broken = check_part(&subject, placement, total, &blocked, arena);
+            arena_rewind(arena, mark);
+        }
+    }
+    return broken;
+}
+
+berth_status placement_verify(const struct placement *placement, const struct job *job,
+                              const struct vacancy *vacancy, berth_error *error)
+{
+    struct arena arena = {0};
+    const char *broken = check_grant(placement, job, vacancy, &arena);
+    bool exhausted = arena.failed;
+
+    arena_free(&arena);
+    if (exhausted)
+        return fail_memory(error);
+    if (broken)
+        return fail(error, BERTH_FAILED,
+                    "a bug in berth: its placement failed verification (%s); nothing was granted", broken);
+    return BERTH_OK;
+}

@@ -1,0 +1,87 @@
+#include "util/doc/json.h"
+
+static void abandon(json_t **container)
+{
+    json_decref(*container);
+    *container = NULL;
+}
+
+void json_put(json_t **container, const char *key, json_t *value)
+{
+    if (json_object_set_new(*container, key, value) != 0)
+        abandon(container);
+}
+
+void json_push(json_t **container, json_t *value)
+{
+    if (json_array_append_new(*container, value) != 0)
+        abandon(container);
+}
+
+json_t *json_take_text(struct text *text)
+{
+    json_t *json = text->failed ? NULL : json_string(text_string(text));
+
+    text_free(text);
+    return json;
+}
+
+json_t *json_id_list(const struct idset *set)
+{
+    struct text list = {0};
+
+    text_add_idset(&list, set);
+    return json_take_text(&list);
+}
+
+json_t *json_id_array(const struct idset *set)
+{
+    json_t *array = json_array();
+
+    idset_foreach (id, set)
+        json_push(&array, json_integer(id));
+    return array;
+}
+
+json_t *json_strings(const struct strings *strings)
+{
+    json_t *array = json_array();
+
+    for (int i = 0; i < strings->count; i++)
+        json_push(&array, json_string(strings->item[i]));
+    return array;
+}
+
+json_t *json_string_or_null(const char *string)
+{
+    return string ? json_string(string) : json_null();
+}
+
+static int append_bytes(const char *bytes, size_t length, void *text)
+{
+    text_append(text, bytes, length);
+    return 0;
+}
+
+void text_add_json(struct text *text, json_t *json)
+{
+    if (!json || json_dump_callback(json, append_bytes, text, JSON_ENCODE_ANY) != 0)
+        text->failed = true;
+    json_decref(json);
+}
+
+json_t *json_word(const char *word)
+{
+    berth_error shown;
+
+    error_write(&shown, "%s", word);
+    return json_string(shown.message);
+}
+
+void json_put_in(json_t **json, const char *map, const char *key, json_t *value)
+{
+    json_t *inner = json_object_get(*json, map) ? json_incref(json_object_get(*json, map)) : json_object();
+
+    json_put(&inner, key, value);
+    json_put(json, map, inner);
+}

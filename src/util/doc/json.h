@@ -1,0 +1,35 @@
+/* Building JSON with Jansson, with one check for failure at the end. */
+#pragma once
+
+#include <jansson.h>
+
+#include "util/arena.h"
+#include "util/idset.h"
+
+/*
+ * Each takes `value` and adds it to `*container`. After any failure the container is freed and
+ * NULL, and further calls only free their value.
+ */
+void json_put(json_t **container, const char *key, json_t *value);
+void json_push(json_t **container, json_t *value);
+
+/* The same for a key of the object `map` within, which it makes if need be. */
+void json_put_in(json_t **json, const char *map, const char *key, json_t *value);
+
+/* "0-3,8" */
+json_t *json_id_list(const struct idset *set);
+
+/* [0, 1, 2, 3, 8] */
+json_t *json_id_array(const struct idset *set);
+
+json_t *json_strings(const struct strings *strings);
+json_t *json_string_or_null(const char *string);
+
+/* A string of any bytes, with those that are unsafe to show escaped. */
+json_t *json_word(const char *word);
+
+/* Takes `json`, and adds it as one line without a newline. NULL is a failure, which shows in `text`. */
+void text_add_json(struct text *text, json_t *json);
+
+/* The string of `text`, which is freed. */
+json_t *json_take_text(struct text *text);

@@ -1,0 +1,156 @@
+#include "util/doc/xml.h"
+
+#include <errno.h>
+#include <expat.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "util/doc/doc.h"
+#include "util/doc/slip.h"
+#include "util/numbers.h"
+#include "util/text.h"
+
+/* It cannot occur in a name or a URI. */
+#define SEPARATOR ' '
+
+enum { MOST_ELEMENTS = 100 * 1000, LARGEST_MIB = 8 };
+
+struct builder {
+    XML_Parser parser;
+    struct arena *arena;
+    struct element *root, *open;
+    struct text text;
+    int depth, count;
+    int skipped; /* blank lines before the first tag, which Expat would refuse */
+    const char *complaint;
+};
+
+static void stop(struct builder *builder, const char *complaint)
+{
+    builder->complaint = builder->complaint ? builder->complaint : complaint;
+    XML_StopParser(builder->parser, XML_FALSE);
+}
+
+static int current_line(const struct builder *builder)
+{
+    return builder->skipped + (int)XML_GetCurrentLineNumber(builder->parser);
+}
+
+static const char *local_name(const char *name)
+{
+    return strrchr(name, SEPARATOR) ? strrchr(name, SEPARATOR) + 1 : name;
+}
+
+static void start_element(void *context, const char *name, const char **attributes)
+{
+    struct builder *builder = context;
+    struct arena *arena = builder->arena;
+    struct element *element = arena_new(arena, struct element);
+    const char *local = local_name(name);
+
+    if (!element || ++builder->depth > MAX_DOC_DEPTH || ++builder->count > MOST_ELEMENTS) {
+        stop(builder, builder->count > MOST_ELEMENTS
+                          ? arena_printf(arena, "more than %d elements", MOST_ELEMENTS)
+                          : arena_printf(arena, "elements are nested more than %d deep", MAX_DOC_DEPTH));
+        return;
+    }
+    element->space = arena_substring(arena, name, local == name ? 0 : (size_t)(local - name - 1));
+    element->name = arena_string(arena, local);
+    element->line = current_line(builder);
+    for (; *attributes; attributes += 2) {
+        strings_add(arena, &element->attributes, local_name(attributes[0]));
+        strings_add(arena, &element->attributes, attributes[1]);
+    }
+    struct element *parent = element->parent = builder->open;
+    if (parent) {
+        *(parent->last ? &parent->last->next : &parent->first) = element;
+        parent->last = element;
+    } else {
+        builder->root = element;
+    }
+    builder->open = element;
+    text_clear(&builder->text);
+}
+
+static void end_element(void *context, const char *name)
+{
+    struct builder *builder = context;
+    char *text = arena_string(builder->arena, text_string(&builder->text));
+
+    (void)name;
+    if (builder->complaint || builder->arena->failed)
+        return;
+    builder->open->text = word_trim(text);
+    builder->open = builder->open->parent;
+    builder->depth--;
+    text_clear(&builder->text);
+}
+
+static void add_text(void *context, const char *bytes, int length)
+{
+    text_append(&((struct builder *)context)->text, bytes, (size_t)length);
+}
+
+static void start_doctype(void *context, const char *name, const char *system, const char *public,
+                          int has_subset)
+{
+    (void)name, (void)system, (void)public, (void)has_subset;
+    stop(context, "a DOCTYPE is not allowed, since berth expands no entities");
+}
+
+static berth_status explain(const struct builder *builder, const char *source, const char *start,
+                            berth_error *error)
+{
+    const char *at = start + MAX(XML_GetCurrentByteIndex(builder->parser), 0);
+
+    if (builder->complaint)
+        return fail(error, BERTH_INVALID, "%s:%d: %s", source, current_line(builder), builder->complaint);
+    const char *advice = slip_in_next_character(at);
+    if (!*advice && (unsigned char)*at >= 0x80)
+        advice = " (is the file in the encoding that it declares, or else in UTF-8?)";
+    return fail(error, BERTH_INVALID, "%s:%d: not valid XML: %s%s", source, current_line(builder),
+                XML_ErrorString(XML_GetErrorCode(builder->parser)), advice);
+}
+
+berth_status xml_parse(struct arena *arena, const char *source, const char *content,
+                       const struct element **root, berth_error *error)
+{
+    const char *start = strchr(content, '<');
+    size_t length = strlen(start);
+
+    if (length > (size_t)LARGEST_MIB << 20)
+        return fail(error, BERTH_INVALID, "%s: larger than %d MiB", source, LARGEST_MIB);
+    const char *wide = strcasestr(start, "utf-16");
+    /* A file in UTF-16 has been converted, though its declaration still says so. */
+    struct builder builder = {
+        .parser = XML_ParserCreateNS(wide && wide < strchrnul(start, '>') ? "UTF-8" : NULL, SEPARATOR),
+        .arena = arena};
+    if (!builder.parser)
+        return fail_memory(error);
+    for (const char *blank = content; blank < start; blank++)
+        builder.skipped += *blank == '\n';
+    XML_SetUserData(builder.parser, &builder);
+    XML_SetElementHandler(builder.parser, start_element, end_element);
+    XML_SetCharacterDataHandler(builder.parser, add_text);
+    XML_SetStartDoctypeDeclHandler(builder.parser, start_doctype);
+    /* Expat can blame an unbound prefix for a lack of memory. */
+    errno = 0;
+    bool parsed = XML_Parse(builder.parser, start, (int)length, XML_TRUE) == XML_STATUS_OK;
+    bool exhausted = arena->failed || builder.text.failed || (!parsed && errno == ENOMEM) ||
+                     XML_GetErrorCode(builder.parser) == XML_ERROR_NO_MEMORY;
+    berth_status status = exhausted ? fail_memory(error)
+                          : parsed  ? BERTH_OK
+                                    : explain(&builder, source, start, error);
+    XML_ParserFree(builder.parser);
+    text_free(&builder.text);
+    *root = builder.root;
+    return status;
+}
+
+const char *element_attribute(const struct element *element, const char *name)
+{
+    for (int i = 0; i + 1 < element->attributes.count; i += 2)
+        if (strcmp(element->attributes.item[i], name) == 0)
+            return element->attributes.item[i + 1];
+    return NULL;
+}

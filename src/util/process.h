@@ -1,0 +1,37 @@
+/* What /proc tells of a process. */
+#pragma once
+
+#include "util/folder.h"
+#include "util/idset.h"
+
+struct process {
+    int64_t pid, parent;
+    int64_t start; /* in clock ticks since boot */
+};
+
+/* False for a process that has ended, even if nobody has reaped it. */
+bool process_read(int64_t pid, struct process *process);
+
+/* Adds the process's NUL-separated variables. False, with errno, if they cannot be opened. */
+bool process_environment(int64_t pid, struct text *environment);
+
+/* Looks for a short text in them, with no memory from the heap. It fails likewise. */
+bool process_search_environment(int64_t pid, const char *text, bool *found);
+
+/* Whether it runs as this user in every respect, and so is not a set-user-ID program. */
+bool process_belongs_to(int64_t pid, uid_t uid);
+
+/* A list in its status file, such as Mems_allowed_list. */
+bool process_id_list(int64_t pid, const char *key, struct idset *ids);
+
+/* Its cgroup v2, as a path from the root of the hierarchy. */
+bool process_cgroup(int64_t pid, char *path, size_t size);
+
+/* 0 if it cannot be told. A `pid` of 0 is the caller. */
+int64_t process_pid_namespace(int64_t pid);
+
+/* Of one thread; 0 is the calling one. */
+bool thread_affinity(int64_t thread, struct idset *cpus);
+
+/* For folder_next_id(). */
+struct folder process_threads(int64_t pid);
