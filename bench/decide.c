@@ -9,10 +9,10 @@
 #include "kubelet_merge.h"
 #include "solver/place.h"
 
-enum { MOST_JOBS = 1 << 20 };
+enum { MAX_JOBS = 1 << 20 };
 
 struct bench {
-    struct vacancy now, idle;
+    struct host_usage now, idle;
     berth_answer **grants; /* by the number that is a job's name */
     bool merges;
 };
@@ -25,7 +25,7 @@ static int64_t nanoseconds(void)
     return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
 
-static int64_t time_merge(const struct bench *bench, const struct job *job, struct arena *arena)
+static int64_t time_merge(const struct bench *bench, const struct job_spec *job, struct arena *arena)
 {
     struct node_counts now;
     struct node_counts idle;
@@ -41,7 +41,7 @@ static int64_t time_merge(const struct bench *bench, const struct job *job, stru
 static berth_status allocate(struct bench *bench, json_t *document, berth_request *request,
                              berth_answer **answer, berth_error *error)
 {
-    struct job job;
+    struct job_spec job;
 
     TRY(doc_from_json(&request->arena, "events", 0, document, &request->document, error));
     TRY(spec_compile(request, bench->now.machine, &request->arena, &job, error));
@@ -53,7 +53,7 @@ static berth_status allocate(struct bench *bench, json_t *document, berth_reques
            status == BERTH_OK ? berth_answer_is_optimal(*answer) : status != BERTH_UNDECIDED,
            (long long)taken, (long long)time_merge(bench, &job, &request->arena));
     if (status == BERTH_OK) {
-        vacancy_book(&bench->now, &(*answer)->grant.placement);
+        usage_book(&bench->now, &(*answer)->grant.placement);
     } else {
         berth_answer_free(*answer);
         *answer = NULL;
@@ -69,12 +69,12 @@ static berth_status apply(struct bench *bench, json_t *event, berth_error *error
     berth_status status = BERTH_OK;
     int64_t number;
 
-    if (!name || !scan_whole(name, number_scan, &number) || number >= MOST_JOBS)
-        return fail(error, BERTH_INVALID, "expected alloc or release, with a number below %d", MOST_JOBS);
+    if (!name || !scan_whole(name, number_scan, &number) || number >= MAX_JOBS)
+        return fail(error, BERTH_INVALID, "expected alloc or release, with a number below %d", MAX_JOBS);
     if (document) {
         status = allocate(bench, document, &request, &bench->grants[number], error);
     } else if (bench->grants[number]) {
-        vacancy_unbook(&bench->now, &bench->grants[number]->grant.placement);
+        usage_unbook(&bench->now, &bench->grants[number]->grant.placement);
         berth_answer_free(bench->grants[number]);
         bench->grants[number] = NULL;
     }
@@ -84,20 +84,20 @@ static berth_status apply(struct bench *bench, json_t *event, berth_error *error
 
 static berth_status play(const berth_machine *machine, bool merges, struct arena *arena, berth_error *error)
 {
-    struct bench bench = {.grants = arena_array(arena, berth_answer *, MOST_JOBS), .merges = merges};
+    struct bench bench = {.grants = arena_array(arena, berth_answer *, MAX_JOBS), .merges = merges};
     berth_status status = BERTH_OK;
     json_t *event;
 
-    if (!bench.grants || !vacancy_init(&bench.now, machine, NULL, arena) ||
-        !vacancy_init(&bench.idle, machine, NULL, arena))
+    if (!bench.grants || !usage_init(&bench.now, machine, NULL, arena) ||
+        !usage_init(&bench.idle, machine, NULL, arena))
         return fail_memory(error);
-    if (merges && machine->node_count > MOST_MERGED_NODES)
-        return fail(error, BERTH_INVALID, "the baseline takes at most %d nodes", MOST_MERGED_NODES);
+    if (merges && machine->node_count > MAX_MERGED_NODES)
+        return fail(error, BERTH_INVALID, "the baseline takes at most %d nodes", MAX_MERGED_NODES);
     while (status == BERTH_OK && (event = json_loadf(stdin, JSON_DISABLE_EOF_CHECK, NULL))) {
         status = apply(&bench, event, error);
         json_decref(event);
     }
-    for (int i = 0; i < MOST_JOBS; i++)
+    for (int i = 0; i < MAX_JOBS; i++)
         berth_answer_free(bench.grants[i]);
     return status;
 }

@@ -6,7 +6,7 @@ struct hint {
 };
 
 struct merge {
-    struct hint hints[RESOURCES][1 << MOST_MERGED_NODES];
+    struct hint hints[RESOURCES][1 << MAX_MERGED_NODES];
     int counts[RESOURCES];
     int resources;
     struct hint chosen[RESOURCES];

@@ -3,7 +3,7 @@
 
 #include "report/simulate/peers.h"
 
-enum { MOST_MERGED_NODES = 8 };
+enum { MAX_MERGED_NODES = 8 };
 
 /*
  * Lists the sets of nodes that suffice for each resource, tries every combination of one set for each, and

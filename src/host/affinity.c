@@ -24,7 +24,7 @@ static berth_status bind_cpus(const struct idset *cpus, berth_error *error)
         return fail_errno(error, BERTH_FAILED, "cannot bind to %s", idset_named("CPU", cpus).text);
     if (!idset_equal(cpus, &bound))
         return fail(error, BERTH_FAILED, "the binding to %s did not take: the kernel allows %s",
-                    idset_named("CPU", cpus).text, idset_phrase(&bound).text);
+                    idset_named("CPU", cpus).text, idset_shortstr(&bound).text);
     return BERTH_OK;
 }
 
@@ -33,7 +33,8 @@ static bool set_policy(int mode, const struct idset *nodes)
     return syscall(SYS_set_mempolicy, mode, nodes->word, (unsigned long)MAX_IDS) == 0;
 }
 
-static berth_status bind_memory(const berth_machine *machine, const struct part *part, berth_error *error)
+static berth_status bind_memory(const berth_machine *machine, const struct task_alloc *part,
+                                berth_error *error)
 {
     static const int modes[] = {
         [MEM_BIND] = MPOL_BIND, [MEM_INTERLEAVE] = MPOL_INTERLEAVE, [MEM_PREFERRED] = MPOL_PREFERRED};
@@ -59,11 +60,11 @@ static berth_status bind_memory(const berth_machine *machine, const struct part 
     }
     if (bound_mode != mode || !idset_equal(&nodes, &bound))
         return fail(error, BERTH_FAILED, "the binding of memory to %s did not take: the kernel allows %s",
-                    idset_named("node", &nodes).text, idset_phrase(&bound).text);
+                    idset_named("node", &nodes).text, idset_shortstr(&bound).text);
     return BERTH_OK;
 }
 
-berth_status affinity_bind(const berth_machine *machine, const struct part *part, berth_error *error)
+berth_status affinity_bind(const berth_machine *machine, const struct task_alloc *part, berth_error *error)
 {
     TRY(berth_machine_check_live(machine, error));
     TRY(bind_cpus(&part->cpus, error));
@@ -74,7 +75,7 @@ berth_status berth_answer_bind(const berth_answer *answer, size_t task, berth_er
 {
     if (task >= berth_answer_tasks(answer))
         return fail(error, BERTH_INVALID, "the answer has no task %zu", task);
-    return affinity_bind(answer->grant.placement.machine, &answer->grant.placement.parts[task], error);
+    return affinity_bind(answer->grant.placement.machine, &answer->grant.placement.tasks[task], error);
 }
 
 /* Sets `moved` if a thread was elsewhere. */
@@ -84,7 +85,7 @@ static berth_status move_each_thread(int64_t pid, const struct idset *cpus, bool
     struct idset now;
     int64_t thread;
 
-    for (struct folder folder = process_threads(pid); folder_next_id(&folder, &thread);) {
+    for (struct dir folder = process_threads(pid); dir_next_id(&folder, &thread);) {
         if (status != BERTH_OK || !thread_affinity(thread, &now) || idset_within(&now, cpus))
             continue;
         *moved = true;
@@ -98,9 +99,9 @@ static berth_status move_each_thread(int64_t pid, const struct idset *cpus, bool
 berth_status affinity_move_threads(int64_t pid, const struct idset *cpus, berth_error *error)
 {
     /* A thread may start another before it is moved itself. */
-    enum { MOST_PASSES = 16 };
+    enum { MAX_PASSES = 16 };
 
-    for (int passes = 0; passes < MOST_PASSES; passes++) {
+    for (int passes = 0; passes < MAX_PASSES; passes++) {
         bool moved = false;
 
         TRY(move_each_thread(pid, cpus, &moved, error));
@@ -111,7 +112,7 @@ berth_status affinity_move_threads(int64_t pid, const struct idset *cpus, berth_
                 idset_named("CPU", cpus).text);
 }
 
-void affinity_move_pages(int64_t pid, const berth_machine *machine, const struct part *part)
+void affinity_move_pages(int64_t pid, const berth_machine *machine, const struct task_alloc *part)
 {
     struct idset others = {0};
 

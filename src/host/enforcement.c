@@ -17,7 +17,7 @@ static const struct driver *driver_of(const struct grant *grant)
     return &affinity_driver;
 }
 
-berth_status enforcement_check(const struct wish *wish, berth_error *error)
+berth_status enforcement_check(const struct enforce_opts *wish, berth_error *error)
 {
     bool needs_cgroup = wish->flags & (BERTH_ENFORCE_CGROUP | BERTH_ISOLATE);
 
@@ -45,7 +45,7 @@ static void add_caveat(struct grant *grant, const char *what, const berth_error 
                 arena_printf(&grant->placement.arena, "%s: %s", what, why->message));
 }
 
-berth_status enforcement_choose(struct grant *grant, const struct wish *wish, berth_error *error)
+berth_status enforcement_choose(struct grant *grant, const struct enforce_opts *wish, berth_error *error)
 {
     berth_error why;
 
@@ -70,7 +70,8 @@ berth_status enforcement_choose(struct grant *grant, const struct wish *wish, be
     return try_driver(grant, ENFORCE_AFFINITY, false, wish->caller, error);
 }
 
-berth_status enforcement_apply(const struct grant *grant, const struct arrival *arrival, berth_error *error)
+berth_status enforcement_apply(const struct grant *grant, const struct attach_args *arrival,
+                               berth_error *error)
 {
     const struct driver *driver = driver_of(grant);
 

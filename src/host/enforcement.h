@@ -6,7 +6,7 @@
 
 #include "model/alloc/grant.h"
 
-struct wish {
+struct enforce_opts {
     unsigned flags;         /* the caller's, which have to hold */
     enum enforcement usual; /* these two give way, with a caveat */
     bool isolate_if_possible;
@@ -14,7 +14,7 @@ struct wish {
 };
 
 /* A process, and the task that it runs. */
-struct entrant {
+struct task_pid {
     pid_t pid;
     size_t task;
     int64_t start; /* as it was when the caller's right to it was checked */
@@ -22,8 +22,8 @@ struct entrant {
 
 typedef pid_t anchor_starter(const char *cgroup);
 
-struct arrival {
-    struct entrant *entrants;
+struct attach_args {
+    struct task_pid *entrants;
     size_t count;
     /* A process that may be moved to a cgroup beside theirs, to keep it there; or else what starts one. */
     pid_t anchor;
@@ -31,12 +31,13 @@ struct arrival {
 };
 
 /* Whether the flags can be had at all, so that a request need not wait to be told. */
-berth_status enforcement_check(const struct wish *wish, berth_error *error);
+berth_status enforcement_check(const struct enforce_opts *wish, berth_error *error);
 
 /* Sets the grant's `enforcement`, `cgroup`, `isolated` and `caveats`. Changes nothing in the kernel. */
-berth_status enforcement_choose(struct grant *grant, const struct wish *wish, berth_error *error);
+berth_status enforcement_choose(struct grant *grant, const struct enforce_opts *wish, berth_error *error);
 
-berth_status enforcement_apply(const struct grant *grant, const struct arrival *arrival, berth_error *error);
+berth_status enforcement_apply(const struct grant *grant, const struct attach_args *arrival,
+                               berth_error *error);
 
 /* False if the driver cannot tell. */
 bool enforcement_is_occupied(const struct grant *grant);
@@ -56,7 +57,7 @@ struct driver {
     berth_status (*check)(bool isolate, pid_t caller, berth_error *error);
     /* Fails wherever `check` would. */
     berth_status (*choose)(struct grant *grant, bool isolate, pid_t caller, berth_error *error);
-    berth_status (*apply)(const struct grant *grant, const struct arrival *arrival, berth_error *error);
+    berth_status (*apply)(const struct grant *grant, const struct attach_args *arrival, berth_error *error);
     bool (*is_occupied)(const struct grant *grant);
     int64_t (*peak_memory)(const struct grant *grant);
     void (*kill)(const struct grant *grant);

@@ -8,10 +8,10 @@
 struct builder {
     bool filtered;
     const berth_machine *machine;
-    const struct part *part;
+    const struct task_alloc *part;
     struct arena *arena;
     struct strings *variables;
-    struct text text;
+    struct strbuf text;
 };
 
 static void keep(struct builder *builder)
@@ -19,49 +19,49 @@ static void keep(struct builder *builder)
     if (builder->text.failed)
         builder->arena->failed = true;
     else
-        strings_add(builder->arena, builder->variables, text_string(&builder->text));
-    text_clear(&builder->text);
+        strings_add(builder->arena, builder->variables, strbuf_string(&builder->text));
+    strbuf_clear(&builder->text);
 }
 
 static void add_string(struct builder *builder, const char *name, const char *value)
 {
-    text_printf(&builder->text, "%s=%s", name, value);
+    strbuf_printf(&builder->text, "%s=%s", name, value);
     keep(builder);
 }
 
 static void add_number(struct builder *builder, const char *name, int64_t value)
 {
-    text_printf(&builder->text, "%s=%" PRId64, name, value);
+    strbuf_printf(&builder->text, "%s=%" PRId64, name, value);
     keep(builder);
 }
 
 static void add_ids(struct builder *builder, const char *name, const struct idset *ids)
 {
-    text_printf(&builder->text, "%s=", name);
-    text_add_idset(&builder->text, ids);
+    strbuf_printf(&builder->text, "%s=", name);
+    strbuf_add_idset(&builder->text, ids);
     keep(builder);
 }
 
 static void add_huge_pages(struct builder *builder)
 {
-    const struct part *part = builder->part;
+    const struct task_alloc *part = builder->part;
     int64_t page_size = 0;
 
-    text_add(&builder->text, "BERTH_HUGEPAGES=");
-    for (int i = 0; i < part->share_count; i++) {
-        if (part->shares[i].page_size == page_size)
+    strbuf_add(&builder->text, "BERTH_HUGEPAGES=");
+    for (int i = 0; i < part->mem_count; i++) {
+        if (part->mem[i].page_size == page_size)
             continue;
-        text_add(&builder->text, page_size ? "," : "");
-        page_size = part->shares[i].page_size;
-        text_printf(&builder->text, "%s=%" PRId64, size_exact(page_size).text,
-                    part_bytes(part, NONE, page_size) / page_size);
+        strbuf_add(&builder->text, page_size ? "," : "");
+        page_size = part->mem[i].page_size;
+        strbuf_printf(&builder->text, "%s=%" PRId64, size_exact(page_size).text,
+                      task_alloc_bytes(part, NONE, page_size) / page_size);
     }
     keep(builder);
 }
 
 static void add_devices(struct builder *builder, const char *name, bool by_address)
 {
-    text_printf(&builder->text, "%s=", name);
+    strbuf_printf(&builder->text, "%s=", name);
     size_t start = builder->text.length;
     for (int i = 0; i < builder->part->device_count; i++) {
         const struct granted_device *device = &builder->part->devices[i];
@@ -69,11 +69,11 @@ static void add_devices(struct builder *builder, const char *name, bool by_addre
 
         if (by_address && !device->pci)
             continue;
-        text_separate(&builder->text, start, ",");
+        strbuf_separate(&builder->text, start, ",");
         /* An interface may have been renamed since it was granted. */
-        text_add(&builder->text, by_address      ? device->pci
-                                 : index == NONE ? device->name
-                                                 : builder->machine->devices[index].name);
+        strbuf_add(&builder->text, by_address      ? device->pci
+                                   : index == NONE ? device->name
+                                                   : builder->machine->devices[index].name);
     }
     keep(builder);
 }
@@ -81,11 +81,11 @@ static void add_devices(struct builder *builder, const char *name, bool by_addre
 static void add_openmp(struct builder *builder)
 {
     add_number(builder, "OMP_NUM_THREADS", idset_count(&builder->part->cpus));
-    text_add(&builder->text, "OMP_PLACES=");
+    strbuf_add(&builder->text, "OMP_PLACES=");
     size_t start = builder->text.length;
     idset_foreach (cpu, &builder->part->cpus) {
-        text_separate(&builder->text, start, ",");
-        text_printf(&builder->text, "{%d}", cpu);
+        strbuf_separate(&builder->text, start, ",");
+        strbuf_printf(&builder->text, "{%d}", cpu);
     }
     keep(builder);
 }
@@ -120,8 +120,8 @@ static int64_t gpu_number(const berth_machine *machine, const struct device *gpu
     return number;
 }
 
-int text_add_gpus(struct text *text, const berth_machine *machine, const struct part *part, int vendor,
-                  bool filtered)
+int strbuf_add_gpus(struct strbuf *text, const berth_machine *machine, const struct task_alloc *part,
+                    int vendor, bool filtered)
 {
     bool by_uuid = vendor != VENDOR_INTEL;
     int count = 0;
@@ -136,23 +136,23 @@ int text_add_gpus(struct text *text, const berth_machine *machine, const struct 
 
         if (!gpu)
             continue;
-        text_add(text, count++ ? "," : "");
+        strbuf_add(text, count++ ? "," : "");
         if (by_uuid)
-            text_add(text, gpu->uuid);
+            strbuf_add(text, gpu->uuid);
         else
-            text_printf(text, "%" PRId64, filtered ? count - 1 : gpu_number(machine, gpu, vendor));
+            strbuf_printf(text, "%" PRId64, filtered ? count - 1 : gpu_number(machine, gpu, vendor));
     }
     return count;
 }
 
 static int add_gpus(struct builder *builder, const char *name, int vendor)
 {
-    text_printf(&builder->text, "%s=", name);
-    int count = text_add_gpus(&builder->text, builder->machine, builder->part, vendor, builder->filtered);
+    strbuf_printf(&builder->text, "%s=", name);
+    int count = strbuf_add_gpus(&builder->text, builder->machine, builder->part, vendor, builder->filtered);
     /* Level Zero reads an empty mask as all devices, so there is no way to hide them all. */
     if (count || vendor != VENDOR_INTEL)
         keep(builder);
-    text_clear(&builder->text);
+    strbuf_clear(&builder->text);
     return count;
 }
 
@@ -162,15 +162,15 @@ static void add_gpu_visibility(struct builder *builder)
         add_string(builder, "CUDA_DEVICE_ORDER", "PCI_BUS_ID");
     int amd = add_gpus(builder, "ROCR_VISIBLE_DEVICES", VENDOR_AMD);
     /* HIP counts within what ROCr shows, and would obey CUDA's variable if its own were unset. */
-    text_add(&builder->text, "HIP_VISIBLE_DEVICES=");
+    strbuf_add(&builder->text, "HIP_VISIBLE_DEVICES=");
     for (int i = 0; i < amd; i++)
-        text_printf(&builder->text, "%s%d", i ? "," : "", i);
+        strbuf_printf(&builder->text, "%s%d", i ? "," : "", i);
     keep(builder);
     if (add_gpus(builder, "ZE_AFFINITY_MASK", VENDOR_INTEL))
         add_string(builder, "ZE_ENABLE_PCI_ID_DEVICE_ORDER", "1");
 }
 
-void environment_of(const struct grant *grant, const struct part *part, int rank, struct arena *arena,
+void environment_of(const struct grant *grant, const struct task_alloc *part, int rank, struct arena *arena,
                     struct strings *variables)
 {
     struct builder builder = {.machine = grant->placement.machine,
@@ -184,19 +184,19 @@ void environment_of(const struct grant *grant, const struct part *part, int rank
     add_ids(&builder, "BERTH_CPUS", &part->cpus);
     add_ids(&builder, "BERTH_HELD", &part->held);
     add_ids(&builder, "BERTH_HOME", &part->home);
-    add_number(&builder, "BERTH_MEM", part_bytes(part, NONE, 0));
+    add_number(&builder, "BERTH_MEM", task_alloc_bytes(part, NONE, 0));
     add_ids(&builder, "BERTH_MEM_NODES", &part->bound);
     add_huge_pages(&builder);
     add_devices(&builder, "BERTH_DEVICES", false);
     add_devices(&builder, "BERTH_PCI", true);
-    add_number(&builder, "BERTH_TASKS", grant->placement.part_count);
+    add_number(&builder, "BERTH_TASKS", grant->placement.task_count);
     if (rank != NONE)
         add_number(&builder, "BERTH_RANK", rank);
     if (rank != NONE && grant->token)
         add_string(&builder, TOKEN_VARIABLE, grant->token);
     add_openmp(&builder);
     add_gpu_visibility(&builder);
-    text_free(&builder.text);
+    strbuf_free(&builder.text);
 }
 
 /* The pointers, and behind them the strings, in one block. */
@@ -227,7 +227,7 @@ berth_status berth_answer_environment(const berth_answer *answer, size_t task, c
     *variables = NULL;
     if (task >= berth_answer_tasks(answer))
         return fail(error, BERTH_INVALID, "the answer has no task %zu", task);
-    environment_of(&answer->grant, &answer->grant.placement.parts[task], (int)task, &arena, &strings);
+    environment_of(&answer->grant, &answer->grant.placement.tasks[task], (int)task, &arena, &strings);
     *variables = arena.failed ? NULL : pack(&strings);
     arena_free(&arena);
     return *variables ? BERTH_OK : fail_memory(error);

@@ -42,14 +42,14 @@ static berth_status check_allocation(const berth_ledger *ledger, const berth_all
 
 static const char *command_line(struct arena *arena, const char *const *command)
 {
-    CLEANUP(text_free) struct text line = {0};
+    CLEANUP(strbuf_free) struct strbuf line = {0};
 
     for (int i = 0; command && command[i]; i++) {
-        text_separate(&line, 0, " ");
-        text_add_quoted(&line, command[i]);
+        strbuf_separate(&line, 0, " ");
+        strbuf_add_quoted(&line, command[i]);
     }
     arena->failed |= line.failed;
-    return arena_shown(arena, text_string(&line));
+    return arena_shown(arena, strbuf_string(&line));
 }
 
 berth_status alloc_op_init(struct alloc_op *op, berth_ledger *ledger, const berth_allocation *allocation,
@@ -240,7 +240,7 @@ berth_status berth_ledger_start(berth_ledger *ledger, const char *name, const be
                                  answer, lease, error);
 }
 
-static berth_status check_adoption(berth_ledger *ledger, pid_t pid, const struct job *spec,
+static berth_status check_adoption(berth_ledger *ledger, pid_t pid, const struct job_spec *spec,
                                    berth_error *error)
 {
     struct process process;

@@ -15,12 +15,12 @@ bool caller_may_touch(const struct caller *caller, int64_t pid)
     return caller_reach(caller) == 0 || process_belongs_to(pid, caller->uid);
 }
 
-berth_status caller_wish(const struct caller *caller, const berth_config *config, unsigned flags,
-                         struct wish *wish, berth_error *error)
+berth_status caller_enforce_opts(const struct caller *caller, const berth_config *config, unsigned flags,
+                                 struct enforce_opts *wish, berth_error *error)
 {
-    const struct wish locked = {.flags = BERTH_ENFORCE_CGROUP, .caller = caller->pid};
+    const struct enforce_opts locked = {.flags = BERTH_ENFORCE_CGROUP, .caller = caller->pid};
 
-    *wish = (struct wish){
+    *wish = (struct enforce_opts){
         .flags = flags,
         .usual = caller->served && !config->enforcement_stated ? ENFORCE_CGROUP : config->enforcement,
         .isolate_if_possible = config->isolate,

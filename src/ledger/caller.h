@@ -34,5 +34,5 @@ static inline uid_t caller_reach(const struct caller *caller)
 bool caller_may_touch(const struct caller *caller, int64_t pid);
 
 /* What `flags` ask for, with the site's settings. Fails if that cannot be had. */
-berth_status caller_wish(const struct caller *caller, const berth_config *config, unsigned flags,
-                         struct wish *wish, berth_error *error);
+berth_status caller_enforce_opts(const struct caller *caller, const berth_config *config, unsigned flags,
+                                 struct enforce_opts *wish, berth_error *error);

@@ -68,7 +68,7 @@ static bool may_exist(const char *path)
 /* A berthd that is restarting has no socket, but its bell stays. Those who can do without it do. */
 static bool is_served(berth_ledger *ledger, const char *folder, const char *socket)
 {
-    const char *bell = arena_printf(&ledger->arena, "%s" BELL_SUFFIX, socket);
+    const char *bell = arena_printf(&ledger->arena, "%s" NOTIFY_SUFFIX, socket);
 
     return may_exist(socket) ||
            (bell && access(bell, F_OK) == 0 && eaccess(folder, R_OK | X_OK) != 0 && errno == EACCES);

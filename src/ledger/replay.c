@@ -19,7 +19,7 @@ struct berth_replay {
     void *holdings; /* a tsearch() tree, by name */
     unsigned flags;
     int line;
-    struct text answer;
+    struct strbuf answer;
 };
 
 static int by_name(const void *left, const void *right)
@@ -61,7 +61,7 @@ void berth_replay_free(berth_replay *replay)
     if (!replay)
         return;
     tdestroy(replay->holdings, holding_free);
-    text_free(&replay->answer);
+    strbuf_free(&replay->answer);
     berth_state_free(replay->state);
     free(replay);
 }
@@ -127,7 +127,7 @@ static berth_status repeat(berth_replay *replay, const struct holding *holding, 
     TRY(canonical_of(machine, document, arena, &earlier, error));
     if (!json_equal(present, earlier))
         return doc_fail(event, error, "\"%s\" is already granted, for another request", holding->name);
-    text_add_answer(&replay->answer, holding->grant);
+    strbuf_add_answer(&replay->answer, holding->grant);
     return BERTH_OK;
 }
 
@@ -148,7 +148,7 @@ static berth_status allocate(berth_replay *replay, const struct doc *event, json
     TRY(job_compile(&request, replay->state->machine, arena, &job, error));
     TRY(berth_state_place(replay->state, &job, NULL, replay->flags, &answer, error));
     TRY(answer_set_name(answer, name, error));
-    text_add_answer(&replay->answer, answer);
+    strbuf_add_answer(&replay->answer, answer);
     return answer->status == BERTH_OK ? hold(replay, TAKE(answer), json_object_get(json, "request"), error)
                                       : BERTH_OK;
 }
@@ -188,7 +188,7 @@ static berth_status apply(berth_replay *replay, json_t *json, struct arena *aren
             return status;
         }
     }
-    text_add(&replay->answer, "{\"status\": \"ok\"}");
+    strbuf_add(&replay->answer, "{\"status\": \"ok\"}");
     return BERTH_OK;
 }
 
@@ -231,14 +231,14 @@ berth_status berth_replay_event(berth_replay *replay, const char *line, size_t l
     }
     if (is_blank(line, length))
         return BERTH_OK;
-    text_clear(&replay->answer);
+    strbuf_clear(&replay->answer);
     berth_status status = parse_and_apply(replay, line, length, &fault);
     if (status == BERTH_INVALID)
-        text_add_json(&replay->answer, json_pack("{ssss}", "status", "error", "reason", fault.message));
+        strbuf_add_json(&replay->answer, json_pack("{ssss}", "status", "error", "reason", fault.message));
     if (replay->answer.failed)
         return fail_memory(error);
     if (status == BERTH_OK || status == BERTH_INVALID)
-        *answer = text_string(&replay->answer);
+        *answer = strbuf_string(&replay->answer);
     if (status != BERTH_OK && error)
         *error = fault;
     return status;

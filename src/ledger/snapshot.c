@@ -45,7 +45,7 @@ bool snapshot_add_grant(berth_snapshot *snapshot, struct grant *grant)
 {
     if (!move_grant(&snapshot->arena, &snapshot->grants, &snapshot->count, grant))
         return false;
-    vacancy_book(snapshot->usage, &snapshot->grants[snapshot->count - 1].placement);
+    usage_book(snapshot->usage, &snapshot->grants[snapshot->count - 1].placement);
     return true;
 }
 
@@ -121,7 +121,7 @@ berth_status berth_snapshot_replace(berth_snapshot *snapshot, size_t index, bert
     struct grant *grant = &snapshot->grants[index];
     if (!move_grant(&snapshot->arena, &snapshot->replaced, &snapshot->replaced_count, grant))
         return fail_memory(error);
-    vacancy_unbook(snapshot->usage, &snapshot->replaced[snapshot->replaced_count - 1].placement);
+    usage_unbook(snapshot->usage, &snapshot->replaced[snapshot->replaced_count - 1].placement);
     memmove(grant, grant + 1, ((size_t)--snapshot->count - index) * sizeof *grant);
     return BERTH_OK;
 }

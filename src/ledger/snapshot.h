@@ -38,8 +38,8 @@ struct berth_snapshot {
     struct strings warnings;
 
     berth_state *state;
-    struct vacancy *usage; /* the state's one host */
-    struct grant *grants;  /* oldest first; each is booked in the state */
+    struct host_usage *usage; /* the state's one host */
+    struct grant *grants;     /* oldest first; each is booked in the state */
     int count;
     struct grant *replaced; /* those that a chooser has taken out */
     int replaced_count;

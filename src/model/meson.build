@@ -8,7 +8,7 @@ sources = files(
   'alloc/mask.c',
   'alloc/placement.c',
   'alloc/state.c',
-  'alloc/vacancy.c',
+  'alloc/usage.c',
   'config/config.c',
   'config/kinds.c',
   'config/policy.c',

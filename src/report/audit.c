@@ -2,21 +2,21 @@
 #include "report/picture/picture.h"
 #include "util/doc/json.h"
 
-static void add_findings(struct text *text, const struct findings *findings)
+static void add_findings(struct strbuf *text, const struct findings *findings)
 {
     for (const struct finding *finding = findings->item; finding < findings->item + findings->count;
          finding++)
-        text_printf(text, "%s: %s%s%s\n", finding_verdict(finding), finding->grant ? finding->grant : "",
-                    finding->grant ? ": " : "", finding->text);
+        strbuf_printf(text, "%s: %s%s%s\n", finding_verdict(finding), finding->grant ? finding->grant : "",
+                      finding->grant ? ": " : "", finding->text);
     if (!findings->count)
-        text_add(text, "the kernel agrees with the ledger\n");
+        strbuf_add(text, "the kernel agrees with the ledger\n");
 }
 
 berth_status berth_ledger_audit(berth_ledger *ledger, bool repair, berth_format format, char **text,
                                 bool *broken, berth_error *error)
 {
     CLEANUP(findings_free) struct findings findings = {0};
-    struct text lines = {0};
+    struct strbuf lines = {0};
 
     *text = NULL;
     *broken = false;
@@ -28,10 +28,10 @@ berth_status berth_ledger_audit(berth_ledger *ledger, bool repair, berth_format 
     if (format_is_picture(format))
         return picture_draw(ledger, NULL, &findings, format, text, error);
     if (format == BERTH_FORMAT_JSON) {
-        text_add_json(&lines, findings_to_json(&findings));
-        text_add(&lines, "\n");
+        strbuf_add_json(&lines, findings_to_json(&findings));
+        strbuf_add(&lines, "\n");
     } else {
         add_findings(&lines, &findings);
     }
-    return text_take(&lines, text, error);
+    return strbuf_take(&lines, text, error);
 }

@@ -15,7 +15,7 @@ static int64_t node_bytes(const berth_machine *machine, const struct node *node)
 static void put_names(struct table *table, const struct strings *names)
 {
     for (int i = 0; i < names->count; i++)
-        text_printf(&table->cell, "%s%s", i ? "," : "", names->item[i]);
+        strbuf_printf(&table->cell, "%s%s", i ? "," : "", names->item[i]);
     table_next(table);
 }
 
@@ -26,7 +26,7 @@ static void add_row(struct table *table, const berth_machine *host)
 
     table_put(table, host->name);
     for (size_t i = 0; i < LENGTH(counts); i++) {
-        text_printf(&table->cell, "%d", counts[i]);
+        strbuf_printf(&table->cell, "%d", counts[i]);
         table_next(table);
     }
     for (int node = 0; node < host->node_count; node++)
@@ -38,17 +38,17 @@ static void add_row(struct table *table, const berth_machine *host)
         for (int i = 0; i < host->device_count; i++)
             count += host->devices[i].kind == kind;
         if (count)
-            text_printf(&table->cell, "%s%s=%d", table->cell.length ? "," : "", host->kinds.item[kind],
-                        count);
+            strbuf_printf(&table->cell, "%s%s=%d", table->cell.length ? "," : "", host->kinds.item[kind],
+                          count);
     }
     table_next(table);
-    text_printf(&table->cell, "%d", host->weight);
+    strbuf_printf(&table->cell, "%d", host->weight);
     table_next(table);
     put_names(table, &host->partitions);
     put_names(table, &host->properties);
 }
 
-void text_add_cluster(struct text *text, const berth_machine *cluster)
+void strbuf_add_cluster(struct strbuf *text, const berth_machine *cluster)
 {
     static const char *const headings[] = {"HOST",    "SOCKETS", "NODES",      "CORES",      "CPUS", "MEMORY",
                                            "DEVICES", "WEIGHT",  "PARTITIONS", "PROPERTIES", NULL};
@@ -57,9 +57,9 @@ void text_add_cluster(struct text *text, const berth_machine *cluster)
     table_head(&table, headings);
     for (int i = 0; i < cluster->host_count; i++)
         add_row(&table, cluster->hosts[i]);
-    text_printf(text, "%s: ", cluster->name);
-    text_add_census(text, cluster);
-    text_add(text, "\n");
+    strbuf_printf(text, "%s: ", cluster->name);
+    strbuf_add_census(text, cluster);
+    strbuf_add(text, "\n");
     table_finish(&table, text);
 }
 

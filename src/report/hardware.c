@@ -3,7 +3,7 @@
 
 const char grant_letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
 
-void text_add_census(struct text *text, const berth_machine *machine)
+void strbuf_add_census(struct strbuf *text, const berth_machine *machine)
 {
     int cpus = idset_count(&machine->cpus);
     int cores = machine->core_count;
@@ -11,12 +11,12 @@ void text_add_census(struct text *text, const berth_machine *machine)
     for (int i = 0; i < machine->host_count; i++)
         cores += machine->hosts[i]->core_count;
     if (machine->host_count)
-        text_printf(text, "%d host%s, %d core%s", machine->host_count, plural(machine->host_count), cores,
-                    plural(cores));
+        strbuf_printf(text, "%d host%s, %d core%s", machine->host_count, plural(machine->host_count), cores,
+                      plural(cores));
     else
-        text_printf(text, "%d socket%s, %d node%s, %d core%s, %d CPU%s", machine->socket_count,
-                    plural(machine->socket_count), machine->node_count, plural(machine->node_count), cores,
-                    plural(cores), cpus, plural(cpus));
+        strbuf_printf(text, "%d socket%s, %d node%s, %d core%s, %d CPU%s", machine->socket_count,
+                      plural(machine->socket_count), machine->node_count, plural(machine->node_count), cores,
+                      plural(cores), cpus, plural(cpus));
 }
 
 struct idset node_sockets(const berth_machine *machine, int node)
@@ -45,12 +45,12 @@ int device_family_end(const berth_machine *machine, int first)
     return end;
 }
 
-int64_t part_huge_bytes(const struct part *part, int node_id)
+int64_t task_alloc_huge_bytes(const struct task_alloc *part, int node_id)
 {
     int64_t bytes = 0;
 
-    for (int i = 0; i < part->share_count; i++)
-        if (node_id == NONE || part->shares[i].node_id == node_id)
-            bytes += part->shares[i].page_size * part->shares[i].amount;
+    for (int i = 0; i < part->mem_count; i++)
+        if (node_id == NONE || part->mem[i].node_id == node_id)
+            bytes += part->mem[i].page_size * part->mem[i].amount;
     return bytes;
 }

@@ -23,35 +23,36 @@ static berth_status add_row(void *context, const struct past_job *job, berth_err
 {
     struct table *table = context;
     const struct grant *grant = &job->grant;
-    const struct part *total = placement_total(&grant->placement, &table->arena);
+    const struct task_alloc *total = placement_total(&grant->placement, &table->arena);
 
     if (!total)
         return fail_memory(error);
     table_put(table, grant->name);
     table_put(table, user_name(grant->uid).text);
     table_put(table, utc_time(grant->created).text);
-    text_add_age(&table->cell, job->ended - grant->created);
+    strbuf_add_age(&table->cell, job->ended - grant->created);
     table_next(table);
     table_put(table, job->exit_status == NONE ? "?" : number_text(job->exit_status).text);
-    table_put(table, idset_phrase(&total->cpus).text);
-    table_put(table, idset_phrase(&total->home).text);
-    table_put(table, part_bytes(total, NONE, 0) ? size_rounded(part_bytes(total, NONE, 0)).text : "");
+    table_put(table, idset_shortstr(&total->cpus).text);
+    table_put(table, idset_shortstr(&total->home).text);
+    table_put(table,
+              task_alloc_bytes(total, NONE, 0) ? size_rounded(task_alloc_bytes(total, NONE, 0)).text : "");
     table_put(table, job->peak_memory == NONE ? "?" : size_rounded(job->peak_memory).text);
     table_put(table, grant->command ? grant->command : "");
     return BERTH_OK;
 }
 
-static berth_status add_as_json(struct text *text, berth_ledger *ledger, berth_error *error)
+static berth_status add_as_json(struct strbuf *text, berth_ledger *ledger, berth_error *error)
 {
     json_auto_t *jobs = json_array();
 
     TRY(ledger->ops->history(ledger, add_json, jobs, error));
-    text_add_json(text, TAKE(jobs));
-    text_add(text, "\n");
+    strbuf_add_json(text, TAKE(jobs));
+    strbuf_add(text, "\n");
     return BERTH_OK;
 }
 
-static berth_status add_as_table(struct text *text, berth_ledger *ledger, berth_error *error)
+static berth_status add_as_table(struct strbuf *text, berth_ledger *ledger, berth_error *error)
 {
     static const char *const headings[] = {"NAME", "USER",   "STARTED", "RAN",     "STATUS", "CPUS",
                                            "HOME", "MEMORY", "PEAK",    "COMMAND", NULL};
@@ -62,17 +63,17 @@ static berth_status add_as_table(struct text *text, berth_ledger *ledger, berth_
     bool empty = table.cells.count == table.columns;
     table_finish(&table, text);
     if (empty) {
-        text_clear(text);
-        text_add(text, "no past jobs\n");
+        strbuf_clear(text);
+        strbuf_add(text, "no past jobs\n");
     }
     return status;
 }
 
 berth_status berth_ledger_history(berth_ledger *ledger, berth_format format, char **text, berth_error *error)
 {
-    CLEANUP(text_free) struct text lines = {0};
+    CLEANUP(strbuf_free) struct strbuf lines = {0};
 
     *text = NULL;
     TRY((format == BERTH_FORMAT_JSON ? add_as_json : add_as_table)(&lines, ledger, error));
-    return text_take(&lines, text, error);
+    return strbuf_take(&lines, text, error);
 }

@@ -1,6 +1,6 @@
 #include "report/report.h"
 
-static void mark_part(const berth_machine *machine, const struct part *part, int entry,
+static void mark_part(const berth_machine *machine, const struct task_alloc *part, int entry,
                       struct holders *holders)
 {
     idset_foreach (cpu, &part->held)
@@ -29,7 +29,7 @@ bool holders_find(const berth_snapshot *snapshot, struct arena *arena, struct ho
     for (int device = 0; device < machine->device_count; device++)
         holders->of_device[device] = host_holder;
     for (int i = 0; i < snapshot->count; i++)
-        for (int j = 0; j < snapshot->grants[i].placement.part_count; j++)
-            mark_part(machine, &snapshot->grants[i].placement.parts[j], i, holders);
+        for (int j = 0; j < snapshot->grants[i].placement.task_count; j++)
+            mark_part(machine, &snapshot->grants[i].placement.tasks[j], i, holders);
     return true;
 }

@@ -24,49 +24,50 @@ static json_t *waiter_to_json(const struct waiter *waiter)
     return json;
 }
 
-static void add_row(struct table *table, const struct grant *grant, const struct part *total)
+static void add_row(struct table *table, const struct grant *grant, const struct task_alloc *total)
 {
     enum { MOST_DEVICES = 4 };
-    int64_t huge_bytes = part_huge_bytes(total, NONE);
+    int64_t huge_bytes = task_alloc_huge_bytes(total, NONE);
 
     table_put(table, grant->name);
     table_put(table, user_name(grant->uid).text);
-    text_add_age(&table->cell, time(NULL) - grant->created);
+    strbuf_add_age(&table->cell, time(NULL) - grant->created);
     table_next(table);
     if (grant->expires)
-        text_add_age(&table->cell, grant->expires - time(NULL));
+        strbuf_add_age(&table->cell, grant->expires - time(NULL));
     table_next(table);
-    table_put(table, idset_phrase(&total->cpus).text);
-    table_put(table, idset_phrase(&total->home).text);
-    table_put(table, part_bytes(total, NONE, 0) ? size_rounded(part_bytes(total, NONE, 0)).text : "");
+    table_put(table, idset_shortstr(&total->cpus).text);
+    table_put(table, idset_shortstr(&total->home).text);
+    table_put(table,
+              task_alloc_bytes(total, NONE, 0) ? size_rounded(task_alloc_bytes(total, NONE, 0)).text : "");
     table_put(table, huge_bytes ? size_rounded(huge_bytes).text : "");
     for (int i = 0; i < MIN(total->device_count, MOST_DEVICES); i++)
-        text_printf(&table->cell, "%s%s", i ? "," : "", total->devices[i].name);
+        strbuf_printf(&table->cell, "%s%s", i ? "," : "", total->devices[i].name);
     if (total->device_count > MOST_DEVICES)
-        text_printf(&table->cell, " and %d more", total->device_count - MOST_DEVICES);
+        strbuf_printf(&table->cell, " and %d more", total->device_count - MOST_DEVICES);
     table_next(table);
     table_put(table, grant->command ? grant->command : "");
 }
 
-static void add_table(struct text *text, const berth_snapshot *snapshot)
+static void add_table(struct strbuf *text, const berth_snapshot *snapshot)
 {
     static const char *const headings[] = {"NAME",   "USER",      "AGE",     "LEFT",    "CPUS", "HOME",
                                            "MEMORY", "HUGEPAGES", "DEVICES", "COMMAND", NULL};
     struct table table = {0};
 
-    text_printf(text, "ledger: %s\n", snapshot->place.description);
+    strbuf_printf(text, "ledger: %s\n", snapshot->place.description);
     if (drains_matter(snapshot->usage->drains, snapshot->machine)) {
-        text_add(text, "drained: ");
-        text_add_drains(text, snapshot->usage->drains, snapshot->machine);
-        text_add(text, "\n");
+        strbuf_add(text, "drained: ");
+        strbuf_add_drains(text, snapshot->usage->drains, snapshot->machine);
+        strbuf_add(text, "\n");
     }
     if (!snapshot->count) {
-        text_add(text, "no grants\n");
+        strbuf_add(text, "no grants\n");
         return;
     }
     table_head(&table, headings);
     for (int i = 0; i < snapshot->count; i++) {
-        const struct part *total = placement_total(&snapshot->grants[i].placement, &table.arena);
+        const struct task_alloc *total = placement_total(&snapshot->grants[i].placement, &table.arena);
 
         if (total)
             add_row(&table, &snapshot->grants[i], total);
@@ -74,28 +75,28 @@ static void add_table(struct text *text, const berth_snapshot *snapshot)
     table_finish(&table, text);
 }
 
-static void add_waiters(struct text *text, const berth_snapshot *snapshot)
+static void add_waiters(struct strbuf *text, const berth_snapshot *snapshot)
 {
     static const char *const headings[] = {"WAITING", "USER", "FOR", "BECAUSE", NULL};
     struct table table = {0};
 
     if (!snapshot->waiter_count)
         return;
-    text_add(text, "\n");
+    strbuf_add(text, "\n");
     table_head(&table, headings);
     for (int i = 0; i < snapshot->waiter_count; i++) {
         const struct waiter *waiter = &snapshot->waiters[i];
 
         table_put(&table, waiter->name);
         table_put(&table, user_name(waiter->uid).text);
-        text_add_age(&table.cell, time(NULL) - waiter->created);
+        strbuf_add_age(&table.cell, time(NULL) - waiter->created);
         table_next(&table);
         table_put(&table, waiter->reason ? waiter->reason : "");
     }
     table_finish(&table, text);
 }
 
-void text_add_list(struct text *text, const berth_snapshot *snapshot)
+void strbuf_add_list(struct strbuf *text, const berth_snapshot *snapshot)
 {
     add_table(text, snapshot);
     add_waiters(text, snapshot);

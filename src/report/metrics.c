@@ -5,21 +5,21 @@
 
 #include "report/report.h"
 
-static void start_gauge(struct text *text, const char *name, const char *help)
+static void start_gauge(struct strbuf *text, const char *name, const char *help)
 {
-    text_printf(text, "# HELP berth_%s %s\n# TYPE berth_%s gauge\n", name, help, name);
+    strbuf_printf(text, "# HELP berth_%s %s\n# TYPE berth_%s gauge\n", name, help, name);
 }
 
-static void add_cpus(struct text *text, const struct vacancy *vacancy)
+static void add_cpus(struct strbuf *text, const struct host_usage *usage)
 {
-    const berth_machine *machine = vacancy->machine;
+    const berth_machine *machine = usage->machine;
     const struct {
         const char *name;
         const struct idset *cpus;
     } states[] = {
-        {"held", &vacancy->held_cpus},
+        {"held", &usage->held_cpus},
         {"reserved", &machine->reserved_cpus},
-        {"drained", &vacancy->drains->cpus},
+        {"drained", &usage->drains->cpus},
         {"free", &machine->cpus},
     };
 
@@ -34,36 +34,36 @@ static void add_cpus(struct text *text, const struct vacancy *vacancy)
             int before = idset_count(&left);
 
             idset_subtract(&left, states[i].cpus);
-            text_printf(text, "berth_cpus{node=\"%d\",state=\"%s\"} %d\n", machine->nodes[node].id,
-                        states[i].name, before - idset_count(&left));
+            strbuf_printf(text, "berth_cpus{node=\"%d\",state=\"%s\"} %d\n", machine->nodes[node].id,
+                          states[i].name, before - idset_count(&left));
         }
     }
 }
 
-static void add_memory(struct text *text, const struct vacancy *vacancy)
+static void add_memory(struct strbuf *text, const struct host_usage *usage)
 {
     static const char *const states[] = {"installed", "booked", "free"};
-    const berth_machine *machine = vacancy->machine;
+    const berth_machine *machine = usage->machine;
 
     start_gauge(text, "memory_bytes", "Memory of a NUMA node, by pool: ordinary, or a size of huge page.");
     for (int node = 0; node < machine->node_count; node++) {
         for (int pool = 0; pool < machine->pool_count; pool++) {
-            int64_t pages[] = {machine->nodes[node].installed[pool], vacancy->nodes[node].booked[pool],
-                               vacancy_free_pages(vacancy, node, pool)};
+            int64_t pages[] = {machine->nodes[node].installed[pool], usage->nodes[node].booked[pool],
+                               usage_free_pages(usage, node, pool)};
 
             for (size_t i = 0; i < LENGTH(states); i++)
-                text_printf(text, "berth_memory_bytes{node=\"%d\",pool=\"%s\",state=\"%s\"} %" PRId64 "\n",
-                            machine->nodes[node].id,
-                            pool == ORDINARY ? "ordinary" : size_exact(machine->page_size[pool]).text,
-                            states[i], pages[i] * machine->page_size[pool]);
+                strbuf_printf(text, "berth_memory_bytes{node=\"%d\",pool=\"%s\",state=\"%s\"} %" PRId64 "\n",
+                              machine->nodes[node].id,
+                              pool == ORDINARY ? "ordinary" : size_exact(machine->page_size[pool]).text,
+                              states[i], pages[i] * machine->page_size[pool]);
         }
     }
 }
 
-static void add_devices(struct text *text, const struct vacancy *vacancy)
+static void add_devices(struct strbuf *text, const struct host_usage *usage)
 {
     static const char *const states[] = {"held", "drained", "free"};
-    const berth_machine *machine = vacancy->machine;
+    const berth_machine *machine = usage->machine;
 
     start_gauge(text, "devices", "Devices, by kind.");
     for (int kind = 0; kind < machine->kinds.count; kind++) {
@@ -71,16 +71,15 @@ static void add_devices(struct text *text, const struct vacancy *vacancy)
 
         for (int i = 0; i < machine->device_count; i++)
             if (machine->devices[i].kind == kind)
-                counts[vacancy->held_devices[i] || vacancy->host_holders
-                           ? 0
-                           : 1 + vacancy_device_is_free(vacancy, i)]++;
+                counts[usage->held_devices[i] || usage->host_holders ? 0
+                                                                     : 1 + usage_device_is_free(usage, i)]++;
         for (size_t i = 0; i < LENGTH(states) && counts[0] + counts[1] + counts[2]; i++)
-            text_printf(text, "berth_devices{kind=\"%s\",state=\"%s\"} %d\n", machine->kinds.item[kind],
-                        states[i], counts[i]);
+            strbuf_printf(text, "berth_devices{kind=\"%s\",state=\"%s\"} %d\n", machine->kinds.item[kind],
+                          states[i], counts[i]);
     }
 }
 
-static void add_grants(struct text *text, const berth_snapshot *snapshot)
+static void add_grants(struct strbuf *text, const berth_snapshot *snapshot)
 {
     int jobs = 0;
     int compromised = 0;
@@ -92,24 +91,24 @@ static void add_grants(struct text *text, const berth_snapshot *snapshot)
         damaged += snapshot->grants[i].problems.count > 0;
     }
     start_gauge(text, "grants", "Grants, by kind.");
-    text_printf(text, "berth_grants{kind=\"job\"} %d\nberth_grants{kind=\"named\"} %d\n", jobs,
-                snapshot->count - jobs);
+    strbuf_printf(text, "berth_grants{kind=\"job\"} %d\nberth_grants{kind=\"named\"} %d\n", jobs,
+                  snapshot->count - jobs);
     start_gauge(text, "grants_with_notes",
                 "Grants whose placement has a note, such as a preference not met.");
-    text_printf(text, "berth_grants_with_notes %d\n", compromised);
+    strbuf_printf(text, "berth_grants_with_notes %d\n", compromised);
     start_gauge(text, "grants_with_problems", "Grants of which some hardware has gone.");
-    text_printf(text, "berth_grants_with_problems %d\n", damaged);
+    strbuf_printf(text, "berth_grants_with_problems %d\n", damaged);
     start_gauge(text, "waiters", "Requests in the queue.");
-    text_printf(text, "berth_waiters %d\n", snapshot->waiter_count);
+    strbuf_printf(text, "berth_waiters %d\n", snapshot->waiter_count);
     start_gauge(text, "longest_wait_seconds", "How long the oldest of them has waited.");
-    text_printf(text, "berth_longest_wait_seconds %" PRId64 "\n",
-                snapshot->waiter_count ? MAX((int64_t)time(NULL) - snapshot->waiters[0].created, 0) : 0);
+    strbuf_printf(text, "berth_longest_wait_seconds %" PRId64 "\n",
+                  snapshot->waiter_count ? MAX((int64_t)time(NULL) - snapshot->waiters[0].created, 0) : 0);
 }
 
 berth_status berth_ledger_metrics(berth_ledger *ledger, berth_format format, char **text, berth_error *error)
 {
     CLEANUP(berth_snapshot_freep) berth_snapshot *snapshot = NULL;
-    struct text lines = {0};
+    struct strbuf lines = {0};
 
     *text = NULL;
     if (format > BERTH_FORMAT_COLOR)
@@ -120,5 +119,5 @@ berth_status berth_ledger_metrics(berth_ledger *ledger, berth_format format, cha
     add_memory(&lines, snapshot->usage);
     add_devices(&lines, snapshot->usage);
     add_grants(&lines, snapshot);
-    return text_take(&lines, text, error);
+    return strbuf_take(&lines, text, error);
 }

@@ -5,10 +5,10 @@
 #include "report/report.h"
 #include "util/doc/json.h"
 
-struct phrase utc_time(int64_t seconds)
+struct shortstr utc_time(int64_t seconds)
 {
     time_t moment = (time_t)seconds;
-    struct phrase text = {""};
+    struct shortstr text = {""};
     struct tm parts;
 
     if (gmtime_r(&moment, &parts))
@@ -24,7 +24,7 @@ void put_owner(json_t **json, uid_t uid, int64_t since, const char *command)
     json_put(json, "command", json_string_or_null(command));
 }
 
-void text_add_age(struct text *text, int64_t seconds)
+void strbuf_add_age(struct strbuf *text, int64_t seconds)
 {
     static const struct {
         int64_t seconds;
@@ -34,5 +34,5 @@ void text_add_age(struct text *text, int64_t seconds)
 
     while (unit + 1 < LENGTH(units) && seconds < 2 * units[unit].seconds)
         unit++;
-    text_printf(text, "%" PRId64 "%c", MAX(seconds, 0) / units[unit].seconds, units[unit].letter);
+    strbuf_printf(text, "%" PRId64 "%c", MAX(seconds, 0) / units[unit].seconds, units[unit].letter);
 }

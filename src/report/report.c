@@ -8,20 +8,20 @@
 static berth_status report_cluster(const berth_machine *cluster, berth_format format, char **string,
                                    berth_error *error)
 {
-    struct text text = {0};
+    struct strbuf text = {0};
 
     if (format == BERTH_FORMAT_JSON) {
-        text_add_json(&text, cluster_to_json(cluster));
-        text_add(&text, "\n");
+        strbuf_add_json(&text, cluster_to_json(cluster));
+        strbuf_add(&text, "\n");
     } else {
-        text_add_cluster(&text, cluster);
+        strbuf_add_cluster(&text, cluster);
     }
-    return text_take(&text, string, error);
+    return strbuf_take(&text, string, error);
 }
 
 static berth_status report_machine(const berth_machine *machine, char **string, berth_error *error)
 {
-    struct text text = {0};
+    struct strbuf text = {0};
 
     *string = NULL;
     if (machine->host_count)
@@ -29,8 +29,8 @@ static berth_status report_machine(const berth_machine *machine, char **string, 
     json_t *json = machine_to_description(machine, true);
     if (machine->arch)
         json_put(&json, "arch", json_string(machine->arch));
-    text_add_yaml(&text, json);
-    return text_take(&text, string, error);
+    strbuf_add_yaml(&text, json);
+    return strbuf_take(&text, string, error);
 }
 
 static berth_status report_to_slurm(berth_ledger *ledger, berth_format format, char **string,
@@ -38,22 +38,22 @@ static berth_status report_to_slurm(berth_ledger *ledger, berth_format format, c
 {
     static const struct drains no_drains;
     CLEANUP(berth_snapshot_freep) berth_snapshot *snapshot = NULL;
-    CLEANUP(text_free) struct text text = {0};
+    CLEANUP(strbuf_free) struct strbuf text = {0};
 
     *string = NULL;
     if (!ledger->machine->host_count)
         TRY(berth_ledger_snapshot(ledger, &snapshot, error));
-    TRY(text_add_slurm_conf(&text, snapshot ? snapshot->machine : ledger->machine,
-                            snapshot ? snapshot->usage->drains : &no_drains, format == BERTH_FORMAT_GRES_CONF,
-                            error));
-    return text_take(&text, string, error);
+    TRY(strbuf_add_slurm_conf(&text, snapshot ? snapshot->machine : ledger->machine,
+                              snapshot ? snapshot->usage->drains : &no_drains,
+                              format == BERTH_FORMAT_GRES_CONF, error));
+    return strbuf_take(&text, string, error);
 }
 
 static berth_status report(berth_ledger *ledger, bool topology, berth_format format, char **string,
                            berth_error *error)
 {
     CLEANUP(berth_snapshot_freep) berth_snapshot *snapshot = NULL;
-    struct text text = {0};
+    struct strbuf text = {0};
 
     *string = NULL;
     if (format > BERTH_FORMAT_JSON)
@@ -62,14 +62,14 @@ static berth_status report(berth_ledger *ledger, bool topology, berth_format for
         return report_cluster(ledger->machine, format, string, error);
     TRY(berth_ledger_snapshot(ledger, &snapshot, error));
     if (format == BERTH_FORMAT_JSON) {
-        text_add_json(&text, topology ? topology_to_json(snapshot) : list_to_json(snapshot));
-        text_add(&text, "\n");
+        strbuf_add_json(&text, topology ? topology_to_json(snapshot) : list_to_json(snapshot));
+        strbuf_add(&text, "\n");
     } else if (topology) {
-        text_add_topology(&text, snapshot, format == BERTH_FORMAT_COLOR);
+        strbuf_add_topology(&text, snapshot, format == BERTH_FORMAT_COLOR);
     } else {
-        text_add_list(&text, snapshot);
+        strbuf_add_list(&text, snapshot);
     }
-    return text_take(&text, string, error);
+    return strbuf_take(&text, string, error);
 }
 
 berth_status berth_ledger_list(berth_ledger *ledger, berth_format format, char **text, berth_error *error)

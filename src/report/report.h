@@ -5,18 +5,18 @@
 #include "util/user.h"
 
 /* Huge pages of all sizes from one node, or from all if `node_id` is NONE. */
-int64_t part_huge_bytes(const struct part *part, int node_id);
+int64_t task_alloc_huge_bytes(const struct task_alloc *part, int node_id);
 
 /* For people, as lines. */
-void text_describe_grant(struct text *text, const struct grant *grant);
+void strbuf_describe_grant(struct strbuf *text, const struct grant *grant);
 
 /* One of the formats that describe a grant to another tool. */
-void text_add_for_tool(struct text *text, const struct grant *grant, berth_format format);
+void strbuf_add_for_tool(struct strbuf *text, const struct grant *grant, berth_format format);
 
-struct phrase utc_time(int64_t seconds);
+struct shortstr utc_time(int64_t seconds);
 
 /* "5m": a rough length of time. */
-void text_add_age(struct text *text, int64_t seconds);
+void strbuf_add_age(struct strbuf *text, int64_t seconds);
 
 /* The fields that listings add to an answer. `command` may be NULL. */
 void put_owner(json_t **json, uid_t uid, int64_t since, const char *command);
@@ -25,7 +25,7 @@ void put_owner(json_t **json, uid_t uid, int64_t since, const char *command);
 extern const char grant_letters[];
 
 /* "2 sockets, 2 nodes, 8 cores, 16 CPUs"; of a cluster, "5 hosts, 304 cores". */
-void text_add_census(struct text *text, const berth_machine *machine);
+void strbuf_add_census(struct strbuf *text, const berth_machine *machine);
 
 struct idset node_sockets(const berth_machine *machine, int node);
 
@@ -33,13 +33,13 @@ struct idset node_sockets(const berth_machine *machine, int node);
 int device_family_end(const berth_machine *machine, int first);
 
 json_t *list_to_json(const berth_snapshot *snapshot);
-void text_add_list(struct text *text, const berth_snapshot *snapshot);
+void strbuf_add_list(struct strbuf *text, const berth_snapshot *snapshot);
 
 json_t *topology_to_json(const berth_snapshot *snapshot);
-void text_add_topology(struct text *text, const berth_snapshot *snapshot, bool color);
+void strbuf_add_topology(struct strbuf *text, const berth_snapshot *snapshot, bool color);
 
 json_t *cluster_to_json(const berth_machine *cluster);
-void text_add_cluster(struct text *text, const berth_machine *cluster);
+void strbuf_add_cluster(struct strbuf *text, const berth_machine *cluster);
 
 /* Who holds each CPU and device: an index into the snapshot's grants, or NONE. */
 struct holders {

@@ -14,13 +14,13 @@ void table_head(struct table *table, const char *const *headings)
 
 void table_next(struct table *table)
 {
-    strings_add(&table->arena, &table->cells, text_string(&table->cell));
-    text_clear(&table->cell);
+    strings_add(&table->arena, &table->cells, strbuf_string(&table->cell));
+    strbuf_clear(&table->cell);
 }
 
 void table_put(struct table *table, const char *string)
 {
-    text_add(&table->cell, string);
+    strbuf_add(&table->cell, string);
     table_next(table);
 }
 
@@ -38,7 +38,8 @@ static int shown_width(const char *string)
     return width;
 }
 
-static void add_row(const struct table *table, const char *const *cells, const int *widths, struct text *text)
+static void add_row(const struct table *table, const char *const *cells, const int *widths,
+                    struct strbuf *text)
 {
     int owed = 0;
 
@@ -46,15 +47,15 @@ static void add_row(const struct table *table, const char *const *cells, const i
         if (!widths[column])
             continue;
         if (*cells[column]) {
-            text_printf(text, "%*s%s", owed, "", cells[column]);
+            strbuf_printf(text, "%*s%s", owed, "", cells[column]);
             owed = -shown_width(cells[column]);
         }
         owed += widths[column] + GAP;
     }
-    text_add(text, "\n");
+    strbuf_add(text, "\n");
 }
 
-void table_finish(struct table *table, struct text *text)
+void table_finish(struct table *table, struct strbuf *text)
 {
     int widths[MAX_COLUMNS] = {0};
 
@@ -67,6 +68,6 @@ void table_finish(struct table *table, struct text *text)
     }
     for (int i = 0; i < table->cells.count && !text->failed; i += table->columns)
         add_row(table, &table->cells.item[i], widths, text);
-    text_free(&table->cell);
+    strbuf_free(&table->cell);
     arena_free(&table->arena);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "util/arena.h"
-#include "util/text.h"
+#include "util/strbuf.h"
 
 enum { MAX_COLUMNS = 10 };
 
@@ -11,7 +11,7 @@ struct table {
     struct arena arena;
     struct strings cells; /* row by row */
     int columns;
-    struct text cell; /* the one being written */
+    struct strbuf cell; /* the one being written */
 };
 
 /* Starts the table with its NULL-terminated headings. */
@@ -22,4 +22,4 @@ void table_next(struct table *table);
 void table_put(struct table *table, const char *string);
 
 /* Adds the table to `text`, and frees it. */
-void table_finish(struct table *table, struct text *text);
+void table_finish(struct table *table, struct strbuf *text);

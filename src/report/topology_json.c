@@ -38,7 +38,7 @@ static json_t *pool_to_json(const struct scene *scene, int node, int pool)
 
     return json_pack("{sIsIsI}", "total", unit * hardware->installed[pool], "grantable",
                      unit * hardware->capacity[pool], "free",
-                     unit * vacancy_free_pages(scene->snapshot->usage, node, pool));
+                     unit * usage_free_pages(scene->snapshot->usage, node, pool));
 }
 
 static json_t *node_to_json(const struct scene *scene, int node)
@@ -88,7 +88,7 @@ static json_t *device_to_json(const struct scene *scene, int index)
     json_put(&json, "numa", locality->known ? json_id_array(&locality->nodes) : json_null());
     json_put(&json, "switch", device->inner_switch == NONE ? json_null() : json_integer(device->fabric));
     json_put(&json, "links", links);
-    json_put(&json, "free", json_boolean(vacancy_device_is_free(scene->snapshot->usage, index)));
+    json_put(&json, "free", json_boolean(usage_device_is_free(scene->snapshot->usage, index)));
     json_put(&json, "holder", holder_name(scene, scene->holders.of_device[index]));
     return json;
 }
@@ -146,7 +146,7 @@ json_t *topology_to_json(const berth_snapshot *snapshot)
     berth_error folder;
     json_t *json = holders_find(snapshot, &arena, &scene.holders) ? json_object() : NULL;
 
-    vacancy_blocked_cpus(snapshot->usage, &blocked);
+    usage_blocked_cpus(snapshot->usage, &blocked);
     idset_subtract(&scene.free_cpus, &blocked);
     error_write(&folder, "%s", snapshot->place.folder);
     json_put(&json, "name", json_string(machine->name));

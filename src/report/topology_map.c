@@ -5,7 +5,7 @@
 #include "report/report.h"
 #include "report/table.h"
 
-enum { CORES_PER_LINE = 32, LINE_WIDTH = 100, LARGEST_MATRIX = 8, LONGEST_LIST = 20 };
+enum { CORES_PER_LINE = 32, LINE_WIDTH = 100, MAX_MATRIX = 8, MAX_LIST = 20 };
 
 enum mark {
     MARK_FREE,
@@ -37,29 +37,29 @@ struct map {
     struct holders holders;
     bool color;
     bool used[MARKS];
-    struct text *text;
+    struct strbuf *text;
 };
 
-static void add_mark(struct map *map, struct text *text, enum mark mark)
+static void add_mark(struct map *map, struct strbuf *text, enum mark mark)
 {
     map->used[mark] = true;
-    text_append(text, &marks[mark].symbol, 1);
+    strbuf_append(text, &marks[mark].symbol, 1);
 }
 
-static void add_holder(struct map *map, struct text *text, int holder)
+static void add_holder(struct map *map, struct strbuf *text, int holder)
 {
     enum { RED = 31, COLORS = 6 };
 
     if (holder >= (int)strlen(grant_letters))
         add_mark(map, text, MARK_OTHER_JOB);
     else if (map->color)
-        text_printf(text, "\033[1;%dm%c\033[0m", RED + (holder + 1) % COLORS, grant_letters[holder]);
+        strbuf_printf(text, "\033[1;%dm%c\033[0m", RED + (holder + 1) % COLORS, grant_letters[holder]);
     else
-        text_append(text, &grant_letters[holder], 1);
+        strbuf_append(text, &grant_letters[holder], 1);
 }
 
 /* Returns whether the core is free. */
-static bool add_core(struct map *map, struct text *text, const struct core *core)
+static bool add_core(struct map *map, struct strbuf *text, const struct core *core)
 {
     int holder = map->holders.of_cpu[core->cpus[0]];
     bool mixed = false;
@@ -89,7 +89,7 @@ static bool starts_cluster(const struct core *core)
 static int draw_cores(struct map *map, const struct node *node, struct arena *arena, struct strings *lines)
 {
     const struct core *cores = &map->machine->cores[node->first_core];
-    struct text line = {0};
+    struct strbuf line = {0};
     int on_line = 0;
     int free = 0;
 
@@ -100,30 +100,30 @@ static int draw_cores(struct map *map, const struct node *node, struct arena *ar
         while (starts && i + cluster < node->core_count && !starts_cluster(&cores[i + cluster]))
             cluster++;
         if (on_line + cluster > CORES_PER_LINE) {
-            strings_add(arena, lines, text_string(&line));
-            text_clear(&line);
+            strings_add(arena, lines, strbuf_string(&line));
+            strbuf_clear(&line);
             on_line = 0;
         }
-        text_add(&line, starts && on_line ? " " : "");
+        strbuf_add(&line, starts && on_line ? " " : "");
         free += add_core(map, &line, &cores[i]);
         on_line++;
     }
     strings_add(arena, lines,
-                node->core_count ? text_string(&line)
+                node->core_count ? strbuf_string(&line)
                                  : arena_printf(arena, "(%s)", memory_kind_names[node->kind]));
     arena->failed |= line.failed;
-    text_free(&line);
+    strbuf_free(&line);
     return free;
 }
 
 static void put_short_list(struct table *table, const struct idset *ids)
 {
-    struct phrase list = idset_phrase(ids);
-    const char *comma = strlen(list.text) > LONGEST_LIST ? memrchr(list.text, ',', LONGEST_LIST - 3) : NULL;
+    struct shortstr list = idset_shortstr(ids);
+    const char *comma = strlen(list.text) > MAX_LIST ? memrchr(list.text, ',', MAX_LIST - 3) : NULL;
 
     if (!idset_is_empty(ids))
-        text_printf(&table->cell, "%.*s%s", comma ? (int)(comma - list.text) : LONGEST_LIST, list.text,
-                    comma ? ",..." : "");
+        strbuf_printf(&table->cell, "%.*s%s", comma ? (int)(comma - list.text) : MAX_LIST, list.text,
+                      comma ? ",..." : "");
     table_next(table);
 }
 
@@ -131,19 +131,19 @@ static void put_pools(const struct map *map, struct table *table, int node)
 {
     const berth_machine *machine = map->machine;
     const struct node *hardware = &machine->nodes[node];
-    const struct vacancy *vacancy = map->snapshot->usage;
+    const struct host_usage *usage = map->snapshot->usage;
 
     if (hardware->installed[ORDINARY])
-        text_printf(&table->cell, "%s/%s",
-                    size_rounded(vacancy_free_pages(vacancy, node, ORDINARY) * BASE_PAGE).text,
-                    size_rounded(hardware->installed[ORDINARY] * BASE_PAGE).text);
+        strbuf_printf(&table->cell, "%s/%s",
+                      size_rounded(usage_free_pages(usage, node, ORDINARY) * BASE_PAGE).text,
+                      size_rounded(hardware->installed[ORDINARY] * BASE_PAGE).text);
     table_next(table);
     for (int pool = ORDINARY + 1; pool < machine->pool_count; pool++) {
         if (!hardware->installed[pool])
             continue;
-        text_separate(&table->cell, 0, ", ");
-        text_printf(&table->cell, "%" PRId64 "/%" PRId64 " x %s", vacancy_free_pages(vacancy, node, pool),
-                    hardware->installed[pool], size_exact(machine->page_size[pool]).text);
+        strbuf_separate(&table->cell, 0, ", ");
+        strbuf_printf(&table->cell, "%" PRId64 "/%" PRId64 " x %s", usage_free_pages(usage, node, pool),
+                      hardware->installed[pool], size_exact(machine->page_size[pool]).text);
     }
     table_next(table);
 }
@@ -157,14 +157,14 @@ static void put_node(struct map *map, struct table *table, int node)
     struct idset ids = node_sockets(machine, node);
     int free = draw_cores(map, hardware, &table->arena, &lines);
 
-    text_printf(&table->cell, "%d", hardware->id);
+    strbuf_printf(&table->cell, "%d", hardware->id);
     table_next(table);
     put_short_list(table, &ids);
     machine_node_cpus(machine, node, &ids);
     put_short_list(table, &ids);
     table_put(table, lines.count ? lines.item[0] : "");
     if (hardware->core_count)
-        text_printf(&table->cell, "%d/%d", free, hardware->core_count);
+        strbuf_printf(&table->cell, "%d/%d", free, hardware->core_count);
     table_next(table);
     put_pools(map, table, node);
     for (int i = 1; i < lines.count; i++)
@@ -185,7 +185,7 @@ static void add_nodes(struct map *map)
 }
 
 /* One device, or all the VFs of its parent. Returns the index after them. */
-static int add_device(struct map *map, struct text *item, int first)
+static int add_device(struct map *map, struct strbuf *item, int first)
 {
     const berth_machine *machine = map->machine;
     const struct device *device = &machine->devices[first];
@@ -193,27 +193,27 @@ static int add_device(struct map *map, struct text *item, int first)
     int end = device_family_end(machine, first);
 
     for (int i = first; i < end; i++)
-        free += vacancy_device_is_free(map->snapshot->usage, i);
+        free += usage_device_is_free(map->snapshot->usage, i);
     if (end - first > 1) {
-        text_printf(item, "%d/%d free %s %s", free, end - first, device->parent ? "of" : "from",
-                    device->parent ? device->parent : device->name);
+        strbuf_printf(item, "%d/%d free %s %s", free, end - first, device->parent ? "of" : "from",
+                      device->parent ? device->parent : device->name);
         return end;
     }
-    text_add(item, device->name);
-    if (!vacancy_device_is_free(map->snapshot->usage, first)) {
-        text_add(item, "[");
+    strbuf_add(item, device->name);
+    if (!usage_device_is_free(map->snapshot->usage, first)) {
+        strbuf_add(item, "[");
         if (map->holders.of_device[first] == NONE)
             add_mark(map, item, MARK_DRAINED);
         else
             add_holder(map, item, map->holders.of_device[first]);
-        text_add(item, "]");
+        strbuf_add(item, "]");
     }
     return first + 1;
 }
 
 static void put_devices(struct map *map, struct table *table, int locality, int kind)
 {
-    enum { MOST_PER_LINE = 5 };
+    enum { MAX_PER_LINE = 5 };
     const berth_machine *machine = map->machine;
     const struct locality *where = &machine->localities[locality];
     int items = 0;
@@ -223,13 +223,13 @@ static void put_devices(struct map *map, struct table *table, int locality, int 
             i++;
             continue;
         }
-        if (items % MOST_PER_LINE == 0) {
+        if (items % MAX_PER_LINE == 0) {
             if (items)
                 table_next(table);
-            table_put(table, items ? "" : where->known ? idset_phrase(&where->nodes).text : "unknown");
+            table_put(table, items ? "" : where->known ? idset_shortstr(&where->nodes).text : "unknown");
             table_put(table, items ? "" : machine->kinds.item[kind]);
         }
-        text_add(&table->cell, items++ % MOST_PER_LINE ? ", " : "");
+        strbuf_add(&table->cell, items++ % MAX_PER_LINE ? ", " : "");
         i = add_device(map, &table->cell, i);
     }
     if (items)
@@ -242,7 +242,7 @@ static void add_devices(struct map *map)
     const berth_machine *machine = map->machine;
     struct table table = {0};
 
-    text_add(map->text, "\n");
+    strbuf_add(map->text, "\n");
     table_head(&table, headings);
     for (int node = 0; node < machine->node_count; node++)
         for (int i = 0; i < machine->locality_count; i++)
@@ -256,15 +256,15 @@ static void add_distances(const struct map *map)
 {
     const berth_machine *machine = map->machine;
 
-    text_add(map->text, "\nDISTANCE");
+    strbuf_add(map->text, "\nDISTANCE");
     for (int to = 0; to < machine->node_count; to++)
-        text_printf(map->text, "%5d", machine->nodes[to].id);
+        strbuf_printf(map->text, "%5d", machine->nodes[to].id);
     for (int from = 0; from < machine->node_count; from++) {
-        text_printf(map->text, "\n%-8d", machine->nodes[from].id);
+        strbuf_printf(map->text, "\n%-8d", machine->nodes[from].id);
         for (int to = 0; to < machine->node_count; to++)
-            text_printf(map->text, "%5d", machine_distance(machine, from, to));
+            strbuf_printf(map->text, "%5d", machine_distance(machine, from, to));
     }
-    text_add(map->text, "\n");
+    strbuf_add(map->text, "\n");
 }
 
 static void add_legend(struct map *map)
@@ -272,42 +272,43 @@ static void add_legend(struct map *map)
     int grants = MIN(map->snapshot->count, (int)strlen(grant_letters));
     int width = 0;
 
-    text_add(map->text, "\n");
+    strbuf_add(map->text, "\n");
     for (int i = -MARKS; i < grants; i++) {
         if (i < 0 && !map->used[i + MARKS])
             continue;
         const char *meaning = i < 0 ? marks[i + MARKS].meaning : map->snapshot->grants[i].name;
         int length = (int)strlen(meaning) + 5;
-        text_add(map->text, !width ? "" : width + length > LINE_WIDTH ? "\n" : "   ");
+        strbuf_add(map->text, !width ? "" : width + length > LINE_WIDTH ? "\n" : "   ");
         width = width + length > LINE_WIDTH ? length : width + length;
         if (i < 0)
             add_mark(map, map->text, (enum mark)(i + MARKS));
         else
             add_holder(map, map->text, i);
-        text_printf(map->text, " %s", meaning);
+        strbuf_printf(map->text, " %s", meaning);
     }
-    text_add(map->text, "\n");
+    strbuf_add(map->text, "\n");
 }
 
 static void add_heading(const struct map *map, const berth_snapshot *snapshot)
 {
     const berth_machine *machine = map->machine;
 
-    text_printf(map->text, "%s%s: ", machine->name, machine->origin == ORIGIN_LIVE ? "" : " (not this host)");
-    text_add_census(map->text, machine);
-    text_printf(map->text, "\nledger: %s\n", snapshot->place.description);
+    strbuf_printf(map->text, "%s%s: ", machine->name,
+                  machine->origin == ORIGIN_LIVE ? "" : " (not this host)");
+    strbuf_add_census(map->text, machine);
+    strbuf_printf(map->text, "\nledger: %s\n", snapshot->place.description);
     for (int i = 0; i < machine->groups.count; i++)
-        text_printf(map->text, "group %s: %s\n", machine->groups.item[i].name,
-                    idset_named("node", &machine->groups.item[i].nodes).text);
+        strbuf_printf(map->text, "group %s: %s\n", machine->groups.item[i].name,
+                      idset_named("node", &machine->groups.item[i].nodes).text);
     if (drains_matter(map->snapshot->usage->drains, machine)) {
-        text_add(map->text, "drained: ");
-        text_add_drains(map->text, map->snapshot->usage->drains, machine);
-        text_add(map->text, "\n");
+        strbuf_add(map->text, "drained: ");
+        strbuf_add_drains(map->text, map->snapshot->usage->drains, machine);
+        strbuf_add(map->text, "\n");
     }
-    text_add(map->text, "\n");
+    strbuf_add(map->text, "\n");
 }
 
-void text_add_topology(struct text *text, const berth_snapshot *snapshot, bool color)
+void strbuf_add_topology(struct strbuf *text, const berth_snapshot *snapshot, bool color)
 {
     struct map map = {.machine = snapshot->machine, .snapshot = snapshot, .color = color, .text = text};
     struct arena arena = {0};
@@ -317,7 +318,7 @@ void text_add_topology(struct text *text, const berth_snapshot *snapshot, bool c
         add_nodes(&map);
         if (map.machine->device_count)
             add_devices(&map);
-        if (map.machine->node_count > 1 && map.machine->node_count <= LARGEST_MATRIX)
+        if (map.machine->node_count > 1 && map.machine->node_count <= MAX_MATRIX)
             add_distances(&map);
         add_legend(&map);
     }

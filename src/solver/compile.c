@@ -1,14 +1,15 @@
 #include "solver/compile.h"
 
-static enum coverage coverage(const berth_machine *machine, const struct want *key, const struct want *want)
+static enum coverage coverage(const berth_machine *machine, const struct device_req *key,
+                              const struct device_req *req)
 {
     int wanted = 0;
     int covered = 0;
 
     for (int i = 0; i < machine->device_count; i++) {
-        if (want_matches(want, &machine->devices[i])) {
+        if (device_req_matches(req, &machine->devices[i])) {
             wanted++;
-            covered += want_matches(key, &machine->devices[i]);
+            covered += device_req_matches(key, &machine->devices[i]);
         }
     }
     return !covered ? COVERS_NONE : covered < wanted ? COVERS_SOME : COVERS_ALL;
@@ -18,11 +19,11 @@ static berth_status compile_for_host(berth_job *job, struct arena *arena, berth_
 {
     const berth_machine *machine = job->machine;
     const berth_config *config = machine->config;
-    struct terms terms = {&machine->kinds,           &config->policies, config->time,
-                          config->slots_are_threads, machine,           coverage};
+    struct compile_ctx ctx = {&machine->kinds,           &config->policies, config->time,
+                              config->slots_are_threads, machine,           coverage};
 
     return job->request->ops ? job->request->ops->compile(job, arena, error)
-                             : request_compile(job->request, terms, arena, &job->spec, error);
+                             : request_compile(job->request, ctx, arena, &job->spec, error);
 }
 
 /* It is enough that some host knows what the request names. If none does, the first tells why. */
@@ -57,7 +58,7 @@ berth_status job_compile(const berth_request *request, const berth_machine *mach
 }
 
 berth_status spec_compile(const berth_request *request, const berth_machine *machine, struct arena *arena,
-                          struct job *spec, berth_error *error)
+                          struct job_spec *spec, berth_error *error)
 {
     berth_job job;
 
@@ -117,7 +118,7 @@ const berth_job *job_at_least(const berth_job *job, struct arena *arena)
 
 json_t *job_canonical(const berth_job *job)
 {
-    json_t *canonical = job_to_json(&job->spec);
+    json_t *canonical = job_spec_to_json(&job->spec);
 
     /* In a cluster, the last model that reads the request gave `spec`. */
     for (int i = job->machine->model_count - 1; i >= 0 && job->by_model; i--)

@@ -12,8 +12,8 @@ struct berth_job {
     struct arena arena;
     const berth_request *request; /* for suggestions, which are tried as the flags that they print */
     const berth_machine *machine;
-    struct job spec;    /* in a cluster, as some host reads it */
-    const void *detail; /* whatever the request's `ops` keep */
+    struct job_spec spec; /* in a cluster, as some host reads it */
+    const void *detail;   /* whatever the request's `ops` keep */
 
     /* In a cluster, by model; NULL for one that lacks hardware which the request names. */
     const berth_job **by_model;
@@ -29,7 +29,7 @@ struct request_ops {
     /* Adds what tells two such requests apart, beyond their `spec`. */
     void (*extend_canonical)(const berth_job *job, json_t **canonical);
     /* As place(). */
-    berth_status (*place)(const struct vacancy *vacancy, const berth_job *job, const berth_mask *within,
+    berth_status (*place)(const struct host_usage *usage, const berth_job *job, const berth_mask *within,
                           unsigned flags, berth_answer **answer, berth_error *error);
     /* The key by which the user sets the policy for the devices of a selector. */
     const char *(*policy_key)(const berth_job *job, const char *selector);
@@ -41,7 +41,7 @@ berth_status job_compile(const berth_request *request, const berth_machine *mach
 
 /* The same, for a caller that reads the tasks and does not place them. */
 berth_status spec_compile(const berth_request *request, const berth_machine *machine, struct arena *arena,
-                          struct job *spec, berth_error *error);
+                          struct job_spec *spec, berth_error *error);
 
 /* The job as one host of its machine reads it; NULL if the host cannot. */
 static inline const berth_job *job_on_host(const berth_job *job, const berth_machine *host)

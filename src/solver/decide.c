@@ -12,8 +12,8 @@
 #include "solver/search/team.h"
 
 struct decision {
-    const struct vacancy *vacancy;
-    const struct job *job;
+    const struct host_usage *usage;
+    const struct job_spec *job;
     struct placement *placement;
     struct arena arena;
     struct effort effort;
@@ -44,7 +44,7 @@ static int by_urgency(const void *one, const void *other, void *context)
     const struct decision *decision = context;
     const struct member *left = one;
     const struct member *right = other;
-    const berth_machine *machine = decision->vacancy->machine;
+    const berth_machine *machine = decision->usage->machine;
     int order = compare(urgency(machine, &decision->job->tasks[left->task_index]),
                         urgency(machine, &decision->job->tasks[right->task_index]));
 
@@ -54,7 +54,7 @@ static int by_urgency(const void *one, const void *other, void *context)
 }
 
 /* Entries of a list that ask for the same are copies, which need not be tried in each other's places. */
-static int first_alike(const struct job *job, int index)
+static int first_alike(const struct job_spec *job, int index)
 {
     enum { MOST_COMPARED = 64 };
 
@@ -66,7 +66,7 @@ static int first_alike(const struct job *job, int index)
 
 static bool line_up(struct decision *decision)
 {
-    const struct job *job = decision->job;
+    const struct job_spec *job = decision->job;
     struct team *team = &decision->team;
     struct member *members = team->members = arena_array(&decision->arena, struct member, job->total);
 
@@ -88,11 +88,11 @@ static bool start_over(struct decision *decision, bool clear_placement)
     struct placement *placement = decision->placement;
 
     if (clear_placement) {
-        placement->parts = arena_array(&placement->arena, struct part, decision->job->total);
+        placement->tasks = arena_array(&placement->arena, struct task_alloc, decision->job->total);
         placement->notes = (struct strings){0};
     }
-    return placement->parts && stock_init(&decision->stock, decision->vacancy, decision->job,
-                                          &decision->arena, &decision->effort);
+    return placement->tasks &&
+           stock_init(&decision->stock, decision->usage, decision->job, &decision->arena, &decision->effort);
 }
 
 /* A range leaves the tasks after it their least, and shares what is over with the other ranges. */
@@ -121,7 +121,7 @@ static bool place_member(struct decision *decision, int index)
 {
     struct team *team = &decision->team;
     struct lone_query query = {team->members[index].task_index, team->ambition, fair_count(team, index), 0};
-    struct part *part = &decision->placement->parts[team->members[index].part];
+    struct task_alloc *part = &decision->placement->tasks[team->members[index].part];
     struct arena_mark mark = arena_mark(&decision->arena);
     struct lone_result result;
     struct choice choice;
@@ -140,12 +140,12 @@ static bool place_member(struct decision *decision, int index)
 static void realize_team(struct decision *decision)
 {
     const struct team *team = &decision->team;
-    struct part **parts = arena_array(&decision->arena, struct part *, team->count);
+    struct task_alloc **parts = arena_array(&decision->arena, struct task_alloc *, team->count);
 
     if (!parts || !start_over(decision, true))
         return;
     for (int i = 0; i < team->count; i++)
-        parts[i] = &decision->placement->parts[team->members[i].part];
+        parts[i] = &decision->placement->tasks[team->members[i].part];
     realize(team->stock, team->choices, team->count, parts, decision->placement);
 }
 
@@ -172,62 +172,65 @@ static void search(struct decision *decision)
 
 /* Each task is placed as a job of its own. With unlike tasks, another order might have fitted where this one
  * does not. */
-static berth_status decide_apart(struct vacancy *room, const struct job *job, enum ambition ambition,
-                                 int64_t steps, struct placement *placement, struct verdict *verdict,
+static berth_status decide_apart(struct host_usage *room, const struct job_spec *job, enum ambition ambition,
+                                 int64_t steps, struct placement *placement, struct search_result *verdict,
                                  berth_error *error)
 {
-    struct part *parts = arena_array(&placement->arena, struct part, job->total);
+    struct task_alloc *parts = arena_array(&placement->arena, struct task_alloc, job->total);
     struct strings notes = {0};
     struct score score = {0};
     int placed = 0;
 
-    *verdict = (struct verdict){.found = parts && job_suits_host(room->machine, job, NULL), .proven = true};
+    *verdict =
+        (struct search_result){.found = parts && job_suits_host(room->machine, job, NULL), .proven = true};
     for (int i = 0; i < job->task_count; i++) {
         struct task task = job->tasks[i];
 
         task.copies = 1;
         for (int copy = 0; copy < job->tasks[i].copies && verdict->found; copy++) {
-            TRY(decide(room, &(struct job){.tasks = &task, .task_count = 1, .total = 1}, ambition, steps,
+            TRY(decide(room, &(struct job_spec){.tasks = &task, .task_count = 1, .total = 1}, ambition, steps,
                        placement, verdict, error));
             for (int note = 0; note < placement->notes.count; note++)
                 strings_add(
                     &placement->arena, &notes,
                     arena_printf(&placement->arena, "task %d: %s", placed, placement->notes.item[note]));
             if (verdict->found)
-                parts[placed++] = *placement->parts;
+                parts[placed++] = *placement->tasks;
             score_add(&score, &placement->score, 1);
-            vacancy_book(room, placement);
+            usage_book(room, placement);
         }
     }
     verdict->proven &= verdict->found || job->task_count == 1 || !placed;
-    placement->parts = parts;
-    placement->part_count = verdict->found ? placed : 0;
+    placement->tasks = parts;
+    placement->task_count = verdict->found ? placed : 0;
     placement->notes = verdict->found ? notes : (struct strings){0};
     placement->score = score;
     placement->has_tasks = true;
     return placement->arena.failed ? fail_memory(error) : BERTH_OK;
 }
 
-berth_status decide(const struct vacancy *vacancy, const struct job *job, enum ambition ambition,
-                    int64_t steps, struct placement *placement, struct verdict *verdict, berth_error *error)
+berth_status decide(const struct host_usage *usage, const struct job_spec *job, enum ambition ambition,
+                    int64_t steps, struct placement *placement, struct search_result *verdict,
+                    berth_error *error)
 {
     struct decision decision = {
-        .vacancy = vacancy, .job = job, .placement = placement, .effort.steps_left = steps};
-    struct vacancy room;
+        .usage = usage, .job = job, .placement = placement, .effort.steps_left = steps};
+    struct host_usage room;
 
     if (job->exclusive_tasks && job->total > 1)
-        return vacancy_copy(&room, vacancy, &placement->arena)
+        return usage_copy(&room, usage, &placement->arena)
                    ? decide_apart(&room, job, ambition, steps, placement, verdict, error)
                    : fail_memory(error);
 
     decision.team = (struct team){.stock = &decision.stock, .ambition = ambition};
     placement->has_tasks = job->has_tasks;
-    if (job_suits_host(vacancy->machine, job, NULL) && line_up(&decision) && start_over(&decision, true))
+    if (job_suits_host(usage->machine, job, NULL) && line_up(&decision) && start_over(&decision, true))
         search(&decision);
     bool failed = decision.arena.failed || decision.team.kept.failed || placement->arena.failed;
-    *verdict = (struct verdict){decision.team.found && !failed, !decision.effort.cut_short, decision.count};
+    *verdict =
+        (struct search_result){decision.team.found && !failed, !decision.effort.cut_short, decision.count};
     placement->score = decision.team.best;
-    placement->part_count = verdict->found ? job->total : 0;
+    placement->task_count = verdict->found ? job->total : 0;
     if (verdict->found)
         realize_exclusive(job, placement);
     else
@@ -238,29 +241,29 @@ berth_status decide(const struct vacancy *vacancy, const struct job *job, enum a
 }
 
 /* Only a task that others follow has to be given its very cores. */
-static berth_status decide_if_one_fits(const struct vacancy *vacancy, const struct job *job, int64_t steps,
-                                       struct verdict *verdict, berth_error *error)
+static berth_status decide_if_one_fits(const struct host_usage *usage, const struct job_spec *job,
+                                       int64_t steps, struct search_result *verdict, berth_error *error)
 {
     struct arena arena = {0};
     struct effort effort = {.steps_left = steps};
     struct stock stock;
     struct lone_result result;
-    bool found = job_suits_host(vacancy->machine, job, NULL) &&
-                 stock_init(&stock, vacancy, job, &arena, &effort) &&
+    bool found = job_suits_host(usage->machine, job, NULL) &&
+                 stock_init(&stock, usage, job, &arena, &effort) &&
                  lone_search(&stock, (struct lone_query){0, ANY_PLACEMENT, INT_MAX, 0}, &result);
     bool failed = arena.failed;
 
-    *verdict = (struct verdict){found && !failed, !effort.cut_short, found ? result.goal.count : 0};
+    *verdict = (struct search_result){found && !failed, !effort.cut_short, found ? result.goal.count : 0};
     arena_free(&arena);
     return failed ? fail_memory(error) : BERTH_OK;
 }
 
-berth_status decide_if_fits(const struct vacancy *vacancy, const struct job *job, int64_t steps,
-                            struct verdict *verdict, berth_error *error)
+berth_status decide_if_fits(const struct host_usage *usage, const struct job_spec *job, int64_t steps,
+                            struct search_result *verdict, berth_error *error)
 {
     if (job->total == 1)
-        return decide_if_one_fits(vacancy, job, steps, verdict, error);
-    CLEANUP(placement_free) struct placement scratch = {.machine = vacancy->machine};
+        return decide_if_one_fits(usage, job, steps, verdict, error);
+    CLEANUP(placement_free) struct placement scratch = {.machine = usage->machine};
 
-    return decide(vacancy, job, ANY_PLACEMENT, steps, &scratch, verdict, error);
+    return decide(usage, job, ANY_PLACEMENT, steps, &scratch, verdict, error);
 }

@@ -6,16 +6,17 @@
 /* About a second's work. */
 enum { SEARCH_STEPS = 100 * 1000 * 1000 };
 
-struct verdict {
+struct search_result {
     bool found;
     bool proven; /* that it is the best, or that there is none */
     int count;   /* that a lone task's range came to */
 };
 
 /* If a placement is found, fills in the parts and notes of `placement`. Fails only if memory runs out. */
-berth_status decide(const struct vacancy *vacancy, const struct job *job, enum ambition ambition,
-                    int64_t steps, struct placement *placement, struct verdict *verdict, berth_error *error);
+berth_status decide(const struct host_usage *usage, const struct job_spec *job, enum ambition ambition,
+                    int64_t steps, struct placement *placement, struct search_result *verdict,
+                    berth_error *error);
 
 /* The same question, where only the verdict matters. */
-berth_status decide_if_fits(const struct vacancy *vacancy, const struct job *job, int64_t steps,
-                            struct verdict *verdict, berth_error *error);
+berth_status decide_if_fits(const struct host_usage *usage, const struct job_spec *job, int64_t steps,
+                            struct search_result *verdict, berth_error *error);

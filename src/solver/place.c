@@ -5,16 +5,16 @@
 #include "solver/verify/verify.h"
 
 /* A second search, on the empty machine, tells `busy` from `never`. */
-static berth_status refuse(const struct vacancy *vacancy, const struct job *spec, struct verdict verdict,
-                           berth_answer *answer, berth_error *error)
+static berth_status refuse(const struct host_usage *usage, const struct job_spec *spec,
+                           struct search_result verdict, berth_answer *answer, berth_error *error)
 {
-    bool in_use = vacancy->grants || vacancy->restricted || drains_matter(vacancy->drains, vacancy->machine);
+    bool in_use = usage->grants || usage->restricted || drains_matter(usage->drains, usage->machine);
     CLEANUP(arena_free) struct arena arena = {0};
-    struct verdict when_empty = verdict;
-    struct vacancy empty;
+    struct search_result when_empty = verdict;
+    struct host_usage empty;
 
     placement_free(&answer->grant.placement);
-    if (!vacancy_init(&empty, vacancy->machine, NULL, &arena))
+    if (!usage_init(&empty, usage->machine, NULL, &arena))
         return fail_memory(error);
     if (in_use)
         TRY(decide_if_fits(&empty, spec, SEARCH_STEPS, &when_empty, error));
@@ -24,7 +24,7 @@ static berth_status refuse(const struct vacancy *vacancy, const struct job *spec
     }
     if (when_empty.found && verdict.proven) {
         answer->status = BERTH_BUSY;
-        return explain_refusal(vacancy, spec, true, &answer->refusal, error);
+        return explain_refusal(usage, spec, true, &answer->refusal, error);
     }
     answer->status = BERTH_UNDECIDED;
     answer->refusal.reason =
@@ -34,44 +34,44 @@ static berth_status refuse(const struct vacancy *vacancy, const struct job *spec
     return BERTH_OK;
 }
 
-berth_status place_spec(const struct vacancy *vacancy, const struct job *spec, berth_answer **answer,
+berth_status place_spec(const struct host_usage *usage, const struct job_spec *spec, berth_answer **answer,
                         berth_error *error)
 {
-    CLEANUP(berth_answer_freep) berth_answer *found = answer_new(vacancy->machine);
-    struct verdict verdict;
+    CLEANUP(berth_answer_freep) berth_answer *found = answer_new(usage->machine);
+    struct search_result verdict;
 
     *answer = NULL;
     if (!found)
         return fail_memory(error);
     struct placement *placement = &found->grant.placement;
-    TRY(decide(vacancy, spec, BEST_PLACEMENT, SEARCH_STEPS, placement, &verdict, error));
+    TRY(decide(usage, spec, BEST_PLACEMENT, SEARCH_STEPS, placement, &verdict, error));
     placement->optimal = verdict.proven;
     /* The steps may all have gone on preferences. */
     if (!verdict.found && !verdict.proven)
-        TRY(decide(vacancy, spec, ANY_PLACEMENT, SEARCH_STEPS, placement, &verdict, error));
-    TRY(verdict.found ? placement_verify(placement, spec, vacancy, error)
-                      : refuse(vacancy, spec, verdict, found, error));
+        TRY(decide(usage, spec, ANY_PLACEMENT, SEARCH_STEPS, placement, &verdict, error));
+    TRY(verdict.found ? placement_verify(placement, spec, usage, error)
+                      : refuse(usage, spec, verdict, found, error));
     return answer_hand_over(&found, answer, error);
 }
 
-berth_status place(const struct vacancy *vacancy, const berth_job *job, const berth_mask *within,
+berth_status place(const struct host_usage *usage, const berth_job *job, const berth_mask *within,
                    unsigned flags, berth_answer **answer, berth_error *error)
 {
     CLEANUP(berth_answer_freep) berth_answer *found = NULL;
     CLEANUP(arena_free) struct arena arena = {0};
-    struct vacancy restricted;
+    struct host_usage restricted;
 
     *answer = NULL;
     if (job->request->ops)
-        return job->request->ops->place(vacancy, job, within, flags, answer, error);
+        return job->request->ops->place(usage, job, within, flags, answer, error);
     if (within) {
-        if (!vacancy_copy(&restricted, vacancy, &arena))
+        if (!usage_copy(&restricted, usage, &arena))
             return fail_memory(error);
-        vacancy_restrict(&restricted, within);
-        vacancy = &restricted;
+        usage_restrict(&restricted, within);
+        usage = &restricted;
     }
-    TRY(place_spec(vacancy, &job->spec, &found, error));
+    TRY(place_spec(usage, &job->spec, &found, error));
     if (found->status != BERTH_OK && flags & BERTH_EXPLAIN)
-        TRY(explain_alternatives(vacancy, job, &job->spec, &found->refusal, error));
+        TRY(explain_alternatives(usage, job, &job->spec, &found->refusal, error));
     return answer_hand_over(&found, answer, error);
 }

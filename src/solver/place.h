@@ -7,9 +7,9 @@
  * BERTH_OK whenever there is an answer, be it a refusal. A placement has been verified, but not booked, and
  * the answer has no name. `within` may be NULL.
  */
-berth_status place(const struct vacancy *vacancy, const berth_job *job, const berth_mask *within,
+berth_status place(const struct host_usage *usage, const berth_job *job, const berth_mask *within,
                    unsigned flags, berth_answer **answer, berth_error *error);
 
 /* The same for plain tasks. A refusal has no suggestions. */
-berth_status place_spec(const struct vacancy *vacancy, const struct job *spec, berth_answer **answer,
+berth_status place_spec(const struct host_usage *usage, const struct job_spec *spec, berth_answer **answer,
                         berth_error *error);

@@ -10,14 +10,14 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { LARGEST_FILE_MIB = 64 };
+enum { MAX_FILE_MIB = 64 };
 
 const char *file_label(const char *path)
 {
     return strcmp(path, "-") == 0 ? "standard input" : path;
 }
 
-bool file_drain(int descriptor, struct text *content, size_t limit)
+bool file_drain(int descriptor, struct strbuf *content, size_t limit)
 {
     char chunk[16 * 1024];
 
@@ -29,7 +29,7 @@ bool file_drain(int descriptor, struct text *content, size_t limit)
         if (length < 0 && errno != EINTR)
             return false;
         if (length > 0)
-            text_append(content, chunk, (size_t)length);
+            strbuf_append(content, chunk, (size_t)length);
         if (content->failed || content->length > limit) {
             errno = content->failed ? ENOMEM : EFBIG;
             return false;
@@ -37,18 +37,18 @@ bool file_drain(int descriptor, struct text *content, size_t limit)
     }
 }
 
-static berth_status read_bytes(const char *path, struct text *content, berth_error *error)
+static berth_status read_bytes(const char *path, struct strbuf *content, berth_error *error)
 {
     int descriptor =
         strcmp(path, "-") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0)
         return fail_errno(error, BERTH_INVALID, "cannot read %s", file_label(path));
     berth_status status = BERTH_OK;
-    if (!file_drain(descriptor, content, (size_t)LARGEST_FILE_MIB << 20)) {
+    if (!file_drain(descriptor, content, (size_t)MAX_FILE_MIB << 20)) {
         if (content->failed)
             status = fail_memory(error);
         else if (errno == EFBIG)
-            status = fail(error, BERTH_INVALID, "%s: larger than %d MiB", file_label(path), LARGEST_FILE_MIB);
+            status = fail(error, BERTH_INVALID, "%s: larger than %d MiB", file_label(path), MAX_FILE_MIB);
         else
             status = fail_errno(error, BERTH_INVALID, "cannot read %s", file_label(path));
     }
@@ -57,7 +57,7 @@ static berth_status read_bytes(const char *path, struct text *content, berth_err
 }
 
 /* Every format that berth reads starts with an ASCII character, so a zero byte tells UTF-16 too. */
-static const char *wide_encoding(const struct text *content)
+static const char *wide_encoding(const struct strbuf *content)
 {
     const unsigned char *bytes = (const unsigned char *)content->data;
 
@@ -71,10 +71,10 @@ static const char *wide_encoding(const struct text *content)
 }
 
 /* False for bytes that are not in that encoding. A lack of memory shows in `content`. */
-static bool convert_to_utf8(struct text *content, const char *encoding)
+static bool convert_to_utf8(struct strbuf *content, const char *encoding)
 {
     iconv_t converter = iconv_open("UTF-8", encoding);
-    struct text converted = {0};
+    struct strbuf converted = {0};
     char *input = content->data;
     size_t left = content->length;
     bool valid = true;
@@ -89,15 +89,15 @@ static bool convert_to_utf8(struct text *content, const char *encoding)
         size_t room = sizeof chunk;
 
         valid = iconv(converter, &input, &left, &output, &room) != (size_t)-1 || errno == E2BIG;
-        text_append(&converted, chunk, sizeof chunk - room);
+        strbuf_append(&converted, chunk, sizeof chunk - room);
     }
     iconv_close(converter);
-    text_free(content);
+    strbuf_free(content);
     *content = converted;
     return valid;
 }
 
-static void drop_mark_and_returns(struct text *content)
+static void drop_mark_and_returns(struct strbuf *content)
 {
     const char *from = content->data + (strncmp(content->data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
     char *to = content->data;
@@ -112,13 +112,13 @@ static void drop_mark_and_returns(struct text *content)
     content->length = (size_t)(to - content->data);
 }
 
-berth_status file_read_text(const char *path, struct text *content, berth_error *error)
+berth_status file_read_text(const char *path, struct strbuf *content, berth_error *error)
 {
     TRY(read_bytes(path, content, error));
     const char *encoding = wide_encoding(content);
     if (encoding && !convert_to_utf8(content, encoding))
         return fail(error, BERTH_INVALID, "%s: not text in UTF-8 or UTF-16", file_label(path));
-    text_append(content, "", 0);
+    strbuf_append(content, "", 0);
     if (content->failed)
         return fail_memory(error);
     if (strlen(content->data) != content->length)

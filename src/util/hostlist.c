@@ -77,14 +77,14 @@ bool hostlist_expand(struct arena *arena, const char *list, struct strings *name
     }
 }
 
-enum { MOST_DIGITS = 9 };
+enum { MAX_DIGITS = 9 };
 
 static int stem_length(const char *name)
 {
     int length = (int)strlen(name);
     int stem = length;
 
-    while (stem && length - stem < MOST_DIGITS && isdigit((unsigned char)name[stem - 1]))
+    while (stem && length - stem < MAX_DIGITS && isdigit((unsigned char)name[stem - 1]))
         stem--;
     return stem;
 }
@@ -105,18 +105,19 @@ static int run_length(const struct strings *names, int first, int stem)
     return count;
 }
 
-void text_add_hostlist(struct text *text, const struct strings *names)
+void strbuf_add_hostlist(struct strbuf *text, const struct strings *names)
 {
     for (int first = 0; first < names->count;) {
         const char *name = names->item[first];
         int stem = stem_length(name);
         int count = run_length(names, first, stem);
 
-        text_add(text, first ? "," : "");
+        strbuf_add(text, first ? "," : "");
         if (count == 1)
-            text_add(text, name);
+            strbuf_add(text, name);
         else
-            text_printf(text, "%.*s[%s-%s]", stem, name, name + stem, names->item[first + count - 1] + stem);
+            strbuf_printf(text, "%.*s[%s-%s]", stem, name, name + stem,
+                          names->item[first + count - 1] + stem);
         first += count;
     }
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "util/arena.h"
-#include "util/text.h"
+#include "util/strbuf.h"
 
 enum { MAX_HOSTS = 65536 };
 
@@ -17,4 +17,4 @@ static inline bool hostlist_is_full(const struct strings *names)
 }
 
 /* Keeps the order, and folds each run of names that count upward. */
-void text_add_hostlist(struct text *text, const struct strings *names);
+void strbuf_add_hostlist(struct strbuf *text, const struct strings *names);

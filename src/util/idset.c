@@ -118,20 +118,20 @@ static int format_run(const struct idset *set, int first, char run[static 32])
     return next;
 }
 
-void text_add_idset(struct text *text, const struct idset *set)
+void strbuf_add_idset(struct strbuf *text, const struct idset *set)
 {
     char run[32];
 
     for (int id = idset_next(set, 0); id != NONE;) {
         id = format_run(set, id, run);
-        text_add(text, run);
+        strbuf_add(text, run);
     }
 }
 
-struct phrase idset_phrase(const struct idset *set)
+struct shortstr idset_shortstr(const struct idset *set)
 {
     enum { LONGEST = 200 };
-    struct phrase list = {"none"};
+    struct shortstr list = {"none"};
     char run[32];
     int id = idset_next(set, 0);
 
@@ -143,23 +143,23 @@ struct phrase idset_phrase(const struct idset *set)
     return list;
 }
 
-struct phrase idset_named(const char *noun, const struct idset *set)
+struct shortstr idset_named(const char *noun, const struct idset *set)
 {
-    struct phrase named;
+    struct shortstr named;
 
     snprintf(named.text, sizeof named.text, "%s%s %.300s", noun, plural(idset_count(set)),
-             idset_phrase(set).text);
+             idset_shortstr(set).text);
     return named;
 }
 
 const char *idset_string(struct arena *arena, const struct idset *set)
 {
-    struct text text = {0};
+    struct strbuf text = {0};
 
-    text_add_idset(&text, set);
+    strbuf_add_idset(&text, set);
     arena->failed |= text.failed;
-    const char *string = text.failed ? NULL : arena_string(arena, text_string(&text));
-    text_free(&text);
+    const char *string = text.failed ? NULL : arena_string(arena, strbuf_string(&text));
+    strbuf_free(&text);
     return string;
 }
 

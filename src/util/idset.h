@@ -2,11 +2,11 @@
 #pragma once
 
 #include "util/arena.h"
-#include "util/text.h"
+#include "util/strbuf.h"
 #include "util/word.h"
 
 /* The most CPUs that Linux can be built for. */
-enum { MAX_IDS = 8192, IDSET_WORDS = MAX_IDS / 64, LONGEST_ID_LIST = 5 * MAX_IDS };
+enum { MAX_IDS = 8192, IDSET_WORDS = MAX_IDS / 64, MAX_ID_LIST = 5 * MAX_IDS };
 
 struct idset {
     uint64_t word[IDSET_WORDS];
@@ -50,13 +50,13 @@ size_t idset_to_array(const struct idset *set, int *ids, size_t room);
 
 /* The kernel's list format, "0-3,8". Blanks are allowed, and an empty list is the empty set. */
 bool idset_parse(const char *list, struct idset *set);
-void text_add_idset(struct text *text, const struct idset *set);
+void strbuf_add_idset(struct strbuf *text, const struct idset *set);
 
 /* The same, in an arena. NULL on failure. */
 const char *idset_string(struct arena *arena, const struct idset *set);
 
 /* For messages: a long list is cut short. */
-struct phrase idset_phrase(const struct idset *set);
+struct shortstr idset_shortstr(const struct idset *set);
 
 /* "node 1" or "nodes 0-3". */
-struct phrase idset_named(const char *noun, const struct idset *set);
+struct shortstr idset_named(const char *noun, const struct idset *set);

@@ -1,9 +1,9 @@
 sources = files(
   'arena.c',
+  'dir.c',
   'duration.c',
   'error.c',
   'file.c',
-  'folder.c',
   'hostlist.c',
   'idset.c',
   'lookup.c',
@@ -11,7 +11,7 @@ sources = files(
   'process.c',
   'range.c',
   'size.c',
-  'text.c',
+  'strbuf.c',
   'user.c',
   'version.c',
   'word.c',
@@ -22,7 +22,7 @@ sources = files(
   'doc/json.c',
   'doc/json_line.c',
   'doc/json_read.c',
-  'doc/slip.c',
+  'doc/syntax_hint.c',
   'doc/xml.c',
   'doc/yaml_write.c',
 )

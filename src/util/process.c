@@ -38,7 +38,7 @@ static int open_file(int64_t pid, const char *name)
     return open(path, O_RDONLY | O_CLOEXEC);
 }
 
-bool process_environment(int64_t pid, struct text *environment)
+bool process_environment(int64_t pid, struct strbuf *environment)
 {
     enum { LARGEST = 16 << 20 };
     int descriptor = open_file(pid, "environ");
@@ -53,7 +53,7 @@ bool process_environment(int64_t pid, struct text *environment)
 /* The part of a file that starts with some text. */
 struct excerpt {
     bool found;
-    char bytes[LONGEST_ID_LIST];
+    char bytes[MAX_ID_LIST];
 };
 
 /*
@@ -146,10 +146,10 @@ bool thread_affinity(int64_t thread, struct idset *cpus)
     return sched_getaffinity((pid_t)thread, sizeof *cpus, (cpu_set_t *)cpus) == 0;
 }
 
-struct folder process_threads(int64_t pid)
+struct dir process_threads(int64_t pid)
 {
     char path[64];
 
     snprintf(path, sizeof path, "/proc/%" PRId64 "/task", pid);
-    return folder_open(path);
+    return dir_open(path);
 }

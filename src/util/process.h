@@ -1,7 +1,7 @@
 /* What /proc tells of a process. */
 #pragma once
 
-#include "util/folder.h"
+#include "util/dir.h"
 #include "util/idset.h"
 
 struct process {
@@ -13,7 +13,7 @@ struct process {
 bool process_read(int64_t pid, struct process *process);
 
 /* Adds the process's NUL-separated variables. False, with errno, if they cannot be opened. */
-bool process_environment(int64_t pid, struct text *environment);
+bool process_environment(int64_t pid, struct strbuf *environment);
 
 /* Looks for a short text in them, with no memory from the heap. It fails likewise. */
 bool process_search_environment(int64_t pid, const char *text, bool *found);
@@ -33,5 +33,5 @@ int64_t process_pid_namespace(int64_t pid);
 /* Of one thread; 0 is the calling one. */
 bool thread_affinity(int64_t thread, struct idset *cpus);
 
-/* For folder_next_id(). */
-struct folder process_threads(int64_t pid);
+/* For dir_next_id(). */
+struct dir process_threads(int64_t pid);

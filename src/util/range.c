@@ -6,7 +6,7 @@
 #include "util/numbers.h"
 
 /* Leaves room for sums of many values. */
-#define LARGEST_NUMBER (INT64_C(1) << 58)
+#define MAX_NUMBER (INT64_C(1) << 58)
 
 static void skip_blanks(const char **cursor)
 {
@@ -19,7 +19,7 @@ bool number_scan(const char **cursor, int64_t *value)
 
     for (*value = 0; **cursor >= '0' && **cursor <= '9'; ++*cursor) {
         *value = *value * 10 + (**cursor - '0');
-        if (*value > LARGEST_NUMBER)
+        if (*value > MAX_NUMBER)
             return false;
     }
     return *cursor != start;
@@ -27,7 +27,7 @@ bool number_scan(const char **cursor, int64_t *value)
 
 bool count_scan(const char **cursor, int64_t *value)
 {
-    enum { MOST_DIGITS = 18 };
+    enum { MAX_DIGITS = 18 };
     int64_t exponent = 0;
 
     if (!number_scan(cursor, value))
@@ -41,9 +41,9 @@ bool count_scan(const char **cursor, int64_t *value)
         return true;
     else
         *cursor = end;
-    for (exponent = MIN(exponent, MOST_DIGITS + 1); exponent && *value <= LARGEST_NUMBER; exponent--)
+    for (exponent = MIN(exponent, MAX_DIGITS + 1); exponent && *value <= MAX_NUMBER; exponent--)
         *value = *value * 10 + (fraction < end ? *fraction++ - '0' : 0);
-    return *value <= LARGEST_NUMBER && fraction + strspn(fraction, "0") >= end;
+    return *value <= MAX_NUMBER && fraction + strspn(fraction, "0") >= end;
 }
 
 static bool scan_among_blanks(const char **cursor, scanner *scan, int64_t *value)
@@ -121,15 +121,15 @@ bool range_has(const struct range *range, int64_t value)
     return false;
 }
 
-void text_add_range(struct text *text, const struct range *range)
+void strbuf_add_range(struct strbuf *text, const struct range *range)
 {
     for (int i = 0; i < range->count; i++) {
         const struct span *span = &range->span[i];
 
-        text_printf(text, "%s%" PRId64, i ? "," : "", span->low);
+        strbuf_printf(text, "%s%" PRId64, i ? "," : "", span->low);
         if (span->high == RANGE_OPEN)
-            text_add(text, "-");
+            strbuf_add(text, "-");
         else if (span->high != span->low)
-            text_printf(text, "-%" PRId64, span->high);
+            strbuf_printf(text, "-%" PRId64, span->high);
     }
 }

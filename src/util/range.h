@@ -1,7 +1,7 @@
 /* Counts as users write them: "8", "4-8", "4-", "2,4-8". */
 #pragma once
 
-#include "util/text.h"
+#include "util/strbuf.h"
 
 #define RANGE_OPEN INT64_MAX
 enum { MAX_SPANS = 32 };
@@ -34,7 +34,7 @@ bool range_parse(const char *list, scanner *scan, struct range *range);
 
 struct range range_exactly(int64_t value);
 bool range_has(const struct range *range, int64_t value);
-void text_add_range(struct text *text, const struct range *range);
+void strbuf_add_range(struct strbuf *text, const struct range *range);
 
 static inline int64_t range_least(const struct range *range)
 {

@@ -49,13 +49,13 @@ bool size_scan(const char **cursor, int64_t *bytes)
         *cursor = fraction + digits;
     }
     int64_t unit = scan_unit(cursor);
-    if (whole > LARGEST_SIZE / unit || (unit == 1 && strspn(fraction, "0") < digits))
+    if (whole > MAX_SIZE / unit || (unit == 1 && strspn(fraction, "0") < digits))
         return false;
     int64_t part = 0;
     while (digits--)
         part = divide_up(part + (fraction[digits] - '0') * unit, 10);
     *bytes = whole * unit + part;
-    return *bytes <= LARGEST_SIZE;
+    return *bytes <= MAX_SIZE;
 }
 
 struct size_text size_exact(int64_t bytes)

@@ -7,7 +7,7 @@
 #define KIB INT64_C(1024)
 #define MIB (KIB * KIB)
 #define GIB (MIB * KIB)
-#define LARGEST_SIZE (GIB * MIB)
+#define MAX_SIZE (GIB * MIB)
 
 /* Ordinary memory is counted in pages of this size, whatever the kernel's own. */
 #define BASE_PAGE (4 * KIB)
@@ -17,7 +17,7 @@ enum { MAX_POOLS = 8 };
 
 static inline bool is_huge_page_size(int64_t size)
 {
-    return size > BASE_PAGE && size <= LARGEST_SIZE && !(size & (size - 1));
+    return size > BASE_PAGE && size <= MAX_SIZE && !(size & (size - 1));
 }
 
 /* A `scanner`. A fraction needs a unit, and is rounded up to a byte. */

@@ -3,12 +3,12 @@
 #include <pwd.h>
 #include <stdio.h>
 
-struct phrase user_name(uid_t uid)
+struct shortstr user_name(uid_t uid)
 {
     char buffer[4096];
     struct passwd record;
     struct passwd *found = NULL;
-    struct phrase name;
+    struct shortstr name;
 
     getpwuid_r(uid, &record, buffer, sizeof buffer, &found);
     if (found && word_is_name(found->pw_name))

@@ -5,4 +5,4 @@
 #include "util/word.h"
 
 /* The login name, or else the number. */
-struct phrase user_name(uid_t uid);
+struct shortstr user_name(uid_t uid);

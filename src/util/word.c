@@ -159,9 +159,9 @@ const char *berth_suggest(const char *typed, const char *const *words)
     return word_nearest(typed, words, word_count(words));
 }
 
-struct phrase word_advice(const char *typed, const char *const *words, int count)
+struct shortstr word_advice(const char *typed, const char *const *words, int count)
 {
-    struct phrase advice = {"there are none"};
+    struct shortstr advice = {"there are none"};
     const char *nearest = word_nearest(typed, words, count);
     size_t used = 0;
 

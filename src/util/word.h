@@ -25,12 +25,12 @@ int word_index(const char *word, const char *const *words);
 const char *word_nearest(const char *typed, const char *const *words, int count);
 
 /* Sentence fragments returned by value, to be used within one expression. */
-struct phrase {
+struct shortstr {
     char text[512];
 };
 
 /* "did you mean X?" for a near miss, and otherwise "expected A, B or C". */
-struct phrase word_advice(const char *typed, const char *const *words, int count);
+struct shortstr word_advice(const char *typed, const char *const *words, int count);
 
 int word_count(const char *const *words);
 

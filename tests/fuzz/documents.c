@@ -3,7 +3,7 @@
 
 #include "fuzz.h"
 #include "model/alloc/answer.h"
-#include "model/alloc/vacancy.h"
+#include "model/alloc/usage.h"
 #include "model/machine/discover/draft_json.h"
 #include "util/doc/yaml_write.h"
 
@@ -21,21 +21,21 @@ bool fuzz_document(char *input, size_t length)
 {
     const struct doc *doc, *again;
     struct arena arena = {0};
-    struct text yaml = {0};
+    struct strbuf yaml = {0};
     berth_error error;
 
     (void)input, (void)length;
     bool read = taken(doc_read(&arena, INPUT_FILE, &doc, &error), &error);
     json_t *json = read && doc->type == DOC_MAP && !is_odd(doc) ? doc_to_json(doc) : NULL;
     if (json_object_size(json)) {
-        text_add_yaml(&yaml, json_incref(json));
-        expect_ok(doc_parse(&arena, "what was written", text_string(&yaml), &again, &error), &error);
+        strbuf_add_yaml(&yaml, json_incref(json));
+        expect_ok(doc_parse(&arena, "what was written", strbuf_string(&yaml), &again, &error), &error);
         json_t *other = doc_to_json(again);
-        expect(json_equal(json, other), text_string(&yaml));
+        expect(json_equal(json, other), strbuf_string(&yaml));
         json_decref(other);
     }
     json_decref(json);
-    text_free(&yaml);
+    strbuf_free(&yaml);
     arena_free(&arena);
     return read;
 }
@@ -124,14 +124,14 @@ bool fuzz_answer(char *input, size_t length)
 {
     json_t *json = json_loadb(input, length, 0, NULL);
     struct drains drains = {0};
-    struct vacancy vacancy;
+    struct host_usage usage;
     berth_answer *answer;
     bool read = answer_from_json(fixture_host, json, &answer, NULL) == BERTH_OK;
 
     if (read)
         check_answer(answer);
-    if (read && answer->status == BERTH_OK && vacancy_init(&vacancy, fixture_host, &drains, &drains.arena))
-        vacancy_book(&vacancy, &answer->grant.placement);
+    if (read && answer->status == BERTH_OK && usage_init(&usage, fixture_host, &drains, &drains.arena))
+        usage_book(&usage, &answer->grant.placement);
     arena_free(&drains.arena);
     berth_answer_free(answer);
     json_decref(json);

@@ -24,7 +24,7 @@ static bool read_process(void)
     struct idset ids;
     char cgroup[64];
 
-    usage_add_process(&(struct usage){pages, file_cache, true}, fixture_host, 1);
+    page_usage_add_process(&(struct page_usage){pages, file_cache, true}, fixture_host, 1);
     return process_read(1, &process) + process_belongs_to(1, 0) +
                process_id_list(1, "Mems_allowed_list", &ids) + process_cgroup(1, cgroup, sizeof cgroup) +
                (pages[0][ORDINARY] != 0) >
@@ -45,7 +45,8 @@ static bool read_hardware(void)
     any |= sysfs_gpu_uuid("sys", &(struct device){.vendor = VENDOR_NVIDIA, .pci = PCI}, &arena) != NULL;
     any |= sysfs_gpu_uuid("sys", &(struct device){.vendor = VENDOR_AMD, .pci = PCI}, &arena) != NULL;
     any |= device_files_ranges("proc", &ranges, NULL) == BERTH_OK;
-    device_files_find("sys", "proc", &(struct part){.devices = &device, .device_count = 1}, &arena, &files);
+    device_files_find("sys", "proc", &(struct task_alloc){.devices = &device, .device_count = 1}, &arena,
+                      &files);
     interrupts_find_on(&cpus, &arena, &interrupts);
     any |= isolated_cpus_of("cgroup", &cpus);
     any |= cgroup_lists("cgroup", "cgroup.controllers", "cpuset");

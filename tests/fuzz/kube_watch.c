@@ -24,19 +24,19 @@ bool fuzz_watch(char *input, size_t length)
     bool heard = false;
     struct watcher watcher = {.hooks = {.put = put_pod, .remove = put_pod}, .context = &heard};
     struct stream stream = {.watcher = &watcher, .exchange.longest_reply = 2048, .opened = 1};
-    struct text token = {0};
+    struct strbuf token = {0};
     berth_error error;
 
     if (receive_events(input, 1, length / 2, &stream) == length / 2)
         receive_events(input + length / 2, 1, length - length / 2, &stream);
-    text_clear(&stream.exchange.reply);
-    text_append(&stream.exchange.reply, input, length);
+    strbuf_clear(&stream.exchange.reply);
+    strbuf_append(&stream.exchange.reply, input, length);
     json_t *page = exchange_parse(&stream.exchange, &error);
     if (page)
         take_page(&watcher, page, &token, &error);
     json_decref(page);
     exchange_free(&stream.exchange);
-    text_free(&watcher.version);
-    text_free(&token);
+    strbuf_free(&watcher.version);
+    strbuf_free(&token);
     return heard;
 }

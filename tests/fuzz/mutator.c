@@ -79,7 +79,7 @@ size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t length, size_t room, unsig
         ALL = BYTES + 2
     };
     int change = length ? rand_r(&seed) % ALL : BYTES;
-    struct text result = {0};
+    struct strbuf result = {0};
 
     if (change >= BYTES)
         return LLVMFuzzerMutate(bytes, length, room);
@@ -88,20 +88,20 @@ size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t length, size_t room, unsig
                                                       : is_in_line;
     struct piece old = pick(bytes, length, is_in, &seed);
     struct piece other = pick(bytes, length, is_in, &seed);
-    text_append(&result, (const char *)bytes, old.start);
+    strbuf_append(&result, (const char *)bytes, old.start);
     if (change <= WORD_TO_EDGE)
-        text_add(&result, edges[(size_t)rand_r(&seed) % LENGTH(edges)]);
+        strbuf_add(&result, edges[(size_t)rand_r(&seed) % LENGTH(edges)]);
     else if (change == WORD_TO_KNOWN && words.count)
-        text_add(&result, words.item[rand_r(&seed) % words.count]);
+        strbuf_add(&result, words.item[rand_r(&seed) % words.count]);
     else if (change != DROP_LINE)
-        text_append(&result, (const char *)bytes + other.start, other.end - other.start);
+        strbuf_append(&result, (const char *)bytes + other.start, other.end - other.start);
     if (change == COPY_LINE) {
-        text_add(&result, "\n");
+        strbuf_add(&result, "\n");
         old.end = old.start;
     }
-    text_append(&result, (const char *)bytes + old.end, length - old.end);
+    strbuf_append(&result, (const char *)bytes + old.end, length - old.end);
     length = MIN(result.length, room);
-    memcpy(bytes, text_string(&result), length);
-    text_free(&result);
+    memcpy(bytes, strbuf_string(&result), length);
+    strbuf_free(&result);
     return length;
 }

@@ -8,7 +8,7 @@
 
 /* Beyond these, an input is only read: a search may rightly take seconds, and a sanitizer makes it minutes.
  */
-enum { MOST_TASKS = 8, MOST_HOSTS = 8, MOST_CORES = 64, MOST_DEVICES = 32 };
+enum { MOST_TASKS = 8, MOST_HOSTS = 8, MAX_CORES = 64, MOST_DEVICES = 32 };
 
 bool taken(berth_status status, const berth_error *error)
 {
@@ -56,14 +56,14 @@ static void expect_same_plan(const berth_request *request, const berth_answer *f
     berth_answer *second = plan(request, answer_machine(first), 0);
 
     expect(second && second->status == first->status &&
-               second->grant.placement.part_count == first->grant.placement.part_count,
+               second->grant.placement.task_count == first->grant.placement.task_count,
            form);
-    for (int i = 0; i < first->grant.placement.part_count; i++)
-        expect(idset_equal(&first->grant.placement.parts[i].cpus, &second->grant.placement.parts[i].cpus) &&
-                   first->grant.placement.parts[i].device_count ==
-                       second->grant.placement.parts[i].device_count &&
-                   part_bytes(&first->grant.placement.parts[i], NONE, 0) ==
-                       part_bytes(&second->grant.placement.parts[i], NONE, 0),
+    for (int i = 0; i < first->grant.placement.task_count; i++)
+        expect(idset_equal(&first->grant.placement.tasks[i].cpus, &second->grant.placement.tasks[i].cpus) &&
+                   first->grant.placement.tasks[i].device_count ==
+                       second->grant.placement.tasks[i].device_count &&
+                   task_alloc_bytes(&first->grant.placement.tasks[i], NONE, 0) ==
+                       task_alloc_bytes(&second->grant.placement.tasks[i], NONE, 0),
                form);
     berth_answer_free(second);
 }
@@ -127,7 +127,7 @@ static void check_submission(const berth_request *request, const berth_machine *
 static bool is_small_job(const berth_request *request, const berth_machine *machine)
 {
     struct arena arena = {0};
-    struct job job;
+    struct job_spec job;
     bool small = request->pod || (spec_compile(request, machine->host_count ? machine->models[0] : machine,
                                                &arena, &job, NULL) == BERTH_OK &&
                                   job.total <= MOST_TASKS);
@@ -159,7 +159,7 @@ static bool is_small_machine(const berth_machine *machine)
     for (int i = 0; i < machine->model_count; i++)
         if (!is_small_machine(machine->models[i]))
             return false;
-    return machine->host_count <= MOST_HOSTS && machine->core_count <= MOST_CORES &&
+    return machine->host_count <= MOST_HOSTS && machine->core_count <= MAX_CORES &&
            machine->device_count <= MOST_DEVICES;
 }
 

@@ -10,13 +10,13 @@
 static bool try_set(const char *input)
 {
     struct idset set, again;
-    struct text text = {0};
+    struct strbuf text = {0};
 
     if (!idset_parse(input, &set))
         return false;
-    text_add_idset(&text, &set);
-    expect(idset_parse(text_string(&text), &again) && idset_equal(&set, &again), text_string(&text));
-    text_free(&text);
+    strbuf_add_idset(&text, &set);
+    expect(idset_parse(strbuf_string(&text), &again) && idset_equal(&set, &again), strbuf_string(&text));
+    strbuf_free(&text);
     return true;
 }
 
@@ -35,7 +35,7 @@ static bool try_size(const char *input)
 static bool try_range(const char *input)
 {
     struct range range = {0}, again = {0};
-    struct text text = {0};
+    struct strbuf text = {0};
 
     if (!range_parse(input, count_scan, &range))
         return false;
@@ -43,11 +43,11 @@ static bool try_range(const char *input)
         expect(range.span[i].low <= range.span[i].high &&
                    (!i || range.span[i].low - 1 > range.span[i - 1].high),
                "spans are sorted and apart");
-    text_add_range(&text, &range);
-    expect(range_parse(text_string(&text), count_scan, &again) && again.count == range.count &&
+    strbuf_add_range(&text, &range);
+    expect(range_parse(strbuf_string(&text), count_scan, &again) && again.count == range.count &&
                memcmp(again.span, range.span, (size_t)range.count * sizeof *range.span) == 0,
-           text_string(&text));
-    text_free(&text);
+           strbuf_string(&text));
+    strbuf_free(&text);
     return true;
 }
 
@@ -83,18 +83,19 @@ bool fuzz_hostlist(char *input, size_t length)
 {
     struct strings names = {0}, again = {0};
     struct arena arena = {0};
-    struct text text = {0};
+    struct strbuf text = {0};
 
     (void)length;
     input[strcspn(input, "\n")] = '\0';
     bool read = hostlist_expand(&arena, input, &names);
     if (read) {
-        text_add_hostlist(&text, &names);
-        expect(hostlist_expand(&arena, text_string(&text), &again) && again.count == names.count, text.data);
+        strbuf_add_hostlist(&text, &names);
+        expect(hostlist_expand(&arena, strbuf_string(&text), &again) && again.count == names.count,
+               text.data);
         for (int i = 0; i < names.count; i++)
             expect(strcmp(names.item[i], again.item[i]) == 0, text.data);
     }
-    text_free(&text);
+    strbuf_free(&text);
     arena_free(&arena);
     return read;
 }

@@ -37,12 +37,12 @@ void conversion_add_option(struct conversion *conversion, const char *format, ..
     }
 }
 
-void conversion_add_text(struct conversion *conversion, const char *option, struct text *value)
+void conversion_add_text(struct conversion *conversion, const char *option, struct strbuf *value)
 {
     if (value->length)
         conversion_add_option(conversion, "%s=%s", option, value->data);
     conversion->arena.failed |= value->failed;
-    text_free(value);
+    strbuf_free(value);
 }
 
 static json_t *duration_to_json(int64_t milliseconds)
@@ -69,14 +69,14 @@ static void tidy_task(const struct conversion *conversion, const struct task *ta
         json_put(json, "mem-mode", json_string(mem_mode_names[task->mem_mode]));
     json_object_foreach (json_object_get(*json, "policy"), resource, policy)
         usual &= word_is(json_string_value(policy), policy_name(POLICY_BEST_EFFORT));
-    if (usual && !task->want_count)
+    if (usual && !task->device_req_count)
         json_object_del(*json, "policy");
 }
 
 static json_t *request_for_people(const struct conversion *conversion)
 {
-    const struct job *job = &conversion->job;
-    json_t *json = job_to_json(job);
+    const struct job_spec *job = &conversion->job;
+    json_t *json = job_spec_to_json(job);
     json_t *tasks = job->has_tasks && json ? json_array() : NULL;
 
     for (int i = 0; tasks && i < job->task_count; i++) {
@@ -98,7 +98,7 @@ static json_t *request_for_people(const struct conversion *conversion)
     return json;
 }
 
-static void text_add_request(struct text *text, struct conversion *conversion)
+static void strbuf_add_request(struct strbuf *text, struct conversion *conversion)
 {
     const struct batch *batch = conversion->batch;
     const struct {
@@ -120,28 +120,28 @@ static void text_add_request(struct text *text, struct conversion *conversion)
             conversion_lose(conversion, "%s", parts[i].what);
     for (int i = 0; i < batch->sbatch_options.count; i++)
         conversion_lose(conversion, "%s", batch->sbatch_options.item[i]);
-    text_add_yaml(text, request_for_people(conversion));
+    strbuf_add_yaml(text, request_for_people(conversion));
 }
 
 static berth_status convert(struct conversion *conversion, const berth_request *request, berth_dialect target,
                             char **converted, char **losses, berth_error *error)
 {
-    struct text text = {0};
-    struct text list = {0};
+    struct strbuf text = {0};
+    struct strbuf list = {0};
 
     if (target != BERTH_DIALECT_NONE && target != BERTH_DIALECT_SLURM)
         return fail(error, BERTH_INVALID, "a request converts to berth's own terms, or to Slurm's");
     TRY(spec_compile(request, conversion->machine, &conversion->arena, &conversion->job, error));
     if (request->pod)
         conversion_lose(conversion, "the pod's containers");
-    (target == BERTH_DIALECT_SLURM ? text_add_sbatch_script : text_add_request)(&text, conversion);
+    (target == BERTH_DIALECT_SLURM ? strbuf_add_sbatch_script : strbuf_add_request)(&text, conversion);
     for (int i = 0; i < conversion->losses.count; i++)
-        text_printf(&list, "%s\n", conversion->losses.item[i]);
+        strbuf_printf(&list, "%s\n", conversion->losses.item[i]);
     list.failed |= conversion->arena.failed || text.failed;
-    berth_status status = text_take(&list, losses, error);
+    berth_status status = strbuf_take(&list, losses, error);
     if (status == BERTH_OK)
-        status = text_take(&text, converted, error);
-    text_free(&text);
+        status = strbuf_take(&text, converted, error);
+    strbuf_free(&text);
     return status;
 }
 

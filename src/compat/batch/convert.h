@@ -8,7 +8,7 @@ struct conversion {
     struct arena arena; /* a failure of the functions below shows here */
     const berth_machine *machine;
     const struct batch *batch; /* never NULL */
-    struct job job;
+    struct job_spec job;
     struct strings options; /* of sbatch, as --NAME or --NAME=VALUE */
     struct strings losses;
     bool with_plugin; /* which does on each host what sbatch cannot say */
@@ -20,7 +20,7 @@ void conversion_add_option(struct conversion *conversion, const char *format, ..
     __attribute__((format(printf, 2, 3)));
 
 /* Adds OPTION=VALUE unless the value is empty, and frees the value. */
-void conversion_add_text(struct conversion *conversion, const char *option, struct text *value);
+void conversion_add_text(struct conversion *conversion, const char *option, struct strbuf *value);
 
 /* Adds OPTION=WORDS, unless there are none. */
 void sbatch_add_joined(struct conversion *conversion, const char *option, const struct strings *words,
@@ -34,4 +34,4 @@ void sbatch_add_resources(struct conversion *conversion, const struct task *task
 void sbatch_add_hosts(struct conversion *conversion, const struct task *task);
 void sbatch_add_running(struct conversion *conversion);
 
-void text_add_sbatch_script(struct text *text, struct conversion *conversion);
+void strbuf_add_sbatch_script(struct strbuf *text, struct conversion *conversion);

@@ -8,7 +8,7 @@
 #include "util/file.h"
 
 /* No message has room for more. */
-enum { MOST_LISTED = 256 };
+enum { MAX_LISTED = 256 };
 
 const char *reader_source(const struct reader *reader)
 {
@@ -41,7 +41,7 @@ berth_status reader_reject_name(const struct reader *reader, const struct settin
 
 static void list_once(const struct reader *reader, struct strings *list, const char *text)
 {
-    if (text && list->count < MOST_LISTED)
+    if (text && list->count < MAX_LISTED)
         strings_intern(reader->arena, list, text);
 }
 

@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "compat/batch/reader.h"
-#include "util/doc/slip.h"
+#include "util/doc/syntax_hint.h"
 
-enum { LONGEST_CHARACTER = 3 }; /* in UTF-8, of those that look like a blank or a dash */
+enum { MAX_CHARACTER = 3 }; /* in UTF-8, of those that look like a blank or a dash */
 enum prefix { PREFIX_PBS, PREFIX_SBATCH, PREFIX_BERTH };
 
 static const char *const prefixes[] = {"#PBS", "#SBATCH", "#BERTH", NULL};
@@ -48,7 +48,7 @@ bool is_script(const char *content)
 
 /* Quotes and backslashes work as in the shell, and nothing is expanded. False at a quote that is left open.
  */
-static bool scan_word(const char **cursor, struct text *word)
+static bool scan_word(const char **cursor, struct strbuf *word)
 {
     char quote = '\0';
 
@@ -56,9 +56,9 @@ static bool scan_word(const char **cursor, struct text *word)
         if (quote ? *at == quote : *at == '"' || *at == '\'')
             quote = (char)(quote ? '\0' : *at);
         else if (*at == '\\' && quote != '\'' && at[1] && at[1] != '\n')
-            text_append(word, ++at, 1);
+            strbuf_append(word, ++at, 1);
         else
-            text_append(word, at, 1);
+            strbuf_append(word, at, 1);
     }
     return !quote;
 }
@@ -74,23 +74,24 @@ static berth_status split_line(const struct reader *reader, const char *cursor, 
                                struct words *words)
 {
     berth_status status = BERTH_OK;
-    struct text word = {0};
+    struct strbuf word = {0};
 
     cursor = strchr(cursor, '#') + strlen(prefixes[prefix]);
     while (status == BERTH_OK && *(cursor += strspn(cursor, " \t")) && !strchr("#\n", *cursor)) {
         const char *start = cursor;
 
-        text_clear(&word);
+        strbuf_clear(&word);
         if (!scan_word(&cursor, &word))
             status = fail_on_line(reader, prefix, line, "a quote is not closed", "");
         /* Within quotes, any character is meant. */
-        else if (!word.failed && word.length == (size_t)(cursor - start) && *slip_in_bare_word(word.data))
+        else if (!word.failed && word.length == (size_t)(cursor - start) &&
+                 *syntax_hint_in_bare_word(word.data))
             status = reader_fail(reader, (&(struct setting){"", word.data, NULL, line}),
-                                 "would not be read as it looks%s", slip_in_bare_word(word.data));
-        words_add(reader->arena, words, text_string(&word), line);
+                                 "would not be read as it looks%s", syntax_hint_in_bare_word(word.data));
+        words_add(reader->arena, words, strbuf_string(&word), line);
     }
     reader->arena->failed |= word.failed;
-    text_free(&word);
+    strbuf_free(&word);
     return status;
 }
 
@@ -110,10 +111,10 @@ static berth_status check_lookalike(const struct reader *reader, const char *lin
 
         if (strncasecmp(line + length, prefixes[prefix], end - length) != 0)
             continue;
-        snprintf(start, sizeof start, "%.*s", (int)end + LONGEST_CHARACTER, line);
-        if (*slip_in_characters(start))
+        snprintf(start, sizeof start, "%.*s", (int)end + MAX_CHARACTER, line);
+        if (*syntax_hint_in_characters(start))
             return fail_on_line(reader, prefix, number, "would not be read as a directive",
-                                slip_in_characters(start));
+                                syntax_hint_in_characters(start));
         if (!isblank((unsigned char)line[end]) || line[end + strspn(line + end, " \t")] != '-')
             continue;
         if (prefix == PREFIX_BERTH)

@@ -5,11 +5,11 @@
 #include "compat/transfer.h"
 #include "util/file.h"
 
-static void add_list(struct text *text, const struct strings *list)
+static void add_list(struct strbuf *text, const struct strings *list)
 {
     for (int i = 0; i < list->count; i++) {
-        text_separate(text, 0, ", ");
-        text_add(text, list->item[i]);
+        strbuf_separate(text, 0, ", ");
+        strbuf_add(text, list->item[i]);
     }
 }
 
@@ -17,7 +17,7 @@ static void sum_up_warnings(const struct reader *reader)
 {
     struct batch *batch = reader->batch;
     struct strings all = {0};
-    struct text list = {0};
+    struct strbuf list = {0};
 
     add_list(&list, &batch->ignored);
     add_list(&list, &batch->unrunnable);
@@ -28,7 +28,7 @@ static void sum_up_warnings(const struct reader *reader)
     for (int i = 0; i < batch->warnings.count; i++)
         strings_add(reader->arena, &all, arena_shown(reader->arena, batch->warnings.item[i]));
     reader->arena->failed |= list.failed;
-    text_free(&list);
+    strbuf_free(&list);
     batch->warnings = all;
 }
 
@@ -119,12 +119,12 @@ static berth_status read_content(berth_request *request, berth_dialect dialect, 
 berth_status berth_request_translate(berth_request *request, berth_dialect dialect,
                                      const char *const *options, const char *path, berth_error *error)
 {
-    struct text content = {0};
+    struct strbuf content = {0};
     berth_status status = path ? file_read_text(path, &content, error) : BERTH_OK;
 
     if (status == BERTH_OK)
         status = read_content(request, dialect, options, path, path ? content.data : NULL, error);
-    text_free(&content);
+    strbuf_free(&content);
     return status;
 }
 

@@ -55,7 +55,7 @@ static berth_status read_number(struct reader *reader, const struct element *ele
     if (is_nil)
         return BERTH_OK;
     if (!scan_whole(element->text, count_scan, &number) || number < 1 ||
-        number > (child >= PROCESSES ? MAX_COUNT : LARGEST_SIZE))
+        number > (child >= PROCESSES ? MAX_COUNT : MAX_SIZE))
         return reader_expected(reader, element_origin(element), "a whole number above 0");
     size->origin = element;
     if (child == WALL_TIME)

@@ -38,17 +38,17 @@ static const char *text_within(const struct element *element, const char *name)
 /* HostHas is --host-has, and so on. */
 static berth_status read_extension(const struct reader *reader, const struct element *element)
 {
-    struct text flag = {0};
+    struct strbuf flag = {0};
     struct words words = {0};
 
-    text_add(&flag, "-");
+    strbuf_add(&flag, "-");
     for (const char *letter = element->name; *letter; letter++)
-        text_printf(&flag, "%s%c", letter == element->name || isupper((unsigned char)*letter) ? "-" : "",
-                    tolower((unsigned char)*letter));
-    text_printf(&flag, "=%s", element->text);
-    words_add(reader->arena, &words, text_string(&flag), element->line);
+        strbuf_printf(&flag, "%s%c", letter == element->name || isupper((unsigned char)*letter) ? "-" : "",
+                      tolower((unsigned char)*letter));
+    strbuf_printf(&flag, "=%s", element->text);
+    words_add(reader->arena, &words, strbuf_string(&flag), element->line);
     reader->arena->failed |= flag.failed;
-    text_free(&flag);
+    strbuf_free(&flag);
     return directives_apply(reader, &words);
 }
 

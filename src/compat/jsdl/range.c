@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "compat/jsdl/jsdl.h"
-#include "util/doc/slip.h"
+#include "util/doc/syntax_hint.h"
 
-static const int64_t BEYOND = 2 * LARGEST_SIZE;
+static const int64_t BEYOND = 2 * MAX_SIZE;
 
 berth_status jsdl_read_bool(const struct reader *reader, const struct element *element, const char *text,
                             bool *value)
@@ -33,7 +33,7 @@ static berth_status read_double(const struct reader *reader, const struct elemen
     freelocale(plain);
     if (end == text || end[strspn(end, " ")] || *value != *value || strpbrk(text, "xX"))
         return reader_fail(reader, element_origin(element), "expected a number, found \"%s\"%s", text,
-                           slip_in_characters(text));
+                           syntax_hint_in_characters(text));
     return BERTH_OK;
 }
 
@@ -108,7 +108,7 @@ static berth_status add_span(const struct reader *reader, const struct element *
 
     if (!text)
         return fail_memory(reader->error);
-    if (span.low <= MIN(span.high, LARGEST_SIZE) && !range_parse(text, number_scan, range))
+    if (span.low <= MIN(span.high, MAX_SIZE) && !range_parse(text, number_scan, range))
         return reader_fail(reader, element_origin(element), "more than %d ranges", MAX_SPANS);
     return BERTH_OK;
 }

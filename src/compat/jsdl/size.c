@@ -94,12 +94,12 @@ static void keep_range(struct reader *reader, const struct jsdl_size *size)
     const struct range *each = &size->amounts[EACH_CPUS];
     const struct range *total = &size->amounts[TOTAL_CPUS];
     const struct range *only = !each->count ? total : !total->count ? each : NULL;
-    struct text text = {0};
+    struct strbuf text = {0};
 
     if (!only || !only->count || range_is_exact(only) || size->processes || size->processes_per_host ||
         size->threads)
         return;
-    text_add_range(&text, only);
+    strbuf_add_range(&text, only);
     json_put(&reader->document, "slots", json_take_text(&text));
     json_put(&reader->document, "range", json_string("least"));
 }

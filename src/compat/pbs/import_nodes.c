@@ -109,7 +109,7 @@ static berth_status add_memory(const struct site *site, const char *text, int64_
     bool bare = !text[strspn(text, "0123456789")];
     int64_t size;
 
-    if (!scan_whole(text, size_scan, &size) || size > (LARGEST_SIZE - *total) / (bare ? KIB : 1))
+    if (!scan_whole(text, size_scan, &size) || size > (MAX_SIZE - *total) / (bare ? KIB : 1))
         return site_fail(site, "memsize: expected KiB, or a size such as 128gb; found \"%s\"", text);
     *total += bare ? size * KIB : size;
     return BERTH_OK;

@@ -25,17 +25,17 @@ static berth_status count_lines(const char *variable, const char *host, const ch
                                 berth_error *error)
 {
     const char *path = getenv(variable);
-    struct text content = {0};
+    struct strbuf content = {0};
     berth_error why;
     berth_status status = path && *path ? file_read_text(path, &content, &why) : BERTH_OK;
 
     *count = 0;
-    for (const char *line = text_string(&content); status == BERTH_OK && *line;) {
+    for (const char *line = strbuf_string(&content); status == BERTH_OK && *line;) {
         *count += is_on_host(line, host, mark);
         line += strcspn(line, "\n");
         line += *line == '\n';
     }
-    text_free(&content);
+    strbuf_free(&content);
     return status == BERTH_OK ? BERTH_OK : fail(error, status, "%s: %s", variable, why.message);
 }
 
@@ -76,7 +76,8 @@ static berth_status set_count(berth_request *request, const char *key, const cha
     return request_set_number(request, key, prefix, count / tasks, error);
 }
 
-static berth_status fill(berth_request *request, const struct job *job, const char *host, berth_error *error)
+static berth_status fill(berth_request *request, const struct job_spec *job, const char *host,
+                         berth_error *error)
 {
     int64_t slots;
     int64_t gpus = 0;
@@ -97,7 +98,7 @@ berth_status berth_request_size_from_pbs(berth_request *request, const berth_mac
         "cores", "cpus", "slots", "cpu-list", "sockets", "cores-per-socket", "numa-nodes"};
     const struct doc *tasks = doc_get(request->document, "tasks");
     struct arena arena = {0};
-    struct job job;
+    struct job_spec job;
 
     *sized = !request->pod && !(tasks && tasks->type == DOC_LIST);
     for (size_t i = 0; i < LENGTH(sizes); i++)

@@ -43,7 +43,7 @@ berth_status setting_pbs_size(const struct reader *reader, const struct setting 
         cursor += multiplier != NULL;
         /* A word is 8 bytes on every host that berth runs on. */
         shift += word_is(cursor, "w") ? 3 : 0;
-        if ((!*cursor || word_is(cursor, "b") || word_is(cursor, "w")) && *bytes <= LARGEST_SIZE >> shift) {
+        if ((!*cursor || word_is(cursor, "b") || word_is(cursor, "w")) && *bytes <= MAX_SIZE >> shift) {
             *bytes <<= shift;
             return BERTH_OK;
         }

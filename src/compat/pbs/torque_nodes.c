@@ -173,7 +173,7 @@ static berth_status read_memory(const struct layout *layout, int64_t *total)
             int64_t bytes = 0;
 
             TRY(setting_pbs_size(reader, setting, &bytes));
-            if (setting && bytes > LARGEST_SIZE / times)
+            if (setting && bytes > MAX_SIZE / times)
                 return reader_fail(reader, setting, "more than 1pb in all");
             if (setting && stated)
                 reader_ignore(reader, setting);

@@ -19,7 +19,7 @@ static const char *const keys[] = {ANNOTATION_PREFIX "policy",
                                    RETRY_ANNOTATION,
                                    NULL};
 
-bool annotation_is_wish(const char *key)
+bool annotation_is_users(const char *key)
 {
     size_t length = strcspn(key, ".");
 
@@ -30,13 +30,13 @@ bool annotation_is_wish(const char *key)
 }
 
 static berth_status find_wishes(struct pod *pod, const struct doc *entry, const char *name,
-                                struct wishes **wishes, berth_error *error)
+                                struct pod_annotations **wishes, berth_error *error)
 {
     const char *names[MAX_CONTAINERS];
 
     for (int i = 0; i < pod->container_count; i++) {
         names[i] = pod->containers[i].name;
-        *wishes = &pod->containers[i].wishes;
+        *wishes = &pod->containers[i].annotations;
         if (strcmp(names[i], name) == 0)
             return BERTH_OK;
     }
@@ -49,7 +49,7 @@ static berth_status read_entry(struct arena *arena, const struct doc *entry, str
 {
     static const char *const scopes[] = {"pod", "container", NULL};
     const char *dot = strchr(entry->key, '.');
-    struct wishes *wishes = &pod->wishes;
+    struct pod_annotations *wishes = &pod->annotations;
     struct strings near = {0};
     char stem[64];
     int scope = 0;
@@ -92,7 +92,7 @@ static berth_status reject_without_cpus(const struct pod *pod, const struct doc 
                           "memory in every container");
 }
 
-static berth_status check_has_cpus(const struct pod *pod, const struct wishes *wishes, int64_t cpus,
+static berth_status check_has_cpus(const struct pod *pod, const struct pod_annotations *wishes, int64_t cpus,
                                    const char *subject, berth_error *error)
 {
     if (cpus || !policy_is_hard(policy_lookup(&wishes->policies, "cpu", NULL, POLICY_NONE)))
@@ -109,9 +109,9 @@ berth_status pod_read_annotations(struct arena *arena, const struct doc *annotat
     doc_foreach (entry, annotations)
         if (strncasecmp(entry->key, ANNOTATION_PREFIX, strlen(ANNOTATION_PREFIX)) == 0)
             TRY(read_entry(arena, entry, pod, error));
-    TRY(check_has_cpus(pod, &pod->wishes, cpus, "the pod", error));
+    TRY(check_has_cpus(pod, &pod->annotations, cpus, "the pod", error));
     for (int i = 0; i < pod->container_count; i++)
-        TRY(check_has_cpus(pod, &pod->containers[i].wishes, pod->containers[i].needs.of[POD_CPUS],
+        TRY(check_has_cpus(pod, &pod->containers[i].annotations, pod->containers[i].needs.of[POD_CPUS],
                            "the container", error));
     if (pod->isolate && !cpus)
         return reject_without_cpus(pod, doc_get(annotations, keys[ISOLATE]), "the pod", error);

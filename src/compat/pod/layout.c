@@ -46,7 +46,7 @@ static bool is_given(const berth_machine *machine, const struct pod *pod, int re
             if (machine_find_called(machine, container->given[resource].item[i]) == NONE)
                 return false;
     }
-    return pod_peak(pod).of[resource] <= MAX_WANTS / 2;
+    return pod_peak(pod).of[resource] <= MAX_DEVICE_REQS / 2;
 }
 
 static bool serves_later_container(const struct writer *writer, int resource, const char *id)
@@ -180,9 +180,9 @@ static berth_status put_near(const struct writer *writer)
     struct strings near = {0};
 
     for (int i = 0; i < pod->container_count; i++) {
-        const struct doc *wish = pod->containers[i].wishes.near;
+        const struct doc *wish = pod->containers[i].annotations.near;
 
-        wish = wish ? wish : pod->wishes.near;
+        wish = wish ? wish : pod->annotations.near;
         if (writer->layout->task_of[i] == writer->task)
             TRY(add_near(writer, flag ? flag : wish, &near));
     }
@@ -196,16 +196,17 @@ static berth_status put_smt(const struct writer *writer)
 {
     const struct pod *pod = writer->layout->pod;
     const struct container *first = NULL;
-    const struct wishes *chosen = &pod->wishes;
+    const struct pod_annotations *chosen = &pod->annotations;
 
     for (int i = 0; i < pod->container_count && !doc_get(writer->rules.flag_doc, "smt"); i++) {
         const struct container *container = &pod->containers[i];
-        const struct wishes *own = container->wishes.smt ? &container->wishes : &pod->wishes;
+        const struct pod_annotations *own =
+            container->annotations.smt ? &container->annotations : &pod->annotations;
 
         if (writer->layout->task_of[i] != writer->task || !container->needs.of[POD_CPUS])
             continue;
         if (first && own->smt_choice != chosen->smt_choice)
-            return doc_fail(container->wishes.smt ? own->smt : chosen->smt, writer->rules.error,
+            return doc_fail(container->annotations.smt ? own->smt : chosen->smt, writer->rules.error,
                             "containers %s and %s share their cores, and so need one setting", first->name,
                             container->name);
         first = container;

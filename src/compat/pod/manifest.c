@@ -57,7 +57,7 @@ static berth_status check_misplaced(const struct doc *doc, const struct doc *ann
         const struct doc *twin = entry->key ? doc_get(annotations, entry->key) : NULL;
         bool repeated = twin && twin->text && entry->text && strcmp(twin->text, entry->text) == 0;
 
-        if (entry->key && annotation_is_wish(entry->key) && !repeated)
+        if (entry->key && annotation_is_users(entry->key) && !repeated)
             return doc_fail(
                 entry, error,
                 "this has no effect here; move it to metadata.annotations of the pod or its template");

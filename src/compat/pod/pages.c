@@ -5,18 +5,18 @@
 #include "compat/pod/place.h"
 
 /* Whatever its policy, a task with huge pages is confined to the nodes where they are booked. */
-static void bind_huge_pages(struct part *part)
+static void bind_huge_pages(struct task_alloc *part)
 {
-    if (!part->share_count || !part->shares[part->share_count - 1].page_size)
+    if (!part->mem_count || !part->mem[part->mem_count - 1].page_size)
         return;
     part->mem_mode = part->mem_mode == MEM_PREFERRED ? MEM_BIND : part->mem_mode;
-    for (int i = 0; i < part->share_count; i++)
-        idset_add(&part->bound, part->shares[i].node_id);
+    for (int i = 0; i < part->mem_count; i++)
+        idset_add(&part->bound, part->mem[i].node_id);
 }
 
-static int64_t task_reach(const struct part *part, int id, int64_t page_size)
+static int64_t task_reach(const struct task_alloc *part, int id, int64_t page_size)
 {
-    return idset_has(&part->bound, id) ? part_bytes(part, NONE, page_size) / page_size : 0;
+    return idset_has(&part->bound, id) ? task_alloc_bytes(part, NONE, page_size) / page_size : 0;
 }
 
 /* An init container that borrows from several tasks has all their nodes, and runs beside earlier sidecars. */
@@ -28,7 +28,7 @@ static int64_t init_reach(const struct pod_layout *layout, const struct placemen
     bool reaches = false;
 
     for (int i = 0; i < pod->container_count; i++) {
-        const struct part *part = &placement->parts[layout->task_of[i]];
+        const struct task_alloc *part = &placement->tasks[layout->task_of[i]];
 
         reaches |= pod_init_borrows(layout, init, i) && idset_has(&part->bound, id);
         if (i < init && pod->containers[i].role == ROLE_SIDECAR)
@@ -45,37 +45,38 @@ static int64_t pod_reach(const struct pod_layout *layout, const struct placement
 {
     int64_t pages = 0;
 
-    for (int i = 0; i < placement->part_count; i++)
-        pages += task_reach(&placement->parts[i], id, page_size);
+    for (int i = 0; i < placement->task_count; i++)
+        pages += task_reach(&placement->tasks[i], id, page_size);
     for (int i = 0; i < layout->pod->container_count; i++)
         if (layout->roams[i])
             pages = MAX(pages, init_reach(layout, placement, i, id, page_size));
     return pages;
 }
 
-void pod_guard_pages(const struct pod_layout *layout, const struct vacancy *vacancy,
+void pod_guard_pages(const struct pod_layout *layout, const struct host_usage *usage,
                      struct placement *placement, struct idset *unsafe)
 {
     const berth_machine *machine = placement->machine;
 
-    for (int i = 0; i < placement->part_count; i++)
-        bind_huge_pages(&placement->parts[i]);
+    for (int i = 0; i < placement->task_count; i++)
+        bind_huge_pages(&placement->tasks[i]);
     for (int pool = ORDINARY + 1; pool < machine->pool_count; pool++) {
         for (int node = 0; node < machine->node_count; node++) {
-            struct share margin = {machine->nodes[node].id, machine->page_size[pool], 0};
+            struct mem_alloc margin = {machine->nodes[node].id, machine->page_size[pool], 0};
             int64_t reach = pod_reach(layout, placement, margin.node_id, margin.page_size);
-            int64_t others = vacancy->nodes[node].booked[pool];
+            int64_t others = usage->nodes[node].booked[pool];
             int64_t spare = MAX(machine->nodes[node].capacity[pool] - others, 0);
 
             if (others && reach > spare)
                 idset_add(unsafe, node);
             margin.amount = MIN(reach, spare);
-            for (int i = 0; i < placement->part_count; i++)
-                margin.amount -=
-                    part_bytes(&placement->parts[i], margin.node_id, margin.page_size) / margin.page_size;
+            for (int i = 0; i < placement->task_count; i++)
+                margin.amount -= task_alloc_bytes(&placement->tasks[i], margin.node_id, margin.page_size) /
+                                 margin.page_size;
             if (margin.amount > 0 &&
-                (placement->margin || (placement->margin = arena_new(&placement->arena, struct part))))
-                part_add_share(&placement->arena, placement->margin, margin);
+                (placement->held_hugepages ||
+                 (placement->held_hugepages = arena_new(&placement->arena, struct task_alloc))))
+                task_alloc_add_memory(&placement->arena, placement->held_hugepages, margin);
         }
     }
 }

@@ -11,14 +11,14 @@
 /* The `detail` of a pod's job. The job's own `spec` is the first group that has tasks. */
 struct compiled_pod {
     struct pod_layout layout;
-    struct job shared; /* the tasks without CPUs */
+    struct job_spec shared; /* the tasks without CPUs */
 };
 
 struct attempt {
     struct arena *arena;
-    const struct vacancy *vacancy;
+    const struct host_usage *usage;
     const struct pod_layout *layout;
-    const struct job *specs[CROWDS];
+    const struct job_spec *specs[CROWDS];
     enum crowd refused; /* the one that the last refusal is about */
 };
 
@@ -47,7 +47,7 @@ static void extend_canonical(const berth_job *job, json_t **canonical)
     json_t *containers = json_array();
 
     if (layout->task_count[WITH_CPUS] && layout->task_count[WITHOUT_CPUS])
-        json_put(canonical, "shared", job_to_json(&compiled->shared));
+        json_put(canonical, "shared", job_spec_to_json(&compiled->shared));
     for (int i = 0; i < layout->pod->container_count; i++) {
         const struct container *container = &layout->pod->containers[i];
 
@@ -59,42 +59,42 @@ static void extend_canonical(const berth_job *job, json_t **canonical)
 }
 
 /* A task without CPUs is placed as if it had one, on CPUs that are all free, and does not keep it. */
-static berth_status place_crowd(struct attempt *attempt, const struct vacancy *room, enum crowd crowd,
+static berth_status place_crowd(struct attempt *attempt, const struct host_usage *room, enum crowd crowd,
                                 berth_answer **answer, berth_error *error)
 {
     struct drains drains = {.nodes = room->drains->nodes, .devices = room->drains->devices};
-    struct vacancy idle_cpus = *room;
+    struct host_usage idle_cpus = *room;
 
     idle_cpus.held_cpus = (struct idset){0};
     idle_cpus.drains = &drains;
     TRY(place_spec(crowd == WITH_CPUS ? room : &idle_cpus, attempt->specs[crowd], answer, error));
     struct placement *placement = &(*answer)->grant.placement;
-    for (int i = 0; i < placement->part_count && crowd == WITHOUT_CPUS; i++)
-        placement->parts[i].cpus = placement->parts[i].held = (struct idset){0};
+    for (int i = 0; i < placement->task_count && crowd == WITHOUT_CPUS; i++)
+        placement->tasks[i].cpus = placement->tasks[i].held = (struct idset){0};
     if ((*answer)->status != BERTH_OK)
         attempt->refused = crowd;
     return BERTH_OK;
 }
 
 /* One group, and then the other in what is left. The answer lists the tasks with CPUs first either way. */
-static berth_status place_in_turn(struct attempt *attempt, const struct vacancy *room, enum crowd first,
+static berth_status place_in_turn(struct attempt *attempt, const struct host_usage *room, enum crowd first,
                                   berth_answer **answer, berth_error *error)
 {
     enum crowd second = first == WITH_CPUS ? WITHOUT_CPUS : WITH_CPUS;
     CLEANUP(berth_answer_freep) berth_answer *earlier = NULL;
     CLEANUP(berth_answer_freep) berth_answer *later = NULL;
-    struct vacancy rest;
+    struct host_usage rest;
 
     TRY(place_crowd(attempt, room, first, &earlier, error));
     if (earlier->status != BERTH_OK || !attempt->layout->task_count[second])
         return answer_hand_over(&earlier, answer, error);
-    if (!vacancy_copy(&rest, room, attempt->arena))
+    if (!usage_copy(&rest, room, attempt->arena))
         return fail_memory(error);
-    vacancy_book(&rest, &earlier->grant.placement);
+    usage_book(&rest, &earlier->grant.placement);
     /* What the pod holds exclusively is not closed to the pod itself. */
     rest.host_holders = room->host_holders;
     for (int node = 0; node < room->machine->node_count; node++)
-        rest.nodes[node].seals = room->nodes[node].seals;
+        rest.nodes[node].exclusive_holders = room->nodes[node].exclusive_holders;
     TRY(place_crowd(attempt, &rest, second, &later, error));
     if (later->status != BERTH_OK)
         return answer_hand_over(&later, answer, error);
@@ -105,7 +105,7 @@ static berth_status place_in_turn(struct attempt *attempt, const struct vacancy 
 }
 
 /* Tasks with CPUs choose first, unless that leaves the others no room. */
-static berth_status place_tasks(struct attempt *attempt, const struct vacancy *room, berth_answer **answer,
+static berth_status place_tasks(struct attempt *attempt, const struct host_usage *room, berth_answer **answer,
                                 berth_error *error)
 {
     bool with_cpus = attempt->layout->task_count[WITH_CPUS] > 0;
@@ -126,26 +126,26 @@ static berth_status place_safely(struct attempt *attempt, const berth_mask *with
                                  berth_error *error)
 {
     struct idset given_up = {0};
-    struct vacancy room;
+    struct host_usage room;
 
-    if (!vacancy_copy(&room, attempt->vacancy, attempt->arena))
+    if (!usage_copy(&room, attempt->usage, attempt->arena))
         return fail_memory(error);
     if (within)
-        vacancy_restrict(&room, within);
+        usage_restrict(&room, within);
     for (;; answer_replace(answer, NULL)) {
         struct idset unsafe = {0};
 
         TRY(place_tasks(attempt, &room, answer, error));
         if ((*answer)->status != BERTH_OK)
             break;
-        pod_guard_pages(attempt->layout, attempt->vacancy, &(*answer)->grant.placement, &unsafe);
+        pod_guard_pages(attempt->layout, attempt->usage, &(*answer)->grant.placement, &unsafe);
         if (idset_is_empty(&unsafe))
             return BERTH_OK;
         if (idset_within(&unsafe, &given_up))
             break;
         idset_unite(&given_up, &unsafe);
         idset_foreach (node, &unsafe)
-            room.nodes[node].seals++;
+            room.nodes[node].exclusive_holders++;
     }
     if (idset_is_empty(&given_up) || (*answer)->status == BERTH_UNDECIDED)
         return BERTH_OK;
@@ -161,9 +161,9 @@ static berth_status place_safely(struct attempt *attempt, const berth_mask *with
 static berth_status check_ever_fits(struct attempt *attempt, berth_answer **answer, berth_error *error)
 {
     CLEANUP(berth_answer_freep) berth_answer *when_empty = NULL;
-    struct vacancy empty;
+    struct host_usage empty;
 
-    if (!vacancy_init(&empty, attempt->vacancy->machine, NULL, attempt->arena))
+    if (!usage_init(&empty, attempt->usage->machine, NULL, attempt->arena))
         return fail_memory(error);
     TRY(place_tasks(attempt, &empty, &when_empty, error));
     if (when_empty->status != BERTH_BUSY && when_empty->status != BERTH_NEVER)
@@ -186,15 +186,15 @@ static berth_status place_nothing(const berth_machine *machine, berth_answer **a
         return fail_memory(error);
     struct placement *placement = &(*answer)->grant.placement;
     placement->optimal = true;
-    placement->part_count = 1;
-    placement->parts = arena_new(&placement->arena, struct part);
-    return placement->parts ? BERTH_OK : fail_memory(error);
+    placement->task_count = 1;
+    placement->tasks = arena_new(&placement->arena, struct task_alloc);
+    return placement->tasks ? BERTH_OK : fail_memory(error);
 }
 
 static berth_status find_placement(struct attempt *attempt, const berth_mask *within, unsigned flags,
                                    berth_answer **answer, berth_error *error)
 {
-    const berth_machine *machine = attempt->vacancy->machine;
+    const berth_machine *machine = attempt->usage->machine;
     const struct pod_layout *layout = attempt->layout;
 
     if (layout->scattered_is_hard && flags & BERTH_KUBELET_PICKS_DEVICES)
@@ -217,7 +217,7 @@ static void complete(const struct pod_layout *layout, struct grant *grant)
 {
     struct arena *arena = &grant->placement.arena;
 
-    pod_seat(layout, &grant->placement);
+    pod_assign_containers(layout, &grant->placement);
     grant->isolated = layout->pod->isolate;
     if (layout->scattered)
         strings_add(arena, &grant->caveats,
@@ -233,23 +233,23 @@ static berth_status explain(const struct attempt *attempt, const berth_job *job,
                             struct refusal *refusal, berth_error *error)
 {
     enum crowd crowd = attempt->layout->task_count[attempt->refused] ? attempt->refused : WITHOUT_CPUS;
-    struct vacancy room;
+    struct host_usage room;
 
-    if (!vacancy_copy(&room, attempt->vacancy, attempt->arena))
+    if (!usage_copy(&room, attempt->usage, attempt->arena))
         return fail_memory(error);
     if (within)
-        vacancy_restrict(&room, within);
+        usage_restrict(&room, within);
     return explain_alternatives(&room, job, attempt->specs[crowd], refusal, error);
 }
 
-static berth_status place_pod(const struct vacancy *vacancy, const berth_job *job, const berth_mask *within,
+static berth_status place_pod(const struct host_usage *usage, const berth_job *job, const berth_mask *within,
                               unsigned flags, berth_answer **answer, berth_error *error)
 {
     const struct compiled_pod *compiled = job->detail;
     CLEANUP(berth_answer_freep) berth_answer *found = NULL;
     CLEANUP(arena_free) struct arena arena = {0};
     struct attempt attempt = {.arena = &arena,
-                              .vacancy = vacancy,
+                              .usage = usage,
                               .layout = &compiled->layout,
                               .specs = {[WITH_CPUS] = &job->spec, [WITHOUT_CPUS] = &compiled->shared}};
 

@@ -70,8 +70,8 @@ bool pod_init_borrows(const struct pod_layout *layout, int init, int other);
  * Binds the grant's huge pages, and holds those within its containers' reach. Adds to `unsafe` the indexes of
  * nodes where it would reach another grant's. A failure shows in the placement's arena.
  */
-void pod_guard_pages(const struct pod_layout *layout, const struct vacancy *vacancy,
+void pod_guard_pages(const struct pod_layout *layout, const struct host_usage *usage,
                      struct placement *placement, struct idset *unsafe);
 
 /* Gives each container its seat in the grant. A failure shows in the placement's arena. */
-void pod_seat(const struct pod_layout *layout, struct placement *placement);
+void pod_assign_containers(const struct pod_layout *layout, struct placement *placement);

@@ -210,7 +210,7 @@ berth_status pod_read(struct arena *arena, const struct doc *doc, struct pod **p
     return pod_read_annotations(arena, get(metadata, "annotations"), *pod, error);
 }
 
-static bool has_hard_rule(const struct wishes *wishes)
+static bool has_hard_rule(const struct pod_annotations *wishes)
 {
     for (int i = 0; i < wishes->policies.count; i++)
         if (policy_is_hard(wishes->policies.entries[i].policy))
@@ -226,9 +226,9 @@ bool pod_needs_grant(const struct pod *pod)
         if (pod->resources[i].page_size && peak.of[i])
             return true;
     for (int i = 0; i < pod->container_count; i++)
-        if (has_hard_rule(&pod->containers[i].wishes))
+        if (has_hard_rule(&pod->containers[i].annotations))
             return true;
-    return peak.of[POD_CPUS] || has_hard_rule(&pod->wishes);
+    return peak.of[POD_CPUS] || has_hard_rule(&pod->annotations);
 }
 
 struct needs pod_peak(const struct pod *pod)

@@ -26,7 +26,7 @@ struct needs {
 };
 
 /* The annotations of a pod, or of one container. */
-struct wishes {
+struct pod_annotations {
     struct policy_table policies;
     const struct doc *near, *smt; /* may be NULL */
     int smt_choice;               /* the enum smt that `smt` spells */
@@ -38,7 +38,7 @@ struct container {
     const char *name;
     enum role role;
     struct needs needs;
-    struct wishes wishes;
+    struct pod_annotations annotations;
     /* By resource, the ids of the devices that the kubelet gave it. Only the host's agent knows them. */
     struct strings *given;
 };
@@ -48,7 +48,7 @@ struct pod {
     bool guaranteed;
     bool container_scope;
     bool isolate;
-    struct wishes wishes;
+    struct pod_annotations annotations;
     struct pod_resource resources[MAX_POD_RESOURCES];
     int resource_count;
     struct needs floor;           /* what the pod asks for as a whole */
@@ -67,7 +67,7 @@ berth_status pod_from_manifests(struct arena *arena, const struct doc *first, st
 berth_status pod_read(struct arena *arena, const struct doc *doc, struct pod **pod, berth_error *error);
 
 /* Whether the key is one of the annotations that users write. */
-bool annotation_is_wish(const char *key);
+bool annotation_is_users(const char *key);
 
 /* Reads berth's annotations into a pod whose containers are known. */
 berth_status pod_read_annotations(struct arena *arena, const struct doc *annotations, struct pod *pod,

@@ -67,9 +67,9 @@ berth_status pod_check_policies(const struct pod_rules *rules)
     const struct pod *pod = rules->layout->pod;
 
     TRY(check_table(rules, &rules->flags));
-    TRY(check_table(rules, &pod->wishes.policies));
+    TRY(check_table(rules, &pod->annotations.policies));
     for (int i = 0; i < pod->container_count; i++)
-        TRY(check_table(rules, &pod->containers[i].wishes.policies));
+        TRY(check_table(rules, &pod->containers[i].annotations.policies));
     return BERTH_OK;
 }
 
@@ -100,8 +100,8 @@ static berth_status container_policy(const struct pod_rules *rules, const struct
                                      const char *key, const struct resource *pool, enum policy *policy)
 {
     const struct policy_table *tables[LAYERS] = {&rules->machine->config->policies,
-                                                 &rules->layout->pod->wishes.policies,
-                                                 &container->wishes.policies, &rules->flags};
+                                                 &rules->layout->pod->annotations.policies,
+                                                 &container->annotations.policies, &rules->flags};
 
     *policy = pool && pool->kind == KIND_GPU ? POLICY_LOCAL_FIRST : POLICY_BEST_EFFORT;
     for (int i = 0; i < LAYERS; i++) {
@@ -164,7 +164,7 @@ berth_status pod_task_policy(const struct pod_rules *rules, int task, struct sub
 
             return fail(rules->error, BERTH_INVALID,
                         "berth/policy.%s: containers %s and %s share a home, but ask for %s and %s for %s%s",
-                        (container->wishes.policies.count ? container : rival)->name, rival->name,
+                        (container->annotations.policies.count ? container : rival)->name, rival->name,
                         container->name, policy_name(*policy), policy_name(own), subject.key,
                         pod->container_scope ? "" : "; berth/scope: container gives each its own");
         }
@@ -186,7 +186,7 @@ static bool is_hard_for(const struct pod_rules *rules, const struct container *c
 bool pod_container_is_strict(const struct pod_rules *rules, const struct container *container)
 {
     const struct pod *pod = rules->layout->pod;
-    bool near = container->wishes.near || pod->wishes.near || doc_get(rules->flag_doc, "near");
+    bool near = container->annotations.near || pod->annotations.near || doc_get(rules->flag_doc, "near");
 
     for (int i = POD_OTHERS; i < pod->resource_count; i++) {
         const struct resource *pool = machine_find_resource(rules->machine, pod->resources[i].name);

@@ -66,7 +66,7 @@ static bool read_suffix(const char *suffix, struct quantity *quantity)
 /* False if it is too large. */
 static bool evaluate(struct quantity quantity, int64_t *value)
 {
-    const int64_t largest = LARGEST_SIZE;
+    const int64_t largest = MAX_SIZE;
     unsigned __int128 exact = (unsigned __int128)quantity.digits << quantity.twos;
 
     for (; quantity.tens < 0; quantity.tens++)

@@ -7,7 +7,7 @@
 #include "util/hostlist.h"
 
 struct writer {
-    struct text *text;
+    struct strbuf *text;
     struct arena arena;
     const struct drains *drains;
     const berth_machine *machine;
@@ -60,8 +60,8 @@ static void add_gres_counts(struct writer *writer)
         const char *type = slurm_gres_type(device);
 
         if (is_offered(writer, device) && !count_devices(writer, i, device->kind, NULL)) {
-            text_printf(writer->text, "%s%s:%d", separator, kind,
-                        count_devices(writer, machine->device_count, device->kind, NULL));
+            strbuf_printf(writer->text, "%s%s:%d", separator, kind,
+                          count_devices(writer, machine->device_count, device->kind, NULL));
             strings_intern(&writer->arena, &writer->gres_types, kind);
             separator = ",";
         }
@@ -71,8 +71,8 @@ static void add_gres_counts(struct writer *writer)
         const char *twin = arena_printf(&writer->arena, LOCAL_GRES "%s", kind);
         if (!twin)
             return;
-        text_printf(writer->text, ",%s:%s:%d", twin, type,
-                    count_devices(writer, machine->device_count, device->kind, type));
+        strbuf_printf(writer->text, ",%s:%s:%d", twin, type,
+                      count_devices(writer, machine->device_count, device->kind, type));
         strings_intern(&writer->arena, &writer->gres_types, twin);
     }
 }
@@ -88,10 +88,10 @@ static void add_withheld_cpus(const struct writer *writer)
             for (int thread = 0; thread < writer->view.threads; thread++)
                 idset_add(&withheld, core->slot * writer->view.threads + thread);
     if (idset_count(&withheld) == machine->core_count * writer->view.threads) {
-        text_add(writer->text, " State=DRAIN Reason=\"drained in berth\"");
+        strbuf_add(writer->text, " State=DRAIN Reason=\"drained in berth\"");
     } else if (!idset_is_empty(&withheld)) {
-        text_add(writer->text, " CpuSpecList=");
-        text_add_idset(writer->text, &withheld);
+        strbuf_add(writer->text, " CpuSpecList=");
+        strbuf_add_idset(writer->text, &withheld);
     }
 }
 
@@ -104,15 +104,16 @@ static void add_node_line(struct writer *writer)
     for (const struct node *node = machine->nodes; node < machine->nodes + machine->node_count; node++)
         if (node->kind == MEMORY_DRAM && !idset_has(&writer->drains->nodes, node->id))
             pages += node->capacity[ORDINARY];
-    text_printf(writer->text,
-                "NodeName=%s Sockets=%d CoresPerSocket=%d ThreadsPerCore=%d RealMemory=%" PRId64 " Weight=%d",
-                writer->names, view->sockets, view->cores, view->threads, MAX(pages * BASE_PAGE / MIB, 1),
-                machine->weight ? machine->weight : machine->core_count);
+    strbuf_printf(writer->text,
+                  "NodeName=%s Sockets=%d CoresPerSocket=%d ThreadsPerCore=%d RealMemory=%" PRId64
+                  " Weight=%d",
+                  writer->names, view->sockets, view->cores, view->threads, MAX(pages * BASE_PAGE / MIB, 1),
+                  machine->weight ? machine->weight : machine->core_count);
     for (int i = 0; i < machine->properties.count; i++)
-        text_printf(writer->text, "%s%s", i ? "," : " Features=", machine->properties.item[i]);
+        strbuf_printf(writer->text, "%s%s", i ? "," : " Features=", machine->properties.item[i]);
     add_gres_counts(writer);
     add_withheld_cpus(writer);
-    text_add(writer->text, "\n");
+    strbuf_add(writer->text, "\n");
     writer->by_node |= view->by_node;
 }
 
@@ -127,10 +128,10 @@ static void add_local_cores(const struct writer *writer, int device)
         for (int i = 0; locality->local[core->node] && i < writer->view.cores; i++)
             idset_add(&cores, slurm_socket_of(&writer->view, core) * writer->view.cores + i);
     if (locality->known && !idset_is_empty(&cores)) {
-        text_add(writer->text, " Cores=");
-        text_add_idset(writer->text, &cores);
+        strbuf_add(writer->text, " Cores=");
+        strbuf_add_idset(writer->text, &cores);
     }
-    text_add(writer->text, "\n");
+    strbuf_add(writer->text, "\n");
 }
 
 static void add_gpu_lines(const struct writer *writer)
@@ -144,13 +145,13 @@ static void add_gpu_lines(const struct writer *writer)
 
             if (gpu->kind != KIND_GPU || slurm_gpu_index(machine, i) != index)
                 continue;
-            text_printf(writer->text, "NodeName=%s Name=gpu ", writer->names);
+            strbuf_printf(writer->text, "NodeName=%s Name=gpu ", writer->names);
             if (gpu->vendor == NONE || gpu->vendor == VENDOR_NVIDIA)
-                text_printf(writer->text, "File=/dev/nvidia%d", index);
+                strbuf_printf(writer->text, "File=/dev/nvidia%d", index);
             else if (gpu->pci)
-                text_printf(writer->text, "File=/dev/dri/by-path/pci-%s-render", gpu->pci);
+                strbuf_printf(writer->text, "File=/dev/dri/by-path/pci-%s-render", gpu->pci);
             else
-                text_printf(writer->text, "File=/dev/dri/renderD%d", FIRST_RENDER_NODE + index);
+                strbuf_printf(writer->text, "File=/dev/dri/renderD%d", FIRST_RENDER_NODE + index);
             add_local_cores(writer, i);
         }
     }
@@ -169,23 +170,23 @@ static void add_gres_lines(struct writer *writer)
         if (device->kind == KIND_GPU || !is_offered(writer, device))
             continue;
         if (!count_devices(writer, i, device->kind, NULL))
-            text_printf(writer->text, "NodeName=%s Name=%s Count=%d Flags=CountOnly\n", writer->names, kind,
-                        count_devices(writer, machine->device_count, device->kind, NULL));
-        text_printf(writer->text, "NodeName=%s Name=" LOCAL_GRES "%s Type=%s File=%s%s", writer->names, kind,
-                    slurm_gres_type(device),
-                    device->pci                                           ? "/sys/bus/pci/devices/"
-                    : device->kind == KIND_NIC || device->kind == KIND_VF ? "/sys/class/net/"
-                                                                          : "/dev/",
-                    device_key(device));
+            strbuf_printf(writer->text, "NodeName=%s Name=%s Count=%d Flags=CountOnly\n", writer->names, kind,
+                          count_devices(writer, machine->device_count, device->kind, NULL));
+        strbuf_printf(writer->text, "NodeName=%s Name=" LOCAL_GRES "%s Type=%s File=%s%s", writer->names,
+                      kind, slurm_gres_type(device),
+                      device->pci                                           ? "/sys/bus/pci/devices/"
+                      : device->kind == KIND_NIC || device->kind == KIND_VF ? "/sys/class/net/"
+                                                                            : "/dev/",
+                      device_key(device));
         add_local_cores(writer, i);
     }
 }
 
 static const char *fold(struct writer *writer, const struct strings *names)
 {
-    struct text list = {0};
+    struct strbuf list = {0};
 
-    text_add_hostlist(&list, names);
+    strbuf_add_hostlist(&list, names);
     return arena_take(&writer->arena, &list);
 }
 
@@ -213,11 +214,11 @@ static berth_status add_hosts(struct writer *writer, const berth_machine *const 
         struct strings names = {0};
 
         TRY(check_word(hosts[first]->name, error));
-        if (hosts[first]->likeness != first)
+        if (hosts[first]->host_class != first)
             continue;
         TRY(check_host(writer->machine = hosts[first], &writer->view, error));
         for (int i = first; i < count; i++)
-            if (hosts[i]->likeness == first)
+            if (hosts[i]->host_class == first)
                 strings_add(&writer->arena, &names, hosts[i]->name);
         writer->names = fold(writer, &names);
         (gres ? add_gres_lines : add_node_line)(writer);
@@ -238,7 +239,7 @@ static void add_partitions(struct writer *writer, const berth_machine *cluster)
         for (int host = 0; host < cluster->host_count; host++)
             if (strings_find(&cluster->hosts[host]->partitions, partitions.item[i]) != NONE)
                 strings_add(&writer->arena, &names, cluster->hosts[host]->name);
-        text_printf(writer->text, "PartitionName=%s Nodes=%s\n", partitions.item[i], fold(writer, &names));
+        strbuf_printf(writer->text, "PartitionName=%s Nodes=%s\n", partitions.item[i], fold(writer, &names));
     }
 }
 
@@ -246,14 +247,14 @@ static void add_partitions(struct writer *writer, const berth_machine *cluster)
 static void add_settings(struct writer *writer)
 {
     for (int i = 0; i < writer->gres_types.count; i++)
-        text_printf(writer->text, "%s%s%s", i ? "," : "# Needs GresTypes=", writer->gres_types.item[i],
-                    i + 1 == writer->gres_types.count ? "\n" : "");
+        strbuf_printf(writer->text, "%s%s%s", i ? "," : "# Needs GresTypes=", writer->gres_types.item[i],
+                      i + 1 == writer->gres_types.count ? "\n" : "");
     if (writer->by_node)
-        text_add(writer->text, "# Needs SlurmdParameters=numa_node_as_socket\n");
+        strbuf_add(writer->text, "# Needs SlurmdParameters=numa_node_as_socket\n");
 }
 
-berth_status text_add_slurm_conf(struct text *text, const berth_machine *machine, const struct drains *drains,
-                                 bool gres, berth_error *error)
+berth_status strbuf_add_slurm_conf(struct strbuf *text, const berth_machine *machine,
+                                   const struct drains *drains, bool gres, berth_error *error)
 {
     struct writer writer = {.text = text, .drains = drains};
     berth_status status =

@@ -9,8 +9,8 @@
 
 #include "host/cgroup/isolation.h"
 #include "host/devices/filter.h"
+#include "util/dir.h"
 #include "util/file.h"
-#include "util/folder.h"
 #include "util/process.h"
 
 static struct cgroup_path task_cgroup(const struct grant *grant, size_t task)
@@ -35,7 +35,7 @@ static bool has_cgroup(const struct grant *grant)
 static berth_status set(const char *cgroup, const char *file, const char *shown_in, const char *value,
                         berth_error *error)
 {
-    char shown[LONGEST_ID_LIST] = "";
+    char shown[MAX_ID_LIST] = "";
 
     TRY(cgroup_write(cgroup, file, value, error));
     if (!file_read_line(shown, sizeof shown, "%s/%s", cgroup, shown_in) || strcmp(shown, value) != 0)
@@ -46,14 +46,14 @@ static berth_status set(const char *cgroup, const char *file, const char *shown_
 
 static berth_status set_ids(const char *cgroup, const char *file, const struct idset *ids, berth_error *error)
 {
-    struct text list = {0};
+    struct strbuf list = {0};
     char effective[64];
 
     snprintf(effective, sizeof effective, "%s.effective", file);
-    text_add_idset(&list, ids);
+    strbuf_add_idset(&list, ids);
     berth_status status =
-        list.failed ? fail_memory(error) : set(cgroup, file, effective, text_string(&list), error);
-    text_free(&list);
+        list.failed ? fail_memory(error) : set(cgroup, file, effective, strbuf_string(&list), error);
+    strbuf_free(&list);
     return status;
 }
 
@@ -65,14 +65,14 @@ static berth_status set_bytes(const char *cgroup, const char *file, int64_t byte
     return set(cgroup, file, file, number, error);
 }
 
-static berth_status limit_memory(const char *cgroup, const struct part *part, berth_error *error)
+static berth_status limit_memory(const char *cgroup, const struct task_alloc *part, berth_error *error)
 {
     int64_t page = sysconf(_SC_PAGESIZE);
     char swap[32];
 
-    if (!part_bytes(part, NONE, 0))
+    if (!task_alloc_bytes(part, NONE, 0))
         return BERTH_OK;
-    TRY(set_bytes(cgroup, "memory.max", divide_up(part_bytes(part, NONE, 0), page) * page, error));
+    TRY(set_bytes(cgroup, "memory.max", divide_up(task_alloc_bytes(part, NONE, 0), page) * page, error));
     TRY(set(cgroup, "memory.oom.group", "memory.oom.group", "1", error));
     /* Otherwise a job over its limit would crawl on in swap. */
     if (file_read_line(swap, sizeof swap, "%s/memory.swap.max", cgroup))
@@ -81,22 +81,22 @@ static berth_status limit_memory(const char *cgroup, const struct part *part, be
 }
 
 /* Sizes not granted get 0. The limit on reservations makes mmap fail, where the other sends SIGBUS. */
-static berth_status limit_huge_pages(const char *cgroup, const struct part *part, berth_error *error)
+static berth_status limit_huge_pages(const char *cgroup, const struct task_alloc *part, berth_error *error)
 {
-    struct folder folder = folder_open(cgroup);
+    struct dir folder = dir_open(cgroup);
     berth_status status = BERTH_OK;
 
-    for (const char *file; (file = folder_next(&folder, "hugetlb.*.max"));) {
+    for (const char *file; (file = dir_next(&folder, "hugetlb.*.max"));) {
         const char *size = file + strlen("hugetlb.");
         int64_t page_size;
 
         if (status == BERTH_OK && size_scan(&size, &page_size))
-            status = set_bytes(cgroup, file, part_bytes(part, NONE, page_size), error);
+            status = set_bytes(cgroup, file, task_alloc_bytes(part, NONE, page_size), error);
     }
     return status;
 }
 
-static berth_status make_task(const char *cgroup, const struct part *part, bool filters_devices,
+static berth_status make_task(const char *cgroup, const struct task_alloc *part, bool filters_devices,
                               berth_error *error)
 {
     /* A start that failed may have left one, with its filter. */
@@ -141,15 +141,15 @@ static berth_status choose(struct grant *grant, bool isolate, pid_t caller, bert
     return BERTH_OK;
 }
 
-static berth_status make_job(const struct grant *grant, const struct arrival *arrival, berth_error *error)
+static berth_status make_job(const struct grant *grant, const struct attach_args *arrival, berth_error *error)
 {
     TRY(subtree_make(grant->cgroup, arrival, error));
     if (grant->isolated)
         TRY(isolation_start(grant, error));
     TRY(cgroup_make(grant->cgroup, error));
     TRY(cgroup_pass_controllers(grant->cgroup, error));
-    for (size_t task = 0; task < (size_t)grant->placement.part_count; task++)
-        TRY(make_task(task_cgroup(grant, task).text, &grant->placement.parts[task], grant->filters_devices,
+    for (size_t task = 0; task < (size_t)grant->placement.task_count; task++)
+        TRY(make_task(task_cgroup(grant, task).text, &grant->placement.tasks[task], grant->filters_devices,
                       error));
     return BERTH_OK;
 }
@@ -159,7 +159,7 @@ static bool is_occupied(const struct grant *grant)
     return has_cgroup(grant) && cgroup_is_populated(grant->cgroup);
 }
 
-static bool is_unchanged(const struct entrant *entrant)
+static bool is_unchanged(const struct task_pid *entrant)
 {
     struct process now;
 
@@ -167,7 +167,7 @@ static bool is_unchanged(const struct entrant *entrant)
 }
 
 /* The kernel takes only a number, which may have passed to someone else's process. That one is let out. */
-static berth_status admit(const struct grant *grant, const struct entrant *entrant, berth_error *error)
+static berth_status admit(const struct grant *grant, const struct task_pid *entrant, berth_error *error)
 {
     struct cgroup_path task = task_cgroup(grant, entrant->task);
 
@@ -179,7 +179,7 @@ static berth_status admit(const struct grant *grant, const struct entrant *entra
     return BERTH_OK;
 }
 
-static berth_status apply(const struct grant *grant, const struct arrival *arrival, berth_error *error)
+static berth_status apply(const struct grant *grant, const struct attach_args *arrival, berth_error *error)
 {
     if (!has_cgroup(grant))
         return fail(error, BERTH_FAILED, "the record of the cgroup of %s is damaged", grant->name);

@@ -5,28 +5,28 @@
 #include "host/cgroup/cgroup.h"
 #include "host/cgroup/systemd.h"
 #include "host/irq/interrupts.h"
+#include "util/dir.h"
 #include "util/file.h"
-#include "util/folder.h"
 
 /* The kernel would refuse too, but only once there is no falling back. An ended job's subtree is no rival. */
 static berth_status check_rivals(const struct idset *held, berth_error *error)
 {
     berth_status status = BERTH_OK;
     struct arena arena = {0};
-    const struct strings files = folder_match(&arena, CGROUP_ROOT, "*/cpuset.cpus");
+    const struct strings files = dir_match(&arena, CGROUP_ROOT, "*/cpuset.cpus");
 
     if (arena.failed)
         status = fail_memory(error);
     for (int i = 0; i < files.count && status == BERTH_OK; i++) {
         const char *file = files.item[i];
-        char line[LONGEST_ID_LIST];
+        char line[MAX_ID_LIST];
         struct idset named = {0};
 
         if (strncmp(file, JOB_SUBTREE, strlen(JOB_SUBTREE)) != 0 &&
             file_read_line(line, sizeof line, "%s", file) && idset_parse(line, &named) &&
             idset_overlaps(&named, held))
             status = fail(error, BERTH_FAILED, "cannot isolate %s: %s is %s", idset_named("CPU", held).text,
-                          file, idset_phrase(&named).text);
+                          file, idset_shortstr(&named).text);
     }
     arena_free(&arena);
     return status;
@@ -45,15 +45,15 @@ berth_status isolation_check(const struct grant *grant, berth_error *error)
 
 static berth_status allow_cpus(const char *subtree, const struct idset *cpus, berth_error *error)
 {
-    struct text list = {0};
+    struct strbuf list = {0};
 
     if (subtree_scope(subtree))
         TRY(systemd_allow_cpus(subtree_scope(subtree), cpus, error));
-    text_add_idset(&list, cpus);
-    text_add(&list, "\n");
+    strbuf_add_idset(&list, cpus);
+    strbuf_add(&list, "\n");
     berth_status status =
         list.failed ? fail_memory(error) : cgroup_write(subtree, "cpuset.cpus", list.data, error);
-    text_free(&list);
+    strbuf_free(&list);
     return status;
 }
 

@@ -140,7 +140,7 @@ static berth_status enter_scope(const char *subtree, pid_t anchor, berth_error *
     return fail(error, BERTH_FAILED, "systemd did not move process %d to %s", (int)anchor, subtree);
 }
 
-static berth_status make_scope(const char *subtree, const char *job, const struct arrival *arrival,
+static berth_status make_scope(const char *subtree, const char *job, const struct attach_args *arrival,
                                berth_error *error)
 {
     pid_t anchor = arrival->start_anchor ? arrival->start_anchor(job) : arrival->anchor;
@@ -158,7 +158,7 @@ static berth_status make_scope(const char *subtree, const char *job, const struc
     return status;
 }
 
-berth_status subtree_make(const char *job, const struct arrival *arrival, berth_error *error)
+berth_status subtree_make(const char *job, const struct attach_args *arrival, berth_error *error)
 {
     const struct cgroup_path parent = cgroup_parent(job);
     const char *subtree = parent.text;

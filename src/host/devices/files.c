@@ -6,8 +6,8 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "util/dir.h"
 #include "util/file.h"
-#include "util/folder.h"
 
 enum {
     DRM_MAJOR = 226,
@@ -52,7 +52,7 @@ static void add_children(const struct search *search, const char *children, bool
 {
     const char *device =
         arena_printf(search->arena, "%s/bus/pci/devices/%s", search->sysfs, search->device->pci);
-    const struct strings folders = folder_match(search->arena, device, children);
+    const struct strings folders = dir_match(search->arena, device, children);
 
     for (int i = 0; i < folders.count; i++)
         add_folder(search, folders.item[i], vfio);
@@ -91,8 +91,8 @@ static void add_nvidia(const struct search *search)
         add(search, NVIDIA_MAJOR, minor, false);
 }
 
-void device_files_find(const char *sysfs, const char *proc, const struct part *part, struct arena *arena,
-                       struct device_files *files)
+void device_files_find(const char *sysfs, const char *proc, const struct task_alloc *part,
+                       struct arena *arena, struct device_files *files)
 {
     static const char *const drm[] = {"drm/card*", "drm/renderD*", "virtio*/drm/card*",
                                       "virtio*/drm/renderD*"};
@@ -127,16 +127,16 @@ static void add_dynamic_range(const char *devices, const char *line_end, struct 
 
 berth_status device_files_ranges(const char *proc, struct device_ranges *ranges, berth_error *error)
 {
-    struct text devices = {0};
+    struct strbuf devices = {0};
     char path[PATH_MAX];
 
     *ranges = (struct device_ranges){{{NVIDIA_MAJOR, NVIDIA_MINORS}, {DRM_MAJOR, ALL_MINORS}}, 2};
     snprintf(path, sizeof path, "%s/devices", proc);
     berth_status status = file_read_text(path, &devices, error);
     if (status == BERTH_OK) {
-        add_dynamic_range(text_string(&devices), " vfio\n", ranges);
-        add_dynamic_range(text_string(&devices), " vfio-dev\n", ranges);
+        add_dynamic_range(strbuf_string(&devices), " vfio\n", ranges);
+        add_dynamic_range(strbuf_string(&devices), " vfio-dev\n", ranges);
     }
-    text_free(&devices);
+    strbuf_free(&devices);
     return status == BERTH_INVALID ? BERTH_FAILED : status;
 }

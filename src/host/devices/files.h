@@ -20,8 +20,8 @@ struct device_files {
  * Adds the files of the part's devices, as their drivers have them now. `sysfs` and `proc` are where those
  * are mounted. A failure shows in the arena.
  */
-void device_files_find(const char *sysfs, const char *proc, const struct part *part, struct arena *arena,
-                       struct device_files *files);
+void device_files_find(const char *sysfs, const char *proc, const struct task_alloc *part,
+                       struct arena *arena, struct device_files *files);
 
 /* The kernel keeps a minor number in this many bits. */
 enum { MINOR_BITS = 20 };

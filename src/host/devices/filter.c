@@ -173,7 +173,7 @@ static berth_status install(const char *cgroup, const struct program *program, b
     return status;
 }
 
-berth_status device_filter_attach(const char *cgroup, const struct part *part, berth_error *error)
+berth_status device_filter_attach(const char *cgroup, const struct task_alloc *part, berth_error *error)
 {
     struct arena arena = {0};
     struct program program = {.arena = &arena};

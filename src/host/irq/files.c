@@ -9,16 +9,16 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "util/dir.h"
 #include "util/file.h"
-#include "util/folder.h"
 #include "util/numbers.h"
 
 /* The kernel's masks are groups of 32 bits in hexadecimal, with commas. The default has no other format. */
-enum { GROUP_BITS = 32, LONGEST_MASK = MAX_IDS / GROUP_BITS * 9 + 1 };
+enum { GROUP_BITS = 32, MAX_MASK = MAX_IDS / GROUP_BITS * 9 + 1 };
 
 bool interrupt_read_mask(const char *path, struct idset *cpus)
 {
-    char line[LONGEST_MASK];
+    char line[MAX_MASK];
     int group = 0;
 
     *cpus = (struct idset){0};
@@ -36,7 +36,7 @@ bool interrupt_read_mask(const char *path, struct idset *cpus)
 
 bool interrupt_write_mask(const char *path, const struct idset *cpus)
 {
-    char line[LONGEST_MASK];
+    char line[MAX_MASK];
     size_t length = 0;
 
     for (int group = MAX_IDS / GROUP_BITS - 1; group >= 0; group--) {
@@ -78,10 +78,10 @@ struct interrupts interrupts_list(struct arena *arena)
     int64_t number;
 
     add_if_movable(arena, &all, "default", "/proc/irq/default_smp_affinity");
-    struct folder folder = folder_open(all.count ? "/proc/irq" : NULL);
+    struct dir folder = dir_open(all.count ? "/proc/irq" : NULL);
     if (folder.descriptor < 0)
         return (struct interrupts){0};
-    while (folder_next_id(&folder, &number))
+    while (dir_next_id(&folder, &number))
         add_if_movable(arena, &all, number_text(number).text,
                        arena_printf(arena, "/proc/irq/%" PRId64 "/smp_affinity", number));
     return all;

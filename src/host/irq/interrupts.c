@@ -15,7 +15,7 @@
 
 static bool read_cpu_list(const char *path, struct idset *cpus)
 {
-    char line[LONGEST_ID_LIST];
+    char line[MAX_ID_LIST];
 
     *cpus = (struct idset){0};
     return file_read_line(line, sizeof line, "%s", path) && idset_parse(line, cpus);
@@ -102,7 +102,7 @@ static berth_status move(struct interrupt *interrupt, berth_error *error)
     interrupt->current = interrupt_read_mask(interrupt->path, &shown) ? shown : interrupt->wanted;
     if (!idset_within(&interrupt->current, &interrupt->wanted))
         return fail(error, BERTH_FAILED, "%s did not take: it is %s, not %s", interrupt->path,
-                    idset_phrase(&interrupt->current).text, idset_phrase(&interrupt->wanted).text);
+                    idset_shortstr(&interrupt->current).text, idset_shortstr(&interrupt->wanted).text);
     return BERTH_OK;
 }
 

@@ -16,17 +16,17 @@ berth_status interrupt_records_load(json_t **records, berth_error *error)
 {
     enum { LARGEST = 1 << 30 };
     int descriptor = open(RECORDS, O_RDONLY | O_CLOEXEC);
-    struct text content = {0};
+    struct strbuf content = {0};
     berth_error why;
 
     *records = NULL;
     if (descriptor < 0)
         return errno == ENOENT ? BERTH_OK : fail_errno(error, BERTH_FAILED, "cannot read " RECORDS);
     berth_status status = file_drain(descriptor, &content, LARGEST)
-                              ? json_read(text_string(&content), content.length, records, &why)
+                              ? json_read(strbuf_string(&content), content.length, records, &why)
                               : fail_errno(&why, BERTH_FAILED, "the read failed");
     close(descriptor);
-    text_free(&content);
+    strbuf_free(&content);
     return status == BERTH_OK ? BERTH_OK
                               : fail(error, BERTH_FAILED, "cannot read " RECORDS ": %s", why.message);
 }
@@ -76,10 +76,10 @@ static bool any_displaced(const struct interrupts *all)
 }
 
 /* There is no sync, since affinities do not outlast a reboot either. */
-static berth_status replace_records(const struct text *content, berth_error *error)
+static berth_status replace_records(const struct strbuf *content, berth_error *error)
 {
     FILE *file = fopen(NEW_RECORDS, "we");
-    bool written = file && fchmod(fileno(file), 0644) == 0 && fputs(text_string(content), file) != EOF;
+    bool written = file && fchmod(fileno(file), 0644) == 0 && fputs(strbuf_string(content), file) != EOF;
 
     if (!file || fclose(file) != 0 || !written || rename(NEW_RECORDS, RECORDS) != 0)
         return fail_errno(error, BERTH_FAILED, "cannot write " RECORDS);
@@ -88,7 +88,7 @@ static berth_status replace_records(const struct text *content, berth_error *err
 
 berth_status interrupt_records_save(const struct interrupts *all, berth_error *error)
 {
-    struct text content = {0};
+    struct strbuf content = {0};
 
     if (!any_displaced(all)) {
         unlink(NEW_RECORDS);
@@ -96,10 +96,10 @@ berth_status interrupt_records_save(const struct interrupts *all, berth_error *e
                    ? BERTH_OK
                    : fail_errno(error, BERTH_FAILED, "cannot remove " RECORDS);
     }
-    text_add_json(&content, records_of(all));
-    text_add(&content, "\n");
+    strbuf_add_json(&content, records_of(all));
+    strbuf_add(&content, "\n");
     berth_status status = content.failed ? fail_memory(error) : replace_records(&content, error);
-    text_free(&content);
+    strbuf_free(&content);
     return status;
 }
 

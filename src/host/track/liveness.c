@@ -52,52 +52,52 @@ static int64_t start_time(int64_t pid)
 }
 
 /* "NAMESPACE PID:START PID:START ..." */
-const char *roll_make(struct arena *arena, const pid_t *pids, size_t count)
+const char *pidref_list_make(struct arena *arena, const pid_t *pids, size_t count)
 {
-    struct text text = {0};
+    struct strbuf text = {0};
 
-    text_printf(&text, "%" PRId64, process_pid_namespace(0));
+    strbuf_printf(&text, "%" PRId64, process_pid_namespace(0));
     for (size_t i = 0; i < count; i++) {
         int64_t start = start_time(pids[i]);
 
         if (start != NONE)
-            text_printf(&text, " %d:%" PRId64, (int)pids[i], start);
+            strbuf_printf(&text, " %d:%" PRId64, (int)pids[i], start);
     }
     arena->failed |= text.failed;
     const char *roll = text.failed ? NULL : arena_string(arena, text.data);
-    text_free(&text);
+    strbuf_free(&text);
     return roll;
 }
 
-/* A cursor for roll_next(). Numbers from another PID namespace mean nothing here. */
-static const char *roll_open(const char *roll)
+/* A cursor for pidref_list_next(). Numbers from another PID namespace mean nothing here. */
+static const char *pidref_list_open(const char *roll)
 {
     int64_t space;
 
     return roll && number_scan(&roll, &space) && space == process_pid_namespace(0) ? roll : "";
 }
 
-static bool roll_next(const char **cursor, struct process *process)
+static bool pidref_list_next(const char **cursor, struct process *process)
 {
     return *(*cursor)++ == ' ' && number_scan(cursor, &process->pid) && *(*cursor)++ == ':' &&
            number_scan(cursor, &process->start);
 }
 
-pid_t roll_survivor(const char *roll)
+pid_t pidref_list_first_alive(const char *roll)
 {
     struct process process;
 
-    for (const char *cursor = roll_open(roll); roll_next(&cursor, &process);)
+    for (const char *cursor = pidref_list_open(roll); pidref_list_next(&cursor, &process);)
         if (start_time(process.pid) == process.start)
             return (pid_t)process.pid;
     return 0;
 }
 
-static bool roll_has(const char *roll, int64_t pid)
+static bool pidref_list_has(const char *roll, int64_t pid)
 {
     struct process process;
 
-    for (const char *cursor = roll_open(roll); roll_next(&cursor, &process);)
+    for (const char *cursor = pidref_list_open(roll); pidref_list_next(&cursor, &process);)
         if (process.pid == pid)
             return start_time(pid) == process.start;
     return false;
@@ -106,14 +106,14 @@ static bool roll_has(const char *roll, int64_t pid)
 /* Another user's environment cannot be read. A later process of theirs on the job's very CPUs has to do. */
 static bool looks_like_job(int64_t pid, const struct grant *grant)
 {
-    const char *cursor = roll_open(grant->processes);
+    const char *cursor = pidref_list_open(grant->processes);
     struct process first;
     struct idset granted = {0};
     struct idset cpus;
 
-    for (int i = 0; i < grant->placement.part_count; i++)
-        idset_unite(&granted, &grant->placement.parts[i].cpus);
-    return grant->uid != geteuid() && roll_next(&cursor, &first) && start_time(pid) >= first.start &&
+    for (int i = 0; i < grant->placement.task_count; i++)
+        idset_unite(&granted, &grant->placement.tasks[i].cpus);
+    return grant->uid != geteuid() && pidref_list_next(&cursor, &first) && start_time(pid) >= first.start &&
            process_belongs_to(pid, grant->uid) && thread_affinity(pid, &cpus) &&
            idset_within(&cpus, &granted);
 }
@@ -147,7 +147,7 @@ static bool is_in_cgroup(int64_t pid, const char *cgroup)
 
 bool process_is_marked(const struct process *process, const struct grant *grant)
 {
-    if (roll_has(grant->processes, process->pid) || roll_has(grant->keeper, process->parent))
+    if (pidref_list_has(grant->processes, process->pid) || pidref_list_has(grant->keeper, process->parent))
         return true;
     /* Anyone can copy a token into their environment, so a cgroup has the last word where there is one. */
     return grant->token && (grant->cgroup ? is_in_cgroup(process->pid, grant->cgroup)
@@ -156,11 +156,11 @@ bool process_is_marked(const struct process *process, const struct grant *grant)
 
 static bool any_process_belongs(const struct grant *grant)
 {
-    struct folder processes = folder_open("/proc");
+    struct dir processes = dir_open("/proc");
     bool found = processes.descriptor < 0 && errno != ENOENT;
     int64_t pid;
 
-    while (folder_next_id(&processes, &pid)) {
+    while (dir_next_id(&processes, &pid)) {
         enum evidence evidence = found ? PRESENT : find_token(pid, grant);
 
         found = evidence == UNREADABLE ? looks_like_job(pid, grant) : evidence != ABSENT;
@@ -173,7 +173,7 @@ bool job_is_alive(int leases, const struct grant *grant)
     /* A keeper that has been stopped must not prolong its job's time. */
     bool overdue = grant->expires && milliseconds_now() >= grant->expires * 1000 + OVERTIME_MS;
 
-    return lease_is_held(leases, grant->token) || (!overdue && roll_survivor(grant->holder)) ||
-           enforcement_is_occupied(grant) || roll_survivor(grant->processes) ||
+    return lease_is_held(leases, grant->token) || (!overdue && pidref_list_first_alive(grant->holder)) ||
+           enforcement_is_occupied(grant) || pidref_list_first_alive(grant->processes) ||
            (!grant->cgroup && any_process_belongs(grant));
 }

@@ -30,10 +30,10 @@ berth_status lease_take(int leases, const char *token, berth_error *error);
 bool lease_is_held(int leases, const char *token);
 
 /* A roll names processes so that a reused number is not mistaken for one. NULL on failure. */
-const char *roll_make(struct arena *arena, const pid_t *pids, size_t count);
+const char *pidref_list_make(struct arena *arena, const pid_t *pids, size_t count);
 
 /* The first of them that lives, or 0. `roll` may be NULL. */
-pid_t roll_survivor(const char *roll);
+pid_t pidref_list_first_alive(const char *roll);
 
 /* Whether it is surely the grant's: a first process, a child of its keeper, or in its cgroup, or with its
  * token. */

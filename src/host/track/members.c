@@ -23,7 +23,7 @@ static bool scan(struct members *members)
     int known = members->count;
     int64_t pid;
 
-    for (struct folder folder = folder_open("/proc"); folder_next_id(&folder, &pid);) {
+    for (struct dir folder = dir_open("/proc"); dir_next_id(&folder, &pid);) {
         struct process process;
 
         if (!process_read(pid, &process) || members_have(members, &process) ||
@@ -41,9 +41,9 @@ static bool scan(struct members *members)
 void members_find(struct members *members)
 {
     /* A job may fork for ever. */
-    enum { MOST_SCANS = 8 };
+    enum { MAX_SCANS = 8 };
 
-    for (int scans = 0; scans < MOST_SCANS && scan(members); scans++)
+    for (int scans = 0; scans < MAX_SCANS && scan(members); scans++)
         continue;
 }
 

@@ -5,14 +5,14 @@
 #include "ledger/ledger.h"
 
 /* Pages, by node and pool. */
-struct usage {
+struct page_usage {
     int64_t (*pages)[MAX_POOLS];
     int64_t *file_cache;
     bool complete; /* false if some process could not be read */
 };
 
 /* Adds a process's pages. Those that it shares count in part. False if memory ran out. */
-bool usage_add_process(struct usage *usage, const berth_machine *machine, int64_t pid);
+bool page_usage_add_process(struct page_usage *usage, const berth_machine *machine, int64_t pid);
 
 struct audit {
     struct arena arena;
@@ -22,7 +22,7 @@ struct audit {
     bool repair;
     /* By grant. A grant with no members has an incomplete usage. */
     struct members *members;
-    struct usage *usages;
+    struct page_usage *usages;
     struct findings *findings;
 };
 
@@ -34,8 +34,8 @@ struct finding *audit_report(struct audit *audit, const char *kind, const struct
 bool audit_repairs(const struct audit *audit, int64_t pid);
 
 /* The part that a process of the job runs, as near as can be told; the total if it cannot be. */
-const struct part *audit_part_of(struct audit *audit, const struct grant *grant,
-                                 const struct process *process);
+const struct task_alloc *audit_part_of(struct audit *audit, const struct grant *grant,
+                                       const struct process *process);
 
 void audit_threads(struct audit *audit, int entry);
 void audit_strangers(struct audit *audit);

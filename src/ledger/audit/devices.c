@@ -27,8 +27,8 @@ static void watch_entry(struct audit *audit, int entry, struct watches *watches)
     const struct grant *grant = &audit->snapshot->grants[entry];
     struct device_files files = {0};
 
-    for (int i = 0; i < grant->placement.part_count; i++)
-        device_files_find("/sys", "/proc", &grant->placement.parts[i], &audit->arena, &files);
+    for (int i = 0; i < grant->placement.task_count; i++)
+        device_files_find("/sys", "/proc", &grant->placement.tasks[i], &audit->arena, &files);
     for (int i = 0; i < files.count; i++) {
         struct watch *items = arena_grow(&audit->arena, watches->item, watches->count, sizeof *items);
 
@@ -45,7 +45,7 @@ static void mark_open_files(int64_t pid, struct watches *watches)
     int64_t descriptor;
 
     snprintf(path, sizeof path, "/proc/%" PRId64 "/fd", pid);
-    for (struct folder folder = folder_open(path); folder_next_id(&folder, &descriptor);) {
+    for (struct dir folder = dir_open(path); dir_next_id(&folder, &descriptor);) {
         struct statx file;
 
         snprintf(path, sizeof path, "/proc/%" PRId64 "/fd/%" PRId64, pid, descriptor);
@@ -137,6 +137,6 @@ void audit_devices(struct audit *audit)
     for (int entry = 0; entry < audit->snapshot->count; entry++)
         if (audit->members[entry].count)
             watch_entry(audit, entry, &watches);
-    for (struct folder folder = folder_open(watches.count ? "/proc" : NULL); folder_next_id(&folder, &pid);)
+    for (struct dir folder = dir_open(watches.count ? "/proc" : NULL); dir_next_id(&folder, &pid);)
         find_openers(audit, &watches, pid);
 }

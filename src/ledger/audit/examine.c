@@ -24,23 +24,23 @@ bool audit_repairs(const struct audit *audit, int64_t pid)
     return audit->repair && caller_may_touch(audit->caller, pid);
 }
 
-const struct part *audit_part_of(struct audit *audit, const struct grant *grant,
-                                 const struct process *process)
+const struct task_alloc *audit_part_of(struct audit *audit, const struct grant *grant,
+                                       const struct process *process)
 {
     static const char key[] = "\0BERTH_RANK=";
-    struct text environment = {0};
+    struct strbuf environment = {0};
     int64_t rank = NONE;
 
-    if (grant->placement.part_count > 1) {
-        text_append(&environment, "", 1);
+    if (grant->placement.task_count > 1) {
+        strbuf_append(&environment, "", 1);
         process_environment(process->pid, &environment);
     }
-    const char *found = memmem(text_string(&environment), environment.length, key, sizeof key - 1);
+    const char *found = memmem(strbuf_string(&environment), environment.length, key, sizeof key - 1);
     bool ranked =
-        found && scan_whole(found + sizeof key - 1, number_scan, &rank) && rank < grant->placement.part_count;
+        found && scan_whole(found + sizeof key - 1, number_scan, &rank) && rank < grant->placement.task_count;
     audit->arena.failed |= environment.failed;
-    text_free(&environment);
-    return ranked ? &grant->placement.parts[rank] : placement_total(&grant->placement, &audit->arena);
+    strbuf_free(&environment);
+    return ranked ? &grant->placement.tasks[rank] : placement_total(&grant->placement, &audit->arena);
 }
 
 static void audit_entry(struct audit *audit, int index)
@@ -57,7 +57,7 @@ static void audit_entry(struct audit *audit, int index)
     audit_pages(audit, index);
     audit_isolation(audit, index);
     struct finding *finding =
-        (members->count || (grant->processes && !roll_survivor(grant->holder))) &&
+        (members->count || (grant->processes && !pidref_list_first_alive(grant->holder))) &&
                 !audit->usages[index].complete
             ? audit_report(audit, "unseen", grant, "its processes cannot all be read by this user")
             : NULL;
@@ -68,7 +68,7 @@ static void audit_entry(struct audit *audit, int index)
 static void examine(struct audit *audit)
 {
     audit->members = arena_array(&audit->arena, struct members, audit->snapshot->count);
-    audit->usages = arena_array(&audit->arena, struct usage, audit->snapshot->count);
+    audit->usages = arena_array(&audit->arena, struct page_usage, audit->snapshot->count);
     for (int i = 0; i < audit->snapshot->count && !audit->arena.failed; i++)
         audit_entry(audit, i);
     if (!audit->arena.failed) {

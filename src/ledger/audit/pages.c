@@ -8,9 +8,9 @@
 /* A task touches its stack and heap between fork and binding, and the stack survives exec. */
 #define TOLERATED_BYTES MIB
 
-static bool usage_init(struct usage *usage, struct audit *audit)
+static bool page_usage_init(struct page_usage *usage, struct audit *audit)
 {
-    *usage = (struct usage){
+    *usage = (struct page_usage){
         .pages = arena_alloc(&audit->arena, (size_t)audit->machine->node_count, sizeof *usage->pages),
         .file_cache = arena_array(&audit->arena, int64_t, audit->machine->node_count),
         .complete = true,
@@ -23,8 +23,8 @@ struct strays {
     int64_t bytes, file_cache;
 };
 
-static struct strays find_strays(const berth_machine *machine, const struct usage *usage,
-                                 const struct part *part)
+static struct strays find_strays(const berth_machine *machine, const struct page_usage *usage,
+                                 const struct task_alloc *part)
 {
     struct strays strays = {0};
 
@@ -43,18 +43,19 @@ static struct strays find_strays(const berth_machine *machine, const struct usag
     return strays;
 }
 
-static bool measure(struct audit *audit, int64_t pid, struct usage *usage)
+static bool measure(struct audit *audit, int64_t pid, struct page_usage *usage)
 {
-    if (!usage_init(usage, audit))
+    if (!page_usage_init(usage, audit))
         return false;
-    audit->arena.failed |= !usage_add_process(usage, audit->machine, pid);
+    audit->arena.failed |= !page_usage_add_process(usage, audit->machine, pid);
     return !audit->arena.failed;
 }
 
-static void check_process(struct audit *audit, int entry, const struct process *process, struct usage *usage)
+static void check_process(struct audit *audit, int entry, const struct process *process,
+                          struct page_usage *usage)
 {
     const struct grant *grant = &audit->snapshot->grants[entry];
-    const struct part *part = audit_part_of(audit, grant, process);
+    const struct task_alloc *part = audit_part_of(audit, grant, process);
 
     if (!part || !measure(audit, process->pid, usage))
         return;
@@ -87,21 +88,22 @@ static void check_overdrafts(struct audit *audit, int entry)
 {
     const berth_machine *machine = audit->machine;
     const struct grant *grant = &audit->snapshot->grants[entry];
-    const struct part *total = placement_total(&grant->placement, &audit->arena);
+    const struct task_alloc *total = placement_total(&grant->placement, &audit->arena);
 
     for (int node = 0; node < machine->node_count && total; node++) {
         int id = machine->nodes[node].id;
 
-        for (int pool = 0; pool < machine->pool_count && !idset_has(&total->sealed, id); pool++) {
+        for (int pool = 0; pool < machine->pool_count && !idset_has(&total->exclusive_nodes, id); pool++) {
             int64_t page_size = machine_huge_page_size(machine, pool);
-            int64_t booked =
-                part_bytes(total, id, page_size) +
-                (grant->placement.margin ? part_bytes(grant->placement.margin, id, page_size) : 0);
+            int64_t booked = task_alloc_bytes(total, id, page_size) +
+                             (grant->placement.held_hugepages
+                                  ? task_alloc_bytes(grant->placement.held_hugepages, id, page_size)
+                                  : 0);
             int64_t used = audit->usages[entry].pages[node][pool] * machine->page_size[pool];
             bool may_draw = idset_is_empty(&total->bound) || total->mem_mode == MEM_PREFERRED ||
                             idset_has(&total->bound, id);
 
-            if (may_draw && part_bytes(total, NONE, page_size) && used > booked + TOLERATED_BYTES)
+            if (may_draw && task_alloc_bytes(total, NONE, page_size) && used > booked + TOLERATED_BYTES)
                 locate(id, audit_report(
                                audit, "overdraft", grant, "it uses %s of node %d's %s, and has booked %s",
                                size_rounded(used).text, id, pool == ORDINARY ? "memory" : "huge pages",
@@ -113,13 +115,13 @@ static void check_overdrafts(struct audit *audit, int entry)
 void audit_pages(struct audit *audit, int entry)
 {
     const berth_machine *machine = audit->machine;
-    struct usage *sum = &audit->usages[entry];
+    struct page_usage *sum = &audit->usages[entry];
 
-    if (!usage_init(sum, audit))
+    if (!page_usage_init(sum, audit))
         return;
     sum->complete = audit->members[entry].count > 0;
     for (int i = 0; i < audit->members[entry].count; i++) {
-        struct usage own = {0};
+        struct page_usage own = {0};
 
         check_process(audit, entry, &audit->members[entry].item[i], &own);
         sum->complete &= own.complete;
@@ -140,12 +142,12 @@ static int64_t pages_accounted_for(const struct audit *audit, int node, int pool
         const struct grant *grant = &audit->snapshot->grants[entry];
         int64_t booked = 0;
 
-        for (int i = 0; i < grant->placement.part_count; i++)
-            booked +=
-                part_bytes(&grant->placement.parts[i], machine->nodes[node].id, machine->page_size[pool]) /
-                machine->page_size[pool];
+        for (int i = 0; i < grant->placement.task_count; i++)
+            booked += task_alloc_bytes(&grant->placement.tasks[i], machine->nodes[node].id,
+                                       machine->page_size[pool]) /
+                      machine->page_size[pool];
         int64_t used = audit->usages[entry].pages[node][pool];
-        pages += booked || grant->placement.margin ? MAX(booked, used) : 0;
+        pages += booked || grant->placement.held_hugepages ? MAX(booked, used) : 0;
     }
     return pages;
 }

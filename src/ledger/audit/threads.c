@@ -6,9 +6,9 @@
 #include "ledger/audit/audit.h"
 #include "util/file.h"
 
-static struct phrase describe(int64_t pid)
+static struct shortstr describe(int64_t pid)
 {
-    struct phrase text;
+    struct shortstr text;
     char name[64] = "";
 
     file_read_line(name, sizeof name, "/proc/%" PRId64 "/comm", pid);
@@ -18,7 +18,7 @@ static struct phrase describe(int64_t pid)
 
 static void check_process(struct audit *audit, const struct grant *grant, const struct process *process)
 {
-    const struct part *part = audit_part_of(audit, grant, process);
+    const struct task_alloc *part = audit_part_of(audit, grant, process);
     struct idset strayed = {0};
     int threads = 0;
     int64_t thread;
@@ -26,7 +26,7 @@ static void check_process(struct audit *audit, const struct grant *grant, const 
     /* A container without CPUs of its own runs in the shared pool. */
     if (!part || idset_is_empty(&part->cpus))
         return;
-    for (struct folder folder = process_threads(process->pid); folder_next_id(&folder, &thread);) {
+    for (struct dir folder = process_threads(process->pid); dir_next_id(&folder, &thread);) {
         struct idset cpus;
 
         if (!thread_affinity(thread, &cpus) || idset_within(&cpus, &part->cpus))
@@ -77,7 +77,7 @@ static bool is_confined_to(int64_t pid, const struct idset *held)
     bool confined = false;
     int64_t thread;
 
-    for (struct folder folder = process_threads(pid); folder_next_id(&folder, &thread);) {
+    for (struct dir folder = process_threads(pid); dir_next_id(&folder, &thread);) {
         struct idset cpus;
 
         confined |= thread_affinity(thread, &cpus) && idset_within(&cpus, held);
@@ -88,14 +88,14 @@ static bool is_confined_to(int64_t pid, const struct idset *held)
 static void find_strangers(struct audit *audit, int entry)
 {
     const struct grant *grant = &audit->snapshot->grants[entry];
-    const struct part *total = placement_total(&grant->placement, &audit->arena);
+    const struct task_alloc *total = placement_total(&grant->placement, &audit->arena);
     struct process self;
     int64_t pid;
 
     if (!total || idset_within(&audit->machine->allowed_cpus, &total->held) ||
         !process_read(audit->caller->pid, &self))
         return;
-    for (struct folder folder = folder_open("/proc"); folder_next_id(&folder, &pid);) {
+    for (struct dir folder = dir_open("/proc"); dir_next_id(&folder, &pid);) {
         struct process process;
         char command[2] = "";
 

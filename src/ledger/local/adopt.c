@@ -38,7 +38,8 @@ static const char *membership_find(const struct membership *membership, const st
     for (int i = 0; membership->members && i < membership->snapshot->count; i++) {
         const struct grant *grant = &membership->snapshot->grants[i];
 
-        if (members_have(&membership->members[i], process) || roll_survivor(grant->keeper) == process->pid)
+        if (members_have(&membership->members[i], process) ||
+            pidref_list_first_alive(grant->keeper) == process->pid)
             return grant->name;
     }
     return NULL;
@@ -69,23 +70,23 @@ berth_status local_check_adoptable(berth_ledger *ledger, pid_t pid, berth_error 
 static berth_status move_tree(berth_ledger *ledger, const struct grant *job, pid_t pid,
                               const struct membership *membership, struct members *tree, berth_error *error)
 {
-    struct entrant *entrants = arena_array(&tree->arena, struct entrant, tree->count + 1);
+    struct task_pid *entrants = arena_array(&tree->arena, struct task_pid, tree->count + 1);
     size_t count = 0;
 
     if (tree->arena.failed)
         return fail_memory(error);
-    entrants[count++] = (struct entrant){.pid = pid};
+    entrants[count++] = (struct task_pid){.pid = pid};
     for (int i = 0; i < tree->count; i++) {
         pid_t member = (pid_t)tree->item[i].pid;
 
         if (member != pid && member != ledger->caller.pid && !membership_find(membership, &tree->item[i]) &&
             (ledger->caller.uid == 0 || process_belongs_to(member, ledger->caller.uid)))
-            entrants[count++] = (struct entrant){.pid = member};
+            entrants[count++] = (struct task_pid){.pid = member};
     }
     TRY(local_confine_job(ledger, job, pid, entrants, count, error));
     for (size_t i = 0; i < count; i++) {
-        TRY(affinity_move_threads(entrants[i].pid, &job->placement.parts->cpus, error));
-        affinity_move_pages(entrants[i].pid, job->placement.machine, job->placement.parts);
+        TRY(affinity_move_threads(entrants[i].pid, &job->placement.tasks->cpus, error));
+        affinity_move_pages(entrants[i].pid, job->placement.machine, job->placement.tasks);
     }
     return BERTH_OK;
 }
@@ -98,7 +99,7 @@ berth_status local_adopt(berth_ledger *ledger, const struct grant *job, pid_t pi
     CLEANUP(membership_free) struct membership membership = {0};
 
     /* The tree comes first, so that a job's newest child cannot be in it and missing from the membership. */
-    root.processes = roll_make(&tree.arena, &pid, 1);
+    root.processes = pidref_list_make(&tree.arena, &pid, 1);
     members_find(&tree);
     TRY(membership_read(ledger, &membership, error));
     TRY(check_unowned(&membership, pid, error));

@@ -17,7 +17,7 @@ berth_status local_hold(struct alloc_op *op, struct arena *arena, const char **h
 
     *holder = NULL;
     if (ledger->caller.served)
-        return (*holder = roll_make(arena, &ledger->caller.pid, 1)) ? BERTH_OK : fail_memory(error);
+        return (*holder = pidref_list_make(arena, &ledger->caller.pid, 1)) ? BERTH_OK : fail_memory(error);
     if (op->lease >= 0)
         return BERTH_OK;
     op->lease = store_open_leases(ledger);
@@ -31,12 +31,12 @@ berth_status local_hold(struct alloc_op *op, struct arena *arena, const char **h
 /* For a script that starts its own tasks. */
 static bool join_tasks(struct placement *placement)
 {
-    const struct part *total = placement_total(placement, &placement->arena);
+    const struct task_alloc *total = placement_total(placement, &placement->arena);
 
     if (!total)
         return false;
-    placement->parts[0] = *total;
-    placement->part_count = 1;
+    placement->tasks[0] = *total;
+    placement->task_count = 1;
     placement->has_tasks = false;
     return true;
 }
@@ -51,7 +51,7 @@ static berth_status complete_own(struct alloc_op *op, berth_error *error)
     /* A manifest may serve as a request, but only the agent holds grants for pods. */
     placement->pod = NULL;
     grant->isolated = false;
-    if (op->asked.flags & BERTH_JOIN_TASKS && placement->part_count > 1 && !join_tasks(placement))
+    if (op->asked.flags & BERTH_JOIN_TASKS && placement->task_count > 1 && !join_tasks(placement))
         return fail_memory(error);
     if (time_limit != FOREVER) {
         op->answer->time_limit = time_limit;
@@ -61,8 +61,8 @@ static berth_status complete_own(struct alloc_op *op, berth_error *error)
         grant->enforcement = NO_ENFORCEMENT;
     if (!grant_is_job(grant))
         return BERTH_OK;
-    for (int i = 0; i < placement->part_count; i++)
-        if (idset_is_empty(&placement->parts[i].cpus))
+    for (int i = 0; i < placement->task_count; i++)
+        if (idset_is_empty(&placement->tasks[i].cpus))
             return fail(error, BERTH_INVALID,
                         "a job needs CPUs, and this pod has containers with none of their own");
     TRY(enforcement_choose(grant, &op->wish, error));
@@ -177,8 +177,7 @@ static berth_status ask_chooser(struct alloc_op *op, berth_snapshot *snapshot, b
         return fail(error, BERTH_INVALID, "the grant needs a name that is not taken");
     if (op->asked.kind == BERTH_GRANT_POD && !grant->placement.pod)
         return fail(error, BERTH_INVALID, "%s is not the placement of a pod with a UID", grant->name);
-    if (grant->placement.machine != snapshot->machine ||
-        !vacancy_has_room(snapshot->usage, &grant->placement))
+    if (grant->placement.machine != snapshot->machine || !usage_has_room(snapshot->usage, &grant->placement))
         return fail(error, BERTH_INVALID, "the placement that was chosen for %s is not free", grant->name);
     op->asked.name = arena_string(&op->arena, grant->name);
     return op->asked.name ? BERTH_OK : fail_memory(error);
@@ -187,7 +186,7 @@ static berth_status ask_chooser(struct alloc_op *op, berth_snapshot *snapshot, b
 /* ---- One try ---- */
 
 /* With no time given the deadlines stay 0, so that a clock set back cannot make a request wait. */
-static struct deadlines deadlines_of(const struct job *spec, int64_t now)
+static struct deadlines deadlines_of(const struct job_spec *spec, int64_t now)
 {
     struct deadlines deadlines = {0};
 
@@ -203,10 +202,10 @@ static berth_status prepare(struct alloc_op *op, berth_error *error)
 {
     const berth_ledger *ledger = op->ledger;
     const berth_job *job = op->asked.job;
-    CLEANUP(text_free) struct text canonical = {0};
+    CLEANUP(strbuf_free) struct strbuf canonical = {0};
 
     if (op->command)
-        TRY(caller_wish(&ledger->caller, ledger->machine->config, op->asked.flags, &op->wish, error));
+        TRY(caller_enforce_opts(&ledger->caller, ledger->machine->config, op->asked.flags, &op->wish, error));
     if (!op->wait.queued) {
         op->wait = (struct wait_state){0};
         if (job)
@@ -214,10 +213,10 @@ static berth_status prepare(struct alloc_op *op, berth_error *error)
         TRY(token_new(&op->wait.token, error));
     }
     if (job)
-        text_add_json(&canonical, job_canonical(job));
+        strbuf_add_json(&canonical, job_canonical(job));
     else
-        text_add(&canonical, op->asked.record ? op->asked.record : "{}");
-    op->canonical = canonical.failed ? NULL : arena_string(&op->arena, text_string(&canonical));
+        strbuf_add(&canonical, op->asked.record ? op->asked.record : "{}");
+    op->canonical = canonical.failed ? NULL : arena_string(&op->arena, strbuf_string(&canonical));
     return op->canonical ? BERTH_OK : fail_memory(error);
 }
 

@@ -76,7 +76,7 @@ static berth_status cancel_grant(berth_ledger *ledger, const struct grant *grant
         return fail(error, BERTH_INVALID,
                     "\"%s\" is a named grant in which nothing runs; berth release gives it up", grant->name);
     /* The job's keeper, and the job itself, cannot wait for its lease to go. */
-    if (roll_survivor(grant->keeper) == caller->pid || is_member(&members, caller->pid))
+    if (pidref_list_first_alive(grant->keeper) == caller->pid || is_member(&members, caller->pid))
         return BERTH_OK;
     return await_end(ledger, grant, error);
 }

@@ -8,14 +8,14 @@
 berth_status local_choose_enforcement(const berth_ledger *ledger, struct grant *grant, unsigned flags,
                                       berth_error *error)
 {
-    struct wish wish;
+    struct enforce_opts wish;
 
     if (grant->kind == BERTH_GRANT_POD)
         return fail(error, BERTH_INVALID, "%s is a pod; kubectl exec runs a command in it", grant->name);
     if (grant->kind == BERTH_GRANT_SLURM)
         return fail(error, BERTH_INVALID, "%s is a job of Slurm's; srun runs a command in it", grant->name);
     if (!grant_is_job(grant) && !grant->cgroup) {
-        TRY(caller_wish(&ledger->caller, ledger->machine->config, flags, &wish, error));
+        TRY(caller_enforce_opts(&ledger->caller, ledger->machine->config, flags, &wish, error));
         return enforcement_choose(grant, &wish, error);
     }
     if ((flags & BERTH_ISOLATE && !grant->isolated) || (flags & BERTH_ENFORCE_CGROUP && !grant->cgroup) ||
@@ -37,10 +37,11 @@ berth_status local_join(berth_ledger *ledger, const char *name, unsigned flags, 
 }
 
 /* Notes each process's start time with the check, so that a reused number is not moved in its place. */
-static berth_status check_processes(const struct caller *caller, struct arrival *arrival, berth_error *error)
+static berth_status check_processes(const struct caller *caller, struct attach_args *arrival,
+                                    berth_error *error)
 {
     arrival->start_anchor = caller->start_anchor;
-    for (struct entrant *entrant = arrival->entrants; entrant < arrival->entrants + arrival->count;
+    for (struct task_pid *entrant = arrival->entrants; entrant < arrival->entrants + arrival->count;
          entrant++) {
         struct process process;
 
@@ -53,7 +54,7 @@ static berth_status check_processes(const struct caller *caller, struct arrival 
 
 /* Sets `cancelled` if the job has no grant any more. Without `keep` it only finds that out. */
 static berth_status record_processes(berth_ledger *ledger, const struct grant *job,
-                                     const struct arrival *arrival, bool keep, bool *cancelled,
+                                     const struct attach_args *arrival, bool keep, bool *cancelled,
                                      berth_error *error)
 {
     CLEANUP(store_rollback) struct transaction transaction = {0};
@@ -66,8 +67,8 @@ static berth_status record_processes(berth_ledger *ledger, const struct grant *j
         pids[i] = arrival->entrants[i].pid;
     if (!ledger->caller.served)
         prctl(PR_GET_CHILD_SUBREAPER, &is_subreaper);
-    const char *processes = pids ? roll_make(&arena, pids, arrival->count) : NULL;
-    const char *keeper = is_subreaper ? roll_make(&arena, &ledger->caller.pid, 1) : NULL;
+    const char *processes = pids ? pidref_list_make(&arena, pids, arrival->count) : NULL;
+    const char *keeper = is_subreaper ? pidref_list_make(&arena, &ledger->caller.pid, 1) : NULL;
     if (arena.failed)
         return fail_memory(error);
     TRY(store_begin(ledger, TRANSACTION_WRITE, &transaction, error));
@@ -90,9 +91,9 @@ static void end_cancelled(const struct grant *job)
 
 /* The cgroups are made outside the transaction, so that no other job waits for systemd. */
 berth_status local_confine_job(berth_ledger *ledger, const struct grant *job, pid_t anchor,
-                               struct entrant *entrants, size_t count, berth_error *error)
+                               struct task_pid *entrants, size_t count, berth_error *error)
 {
-    struct arrival arrival = {entrants, count, anchor, NULL};
+    struct attach_args arrival = {entrants, count, anchor, NULL};
     bool cancelled = false;
 
     TRY(check_processes(&ledger->caller, &arrival, error));
@@ -111,10 +112,10 @@ berth_status local_confine_job(berth_ledger *ledger, const struct grant *job, pi
 
 /* All in one transaction: the last command to leave removes the cgroup, and must not meet one that comes. */
 static berth_status confine_command(berth_ledger *ledger, const struct grant *joined,
-                                    struct entrant *entrants, berth_error *error)
+                                    struct task_pid *entrants, berth_error *error)
 {
     unsigned flags = BERTH_ENFORCE_CGROUP | (joined->isolated ? BERTH_ISOLATE : 0);
-    struct arrival arrival = {entrants, (size_t)joined->placement.part_count, ledger->caller.pid, NULL};
+    struct attach_args arrival = {entrants, (size_t)joined->placement.task_count, ledger->caller.pid, NULL};
     CLEANUP(store_rollback) struct transaction transaction = {0};
     CLEANUP(berth_snapshot_freep) berth_snapshot *snapshot = NULL;
 
@@ -140,12 +141,12 @@ berth_status local_confine(berth_ledger *ledger, const berth_answer *grant, cons
 {
     size_t count = berth_answer_tasks(grant);
     CLEANUP(arena_free) struct arena arena = {0};
-    struct entrant *entrants = arena_array(&arena, struct entrant, count);
+    struct task_pid *entrants = arena_array(&arena, struct task_pid, count);
 
     if (!entrants)
         return fail_memory(error);
     for (size_t task = 0; task < count; task++)
-        entrants[task] = (struct entrant){.pid = pids[task], .task = task};
+        entrants[task] = (struct task_pid){.pid = pids[task], .task = task};
     return grant->joined
                ? confine_command(ledger, &grant->grant, entrants, error)
                : local_confine_job(ledger, &grant->grant, ledger->caller.pid, entrants, count, error);

@@ -45,7 +45,7 @@ static berth_status sort_grant(void *context, struct grant *grant, berth_error *
 static bool still_waits(const berth_ledger *ledger, const struct waiter *waiter)
 {
     return waiter->token && !ledger_has_rebooted(ledger, waiter->boot) &&
-           (lease_is_held(ledger->leases, waiter->token) || roll_survivor(waiter->holder));
+           (lease_is_held(ledger->leases, waiter->token) || pidref_list_first_alive(waiter->holder));
 }
 
 static berth_status load_waiters(berth_ledger *ledger, bool reclaim, berth_snapshot *snapshot,
@@ -105,7 +105,7 @@ static void find_problems(berth_snapshot *snapshot)
     for (int i = 0; i < of_machine->count; i++)
         strings_add(arena, &snapshot->warnings, of_machine->item[i]);
     for (struct grant *grant = snapshot->grants; grant < snapshot->grants + snapshot->count; grant++) {
-        vacancy_find_problems(snapshot->usage, &grant->placement, &grant->placement.arena, &grant->problems);
+        usage_find_problems(snapshot->usage, &grant->placement, &grant->placement.arena, &grant->problems);
         arena->failed |= grant->placement.arena.failed;
         for (int i = 0; i < grant->problems.count; i++)
             strings_add(arena, &snapshot->warnings,

@@ -69,4 +69,4 @@ berth_status local_choose_enforcement(const berth_ledger *ledger, struct grant *
 
 /* For a job that has no processes yet, which the caller may command. `anchor` is as in an arrival. */
 berth_status local_confine_job(berth_ledger *ledger, const struct grant *job, pid_t anchor,
-                               struct entrant *entrants, size_t count, berth_error *error);
+                               struct task_pid *entrants, size_t count, berth_error *error);

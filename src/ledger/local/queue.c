@@ -61,17 +61,17 @@ static berth_status read_reservation(const berth_machine *machine, const struct 
     return BERTH_OK;
 }
 
-static void write_reservation(struct text *text, const char *name, const struct reservation *reservation)
+static void write_reservation(struct strbuf *text, const char *name, const struct reservation *reservation)
 {
-    text_add(text, "[");
+    strbuf_add(text, "[");
     for (int i = 0; i < reservation->count; i++) {
-        CLEANUP(text_free) struct text place = {0};
+        CLEANUP(strbuf_free) struct strbuf place = {0};
 
-        text_add_grant(&place, &(struct grant){.placement = reservation->places[i], .name = name});
-        text_printf(text, "%s%s", i ? ", " : "", text_string(&place));
+        strbuf_add_grant(&place, &(struct grant){.placement = reservation->places[i], .name = name});
+        strbuf_printf(text, "%s%s", i ? ", " : "", strbuf_string(&place));
         text->failed |= place.failed;
     }
-    text_add(text, "]");
+    strbuf_add(text, "]");
 }
 
 /* The queue as `own` sees it, or a newcomer if that is NULL. Each waiter that matters is compiled once. */
@@ -187,7 +187,7 @@ static berth_status update_waiter(struct alloc_op *op, struct loaded_queue *load
     const struct queue *queue = &loaded->queue;
     bool has_quota = quota_limits_anything(quota_of(op->ledger), op->ledger->machine->config);
     CLEANUP(reservation_free) struct reservation reservation = {0};
-    CLEANUP(text_free) struct text places = {0};
+    CLEANUP(strbuf_free) struct strbuf places = {0};
 
     op->wait.position = queue_position(queue, op->ledger->caller.uid, queue->ahead_count);
     if (!result.capped && queue_reserves_at(op->wait.position, has_quota)) {
@@ -208,7 +208,7 @@ static berth_status update_waiter(struct alloc_op *op, struct loaded_queue *load
         return fail_memory(error);
     *reservation_moved =
         before && before->reserved &&
-        (strcmp(before->reserved, text_string(&places)) != 0 || before->reserved_from != reservation.start);
+        (strcmp(before->reserved, strbuf_string(&places)) != 0 || before->reserved_from != reservation.start);
     return store_update_waiter(op->ledger, &waiter, error);
 }
 

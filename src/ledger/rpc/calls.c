@@ -435,7 +435,7 @@ static int listen_to_berthd(const berth_ledger *ledger)
 {
     char path[PATH_MAX];
 
-    snprintf(path, sizeof path, "%s" BELL_SUFFIX, ledger->socket);
+    snprintf(path, sizeof path, "%s" NOTIFY_SUFFIX, ledger->socket);
     return notify_listen(path, IN_CLOSE_WRITE);
 }
 

@@ -14,7 +14,7 @@
 #include "util/file.h"
 
 enum {
-    LONGEST_REPLY = 1 << 30,
+    MAX_REPLY = 1 << 30,
     REPLY_SECONDS = 180,
     RESTART_MS = 2000,  /* that berthd may be away for */
     CROWDED_MS = 60000, /* that it may turn a user's calls away for */
@@ -30,7 +30,7 @@ struct sockaddr_un rpc_address(const berth_config *config)
 }
 
 /* Returns whether it got through. `reply` stays empty, with errno set, if berthd did not take the call. */
-static bool exchange(const berth_ledger *ledger, const struct text *call, struct text *reply)
+static bool exchange(const berth_ledger *ledger, const struct strbuf *call, struct strbuf *reply)
 {
     const struct timeval patience = {.tv_sec = REPLY_SECONDS};
     struct sockaddr_un address = rpc_address(ledger->machine->config);
@@ -42,7 +42,7 @@ static bool exchange(const berth_ledger *ledger, const struct text *call, struct
     setsockopt(server, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
     bool connected = connect(server, (struct sockaddr *)&address, sizeof address) == 0;
     if (connected && socket_send_all(server, call->data, call->length) &&
-        file_drain(server, reply, LONGEST_REPLY))
+        file_drain(server, reply, MAX_REPLY))
         errno = ECONNRESET;
     int cause = errno;
     close(server);
@@ -50,13 +50,13 @@ static bool exchange(const berth_ledger *ledger, const struct text *call, struct
     return connected;
 }
 
-static berth_status deliver(const berth_ledger *ledger, const struct text *call, struct text *reply,
+static berth_status deliver(const berth_ledger *ledger, const struct strbuf *call, struct strbuf *reply,
                             bool *unreached, berth_error *error)
 {
-    enum { LONGEST_PAUSE_MS = 500 };
+    enum { MAX_PAUSE_MS = 500 };
     int64_t waited = 0;
 
-    for (int64_t pause = 5;; pause = MIN(2 * pause, LONGEST_PAUSE_MS)) {
+    for (int64_t pause = 5;; pause = MIN(2 * pause, MAX_PAUSE_MS)) {
         bool connected = exchange(ledger, call, reply);
         bool passing =
             connected ? errno != EAGAIN : errno == ECONNREFUSED || errno == ENOENT || errno == EINTR;
@@ -90,8 +90,8 @@ static berth_status check_reply(berth_ledger *ledger, const json_t *reply, berth
 berth_status rpc_call(berth_ledger *ledger, const char *call, json_t *arguments, json_t **reply,
                       bool *unanswered, berth_error *error)
 {
-    CLEANUP(text_free) struct text line = {0};
-    CLEANUP(text_free) struct text received = {0};
+    CLEANUP(strbuf_free) struct strbuf line = {0};
+    CLEANUP(strbuf_free) struct strbuf received = {0};
     json_auto_t *parsed = NULL;
     bool unwanted;
 
@@ -99,12 +99,12 @@ berth_status rpc_call(berth_ledger *ledger, const char *call, json_t *arguments,
     *unanswered = false;
     json_put(&arguments, "version", json_integer(PROTOCOL_VERSION));
     json_put(&arguments, "call", json_string(call));
-    text_add_json(&line, arguments);
-    text_add(&line, "\n");
+    strbuf_add_json(&line, arguments);
+    strbuf_add(&line, "\n");
     if (line.failed)
         return fail_memory(error);
-    if (line.length > LONGEST_CALL)
-        return fail(error, BERTH_INVALID, "berthd takes requests of up to %d bytes", LONGEST_CALL);
+    if (line.length > MAX_CALL)
+        return fail(error, BERTH_INVALID, "berthd takes requests of up to %d bytes", MAX_CALL);
     TRY(deliver(ledger, &line, &received, unanswered, error));
     *unanswered = false;
     TRY(json_read_stored(received.data, &parsed, error));

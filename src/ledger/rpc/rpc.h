@@ -14,12 +14,12 @@
 #define USUAL_SOCKET "/run/berth/berthd.sock"
 
 /* Beside the socket. berthd writes to it whenever a waiter should look again. */
-#define BELL_SUFFIX ".bell"
+#define NOTIFY_SUFFIX ".bell"
 
 /* Jobs and waiters outlive an upgrade of berthd, so the calls that they make keep their form within a
  * version.
  */
-enum { PROTOCOL_VERSION = 1, LONGEST_CALL = 1 << 20 };
+enum { PROTOCOL_VERSION = 1, MAX_CALL = 1 << 20 };
 
 struct sockaddr_un rpc_address(const berth_config *config);
 

@@ -7,7 +7,7 @@
 #include "ledger/store/format.h"
 #include "ledger/store/sql.h"
 
-enum { LOCK_WAIT_MS = 60 * 1000, LONGEST_LOG_PAGES = 128 };
+enum { LOCK_WAIT_MS = 60 * 1000, MAX_LOG_PAGES = 128 };
 
 /*
  * Each process reads the whole log when it is the first to open the ledger, so the log is kept short.
@@ -16,7 +16,7 @@ enum { LOCK_WAIT_MS = 60 * 1000, LONGEST_LOG_PAGES = 128 };
 static int limit_log(void *unused, sqlite3 *db, const char *name, int pages)
 {
     (void)unused;
-    if (pages >= LONGEST_LOG_PAGES) {
+    if (pages >= MAX_LOG_PAGES) {
         sqlite3_busy_timeout(db, 0);
         sqlite3_wal_checkpoint_v2(db, name, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
         sqlite3_busy_timeout(db, LOCK_WAIT_MS);

@@ -31,9 +31,9 @@ berth_status store_read_drains(berth_ledger *ledger, struct drains *drains, bert
 berth_status store_write_drains(berth_ledger *ledger, const struct drains *drains, berth_error *error)
 {
     CLEANUP(arena_free) struct arena arena = {0};
-    CLEANUP(text_free) struct text devices = {0};
+    CLEANUP(strbuf_free) struct strbuf devices = {0};
 
-    text_add_json(&devices, json_strings(&drains->devices));
+    strbuf_add_json(&devices, json_strings(&drains->devices));
     const char *const values[] = {idset_string(&arena, &drains->cpus), idset_string(&arena, &drains->nodes),
                                   devices.data};
     if (arena.failed || devices.failed)

@@ -70,9 +70,9 @@ berth_status store_read_grants(berth_ledger *ledger, grant_visitor *visit, void 
 
 berth_status store_insert_grant(berth_ledger *ledger, const struct grant *grant, berth_error *error)
 {
-    CLEANUP(text_free) struct text answer = {0};
+    CLEANUP(strbuf_free) struct strbuf answer = {0};
 
-    text_add_grant(&answer, grant);
+    strbuf_add_grant(&answer, grant);
     if (answer.failed)
         return fail_memory(error);
     const char *const values[] = {grant->name,
@@ -92,9 +92,9 @@ berth_status store_insert_grant(berth_ledger *ledger, const struct grant *grant,
 
 berth_status store_update_grant(berth_ledger *ledger, const struct grant *grant, berth_error *error)
 {
-    CLEANUP(text_free) struct text answer = {0};
+    CLEANUP(strbuf_free) struct strbuf answer = {0};
 
-    text_add_grant(&answer, grant);
+    strbuf_add_grant(&answer, grant);
     if (answer.failed)
         return fail_memory(error);
     const char *const values[] = {answer.data, grant->token};

@@ -83,7 +83,7 @@ const char *status_name(berth_status status)
 static berth_status check_changeable(const berth_answer *answer, berth_error *error)
 {
     if (answer->status != BERTH_OK || answer->grant.kind != BERTH_GRANT_NONE ||
-        answer->grant.placement.piece_count)
+        answer->grant.placement.host_count)
         return fail(error, BERTH_INVALID, "expected a placement on one host that no ledger has booked");
     return BERTH_OK;
 }
@@ -99,7 +99,7 @@ berth_status berth_answer_hold_cpus(berth_answer *answer, const int *cpus, size_
         return fail(error, BERTH_INVALID, "%s lacks some of %s", placement->machine->name,
                     idset_named("CPU", &idle).text);
     idset_subtract(&idle, &held);
-    idset_unite(&placement->parts->held, &idle);
+    idset_unite(&placement->tasks->held, &idle);
     return BERTH_OK;
 }
 

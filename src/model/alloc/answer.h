@@ -43,7 +43,7 @@ static inline const berth_machine *answer_machine(const berth_answer *answer)
 const char *status_name(berth_status status);
 
 /* The contract's form, at the start of a line and without a newline. */
-void text_add_answer(struct text *line, const berth_answer *answer);
+void strbuf_add_answer(struct strbuf *line, const berth_answer *answer);
 
 /* The same as a tree. NULL on failure. */
 json_t *answer_to_json(const berth_answer *answer);

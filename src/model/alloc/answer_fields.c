@@ -46,7 +46,7 @@ bool berth_answer_holds_host(const berth_answer *answer)
 {
     const struct placement *placement = &answer->grant.placement;
 
-    return placement->piece_count ? placement->pieces->whole_host : placement->whole_host;
+    return placement->host_count ? placement->hosts->whole_host : placement->whole_host;
 }
 
 const char *berth_answer_note(const berth_answer *answer, size_t index)
@@ -56,15 +56,15 @@ const char *berth_answer_note(const berth_answer *answer, size_t index)
 
 size_t berth_answer_tasks(const berth_answer *answer)
 {
-    return (size_t)answer->grant.placement.part_count;
+    return (size_t)answer->grant.placement.task_count;
 }
 
 /* One that holds nothing, past the last. */
-static const struct part *part_at(const berth_answer *answer, size_t task)
+static const struct task_alloc *part_at(const berth_answer *answer, size_t task)
 {
-    static const struct part none;
+    static const struct task_alloc none;
 
-    return task < berth_answer_tasks(answer) ? &answer->grant.placement.parts[task] : &none;
+    return task < berth_answer_tasks(answer) ? &answer->grant.placement.tasks[task] : &none;
 }
 
 const char *berth_answer_host(const berth_answer *answer, size_t task)
@@ -90,7 +90,7 @@ size_t berth_answer_held_cpus(const berth_answer *answer, size_t task, int *cpus
 
 size_t berth_answer_held_nodes(const berth_answer *answer, size_t task, int *nodes, size_t room)
 {
-    return idset_to_array(&part_at(answer, task)->sealed, nodes, room);
+    return idset_to_array(&part_at(answer, task)->exclusive_nodes, nodes, room);
 }
 
 size_t berth_answer_memory_nodes(const berth_answer *answer, size_t task, int *nodes, size_t room)
@@ -100,21 +100,21 @@ size_t berth_answer_memory_nodes(const berth_answer *answer, size_t task, int *n
 
 const char *berth_answer_memory_mode(const berth_answer *answer, size_t task)
 {
-    const struct part *part = part_at(answer, task);
+    const struct task_alloc *part = part_at(answer, task);
 
     return idset_is_empty(&part->bound) ? NULL : mem_mode_names[part->mem_mode];
 }
 
 size_t berth_answer_page_sizes(const berth_answer *answer, size_t task, uint64_t *sizes, size_t room)
 {
-    const struct part *part = part_at(answer, task);
+    const struct task_alloc *part = part_at(answer, task);
     int64_t last = 0;
     size_t count = 0;
 
-    for (int i = 0; i < part->share_count; i++) {
-        if (part->shares[i].page_size == last)
+    for (int i = 0; i < part->mem_count; i++) {
+        if (part->mem[i].page_size == last)
             continue;
-        last = part->shares[i].page_size;
+        last = part->mem[i].page_size;
         if (count < room)
             sizes[count] = (uint64_t)last;
         count++;
@@ -124,13 +124,13 @@ size_t berth_answer_page_sizes(const berth_answer *answer, size_t task, uint64_t
 
 uint64_t berth_answer_memory(const berth_answer *answer, size_t task, int node, uint64_t page_size)
 {
-    return node >= 0 ? (uint64_t)part_bytes(part_at(answer, task), node, (int64_t)page_size) : 0;
+    return node >= 0 ? (uint64_t)task_alloc_bytes(part_at(answer, task), node, (int64_t)page_size) : 0;
 }
 
 static const struct granted_device *device_at(const berth_answer *answer, size_t task, size_t index)
 {
     static const struct granted_device none = {.distance = NONE};
-    const struct part *part = part_at(answer, task);
+    const struct task_alloc *part = part_at(answer, task);
 
     return index < (size_t)part->device_count ? &part->devices[index] : &none;
 }
@@ -177,17 +177,17 @@ const char *berth_answer_pod(const berth_answer *answer)
 
 uint64_t berth_answer_held_memory(const berth_answer *answer, int node, uint64_t page_size)
 {
-    const struct part *margin = answer->grant.placement.margin;
+    const struct task_alloc *margin = answer->grant.placement.held_hugepages;
 
-    return margin && node >= 0 ? (uint64_t)part_bytes(margin, node, (int64_t)page_size) : 0;
+    return margin && node >= 0 ? (uint64_t)task_alloc_bytes(margin, node, (int64_t)page_size) : 0;
 }
 
-static const struct seat *seat_at(const berth_answer *answer, size_t container)
+static const struct container_alloc *seat_at(const berth_answer *answer, size_t container)
 {
-    static const struct seat none = {.task = NONE, .cpus = "", .nodes = ""};
+    static const struct container_alloc none = {.task = NONE, .cpus = "", .nodes = ""};
     const struct placement *placement = &answer->grant.placement;
 
-    return container < (size_t)placement->seat_count ? &placement->seats[container] : &none;
+    return container < (size_t)placement->container_count ? &placement->containers[container] : &none;
 }
 
 static size_t list_to_array(const char *list, int *ids, size_t room)

@@ -28,7 +28,7 @@ static bool read_name(struct arena *arena, const json_t *json, const char **name
     return true;
 }
 
-static bool read_pool(struct arena *arena, json_t *json, int64_t page_size, struct part *part)
+static bool read_pool(struct arena *arena, json_t *json, int64_t page_size, struct task_alloc *part)
 {
     const char *key;
     const json_t *value;
@@ -38,14 +38,14 @@ static bool read_pool(struct arena *arena, json_t *json, int64_t page_size, stru
         int64_t id;
 
         if (!scan_whole(key, number_scan, &id) || id >= MAX_IDS || amount < 1 ||
-            amount > LARGEST_SIZE / MAX(page_size, 1))
+            amount > MAX_SIZE / MAX(page_size, 1))
             return false;
-        part_add_share(arena, part, (struct share){(int)id, page_size, amount});
+        task_alloc_add_memory(arena, part, (struct mem_alloc){(int)id, page_size, amount});
     }
     return json_is_object(json);
 }
 
-static bool read_huge_pages(struct arena *arena, json_t *json, struct part *part)
+static bool read_huge_pages(struct arena *arena, json_t *json, struct task_alloc *part)
 {
     const char *key;
     json_t *pool;
@@ -59,7 +59,7 @@ static bool read_huge_pages(struct arena *arena, json_t *json, struct part *part
     return true;
 }
 
-static bool read_memory(struct arena *arena, const json_t *json, struct part *part)
+static bool read_memory(struct arena *arena, const json_t *json, struct task_alloc *part)
 {
     const char *mode_name = json_string_value(json_object_get(json, "mem_mode"));
     int mode = mode_name ? word_index(mode_name, mem_mode_names) : MEM_BIND;
@@ -68,7 +68,7 @@ static bool read_memory(struct arena *arena, const json_t *json, struct part *pa
     return mode != NONE && read_huge_pages(arena, json_object_get(json, "hugepages"), part) &&
            read_pool(arena, json_object_get(json, "memory"), 0, part) &&
            read_id_array(json_object_get(json, "mem_nodes"), &part->bound) &&
-           read_id_array(json_object_get(json, "held_nodes"), &part->sealed);
+           read_id_array(json_object_get(json, "held_nodes"), &part->exclusive_nodes);
 }
 
 static bool read_device(struct arena *arena, const json_t *json, struct granted_device *device)
@@ -86,7 +86,7 @@ static bool read_device(struct arena *arena, const json_t *json, struct granted_
            (json_is_null(pci) || read_name(arena, pci, &device->pci));
 }
 
-static bool read_part(struct arena *arena, const json_t *json, struct part *part)
+static bool read_part(struct arena *arena, const json_t *json, struct task_alloc *part)
 {
     const json_t *devices = json_object_get(json, "devices");
     const json_t *device;
@@ -116,7 +116,7 @@ static void read_sentences(struct arena *arena, const json_t *array, struct stri
     }
 }
 
-static bool read_seat(const json_t *json, struct placement *placement, struct seat *seat)
+static bool read_seat(const json_t *json, struct placement *placement, struct container_alloc *seat)
 {
     const json_t *task = json_object_get(json, "task");
     struct idset cpus;
@@ -124,7 +124,7 @@ static bool read_seat(const json_t *json, struct placement *placement, struct se
 
     if (!read_id_list(json_object_get(json, "cpus"), &cpus) ||
         !read_id_list(json_object_get(json, "mems"), &nodes) || json_integer_value(task) < 0 ||
-        json_integer_value(task) >= placement->part_count)
+        json_integer_value(task) >= placement->task_count)
         return false;
     seat->task = json_is_integer(task) ? (int)json_integer_value(task) : NONE;
     seat->cpus = idset_string(&placement->arena, &cpus);
@@ -138,14 +138,15 @@ static bool read_pod(const json_t *json, struct placement *placement)
     const json_t *uid = json_object_get(json, "pod");
     json_t *margin = json_object_get(json, "held_hugepages");
 
-    placement->seats = arena_array(&placement->arena, struct seat, json_array_size(seats));
-    placement->margin = margin ? arena_new(&placement->arena, struct part) : NULL;
+    placement->containers = arena_array(&placement->arena, struct container_alloc, json_array_size(seats));
+    placement->held_hugepages = margin ? arena_new(&placement->arena, struct task_alloc) : NULL;
     for (size_t i = 0; i < json_array_size(seats); i++)
-        if (!placement->seats ||
-            !read_seat(json_array_get(seats, i), placement, &placement->seats[placement->seat_count++]))
+        if (!placement->containers || !read_seat(json_array_get(seats, i), placement,
+                                                 &placement->containers[placement->container_count++]))
             return false;
     return (!uid || read_name(&placement->arena, uid, &placement->pod)) &&
-           (!placement->margin || read_huge_pages(&placement->arena, margin, placement->margin));
+           (!placement->held_hugepages ||
+            read_huge_pages(&placement->arena, margin, placement->held_hugepages));
 }
 
 static bool read_placement(const json_t *json, struct placement *placement)
@@ -157,13 +158,13 @@ static bool read_placement(const json_t *json, struct placement *placement)
     placement->whole_host = json_is_true(json_object_get(json, "held_host"));
     if (json_array_size(tasks) > MAX_TASKS)
         return false;
-    placement->part_count = tasks ? (int)json_array_size(tasks) : 1;
-    placement->parts = arena_array(&placement->arena, struct part, placement->part_count);
-    if (!placement->parts || !placement->part_count)
+    placement->task_count = tasks ? (int)json_array_size(tasks) : 1;
+    placement->tasks = arena_array(&placement->arena, struct task_alloc, placement->task_count);
+    if (!placement->tasks || !placement->task_count)
         return false;
-    for (int i = 0; i < placement->part_count; i++)
+    for (int i = 0; i < placement->task_count; i++)
         if (!read_part(&placement->arena, tasks ? json_array_get(tasks, (size_t)i) : json,
-                       &placement->parts[i]))
+                       &placement->tasks[i]))
             return false;
     read_sentences(&placement->arena, json_object_get(json, "notes"), &placement->notes);
     return read_pod(json, placement);

@@ -4,30 +4,30 @@
 #include "util/doc/json_line.h"
 #include "util/doc/json_read.h"
 
-static void add_pool(struct text *line, const char *key, const struct part *part, int64_t page_size)
+static void add_pool(struct strbuf *line, const char *key, const struct task_alloc *part, int64_t page_size)
 {
     line_open(line, key, '{');
-    for (const struct share *share = part->shares; share < part->shares + part->share_count; share++)
+    for (const struct mem_alloc *share = part->mem; share < part->mem + part->mem_count; share++)
         if (share->page_size == page_size)
             line_number(line, number_text(share->node_id).text, share->amount);
     line_close(line, '}');
 }
 
-static void add_huge_pages(struct text *line, const char *key, const struct part *part)
+static void add_huge_pages(struct strbuf *line, const char *key, const struct task_alloc *part)
 {
     int64_t page_size = 0;
 
     line_open(line, key, '{');
-    for (int i = 0; i < part->share_count; i++) {
-        if (part->shares[i].page_size != page_size) {
-            page_size = part->shares[i].page_size;
+    for (int i = 0; i < part->mem_count; i++) {
+        if (part->mem[i].page_size != page_size) {
+            page_size = part->mem[i].page_size;
             add_pool(line, size_exact(page_size).text, part, page_size);
         }
     }
     line_close(line, '}');
 }
 
-static void add_device(struct text *line, const struct granted_device *device)
+static void add_device(struct strbuf *line, const struct granted_device *device)
 {
     line_open(line, NULL, '{');
     line_string(line, "name", device->name);
@@ -41,7 +41,7 @@ static void add_device(struct text *line, const struct granted_device *device)
     line_close(line, '}');
 }
 
-static void add_part(struct text *line, const struct part *part)
+static void add_part(struct strbuf *line, const struct task_alloc *part)
 {
     line_id_list(line, "cpus", &part->cpus);
     line_id_list(line, "held", &part->held);
@@ -56,23 +56,23 @@ static void add_part(struct text *line, const struct part *part)
         line_id_array(line, "mem_nodes", &part->bound);
         line_string(line, "mem_mode", mem_mode_names[part->mem_mode]);
     }
-    if (!idset_is_empty(&part->sealed))
-        line_id_array(line, "held_nodes", &part->sealed);
+    if (!idset_is_empty(&part->exclusive_nodes))
+        line_id_array(line, "held_nodes", &part->exclusive_nodes);
 }
 
-static void add_tasks(struct text *line, const struct placement *placement)
+static void add_tasks(struct strbuf *line, const struct placement *placement)
 {
     line_open(line, "tasks", '[');
-    for (int i = 0; i < placement->part_count; i++) {
+    for (int i = 0; i < placement->task_count; i++) {
         line_open(line, NULL, '{');
         line_string(line, "host", placement_host(placement, i)->name);
-        add_part(line, &placement->parts[i]);
+        add_part(line, &placement->tasks[i]);
         line_close(line, '}');
     }
     line_close(line, ']');
 }
 
-static void add_seat(struct text *line, const struct seat *seat)
+static void add_seat(struct strbuf *line, const struct container_alloc *seat)
 {
     line_open(line, NULL, '{');
     line_string(line, "name", seat->container);
@@ -85,19 +85,19 @@ static void add_seat(struct text *line, const struct seat *seat)
     line_close(line, '}');
 }
 
-static void add_pod(struct text *line, const struct placement *placement)
+static void add_pod(struct strbuf *line, const struct placement *placement)
 {
     line_open(line, "containers", '[');
-    for (int i = 0; i < placement->seat_count; i++)
-        add_seat(line, &placement->seats[i]);
+    for (int i = 0; i < placement->container_count; i++)
+        add_seat(line, &placement->containers[i]);
     line_close(line, ']');
     if (placement->pod)
         line_string(line, "pod", placement->pod);
-    if (placement->margin)
-        add_huge_pages(line, "held_hugepages", placement->margin);
+    if (placement->held_hugepages)
+        add_huge_pages(line, "held_hugepages", placement->held_hugepages);
 }
 
-static void add_enforcement(struct text *line, const struct grant *grant)
+static void add_enforcement(struct strbuf *line, const struct grant *grant)
 {
     if (grant->enforcement)
         line_string(line, "enforcement", grant->enforcement);
@@ -113,11 +113,11 @@ static void add_enforcement(struct text *line, const struct grant *grant)
         line_number(line, "expires", grant->expires);
 }
 
-void text_add_grant(struct text *line, const struct grant *grant)
+void strbuf_add_grant(struct strbuf *line, const struct grant *grant)
 {
     const struct placement *placement = &grant->placement;
     CLEANUP(arena_free) struct arena scratch = {0};
-    const struct part *total = placement->piece_count ? NULL : placement_total(placement, &scratch);
+    const struct task_alloc *total = placement->host_count ? NULL : placement_total(placement, &scratch);
 
     line->failed |= scratch.failed;
     line_open(line, NULL, '{');
@@ -132,13 +132,13 @@ void text_add_grant(struct text *line, const struct grant *grant)
         line_boolean(line, "held_host", true);
     if (placement->has_tasks)
         add_tasks(line, placement);
-    if (placement->seat_count)
+    if (placement->container_count)
         add_pod(line, placement);
     line_strings(line, "notes", &placement->notes);
     line_close(line, '}');
 }
 
-static void add_refusal(struct text *line, berth_status status, const struct refusal *refusal)
+static void add_refusal(struct strbuf *line, berth_status status, const struct refusal *refusal)
 {
     line_open(line, NULL, '{');
     line_string(line, "status", status_name(status));
@@ -151,16 +151,16 @@ static void add_refusal(struct text *line, berth_status status, const struct ref
     line_close(line, '}');
 }
 
-void text_add_answer(struct text *line, const berth_answer *answer)
+void strbuf_add_answer(struct strbuf *line, const berth_answer *answer)
 {
     if (answer->status == BERTH_OK)
-        text_add_grant(line, &answer->grant);
+        strbuf_add_grant(line, &answer->grant);
     else
         add_refusal(line, answer->status, &answer->refusal);
 }
 
 /* There is one writer of this form, so the trees are read from its lines. */
-static json_t *line_to_json(const struct text *line)
+static json_t *line_to_json(const struct strbuf *line)
 {
     json_t *json = NULL;
 
@@ -171,16 +171,16 @@ static json_t *line_to_json(const struct text *line)
 
 json_t *grant_to_json(const struct grant *grant)
 {
-    CLEANUP(text_free) struct text line = {0};
+    CLEANUP(strbuf_free) struct strbuf line = {0};
 
-    text_add_grant(&line, grant);
+    strbuf_add_grant(&line, grant);
     return line_to_json(&line);
 }
 
 json_t *answer_to_json(const berth_answer *answer)
 {
-    CLEANUP(text_free) struct text line = {0};
+    CLEANUP(strbuf_free) struct strbuf line = {0};
 
-    text_add_answer(&line, answer);
+    strbuf_add_answer(&line, answer);
     return line_to_json(&line);
 }

@@ -61,7 +61,7 @@ static berth_status find_extent(const struct drains *drains, const berth_machine
         idset_subtract(&absent, level == LEVEL_CPU ? &drains->cpus : &drains->nodes);
     if (!idset_is_empty(&absent))
         return fail(error, BERTH_INVALID, "%s has no %s; it has %s", machine->name,
-                    idset_named(nouns[level], &absent).text, idset_phrase(&present).text);
+                    idset_named(nouns[level], &absent).text, idset_shortstr(&present).text);
     if (level != LEVEL_SOCKET)
         *(level == LEVEL_CPU ? &extent->cpus : &extent->nodes) = ids;
     idset_intersect(&ids, &present);
@@ -157,28 +157,28 @@ bool drains_matter(const struct drains *drains, const berth_machine *machine)
     return drains->devices.count || idset_overlaps(&drains->cpus, &machine->cpus);
 }
 
-void text_add_drains(struct text *text, const struct drains *drains, const berth_machine *machine)
+void strbuf_add_drains(struct strbuf *text, const struct drains *drains, const berth_machine *machine)
 {
-    enum { MOST_SHOWN = 8 };
+    enum { MAX_SHOWN = 8 };
     struct extent extent = {machine->cpus, ids_at(machine, LEVEL_NUMA)};
     size_t start = text->length;
 
     idset_intersect(&extent.cpus, &drains->cpus);
     idset_intersect(&extent.nodes, &drains->nodes);
     if (!idset_is_empty(&extent.cpus))
-        text_add(text, idset_named("CPU", &extent.cpus).text);
+        strbuf_add(text, idset_named("CPU", &extent.cpus).text);
     if (!idset_is_empty(&extent.nodes)) {
-        text_separate(text, start, ", ");
-        text_printf(text, "the memory of %s", idset_named("node", &extent.nodes).text);
+        strbuf_separate(text, start, ", ");
+        strbuf_printf(text, "the memory of %s", idset_named("node", &extent.nodes).text);
     }
-    for (int i = 0; i < MIN(drains->devices.count, MOST_SHOWN); i++) {
+    for (int i = 0; i < MIN(drains->devices.count, MAX_SHOWN); i++) {
         int device = machine_find_device(machine, drains->devices.item[i]);
 
-        text_separate(text, start, ", ");
-        text_add(text, device == NONE ? drains->devices.item[i] : machine->devices[device].name);
+        strbuf_separate(text, start, ", ");
+        strbuf_add(text, device == NONE ? drains->devices.item[i] : machine->devices[device].name);
     }
-    if (drains->devices.count > MOST_SHOWN)
-        text_printf(text, " and %d more", drains->devices.count - MOST_SHOWN);
+    if (drains->devices.count > MAX_SHOWN)
+        strbuf_printf(text, " and %d more", drains->devices.count - MAX_SHOWN);
 }
 
 void drains_free(struct drains *drains)

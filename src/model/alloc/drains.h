@@ -20,7 +20,7 @@ berth_status drains_change(struct drains *drains, const berth_machine *machine, 
 bool drains_matter(const struct drains *drains, const berth_machine *machine);
 
 /* "CPUs 4-7, memory of node 1, ens1f0". */
-void text_add_drains(struct text *text, const struct drains *drains, const berth_machine *machine);
+void strbuf_add_drains(struct strbuf *text, const struct drains *drains, const berth_machine *machine);
 
 /* Into a zeroed value. False if memory ran out. */
 bool drains_copy(struct drains *copy, const struct drains *drains);

@@ -53,7 +53,7 @@ static inline bool grant_is_job(const struct grant *grant)
 const char *grant_kind_name(berth_grant_kind kind);
 
 /* The grant as the JSON of an answer, without a newline. Ledgers store this form. */
-void text_add_grant(struct text *line, const struct grant *grant);
+void strbuf_add_grant(struct strbuf *line, const struct grant *grant);
 
 /* The same as a tree. NULL on failure. */
 json_t *grant_to_json(const struct grant *grant);

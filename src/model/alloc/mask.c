@@ -60,11 +60,11 @@ static int64_t pages_needed(const struct placement *placement, int node_id, int6
     int64_t pages = 0;
 
     /* Each task's ordinary memory is rounded up to a page on its own. */
-    for (int i = 0; i < placement->part_count; i++)
-        pages += divide_up(part_bytes(&placement->parts[i], node_id, page_size),
+    for (int i = 0; i < placement->task_count; i++)
+        pages += divide_up(task_alloc_bytes(&placement->tasks[i], node_id, page_size),
                            page_size ? page_size : BASE_PAGE);
     /* An aligned share has to be free rounded up, though it may be booked rounded down. */
-    return pages && is_wide ? pages + placement->part_count : pages;
+    return pages && is_wide ? pages + placement->task_count : pages;
 }
 
 static void limit_memory(berth_mask *mask, const struct placement *placement)
@@ -73,9 +73,9 @@ static void limit_memory(berth_mask *mask, const struct placement *placement)
     struct idset home = {0};
     struct idset sealed = {0};
 
-    for (int i = 0; i < placement->part_count; i++) {
-        idset_unite(&home, &placement->parts[i].home);
-        idset_unite(&sealed, &placement->parts[i].sealed);
+    for (int i = 0; i < placement->task_count; i++) {
+        idset_unite(&home, &placement->tasks[i].home);
+        idset_unite(&sealed, &placement->tasks[i].exclusive_nodes);
     }
     bool is_wide = idset_count(&home) > 1;
     for (int node = 0; node < machine->node_count; node++) {
@@ -90,7 +90,8 @@ static void limit_memory(berth_mask *mask, const struct placement *placement)
 
 static bool has_device(const struct placement *placement, const struct device *device)
 {
-    for (const struct part *part = placement->parts; part < placement->parts + placement->part_count; part++)
+    for (const struct task_alloc *part = placement->tasks; part < placement->tasks + placement->task_count;
+         part++)
         for (const struct granted_device *one = part->devices; one < part->devices + part->device_count;
              one++)
             if (word_is(one->pci ? one->pci : one->name, device_key(device)))
@@ -109,21 +110,21 @@ void berth_mask_limit_to(berth_mask *mask, const berth_answer *answer, bool with
         mask->devices[device] &= has_device(placement, &mask->machine->devices[device]);
 }
 
-void vacancy_restrict(struct vacancy *vacancy, const berth_mask *mask)
+void usage_restrict(struct host_usage *usage, const berth_mask *mask)
 {
-    const berth_machine *machine = vacancy->machine;
+    const berth_machine *machine = usage->machine;
     struct idset outside = machine->cpus;
 
-    vacancy->restricted = true;
+    usage->restricted = true;
     idset_subtract(&outside, &mask->cpus);
-    idset_unite(&vacancy->held_cpus, &outside);
+    idset_unite(&usage->held_cpus, &outside);
     /* For a job that wants the host to itself, the CPUs outside are another's grant. */
-    vacancy->grants += !idset_is_empty(&outside);
+    usage->grants += !idset_is_empty(&outside);
     for (int device = 0; device < machine->device_count; device++)
-        vacancy->held_devices[device] |= !mask->devices[device];
+        usage->held_devices[device] |= !mask->devices[device];
     for (int node = 0; node < machine->node_count; node++) {
         for (int pool = 0; pool < machine->pool_count; pool++) {
-            int64_t *booked = &vacancy->nodes[node].booked[pool];
+            int64_t *booked = &usage->nodes[node].booked[pool];
 
             *booked = MAX(*booked, machine->nodes[node].capacity[pool] - mask->pages[node][pool]);
         }

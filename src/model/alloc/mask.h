@@ -1,7 +1,7 @@
 /* The one way to say "only within this": what of a host a placement may use. */
 #pragma once
 
-#include "model/alloc/vacancy.h"
+#include "model/alloc/usage.h"
 
 struct berth_mask {
     const berth_machine *machine;
@@ -13,4 +13,4 @@ struct berth_mask {
 DEFINE_CLEANUP(berth_mask *, berth_mask_free)
 
 /* Makes all that lies outside the mask count as held. */
-void vacancy_restrict(struct vacancy *vacancy, const berth_mask *mask);
+void usage_restrict(struct host_usage *usage, const berth_mask *mask);

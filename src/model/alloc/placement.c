@@ -4,20 +4,20 @@
 
 void placement_free(struct placement *placement)
 {
-    for (int i = 0; i < placement->piece_count; i++)
-        placement_free(&placement->pieces[i]);
+    for (int i = 0; i < placement->host_count; i++)
+        placement_free(&placement->hosts[i]);
     arena_free(&placement->arena);
     *placement = (struct placement){.machine = placement->machine};
 }
 
 /* The copy's shares can grow, as the original's can. */
-static void copy_part(struct arena *arena, struct part *copy, const struct part *part)
+static void copy_part(struct arena *arena, struct task_alloc *copy, const struct task_alloc *part)
 {
     *copy = *part;
-    copy->shares = NULL;
-    copy->share_count = 0;
-    for (int i = 0; i < part->share_count; i++)
-        part_add_share(arena, copy, part->shares[i]);
+    copy->mem = NULL;
+    copy->mem_count = 0;
+    for (int i = 0; i < part->mem_count; i++)
+        task_alloc_add_memory(arena, copy, part->mem[i]);
     copy->devices = arena_array(arena, struct granted_device, part->device_count);
     for (int i = 0; copy->devices && i < part->device_count; i++) {
         struct granted_device *device = &copy->devices[i];
@@ -34,15 +34,16 @@ static void copy_part(struct arena *arena, struct part *copy, const struct part 
 bool placement_append(struct placement *placement, const struct placement *more)
 {
     struct arena *arena = &placement->arena;
-    struct part *parts = arena_array(arena, struct part, placement->part_count + more->part_count);
+    struct task_alloc *parts =
+        arena_array(arena, struct task_alloc, placement->task_count + more->task_count);
 
     if (!parts)
         return false;
-    for (int i = 0; i < placement->part_count; i++)
-        parts[i] = placement->parts[i];
-    for (int i = 0; i < more->part_count; i++)
-        copy_part(arena, &parts[placement->part_count++], &more->parts[i]);
-    placement->parts = parts;
+    for (int i = 0; i < placement->task_count; i++)
+        parts[i] = placement->tasks[i];
+    for (int i = 0; i < more->task_count; i++)
+        copy_part(arena, &parts[placement->task_count++], &more->tasks[i]);
+    placement->tasks = parts;
     for (int i = 0; i < more->notes.count; i++)
         strings_add(arena, &placement->notes, more->notes.item[i]);
     placement->optimal &= more->optimal;
@@ -55,15 +56,15 @@ static void copy_pod(struct placement *copy, const struct placement *placement)
     struct arena *arena = &copy->arena;
 
     copy->pod = arena_string(arena, placement->pod);
-    if (placement->margin && (copy->margin = arena_new(arena, struct part)))
-        copy_part(arena, copy->margin, placement->margin);
-    copy->seats = arena_array(arena, struct seat, placement->seat_count);
-    for (int i = 0; copy->seats && i < placement->seat_count; i++) {
-        const struct seat *seat = &placement->seats[i];
+    if (placement->held_hugepages && (copy->held_hugepages = arena_new(arena, struct task_alloc)))
+        copy_part(arena, copy->held_hugepages, placement->held_hugepages);
+    copy->containers = arena_array(arena, struct container_alloc, placement->container_count);
+    for (int i = 0; copy->containers && i < placement->container_count; i++) {
+        const struct container_alloc *seat = &placement->containers[i];
 
-        copy->seats[copy->seat_count++] =
-            (struct seat){arena_string(arena, seat->container), seat->task, arena_string(arena, seat->cpus),
-                          arena_string(arena, seat->nodes)};
+        copy->containers[copy->container_count++] =
+            (struct container_alloc){arena_string(arena, seat->container), seat->task,
+                                     arena_string(arena, seat->cpus), arena_string(arena, seat->nodes)};
     }
 }
 
@@ -81,79 +82,79 @@ struct idset placement_held_cpus(const struct placement *placement)
 {
     struct idset held = {0};
 
-    for (int i = 0; i < placement->part_count; i++)
-        idset_unite(&held, &placement->parts[i].held);
+    for (int i = 0; i < placement->task_count; i++)
+        idset_unite(&held, &placement->tasks[i].held);
     return held;
 }
 
-static int compare_shares(const struct share *left, const struct share *right)
+static int compare_shares(const struct mem_alloc *left, const struct mem_alloc *right)
 {
     return left->page_size != right->page_size ? compare(left->page_size, right->page_size)
                                                : compare(left->node_id, right->node_id);
 }
 
-void part_add_share(struct arena *arena, struct part *part, struct share share)
+void task_alloc_add_memory(struct arena *arena, struct task_alloc *part, struct mem_alloc share)
 {
-    int at = part->share_count;
+    int at = part->mem_count;
 
     if (!share.amount)
         return;
-    while (at && compare_shares(&part->shares[at - 1], &share) > 0)
+    while (at && compare_shares(&part->mem[at - 1], &share) > 0)
         at--;
-    if (at && compare_shares(&part->shares[at - 1], &share) == 0) {
-        part->shares[at - 1].amount += share.amount;
+    if (at && compare_shares(&part->mem[at - 1], &share) == 0) {
+        part->mem[at - 1].amount += share.amount;
         return;
     }
-    struct share *shares = arena_grow(arena, part->shares, part->share_count, sizeof share);
+    struct mem_alloc *shares = arena_grow(arena, part->mem, part->mem_count, sizeof share);
     if (!shares)
         return;
-    memmove(&shares[at + 1], &shares[at], (size_t)(part->share_count++ - at) * sizeof share);
+    memmove(&shares[at + 1], &shares[at], (size_t)(part->mem_count++ - at) * sizeof share);
     shares[at] = share;
-    part->shares = shares;
+    part->mem = shares;
 }
 
-int64_t share_pages(const struct share *share)
+int64_t mem_alloc_pages(const struct mem_alloc *share)
 {
     return share->page_size ? share->amount : divide_up(share->amount, BASE_PAGE);
 }
 
-int64_t part_bytes(const struct part *part, int node_id, int64_t page_size)
+int64_t task_alloc_bytes(const struct task_alloc *part, int node_id, int64_t page_size)
 {
     int64_t amount = 0;
 
-    for (int i = 0; i < part->share_count; i++)
-        if (part->shares[i].page_size == page_size && (node_id == NONE || part->shares[i].node_id == node_id))
-            amount += part->shares[i].amount;
+    for (int i = 0; i < part->mem_count; i++)
+        if (part->mem[i].page_size == page_size && (node_id == NONE || part->mem[i].node_id == node_id))
+            amount += part->mem[i].amount;
     return amount * MAX(page_size, 1);
 }
 
-static void add_part(struct arena *arena, struct part *total, const struct part *part)
+static void add_part(struct arena *arena, struct task_alloc *total, const struct task_alloc *part)
 {
     idset_unite(&total->cpus, &part->cpus);
     idset_unite(&total->held, &part->held);
     idset_unite(&total->home, &part->home);
     idset_unite(&total->bound, &part->bound);
-    idset_unite(&total->sealed, &part->sealed);
-    for (int i = 0; i < part->share_count; i++)
-        part_add_share(arena, total, part->shares[i]);
+    idset_unite(&total->exclusive_nodes, &part->exclusive_nodes);
+    for (int i = 0; i < part->mem_count; i++)
+        task_alloc_add_memory(arena, total, part->mem[i]);
     for (int i = 0; i < part->device_count; i++)
         total->devices[total->device_count++] = part->devices[i];
 }
 
-const struct part *placement_total(const struct placement *placement, struct arena *arena)
+const struct task_alloc *placement_total(const struct placement *placement, struct arena *arena)
 {
     int devices = 0;
 
-    if (placement->part_count == 1)
-        return placement->parts;
-    for (int i = 0; i < placement->part_count; i++)
-        devices += placement->parts[i].device_count;
-    struct part *total = arena_new(arena, struct part);
+    if (placement->task_count == 1)
+        return placement->tasks;
+    for (int i = 0; i < placement->task_count; i++)
+        devices += placement->tasks[i].device_count;
+    struct task_alloc *total = arena_new(arena, struct task_alloc);
     if (!total || !(total->devices = arena_array(arena, struct granted_device, devices)))
         return NULL;
-    total->mem_mode = placement->parts[0].mem_mode;
-    for (int i = 0; i < placement->part_count; i++)
-        add_part(arena, total, &placement->parts[i]);
+    total->mem_mode = placement->tasks[0].mem_mode;
+    for (int i = 0; i < placement->task_count; i++)
+        add_part(arena, total, &placement->tasks[i]);
     return arena->failed ? NULL : total;
 }
 
@@ -162,9 +163,9 @@ int granted_device_find(const berth_machine *machine, const struct granted_devic
     return machine_find_device(machine, device->pci ? device->pci : device->name);
 }
 
-bool want_matches(const struct want *want, const struct device *device)
+bool device_req_matches(const struct device_req *req, const struct device *device)
 {
-    if (want->kind == NONE)
-        return device_is_called(device, want->name);
-    return device_is_selected(device, want->kind, want->name);
+    if (req->kind == NONE)
+        return device_is_called(device, req->name);
+    return device_is_selected(device, req->kind, req->name);
 }

@@ -9,7 +9,7 @@
 #include "model/request/job.h"
 
 /* What one node gives of one pool. */
-struct share {
+struct mem_alloc {
     int node_id;
     int64_t page_size; /* 0 for ordinary memory */
     int64_t amount;    /* bytes of ordinary memory, or huge pages */
@@ -26,19 +26,19 @@ struct granted_device {
 };
 
 /* What one task was given. */
-struct part {
+struct task_alloc {
     struct idset cpus, held, home;
-    struct idset bound;  /* the nodes that memory is bound to; none if it is not bound */
-    struct idset sealed; /* nodes that give no memory to other jobs */
+    struct idset bound;           /* the nodes that memory is bound to; none if it is not bound */
+    struct idset exclusive_nodes; /* nodes that give no memory to other jobs */
     enum mem_mode mem_mode;
-    struct share *shares; /* ordinary memory first, then by page size; each by node */
-    int share_count;
+    struct mem_alloc *mem; /* ordinary memory first, then by page size; each by node */
+    int mem_count;
     struct granted_device *devices;
     int device_count;
 };
 
 /* A container's share of its pod's grant. Each list is empty where it gets nothing of its own. */
-struct seat {
+struct container_alloc {
     const char *container;
     int task; /* may be NONE */
     const char *cpus, *nodes;
@@ -48,8 +48,8 @@ struct placement {
     struct arena arena; /* holds all that the fields point to, but the machines */
     const berth_machine *machine;
 
-    struct part *parts; /* one for each task */
-    int part_count;
+    struct task_alloc *tasks; /* one for each task */
+    int task_count;
     bool has_tasks; /* whether answers list the tasks */
     bool optimal;   /* whether the search proved that there is no better one */
     bool whole_host;
@@ -57,15 +57,16 @@ struct placement {
     struct score score;   /* not stored in a ledger */
 
     /* Over several hosts, `machine` is the cluster, and `parts` are copies of the parts of the pieces. */
-    struct placement *pieces; /* one for each host */
-    int piece_count;
-    const berth_machine **part_hosts;
+    struct placement *hosts; /* one for each host */
+    int host_count;
+    const berth_machine **task_hosts;
 
     /* Of a pod. */
-    struct seat *seats;
-    int seat_count;
-    const char *pod;     /* its UID, or NULL */
-    struct part *margin; /* huge pages that are held because its tasks could reach them; may be NULL */
+    struct container_alloc *containers;
+    int container_count;
+    const char *pod; /* its UID, or NULL */
+    struct task_alloc
+        *held_hugepages; /* huge pages that are held because its tasks could reach them; may be NULL */
 };
 
 /* Leaves it empty. */
@@ -79,11 +80,11 @@ bool placement_append(struct placement *placement, const struct placement *more)
 
 static inline const berth_machine *placement_host(const struct placement *placement, int part)
 {
-    return placement->part_hosts ? placement->part_hosts[part] : placement->machine;
+    return placement->task_hosts ? placement->task_hosts[part] : placement->machine;
 }
 
 /* The sum of all parts: the only one, or else one made in `arena`. NULL on failure. */
-const struct part *placement_total(const struct placement *placement, struct arena *arena);
+const struct task_alloc *placement_total(const struct placement *placement, struct arena *arena);
 
 static inline int placement_unmet_preferences(const struct placement *placement)
 {
@@ -93,16 +94,16 @@ static inline int placement_unmet_preferences(const struct placement *placement)
 struct idset placement_held_cpus(const struct placement *placement);
 
 /* Adds to the share of that node and pool. A failure shows in the arena. */
-void part_add_share(struct arena *arena, struct part *part, struct share share);
+void task_alloc_add_memory(struct arena *arena, struct task_alloc *part, struct mem_alloc share);
 
 /* Bytes of one pool from one node, or from all if `node_id` is NONE. */
-int64_t part_bytes(const struct part *part, int node_id, int64_t page_size);
+int64_t task_alloc_bytes(const struct task_alloc *part, int node_id, int64_t page_size);
 
 /* Pages: those that a share of ordinary memory only starts count as whole. */
-int64_t share_pages(const struct share *share);
+int64_t mem_alloc_pages(const struct mem_alloc *share);
 
 /* The device's index in the machine, or NONE if it has gone. */
 int granted_device_find(const berth_machine *machine, const struct granted_device *device);
 
 /* Whether a device is one that `want` asks for. */
-bool want_matches(const struct want *want, const struct device *device);
+bool device_req_matches(const struct device_req *req, const struct device *device);

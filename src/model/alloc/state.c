@@ -13,12 +13,11 @@ berth_state *berth_state_new(const berth_machine *machine)
     if (!state)
         return NULL;
     state->machine = machine;
-    state->hosts = arena_array(&state->arena, struct vacancy, count);
+    state->hosts = arena_array(&state->arena, struct host_usage, count);
     state->drains = arena_array(&state->arena, struct drains, count);
     for (; state->count < count && !state->arena.failed; state->count++)
-        vacancy_init(&state->hosts[state->count],
-                     machine->host_count ? machine->hosts[state->count] : machine,
-                     &state->drains[state->count], &state->arena);
+        usage_init(&state->hosts[state->count], machine->host_count ? machine->hosts[state->count] : machine,
+                   &state->drains[state->count], &state->arena);
     return state->arena.failed ? NULL : TAKE(state);
 }
 
@@ -29,7 +28,7 @@ berth_state *berth_state_copy(const berth_state *state)
     for (int i = 0; copy && i < state->count; i++) {
         if (!drains_copy(&copy->drains[i], &state->drains[i]))
             return NULL;
-        vacancy_assign(&copy->hosts[i], &state->hosts[i]);
+        usage_assign(&copy->hosts[i], &state->hosts[i]);
     }
     return TAKE(copy);
 }
@@ -61,22 +60,22 @@ static int host_index(const berth_state *state, const berth_machine *host)
 }
 
 static void count_placement(berth_state *state, const struct placement *placement,
-                            void (*count)(struct vacancy *, const struct placement *))
+                            void (*count)(struct host_usage *, const struct placement *))
 {
-    if (!placement->piece_count)
+    if (!placement->host_count)
         count(&state->hosts[host_index(state, placement->machine)], placement);
-    for (int i = 0; i < placement->piece_count; i++)
-        count_placement(state, &placement->pieces[i], count);
+    for (int i = 0; i < placement->host_count; i++)
+        count_placement(state, &placement->hosts[i], count);
 }
 
 void state_book(berth_state *state, const struct placement *placement)
 {
-    count_placement(state, placement, vacancy_book);
+    count_placement(state, placement, usage_book);
 }
 
 void state_unbook(berth_state *state, const struct placement *placement)
 {
-    count_placement(state, placement, vacancy_unbook);
+    count_placement(state, placement, usage_unbook);
 }
 
 static berth_status check_answer(const berth_state *state, const berth_answer *answer, berth_error *error)
@@ -156,27 +155,27 @@ berth_status berth_state_resume(berth_state *state, const char *target, berth_er
 }
 
 /* NULL past the last host. */
-static const struct vacancy *host_at(const berth_state *state, size_t host)
+static const struct host_usage *host_at(const berth_state *state, size_t host)
 {
     return host < (size_t)state->count ? &state->hosts[host] : NULL;
 }
 
 size_t berth_state_cpus(const berth_state *state, size_t host, berth_use use, int *cpus, size_t room)
 {
-    const struct vacancy *vacancy = host_at(state, host);
+    const struct host_usage *usage = host_at(state, host);
     struct idset blocked;
 
-    if (!vacancy)
+    if (!usage)
         return 0;
-    struct idset chosen = vacancy->machine->cpus;
+    struct idset chosen = usage->machine->cpus;
     if (use == BERTH_USE_FREE) {
-        vacancy_blocked_cpus(vacancy, &blocked);
+        usage_blocked_cpus(usage, &blocked);
         idset_subtract(&chosen, &blocked);
-        idset_intersect(&chosen, &vacancy->machine->allowed_cpus);
+        idset_intersect(&chosen, &usage->machine->allowed_cpus);
     } else if (use == BERTH_USE_DRAINED) {
-        idset_intersect(&chosen, &vacancy->drains->cpus);
-    } else if (!vacancy->host_holders) {
-        idset_intersect(&chosen, &vacancy->held_cpus);
+        idset_intersect(&chosen, &usage->drains->cpus);
+    } else if (!usage->host_holders) {
+        idset_intersect(&chosen, &usage->held_cpus);
     }
     return idset_to_array(&chosen, cpus, room);
 }
@@ -184,30 +183,28 @@ size_t berth_state_cpus(const berth_state *state, size_t host, berth_use use, in
 uint64_t berth_state_memory(const berth_state *state, size_t host, berth_use use, int node_id,
                             uint64_t page_size)
 {
-    const struct vacancy *vacancy = host_at(state, host);
-    int node = vacancy ? machine_find_node(vacancy->machine, node_id) : NONE;
-    int pool = vacancy ? machine_find_pool(vacancy->machine, (int64_t)page_size) : NONE;
+    const struct host_usage *usage = host_at(state, host);
+    int node = usage ? machine_find_node(usage->machine, node_id) : NONE;
+    int pool = usage ? machine_find_pool(usage->machine, (int64_t)page_size) : NONE;
 
     if (node == NONE || pool == NONE)
         return 0;
-    int64_t pages = vacancy->nodes[node].booked[pool];
+    int64_t pages = usage->nodes[node].booked[pool];
     if (use == BERTH_USE_FREE)
-        pages = vacancy_free_pages(vacancy, node, pool);
+        pages = usage_free_pages(usage, node, pool);
     if (use == BERTH_USE_DRAINED)
-        pages =
-            idset_has(&vacancy->drains->nodes, node_id) ? vacancy->machine->nodes[node].capacity[pool] : 0;
-    return (uint64_t)(pages * vacancy->machine->page_size[pool]);
+        pages = idset_has(&usage->drains->nodes, node_id) ? usage->machine->nodes[node].capacity[pool] : 0;
+    return (uint64_t)(pages * usage->machine->page_size[pool]);
 }
 
 bool berth_state_device(const berth_state *state, size_t host, berth_use use, size_t device)
 {
-    const struct vacancy *vacancy = host_at(state, host);
+    const struct host_usage *usage = host_at(state, host);
 
-    if (!vacancy || device >= (size_t)vacancy->machine->device_count)
+    if (!usage || device >= (size_t)usage->machine->device_count)
         return false;
     if (use == BERTH_USE_DRAINED)
-        return strings_find(&vacancy->drains->devices, device_key(&vacancy->machine->devices[device])) !=
-               NONE;
-    return use == BERTH_USE_FREE ? vacancy_device_is_free(vacancy, (int)device)
-                                 : vacancy->held_devices[device] || vacancy->host_holders;
+        return strings_find(&usage->drains->devices, device_key(&usage->machine->devices[device])) != NONE;
+    return use == BERTH_USE_FREE ? usage_device_is_free(usage, (int)device)
+                                 : usage->held_devices[device] || usage->host_holders;
 }

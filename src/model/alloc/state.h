@@ -1,14 +1,14 @@
 /* What is in use on each host of a machine: the in-memory allocator, and what a ledger is loaded into. */
 #pragma once
 
-#include "model/alloc/vacancy.h"
+#include "model/alloc/usage.h"
 
 /* A machine that is not a cluster is one host. */
 struct berth_state {
     struct arena arena;
     const berth_machine *machine;
     int count;
-    struct vacancy *hosts;
+    struct host_usage *hosts;
     struct drains *drains; /* by host */
 };
 

@@ -120,7 +120,7 @@ static berth_status read_likeness(struct reader *reader, const struct doc *entry
     *host = *cluster->models[model];
     host->arena = (struct arena){0};
     host->weight = host->core_count;
-    host->likeness = cluster->host_count;
+    host->host_class = cluster->host_count;
     host->model = model;
     TRY(field_int(doc_get(entry, "weight"), 0, INT_MAX, &host->weight, reader->error));
     TRY(add_names(&cluster->arena, doc_get(entry, "partitions"), &host->partitions, reader->error));

@@ -80,7 +80,7 @@ static berth_status read_locality(struct reader *reader, const struct doc *doc, 
     TRY(field_idset(doc, nodes, reader->error));
     if (idset_is_empty(nodes) || !idset_within(nodes, known))
         return doc_fail(doc, reader->error, "expected some of %s, found %s", idset_named("node", known).text,
-                        idset_phrase(nodes).text);
+                        idset_shortstr(nodes).text);
     device->nodes = nodes;
     return BERTH_OK;
 }
@@ -130,14 +130,14 @@ static berth_status read_device(struct reader *reader, const struct doc *doc)
 /* The GPUs of one entry are all linked to each other. */
 static berth_status read_link(struct reader *reader, const struct doc *doc)
 {
-    enum { MOST_LINKED = 128, MOST_PAIRS = 512 * 1024 };
+    enum { MAX_LINKED = 128, MAX_PAIRS = 512 * 1024 };
     struct draft *draft = reader->draft;
     struct strings names = {0};
-    int gpus[MOST_LINKED];
+    int gpus[MAX_LINKED];
 
     TRY(field_names(&draft->arena, doc, &names, reader->error));
-    if (names.count < 2 || names.count > MOST_LINKED)
-        return doc_fail(doc, reader->error, "expected the names of 2 to %d linked GPUs", MOST_LINKED);
+    if (names.count < 2 || names.count > MAX_LINKED)
+        return doc_fail(doc, reader->error, "expected the names of 2 to %d linked GPUs", MAX_LINKED);
     for (int i = 0; i < names.count; i++) {
         gpus[i] = draft_find_device(draft, names.item[i]);
         if (gpus[i] == NONE || draft->devices[gpus[i]].device.kind != KIND_GPU)
@@ -145,8 +145,8 @@ static berth_status read_link(struct reader *reader, const struct doc *doc)
         for (int j = 0; j < i; j++)
             draft_add_link(draft, gpus[i], gpus[j], 1);
     }
-    if (draft->link_count > MOST_PAIRS)
-        return doc_fail(doc, reader->error, "a machine has at most %d pairs of linked GPUs", MOST_PAIRS);
+    if (draft->link_count > MAX_PAIRS)
+        return doc_fail(doc, reader->error, "a machine has at most %d pairs of linked GPUs", MAX_PAIRS);
     return BERTH_OK;
 }
 

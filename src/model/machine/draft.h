@@ -74,7 +74,7 @@ int draft_find_device(struct draft *draft, const char *name);
 /* The readers. */
 berth_status draft_from_description(struct draft *draft, const struct doc *doc, berth_error *error);
 berth_status draft_described_devices(struct draft *draft, const struct doc *doc, berth_error *error);
-berth_status draft_from_hwloc(struct draft *draft, const struct text *xml, const char *sysfs,
+berth_status draft_from_hwloc(struct draft *draft, const struct strbuf *xml, const char *sysfs,
                               berth_error *error);
 
 berth_status draft_from_cluster(struct draft *draft, const struct doc *doc, berth_error *error);

@@ -156,9 +156,10 @@ berth_status draft_index_distances(struct draft *draft, berth_error *error)
             machine->serves[node * machine->node_count + node] = true;
         else
             attach_memory_node(draft, node);
-        while (twin < node && !(machine->nodes[twin].twin == twin && are_twins(machine, twin, node)))
+        while (twin < node &&
+               !(machine->nodes[twin].distance_class == twin && are_twins(machine, twin, node)))
             twin++;
-        machine->nodes[node].twin = twin;
+        machine->nodes[node].distance_class = twin;
         machine->nodes[node].socket = only_socket(machine, node);
         sort_neighbours(machine, node);
     }

@@ -17,7 +17,7 @@ static void name_after_file(berth_machine *machine, const char *path)
     machine->name = name && word_is_name(name) ? name : "unnamed";
 }
 
-static berth_status read_content(struct draft *draft, const struct text *content, const char *sysfs,
+static berth_status read_content(struct draft *draft, const struct strbuf *content, const char *sysfs,
                                  berth_error *error)
 {
     berth_machine *machine = draft->machine;
@@ -36,7 +36,7 @@ static berth_status read_content(struct draft *draft, const struct text *content
 static berth_status read_file(struct draft *draft, const char *path, const char *sysfs, berth_error *error)
 {
     berth_machine *machine = draft->machine;
-    struct text content = {0};
+    struct strbuf content = {0};
 
     machine->origin = ORIGIN_FILE;
     machine->source = arena_string(&machine->arena, file_label(path));
@@ -46,7 +46,7 @@ static berth_status read_file(struct draft *draft, const char *path, const char 
     berth_status status = file_read_text(path, &content, error);
     if (status == BERTH_OK)
         status = read_content(draft, &content, sysfs, error);
-    text_free(&content);
+    strbuf_free(&content);
     return status;
 }
 

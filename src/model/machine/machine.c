@@ -137,10 +137,10 @@ bool device_is_selected(const struct device *device, int kind, const char *name)
            (!name || device_is_called(device, name) || device_is_child_of(device, name));
 }
 
-struct phrase machine_device_advice(const berth_machine *machine, const char *typed)
+struct shortstr machine_device_advice(const berth_machine *machine, const char *typed)
 {
     const char **names = calloc((size_t)machine->device_count + 1, sizeof *names);
-    struct phrase advice = {"berth topo lists the devices"};
+    struct shortstr advice = {"berth topo lists the devices"};
 
     for (int i = 0; names && i < machine->device_count; i++)
         names[i] = machine->devices[i].name;

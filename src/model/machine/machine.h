@@ -36,8 +36,8 @@ struct node {
     int64_t installed[MAX_POOLS]; /* pages */
     int64_t capacity[MAX_POOLS];  /* less the reserve; 0 if the caller's cpuset leaves the node out */
     bool has_memory;
-    int socket; /* NONE unless the node lies in exactly one */
-    int twin;   /* the first node that is as far as this one from all the others */
+    int socket;         /* NONE unless the node lies in exactly one */
+    int distance_class; /* the first node that is as far as this one from all the others */
 };
 
 /* The nodes that some devices are local to. */
@@ -123,8 +123,8 @@ struct berth_machine {
 
     /* Of a host in a cluster. */
     int index;
-    int likeness; /* the index of the first host that differs from it only by name */
-    int model;    /* an index into the cluster's models */
+    int host_class; /* the index of the first host that differs from it only by name */
+    int model;      /* an index into the cluster's models */
     int weight;
 };
 
@@ -252,4 +252,4 @@ static inline const char *device_key(const struct device *device)
 int machine_find_device(const berth_machine *machine, const char *key);
 
 /* "did you mean ...?" among the devices, or a pointer to the full list. */
-struct phrase machine_device_advice(const berth_machine *machine, const char *typed);
+struct shortstr machine_device_advice(const berth_machine *machine, const char *typed);

@@ -31,13 +31,13 @@ static berth_status read_conditions(const struct doc *doc, struct arena *arena, 
 
         if (!pair->key)
             return doc_expected(pair, error, "KEY=VALUE, such as sockets=2 or cpus=16-");
-        struct text joined = {0};
+        struct strbuf joined = {0};
         for (pair = pair->next; pair && !pair->key && whole.text; pair = pair->next)
-            text_printf(&joined, ",%s", pair->text);
+            strbuf_printf(&joined, ",%s", pair->text);
         if (joined.length)
             whole.text = arena_printf(arena, "%s%s", whole.text, joined.data);
         arena->failed |= joined.failed;
-        text_free(&joined);
+        strbuf_free(&joined);
         if (arena->failed)
             return fail_memory(error);
         TRY(read_condition(&whole, arena, host, error));

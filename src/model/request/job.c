@@ -15,8 +15,8 @@ const char *const host_has_keys[] = {
 
 bool task_has_policy(const struct task *task, enum policy policy)
 {
-    for (int i = 0; i < task->want_count; i++)
-        if (task->wants[i].policy == policy)
+    for (int i = 0; i < task->device_req_count; i++)
+        if (task->device_reqs[i].policy == policy)
             return true;
     return task->cpu_policy == policy || task->memory_policy == policy ||
            (task->huge_count && task->huge_policy == policy);
@@ -24,28 +24,29 @@ bool task_has_policy(const struct task *task, enum policy policy)
 
 bool task_wants_gpus(const struct task *task)
 {
-    for (int i = 0; i < task->want_count; i++)
-        if (task->wants[i].kind == KIND_GPU && !task->wants[i].near)
+    for (int i = 0; i < task->device_req_count; i++)
+        if (task->device_reqs[i].kind == KIND_GPU && !task->device_reqs[i].near)
             return true;
     return false;
 }
 
-bool job_is_divisible(const struct job *job)
+bool job_is_divisible(const struct job_spec *job)
 {
     const struct task *task = job->tasks;
 
     return job->any_hosts && job->total == 1 && !job->per_host.count &&
            (task->unit == COUNT_CORES || task->unit == COUNT_CPUS) && range_least(&task->count) > 1 &&
            !task->sockets && !task->cores_per_socket && !task->numa_nodes && !task->huge_count &&
-           !task->want_count && !policy_is_hard(task->cpu_policy) &&
+           !task->device_req_count && !policy_is_hard(task->cpu_policy) &&
            (!policy_is_hard(task->memory_policy) || task->memory_policy == POLICY_RESTRICTED);
 }
 
-bool task_has_rival_wants(const struct task *task)
+bool task_has_overlapping_device_reqs(const struct task *task)
 {
-    for (int i = 0; i < task->want_count; i++)
+    for (int i = 0; i < task->device_req_count; i++)
         for (int j = 0; j < i; j++)
-            if (task->wants[i].kind == task->wants[j].kind && !task->wants[i].near && !task->wants[j].near)
+            if (task->device_reqs[i].kind == task->device_reqs[j].kind && !task->device_reqs[i].near &&
+                !task->device_reqs[j].near)
                 return true;
     return false;
 }
@@ -54,9 +55,9 @@ bool task_has_rival_wants(const struct task *task)
 
 static json_t *range_to_json(const struct range *range)
 {
-    struct text text = {0};
+    struct strbuf text = {0};
 
-    text_add_range(&text, range);
+    strbuf_add_range(&text, range);
     return json_take_text(&text);
 }
 
@@ -135,14 +136,14 @@ static json_t *task_to_json(const struct task *task)
     json_put(&policies, "memory", json_string(policy_name(task->memory_policy)));
     if (task->huge_count)
         json_put(&policies, "hugepages", json_string(policy_name(task->huge_policy)));
-    for (int i = 0; i < task->want_count; i++) {
-        const struct want *want = &task->wants[i];
+    for (int i = 0; i < task->device_req_count; i++) {
+        const struct device_req *req = &task->device_reqs[i];
 
-        if (want->near)
-            json_push(&near, json_string(want->selector));
+        if (req->near)
+            json_push(&near, json_string(req->selector));
         else
-            put_count(&devices, want->selector, want->count);
-        json_put(&policies, want->near ? "near" : want->selector, json_string(policy_name(want->policy)));
+            put_count(&devices, req->selector, req->count);
+        json_put(&policies, req->near ? "near" : req->selector, json_string(policy_name(req->policy)));
     }
     put_unless_empty(&json, "devices", devices);
     put_unless_empty(&json, "near", near);
@@ -166,7 +167,7 @@ bool tasks_are_alike(const struct task *task, const struct task *other)
     return alike;
 }
 
-json_t *job_to_json(const struct job *job)
+json_t *job_spec_to_json(const struct job_spec *job)
 {
     json_t *json = job->has_tasks ? json_object() : task_to_json(&job->tasks[0]);
 

@@ -3,7 +3,7 @@
 
 #include "model/config/config.h"
 
-enum { MAX_TASKS = 8192, MAX_WANTS = 32, MAX_COUNT = 1000 * 1000 };
+enum { MAX_TASKS = 8192, MAX_DEVICE_REQS = 32, MAX_COUNT = 1000 * 1000 };
 
 enum count_unit {
     COUNT_UNSTATED,
@@ -24,7 +24,7 @@ extern const char *const exclusive_names[];
 berth_status field_smt(const struct doc *doc, int *smt, berth_error *error);
 
 /* Some devices to take, or one to be near. */
-struct want {
+struct device_req {
     const char *selector;
     const char *name; /* NULL for any of the kind */
     int kind;         /* NONE for `near` by name alone */
@@ -55,8 +55,8 @@ struct task {
     enum mem_mode mem_mode;
     bool mem_mode_stated;
 
-    struct want *wants;
-    int want_count;
+    struct device_req *device_reqs;
+    int device_req_count;
 
     enum policy cpu_policy, memory_policy, huge_policy;
 };
@@ -82,7 +82,7 @@ struct host_filter {
     struct strings properties;                /* all of them */
 };
 
-struct job {
+struct job_spec {
     struct task *tasks;
     int task_count;
     int total;                      /* of all copies */
@@ -113,19 +113,19 @@ static inline bool task_is_unsized(const struct task *task)
 
 bool task_wants_gpus(const struct task *task);
 
-static inline bool job_may_span_hosts(const struct job *job)
+static inline bool job_may_span_hosts(const struct job_spec *job)
 {
     return job->hosts.count && range_most(&job->hosts) > 1;
 }
 
 /* Whether it is one task on any number of hosts, with no rule that dividing its count would bend. */
-bool job_is_divisible(const struct job *job);
+bool job_is_divisible(const struct job_spec *job);
 
 /* Whether two of its wants could take the same device. */
-bool task_has_rival_wants(const struct task *task);
+bool task_has_overlapping_device_reqs(const struct task *task);
 
 /* Whether they ask for the same. False too if memory runs out. */
 bool tasks_are_alike(const struct task *task, const struct task *other);
 
 /* A request that means the same. Two requests are the same request if these are equal. */
-json_t *job_to_json(const struct job *job);
+json_t *job_spec_to_json(const struct job_spec *job);

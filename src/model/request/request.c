@@ -95,7 +95,7 @@ berth_status request_derive(const berth_request *original, berth_request *derive
 }
 
 static berth_status compile_listed_task(const berth_request *request, const struct doc *entry,
-                                        struct terms terms, struct arena *arena, struct task *task,
+                                        struct compile_ctx ctx, struct arena *arena, struct task *task,
                                         berth_error *error)
 {
     static const char *const for_the_job[] = {"hosts", "tasks-per-host", "exclusive-tasks", "partition",
@@ -107,7 +107,7 @@ static berth_status compile_listed_task(const berth_request *request, const stru
         if (doc_get(entry, for_the_job[i]))
             return doc_fail(doc_get(entry, for_the_job[i]), error,
                             "this key is for the whole job, and belongs beside \"tasks\"");
-    TRY(task_compile(layers, LENGTH(layers), terms, arena, task, error));
+    TRY(task_compile(layers, LENGTH(layers), ctx, arena, task, error));
     TRY(host_filter_read(entry, arena, &task->host, error));
     return field_int(doc_get(entry, "tasks"), 1, MAX_TASKS, &task->copies, error);
 }
@@ -135,8 +135,8 @@ static berth_status check_defaults(const berth_request *request, const struct do
     return BERTH_OK;
 }
 
-static berth_status compile_list(const berth_request *request, const struct doc *list, struct terms terms,
-                                 struct arena *arena, struct job *job, berth_error *error)
+static berth_status compile_list(const berth_request *request, const struct doc *list, struct compile_ctx ctx,
+                                 struct arena *arena, struct job_spec *job, berth_error *error)
 {
     if (tasks_flag(request))
         return doc_fail(tasks_flag(request), error, "%s lists its tasks, so their number is fixed",
@@ -149,12 +149,12 @@ static berth_status compile_list(const berth_request *request, const struct doc 
     if (!job->tasks)
         return fail_memory(error);
     doc_foreach (entry, list)
-        TRY(compile_listed_task(request, entry, terms, arena, &job->tasks[job->task_count++], error));
+        TRY(compile_listed_task(request, entry, ctx, arena, &job->tasks[job->task_count++], error));
     return BERTH_OK;
 }
 
-static berth_status compile_copies(const berth_request *request, struct terms terms, struct arena *arena,
-                                   struct job *job, berth_error *error)
+static berth_status compile_copies(const berth_request *request, struct compile_ctx ctx, struct arena *arena,
+                                   struct job_spec *job, berth_error *error)
 {
     const struct doc *layers[] = {request->document, request->directives, request->flags};
 
@@ -162,13 +162,13 @@ static berth_status compile_copies(const berth_request *request, struct terms te
     if (!job->tasks)
         return fail_memory(error);
     job->task_count = 1;
-    TRY(task_compile(layers, LENGTH(layers), terms, arena, job->tasks, error));
+    TRY(task_compile(layers, LENGTH(layers), ctx, arena, job->tasks, error));
     for (size_t i = 0; i < LENGTH(layers); i++)
         TRY(field_int(doc_get(layers[i], "tasks"), 1, MAX_TASKS, &job->tasks->copies, error));
     return BERTH_OK;
 }
 
-static berth_status check_together(struct job *job, const struct doc *tasks, berth_error *error)
+static berth_status check_together(struct job_spec *job, const struct doc *tasks, berth_error *error)
 {
     struct idset listed = {0};
 
@@ -183,13 +183,13 @@ static berth_status check_together(struct job *job, const struct doc *tasks, ber
             continue;
         if (task->copies > 1 || idset_overlaps(&listed, task->cpu_list))
             return doc_fail(tasks, error, "two tasks list the same CPUs (%s); give each its own cpu-list",
-                            idset_phrase(task->cpu_list).text);
+                            idset_shortstr(task->cpu_list).text);
         idset_unite(&listed, task->cpu_list);
     }
     return BERTH_OK;
 }
 
-static berth_status read_times(const struct doc *layer, struct job *job, berth_error *error)
+static berth_status read_times(const struct doc *layer, struct job_spec *job, berth_error *error)
 {
     const struct doc *time = doc_get(layer, "time");
 
@@ -207,7 +207,7 @@ static berth_status read_positive(const struct doc *doc, struct range *range, be
     return doc && range_least(range) < 1 ? doc_expected(doc, error, "at least 1") : BERTH_OK;
 }
 
-static berth_status read_hosts(const struct doc *layer, struct job *job, berth_error *error)
+static berth_status read_hosts(const struct doc *layer, struct job_spec *job, berth_error *error)
 {
     const struct doc *hosts = doc_get(layer, "hosts");
 
@@ -220,7 +220,7 @@ static berth_status read_hosts(const struct doc *layer, struct job *job, berth_e
     return job->any_hosts ? BERTH_OK : read_positive(hosts, &job->hosts, error);
 }
 
-static berth_status check_hosts(const struct job *job, const struct doc *const *layers, int layer_count,
+static berth_status check_hosts(const struct job_spec *job, const struct doc *const *layers, int layer_count,
                                 berth_error *error)
 {
     int64_t least = job->per_host.count ? range_least(&job->per_host) : 1;
@@ -239,18 +239,18 @@ static berth_status check_hosts(const struct job *job, const struct doc *const *
                     job->total, plural(job->total));
 }
 
-berth_status request_compile(const berth_request *request, struct terms terms, struct arena *arena,
-                             struct job *job, berth_error *error)
+berth_status request_compile(const berth_request *request, struct compile_ctx ctx, struct arena *arena,
+                             struct job_spec *job, berth_error *error)
 {
     const struct doc *layers[] = {request->document, request->directives, request->flags};
     const struct doc *tasks = doc_get(request->document, "tasks");
 
-    *job = (struct job){.time = terms.time};
+    *job = (struct job_spec){.time = ctx.time};
     TRY(field_map(request->document, request_keys, error));
     if (tasks && tasks->type == DOC_LIST)
-        TRY(compile_list(request, tasks, terms, arena, job, error));
+        TRY(compile_list(request, tasks, ctx, arena, job, error));
     else
-        TRY(compile_copies(request, terms, arena, job, error));
+        TRY(compile_copies(request, ctx, arena, job, error));
     if (tasks_flag(request))
         tasks = tasks_flag(request);
     job->has_tasks = tasks != NULL;

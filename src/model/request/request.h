@@ -39,25 +39,26 @@ berth_status request_derive(const berth_request *original, berth_request *derive
 enum coverage { COVERS_NONE, COVERS_SOME, COVERS_ALL };
 
 /* What a request may refer to. */
-struct terms {
+struct compile_ctx {
     const struct strings *kinds;
     const struct policy_table *policies;
     int64_t time; /* of a request that states none */
     bool slots_are_threads;
     const berth_machine *machine; /* only to be passed to `coverage` */
-    enum coverage (*coverage)(const berth_machine *machine, const struct want *key, const struct want *want);
+    enum coverage (*coverage)(const berth_machine *machine, const struct device_req *key,
+                              const struct device_req *req);
 };
 
 /* The job lives in `arena`, and borrows from the request. */
-berth_status request_compile(const berth_request *request, struct terms terms, struct arena *arena,
-                             struct job *job, berth_error *error);
+berth_status request_compile(const berth_request *request, struct compile_ctx ctx, struct arena *arena,
+                             struct job_spec *job, berth_error *error);
 
 /* One task from maps of keys, each overriding those before it. A layer may be NULL. */
-berth_status task_compile(const struct doc *const *layers, int layer_count, struct terms terms,
+berth_status task_compile(const struct doc *const *layers, int layer_count, struct compile_ctx ctx,
                           struct arena *arena, struct task *task, berth_error *error);
 
 /* Gives each of the task's resources its policy, from the request's `own` table or else the site's. */
-berth_status task_settle_policies(struct task *task, const struct policy_table *own, struct terms terms,
+berth_status task_settle_policies(struct task *task, const struct policy_table *own, struct compile_ctx ctx,
                                   berth_error *error);
 
 /* Adds one layer's `host-has` and `partition` to a filter, which it makes if need be. */

@@ -8,7 +8,7 @@
 
 struct builder {
     struct task *task;
-    struct terms terms;
+    struct compile_ctx ctx;
     struct arena *arena;
     berth_error *error;
     struct policy_table policies;
@@ -177,22 +177,23 @@ static berth_status read_memory(struct builder *builder, const struct doc *layer
     return read_huge_pages(builder, doc_get(layer, "hugepages"));
 }
 
-static berth_status set_want(struct builder *builder, struct want want, const struct doc *origin)
+static berth_status set_want(struct builder *builder, struct device_req req, const struct doc *origin)
 {
     struct task *task = builder->task;
 
-    for (int i = 0; i < task->want_count; i++) {
-        if (task->wants[i].near == want.near && strcmp(task->wants[i].selector, want.selector) == 0) {
-            task->wants[i] = want;
+    for (int i = 0; i < task->device_req_count; i++) {
+        if (task->device_reqs[i].near == req.near &&
+            strcmp(task->device_reqs[i].selector, req.selector) == 0) {
+            task->device_reqs[i] = req;
             return BERTH_OK;
         }
     }
-    if (task->want_count == MAX_WANTS)
-        return doc_fail(origin, builder->error, "more than %d device selectors", MAX_WANTS);
-    task->wants = arena_grow(builder->arena, task->wants, task->want_count, sizeof want);
-    if (!task->wants)
+    if (task->device_req_count == MAX_DEVICE_REQS)
+        return doc_fail(origin, builder->error, "more than %d device selectors", MAX_DEVICE_REQS);
+    task->device_reqs = arena_grow(builder->arena, task->device_reqs, task->device_req_count, sizeof req);
+    if (!task->device_reqs)
         return fail_memory(builder->error);
-    task->wants[task->want_count++] = want;
+    task->device_reqs[task->device_req_count++] = req;
     return BERTH_OK;
 }
 
@@ -203,20 +204,20 @@ static berth_status read_devices(struct builder *builder, const struct doc *doc)
 
     TRY(field_pairs(builder->arena, doc, &pairs, builder->error));
     doc_foreach (entry, pairs) {
-        struct want want = {.selector =
-                                selector_normalize(builder->arena, entry->key ? entry->key : entry->text),
-                            .count = 1};
-        int *given = want.selector ? lookup_add(builder->arena, &seen, want.selector) : NULL;
+        struct device_req req = {
+            .selector = selector_normalize(builder->arena, entry->key ? entry->key : entry->text),
+            .count = 1};
+        int *given = req.selector ? lookup_add(builder->arena, &seen, req.selector) : NULL;
 
         if (!given)
             return fail_memory(builder->error);
         if (doc->type != DOC_LIST && *given != NONE)
-            return doc_fail(entry, builder->error, "\"%s\" is given twice", want.selector);
+            return doc_fail(entry, builder->error, "\"%s\" is given twice", req.selector);
         *given = true;
-        want.name = selector_name(want.selector);
-        TRY(selector_kind(want.selector, builder->terms.kinds, entry, &want.kind, builder->error));
-        TRY(field_int(entry->key ? entry : NULL, 0, MAX_COUNT, &want.count, builder->error));
-        TRY(set_want(builder, want, entry));
+        req.name = selector_name(req.selector);
+        TRY(selector_kind(req.selector, builder->ctx.kinds, entry, &req.kind, builder->error));
+        TRY(field_int(entry->key ? entry : NULL, 0, MAX_COUNT, &req.count, builder->error));
+        TRY(set_want(builder, req, entry));
     }
     return BERTH_OK;
 }
@@ -227,18 +228,18 @@ static berth_status read_near(struct builder *builder, const struct doc *doc)
     struct task *task = builder->task;
     struct strings names = {0};
 
-    for (int i = 0; doc && i < task->want_count; i++)
-        if (task->wants[i].near)
-            task->wants[i].count = 0;
+    for (int i = 0; doc && i < task->device_req_count; i++)
+        if (task->device_reqs[i].near)
+            task->device_reqs[i].count = 0;
     TRY(field_names(builder->arena, doc, &names, builder->error));
     for (int i = 0; i < names.count; i++) {
-        struct want want = {.selector = names.item[i], .name = names.item[i], .count = 1, .near = true};
+        struct device_req req = {.selector = names.item[i], .name = names.item[i], .count = 1, .near = true};
 
-        if (selector_kind(want.selector, builder->terms.kinds, doc, &want.kind, NULL) == BERTH_OK)
-            want.name = selector_name(want.selector);
+        if (selector_kind(req.selector, builder->ctx.kinds, doc, &req.kind, NULL) == BERTH_OK)
+            req.name = selector_name(req.selector);
         else
-            want.kind = NONE;
-        TRY(set_want(builder, want, doc));
+            req.kind = NONE;
+        TRY(set_want(builder, req, doc));
     }
     return BERTH_OK;
 }
@@ -247,10 +248,10 @@ static void drop_cancelled_wants(struct task *task)
 {
     int kept = 0;
 
-    for (int i = 0; i < task->want_count; i++)
-        if (task->wants[i].count)
-            task->wants[kept++] = task->wants[i];
-    task->want_count = kept;
+    for (int i = 0; i < task->device_req_count; i++)
+        if (task->device_reqs[i].count)
+            task->device_reqs[kept++] = task->device_reqs[i];
+    task->device_req_count = kept;
 }
 
 /* A batch system's slot is a core with one CPU in use, unless the request or else the site says that it is a
@@ -262,7 +263,7 @@ static void settle_slots(const struct builder *builder)
     if (task->unit != COUNT_SLOTS)
         return;
     if (!builder->smt)
-        task->smt = builder->terms.slots_are_threads && !task->cores_per_socket ? SMT_SHARE : SMT_OFF;
+        task->smt = builder->ctx.slots_are_threads && !task->cores_per_socket ? SMT_SHARE : SMT_OFF;
     task->unit = task->smt == SMT_OFF || task->cores_per_socket ? COUNT_CORES : COUNT_CPUS;
 }
 
@@ -339,10 +340,10 @@ static berth_status check_memory(const struct builder *builder)
     return BERTH_OK;
 }
 
-berth_status task_compile(const struct doc *const *layers, int layer_count, struct terms terms,
+berth_status task_compile(const struct doc *const *layers, int layer_count, struct compile_ctx ctx,
                           struct arena *arena, struct task *task, berth_error *error)
 {
-    struct builder builder = {.task = task, .terms = terms, .arena = arena, .error = error};
+    struct builder builder = {.task = task, .ctx = ctx, .arena = arena, .error = error};
 
     *task = (struct task){.copies = 1, .core_kind = NONE};
     for (int i = 0; i < layer_count; i++) {
@@ -356,7 +357,7 @@ berth_status task_compile(const struct doc *const *layers, int layer_count, stru
     }
     drop_cancelled_wants(task);
     settle_slots(&builder);
-    TRY(task_settle_policies(task, &builder.policies, terms, error));
+    TRY(task_settle_policies(task, &builder.policies, ctx, error));
     TRY(settle_shape(&builder));
     return check_memory(&builder);
 }

@@ -5,12 +5,11 @@
 #include "util/numbers.h"
 
 /* False unless the entry's key is KIND:NAME. */
-static bool key_as_want(const struct policy_entry *entry, struct terms terms, struct want *key)
+static bool key_as_want(const struct policy_entry *entry, struct compile_ctx ctx, struct device_req *key)
 {
-    *key = (struct want){.selector = entry->resource,
-                         .name = entry->resource ? selector_name(entry->resource) : NULL};
-    return key->name &&
-           selector_kind(key->selector, terms.kinds, entry->origin, &key->kind, NULL) == BERTH_OK;
+    *key = (struct device_req){.selector = entry->resource,
+                               .name = entry->resource ? selector_name(entry->resource) : NULL};
+    return key->name && selector_kind(key->selector, ctx.kinds, entry->origin, &key->kind, NULL) == BERTH_OK;
 }
 
 static bool is_keyed(const struct policy_table *table, const char *selector)
@@ -22,72 +21,75 @@ static bool is_keyed(const struct policy_table *table, const char *selector)
 }
 
 /* The want's own selector, or else one that names all its devices in other words. */
-static const char *key_for(const struct policy_table *table, struct terms terms, const struct want *want)
+static const char *key_for(const struct policy_table *table, struct compile_ctx ctx,
+                           const struct device_req *req)
 {
-    struct want key;
+    struct device_req key;
 
-    if (want->name && is_keyed(table, want->selector))
-        return want->selector;
+    if (req->name && is_keyed(table, req->selector))
+        return req->selector;
     for (int i = table->count - 1; i >= 0; i--)
-        if (key_as_want(&table->entries[i], terms, &key) &&
-            terms.coverage(terms.machine, &key, want) == COVERS_ALL)
+        if (key_as_want(&table->entries[i], ctx, &key) && ctx.coverage(ctx.machine, &key, req) == COVERS_ALL)
             return key.selector;
-    return want->selector;
+    return req->selector;
 }
 
 static bool is_asked_for(const struct task *task, const char *selector)
 {
-    for (int i = 0; i < task->want_count; i++)
-        if (!task->wants[i].near && strcmp(task->wants[i].selector, selector) == 0)
+    for (int i = 0; i < task->device_req_count; i++)
+        if (!task->device_reqs[i].near && strcmp(task->device_reqs[i].selector, selector) == 0)
             return true;
     return false;
 }
 
 /* A key that would be passed over must not let a hard policy be lost in silence. */
-static berth_status check_key(const struct task *task, const struct policy_entry *entry, struct terms terms,
-                              berth_error *error)
+static berth_status check_key(const struct task *task, const struct policy_entry *entry,
+                              struct compile_ctx ctx, berth_error *error)
 {
-    struct want key;
+    struct device_req key;
 
-    if (!key_as_want(entry, terms, &key) || is_asked_for(task, key.selector))
+    if (!key_as_want(entry, ctx, &key) || is_asked_for(task, key.selector))
         return BERTH_OK;
-    if (terms.coverage(terms.machine, &key, &key) == COVERS_NONE)
+    if (ctx.coverage(ctx.machine, &key, &key) == COVERS_NONE)
         return doc_fail(entry->origin, error, "\"%s\" names no device; berth topo lists them", key.selector);
-    for (int i = 0; i < task->want_count && policy_is_hard(entry->policy); i++)
-        if (!task->wants[i].near && terms.coverage(terms.machine, &key, &task->wants[i]) == COVERS_SOME)
+    for (int i = 0; i < task->device_req_count && policy_is_hard(entry->policy); i++)
+        if (!task->device_reqs[i].near &&
+            ctx.coverage(ctx.machine, &key, &task->device_reqs[i]) == COVERS_SOME)
             return doc_fail(entry->origin, error,
                             "%s is only some of %s; ask for the device as %s, or give %s the policy",
-                            key.selector, task->wants[i].selector, key.selector, task->wants[i].selector);
+                            key.selector, task->device_reqs[i].selector, key.selector,
+                            task->device_reqs[i].selector);
     return BERTH_OK;
 }
 
-static void apply_table(struct task *task, const struct policy_table *table, struct terms terms)
+static void apply_table(struct task *task, const struct policy_table *table, struct compile_ctx ctx)
 {
     task->cpu_policy = policy_lookup(table, "cpu", NULL, task->cpu_policy);
     task->memory_policy = policy_lookup(table, "memory", NULL, task->memory_policy);
     task->huge_policy = policy_lookup(table, "hugepages", "memory", task->huge_policy);
-    for (int i = 0; i < task->want_count; i++) {
-        struct want *want = &task->wants[i];
+    for (int i = 0; i < task->device_req_count; i++) {
+        struct device_req *req = &task->device_reqs[i];
 
-        if (want->near)
-            want->policy = policy_lookup(table, "near", NULL, want->policy);
+        if (req->near)
+            req->policy = policy_lookup(table, "near", NULL, req->policy);
         else
-            want->policy = policy_lookup(table, key_for(table, terms, want), terms.kinds->item[want->kind],
-                                         want->policy);
+            req->policy =
+                policy_lookup(table, key_for(table, ctx, req), ctx.kinds->item[req->kind], req->policy);
     }
 }
 
-berth_status task_settle_policies(struct task *task, const struct policy_table *own, struct terms terms,
+berth_status task_settle_policies(struct task *task, const struct policy_table *own, struct compile_ctx ctx,
                                   berth_error *error)
 {
-    TRY(policy_table_check(own, terms.kinds, false, error));
+    TRY(policy_table_check(own, ctx.kinds, false, error));
     for (int i = 0; i < own->count; i++)
-        TRY(check_key(task, &own->entries[i], terms, error));
+        TRY(check_key(task, &own->entries[i], ctx, error));
     task->cpu_policy = task->memory_policy = task->huge_policy = POLICY_BEST_EFFORT;
-    for (int i = 0; i < task->want_count; i++)
-        task->wants[i].policy =
-            task->wants[i].kind == KIND_GPU && !task->wants[i].near ? POLICY_LOCAL_FIRST : POLICY_BEST_EFFORT;
-    apply_table(task, terms.policies, terms);
-    apply_table(task, own, terms);
+    for (int i = 0; i < task->device_req_count; i++)
+        task->device_reqs[i].policy = task->device_reqs[i].kind == KIND_GPU && !task->device_reqs[i].near
+                                          ? POLICY_LOCAL_FIRST
+                                          : POLICY_BEST_EFFORT;
+    apply_table(task, ctx.policies, ctx);
+    apply_table(task, own, ctx);
     return BERTH_OK;
 }

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { CHUNK = 32 * 1024, LONGEST_LINE_MIB = 16 };
+enum { CHUNK = 32 * 1024, MAX_LINE_MIB = 16 };
 
 struct reader {
     char raw[CHUNK]; /* read, and not yet decoded */
@@ -77,9 +77,8 @@ static berth_status hand_over_lines(struct reader *reader, line_handler *handle,
         status = handle(context, line, (size_t)(newline - line), reader->error);
     reader->length = (size_t)(end - line);
     memmove(reader->text, line, reader->length);
-    if (status == BERTH_OK && reader->length > (size_t)LONGEST_LINE_MIB << 20)
-        return berth_error_set(reader->error, BERTH_INVALID, "a line is longer than %d MiB",
-                               LONGEST_LINE_MIB);
+    if (status == BERTH_OK && reader->length > (size_t)MAX_LINE_MIB << 20)
+        return berth_error_set(reader->error, BERTH_INVALID, "a line is longer than %d MiB", MAX_LINE_MIB);
     return status;
 }
 

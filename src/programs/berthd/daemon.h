@@ -16,7 +16,7 @@ void daemon_log(const char *format, ...) __attribute__((format(printf, 1, 2)));
 berth_status server_run(const berth_config *config, int listener, berth_error *error);
 
 /* Answers `line` on the socket `client`. */
-void worker_run(const berth_config *config, int client, const struct text *line);
+void worker_run(const berth_config *config, int client, const struct strbuf *line);
 
 /* Until it is killed. It outlasts a ledger that cannot be used. */
 _Noreturn void janitor_run(const berth_config *config);

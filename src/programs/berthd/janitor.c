@@ -88,7 +88,7 @@ static void tend_grant(struct round *round, const struct grant *grant)
     int64_t now = milliseconds_now();
     int64_t end = grant->expires ? grant->expires * 1000 : FOREVER;
     int64_t last = moment_after(grant_is_job(grant) ? OVERTIME_MS : 0, end);
-    pid_t holder = roll_survivor(grant->holder);
+    pid_t holder = pidref_list_first_alive(grant->holder);
 
     if (now >= last)
         end_for_time(grant);
@@ -97,19 +97,19 @@ static void tend_grant(struct round *round, const struct grant *grant)
     if (grant->isolated)
         wake_by(round, now + ISOLATED_MS);
     if (!watch_cgroup(round, grant) && grant_is_job(grant))
-        watch_process(round, holder ? holder : roll_survivor(grant->processes));
+        watch_process(round, holder ? holder : pidref_list_first_alive(grant->processes));
 }
 
 /* All that a waiter's next try depends on. The count of rows ever made shows what came and went unseen. */
-static void summarize(const berth_snapshot *snapshot, int64_t rows_made, struct text *summary)
+static void summarize(const berth_snapshot *snapshot, int64_t rows_made, struct strbuf *summary)
 {
-    text_printf(summary, "%" PRId64 " %d ", rows_made, snapshot->count);
-    text_add_drains(summary, snapshot->usage->drains, snapshot->usage->machine);
+    strbuf_printf(summary, "%" PRId64 " %d ", rows_made, snapshot->count);
+    strbuf_add_drains(summary, snapshot->usage->drains, snapshot->usage->machine);
     for (int i = 0; i < snapshot->waiter_count; i++) {
         const struct waiter *waiter = &snapshot->waiters[i];
 
-        text_printf(summary, "\n%s %d %" PRId64 " %s", waiter->token, waiter->passive, waiter->reserved_from,
-                    waiter->reserved ? waiter->reserved : "");
+        strbuf_printf(summary, "\n%s %d %" PRId64 " %s", waiter->token, waiter->passive,
+                      waiter->reserved_from, waiter->reserved ? waiter->reserved : "");
     }
 }
 
@@ -117,14 +117,14 @@ static void ring(const berth_ledger *ledger)
 {
     char path[PATH_MAX];
 
-    snprintf(path, sizeof path, "%s" BELL_SUFFIX, rpc_address(ledger->machine->config).sun_path);
+    snprintf(path, sizeof path, "%s" NOTIFY_SUFFIX, rpc_address(ledger->machine->config).sun_path);
     int bell = open(path, O_WRONLY | O_CLOEXEC | O_NOFOLLOW);
     if (bell >= 0)
         close(bell);
     local_announce(ledger);
 }
 
-static berth_status tend(struct round *round, struct text *summary, berth_error *error)
+static berth_status tend(struct round *round, struct strbuf *summary, berth_error *error)
 {
     int64_t rows_made;
 
@@ -134,7 +134,7 @@ static berth_status tend(struct round *round, struct text *summary, berth_error 
     for (int i = 0; i < snapshot->count; i++)
         tend_grant(round, &snapshot->grants[i]);
     for (int i = 0; i < snapshot->waiter_count; i++)
-        watch_process(round, roll_survivor(snapshot->waiters[i].holder));
+        watch_process(round, pidref_list_first_alive(snapshot->waiters[i].holder));
     return BERTH_OK;
 }
 
@@ -155,16 +155,16 @@ static berth_status keep_tending(berth_ledger *ledger, berth_error *error)
     bool steers = !config->enforcement_stated || config->enforcement == ENFORCE_CGROUP;
     int listener = ledger->ops->listen(ledger);
     berth_status status = BERTH_OK;
-    struct text earlier = {0};
+    struct strbuf earlier = {0};
 
     while (status == BERTH_OK) {
         struct round round = {.ledger = ledger, .until = FOREVER};
-        struct text summary = {0};
+        struct strbuf summary = {0};
 
         status = tend(&round, &summary, error);
-        if (strcmp(text_string(&summary), text_string(&earlier)) != 0)
+        if (strcmp(strbuf_string(&summary), strbuf_string(&earlier)) != 0)
             ring(ledger);
-        text_free(&earlier);
+        strbuf_free(&earlier);
         earlier = summary;
         steers |= round.isolates;
         if (steers && geteuid() == 0)
@@ -173,7 +173,7 @@ static berth_status keep_tending(berth_ledger *ledger, berth_error *error)
             sleep_through(&round, listener);
         berth_snapshot_free(round.snapshot);
     }
-    text_free(&earlier);
+    strbuf_free(&earlier);
     if (listener >= 0)
         close(listener);
     return status;

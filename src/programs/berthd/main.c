@@ -39,7 +39,7 @@ void daemon_log(const char *format, ...)
 
 static void tell_of(const berth_ledger *ledger)
 {
-    struct wish wish;
+    struct enforce_opts wish;
     berth_error why;
     struct stat folder;
 
@@ -47,7 +47,8 @@ static void tell_of(const berth_ledger *ledger)
         daemon_log(
             "warning: others can enter %s, and so hold up or change the ledger; its mode should be 700",
             ledger->place.folder);
-    if (caller_wish(&ledger->caller, ledger->machine->config, BERTH_ENFORCE_CGROUP, &wish, &why) != BERTH_OK)
+    if (caller_enforce_opts(&ledger->caller, ledger->machine->config, BERTH_ENFORCE_CGROUP, &wish, &why) !=
+        BERTH_OK)
         daemon_log("jobs get affinity only: %s", why.message);
     for (int i = 0; i < ledger->machine->warnings.count; i++)
         daemon_log("warning: %s", ledger->machine->warnings.item[i]);
@@ -85,7 +86,7 @@ static berth_status make_bell(const char *socket, berth_error *error)
 
     snprintf(path, sizeof path, "%.*s", (int)(strrchr(socket, '/') - socket), socket);
     mkdir(path, 0755);
-    snprintf(path, sizeof path, "%s" BELL_SUFFIX, socket);
+    snprintf(path, sizeof path, "%s" NOTIFY_SUFFIX, socket);
     if (mknod(path, S_IFREG | 0644, 0) != 0 && errno != EEXIST)
         return fail_errno(error, BERTH_FAILED, "cannot make %s", path);
     return BERTH_OK;

@@ -15,9 +15,9 @@
 #include "util/duration.h"
 
 enum {
-    MOST_CLIENTS = 960, /* within the usual limit on descriptors */
+    MAX_CLIENTS = 960, /* within the usual limit on descriptors */
     CLIENTS_PER_USER = 64,
-    MOST_WORKERS = 256,
+    MAX_WORKERS = 256,
     WORKERS_PER_USER = 4,
     READ_MS = 10 * 1000,
     JANITOR_PAUSE_MS = 1000,
@@ -33,7 +33,7 @@ struct client {
     int socket;   /* until it is served */
     pid_t worker; /* from then on */
     int64_t deadline;
-    struct text line;
+    struct strbuf line;
 };
 
 struct server {
@@ -42,7 +42,7 @@ struct server {
     bool stopping;
     pid_t janitor; /* 0 while there is none */
     int64_t janitor_due;
-    struct client clients[MOST_CLIENTS]; /* oldest first */
+    struct client clients[MAX_CLIENTS]; /* oldest first */
     int count;
 };
 
@@ -50,7 +50,7 @@ static void drop(struct server *server, struct client *client)
 {
     if (client->stage != SERVED)
         close(client->socket);
-    text_free(&client->line);
+    strbuf_free(&client->line);
     server->count--;
     memmove(client, client + 1, (size_t)(server->clients + server->count - client) * sizeof *client);
 }
@@ -68,10 +68,10 @@ static int count_clients(const struct server *server, const uid_t *uid, enum sta
 /* When all places are taken, the slowest to speak gives way. */
 static bool make_room(struct server *server)
 {
-    for (int i = 0; i < server->count && server->count == MOST_CLIENTS; i++)
+    for (int i = 0; i < server->count && server->count == MAX_CLIENTS; i++)
         if (server->clients[i].stage == READING)
             drop(server, &server->clients[i]);
-    return server->count < MOST_CLIENTS;
+    return server->count < MAX_CLIENTS;
 }
 
 /* A client that is turned away in silence tries again. */
@@ -103,11 +103,11 @@ static bool read_some(struct client *client)
 
     if (length <= 0)
         return length < 0 && errno == EAGAIN;
-    text_append(&client->line, chunk, (size_t)length);
-    if (client->line.length > LONGEST_CALL || memchr(chunk, '\n', (size_t)length))
+    strbuf_append(&client->line, chunk, (size_t)length);
+    if (client->line.length > MAX_CALL || memchr(chunk, '\n', (size_t)length))
         client->stage = QUEUED;
-    if (client->line.length > LONGEST_CALL)
-        text_clear(&client->line);
+    if (client->line.length > MAX_CALL)
+        strbuf_clear(&client->line);
     return !client->line.failed;
 }
 
@@ -133,7 +133,7 @@ static void start_workers(struct server *server)
         struct client *client = &server->clients[i];
 
         if (client->stage != QUEUED || count_clients(server, &client->uid, SERVED) >= WORKERS_PER_USER ||
-            count_clients(server, NULL, SERVED) >= MOST_WORKERS)
+            count_clients(server, NULL, SERVED) >= MAX_WORKERS)
             continue;
         client->worker = fork_apart(server, client);
         if (client->worker == 0) {
@@ -145,7 +145,7 @@ static void start_workers(struct server *server)
             continue;
         }
         close(client->socket);
-        text_free(&client->line);
+        strbuf_free(&client->line);
         client->stage = SERVED;
     }
 }
@@ -191,8 +191,8 @@ static void read_signals(struct server *server)
 static void await_news(struct server *server)
 {
     enum { SIGNALS, LISTENER, CLIENTS };
-    struct pollfd sources[CLIENTS + MOST_CLIENTS] = {{server->signals, POLLIN, 0},
-                                                     {server->listener, POLLIN, 0}};
+    struct pollfd sources[CLIENTS + MAX_CLIENTS] = {{server->signals, POLLIN, 0},
+                                                    {server->listener, POLLIN, 0}};
     int64_t until = server->janitor ? FOREVER : server->janitor_due;
 
     for (int i = 0; i < server->count; i++) {

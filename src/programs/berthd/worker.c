@@ -11,13 +11,13 @@
 /* A client that does not read its reply keeps one of its own user's workers this long. */
 enum { SEND_SECONDS = 20 };
 
-static berth_status read_call(const struct text *line, json_t **call, berth_error *error)
+static berth_status read_call(const struct strbuf *line, json_t **call, berth_error *error)
 {
-    if (json_read(text_string(line), line->length, call, NULL) == BERTH_NO_MEMORY)
+    if (json_read(strbuf_string(line), line->length, call, NULL) == BERTH_NO_MEMORY)
         return fail_memory(error);
     if (!json_is_object(*call))
         return fail(error, BERTH_INVALID, "expected a line with a JSON object, of at most %d bytes",
-                    LONGEST_CALL);
+                    MAX_CALL);
     if (json_integer_value(json_object_get(*call, "version")) != PROTOCOL_VERSION)
         return fail(error, BERTH_FAILED,
                     "berthd %s speaks version %d of its protocol; is berth as new as it is?", berth_version(),
@@ -39,11 +39,11 @@ static berth_status serve(const berth_config *config, int client, json_t *call, 
     return rpc_serve(ledger, call, reply, error);
 }
 
-void worker_run(const berth_config *config, int client, const struct text *line)
+void worker_run(const berth_config *config, int client, const struct strbuf *line)
 {
     json_t *call = NULL;
     json_t *reply = json_object();
-    struct text text = {0};
+    struct strbuf text = {0};
     berth_error error;
 
     fcntl(client, F_SETFL, 0);
@@ -55,12 +55,12 @@ void worker_run(const berth_config *config, int client, const struct text *line)
         json_put(&reply, "status", json_integer(status));
         if (status != BERTH_OK)
             json_put(&reply, "error", json_string(error.message));
-        text_add_json(&text, json_incref(reply));
-        text_add(&text, "\n");
+        strbuf_add_json(&text, json_incref(reply));
+        strbuf_add(&text, "\n");
         alarm(SEND_SECONDS);
-        socket_send_all(client, text_string(&text), text.length);
+        socket_send_all(client, strbuf_string(&text), text.length);
     }
-    text_free(&text);
+    strbuf_free(&text);
     json_decref(reply);
     json_decref(call);
 }

@@ -37,8 +37,8 @@ json_t *message_parse(char *bytes, size_t length, berth_error *error)
 {
     json_error_t fault;
 
-    if (length > MOST_VALUES && message_values(bytes, length) > MOST_VALUES) {
-        error_write(error, "more than %d JSON values", MOST_VALUES);
+    if (length > MAX_VALUES && message_values(bytes, length) > MAX_VALUES) {
+        error_write(error, "more than %d JSON values", MAX_VALUES);
         return NULL;
     }
     replace_nuls(bytes, length);

@@ -6,10 +6,10 @@
 #include "util/error.h"
 
 /* Three bytes of JSON can take hundreds once parsed, so a limit on bytes alone does not bound memory. */
-enum { MOST_VALUES = 3 * 1000 * 1000 };
+enum { MAX_VALUES = 3 * 1000 * 1000 };
 
 /* Counts without parsing. An empty list or object counts twice. */
 size_t message_values(const char *bytes, size_t length);
 
-/* Changes `bytes`. NULL, with the reason, unless they are a JSON object of at most MOST_VALUES. */
+/* Changes `bytes`. NULL, with the reason, unless they are a JSON object of at most MAX_VALUES. */
 json_t *message_parse(char *bytes, size_t length, berth_error *error);

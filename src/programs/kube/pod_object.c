@@ -9,7 +9,7 @@
 #include "util/hash.h"
 
 /* The API server allows no more for all annotations of one object. */
-enum { LONGEST_ANNOTATION_KIB = 256 };
+enum { MAX_ANNOTATION_KIB = 256 };
 
 const char *object_string(const json_t *object, ...)
 {
@@ -25,10 +25,10 @@ const char *object_string(const json_t *object, ...)
 berth_status object_annotation(const json_t *object, const char *key, const char **text, berth_error *error)
 {
     *text = object_string(object, "metadata", "annotations", key, NULL);
-    if (strlen(*text) <= (size_t)LONGEST_ANNOTATION_KIB << 10)
+    if (strlen(*text) <= (size_t)MAX_ANNOTATION_KIB << 10)
         return BERTH_OK;
     *text = "";
-    return fail(error, BERTH_INVALID, "%s is larger than %d KiB", key, LONGEST_ANNOTATION_KIB);
+    return fail(error, BERTH_INVALID, "%s is larger than %d KiB", key, MAX_ANNOTATION_KIB);
 }
 
 const char *pod_object_annotation(const json_t *pod, const char *key)
@@ -119,10 +119,10 @@ berth_status pod_object_request(json_t *trimmed, berth_request *request, struct 
 
     if (!trimmed)
         return fail_memory(error);
-    if (json_dumpb(trimmed, NULL, 0, JSON_COMPACT) > (size_t)LONGEST_ANNOTATION_KIB << 10)
+    if (json_dumpb(trimmed, NULL, 0, JSON_COMPACT) > (size_t)MAX_ANNOTATION_KIB << 10)
         return fail(error, BERTH_INVALID,
                     "the pod's resources and " ANNOTATION_PREFIX " annotations are larger than %d KiB",
-                    LONGEST_ANNOTATION_KIB);
+                    MAX_ANNOTATION_KIB);
     TRY(doc_from_json(&request->arena, "the pod", 0, trimmed, &request->document, error));
     TRY(pod_read(&request->arena, request->document, &read, error));
     request_set_pod(request, read);

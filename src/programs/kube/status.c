@@ -19,10 +19,10 @@ static void handle(void *context, const struct http_request *request, struct htt
         const char *why = asks_ready ? source->unready(source->context) : NULL;
 
         response->status = why ? 503 : 200;
-        text_printf(&response->body, "%s\n", why ? why : "ok");
+        strbuf_printf(&response->body, "%s\n", why ? why : "ok");
     } else {
         response->status = 404;
-        text_add(&response->body, "expected /healthz, /readyz or /metrics\n");
+        strbuf_add(&response->body, "expected /healthz, /readyz or /metrics\n");
     }
 }
 
@@ -37,8 +37,9 @@ berth_status status_start(const char *address, struct status_source *source, str
     return BERTH_OK;
 }
 
-void text_add_metric(struct text *text, const char *name, const char *type, const char *help, int64_t value)
+void strbuf_add_metric(struct strbuf *text, const char *name, const char *type, const char *help,
+                       int64_t value)
 {
-    text_printf(text, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, type);
-    text_printf(text, "%s %" PRId64 "\n", name, value);
+    strbuf_printf(text, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, type);
+    strbuf_printf(text, "%s %" PRId64 "\n", name, value);
 }

@@ -6,7 +6,7 @@
 /* Both are called from the server's threads. */
 struct status_source {
     const char *(*unready)(void *context); /* why it is not ready, or NULL */
-    void (*add_metrics)(void *context, struct text *text);
+    void (*add_metrics)(void *context, struct strbuf *text);
     void *context;
 };
 
@@ -15,4 +15,5 @@ berth_status status_start(const char *address, struct status_source *source, str
                           berth_error *error);
 
 /* A metric of this Prometheus `type`, without labels. */
-void text_add_metric(struct text *text, const char *name, const char *type, const char *help, int64_t value);
+void strbuf_add_metric(struct strbuf *text, const char *name, const char *type, const char *help,
+                       int64_t value);

@@ -157,7 +157,7 @@ static berth_status place_within(const struct adoption *adoption, const berth_st
     if (!mask)
         return fail_memory(error);
     TRY(compile(adoption, state, &request, &job, error));
-    struct job *spec = &job->spec;
+    struct job_spec *spec = &job->spec;
     if (task_wants_gpus(spec->tasks) && idset_is_empty(&adoption->allocation->gpus))
         return fail(error, BERTH_INVALID, "Slurm hands out the GPUs; ask it for them, as with --gres=gpu:1");
     TRY(berth_state_place(state, job, mask, 0, answer, error));
@@ -200,14 +200,14 @@ berth_status allocation_adopt(berth_ledger *ledger, const berth_machine *machine
 {
     json_auto_t *options = allocation->has_options ? request_to_json(allocation->request) : json_object();
     struct adoption adoption = {.machine = machine, .allocation = allocation, .options = options};
-    CLEANUP(text_free) struct text record = {0};
+    CLEANUP(strbuf_free) struct strbuf record = {0};
 
     *answer = NULL;
     if (!slurm_cores_to_cpus(machine, &allocation->cores, &adoption.cpus) || idset_is_empty(&adoption.cpus))
         return fail(error, BERTH_FAILED,
                     "Slurm gave %s, and %s has %d; berth export slurm.conf tells its shape",
                     idset_named("core", &allocation->cores).text, machine->name, machine->core_count);
-    text_add_json(&record, json_incref(options));
+    strbuf_add_json(&record, json_incref(options));
     if (record.failed)
         return fail_memory(error);
     return berth_ledger_allocate(ledger,

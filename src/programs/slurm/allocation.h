@@ -30,4 +30,4 @@ struct step_task {
  * NONE.
  */
 berth_status allocation_share(const struct placement *placement, const struct step_task *task,
-                              struct arena *arena, struct part *share, int *rank, berth_error *error);
+                              struct arena *arena, struct task_alloc *share, int *rank, berth_error *error);

@@ -133,7 +133,7 @@ static berth_status read_share(struct plain_job *plain, berth_error *error)
         all_tasks ? (int)divide_up(all_tasks, plain->hosts) : stated(description->ntasks_per_node, 1);
     int64_t cpus = MAX((int64_t)plain->tasks * stated(description->cpus_per_task, 1),
                        stated(description->pn_min_cpus, 1));
-    int64_t mebibytes = (int64_t)MIN(memory & ~MEM_PER_CPU, (uint64_t)(LARGEST_SIZE / MIB));
+    int64_t mebibytes = (int64_t)MIN(memory & ~MEM_PER_CPU, (uint64_t)(MAX_SIZE / MIB));
     plain->gpus = count_gpus(plain, description->tres_per_node) +
                   count_gpus(plain, description->tres_per_task) * plain->tasks +
                   divide_up(count_gpus(plain, description->tres_per_job), plain->hosts);
@@ -143,7 +143,7 @@ static berth_status read_share(struct plain_job *plain, berth_error *error)
                                       .keeps_tasks = true,
                                       .in_cpus = stated(description->threads_per_core, 0) != 1};
     TRY(request_set_number(&plain->request, plain->shaping.in_cpus ? "cpus" : "cores", "", cpus, error));
-    mebibytes = MIN(mebibytes * (memory & MEM_PER_CPU ? MIN(cpus, MAX_COUNT) : 1), LARGEST_SIZE / MIB);
+    mebibytes = MIN(mebibytes * (memory & MEM_PER_CPU ? MIN(cpus, MAX_COUNT) : 1), MAX_SIZE / MIB);
     if (mebibytes)
         TRY(request_set_number(&plain->request, "mem", "", mebibytes * MIB, error));
     if (plain->gpus)
@@ -211,10 +211,10 @@ static berth_status explain_refusal_of(struct plain_job *plain, berth_error *err
 
 /* ---- What it gets ---- */
 
-static void append(char **field, struct text *text)
+static void append(char **field, struct strbuf *text)
 {
     if (text->length && *field && **field)
-        text_printf(text, ",%s", *field);
+        strbuf_printf(text, ",%s", *field);
     if (text->length && !text->failed) {
         slurm_xfree((void **)field);
         *field = slurm_xstrdup(text->data);
@@ -227,20 +227,20 @@ static berth_status write_lists(const struct plain_job *plain, berth_error *erro
     const struct slurm_shape *shape = &plain->shaping.shape;
     struct arena arena = {0};
     struct strings others = {0};
-    struct text gres = {0};
-    struct text excluded = {0};
+    struct strbuf gres = {0};
+    struct strbuf excluded = {0};
 
     for (int i = 0; i < site.idle->count; i++)
         if (!plain->shaping.hosts[i] && site.idle->hosts[i].machine->core_count >= slurm_shape_cores(shape))
             strings_add(&arena, &others, site.idle->hosts[i].machine->name);
-    text_add_hostlist(&excluded, &others);
-    if (text_add_gres(&gres, GRES_PREFIX, &plain->shaping, &plain->job->spec, !plain->gpus))
+    strbuf_add_hostlist(&excluded, &others);
+    if (strbuf_add_gres(&gres, GRES_PREFIX, &plain->shaping, &plain->job->spec, !plain->gpus))
         description->bitflags |= GRES_ENFORCE_BIND;
     append(&description->exc_nodes, &excluded);
     append(&description->tres_per_node, &gres);
     bool failed = arena.failed || gres.failed || excluded.failed;
-    text_free(&gres);
-    text_free(&excluded);
+    strbuf_free(&gres);
+    strbuf_free(&excluded);
     arena_free(&arena);
     return failed ? fail_memory(error) : BERTH_OK;
 }

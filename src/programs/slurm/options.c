@@ -26,7 +26,8 @@ berth_status plugin_options_read(const char *const values[PLUGIN_OPTIONS], berth
     return BERTH_OK;
 }
 
-static enum coverage assume_all(const berth_machine *machine, const struct want *key, const struct want *want)
+static enum coverage assume_all(const berth_machine *machine, const struct device_req *key,
+                                const struct device_req *want)
 {
     (void)machine, (void)key, (void)want;
     return COVERS_ALL;
@@ -34,8 +35,8 @@ static enum coverage assume_all(const berth_machine *machine, const struct want 
 
 berth_status plugin_options_check(berth_request *request, const berth_config *config, berth_error *error)
 {
-    struct terms terms = {&config->kinds, &config->policies, config->time, false, NULL, assume_all};
-    struct job job;
+    struct compile_ctx ctx = {&config->kinds, &config->policies, config->time, false, NULL, assume_all};
+    struct job_spec job;
 
-    return request_compile(request, terms, &request->arena, &job, error);
+    return request_compile(request, ctx, &request->arena, &job, error);
 }

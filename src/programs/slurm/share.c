@@ -22,29 +22,29 @@ static struct idset slice(const berth_machine *machine, const struct idset *cpus
 }
 
 /* Slurm's own binding stands, unless the grant says more: it has several tasks, or leaves some CPUs idle. */
-static bool deals_out(const struct placement *placement, const struct part *total,
+static bool deals_out(const struct placement *placement, const struct task_alloc *total,
                       const struct step_task *task, const struct idset *step_cpus)
 {
-    return task->count && task->count % placement->part_count == 0 && idset_within(&total->cpus, step_cpus) &&
-           (placement->part_count > 1 || !idset_equal(&total->cpus, &total->held));
+    return task->count && task->count % placement->task_count == 0 && idset_within(&total->cpus, step_cpus) &&
+           (placement->task_count > 1 || !idset_equal(&total->cpus, &total->held));
 }
 
 berth_status allocation_share(const struct placement *placement, const struct step_task *task,
-                              struct arena *arena, struct part *share, int *rank, berth_error *error)
+                              struct arena *arena, struct task_alloc *share, int *rank, berth_error *error)
 {
-    const struct part *total = placement_total(placement, arena);
+    const struct task_alloc *total = placement_total(placement, arena);
     struct idset step_cpus;
 
     if (!total)
         return fail_memory(error);
     slurm_cores_to_cpus(placement->machine, &task->cores, &step_cpus);
     *share = *total;
-    *rank = placement->part_count == 1 ? 0 : NONE;
+    *rank = placement->task_count == 1 ? 0 : NONE;
     if (deals_out(placement, total, task, &step_cpus)) {
-        int each = task->count / placement->part_count;
+        int each = task->count / placement->task_count;
 
         *rank = task->index / each;
-        *share = placement->parts[*rank];
+        *share = placement->tasks[*rank];
         share->cpus = slice(placement->machine, &share->cpus, task->index % each, each);
     } else if (task->count) {
         idset_intersect(&step_cpus, &task->bound);

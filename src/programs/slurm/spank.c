@@ -23,7 +23,7 @@
 
 SPANK_PLUGIN(berth, 1)
 
-enum { USUAL_REQUEUES = 3, LONGEST_VARIABLE = 4096 };
+enum { USUAL_REQUEUES = 3, MAX_VARIABLE = 4096 };
 
 /* Slurm gives a hook no context of its own. */
 static struct {
@@ -100,7 +100,7 @@ static berth_status open_ledger(const struct arguments *arguments, berth_ledger 
 /* NULL if the job does not have it. */
 static const char *job_variable(spank_t spank, const char *name)
 {
-    char value[LONGEST_VARIABLE];
+    char value[MAX_VARIABLE];
 
     return spank_getenv(spank, name, value, sizeof value) == ESPANK_SUCCESS ? arena_string(&step.arena, value)
                                                                             : NULL;
@@ -142,7 +142,7 @@ static berth_status read_allocation(spank_t spank, struct allocation *allocation
 
     spank_get_item(spank, S_JOB_UID, &allocation->uid);
     spank_get_item(spank, S_JOB_ALLOC_MEM, &mebibytes);
-    allocation->mem = (int64_t)MIN(mebibytes, (uint64_t)(LARGEST_SIZE / MIB)) * MIB;
+    allocation->mem = (int64_t)MIN(mebibytes, (uint64_t)(MAX_SIZE / MIB)) * MIB;
     allocation->has_options = has_options();
     if (!(allocation->name = grant_name(spank)))
         return fail_memory(error);
@@ -321,7 +321,7 @@ static int tell_failure(spank_t spank, bool is_batch, int task)
 }
 
 /* Slurm has set the variables for GPUs, and those for OpenMP are the user's. */
-static void export_share(spank_t spank, const struct part *share, int rank)
+static void export_share(spank_t spank, const struct task_alloc *share, int rank)
 {
     struct strings variables = {0};
 
@@ -342,7 +342,7 @@ static berth_status enter_grant(spank_t spank, bool is_batch, int index, berth_e
     struct step_task task = {.index = index,
                              .count = is_batch ? 0 : (int)number_of(spank, S_JOB_LOCAL_TASK_COUNT)};
     bool live = step.machine->origin == ORIGIN_LIVE;
-    struct part share;
+    struct task_alloc share;
     int rank;
 
     if (!is_batch && !cores_of(spank, S_STEP_ALLOC_CORES, &task.cores))

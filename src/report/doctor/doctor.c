@@ -74,13 +74,13 @@ void diagnose_unread(struct doctor *doctor, const char *check, const char *path)
 
 const char *doctor_quote(struct doctor *doctor, const char *word)
 {
-    struct text quoted = {0};
+    struct strbuf quoted = {0};
 
-    text_add_quoted(&quoted, word ? word : "");
+    strbuf_add_quoted(&quoted, word ? word : "");
     return arena_take(&doctor->arena, &quoted);
 }
 
-static void add_as_json(struct text *text, const struct doctor *doctor)
+static void add_as_json(struct strbuf *text, const struct doctor *doctor)
 {
     json_t *array = json_array();
 
@@ -91,25 +91,25 @@ static void add_as_json(struct text *text, const struct doctor *doctor)
         json_put(&json, "fix", json_strings(&one->fix));
         json_push(&array, json);
     }
-    text_add_json(text, array);
-    text_add(text, "\n");
+    strbuf_add_json(text, array);
+    strbuf_add(text, "\n");
 }
 
 /* Advice is a comment, so that all that is indented can be pasted into a shell. */
-static void add_as_text(struct text *text, const struct doctor *doctor)
+static void add_as_text(struct strbuf *text, const struct doctor *doctor)
 {
     int commands = 0;
 
     for (const struct diagnosis *one = doctor->diagnoses; one < doctor->diagnoses + doctor->count; one++) {
-        text_printf(text, "%-9s%-12s%s\n", verdict_names[one->verdict], one->check, one->reason);
+        strbuf_printf(text, "%-9s%-12s%s\n", verdict_names[one->verdict], one->check, one->reason);
         if (one->advice)
-            text_printf(text, "    # %s\n", one->advice);
+            strbuf_printf(text, "    # %s\n", one->advice);
         for (int i = 0; i < one->fix.count; i++)
-            text_printf(text, "    %s\n", one->fix.item[i]);
+            strbuf_printf(text, "    %s\n", one->fix.item[i]);
         commands += one->fix.count;
     }
     if (commands)
-        text_add(text, "\nThe indented commands are for root to run. berth has changed nothing.\n");
+        strbuf_add(text, "\nThe indented commands are for root to run. berth has changed nothing.\n");
 }
 
 static berth_status check_subject(const struct doctor *doctor, const char *root, berth_error *error)
@@ -137,7 +137,7 @@ berth_status berth_ledger_doctor(berth_ledger *ledger, const char *root, berth_f
                                                       check_kubelet,   check_slurm};
     struct doctor doctor = {
         .ledger = ledger, .machine = ledger->machine, .host = {&doctor.arena, root ? root : ""}};
-    struct text report = {0};
+    struct strbuf report = {0};
     berth_status status = check_subject(&doctor, root, error);
 
     *text = NULL;
@@ -150,7 +150,7 @@ berth_status berth_ledger_doctor(berth_ledger *ledger, const char *root, berth_f
         status = fail_memory(error);
     } else if (status == BERTH_OK) {
         (format == BERTH_FORMAT_JSON ? add_as_json : add_as_text)(&report, &doctor);
-        status = text_take(&report, text, error);
+        status = strbuf_take(&report, text, error);
     }
     arena_free(&doctor.arena);
     return status;

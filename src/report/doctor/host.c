@@ -8,10 +8,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "util/dir.h"
 #include "util/file.h"
-#include "util/folder.h"
 
-enum { LARGEST_FILE = 16 << 20 };
+enum { MAX_FILE = 16 << 20 };
 
 const char *host_path(const struct host *host, const char *path)
 {
@@ -33,18 +33,18 @@ bool host_has_systemd(const struct host *host)
 /* It does not block, since some paths come from other programs' command lines. */
 static const char *read_bytes(const struct host *host, const char *path, size_t *length)
 {
-    struct text content = {0};
+    struct strbuf content = {0};
     int descriptor = open(host_path(host, path), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 
     if (descriptor < 0)
         return NULL;
-    bool whole = file_drain(descriptor, &content, LARGEST_FILE);
+    bool whole = file_drain(descriptor, &content, MAX_FILE);
     int cause = errno;
     close(descriptor);
     *length = content.length - (content.length && content.data[content.length - 1] == '\n');
-    const char *kept = whole ? arena_substring(host->arena, text_string(&content), *length) : NULL;
+    const char *kept = whole ? arena_substring(host->arena, strbuf_string(&content), *length) : NULL;
     host->arena->failed |= content.failed;
-    text_free(&content);
+    strbuf_free(&content);
     errno = cause;
     return kept;
 }
@@ -63,7 +63,7 @@ const char *host_read(const struct host *host, const char *path_format, ...)
 
 struct strings host_list(const struct host *host, const char *pattern)
 {
-    struct strings paths = folder_match(host->arena, host->root, pattern);
+    struct strings paths = dir_match(host->arena, host->root, pattern);
 
     for (int i = 0; i < paths.count; i++)
         paths.item[i] += strlen(host->root);

@@ -8,7 +8,7 @@
 /* Interrupts by where they would go. */
 struct moves {
     struct strings targets; /* lists of CPUs */
-    struct text *numbers;   /* for each of those */
+    struct strbuf *numbers; /* for each of those */
     int count;
 };
 
@@ -26,7 +26,7 @@ static bool read_movable(const struct host *host, const char *path, struct idset
 static struct moves plan_moves(struct doctor *doctor, const struct strings *files, const struct idset *held,
                                const struct idset *spare)
 {
-    struct moves moves = {.numbers = arena_array(&doctor->arena, struct text, files->count)};
+    struct moves moves = {.numbers = arena_array(&doctor->arena, struct strbuf, files->count)};
 
     for (int i = 0; i < files->count && moves.numbers; i++) {
         const char *number = files->item[i] + strlen(FOLDER);
@@ -38,7 +38,7 @@ static struct moves plan_moves(struct doctor *doctor, const struct strings *file
         const char *list = idset_string(&doctor->arena, idset_is_empty(&cpus) ? spare : &cpus);
         int target = list ? strings_intern(&doctor->arena, &moves.targets, list) : NONE;
         if (target != NONE)
-            text_printf(&moves.numbers[target], " %.*s", (int)strcspn(number, "/"), number);
+            strbuf_printf(&moves.numbers[target], " %.*s", (int)strcspn(number, "/"), number);
         moves.count++;
     }
     return moves;
@@ -47,7 +47,7 @@ static struct moves plan_moves(struct doctor *doctor, const struct strings *file
 static void check_held(struct doctor *doctor, const struct idset *held)
 {
     const struct strings files = host_list(&doctor->host, FOLDER "[0-9]*/smp_affinity_list");
-    const struct phrase granted = idset_named("CPU", held);
+    const struct shortstr granted = idset_named("CPU", held);
     struct idset spare = doctor->machine->cpus;
 
     idset_subtract(&spare, held);

@@ -62,8 +62,8 @@ void check_kubelet(struct doctor *doctor)
     const struct host *host = &doctor->host;
     const struct strings kubelet = host_find_process(host, "kubelet");
     const char *folder = option_value(&kubelet, "--root-dir", "/var/lib/kubelet");
-    struct text pinned = {0};
-    struct text states = {0};
+    struct strbuf pinned = {0};
+    struct strbuf states = {0};
 
     for (size_t i = 0; i < LENGTH(managers); i++) {
         char path[PATH_MAX];
@@ -72,12 +72,12 @@ void check_kubelet(struct doctor *doctor)
         const char *state = host_read(host, "%s", path);
         if (!state && errno != ENOENT && !pinned.length) {
             diagnose_unread(doctor, "kubelet", path);
-            text_free(&states);
+            strbuf_free(&states);
             return;
         }
-        text_printf(&states, " %s", doctor_quote(doctor, path));
+        strbuf_printf(&states, " %s", doctor_quote(doctor, path));
         if (host_find_line(host, state, "\"policyName\": *\"static\""))
-            text_printf(&pinned, "%s%s", pinned.length ? " and " : "", managers[i].resource);
+            strbuf_printf(&pinned, "%s%s", pinned.length ? " and " : "", managers[i].resource);
     }
     const char *resources = arena_take(&doctor->arena, &pinned);
     const char *files = arena_take(&doctor->arena, &states);

@@ -27,16 +27,16 @@ static bool can_append(struct doctor *doctor, const struct doc *config)
 /* Only someone who knows the board can tell the nodes, so the command fails until they are set. */
 static void prescribe_entries(struct doctor *doctor, const struct strings *keys, const char *path)
 {
-    struct text words = {0};
+    struct strbuf words = {0};
 
     for (int i = 0; i < keys->count; i++) {
-        struct text entry = {0};
+        struct strbuf entry = {0};
 
-        text_add(&entry, "  ");
-        text_add_json(&entry, json_word(keys->item[i]));
-        text_add(&entry, ": ");
-        text_printf(&words, " %s\"${NODE%d:?}\"", doctor_quote(doctor, arena_take(&doctor->arena, &entry)),
-                    i + 1);
+        strbuf_add(&entry, "  ");
+        strbuf_add_json(&entry, json_word(keys->item[i]));
+        strbuf_add(&entry, ": ");
+        strbuf_printf(&words, " %s\"${NODE%d:?}\"", doctor_quote(doctor, arena_take(&doctor->arena, &entry)),
+                      i + 1);
     }
     prescribe(doctor, "printf '%%s\\n' '' locality:%s >>%s", arena_take(&doctor->arena, &words),
               doctor_quote(doctor, path));
@@ -49,14 +49,14 @@ void check_locality(struct doctor *doctor)
     const berth_machine *machine = doctor->machine;
     const struct doc *config = machine->config->document;
     struct strings keys = {0};
-    struct text names = {0};
+    struct strbuf names = {0};
 
     for (int i = 0; i < machine->device_count && machine->node_count > 1; i++) {
         if (!needs_entry(machine, i))
             continue;
         strings_add(&doctor->arena, &keys, device_key(&machine->devices[i]));
-        text_separate(&names, 0, ", ");
-        text_add(&names, machine->devices[i].name);
+        strbuf_separate(&names, 0, ", ");
+        strbuf_add(&names, machine->devices[i].name);
     }
     const char *list = arena_take(&doctor->arena, &names);
     if (!keys.count) {

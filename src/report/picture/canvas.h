@@ -21,7 +21,7 @@ enum { CELL_HEIGHT = 16, POOL_HEIGHT = 27, EFFICIENCY_RADIUS = 8 };
 
 struct canvas {
     struct scene *scene;
-    struct text svg;
+    struct strbuf svg;
     bool shown[SIGNS];
 };
 
@@ -44,7 +44,7 @@ void paint_pool(struct canvas *canvas, const struct view *view, const struct box
 
 /* What to write beside a pool's bar, at its start and at its end. */
 const char *pool_name(struct scene *scene, const struct view *view, int pool);
-const char *pool_vacancy(struct scene *scene, const struct view *view, int node, int pool);
+const char *pool_usage(struct scene *scene, const struct view *view, int node, int pool);
 
 /* A tenant's colour, with no letters. */
 void paint_colour(struct canvas *canvas, struct rect rect, int radius, const struct tenant *tenant,
@@ -66,5 +66,5 @@ void paint_distances(struct canvas *canvas, struct rect *page, const berth_machi
 
 /* ---- Whole documents ---- */
 
-void text_add_svg(struct text *text, struct scene *scene);
-void text_add_html(struct text *text, struct scene *scene);
+void strbuf_add_svg(struct strbuf *text, struct scene *scene);
+void strbuf_add_html(struct strbuf *text, struct scene *scene);

@@ -3,7 +3,7 @@
 
 #include "report/picture/canvas.h"
 
-enum { INDENT = 30, SECTION_GAP = 10, MOST_NOTES = 6, MOST_DEVICES = 8, MOST_REMARKS = 99 };
+enum { INDENT = 30, SECTION_GAP = 10, MAX_NOTES = 6, MOST_DEVICES = 8, MAX_REMARKS = 99 };
 
 static struct rect area_below(const struct rect *page, int indent)
 {
@@ -15,7 +15,7 @@ static void paint_refusal(struct canvas *canvas, struct rect *page, const berth_
 {
     enum { PADDING = 8 };
     struct rect area = rect_grown(area_below(page, 0), -PADDING);
-    struct text words = {0};
+    struct strbuf words = {0};
 
     area.height = 0;
     svg_paragraph(
@@ -26,7 +26,7 @@ static void paint_refusal(struct canvas *canvas, struct rect *page, const berth_
                       scene_printf(canvas->scene, "%s %s", i ? "or with" : "it would fit now with",
                                    refusal->refusal.would_fit.item[i]));
     svg_rect(&canvas->svg, rect_grown(area, PADDING), 4, "banner");
-    text_add(&canvas->svg, arena_take(&canvas->scene->arena, &words));
+    strbuf_add(&canvas->svg, arena_take(&canvas->scene->arena, &words));
     page->height += area.height + 2 * PADDING + SECTION_GAP;
 }
 
@@ -34,7 +34,7 @@ static void paint_remarks(struct canvas *canvas, struct rect *page)
 {
     struct scene *scene = canvas->scene;
 
-    for (int i = 0; i < MIN(scene->remark_count, MOST_REMARKS); i++) {
+    for (int i = 0; i < MIN(scene->remark_count, MAX_REMARKS); i++) {
         const struct remark *remark = &scene->remarks[i];
         struct rect area = area_below(page, INDENT - 6);
 
@@ -44,9 +44,9 @@ static void paint_remarks(struct canvas *canvas, struct rect *page)
                                    remark->grant ? ": " : "", remark->text));
         page->height += area.height + 2;
     }
-    if (scene->remark_count > MOST_REMARKS)
+    if (scene->remark_count > MAX_REMARKS)
         svg_paragraph(&canvas->svg, page, "",
-                      scene_printf(scene, "and %d more findings", scene->remark_count - MOST_REMARKS));
+                      scene_printf(scene, "and %d more findings", scene->remark_count - MAX_REMARKS));
     if (!scene->remark_count)
         svg_paragraph(&canvas->svg, page, "bold", "the kernel agrees with the ledger");
     page->height += SECTION_GAP;
@@ -68,46 +68,46 @@ void paint_heading(struct canvas *canvas, struct rect *page)
         paint_remarks(canvas, page);
 }
 
-static void add_holdings(struct text *text, const struct part *total)
+static void add_holdings(struct strbuf *text, const struct task_alloc *total)
 {
     if (idset_is_empty(&total->cpus))
-        text_add(text, "shared CPUs");
+        strbuf_add(text, "shared CPUs");
     else
-        text_printf(text, "%s on %s", idset_named("CPU", &total->cpus).text,
-                    idset_named("node", &total->home).text);
-    for (int i = 0; i < total->share_count;) {
-        int64_t page_size = total->shares[i].page_size;
-        int64_t bytes = part_bytes(total, NONE, page_size);
+        strbuf_printf(text, "%s on %s", idset_named("CPU", &total->cpus).text,
+                      idset_named("node", &total->home).text);
+    for (int i = 0; i < total->mem_count;) {
+        int64_t page_size = total->mem[i].page_size;
+        int64_t bytes = task_alloc_bytes(total, NONE, page_size);
         struct idset nodes = {0};
 
-        for (; i < total->share_count && total->shares[i].page_size == page_size; i++)
-            idset_add(&nodes, total->shares[i].node_id);
+        for (; i < total->mem_count && total->mem[i].page_size == page_size; i++)
+            idset_add(&nodes, total->mem[i].node_id);
         if (page_size)
-            text_printf(text, "; %" PRId64 " x %s", bytes / page_size, size_exact(page_size).text);
+            strbuf_printf(text, "; %" PRId64 " x %s", bytes / page_size, size_exact(page_size).text);
         else
-            text_printf(text, "; %s of memory", size_rounded(bytes).text);
-        text_printf(text, " on %s", idset_named("node", &nodes).text);
+            strbuf_printf(text, "; %s of memory", size_rounded(bytes).text);
+        strbuf_printf(text, " on %s", idset_named("node", &nodes).text);
     }
     for (int i = 0; i < MIN(total->device_count, MOST_DEVICES); i++)
-        text_printf(text, "%s %s %s", i ? "," : ";", total->devices[i].kind, total->devices[i].name);
+        strbuf_printf(text, "%s %s %s", i ? "," : ";", total->devices[i].kind, total->devices[i].name);
     if (total->device_count > MOST_DEVICES)
-        text_printf(text, " and %d more", total->device_count - MOST_DEVICES);
+        strbuf_printf(text, " and %d more", total->device_count - MOST_DEVICES);
 }
 
 static const char *summary_of(struct scene *scene, const struct placement *placement)
 {
-    const struct part *total = placement->piece_count ? NULL : placement_total(placement, &scene->arena);
-    struct text text = {0};
+    const struct task_alloc *total = placement->host_count ? NULL : placement_total(placement, &scene->arena);
+    struct strbuf text = {0};
 
     if (placement->has_tasks)
-        text_printf(&text, "%d task%s%s", placement->part_count, plural(placement->part_count),
-                    total ? "; " : "");
-    if (placement->piece_count)
-        text_printf(&text, " on %d host%s", placement->piece_count, plural(placement->piece_count));
+        strbuf_printf(&text, "%d task%s%s", placement->task_count, plural(placement->task_count),
+                      total ? "; " : "");
+    if (placement->host_count)
+        strbuf_printf(&text, " on %d host%s", placement->host_count, plural(placement->host_count));
     if (total)
         add_holdings(&text, total);
     if (placement->whole_host)
-        text_add(&text, "; holds the host alone");
+        strbuf_add(&text, "; holds the host alone");
     return arena_take(&scene->arena, &text);
 }
 
@@ -128,11 +128,11 @@ static void paint_tenant(struct canvas *canvas, struct rect *page, const struct 
     svg_label(&canvas->svg, (struct point){page->x + INDENT, area.y + FONT_PLAIN}, "bold",
               svg_shortened(&scene->arena, tenant->name, FONT_BOLD, name_width));
     svg_paragraph(&canvas->svg, &area, "", summary_of(scene, tenant->placement));
-    for (int i = 0; i < MIN(notes->count, MOST_NOTES); i++)
+    for (int i = 0; i < MIN(notes->count, MAX_NOTES); i++)
         svg_paragraph(&canvas->svg, &area, "faint", scene_printf(scene, "note: %s", notes->item[i]));
-    if (notes->count > MOST_NOTES)
+    if (notes->count > MAX_NOTES)
         svg_paragraph(&canvas->svg, &area, "faint",
-                      scene_printf(scene, "and %d more", notes->count - MOST_NOTES));
+                      scene_printf(scene, "and %d more", notes->count - MAX_NOTES));
     svg_group_close(&canvas->svg);
     page->height += area.height + 3;
 }

@@ -1,10 +1,10 @@
 /* The distances between nodes: a sentence if all are equal, and otherwise a matrix, shaded by distance. */
 #include "report/picture/canvas.h"
 
-enum { MOST_WITH_NUMBERS = 16, MOST_NODES = 128, MOST_IN_KEY = 8, LABELS = 24, NUMBER_WIDTH = 26 };
+enum { MAX_WITH_NUMBERS = 16, MOST_NODES = 128, MAX_IN_KEY = 8, LABELS = 24, NUMBER_WIDTH = 26 };
 
 struct matrix {
-    struct text *svg;
+    struct strbuf *svg;
     const berth_machine *machine;
     struct idset values;
     struct rect cell; /* the first */
@@ -18,16 +18,16 @@ static void shade(const struct matrix *matrix, struct rect rect, int distance)
 
     idset_foreach (value, &matrix->values)
         rank += value < distance;
-    text_printf(matrix->svg,
-                "<rect class='shade' fill-opacity='.%02d' x='%d' y='%d' width='%d' height='%d'/>\n",
-                LIGHTEST + (DARKEST - LIGHTEST) * rank / MAX(idset_count(&matrix->values) - 1, 1), rect.x,
-                rect.y, rect.width, rect.height);
+    strbuf_printf(matrix->svg,
+                  "<rect class='shade' fill-opacity='.%02d' x='%d' y='%d' width='%d' height='%d'/>\n",
+                  LIGHTEST + (DARKEST - LIGHTEST) * rank / MAX(idset_count(&matrix->values) - 1, 1), rect.x,
+                  rect.y, rect.width, rect.height);
 }
 
 static void paint_row(const struct matrix *matrix, int from)
 {
     const berth_machine *machine = matrix->machine;
-    bool numbered = machine->node_count <= MOST_WITH_NUMBERS;
+    bool numbered = machine->node_count <= MAX_WITH_NUMBERS;
     struct rect rect = matrix->cell;
 
     rect.y += from * rect.height;
@@ -68,7 +68,7 @@ static void paint_scale(const struct matrix *matrix, int x)
 {
     struct rect rect = {x, matrix->cell.y, NUMBER_WIDTH, CELL_HEIGHT};
     int last = idset_count(&matrix->values) - 1;
-    int every = last / MOST_IN_KEY + 1;
+    int every = last / MAX_IN_KEY + 1;
     int rank = 0;
 
     idset_foreach (value, &matrix->values) {
@@ -93,23 +93,24 @@ void paint_distances(struct canvas *canvas, struct rect *page, const berth_machi
             idset_add(from == to ? &matrix.values : &remote, machine_distance(machine, from, to));
     idset_unite(&matrix.values, &remote);
     if (idset_count(&remote) == 1 || nodes > MOST_NODES)
-        svg_paragraph(&canvas->svg, page, "faint",
-                      scene_printf(canvas->scene, "distance between nodes: %s", idset_phrase(&remote).text));
+        svg_paragraph(
+            &canvas->svg, page, "faint",
+            scene_printf(canvas->scene, "distance between nodes: %s", idset_shortstr(&remote).text));
     if (idset_count(&remote) <= 1 || nodes > MOST_NODES)
         return;
     page->height += 6;
     svg_paragraph(&canvas->svg, page, "faint", "distance from the node of each row to that of each column");
     int side = MIN(SIDE / nodes, 10);
     matrix.cell = (struct rect){page->x + LABELS, page->y + page->height + CELL_HEIGHT,
-                                nodes <= MOST_WITH_NUMBERS ? NUMBER_WIDTH : side,
-                                nodes <= MOST_WITH_NUMBERS ? CELL_HEIGHT : side};
+                                nodes <= MAX_WITH_NUMBERS ? NUMBER_WIDTH : side,
+                                nodes <= MAX_WITH_NUMBERS ? CELL_HEIGHT : side};
     /* Otherwise the cells would show seams. */
-    text_add(&canvas->svg, "<g shape-rendering='crispEdges'>\n");
+    strbuf_add(&canvas->svg, "<g shape-rendering='crispEdges'>\n");
     for (int from = 0; from < nodes; from++)
         paint_row(&matrix, from);
     svg_group_close(&canvas->svg);
     paint_axes(&matrix);
-    if (nodes > MOST_WITH_NUMBERS)
+    if (nodes > MAX_WITH_NUMBERS)
         paint_scale(&matrix, matrix.cell.x + nodes * side + CELL_HEIGHT);
     page->height += CELL_HEIGHT + nodes * matrix.cell.height;
 }

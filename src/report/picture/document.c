@@ -52,7 +52,7 @@ static int frame_hosts(struct scene *scene, struct box **roots)
     return width;
 }
 
-void text_add_svg(struct text *text, struct scene *scene)
+void strbuf_add_svg(struct strbuf *text, struct scene *scene)
 {
     struct canvas canvas = {.scene = scene};
     struct box **roots = arena_array(&scene->arena, struct box *, scene->view_count);
@@ -65,43 +65,44 @@ void text_add_svg(struct text *text, struct scene *scene)
         if (!scene->machine->host_count)
             paint_distances(&canvas, &page, scene->machine);
         svg_open(text, page.width + 2 * MARGIN, page.height + 2 * MARGIN, scene->title);
-        text_add(text, text_string(&canvas.svg));
+        strbuf_add(text, strbuf_string(&canvas.svg));
         svg_close(text);
     }
     text->failed |= scene->arena.failed || canvas.svg.failed;
-    text_free(&canvas.svg);
+    strbuf_free(&canvas.svg);
 }
 
 /* What the picture cuts short is here in full. */
-static void add_details(struct text *text, const struct tenant *tenant)
+static void add_details(struct strbuf *text, const struct tenant *tenant)
 {
-    CLEANUP(text_free) struct text lines = {0};
+    CLEANUP(strbuf_free) struct strbuf lines = {0};
 
-    text_describe_grant(&lines, tenant->grant);
+    strbuf_describe_grant(&lines, tenant->grant);
     text->failed |= lines.failed;
-    text_printf(text, "<details%s><summary><b>%s</b> <bdi>", tenant->planned ? " open" : "", tenant->letters);
+    strbuf_printf(text, "<details%s><summary><b>%s</b> <bdi>", tenant->planned ? " open" : "",
+                  tenant->letters);
     svg_add_text(text, tenant->name);
-    text_add(text, "</bdi></summary><pre>");
+    strbuf_add(text, "</bdi></summary><pre>");
     for (char *rest = lines.data; rest && *rest;) {
         svg_add_text(text, strsep(&rest, "\n"));
-        text_add(text, "\n");
+        strbuf_add(text, "\n");
     }
-    text_add(text, "</pre></details>\n");
+    strbuf_add(text, "</pre></details>\n");
 }
 
-void text_add_html(struct text *text, struct scene *scene)
+void strbuf_add_html(struct strbuf *text, struct scene *scene)
 {
     if (scene->arena.failed) {
         text->failed = true;
         return;
     }
-    text_add(text, page_head);
-    text_add(text, "<title>berth: ");
+    strbuf_add(text, page_head);
+    strbuf_add(text, "<title>berth: ");
     svg_add_text(text, scene->title);
-    text_add(text, "</title>\n<figure>\n");
-    text_add_svg(text, scene);
-    text_add(text, scene->tenant_count ? "</figure>\n<h2>Grants</h2>\n" : "</figure>\n");
+    strbuf_add(text, "</title>\n<figure>\n");
+    strbuf_add_svg(text, scene);
+    strbuf_add(text, scene->tenant_count ? "</figure>\n<h2>Grants</h2>\n" : "</figure>\n");
     for (int i = 0; i < scene->tenant_count; i++)
         add_details(text, &scene->tenants[i]);
-    text_add(text, "</html>\n");
+    strbuf_add(text, "</html>\n");
 }

@@ -1,7 +1,7 @@
 /* Devices as boxes: the VFs of a parent together, and all under their PCIe switch. */
 #include "report/picture/canvas.h"
 
-enum { UNIT_GAP = 3, UNITS_IN_A_ROW = 8, SWITCH_ROW = 320, SWITCH_GAP = 5, LONGEST_NAME = 190 };
+enum { UNIT_GAP = 3, UNITS_IN_A_ROW = 8, SWITCH_ROW = 320, SWITCH_GAP = 5, MAX_NAME = 190 };
 
 static struct box *flow_in(struct scene *scene, struct box *parent, struct box box, int widest_row, int gap)
 {
@@ -34,7 +34,7 @@ static struct box named_unit(struct scene *scene, const berth_machine *machine, 
     const char *kind = machine->kinds.item[device->kind];
     bool names_kind = strncmp(device->name, kind, strlen(kind)) == 0;
     const char *label = names_kind ? device->name : scene_printf(scene, "%s %s", kind, device->name);
-    struct box box = unit(scene, index, svg_shortened(&scene->arena, label, FONT_SMALL, LONGEST_NAME));
+    struct box box = unit(scene, index, svg_shortened(&scene->arena, label, FONT_SMALL, MAX_NAME));
 
     box.rect.width += 4;
     box.rect.height += 4;
@@ -48,10 +48,9 @@ static void add_family(struct scene *scene, const berth_machine *machine, struct
     int width = cell_width(scene, number_text(end - first - 1).text);
     const char *title =
         scene_printf(scene, "VFs %s %s", vf->parent ? "of" : "from", vf->parent ? vf->parent : vf->name);
-    struct box *family =
-        box_add(&scene->arena, flow,
-                (struct box){.kind = BOX_DEVICE,
-                             .title = svg_shortened(&scene->arena, title, FONT_PLAIN, LONGEST_NAME)});
+    struct box *family = box_add(
+        &scene->arena, flow,
+        (struct box){.kind = BOX_DEVICE, .title = svg_shortened(&scene->arena, title, FONT_PLAIN, MAX_NAME)});
     struct box *units = box_add(
         &scene->arena, family,
         (struct box){.kind = BOX_FLOW, .widest_row = UNITS_IN_A_ROW * (width + UNIT_GAP), .gap = UNIT_GAP});

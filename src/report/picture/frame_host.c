@@ -6,7 +6,7 @@
 
 enum level { LEVEL_GROUP, LEVEL_SOCKET, LEVEL_CACHE, LEVELS };
 
-enum { HOST_ROW = 1400, LARGE_HOST_ROW = 1900, SOCKET_ROW = 1360, OUTER_GAP = 20, LONGEST_NAME = 320 };
+enum { HOST_ROW = 1400, LARGE_HOST_ROW = 1900, SOCKET_ROW = 1360, OUTER_GAP = 20, MAX_NAME = 320 };
 
 struct framer {
     struct scene *scene;
@@ -100,7 +100,7 @@ static struct box describe(const struct framer *framer, enum level level, int in
         box.kind = BOX_GROUP;
         box.title =
             svg_shortened(&scene->arena, scene_printf(scene, "group %s", machine->groups.item[index].name),
-                          FONT_PLAIN, LONGEST_NAME);
+                          FONT_PLAIN, MAX_NAME);
         return box;
     }
     box.kind = level == LEVEL_SOCKET ? BOX_SOCKET : BOX_CACHE;
@@ -176,20 +176,19 @@ static void add_locality(const struct framer *framer, struct box *root, int inde
 static struct box describe_host(struct scene *scene, const struct view *view)
 {
     const berth_machine *machine = view->machine;
-    struct text detail = {0};
+    struct strbuf detail = {0};
 
     if (!view->in_cluster)
         return (struct box){.kind = BOX_FLOW, .gap = OUTER_GAP};
     if (view->hosts > 1)
-        text_printf(&detail, "%d hosts, each with ", view->hosts);
-    text_add_census(&detail, machine);
+        strbuf_printf(&detail, "%d hosts, each with ", view->hosts);
+    strbuf_add_census(&detail, machine);
     for (int i = 0; i < machine->partitions.count; i++)
-        text_printf(&detail, "%s%s", i ? ", " : "; in ", machine->partitions.item[i]);
+        strbuf_printf(&detail, "%s%s", i ? ", " : "; in ", machine->partitions.item[i]);
     return (struct box){
         .kind = BOX_HOST,
-        .title = svg_shortened(&scene->arena, view->name, FONT_PLAIN, LONGEST_NAME),
-        .detail =
-            svg_shortened(&scene->arena, arena_take(&scene->arena, &detail), FONT_SMALL, 2 * LONGEST_NAME),
+        .title = svg_shortened(&scene->arena, view->name, FONT_PLAIN, MAX_NAME),
+        .detail = svg_shortened(&scene->arena, arena_take(&scene->arena, &detail), FONT_SMALL, 2 * MAX_NAME),
     };
 }
 

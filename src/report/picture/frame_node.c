@@ -1,7 +1,7 @@
 /* What lies within a node: its memory, its cores, and the sockets and caches that are not drawn around it. */
 #include "report/picture/canvas.h"
 
-enum { CORE_GAP = 3, INNER_GAP = 6, INNER_ROW = 600, LONGEST_DETAIL = 220 };
+enum { CORE_GAP = 3, INNER_GAP = 6, INNER_ROW = 600, MAX_DETAIL = 220 };
 
 struct cores {
     const struct core *first;
@@ -123,7 +123,7 @@ static void add_pools(struct scene *scene, const struct view *view, struct box *
         if (!view->machine->nodes[box->index].installed[pool])
             continue;
         int width = svg_width(pool_name(scene, view, pool), FONT_SMALL) + LABEL_GAP +
-                    svg_width(pool_vacancy(scene, view, box->index, pool), FONT_SMALL);
+                    svg_width(pool_usage(scene, view, box->index, pool), FONT_SMALL);
         box_add(&scene->arena, box,
                 (struct box){.kind = BOX_POOL,
                              .index = box->index,
@@ -144,7 +144,7 @@ static const char *node_detail(struct scene *scene, const berth_machine *machine
                                int node)
 {
     const struct node *hardware = &machine->nodes[node];
-    struct text detail = {0};
+    struct strbuf detail = {0};
     struct idset served = {0};
     int64_t pages = 0;
 
@@ -154,19 +154,19 @@ static const char *node_detail(struct scene *scene, const berth_machine *machine
     for (int pool = 0; pool < machine->pool_count; pool++)
         pages += hardware->installed[pool];
     if (!hardware->core_count)
-        text_printf(&detail, "%s, %s%s", memory_kind_names[hardware->kind],
-                    idset_is_empty(&served) ? "no CPUs" : "for ",
-                    idset_is_empty(&served) ? "" : idset_named("node", &served).text);
+        strbuf_printf(&detail, "%s, %s%s", memory_kind_names[hardware->kind],
+                      idset_is_empty(&served) ? "no CPUs" : "for ",
+                      idset_is_empty(&served) ? "" : idset_named("node", &served).text);
     else if (!pages)
-        text_add(&detail, "no memory");
+        strbuf_add(&detail, "no memory");
     for (int group = 0; group < machine->groups.count; group++) {
         if (!idset_has(&machine->groups.item[group].nodes, hardware->id) || is_in_group_box(parent, group))
             continue;
-        text_separate(&detail, 0, ", ");
-        text_printf(&detail, "in %s", machine->groups.item[group].name);
+        strbuf_separate(&detail, 0, ", ");
+        strbuf_printf(&detail, "in %s", machine->groups.item[group].name);
     }
     const char *whole = arena_take(&scene->arena, &detail);
-    return *whole ? svg_shortened(&scene->arena, whole, FONT_SMALL, LONGEST_DETAIL) : NULL;
+    return *whole ? svg_shortened(&scene->arena, whole, FONT_SMALL, MAX_DETAIL) : NULL;
 }
 
 struct box *frame_node(struct scene *scene, const struct view *view, struct box *parent, int node)

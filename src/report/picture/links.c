@@ -5,7 +5,7 @@
 #include "report/picture/route.h"
 
 /* More would hide the machine. What is remote keeps its dashed outline and its note. */
-enum { MOST_LINKS = 12 };
+enum { MAX_LINKS = 12 };
 
 struct link {
     const struct tenant *tenant;
@@ -17,7 +17,7 @@ struct link {
 struct links {
     const struct view *view;
     const struct box *root;
-    struct link item[MOST_LINKS];
+    struct link item[MAX_LINKS];
     int count;
 };
 
@@ -30,8 +30,8 @@ static const struct box *find_box(const struct box *box, enum box_kind kind, int
 
 /* `distances` are from each node, `stride` apart. One line serves for the VFs or devices that lie together.
  */
-static void add_link(struct links *links, struct link link, const struct part *part, const int *distances,
-                     int stride)
+static void add_link(struct links *links, struct link link, const struct task_alloc *part,
+                     const int *distances, int stride)
 {
     const berth_machine *machine = links->view->machine;
     int nearest = NONE;
@@ -46,7 +46,7 @@ static void add_link(struct links *links, struct link link, const struct part *p
         }
     }
     link.to = find_box(links->root, BOX_NODE, nearest);
-    if (!link.from || !link.to || links->count == MOST_LINKS)
+    if (!link.from || !link.to || links->count == MAX_LINKS)
         return;
     for (const struct link *known = links->item; known < links->item + links->count; known++)
         if (known->tenant == link.tenant && known->to == link.to &&
@@ -56,7 +56,7 @@ static void add_link(struct links *links, struct link link, const struct part *p
     links->item[links->count++] = link;
 }
 
-static void add_task(struct links *links, const struct tenant *tenant, const struct part *part)
+static void add_task(struct links *links, const struct tenant *tenant, const struct task_alloc *part)
 {
     const berth_machine *machine = links->view->machine;
 
@@ -67,8 +67,8 @@ static void add_task(struct links *links, const struct tenant *tenant, const str
             add_link(links, (struct link){.tenant = tenant, .from = find_box(links->root, BOX_UNIT, device)},
                      part, machine_locality(machine, device)->distance, 1);
     }
-    for (int i = 0; i < part->share_count; i++) {
-        int node = machine_find_node(machine, part->shares[i].node_id);
+    for (int i = 0; i < part->mem_count; i++) {
+        int node = machine_find_node(machine, part->mem[i].node_id);
 
         if (node != NONE && memory_is_remote(machine, part, node))
             add_link(links, (struct link){.tenant = tenant, .from = find_box(links->root, BOX_NODE, node)},
@@ -96,12 +96,13 @@ static void paint_line(struct canvas *canvas, const struct route *route)
     struct point end = route->corners[route->count - 1];
 
     canvas->shown[SIGN_REMOTE] = true;
-    text_add(&canvas->svg, "<polyline class='link' points='");
+    strbuf_add(&canvas->svg, "<polyline class='link' points='");
     for (int i = 0; i < route->count; i++)
-        text_printf(&canvas->svg, "%s%d,%d", i ? " " : "", route->corners[i].x, route->corners[i].y);
-    text_printf(&canvas->svg,
-                "'/>\n<circle class='tip' cx='%d' cy='%d' r='3'/>\n<path class='tip' d='M%d %dl-5 8h10z'/>\n",
-                start.x, start.y, end.x, end.y - 1);
+        strbuf_printf(&canvas->svg, "%s%d,%d", i ? " " : "", route->corners[i].x, route->corners[i].y);
+    strbuf_printf(
+        &canvas->svg,
+        "'/>\n<circle class='tip' cx='%d' cy='%d' r='3'/>\n<path class='tip' d='M%d %dl-5 8h10z'/>\n",
+        start.x, start.y, end.x, end.y - 1);
 }
 
 /* A label must not hide the dot or the arrowhead of any link. */
@@ -163,10 +164,9 @@ static void find_links(const struct scene *scene, struct links *links)
     bool has_plan = scene->tenant_count && scene->tenants[scene->tenant_count - 1].planned;
 
     for (int i = has_plan ? scene->tenant_count - 1 : 0; i < scene->tenant_count; i++)
-        for (int task = 0; task < scene->tenants[i].placement->part_count && links->count < MOST_LINKS;
-             task++)
+        for (int task = 0; task < scene->tenants[i].placement->task_count && links->count < MAX_LINKS; task++)
             if (view_has_task(links->view, &scene->tenants[i], task))
-                add_task(links, &scene->tenants[i], &scene->tenants[i].placement->parts[task]);
+                add_task(links, &scene->tenants[i], &scene->tenants[i].placement->tasks[task]);
 }
 
 int paint_links(struct canvas *canvas, const struct view *view, const struct box *root)

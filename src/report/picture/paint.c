@@ -3,7 +3,7 @@
 
 #include "report/picture/canvas.h"
 
-enum { BADGE_RADIUS = 8, MOST_BADGES = 3 };
+enum { BADGE_RADIUS = 8, MAX_BADGES = 3 };
 
 /* A CPU or a device. */
 struct cell {
@@ -46,17 +46,17 @@ void paint_badge(struct canvas *canvas, struct point middle, int remark)
 static const char *tip_of(struct scene *scene, const struct cell *cell)
 {
     const struct tenant *tenant = cell->holding.tenant;
-    struct text tip = {0};
+    struct strbuf tip = {0};
 
-    text_printf(&tip, "%s: ", cell->name);
+    strbuf_printf(&tip, "%s: ", cell->name);
     if (tenant)
-        text_printf(&tip, "%s %s", cell->holding.idle ? "kept idle for" : "held by", tenant->name);
+        strbuf_printf(&tip, "%s %s", cell->holding.idle ? "kept idle for" : "held by", tenant->name);
     if (tenant && tenant->placement->has_tasks && !cell->holding.idle)
-        text_printf(&tip, ", task %d", cell->holding.task);
+        strbuf_printf(&tip, ", task %d", cell->holding.task);
     if (cell->holding.remote)
-        text_add(&tip, ", remote");
+        strbuf_add(&tip, ", remote");
     if (!tenant || cell->sign != SIGN_FREE)
-        text_printf(&tip, "%s%s", tenant ? ", " : "", signs[cell->sign].word);
+        strbuf_printf(&tip, "%s%s", tenant ? ", " : "", signs[cell->sign].word);
     return arena_take(&scene->arena, &tip);
 }
 
@@ -105,7 +105,7 @@ static enum sign sign_of_cpu(const struct view *view, int cpu)
         return SIGN_BARRED;
     if (idset_has(&view->machine->reserved_cpus, cpu))
         return SIGN_RESERVED;
-    return idset_has(&view->vacancy.drains->cpus, cpu) ? SIGN_DRAINED : SIGN_FREE;
+    return idset_has(&view->usage.drains->cpus, cpu) ? SIGN_DRAINED : SIGN_FREE;
 }
 
 static void paint_core(struct canvas *canvas, const struct view *view, const struct box *box)
@@ -143,8 +143,8 @@ static void paint_unit(struct canvas *canvas, const struct view *view, const str
         .name = scene_printf(canvas->scene, "%s %s%s%s", view->machine->kinds.item[device->kind],
                              device->name, has_address ? " at " : "", has_address ? device->pci : ""),
         .holding = view->devices[box->index],
-        .sign = strings_find(&view->vacancy.drains->devices, device_key(device)) == NONE ? SIGN_FREE
-                                                                                         : SIGN_DRAINED,
+        .sign =
+            strings_find(&view->usage.drains->devices, device_key(device)) == NONE ? SIGN_FREE : SIGN_DRAINED,
     };
 
     svg_rect(&canvas->svg, box->rect, RADIUS, box->parent->parent->kind == BOX_DEVICE ? "free" : "device");
@@ -183,7 +183,7 @@ static void paint_badges(struct canvas *canvas, const berth_machine *machine, co
     struct idset cpus;
 
     machine_node_cpus(machine, box->index, &cpus);
-    for (int i = 0, shown = 0; i < canvas->scene->remark_count && shown < MOST_BADGES; i++) {
+    for (int i = 0, shown = 0; i < canvas->scene->remark_count && shown < MAX_BADGES; i++) {
         const struct remark *remark = &canvas->scene->remarks[i];
 
         if (!idset_has(&remark->nodes, machine->nodes[box->index].id) &&

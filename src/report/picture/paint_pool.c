@@ -26,10 +26,10 @@ static const char *amount_of(struct scene *scene, int pool, int64_t pages)
                                      : scene_printf(scene, "%" PRId64, pages);
 }
 
-const char *pool_vacancy(struct scene *scene, const struct view *view, int node, int pool)
+const char *pool_usage(struct scene *scene, const struct view *view, int node, int pool)
 {
     int64_t installed = view->machine->nodes[node].installed[pool];
-    int64_t free = vacancy_free_pages(&view->vacancy, node, pool);
+    int64_t free = usage_free_pages(&view->usage, node, pool);
 
     if (free == installed)
         return scene_printf(scene, "%s free", amount_of(scene, pool, free));
@@ -61,7 +61,7 @@ static void open_group(const struct bar *bar, int64_t pages, const char *state, 
 
 static void paint_held(struct bar *bar, const struct tenant *tenant, int64_t pages, bool idle, bool remote)
 {
-    struct text *svg = &bar->canvas->svg;
+    struct strbuf *svg = &bar->canvas->svg;
 
     if (pages <= 0)
         return;
@@ -95,23 +95,24 @@ static bool paint_tenant(struct bar *bar, const struct tenant *tenant)
     int64_t unit = machine->page_size[bar->pool];
     int id = machine->nodes[bar->node].id;
     int64_t pages[2] = {0}; /* local and remote */
-    bool seals = false;
+    bool exclusive_holders = false;
 
-    for (int task = 0; task < placement->part_count; task++) {
-        const struct part *part = &placement->parts[task];
+    for (int task = 0; task < placement->task_count; task++) {
+        const struct task_alloc *part = &placement->tasks[task];
 
         if (!view_has_task(bar->view, tenant, task))
             continue;
-        int64_t bytes = part_bytes(part, id, page_size);
+        int64_t bytes = task_alloc_bytes(part, id, page_size);
         if (bytes)
             pages[memory_is_remote(machine, part, bar->node)] += divide_up(bytes, unit);
-        seals |= placement->whole_host || idset_has(&part->sealed, id);
+        exclusive_holders |= placement->whole_host || idset_has(&part->exclusive_nodes, id);
     }
     paint_held(bar, tenant, pages[0], false, false);
     paint_held(bar, tenant, pages[1], false, true);
-    if (placement->margin)
-        paint_held(bar, tenant, part_bytes(placement->margin, id, page_size) / unit, true, false);
-    return seals;
+    if (placement->held_hugepages)
+        paint_held(bar, tenant, task_alloc_bytes(placement->held_hugepages, id, page_size) / unit, true,
+                   false);
+    return exclusive_holders;
 }
 
 void paint_pool(struct canvas *canvas, const struct view *view, const struct box *box)
@@ -125,7 +126,7 @@ void paint_pool(struct canvas *canvas, const struct view *view, const struct box
                       box->pool,
                       {area.x, area.y + area.height - BAR_HEIGHT, area.width, BAR_HEIGHT},
                       0};
-    int64_t booked = view->vacancy.nodes[bar.node].booked[bar.pool];
+    int64_t booked = view->usage.nodes[bar.node].booked[bar.pool];
     int64_t rest = node->capacity[bar.pool] - booked;
     int64_t withheld = node->installed[bar.pool] - MAX(node->capacity[bar.pool], booked);
     const struct tenant *sealer = NULL;
@@ -133,7 +134,7 @@ void paint_pool(struct canvas *canvas, const struct view *view, const struct box
     svg_label(&canvas->svg, (struct point){area.x, area.y + FONT_SMALL - 1}, "small",
               pool_name(scene, view, bar.pool));
     svg_label(&canvas->svg, (struct point){area.x + area.width, area.y + FONT_SMALL - 1}, "small faint end",
-              pool_vacancy(scene, view, bar.node, bar.pool));
+              pool_usage(scene, view, bar.node, bar.pool));
     svg_rect(&canvas->svg, bar.rect, 0, "free");
     svg_rect(&canvas->svg, bar.rect, 0, "edge");
     if (node->has_memory)
@@ -144,6 +145,6 @@ void paint_pool(struct canvas *canvas, const struct view *view, const struct box
         paint_withheld(&bar, withheld, SIGN_BARRED, "outside the cpuset");
     else if (sealer)
         paint_held(&bar, sealer, rest, true, false);
-    else if (idset_has(&view->vacancy.drains->nodes, node->id))
+    else if (idset_has(&view->usage.drains->nodes, node->id))
         paint_withheld(&bar, rest, SIGN_DRAINED, "drained");
 }

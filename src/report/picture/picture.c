@@ -6,7 +6,7 @@ berth_status picture_draw(berth_ledger *ledger, const berth_answer *plan, const 
                           berth_format format, char **text, berth_error *error)
 {
     CLEANUP(berth_snapshot_freep) berth_snapshot *snapshot = NULL;
-    struct text document = {0};
+    struct strbuf document = {0};
     struct scene scene;
 
     *text = NULL;
@@ -15,9 +15,9 @@ berth_status picture_draw(berth_ledger *ledger, const berth_answer *plan, const 
     scene_compose(&scene, snapshot ? snapshot->machine : ledger->machine, snapshot, plan);
     if (findings)
         scene_add_findings(&scene, findings);
-    (format == BERTH_FORMAT_HTML ? text_add_html : text_add_svg)(&document, &scene);
+    (format == BERTH_FORMAT_HTML ? strbuf_add_html : strbuf_add_svg)(&document, &scene);
     arena_free(&scene.arena);
-    return text_take(&document, text, error);
+    return strbuf_take(&document, text, error);
 }
 
 static bool is_part_of(const berth_machine *host, const berth_machine *machine)

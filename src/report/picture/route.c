@@ -6,7 +6,7 @@
 
 #include "util/numbers.h"
 
-enum { FINEST_STEP = 4, MOST_PLACES = 200000, MARGIN = 12, ROOM_BELOW = 120, STUB = 4 };
+enum { FINEST_STEP = 4, MAX_PLACES = 200000, MARGIN = 12, ROOM_BELOW = 120, STUB = 4 };
 
 enum cost { OPEN = 2, INSIDE = 3, ON_ROUTE = 5, IN_NODE = 8, ON_EDGE = 14, TURN = 24, OCCUPIED = 60 };
 
@@ -79,7 +79,7 @@ bool terrain_init(struct terrain *terrain, struct arena *arena, const struct box
     *terrain = (struct terrain){.arena = arena, .area = rect_grown(root->rect, MARGIN), .step = FINEST_STEP};
     terrain->area.height += ROOM_BELOW;
     while ((int64_t)(terrain->area.width / terrain->step) * (terrain->area.height / terrain->step) >
-           MOST_PLACES)
+           MAX_PLACES)
         terrain->step++;
     terrain->columns = terrain->area.width / terrain->step + 1;
     terrain->rows = terrain->area.height / terrain->step + 1;

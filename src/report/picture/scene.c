@@ -5,7 +5,7 @@
 #include "report/picture/svg.h"
 #include "util/hostlist.h"
 
-enum { MOST_HOSTS_DRAWN = 16, MOST_HOSTS_NAMED = 64 };
+enum { MAX_HOSTS_DRAWN = 16, MAX_HOSTS_NAMED = 64 };
 
 const char *scene_printf(struct scene *scene, const char *format, ...)
 {
@@ -24,7 +24,7 @@ bool view_has_task(const struct view *view, const struct tenant *tenant, int tas
     return !view->in_cluster || placement_host(tenant->placement, task) == view->machine;
 }
 
-bool memory_is_remote(const berth_machine *machine, const struct part *part, int node)
+bool memory_is_remote(const berth_machine *machine, const struct task_alloc *part, int node)
 {
     for (int home = 0; home < machine->node_count; home++)
         if (idset_has(&part->home, machine->nodes[home].id) && machine_serves(machine, node, home))
@@ -73,7 +73,7 @@ static void hold_all(struct view *view, const struct tenant *tenant)
 
 static void hold_task(struct view *view, const struct tenant *tenant, int task)
 {
-    const struct part *part = &tenant->placement->parts[task];
+    const struct task_alloc *part = &tenant->placement->tasks[task];
 
     if (tenant->placement->whole_host)
         hold_all(view, tenant);
@@ -91,14 +91,14 @@ static void hold_task(struct view *view, const struct tenant *tenant, int task)
 /* What the tenant has on this host, or NULL. */
 static const struct placement *piece_on(const struct view *view, const struct tenant *tenant)
 {
-    for (int i = 0; i < tenant->placement->piece_count; i++)
-        if (tenant->placement->pieces[i].machine == view->machine)
-            return &tenant->placement->pieces[i];
+    for (int i = 0; i < tenant->placement->host_count; i++)
+        if (tenant->placement->hosts[i].machine == view->machine)
+            return &tenant->placement->hosts[i];
     return view_has_task(view, tenant, 0) ? tenant->placement : NULL;
 }
 
-/* `vacancy` lacks the plan, and is NULL for an empty host. */
-static void fill_view(struct scene *scene, struct view *view, const struct vacancy *vacancy)
+/* `usage` lacks the plan, and is NULL for an empty host. */
+static void fill_view(struct scene *scene, struct view *view, const struct host_usage *usage)
 {
     int last_cpu = 0;
 
@@ -106,14 +106,14 @@ static void fill_view(struct scene *scene, struct view *view, const struct vacan
         last_cpu = cpu;
     view->cpus = arena_array(&scene->arena, struct holding, last_cpu + 1);
     view->devices = arena_array(&scene->arena, struct holding, view->machine->device_count);
-    bool ready = vacancy ? vacancy_copy(&view->vacancy, vacancy, &scene->arena)
-                         : vacancy_init(&view->vacancy, view->machine, NULL, &scene->arena);
+    bool ready = usage ? usage_copy(&view->usage, usage, &scene->arena)
+                       : usage_init(&view->usage, view->machine, NULL, &scene->arena);
     for (int i = 0; i < scene->tenant_count && ready && !scene->arena.failed; i++) {
         const struct tenant *tenant = &scene->tenants[i];
 
         if (tenant->planned && piece_on(view, tenant))
-            vacancy_book(&view->vacancy, piece_on(view, tenant));
-        for (int task = 0; task < tenant->placement->part_count; task++)
+            usage_book(&view->usage, piece_on(view, tenant));
+        for (int task = 0; task < tenant->placement->task_count; task++)
             if (view_has_task(view, tenant, task))
                 hold_task(view, tenant, task);
     }
@@ -122,17 +122,17 @@ static void fill_view(struct scene *scene, struct view *view, const struct vacan
 static void add_hosts(struct scene *scene, const berth_machine *host, const struct strings *names,
                       bool folded)
 {
-    struct text list = {0};
+    struct strbuf list = {0};
 
-    if (scene->view_count == MOST_HOSTS_NAMED) {
+    if (scene->view_count == MAX_HOSTS_NAMED) {
         scene->hosts_left_out += names->count;
         return;
     }
-    text_add_hostlist(&list, names);
+    strbuf_add_hostlist(&list, names);
     struct view *view = &scene->views[scene->view_count++];
     *view = (struct view){
         .machine = host, .name = arena_take(&scene->arena, &list), .hosts = names->count, .in_cluster = true};
-    view->folded = folded || scene->view_count > MOST_HOSTS_DRAWN;
+    view->folded = folded || scene->view_count > MAX_HOSTS_DRAWN;
     if (!view->folded)
         fill_view(scene, view, NULL);
 }
@@ -144,7 +144,7 @@ static void compose_cluster(struct scene *scene, const struct placement *placeme
     bool *used = arena_array(&scene->arena, bool, cluster->host_count);
     struct strings names = {0};
 
-    for (int task = 0; used && placement && task < placement->part_count; task++) {
+    for (int task = 0; used && placement && task < placement->task_count; task++) {
         const berth_machine *host = placement_host(placement, task);
         const char *name = host->name;
 
@@ -158,8 +158,8 @@ static void compose_cluster(struct scene *scene, const struct placement *placeme
         if (!used[i])
             strings_add(&scene->arena, &names, host->name);
         if (names.count &&
-            (i + 1 == cluster->host_count || cluster->hosts[i + 1]->likeness != host->likeness)) {
-            add_hosts(scene, cluster->hosts[host->likeness], &names, placement != NULL);
+            (i + 1 == cluster->host_count || cluster->hosts[i + 1]->host_class != host->host_class)) {
+            add_hosts(scene, cluster->hosts[host->host_class], &names, placement != NULL);
             names = (struct strings){0};
         }
     }
@@ -167,17 +167,17 @@ static void compose_cluster(struct scene *scene, const struct placement *placeme
 
 static void add_subtitles(struct scene *scene, const berth_snapshot *snapshot)
 {
-    struct text line = {0};
+    struct strbuf line = {0};
 
-    text_add_census(&line, scene->machine);
+    strbuf_add_census(&line, scene->machine);
     strings_add(&scene->arena, &scene->subtitles, arena_take(&scene->arena, &line));
     /* A picture of a file with no grants is the same wherever it is drawn. */
     if (snapshot && (snapshot->count || scene->machine->origin == ORIGIN_LIVE))
         strings_add(&scene->arena, &scene->subtitles,
                     scene_printf(scene, "ledger: %s", snapshot->place.description));
     if (snapshot && drains_matter(snapshot->usage->drains, scene->machine)) {
-        text_add(&line, "drained: ");
-        text_add_drains(&line, snapshot->usage->drains, scene->machine);
+        strbuf_add(&line, "drained: ");
+        strbuf_add_drains(&line, snapshot->usage->drains, scene->machine);
         strings_add(&scene->arena, &scene->subtitles, arena_take(&scene->arena, &line));
     }
 }
@@ -190,7 +190,7 @@ void scene_compose(struct scene *scene, const berth_machine *machine, const bert
 
     *scene = (struct scene){.machine = machine, .refusal = placement ? NULL : plan};
     scene->tenants = arena_array(&scene->arena, struct tenant, grants + 1);
-    scene->views = arena_array(&scene->arena, struct view, MOST_HOSTS_NAMED);
+    scene->views = arena_array(&scene->arena, struct view, MAX_HOSTS_NAMED);
     if (!scene->tenants || !scene->views)
         return;
     scene->title = plan ? scene_printf(scene, "%s on %s", placement ? "Placed" : "Refused", machine->name)

@@ -28,7 +28,7 @@ struct view {
     int hosts;
     bool in_cluster;
     bool folded; /* only named, for lack of room; it then has none of what follows */
-    struct vacancy vacancy;
+    struct host_usage usage;
     struct holding *cpus; /* by id */
     struct holding *devices;
 };
@@ -75,4 +75,4 @@ const char *scene_printf(struct scene *scene, const char *format, ...) __attribu
 bool view_has_task(const struct view *view, const struct tenant *tenant, int task);
 
 /* Whether a node's memory is local to none of the part's CPUs. */
-bool memory_is_remote(const berth_machine *machine, const struct part *part, int node);
+bool memory_is_remote(const berth_machine *machine, const struct task_alloc *part, int node);

@@ -54,7 +54,7 @@ static size_t character_length(const char *string)
     return length;
 }
 
-static void add_characters(struct text *svg, const char *string, const char *end)
+static void add_characters(struct strbuf *svg, const char *string, const char *end)
 {
     while (string < end) {
         size_t length = character_length(string);
@@ -66,77 +66,77 @@ static void add_characters(struct text *svg, const char *string, const char *end
         word_escape(character, shown, sizeof shown);
         /* U+FFFE and U+FFFF are valid UTF-8, but end an XML document. */
         if (strcmp(shown, "\xef\xbf\xbe") == 0 || strcmp(shown, "\xef\xbf\xbf") == 0)
-            text_printf(svg, "\\xef\\xbf\\x%02x", (unsigned char)shown[2]);
+            strbuf_printf(svg, "\\xef\\xbf\\x%02x", (unsigned char)shown[2]);
         else
-            text_add_markup(svg, shown);
+            strbuf_add_markup(svg, shown);
     }
 }
 
-void svg_add_text(struct text *svg, const char *string)
+void svg_add_text(struct strbuf *svg, const char *string)
 {
     add_characters(svg, string, string + strlen(string));
 }
 
-void svg_open(struct text *svg, int width, int height, const char *title)
+void svg_open(struct strbuf *svg, int width, int height, const char *title)
 {
-    text_printf(svg,
-                "<svg xmlns='http://www.w3.org/2000/svg' width='%d' height='%d' viewBox='0 0 %d %d' "
-                "role='img' aria-label='",
-                width, height, width, height);
+    strbuf_printf(svg,
+                  "<svg xmlns='http://www.w3.org/2000/svg' width='%d' height='%d' viewBox='0 0 %d %d' "
+                  "role='img' aria-label='",
+                  width, height, width, height);
     svg_add_text(svg, title);
-    text_add(svg, "'>\n");
-    text_add(svg, style);
+    strbuf_add(svg, "'>\n");
+    strbuf_add(svg, style);
     svg_rect(svg, rect_grown((struct rect){0, 0, width, height}, -1), 6, "paper");
     /* So that lines of one pixel fall on whole pixels. */
-    text_add(svg, "<g transform='translate(.5 .5)'>\n");
+    strbuf_add(svg, "<g transform='translate(.5 .5)'>\n");
 }
 
-void svg_close(struct text *svg)
+void svg_close(struct strbuf *svg)
 {
-    text_add(svg, "</g>\n</svg>\n");
+    strbuf_add(svg, "</g>\n</svg>\n");
 }
 
-void svg_rect(struct text *svg, struct rect rect, int radius, const char *classes)
+void svg_rect(struct strbuf *svg, struct rect rect, int radius, const char *classes)
 {
-    text_printf(svg, "<rect class='%s' x='%d' y='%d' width='%d' height='%d'", classes, rect.x, rect.y,
-                rect.width, rect.height);
+    strbuf_printf(svg, "<rect class='%s' x='%d' y='%d' width='%d' height='%d'", classes, rect.x, rect.y,
+                  rect.width, rect.height);
     if (radius)
-        text_printf(svg, " rx='%d'", radius);
-    text_add(svg, "/>\n");
+        strbuf_printf(svg, " rx='%d'", radius);
+    strbuf_add(svg, "/>\n");
 }
 
-static void add_line(struct text *svg, struct point at, const char *classes, const char *string,
+static void add_line(struct strbuf *svg, struct point at, const char *classes, const char *string,
                      const char *end)
 {
-    text_printf(svg, "<text class='%s' x='%d' y='%d'>", classes, at.x, at.y);
+    strbuf_printf(svg, "<text class='%s' x='%d' y='%d'>", classes, at.x, at.y);
     add_characters(svg, string, end);
-    text_add(svg, "</text>\n");
+    strbuf_add(svg, "</text>\n");
 }
 
-void svg_label(struct text *svg, struct point at, const char *classes, const char *string)
+void svg_label(struct strbuf *svg, struct point at, const char *classes, const char *string)
 {
     add_line(svg, at, classes, string, string + strlen(string));
 }
 
-void svg_label_within(struct text *svg, struct rect rect, const char *classes, const char *string)
+void svg_label_within(struct strbuf *svg, struct rect rect, const char *classes, const char *string)
 {
     struct point middle = rect_middle(rect);
 
-    text_printf(svg, "<text class='small middle %s' x='%d' y='%d'>", classes, middle.x, middle.y + 3);
+    strbuf_printf(svg, "<text class='small middle %s' x='%d' y='%d'>", classes, middle.x, middle.y + 3);
     svg_add_text(svg, string);
-    text_add(svg, "</text>\n");
+    strbuf_add(svg, "</text>\n");
 }
 
-void svg_group_open(struct text *svg, const char *tip)
+void svg_group_open(struct strbuf *svg, const char *tip)
 {
-    text_add(svg, "<g><title>");
+    strbuf_add(svg, "<g><title>");
     svg_add_text(svg, tip);
-    text_add(svg, "</title>\n");
+    strbuf_add(svg, "</title>\n");
 }
 
-void svg_group_close(struct text *svg)
+void svg_group_close(struct strbuf *svg)
 {
-    text_add(svg, "</g>\n");
+    strbuf_add(svg, "</g>\n");
 }
 
 /* In hundredths of the font's size; about those of bold Helvetica. */
@@ -184,7 +184,7 @@ const char *svg_shortened(struct arena *arena, const char *string, enum font fon
     return shortened ? shortened : "";
 }
 
-void svg_paragraph(struct text *svg, struct rect *area, const char *classes, const char *string)
+void svg_paragraph(struct strbuf *svg, struct rect *area, const char *classes, const char *string)
 {
     while (*string) {
         const char *end = end_of_fit(string, strstr(classes, "bold") ? FONT_BOLD : FONT_PLAIN, area->width);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "util/arena.h"
-#include "util/text.h"
+#include "util/strbuf.h"
 
 struct point {
     int x, y;
@@ -28,23 +28,23 @@ enum font { FONT_SMALL = 10, FONT_PLAIN = 12, FONT_BOLD = 14, FONT_HEADING = 16 
 enum { LINE_HEIGHT = 17, COLOURS = 9 };
 
 /* Starts the document, with its style sheet and patterns. */
-void svg_open(struct text *svg, int width, int height, const char *title);
-void svg_close(struct text *svg);
+void svg_open(struct strbuf *svg, int width, int height, const char *title);
+void svg_close(struct strbuf *svg);
 
-void svg_rect(struct text *svg, struct rect rect, int radius, const char *classes);
+void svg_rect(struct strbuf *svg, struct rect rect, int radius, const char *classes);
 
 /* `at` is on the baseline. */
-void svg_label(struct text *svg, struct point at, const char *classes, const char *string);
+void svg_label(struct strbuf *svg, struct point at, const char *classes, const char *string);
 
 /* Small letters, in the middle of `rect`. */
-void svg_label_within(struct text *svg, struct rect rect, const char *classes, const char *string);
+void svg_label_within(struct strbuf *svg, struct rect rect, const char *classes, const char *string);
 
 /* Wraps at `area->width` below what the area holds, and adds to its height. */
-void svg_paragraph(struct text *svg, struct rect *area, const char *classes, const char *string);
+void svg_paragraph(struct strbuf *svg, struct rect *area, const char *classes, const char *string);
 
 /* A group whose `tip` shows under the pointer. */
-void svg_group_open(struct text *svg, const char *tip);
-void svg_group_close(struct text *svg);
+void svg_group_open(struct strbuf *svg, const char *tip);
+void svg_group_close(struct strbuf *svg);
 
 /* No font is at hand, so this estimates, and errs on the wide side. */
 int svg_width(const char *string, enum font font);
@@ -53,4 +53,4 @@ int svg_width(const char *string, enum font font);
 const char *svg_shortened(struct arena *arena, const char *string, enum font font, int width);
 
 /* For HTML too. Spells out what XML has no room for, and what a terminal would act on. */
-void svg_add_text(struct text *svg, const char *string);
+void svg_add_text(struct strbuf *svg, const char *string);

@@ -2,7 +2,7 @@
 #include "report/simulate/peers.h"
 
 /* Several resources at once make the search for a set a knapsack problem. */
-enum { MOST_SET_STEPS = 100 * 1000 };
+enum { MAX_SET_STEPS = 100 * 1000 };
 
 static void count_needs(const struct task *task, int cores, struct node_counts *counts)
 {
@@ -19,22 +19,22 @@ static void count_needs(const struct task *task, int cores, struct node_counts *
         counts->need[pool == NONE ? CORES : FIRST_POOL + pool] +=
             pool == NONE ? MAX_IDS : task->huge[i].count;
     }
-    for (int i = 0; i < task->want_count; i++)
-        counts->need[FIRST_WANT + i] = task->wants[i].near ? 0 : task->wants[i].count;
+    for (int i = 0; i < task->device_req_count; i++)
+        counts->need[FIRST_WANT + i] = task->device_reqs[i].near ? 0 : task->device_reqs[i].count;
 }
 
-static void count_devices(const struct vacancy *vacancy, const struct task *task, struct node_counts *counts)
+static void count_devices(const struct host_usage *usage, const struct task *task, struct node_counts *counts)
 {
-    const berth_machine *machine = vacancy->machine;
+    const berth_machine *machine = usage->machine;
 
-    for (int want = 0; want < task->want_count; want++) {
+    for (int req = 0; req < task->device_req_count; req++) {
         for (int i = 0; i < machine->device_count; i++) {
-            if (!want_matches(&task->wants[want], &machine->devices[i]) ||
-                !vacancy_device_is_free(vacancy, i))
+            if (!device_req_matches(&task->device_reqs[req], &machine->devices[i]) ||
+                !usage_device_is_free(usage, i))
                 continue;
-            counts->total[FIRST_WANT + want]++;
+            counts->total[FIRST_WANT + req]++;
             for (int node = 0; node < machine->node_count; node++)
-                counts->free[node][FIRST_WANT + want] += machine_locality(machine, i)->local[node];
+                counts->free[node][FIRST_WANT + req] += machine_locality(machine, i)->local[node];
         }
     }
 }
@@ -45,27 +45,27 @@ static bool core_suits(const struct task *task, const struct core *core)
            (!task->cpu_list || core_overlaps(core, task->cpu_list));
 }
 
-bool count_by_node(const struct vacancy *vacancy, const struct task *task, int cores, struct arena *arena,
+bool count_by_node(const struct host_usage *usage, const struct task *task, int cores, struct arena *arena,
                    struct node_counts *counts)
 {
-    const berth_machine *machine = vacancy->machine;
+    const berth_machine *machine = usage->machine;
     struct idset blocked;
 
     *counts = (struct node_counts){
-        .machine = machine, .vacancy = vacancy, .task = task, .resources = FIRST_WANT + task->want_count};
+        .machine = machine, .usage = usage, .task = task, .resources = FIRST_WANT + task->device_req_count};
     if (!(counts->free = arena_alloc(arena, (size_t)machine->node_count, sizeof *counts->free)))
         return false;
     count_needs(task, cores, counts);
-    vacancy_blocked_cpus(vacancy, &blocked);
+    usage_blocked_cpus(usage, &blocked);
     for (const struct core *core = machine->cores; core < machine->cores + machine->core_count; core++)
         counts->free[core->node][CORES] += core_suits(task, core) && !core_overlaps(core, &blocked);
     for (int node = 0; node < machine->node_count; node++) {
         for (int pool = 0; pool < machine->pool_count && machine->nodes[node].kind == task->mem_kind; pool++)
-            counts->free[node][FIRST_POOL + pool] = vacancy_free_pages(vacancy, node, pool);
+            counts->free[node][FIRST_POOL + pool] = usage_free_pages(usage, node, pool);
         for (int resource = 0; resource < FIRST_WANT; resource++)
             counts->total[resource] += counts->free[node][resource];
     }
-    count_devices(vacancy, task, counts);
+    count_devices(usage, task, counts);
     return true;
 }
 
@@ -86,14 +86,15 @@ bool device_is_on(const berth_machine *machine, int device, const struct idset *
 }
 
 /* Not a sum over the nodes, since a device can be local to several. */
-static int devices_on(const struct node_counts *counts, const struct want *want, const struct idset *nodes)
+static int devices_on(const struct node_counts *counts, const struct device_req *req,
+                      const struct idset *nodes)
 {
     int count = 0;
 
     for (int i = 0; i < counts->machine->device_count; i++)
         count += device_is_on(counts->machine, i, nodes) &&
-                 want_matches(want, &counts->machine->devices[i]) &&
-                 vacancy_device_is_free(counts->vacancy, i);
+                 device_req_matches(req, &counts->machine->devices[i]) &&
+                 usage_device_is_free(counts->usage, i);
     return count;
 }
 
@@ -111,9 +112,10 @@ bool set_suffices(const struct node_counts *counts, const struct idset *nodes, s
     for (int resource = span.first; resource < span.end; resource++) {
         int64_t need = counts->need[resource];
 
-        if (need && (resource < FIRST_WANT
-                         ? sum_over(counts, nodes, resource)
-                         : devices_on(counts, &counts->task->wants[resource - FIRST_WANT], nodes)) < need)
+        if (need &&
+            (resource < FIRST_WANT
+                 ? sum_over(counts, nodes, resource)
+                 : devices_on(counts, &counts->task->device_reqs[resource - FIRST_WANT], nodes)) < need)
             return false;
     }
     return true;
@@ -162,7 +164,7 @@ static bool complete_set(struct set_search *search, int width, int end)
             return false;
     if (!width)
         return set_suffices(counts, search->nodes, search->span);
-    for (int highest = width - 1; highest < end && search->steps++ < MOST_SET_STEPS; highest++) {
+    for (int highest = width - 1; highest < end && search->steps++ < MAX_SET_STEPS; highest++) {
         idset_add(search->nodes, highest);
         if (complete_set(search, width - 1, highest))
             return true;

@@ -28,7 +28,7 @@ static berth_status measure(const struct workload_source *source, const berth_st
                             const struct doc *doc, int *cores, berth_error *error)
 {
     berth_request request;
-    struct phrase reason;
+    struct shortstr reason;
     berth_status status = request_derive(source->flags, &request, error);
 
     request.document = doc;

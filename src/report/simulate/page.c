@@ -27,7 +27,7 @@ static const char head[] =
     ".c4 { color: #cc79a7 } .c5 { color: #56b4e9 } .c6 { color: #000 } .c7 { color: #999 }\n"
     "</style>\n<h1>berth simulate</h1>\n";
 
-static void add_bars(struct text *text, const struct results_of_runs *results, int which)
+static void add_bars(struct strbuf *text, const struct results_of_runs *results, int which)
 {
     int runs = results->simulation->contenders.count;
     struct figure figures[FIGURES];
@@ -40,61 +40,62 @@ static void add_bars(struct text *text, const struct results_of_runs *results, i
     figures_of(results->outcomes, figures);
     if (!figure_is_shown(&figures[which], results))
         return;
-    text_printf(text, "<section><h2>%s</h2><table>\n", figures[which].meaning);
+    strbuf_printf(text, "<section><h2>%s</h2><table>\n", figures[which].meaning);
     for (int run = 0; run < runs; run++) {
         figures_of(&results->outcomes[run], figures);
-        text_add(text, "<tr><td>");
-        text_add_markup(text, results->outcomes[run].contender);
-        text_printf(text, "<td>%s<td><div class='bar c%d' style='width: %ld%%'></div>\n",
-                    figure_text(&figures[which]).text, run % COLOURS,
-                    most > 0 ? lround(100 * figures[which].value / most) : 0);
+        strbuf_add(text, "<tr><td>");
+        strbuf_add_markup(text, results->outcomes[run].contender);
+        strbuf_printf(text, "<td>%s<td><div class='bar c%d' style='width: %ld%%'></div>\n",
+                      figure_text(&figures[which]).text, run % COLOURS,
+                      most > 0 ? lround(100 * figures[which].value / most) : 0);
     }
-    text_add(text, "</table></section>\n");
+    strbuf_add(text, "</table></section>\n");
 }
 
 /* Once the colours are used up, lines are dashed, and longer each time round. */
-static void start_line(struct text *text, int run)
+static void start_line(struct strbuf *text, int run)
 {
-    text_printf(text, "<polyline class=c%d stroke-dasharray=%d points='", run % COLOURS, 3 * (run / COLOURS));
+    strbuf_printf(text, "<polyline class=c%d stroke-dasharray=%d points='", run % COLOURS,
+                  3 * (run / COLOURS));
 }
 
-static void add_legend(struct text *text, const struct results_of_runs *results)
+static void add_legend(struct strbuf *text, const struct results_of_runs *results)
 {
-    text_add(text, "<p>");
+    strbuf_add(text, "<p>");
     for (int run = 0; run < results->simulation->contenders.count; run++) {
-        text_add(text, "<span class=key><svg width=28 height=10>");
+        strbuf_add(text, "<span class=key><svg width=28 height=10>");
         start_line(text, run);
-        text_add(text, "0,5 28,5' style='stroke-width: 3'/></svg> ");
-        text_add_markup(text, results->outcomes[run].contender);
-        text_add(text, "</span>\n");
+        strbuf_add(text, "0,5 28,5' style='stroke-width: 3'/></svg> ");
+        strbuf_add_markup(text, results->outcomes[run].contender);
+        strbuf_add(text, "</span>\n");
     }
 }
 
-static void add_axes(struct text *text, struct figure top, double seconds)
+static void add_axes(struct strbuf *text, struct figure top, double seconds)
 {
     for (int tick = 0; tick <= TICKS; tick++) {
         const struct figure level = {.unit = top.unit, .value = top.value * tick / TICKS};
         const struct figure time = {.unit = AS_SECONDS, .value = seconds * tick / TICKS};
         int y = PLOT_HEIGHT - PLOT_HEIGHT * tick / TICKS;
 
-        text_printf(text, "<path class=grid d='M0 %dH%d'/><text text-anchor=end x=-6 y=%d>%s</text>", y,
-                    PLOT_WIDTH, y + 4, figure_text(&level).text);
-        text_printf(text, "<text text-anchor=middle x=%d y=%d>%s</text>\n", PLOT_WIDTH * tick / TICKS,
-                    PLOT_HEIGHT + 18, figure_text(&time).text);
+        strbuf_printf(text, "<path class=grid d='M0 %dH%d'/><text text-anchor=end x=-6 y=%d>%s</text>", y,
+                      PLOT_WIDTH, y + 4, figure_text(&level).text);
+        strbuf_printf(text, "<text text-anchor=middle x=%d y=%d>%s</text>\n", PLOT_WIDTH * tick / TICKS,
+                      PLOT_HEIGHT + 18, figure_text(&time).text);
     }
-    text_printf(text, "<path class=axis d='M0 0V%dH%d'/>\n", PLOT_HEIGHT, PLOT_WIDTH);
+    strbuf_printf(text, "<path class=axis d='M0 0V%dH%d'/>\n", PLOT_HEIGHT, PLOT_WIDTH);
 }
 
-static void add_plot(struct text *text, const struct results_of_runs *results, bool of_queue)
+static void add_plot(struct strbuf *text, const struct results_of_runs *results, bool of_queue)
 {
     int runs = results->simulation->contenders.count;
     struct figure top = {.unit = of_queue ? AS_COUNT : AS_SHARE, .value = of_queue ? TICKS : 1};
 
     for (int i = 0; of_queue && i < runs * SAMPLES; i++)
         top.value = MAX(top.value, TICKS * ceil(results->outcomes[i / SAMPLES].waiting[i % SAMPLES] / TICKS));
-    text_printf(text, "<h2>%s over time</h2>\n<svg role=img width=%d viewBox='%d -10 %d %d'>\n",
-                of_queue ? "Jobs waiting" : "Utilisation", PLOT_WIDTH + 2 * MARGIN, -MARGIN,
-                PLOT_WIDTH + 2 * MARGIN, PLOT_HEIGHT + 34);
+    strbuf_printf(text, "<h2>%s over time</h2>\n<svg role=img width=%d viewBox='%d -10 %d %d'>\n",
+                  of_queue ? "Jobs waiting" : "Utilisation", PLOT_WIDTH + 2 * MARGIN, -MARGIN,
+                  PLOT_WIDTH + 2 * MARGIN, PLOT_HEIGHT + 34);
     add_axes(text, top, results->span);
     /* The first contender is drawn last, and so on top. */
     for (int run = runs - 1; run >= 0; run--) {
@@ -102,40 +103,40 @@ static void add_plot(struct text *text, const struct results_of_runs *results, b
 
         start_line(text, run);
         for (int i = 0; i < SAMPLES; i++)
-            text_printf(text, "%d,%ld ", (2 * i + 1) * PLOT_WIDTH / (2 * SAMPLES),
-                        lround(PLOT_HEIGHT * (1 - values[i] / top.value)));
-        text_add(text, "'><title>");
-        text_add_markup(text, results->outcomes[run].contender);
-        text_add(text, "</title></polyline>\n");
+            strbuf_printf(text, "%d,%ld ", (2 * i + 1) * PLOT_WIDTH / (2 * SAMPLES),
+                          lround(PLOT_HEIGHT * (1 - values[i] / top.value)));
+        strbuf_add(text, "'><title>");
+        strbuf_add_markup(text, results->outcomes[run].contender);
+        strbuf_add(text, "</title></polyline>\n");
     }
-    text_add(text, "</svg>\n");
+    strbuf_add(text, "</svg>\n");
     add_legend(text, results);
 }
 
-static void add_as_text(struct text *text, const struct results_of_runs *results,
-                        void (*add)(struct text *, const struct results_of_runs *))
+static void add_as_text(struct strbuf *text, const struct results_of_runs *results,
+                        void (*add)(struct strbuf *, const struct results_of_runs *))
 {
-    struct text plain = {0};
+    struct strbuf plain = {0};
 
     add(&plain, results);
-    text_add_markup(text, text_string(&plain));
+    strbuf_add_markup(text, strbuf_string(&plain));
     text->failed |= plain.failed;
-    text_free(&plain);
+    strbuf_free(&plain);
 }
 
-void text_add_results_page(struct text *text, const struct results_of_runs *results)
+void strbuf_add_results_page(struct strbuf *text, const struct results_of_runs *results)
 {
-    text_add(text, head);
-    text_add(text, "<p>");
-    add_as_text(text, results, text_add_results_title);
-    text_add(text,
-             ". A name that starts with <code>model:</code> is a model of that allocator, not the thing "
-             "itself.\n<p class=notes>");
-    add_as_text(text, results, text_add_results_notes);
-    text_add(text, "<div class=figures>\n");
+    strbuf_add(text, head);
+    strbuf_add(text, "<p>");
+    add_as_text(text, results, strbuf_add_results_title);
+    strbuf_add(text,
+               ". A name that starts with <code>model:</code> is a model of that allocator, not the thing "
+               "itself.\n<p class=notes>");
+    add_as_text(text, results, strbuf_add_results_notes);
+    strbuf_add(text, "<div class=figures>\n");
     for (int i = 0; i < FIGURES; i++)
         add_bars(text, results, i);
-    text_add(text, "</div>\n");
+    strbuf_add(text, "</div>\n");
     if (results->span > 0)
         add_plot(text, results, false);
     if (results->span > 0 && results->queues)

@@ -17,7 +17,7 @@ static const struct resource_span only_cores = {CORES, FIRST_POOL}, only_memory 
                                   cores_and_memory = {CORES, FIRST_WANT};
 
 struct trial {
-    const struct vacancy *vacancy;
+    const struct host_usage *usage;
     const struct task *task;
     struct arena arena;
     struct node_counts now, idle;
@@ -27,7 +27,7 @@ struct trial {
     bool packs; /* cores as the kubelet does, rather than in order of number */
 };
 
-const char *beyond_peers(const struct job *job)
+const char *beyond_peers(const struct job_spec *job)
 {
     const struct task *task = job->tasks;
 
@@ -50,11 +50,11 @@ static bool settle_on(struct trial *trial, int width, struct resource_span span)
 /* Devices of unknown locality give the kubelet no hint. */
 static bool gives_hints(const struct trial *trial, int resource)
 {
-    const berth_machine *machine = trial->vacancy->machine;
+    const berth_machine *machine = trial->usage->machine;
 
     for (int i = 0; i < machine->device_count && trial->now.need[resource]; i++)
         if (machine_locality(machine, i)->known &&
-            want_matches(&trial->task->wants[resource - FIRST_WANT], &machine->devices[i]))
+            device_req_matches(&trial->task->device_reqs[resource - FIRST_WANT], &machine->devices[i]))
             return true;
     return false;
 }
@@ -114,8 +114,8 @@ static bool fit_first(struct trial *trial)
     struct resource_span span = cores_and_memory;
     struct idset unused;
 
-    for (int i = 0; i < task->want_count; i++)
-        span.end = policy_is_hard(task->wants[i].policy) ? trial->now.resources : span.end;
+    for (int i = 0; i < task->device_req_count; i++)
+        span.end = policy_is_hard(task->device_reqs[i].policy) ? trial->now.resources : span.end;
     int width = task_has_policy(task, POLICY_SINGLE_NODE) ? 1
                 : policy_is_hard(task->cpu_policy)        ? narrowest_set(&trial->idle, span, &unused)
                                                           : narrowest_set(&trial->now, span, &unused);
@@ -184,13 +184,13 @@ static void share_out_cores(const struct trial *trial, int64_t *taken)
     }
 }
 
-static void take_cores(const struct trial *trial, const int64_t *shares, struct part *part)
+static void take_cores(const struct trial *trial, const int64_t *shares, struct task_alloc *part)
 {
-    const berth_machine *machine = trial->vacancy->machine;
+    const berth_machine *machine = trial->usage->machine;
     int taken[MAX_NODES] = {0};
     struct idset blocked;
 
-    vacancy_blocked_cpus(trial->vacancy, &blocked);
+    usage_blocked_cpus(trial->usage, &blocked);
     for (const struct core *core = machine->cores; core < machine->cores + machine->core_count; core++) {
         if (!core->usable || core_overlaps(core, &blocked))
             continue;
@@ -206,9 +206,9 @@ static void take_cores(const struct trial *trial, const int64_t *shares, struct 
 
 /* As first touch would: beside the cores where the set allows, then elsewhere in it, then anywhere. */
 static void take_pages(const struct trial *trial, int pool, const int64_t *cores, struct arena *arena,
-                       struct part *part)
+                       struct task_alloc *part)
 {
-    const berth_machine *machine = trial->vacancy->machine;
+    const berth_machine *machine = trial->usage->machine;
     int64_t need = trial->now.need[FIRST_POOL + pool];
     int64_t left = need;
 
@@ -219,30 +219,31 @@ static void take_pages(const struct trial *trial, int pool, const int64_t *cores
             int64_t pages = round == 2 || idset_has(&trial->memory, node) ? MIN(*free, most) : 0;
 
             if (pages)
-                part_add_share(arena, part,
-                               (struct share){machine->nodes[node].id, machine_huge_page_size(machine, pool),
-                                              pool == ORDINARY ? pages * BASE_PAGE : pages});
+                task_alloc_add_memory(arena, part,
+                                      (struct mem_alloc){machine->nodes[node].id,
+                                                         machine_huge_page_size(machine, pool),
+                                                         pool == ORDINARY ? pages * BASE_PAGE : pages});
             *free -= pages;
             left -= pages;
         }
     }
 }
 
-static void take_devices(struct trial *trial, struct arena *arena, struct part *part)
+static void take_devices(struct trial *trial, struct arena *arena, struct task_alloc *part)
 {
-    const berth_machine *machine = trial->vacancy->machine;
+    const berth_machine *machine = trial->usage->machine;
     bool *taken = arena_array(&trial->arena, bool, machine->device_count);
 
     part->devices = arena_array(arena, struct granted_device, machine->device_count);
-    for (int want = 0; taken && part->devices && want < trial->task->want_count; want++) {
-        int64_t left = trial->now.need[FIRST_WANT + want];
+    for (int req = 0; taken && part->devices && req < trial->task->device_req_count; req++) {
+        int64_t left = trial->now.need[FIRST_WANT + req];
 
         for (int turn = 0; turn < 2 * machine->device_count && left; turn++) {
             int i = turn % machine->device_count;
             const struct device *device = &machine->devices[i];
 
-            if (taken[i] || !want_matches(&trial->task->wants[want], device) ||
-                !vacancy_device_is_free(trial->vacancy, i) ||
+            if (taken[i] || !device_req_matches(&trial->task->device_reqs[req], device) ||
+                !usage_device_is_free(trial->usage, i) ||
                 (turn == i && !device_is_on(machine, i, &trial->devices)))
                 continue;
             taken[i] = true;
@@ -258,36 +259,36 @@ static void take_devices(struct trial *trial, struct arena *arena, struct part *
 
 static berth_answer *make_grant(struct trial *trial)
 {
-    const berth_machine *machine = trial->vacancy->machine;
+    const berth_machine *machine = trial->usage->machine;
     int64_t *cores = arena_array(&trial->arena, int64_t, trial->nodes);
     berth_answer *answer = cores ? answer_new(machine) : NULL;
     struct placement *placement = answer ? &answer->grant.placement : NULL;
 
-    if (placement && (placement->parts = arena_new(&placement->arena, struct part))) {
-        placement->part_count = 1;
+    if (placement && (placement->tasks = arena_new(&placement->arena, struct task_alloc))) {
+        placement->task_count = 1;
         share_out_cores(trial, cores);
-        take_cores(trial, cores, placement->parts);
+        take_cores(trial, cores, placement->tasks);
         for (int pool = 0; pool < machine->pool_count; pool++)
-            take_pages(trial, pool, cores, &placement->arena, placement->parts);
-        take_devices(trial, &placement->arena, placement->parts);
+            take_pages(trial, pool, cores, &placement->arena, placement->tasks);
+        take_devices(trial, &placement->arena, placement->tasks);
     }
     trial->arena.failed |= !placement || placement->arena.failed;
     return answer;
 }
 
-berth_status peer_place(enum peer peer, const struct vacancy *vacancy, const struct task *task, int cores,
+berth_status peer_place(enum peer peer, const struct host_usage *usage, const struct task *task, int cores,
                         berth_answer **grant, berth_error *error)
 {
-    struct trial trial = {.vacancy = vacancy,
+    struct trial trial = {.usage = usage,
                           .task = task,
-                          .nodes = vacancy->machine->node_count,
+                          .nodes = usage->machine->node_count,
                           .packs = peer != PEER_FIRST_FIT && peer != PEER_TORQUE};
-    struct vacancy idle;
+    struct host_usage idle;
 
     *grant = NULL;
-    if (vacancy_init(&idle, vacancy->machine, NULL, &trial.arena) &&
+    if (usage_init(&idle, usage->machine, NULL, &trial.arena) &&
         count_by_node(&idle, task, cores, &trial.arena, &trial.idle) &&
-        count_by_node(vacancy, task, cores, &trial.arena, &trial.now) && choose(&trial, peer))
+        count_by_node(usage, task, cores, &trial.arena, &trial.now) && choose(&trial, peer))
         *grant = make_grant(&trial);
     bool failed = trial.arena.failed;
     arena_free(&trial.arena);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "model/alloc/answer.h"
-#include "model/alloc/vacancy.h"
+#include "model/alloc/usage.h"
 
 enum peer {
     PEER_FIRST_FIT,
@@ -18,7 +18,7 @@ enum peer {
 extern const char *const peer_names[];
 
 /* A task's need of each resource: its cores, each pool's pages, and each want's devices. */
-enum { CORES, FIRST_POOL, FIRST_WANT = FIRST_POOL + MAX_POOLS, RESOURCES = FIRST_WANT + MAX_WANTS };
+enum { CORES, FIRST_POOL, FIRST_WANT = FIRST_POOL + MAX_POOLS, RESOURCES = FIRST_WANT + MAX_DEVICE_REQS };
 
 /* Those from `first` to before `end`. */
 struct resource_span {
@@ -27,7 +27,7 @@ struct resource_span {
 
 struct node_counts {
     const berth_machine *machine;
-    const struct vacancy *vacancy;
+    const struct host_usage *usage;
     const struct task *task;
     int resources; /* that are in use */
     int64_t need[RESOURCES];
@@ -36,7 +36,7 @@ struct node_counts {
 };
 
 /* `cores` stands for a count that the task leaves open. False if memory runs out. */
-bool count_by_node(const struct vacancy *vacancy, const struct task *task, int cores, struct arena *arena,
+bool count_by_node(const struct host_usage *usage, const struct task *task, int cores, struct arena *arena,
                    struct node_counts *counts);
 
 /* Whether a node has the first so many resources. */
@@ -54,8 +54,8 @@ bool first_set(const struct node_counts *counts, int width, struct resource_span
 int narrowest_set(const struct node_counts *counts, struct resource_span span, struct idset *nodes);
 
 /* What the job asks for that no model can give, for a message; NULL if there is nothing. */
-const char *beyond_peers(const struct job *job);
+const char *beyond_peers(const struct job_spec *job);
 
 /* Leaves `grant` NULL if the model refuses. Fails only if memory runs out. */
-berth_status peer_place(enum peer peer, const struct vacancy *vacancy, const struct task *task, int cores,
+berth_status peer_place(enum peer peer, const struct host_usage *usage, const struct task *task, int cores,
                         berth_answer **grant, berth_error *error);

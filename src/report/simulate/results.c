@@ -33,19 +33,19 @@ bool figure_is_shown(const struct figure *figure, const struct results_of_runs *
 }
 
 /* printf's own point would follow the caller's locale. */
-static struct phrase in_tenths(double value, const char *unit)
+static struct shortstr in_tenths(double value, const char *unit)
 {
     long long tenths = llround(value * 10);
-    struct phrase phrase;
+    struct shortstr phrase;
 
     snprintf(phrase.text, sizeof phrase.text, "%lld.%lld%s", tenths / 10, tenths % 10, unit);
     return phrase;
 }
 
-struct phrase figure_text(const struct figure *figure)
+struct shortstr figure_text(const struct figure *figure)
 {
     double value = figure->value;
-    struct phrase phrase;
+    struct shortstr phrase;
 
     if (figure->unit == AS_SECONDS && value > 0)
         return value < 60      ? in_tenths(value, "s")
@@ -58,33 +58,33 @@ struct phrase figure_text(const struct figure *figure)
     return phrase;
 }
 
-void text_add_results_title(struct text *text, const struct results_of_runs *results)
+void strbuf_add_results_title(struct strbuf *text, const struct results_of_runs *results)
 {
     const struct workload *workload = results->workload;
 
-    text_printf(text, "%d job%s of %s on %s (%d core%s); one that does not fit %s", workload->count,
-                plural(workload->count), results->simulation->source.label, results->machine->name,
-                results->cores, plural(results->cores), results->queues ? "waits its turn" : "is refused");
+    strbuf_printf(text, "%d job%s of %s on %s (%d core%s); one that does not fit %s", workload->count,
+                  plural(workload->count), results->simulation->source.label, results->machine->name,
+                  results->cores, plural(results->cores), results->queues ? "waits its turn" : "is refused");
     if (workload->skipped)
-        text_printf(text, "; %d of the trace's never ran, and are left out", workload->skipped);
+        strbuf_printf(text, "; %d of the trace's never ran, and are left out", workload->skipped);
 }
 
-void text_add_results_notes(struct text *text, const struct results_of_runs *results)
+void strbuf_add_results_notes(struct strbuf *text, const struct results_of_runs *results)
 {
     for (int run = 0; run < results->simulation->contenders.count; run++)
         if (*results->outcomes[run].never_reason.text)
-            text_printf(text, "note: %s: the first job that can never fit: %s\n",
-                        results->outcomes[run].contender, results->outcomes[run].never_reason.text);
+            strbuf_printf(text, "note: %s: the first job that can never fit: %s\n",
+                          results->outcomes[run].contender, results->outcomes[run].never_reason.text);
 }
 
-void text_add_results(struct text *text, const struct results_of_runs *results)
+void strbuf_add_results(struct strbuf *text, const struct results_of_runs *results)
 {
     const char *headings[FIGURES + 2] = {"PLACED BY"};
     struct figure figures[FIGURES];
     struct table table = {0};
 
-    text_add_results_title(text, results);
-    text_add(text, "\n");
+    strbuf_add_results_title(text, results);
+    strbuf_add(text, "\n");
     figures_of(results->outcomes, figures);
     for (int i = 0, column = 1; i < FIGURES; i++)
         if (figure_is_shown(&figures[i], results))
@@ -98,7 +98,7 @@ void text_add_results(struct text *text, const struct results_of_runs *results)
                 table_put(&table, figure_text(&figures[i]).text);
     }
     table_finish(&table, text);
-    text_add_results_notes(text, results);
+    strbuf_add_results_notes(text, results);
 }
 
 json_t *results_to_json(const struct results_of_runs *results)

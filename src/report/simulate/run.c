@@ -102,7 +102,7 @@ berth_status simulation_check_one(const struct results_of_runs *results, const c
 
 static berth_status learn_kind(struct run *run, int index, berth_error *error)
 {
-    struct phrase *reason = &run->outcome->never_reason;
+    struct shortstr *reason = &run->outcome->never_reason;
     struct kind *kind = &run->kinds[index];
     berth_answer *plan;
 
@@ -126,17 +126,17 @@ static berth_status learn_kind(struct run *run, int index, berth_error *error)
 /* ---- Counting ---- */
 
 /* Some of a pool lies off the home, or a home node has none of it. */
-static bool has_remote_memory(const berth_machine *machine, const struct part *part)
+static bool has_remote_memory(const berth_machine *machine, const struct task_alloc *part)
 {
-    for (const struct share *share = part->shares; share < part->shares + part->share_count; share++) {
+    for (const struct mem_alloc *share = part->mem; share < part->mem + part->mem_count; share++) {
         int source = machine_find_node(machine, share->node_id);
         bool local = false;
 
         idset_foreach (id, &part->home) {
             local |= machine_serves(machine, source, machine_find_node(machine, id));
-            if (machine->nodes[source].kind == MEMORY_DRAM && !part_bytes(part, id, share->page_size) &&
-                (!share->page_size ||
-                 part_bytes(part, NONE, share->page_size) / share->page_size >= idset_count(&part->cpus)))
+            if (machine->nodes[source].kind == MEMORY_DRAM && !task_alloc_bytes(part, id, share->page_size) &&
+                (!share->page_size || task_alloc_bytes(part, NONE, share->page_size) / share->page_size >=
+                                          idset_count(&part->cpus)))
                 return true;
         }
         if (!local)
@@ -151,11 +151,11 @@ static void count_placement(struct outcome_of_run *outcome, const struct placeme
     bool remote_device = false;
     int devices = 0;
 
-    for (int i = 0; i < placement->part_count; i++) {
-        remote_memory |= has_remote_memory(placement_host(placement, i), &placement->parts[i]);
-        devices += placement->parts[i].device_count;
-        for (int j = 0; j < placement->parts[i].device_count; j++)
-            remote_device |= !placement->parts[i].devices[j].local;
+    for (int i = 0; i < placement->task_count; i++) {
+        remote_memory |= has_remote_memory(placement_host(placement, i), &placement->tasks[i]);
+        devices += placement->tasks[i].device_count;
+        for (int j = 0; j < placement->tasks[i].device_count; j++)
+            remote_device |= !placement->tasks[i].devices[j].local;
     }
     outcome->placed++;
     outcome->remote_memory += remote_memory;

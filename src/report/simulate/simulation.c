@@ -8,7 +8,7 @@
 #include "util/doc/json.h"
 #include "util/file.h"
 
-enum { MOST_LOAD_PERCENT = 1000 };
+enum { MAX_LOAD_PERCENT = 1000 };
 
 berth_simulation *berth_simulation_new(void)
 {
@@ -69,8 +69,8 @@ static berth_status read_load(berth_simulation *simulation, const char *value, b
     int64_t percent;
 
     if (!number_scan(&cursor, &percent) || strcmp(cursor, "%") != 0 || percent < 1 ||
-        percent > MOST_LOAD_PERCENT)
-        return fail(error, BERTH_INVALID, "--load: expected 1%% to %d%%, found \"%s\"", MOST_LOAD_PERCENT,
+        percent > MAX_LOAD_PERCENT)
+        return fail(error, BERTH_INVALID, "--load: expected 1%% to %d%%, found \"%s\"", MAX_LOAD_PERCENT,
                     value);
     simulation->source.load = (double)percent / 100;
     return BERTH_OK;
@@ -132,7 +132,7 @@ static berth_status run_all(berth_simulation *simulation, struct results_of_runs
                             berth_format format, char **report, berth_error *error)
 {
     const struct workload *workload = results->workload;
-    struct text text = {0};
+    struct strbuf text = {0};
 
     if (!simulation->contenders.count)
         strings_add(&simulation->arena, &simulation->contenders, OWN_POLICIES);
@@ -148,12 +148,12 @@ static berth_status run_all(berth_simulation *simulation, struct results_of_runs
         TRY(simulation_run_one(results, &results->outcomes[i], error));
     }
     if (format == BERTH_FORMAT_JSON) {
-        text_add_json(&text, results_to_json(results));
-        text_add(&text, "\n");
+        strbuf_add_json(&text, results_to_json(results));
+        strbuf_add(&text, "\n");
     } else {
-        (format == BERTH_FORMAT_HTML ? text_add_results_page : text_add_results)(&text, results);
+        (format == BERTH_FORMAT_HTML ? strbuf_add_results_page : strbuf_add_results)(&text, results);
     }
-    return text_take(&text, report, error);
+    return strbuf_take(&text, report, error);
 }
 
 berth_status berth_simulation_run(berth_simulation *simulation, const berth_machine *machine,

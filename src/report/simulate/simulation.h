@@ -12,8 +12,8 @@ bool contender_is_policies(const char *contender);
 struct outcome_of_run {
     const char *contender;
     int placed, refused, never;
-    struct phrase never_reason; /* for the first such job; a model gives none */
-    int fragmented;             /* jobs that could not start on arrival, though a host had enough free */
+    struct shortstr never_reason; /* for the first such job; a model gives none */
+    int fragmented;               /* jobs that could not start on arrival, though a host had enough free */
     int remote_memory, with_devices, remote_devices;
     double mean_wait, slow_wait; /* seconds: the mean, and the 95th percentile */
     double utilisation;          /* of the cores, to the last arrival; if all come at once, to the last end */
@@ -49,8 +49,8 @@ berth_status simulation_check_one(const struct results_of_runs *results, const c
 berth_status simulation_run_one(const struct results_of_runs *results, struct outcome_of_run *outcome,
                                 berth_error *error);
 
-void text_add_results(struct text *text, const struct results_of_runs *results);
-void text_add_results_page(struct text *text, const struct results_of_runs *results);
+void strbuf_add_results(struct strbuf *text, const struct results_of_runs *results);
+void strbuf_add_results_page(struct strbuf *text, const struct results_of_runs *results);
 
 /* NULL on failure. */
 json_t *results_to_json(const struct results_of_runs *results);
@@ -66,10 +66,10 @@ struct figure {
 enum { FIGURES = 10 };
 void figures_of(const struct outcome_of_run *outcome, struct figure figures[FIGURES]);
 bool figure_is_shown(const struct figure *figure, const struct results_of_runs *results);
-struct phrase figure_text(const struct figure *figure);
+struct shortstr figure_text(const struct figure *figure);
 
 /* "10000 jobs of mix.yaml on edge (28 cores), ..." */
-void text_add_results_title(struct text *text, const struct results_of_runs *results);
+void strbuf_add_results_title(struct strbuf *text, const struct results_of_runs *results);
 
 /* A line for each run that can tell why a job never fits. */
-void text_add_results_notes(struct text *text, const struct results_of_runs *results);
+void strbuf_add_results_notes(struct strbuf *text, const struct results_of_runs *results);

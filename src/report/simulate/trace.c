@@ -7,7 +7,7 @@
 
 #include "report/simulate/workload.h"
 #include "util/doc/json.h"
-#include "util/doc/slip.h"
+#include "util/doc/syntax_hint.h"
 #include "util/file.h"
 
 enum field {
@@ -86,7 +86,7 @@ static berth_status reject_field(const struct reader *reader, int index, const c
     return fail(
         error, BERTH_INVALID,
         "%s:%d: field %d: expected a number, found \"%s\"%s; a job has %d of them, with blanks between",
-        reader->source->label, reader->line, index + 1, found, slip_in_characters(found), FIELDS);
+        reader->source->label, reader->line, index + 1, found, syntax_hint_in_characters(found), FIELDS);
 }
 
 static berth_status read_fields(const struct reader *reader, const char *cursor, double fields[FIELDS],
@@ -120,7 +120,7 @@ static berth_status read_job(struct reader *reader, const char *line, berth_erro
         reader->workload->skipped++;
         return BERTH_OK;
     }
-    if (slots > MAX_COUNT || kib * slots * (double)KIB > (double)LARGEST_SIZE)
+    if (slots > MAX_COUNT || kib * slots * (double)KIB > (double)MAX_SIZE)
         return fail(error, BERTH_INVALID, "%s:%d: a job has at most %d processors and 1Pi of memory",
                     reader->source->label, reader->line, MAX_COUNT);
     int kind = kind_of(reader, (int)slots, (int64_t)ceil(kib * slots / (double)KIB) * MIB);
@@ -211,13 +211,13 @@ berth_status workload_from_trace(const struct workload_source *source, const ber
                                  struct workload *workload, berth_error *error)
 {
     struct reader reader = {.source = source, .workload = workload, .idle = idle, .known = json_object()};
-    struct text content = {0};
+    struct strbuf content = {0};
 
     *workload = (struct workload){.kinds = json_array()};
     berth_status status = file_read_text(source->path, &content, error);
     if (status == BERTH_OK)
-        status = read_lines(&reader, text_string(&content), error);
-    text_free(&content);
+        status = read_lines(&reader, strbuf_string(&content), error);
+    strbuf_free(&content);
     json_decref(reader.known);
     return status;
 }

@@ -70,18 +70,18 @@ int placement_cores(const struct placement *placement, bool with_idle)
 {
     int cores = 0;
 
-    for (int part = 0; part < placement->part_count; part++) {
+    for (int part = 0; part < placement->task_count; part++) {
         const berth_machine *machine = placement_host(placement, part);
 
         for (int i = 0; i < machine->core_count; i++)
             cores += core_overlaps(&machine->cores[i],
-                                   with_idle ? &placement->parts[part].held : &placement->parts[part].cpus);
+                                   with_idle ? &placement->tasks[part].held : &placement->tasks[part].cpus);
     }
     return cores;
 }
 
 berth_status plan_cores(const berth_state *idle, const berth_request *request, int *cores,
-                        struct phrase *reason, berth_error *error)
+                        struct shortstr *reason, berth_error *error)
 {
     berth_answer *plan;
 

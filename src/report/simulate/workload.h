@@ -52,4 +52,4 @@ int placement_cores(const struct placement *placement, bool with_idle);
 /* The cores that a job would hold. It is 0 for one that can never fit, and `reason`, unless NULL, says why.
  */
 berth_status plan_cores(const berth_state *idle, const berth_request *request, int *cores,
-                        struct phrase *reason, berth_error *error);
+                        struct shortstr *reason, berth_error *error);

@@ -5,7 +5,7 @@
 struct taker {
     struct stock *stock;
     const struct choice *choice;
-    struct part *part;
+    struct task_alloc *part;
     int node;
     int bin; /* NONE for any that the scope admits */
     int units_left;
@@ -144,7 +144,7 @@ static void take_units(struct taker *taker, int node, int bin, int units)
     arena_rewind(arena, mark);
 }
 
-void cores_take(struct stock *stock, const struct choice *choice, bool alone, struct part *part)
+void cores_take(struct stock *stock, const struct choice *choice, bool alone, struct task_alloc *part)
 {
     const struct goal *goal = choice->goal;
     struct taker taker = {.stock = stock,

@@ -10,7 +10,7 @@
 #define WEIGHT_STEERING (INT64_C(1) << 21)
 
 /* Beyond this many equally near devices, only the first is tried as the start of a linked set. */
-enum { MOST_SEEDS = 32 };
+enum { MAX_SEEDS = 32 };
 
 struct candidate {
     int device, distance;
@@ -20,8 +20,8 @@ struct picks picks_new(const struct stock *stock, const struct task *task)
 {
     int count = 0;
 
-    for (int i = 0; i < task->want_count; i++)
-        count += task->wants[i].near ? 0 : task->wants[i].count;
+    for (int i = 0; i < task->device_req_count; i++)
+        count += task->device_reqs[i].near ? 0 : task->device_reqs[i].count;
     return (struct picks){
         .item = arena_array(stock->arena, struct pick, MIN(count, stock->machine->device_count))};
 }
@@ -69,7 +69,7 @@ static bool is_picked(const struct picks *picks, int device)
 /* Some equally near devices, of which `wanted` are to be picked. */
 struct tie {
     const berth_machine *machine;
-    const struct want *want;
+    const struct device_req *req;
     const struct candidate *candidates;
     int count, wanted;
 };
@@ -82,7 +82,7 @@ static void grow_from(const struct tie *tie, int seed, struct picks *picks)
     for (int left = tie->wanted; left > 0; left--) {
         int64_t best = NONE;
 
-        picks->item[picks->count++] = (struct pick){next, tie->want};
+        picks->item[picks->count++] = (struct pick){next, tie->req};
         for (int i = 0; i < tie->count && left > 1; i++) {
             int device = tie->candidates[i].device;
             int64_t close =
@@ -113,12 +113,12 @@ static void break_tie(const struct tie *tie, struct picks *picks)
     int64_t best[2] = {NONE, 0};
     int best_seed = 0;
 
-    if (tie->count == tie->wanted || !tie->machine->gpu_count || tie->wanted > MOST_SEEDS) {
+    if (tie->count == tie->wanted || !tie->machine->gpu_count || tie->wanted > MAX_SEEDS) {
         for (int i = 0; i < tie->wanted; i++)
-            picks->item[picks->count++] = (struct pick){tie->candidates[i].device, tie->want};
+            picks->item[picks->count++] = (struct pick){tie->candidates[i].device, tie->req};
         return;
     }
-    for (int seed = 0; seed < MIN(tie->count, MOST_SEEDS); seed++) {
+    for (int seed = 0; seed < MIN(tie->count, MAX_SEEDS); seed++) {
         grow_from(tie, seed, picks);
         int64_t found[2] = {picks_closeness(tie->machine, picks), -links_broken(tie, picks)};
         if (found[0] > best[0] || (found[0] == best[0] && found[1] > best[1])) {
@@ -139,14 +139,14 @@ static int by_distance(const void *one, const void *other)
                                              : compare(left->device, right->device);
 }
 
-static void pick_nearest(const berth_machine *machine, const struct want *want, struct candidate *candidates,
-                         int count, int wanted, struct picks *picks)
+static void pick_nearest(const berth_machine *machine, const struct device_req *req,
+                         struct candidate *candidates, int count, int wanted, struct picks *picks)
 {
     int first = 0;
 
     qsort(candidates, (size_t)count, sizeof *candidates, by_distance);
     while (wanted && first < count) {
-        struct tie tie = {machine, want, &candidates[first], 1, 0};
+        struct tie tie = {machine, req, &candidates[first], 1, 0};
 
         while (first + tie.count < count && tie.candidates[tie.count].distance == tie.candidates[0].distance)
             tie.count++;
@@ -157,13 +157,13 @@ static void pick_nearest(const berth_machine *machine, const struct want *want, 
     }
 }
 
-static int lot_distance(const struct stock *stock, const struct choice *choice, const struct want *want,
+static int lot_distance(const struct stock *stock, const struct choice *choice, const struct device_req *req,
                         int lot)
 {
-    if (!scope_admits_lot(stock, choice->goal, &choice->scope, want, lot))
+    if (!scope_admits_lot(stock, choice->goal, &choice->scope, req, lot))
         return UNREACHABLE;
     return locality_reach(machine_locality(stock->machine, stock->lots[lot].first), choice->home,
-                          choice->width, policy_is_on_home(want->policy));
+                          choice->width, policy_is_on_home(req->policy));
 }
 
 /* Only GPUs differ within a lot, in their links; of other devices the first few will do. */
@@ -189,31 +189,31 @@ void devices_pick(const struct stock *stock, const struct choice *choice, struct
     struct candidate *candidates = arena_array(stock->arena, struct candidate, stock->machine->device_count);
 
     /* GPUs go first, so that a NIC can be one that shares their switch. */
-    for (int i = 0; i < 2 * task->want_count && candidates; i++) {
-        const struct want *want = &task->wants[i % task->want_count];
+    for (int i = 0; i < 2 * task->device_req_count && candidates; i++) {
+        const struct device_req *req = &task->device_reqs[i % task->device_req_count];
         int count = 0;
 
-        if (want->near || (want->kind == KIND_GPU) != (i < task->want_count))
+        if (req->near || (req->kind == KIND_GPU) != (i < task->device_req_count))
             continue;
         for (int lot = 0; lot < stock->lot_count; lot++) {
-            int distance = lot_distance(stock, choice, want, lot);
+            int distance = lot_distance(stock, choice, req, lot);
 
             if (distance != UNREACHABLE)
-                count += list_free(stock, stock->device_free, lot, distance, want->count, picks,
+                count += list_free(stock, stock->device_free, lot, distance, req->count, picks,
                                    &candidates[count]);
         }
-        pick_nearest(stock->machine, want, candidates, count, want->count, picks);
+        pick_nearest(stock->machine, req, candidates, count, req->count, picks);
     }
     arena_rewind(stock->arena, mark);
 }
 
-int near_distance(const struct stock *stock, const struct choice *choice, const struct want *want,
+int near_distance(const struct stock *stock, const struct choice *choice, const struct device_req *req,
                   int *device)
 {
     int nearest = UNREACHABLE;
 
     for (int lot = 0; lot < stock->lot_count; lot++) {
-        int distance = lot_distance(stock, choice, want, lot);
+        int distance = lot_distance(stock, choice, req, lot);
 
         if (distance < nearest) {
             nearest = distance;
@@ -223,23 +223,23 @@ int near_distance(const struct stock *stock, const struct choice *choice, const 
     return nearest;
 }
 
-static void score_distance(const struct want *want, int64_t distance, struct score *score)
+static void score_distance(const struct device_req *req, int64_t distance, struct score *score)
 {
-    if (want->policy != POLICY_NONE)
-        score->step[want->policy == POLICY_LOCAL_FIRST ? STEP_FIRST_DEVICES : STEP_DEVICES] += distance;
+    if (req->policy != POLICY_NONE)
+        score->step[req->policy == POLICY_LOCAL_FIRST ? STEP_FIRST_DEVICES : STEP_DEVICES] += distance;
 }
 
 /* One want of one choice. */
 struct row {
     int choice;
-    const struct want *want;
+    const struct device_req *req;
 };
 
-static int64_t weight_of(const struct want *want)
+static int64_t weight_of(const struct device_req *req)
 {
-    return want->policy == POLICY_LOCAL_FIRST ? WEIGHT_LOCAL_FIRST
-           : want->policy == POLICY_NONE      ? 1
-                                              : WEIGHT_STEERING;
+    return req->policy == POLICY_LOCAL_FIRST ? WEIGHT_LOCAL_FIRST
+           : req->policy == POLICY_NONE      ? 1
+                                             : WEIGHT_STEERING;
 }
 
 static void pose(const struct stock *stock, const struct choice *choices, const struct row *rows,
@@ -248,12 +248,12 @@ static void pose(const struct stock *stock, const struct choice *choices, const 
     for (int lot = 0; lot < stock->lot_count; lot++)
         transport->supply[lot] = stock->lots[lot].free;
     for (int i = 0; i < transport->rows; i++) {
-        transport->demand[i] = rows[i].want->count;
+        transport->demand[i] = rows[i].req->count;
         for (int lot = 0; lot < stock->lot_count; lot++) {
-            int distance = lot_distance(stock, &choices[rows[i].choice], rows[i].want, lot);
+            int distance = lot_distance(stock, &choices[rows[i].choice], rows[i].req, lot);
 
             transport_costs(transport, i)[lot] =
-                distance == UNREACHABLE ? FORBIDDEN : distance * weight_of(rows[i].want);
+                distance == UNREACHABLE ? FORBIDDEN : distance * weight_of(rows[i].req);
         }
     }
 }
@@ -272,7 +272,7 @@ static bool pick_as_routed(const struct stock *stock, const struct row *rows,
             int wanted = (int)transport_flows(transport, i)[lot];
 
             if (wanted)
-                pick_nearest(stock->machine, rows[i].want, candidates,
+                pick_nearest(stock->machine, rows[i].req, candidates,
                              list_free(stock, free, lot, 0, wanted, own, candidates), wanted, own);
         }
         for (int j = 0; j < own->count; j++)
@@ -289,13 +289,13 @@ static bool share_out(const struct stock *stock, const struct choice *choices, i
     int device;
 
     for (int i = 0; i < count; i++) {
-        for (int j = 0; j < choices[i].goal->task->want_count; j++) {
-            const struct want *want = &choices[i].goal->task->wants[j];
+        for (int j = 0; j < choices[i].goal->task->device_req_count; j++) {
+            const struct device_req *req = &choices[i].goal->task->device_reqs[j];
 
-            if (want->near)
-                score_distance(want, near_distance(stock, &choices[i], want, &device), score);
+            if (req->near)
+                score_distance(req, near_distance(stock, &choices[i], req, &device), score);
             else
-                rows[row_count++] = (struct row){i, want};
+                rows[row_count++] = (struct row){i, req};
         }
     }
     if (!transport_init(&transport, stock, row_count, stock->lot_count))
@@ -305,9 +305,9 @@ static bool share_out(const struct stock *stock, const struct choice *choices, i
         return false;
     for (int i = 0; i < row_count; i++) {
         for (int lot = 0; lot < stock->lot_count; lot++) {
-            int64_t distance = transport_costs(&transport, i)[lot] / weight_of(rows[i].want);
+            int64_t distance = transport_costs(&transport, i)[lot] / weight_of(rows[i].req);
 
-            score_distance(rows[i].want, transport_flows(&transport, i)[lot] * distance, score);
+            score_distance(rows[i].req, transport_flows(&transport, i)[lot] * distance, score);
         }
     }
     return !picks || pick_as_routed(stock, rows, &transport, picks);
@@ -321,7 +321,7 @@ bool devices_share_out(const struct stock *stock, const struct choice *choices, 
 
     score->step[STEP_FIRST_DEVICES] = score->step[STEP_DEVICES] = 0;
     for (int i = 0; i < count; i++)
-        wants += choices[i].goal->task->want_count;
+        wants += choices[i].goal->task->device_req_count;
     if (!wants)
         return true;
     struct row *rows = arena_array(stock->arena, struct row, wants);

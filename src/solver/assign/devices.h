@@ -5,7 +5,7 @@
 
 struct pick {
     int device;
-    const struct want *want;
+    const struct device_req *req;
 };
 
 struct picks {
@@ -31,5 +31,5 @@ bool devices_share_out(const struct stock *stock, const struct choice *choices, 
 int64_t picks_closeness(const berth_machine *machine, const struct picks *picks);
 
 /* The least distance to a device that `want` is to be near; UNREACHABLE if its policy allows none. */
-int near_distance(const struct stock *stock, const struct choice *choice, const struct want *want,
+int near_distance(const struct stock *stock, const struct choice *choice, const struct device_req *req,
                   int *device);

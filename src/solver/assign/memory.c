@@ -32,12 +32,12 @@ static int64_t rounded_share(const struct choice *choice, const struct need *nee
            divide_up(need->pages * before, choice->total_weight);
 }
 
-static void grant_pages(const berth_machine *machine, int node, int pool, int64_t pages, struct part *part,
-                        struct arena *arena)
+static void grant_pages(const berth_machine *machine, int node, int pool, int64_t pages,
+                        struct task_alloc *part, struct arena *arena)
 {
-    part_add_share(arena, part,
-                   (struct share){machine->nodes[node].id, machine_huge_page_size(machine, pool),
-                                  pool == ORDINARY ? pages * BASE_PAGE : pages});
+    task_alloc_add_memory(arena, part,
+                          (struct mem_alloc){machine->nodes[node].id, machine_huge_page_size(machine, pool),
+                                             pool == ORDINARY ? pages * BASE_PAGE : pages});
 }
 
 void memory_reserve(struct stock *stock, const struct choice *choice, int sign)
@@ -50,7 +50,7 @@ void memory_reserve(struct stock *stock, const struct choice *choice, int sign)
     }
 }
 
-void memory_take_aligned(struct stock *stock, const struct choice *choice, struct part *part,
+void memory_take_aligned(struct stock *stock, const struct choice *choice, struct task_alloc *part,
                          struct arena *arena)
 {
     memory_reserve(stock, choice, 1);

@@ -5,7 +5,7 @@
 
 /* Where the results go when a choice is carried out rather than only tried. */
 struct delivery {
-    struct part **parts; /* by choice */
+    struct task_alloc **parts; /* by choice */
     struct arena *arena;
 };
 
@@ -22,7 +22,7 @@ void memory_reserve(struct stock *stock, const struct choice *choice, int sign);
  * Grants those shares, rounded so that they add up. The stock still loses them rounded up, so that
  * tasks placed one after another are held to the same rule as in the backtracking.
  */
-void memory_take_aligned(struct stock *stock, const struct choice *choice, struct part *part,
+void memory_take_aligned(struct stock *stock, const struct choice *choice, struct task_alloc *part,
                          struct arena *arena);
 
 /*

@@ -12,7 +12,7 @@ static int by_device(const void *left, const void *right)
 }
 
 static void take_devices(struct stock *stock, const struct choice *choice, const struct picks *picks,
-                         struct part *part, struct arena *arena)
+                         struct task_alloc *part, struct arena *arena)
 {
     const berth_machine *machine = stock->machine;
     int lot = 0;
@@ -32,7 +32,7 @@ static void take_devices(struct stock *stock, const struct choice *choice, const
             .name = device->name,
             .kind = machine->kinds.item[device->kind],
             .pci = device->pci,
-            .selector = arena_string(arena, picks->item[i].want->selector),
+            .selector = arena_string(arena, picks->item[i].req->selector),
             .nodes = &locality->nodes,
             .distance = locality_reach(locality, choice->home, choice->width, false),
             .local = locality_reach(locality, choice->home, choice->width, true) != UNREACHABLE,
@@ -41,8 +41,8 @@ static void take_devices(struct stock *stock, const struct choice *choice, const
     }
 }
 
-static bool realize_devices(struct stock *stock, const struct choice *choices, int count, struct part **parts,
-                            struct arena *arena)
+static bool realize_devices(struct stock *stock, const struct choice *choices, int count,
+                            struct task_alloc **parts, struct arena *arena)
 {
     struct picks *picks = arena_array(stock->arena, struct picks, count);
     struct score unused;
@@ -51,7 +51,7 @@ static bool realize_devices(struct stock *stock, const struct choice *choices, i
         picks[i] = picks_new(stock, choices[i].goal->task);
     if (stock->arena->failed)
         return false;
-    if (count == 1 && !task_has_rival_wants(choices->goal->task))
+    if (count == 1 && !task_has_overlapping_device_reqs(choices->goal->task))
         devices_pick(stock, choices, picks);
     else if (!devices_share_out(stock, choices, count, picks, &unused))
         return false;
@@ -61,7 +61,7 @@ static bool realize_devices(struct stock *stock, const struct choice *choices, i
 }
 
 /* With no amount to go by: the home's own memory, or else all that the policy allows. */
-static void bind_to_home(const berth_machine *machine, const struct choice *choice, struct part *part)
+static void bind_to_home(const berth_machine *machine, const struct choice *choice, struct task_alloc *part)
 {
     const struct task *task = choice->goal->task;
     bool found = false;
@@ -79,7 +79,7 @@ static void bind_to_home(const berth_machine *machine, const struct choice *choi
 }
 
 /* The kernel has one set of nodes for all pools, so if any pool is bound, all are. */
-static void settle_binding(const berth_machine *machine, const struct choice *choice, struct part *part)
+static void settle_binding(const berth_machine *machine, const struct choice *choice, struct task_alloc *part)
 {
     const struct goal *goal = choice->goal;
     const struct task *task = goal->task;
@@ -88,10 +88,10 @@ static void settle_binding(const berth_machine *machine, const struct choice *ch
 
     for (int i = 0; i < goal->need_count; i++)
         binds |= goal->needs[i].policy != POLICY_NONE;
-    for (int i = 0; i < part->share_count; i++)
-        idset_add(&sources, part->shares[i].node_id);
+    for (int i = 0; i < part->mem_count; i++)
+        idset_add(&sources, part->mem[i].node_id);
     if (machine->config->isolate_memory && idset_count(&sources) > 1)
-        part->sealed = sources;
+        part->exclusive_nodes = sources;
     part->mem_mode = task->mem_mode;
     if (binds)
         part->bound = sources;
@@ -102,13 +102,13 @@ static void settle_binding(const berth_machine *machine, const struct choice *ch
 }
 
 /* Pages were booked whole; the grant says the very bytes that were asked for. */
-static void trim_last_page(const struct goal *goal, struct part *part)
+static void trim_last_page(const struct goal *goal, struct task_alloc *part)
 {
-    if (goal->mem && part->share_count)
-        part->shares[0].amount -= divide_up(goal->mem, BASE_PAGE) * BASE_PAGE - goal->mem;
+    if (goal->mem && part->mem_count)
+        part->mem[0].amount -= divide_up(goal->mem, BASE_PAGE) * BASE_PAGE - goal->mem;
 }
 
-bool realize(struct stock *stock, const struct choice *choices, int count, struct part **parts,
+bool realize(struct stock *stock, const struct choice *choices, int count, struct task_alloc **parts,
              struct placement *placement)
 {
     struct arena_mark mark = arena_mark(stock->arena);
@@ -130,7 +130,7 @@ bool realize(struct stock *stock, const struct choice *choices, int count, struc
     return done && !stock->arena->failed && !placement->arena.failed;
 }
 
-static void find_touched(const berth_machine *machine, enum exclusive level, struct part *part,
+static void find_touched(const berth_machine *machine, enum exclusive level, struct task_alloc *part,
                          struct idset *cpus)
 {
     struct idset sockets = {0};
@@ -150,17 +150,17 @@ static void find_touched(const berth_machine *machine, enum exclusive level, str
 
         if (level == EXCLUSIVE_HOST || (level == EXCLUSIVE_NUMA && idset_has(&part->home, node->id)) ||
             (level == EXCLUSIVE_SOCKET && node->socket != NONE && idset_has(&sockets, node->socket)))
-            idset_add(&part->sealed, node->id);
+            idset_add(&part->exclusive_nodes, node->id);
     }
 }
 
-void realize_exclusive(const struct job *job, struct placement *placement)
+void realize_exclusive(const struct job_spec *job, struct placement *placement)
 {
     struct idset taken = placement->machine->reserved_cpus;
-    struct part *part = placement->parts;
+    struct task_alloc *part = placement->tasks;
 
-    for (int i = 0; i < placement->part_count; i++)
-        idset_unite(&taken, &placement->parts[i].held);
+    for (int i = 0; i < placement->task_count; i++)
+        idset_unite(&taken, &placement->tasks[i].held);
     for (int i = 0; i < job->task_count; i++) {
         enum exclusive level = job->tasks[i].exclusive;
 

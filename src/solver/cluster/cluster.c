@@ -6,7 +6,7 @@
 #include "solver/cluster/host.h"
 #include "solver/place.h"
 
-static int compare_fullness(const struct vacancy *one, const struct vacancy *other)
+static int compare_fullness(const struct host_usage *one, const struct host_usage *other)
 {
     return compare((int64_t)idset_count(&other->held_cpus) * idset_count(&one->machine->cpus),
                    (int64_t)idset_count(&one->held_cpus) * idset_count(&other->machine->cpus));
@@ -14,8 +14,8 @@ static int compare_fullness(const struct vacancy *one, const struct vacancy *oth
 
 static int by_preference(const void *left, const void *right, void *context)
 {
-    const struct vacancy *one = &((const berth_state *)context)->hosts[*(const int *)left];
-    const struct vacancy *other = &((const berth_state *)context)->hosts[*(const int *)right];
+    const struct host_usage *one = &((const berth_state *)context)->hosts[*(const int *)left];
+    const struct host_usage *other = &((const berth_state *)context)->hosts[*(const int *)right];
     int order = compare(one->machine->weight, other->machine->weight);
 
     if (!order && (one->grants || other->grants))
@@ -42,12 +42,12 @@ struct contest {
     unsigned flags;
     berth_answer *best;
     bool undecided;
-    int selected;                  /* hosts that the request selects */
-    const struct vacancy *nearest; /* of those that refuse, the one whose reason tells most */
+    int selected;                     /* hosts that the request selects */
+    const struct host_usage *nearest; /* of those that refuse, the one whose reason tells most */
     berth_status nearest_status;
 };
 
-static bool has_range(const struct job *job)
+static bool has_range(const struct job_spec *job)
 {
     for (int i = 0; i < job->task_count; i++)
         if (job->tasks[i].unit != COUNT_UNSTATED && !range_is_exact(&job->tasks[i].count))
@@ -68,7 +68,7 @@ static bool is_better(const struct placement *placement, const struct placement 
 }
 
 /* A host that is only busy says more than one that is too small, and a large one more than a small one. */
-static void note_refusal(struct contest *contest, const struct vacancy *host, berth_status status)
+static void note_refusal(struct contest *contest, const struct host_usage *host, berth_status status)
 {
     int order = compare(status == BERTH_BUSY, contest->nearest_status == BERTH_BUSY);
 
@@ -82,7 +82,7 @@ static void note_refusal(struct contest *contest, const struct vacancy *host, be
 }
 
 /* A host that cannot read the request lacks hardware that the request names, and is passed over. */
-static berth_status try_host(struct contest *contest, const struct vacancy *host, berth_error *error)
+static berth_status try_host(struct contest *contest, const struct host_usage *host, berth_error *error)
 {
     const berth_job *job = job_on_host(contest->job, host->machine);
     CLEANUP(berth_answer_freep) berth_answer *answer = NULL;
@@ -107,7 +107,7 @@ static berth_status try_each_host(struct contest *contest, berth_error *error)
     if (contest->arena.failed)
         return fail_memory(error);
     for (int i = 0; i < state->count; i++) {
-        const struct vacancy *host = &state->hosts[order[i]];
+        const struct host_usage *host = &state->hosts[order[i]];
         bool idle = !host->grants && !drains_matter(host->drains, host->machine);
 
         if (contest->best && answer_machine(contest->best)->weight < host->machine->weight &&
@@ -116,9 +116,9 @@ static berth_status try_each_host(struct contest *contest, berth_error *error)
         if (!job_suits_host(host->machine, &contest->job->spec, NULL))
             continue;
         contest->selected++;
-        if (!idle || !tried_idle[host->machine->likeness])
+        if (!idle || !tried_idle[host->machine->host_class])
             TRY(try_host(contest, host, error));
-        tried_idle[host->machine->likeness] |= idle;
+        tried_idle[host->machine->host_class] |= idle;
     }
     return BERTH_OK;
 }
@@ -134,11 +134,11 @@ static berth_status refuse(struct contest *contest, berth_status status, const c
 static berth_status refuse_unselected(struct contest *contest, berth_error *error)
 {
     const berth_machine *first = contest->state->hosts->machine;
-    CLEANUP(text_free) struct text why = {0};
+    CLEANUP(strbuf_free) struct strbuf why = {0};
 
-    text_printf(&why, "the request selects none of the %d hosts", contest->state->count);
+    strbuf_printf(&why, "the request selects none of the %d hosts", contest->state->count);
     if (!job_suits_host(first, &contest->job->spec, NULL))
-        text_add(&why, ": ");
+        strbuf_add(&why, ": ");
     job_suits_host(first, &contest->job->spec, &why);
     return refuse(contest, BERTH_NEVER, why.failed ? NULL : why.data, error);
 }
@@ -181,7 +181,7 @@ static berth_status refuse_across(struct contest *contest, bool proven, berth_er
 
 static berth_status choose_hosts(struct contest *contest, berth_error *error)
 {
-    const struct job *spec = &contest->job->spec;
+    const struct job_spec *spec = &contest->job->spec;
     bool may_span = job_may_span_hosts(spec) && (spec->total > 1 || job_is_divisible(spec));
     bool proven = true;
 

@@ -35,19 +35,19 @@ static bool has_about(const struct range *range, int64_t bytes)
     return false;
 }
 
-static void add_sizes(struct text *text, const struct range *range)
+static void add_sizes(struct strbuf *text, const struct range *range)
 {
     for (int i = 0; i < range->count; i++) {
         const struct span *span = &range->span[i];
 
-        text_printf(text, "%s%s%s", i ? "," : "", size_exact(span->low).text,
-                    span->high > span->low ? "-" : "");
+        strbuf_printf(text, "%s%s%s", i ? "," : "", size_exact(span->low).text,
+                      span->high > span->low ? "-" : "");
         if (span->high > span->low && span->high != RANGE_OPEN)
-            text_add(text, size_exact(span->high).text);
+            strbuf_add(text, size_exact(span->high).text);
     }
 }
 
-static bool measures_match(const berth_machine *machine, const struct host_filter *filter, struct text *why)
+static bool measures_match(const berth_machine *machine, const struct host_filter *filter, struct strbuf *why)
 {
     int64_t measures[HOST_MEASURES];
 
@@ -57,21 +57,21 @@ static bool measures_match(const berth_machine *machine, const struct host_filte
 
         if (!range->count || (i == HOST_MEMORY ? has_about : range_has)(range, measures[i]))
             continue;
-        text_printf(why, "host-has asks for %s=", host_has_keys[i]);
-        (i == HOST_MEMORY ? add_sizes : text_add_range)(why, range);
+        strbuf_printf(why, "host-has asks for %s=", host_has_keys[i]);
+        (i == HOST_MEMORY ? add_sizes : strbuf_add_range)(why, range);
         if (i == HOST_MEMORY)
-            text_printf(why, ", and %s has %s", machine->name, size_rounded(measures[i]).text);
+            strbuf_printf(why, ", and %s has %s", machine->name, size_rounded(measures[i]).text);
         else
-            text_printf(why, ", and %s has %" PRId64, machine->name, measures[i]);
+            strbuf_printf(why, ", and %s has %" PRId64, machine->name, measures[i]);
         return false;
     }
     return true;
 }
 
-static void add_list(struct text *text, const struct strings *list)
+static void add_list(struct strbuf *text, const struct strings *list)
 {
     for (int i = 0; i < list->count; i++)
-        text_printf(text, "%s%s", i ? "," : "", list->item[i]);
+        strbuf_printf(text, "%s%s", i ? "," : "", list->item[i]);
 }
 
 /* Debian, Go and the kernel each have their own word for one architecture. */
@@ -82,7 +82,7 @@ static const char *kernel_arch(const char *arch)
                                                              : arch;
 }
 
-static bool word_matches(const char *key, const struct strings *wanted, const char *own, struct text *why)
+static bool word_matches(const char *key, const struct strings *wanted, const char *own, struct strbuf *why)
 {
     for (int i = 0; i < wanted->count && own; i++)
         if (word_is(key, "arch") ? word_is(kernel_arch(wanted->item[i]), kernel_arch(own))
@@ -90,42 +90,42 @@ static bool word_matches(const char *key, const struct strings *wanted, const ch
             return true;
     if (!wanted->count)
         return true;
-    text_printf(why, "host-has asks for %s=", key);
+    strbuf_printf(why, "host-has asks for %s=", key);
     add_list(why, wanted);
-    text_printf(why, ", and this host's is %s", own ? own : "not stated");
+    strbuf_printf(why, ", and this host's is %s", own ? own : "not stated");
     return false;
 }
 
-static bool partition_matches(const berth_machine *machine, const struct strings *wanted, struct text *why)
+static bool partition_matches(const berth_machine *machine, const struct strings *wanted, struct strbuf *why)
 {
     for (int i = 0; i < wanted->count; i++)
         if (strings_find(&machine->partitions, wanted->item[i]) != NONE)
             return true;
     if (!wanted->count)
         return true;
-    text_add(why, "the request is for partition ");
+    strbuf_add(why, "the request is for partition ");
     add_list(why, wanted);
-    text_printf(why, ", and %s is in %s", machine->name, machine->partitions.count ? "" : "none");
+    strbuf_printf(why, ", and %s is in %s", machine->name, machine->partitions.count ? "" : "none");
     add_list(why, &machine->partitions);
     return false;
 }
 
-static bool properties_match(const berth_machine *machine, const struct strings *wanted, struct text *why)
+static bool properties_match(const berth_machine *machine, const struct strings *wanted, struct strbuf *why)
 {
     for (int i = 0; i < wanted->count; i++) {
         if (strings_find(&machine->properties, wanted->item[i]) != NONE)
             continue;
-        text_printf(why, "the request is for the property %s, and %s has %s", wanted->item[i], machine->name,
-                    machine->properties.count ? "" : "none");
+        strbuf_printf(why, "the request is for the property %s, and %s has %s", wanted->item[i],
+                      machine->name, machine->properties.count ? "" : "none");
         add_list(why, &machine->properties);
         return false;
     }
     return true;
 }
 
-bool host_matches(const berth_machine *machine, const struct host_filter *filter, struct text *why)
+bool host_matches(const berth_machine *machine, const struct host_filter *filter, struct strbuf *why)
 {
-    struct text unwanted = {0};
+    struct strbuf unwanted = {0};
 
     why = why ? why : &unwanted;
     bool matches = !filter || (measures_match(machine, filter, why) &&
@@ -133,33 +133,33 @@ bool host_matches(const berth_machine *machine, const struct host_filter *filter
                                word_matches("name", &filter->names, machine->name, why) &&
                                properties_match(machine, &filter->properties, why) &&
                                partition_matches(machine, &filter->partitions, why));
-    text_free(&unwanted);
+    strbuf_free(&unwanted);
     return matches;
 }
 
-static bool fits_one_host(const struct job *job, struct text *why)
+static bool fits_one_host(const struct job_spec *job, struct strbuf *why)
 {
     if (job->hosts.count && !range_has(&job->hosts, 1)) {
-        text_printf(why, "the request is for at least %" PRId64 " hosts, and this is one",
-                    range_least(&job->hosts));
+        strbuf_printf(why, "the request is for at least %" PRId64 " hosts, and this is one",
+                      range_least(&job->hosts));
         return false;
     }
     if (job->per_host.count && !range_has(&job->per_host, job->total)) {
-        text_printf(why, "the request has %d tasks, and wants at most %" PRId64 " on one host", job->total,
-                    range_most(&job->per_host));
+        strbuf_printf(why, "the request has %d tasks, and wants at most %" PRId64 " on one host", job->total,
+                      range_most(&job->per_host));
         return false;
     }
     return true;
 }
 
-bool job_suits_host(const berth_machine *machine, const struct job *job, struct text *why)
+bool job_suits_host(const berth_machine *machine, const struct job_spec *job, struct strbuf *why)
 {
-    struct text unwanted = {0};
+    struct strbuf unwanted = {0};
 
     why = why ? why : &unwanted;
     bool suits = fits_one_host(job, why) && host_matches(machine, job->host, why);
     for (int i = 0; i < job->task_count && suits; i++)
         suits = host_matches(machine, job->tasks[i].host, why);
-    text_free(&unwanted);
+    strbuf_free(&unwanted);
     return suits;
 }

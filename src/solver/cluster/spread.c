@@ -141,15 +141,15 @@ static bool fill_host(struct sharing *sharing, int position)
 static bool is_twin_of_last(const struct sharing *sharing, int position)
 {
     const struct spread *spread = sharing->spread;
-    const struct vacancy *hosts[] = {&spread->state->hosts[spread->hosts[position - 1]],
-                                     &spread->state->hosts[spread->hosts[position]]};
+    const struct host_usage *hosts[] = {&spread->state->hosts[spread->hosts[position - 1]],
+                                        &spread->state->hosts[spread->hosts[position]]};
 
     if (memcmp(spread_room(spread, position - 1), spread_room(spread, position),
                (size_t)sharing->tasks * sizeof(int)) != 0)
         return false;
     for (size_t i = 0; i < LENGTH(hosts) && sharing->tasks > 1; i++)
         if (hosts[i]->grants || drains_matter(hosts[i]->drains, hosts[i]->machine) ||
-            hosts[i]->machine->likeness != hosts[0]->machine->likeness)
+            hosts[i]->machine->host_class != hosts[0]->machine->host_class)
             return false;
     return true;
 }
@@ -173,7 +173,7 @@ static bool share_from(struct sharing *sharing, int first)
 
 static bool share(struct sharing *sharing)
 {
-    const struct job *job = &sharing->spread->job;
+    const struct job_spec *job = &sharing->spread->job;
 
     for (int task = 0; task < sharing->tasks; task++)
         sharing->left[task] = job->tasks[task].copies;
@@ -193,12 +193,12 @@ static bool share(struct sharing *sharing)
 static void list_parts(const struct sharing *sharing, struct placement *whole, int *next_part)
 {
     for (int task = 0; task < sharing->tasks; task++) {
-        for (int i = 0; i < whole->piece_count; i++) {
+        for (int i = 0; i < whole->host_count; i++) {
             for (int copy = 0; copy < taken_by(sharing, sharing->used[i])[task] &&
-                               next_part[i] < whole->pieces[i].part_count;
+                               next_part[i] < whole->hosts[i].task_count;
                  copy++) {
-                whole->part_hosts[whole->part_count] = whole->pieces[i].machine;
-                whole->parts[whole->part_count++] = whole->pieces[i].parts[next_part[i]++];
+                whole->task_hosts[whole->task_count] = whole->hosts[i].machine;
+                whole->tasks[whole->task_count++] = whole->hosts[i].tasks[next_part[i]++];
             }
         }
     }
@@ -209,17 +209,17 @@ static berth_status place_pieces(const struct sharing *sharing, struct placement
     struct spread *spread = sharing->spread;
     int *next_part = arena_array(&spread->arena, int, sharing->used_count);
 
-    whole->pieces = arena_array(&whole->arena, struct placement, sharing->used_count);
+    whole->hosts = arena_array(&whole->arena, struct placement, sharing->used_count);
     int parts = spread->divides ? sharing->used_count : spread->job.total;
-    whole->parts = arena_array(&whole->arena, struct part, parts);
-    whole->part_hosts = arena_array(&whole->arena, const berth_machine *, parts);
+    whole->tasks = arena_array(&whole->arena, struct task_alloc, parts);
+    whole->task_hosts = arena_array(&whole->arena, const berth_machine *, parts);
     if (whole->arena.failed || !next_part)
         return fail_memory(error);
     whole->has_tasks = whole->optimal = true;
     for (int i = 0; i < sharing->used_count; i++) {
         int host = spread->hosts[sharing->used[i]];
         CLEANUP(berth_answer_freep) berth_answer *answer = NULL;
-        struct job job;
+        struct job_spec job;
 
         if (!spread_piece(spread, host, taken_by(sharing, sharing->used[i]), &spread->arena, &job))
             return fail_memory(error);
@@ -228,7 +228,7 @@ static berth_status place_pieces(const struct sharing *sharing, struct placement
             return fail(error, BERTH_FAILED,
                         "a bug in berth: %s refused the tasks that fit on it; nothing was granted",
                         answer->refusal.machine->name);
-        struct placement *piece = &whole->pieces[whole->piece_count++];
+        struct placement *piece = &whole->hosts[whole->host_count++];
         *piece = answer->grant.placement;
         answer->grant.placement = (struct placement){0};
         whole->optimal &= piece->optimal;

@@ -7,8 +7,8 @@ struct spread {
     struct arena arena;
     const berth_state *state;
     const berth_job *whole;
-    struct job job; /* as some host reads it */
-    bool divides;   /* its one task, whose count then stands as copies in `job` */
+    struct job_spec job; /* as some host reads it */
+    bool divides;        /* its one task, whose count then stands as copies in `job` */
     int64_t trials_left;
     bool cut_short;
 
@@ -27,7 +27,8 @@ static inline void spread_free(struct spread *spread)
 }
 
 /* The job that is `counts` copies of each task, as the host of this index reads it. False if it cannot. */
-bool spread_piece(struct spread *spread, int host, const int *counts, struct arena *arena, struct job *piece);
+bool spread_piece(struct spread *spread, int host, const int *counts, struct arena *arena,
+                  struct job_spec *piece);
 bool spread_fits(struct spread *spread, int host, const int *counts);
 
 static inline int *spread_room(const struct spread *spread, int position)

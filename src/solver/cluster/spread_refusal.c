@@ -4,7 +4,7 @@
 
 static const char *find_shortage(const struct spread *spread, const char *when, struct arena *arena)
 {
-    const struct job *job = &spread->job;
+    const struct job_spec *job = &spread->job;
 
     for (int task = 0; task < job->task_count; task++) {
         int room = 0;
@@ -36,11 +36,11 @@ static const char *find_shortage(const struct spread *spread, const char *when, 
 static const char *find_unselected(const struct spread *spread, struct arena *arena)
 {
     const berth_state *state = spread->state;
-    const struct job *job = &spread->job;
+    const struct job_spec *job = &spread->job;
     const char *reason = NULL;
 
     for (const struct task *task = job->tasks; task < job->tasks + job->task_count && !reason; task++) {
-        struct text why = {0};
+        struct strbuf why = {0};
         bool selects = false;
 
         for (int i = 0; i < state->count && !selects; i++)
@@ -48,8 +48,8 @@ static const char *find_unselected(const struct spread *spread, struct arena *ar
                       host_matches(state->hosts[i].machine, task->host, i ? NULL : &why);
         if (!selects)
             reason = arena_printf(arena, "the request selects none of the %d hosts: %s", state->count,
-                                  text_string(&why));
-        text_free(&why);
+                                  strbuf_string(&why));
+        strbuf_free(&why);
     }
     return reason;
 }

@@ -3,10 +3,10 @@
 #include "solver/decide.h"
 #include "solver/place.h"
 
-enum { TRIAL_STEPS = SEARCH_STEPS / 50, MOST_TRIALS = 20 * 1000 };
+enum { TRIAL_STEPS = SEARCH_STEPS / 50, MAX_TRIALS = 20 * 1000 };
 
 /* A part of the one task, with its share of the memory. */
-static bool divide(const struct spread *spread, int count, struct job *piece)
+static bool divide(const struct spread *spread, int count, struct job_spec *piece)
 {
     struct task *task = piece->tasks;
     int64_t whole = spread->job.total;
@@ -17,19 +17,20 @@ static bool divide(const struct spread *spread, int count, struct job *piece)
     return true;
 }
 
-bool spread_piece(struct spread *spread, int host, const int *counts, struct arena *arena, struct job *piece)
+bool spread_piece(struct spread *spread, int host, const int *counts, struct arena *arena,
+                  struct job_spec *piece)
 {
     const berth_job *on_host = job_on_host(spread->whole, spread->state->hosts[host].machine);
     struct task *tasks = arena_array(arena, struct task, spread->job.task_count);
 
     if (!tasks || !on_host)
         return false;
-    const struct job *own = &on_host->spec;
-    *piece = (struct job){.tasks = tasks,
-                          .has_tasks = true,
-                          .time = own->time,
-                          .host = own->host,
-                          .exclusive_tasks = own->exclusive_tasks};
+    const struct job_spec *own = &on_host->spec;
+    *piece = (struct job_spec){.tasks = tasks,
+                               .has_tasks = true,
+                               .time = own->time,
+                               .host = own->host,
+                               .exclusive_tasks = own->exclusive_tasks};
     for (int i = 0; i < spread->job.task_count; i++) {
         if (!counts[i])
             continue;
@@ -43,9 +44,9 @@ bool spread_piece(struct spread *spread, int host, const int *counts, struct are
 
 bool spread_fits(struct spread *spread, int host, const int *counts)
 {
-    struct verdict verdict = {.proven = true};
+    struct search_result verdict = {.proven = true};
     struct arena arena = {0};
-    struct job piece;
+    struct job_spec piece;
 
     if (spread_piece(spread, host, counts, &arena, &piece) &&
         decide_if_fits(&spread->state->hosts[host], &piece, TRIAL_STEPS, &verdict, NULL) != BERTH_OK)
@@ -60,12 +61,12 @@ bool spread_fits(struct spread *spread, int host, const int *counts)
  * rounding. */
 static int most_copies(struct spread *spread, int host, int task, int *counts)
 {
-    const struct job *job = &spread->job;
+    const struct job_spec *job = &spread->job;
     struct idset free_cpus = spread->state->hosts[host].machine->cpus;
     struct idset blocked;
     int low = 0;
 
-    vacancy_blocked_cpus(&spread->state->hosts[host], &blocked);
+    usage_blocked_cpus(&spread->state->hosts[host], &blocked);
     idset_subtract(&free_cpus, &blocked);
     int64_t least =
         job->tasks[task].unit == COUNT_UNSTATED || spread->divides ? 1 : range_least(&job->tasks[task].count);
@@ -81,7 +82,7 @@ static int most_copies(struct spread *spread, int host, int task, int *counts)
     return low;
 }
 
-static bool selects_by_name(const struct job *job)
+static bool selects_by_name(const struct job_spec *job)
 {
     for (int i = 0; i < job->task_count; i++)
         if (job->tasks[i].host && job->tasks[i].host->names.count)
@@ -94,17 +95,17 @@ static void measure_hosts(struct spread *spread, const int *order, int *counts, 
     int tasks = spread->job.task_count;
 
     for (int i = 0; i < spread->state->count && !spread->arena.failed; i++) {
-        const struct vacancy *host = &spread->state->hosts[order[i]];
+        const struct host_usage *host = &spread->state->hosts[order[i]];
         bool typical =
             !host->grants && !drains_matter(host->drains, host->machine) && !selects_by_name(&spread->job);
-        const int *known = typical ? idle_room[host->machine->likeness] : NULL;
+        const int *known = typical ? idle_room[host->machine->host_class] : NULL;
         int *room = spread_room(spread, spread->host_count);
         int any = 0;
 
         for (int task = 0; task < tasks; task++)
             any += room[task] = known ? known[task] : most_copies(spread, order[i], task, counts);
         if (typical && !known)
-            idle_room[host->machine->likeness] =
+            idle_room[host->machine->host_class] =
                 arena_copy(&spread->arena, room, (size_t)tasks, sizeof *room);
         if (any)
             spread->hosts[spread->host_count++] = order[i];
@@ -117,7 +118,7 @@ berth_status spread_init(struct spread *spread, const berth_state *state, const 
     struct arena *arena = &spread->arena;
 
     *spread = (struct spread){
-        .state = state, .whole = job, .job = job->spec, .trials_left = MOST_TRIALS + 4 * state->count};
+        .state = state, .whole = job, .job = job->spec, .trials_left = MAX_TRIALS + 4 * state->count};
     spread->job.tasks = arena_copy(arena, job->spec.tasks, (size_t)job->spec.task_count, sizeof(struct task));
     if (!spread->job.tasks)
         return fail_memory(error);

@@ -6,12 +6,12 @@
 #include "solver/decide.h"
 #include "solver/explain/explain.h"
 
-enum { TRIAL_STEPS = SEARCH_STEPS / 200, MOST_RULES = 64 };
+enum { TRIAL_STEPS = SEARCH_STEPS / 200, MAX_RULES = 64 };
 
 struct adviser {
-    const struct vacancy *vacancy;
+    const struct host_usage *usage;
     const berth_job *original;
-    const struct job *job; /* its tasks that were refused */
+    const struct job_spec *job; /* its tasks that were refused */
     struct refusal *refusal;
     berth_status status;
     int count; /* that the last trial's range came to */
@@ -23,7 +23,7 @@ struct change {
 
 /* A request with `ops` has rules beyond those of its tasks, so it is placed in full. */
 static berth_status try_changes(const struct adviser *adviser, const struct change *changes, int count,
-                                struct verdict *verdict)
+                                struct search_result *verdict)
 {
     CLEANUP(request_clear) berth_request changed = {0};
     CLEANUP(berth_answer_freep) berth_answer *answer = NULL;
@@ -32,18 +32,18 @@ static berth_status try_changes(const struct adviser *adviser, const struct chan
     TRY(request_derive(adviser->original->request, &changed, NULL));
     for (int i = 0; i < count; i++)
         TRY(berth_request_set(&changed, changes[i].key, changes[i].value, NULL));
-    TRY(job_compile(&changed, adviser->vacancy->machine, &changed.arena, &job, NULL));
+    TRY(job_compile(&changed, adviser->usage->machine, &changed.arena, &job, NULL));
     if (!changed.ops)
-        return decide_if_fits(adviser->vacancy, &job.spec, TRIAL_STEPS, verdict, NULL);
-    TRY(place(adviser->vacancy, &job, NULL, 0, &answer, NULL));
+        return decide_if_fits(adviser->usage, &job.spec, TRIAL_STEPS, verdict, NULL);
+    TRY(place(adviser->usage, &job, NULL, 0, &answer, NULL));
     verdict->found = answer->status == BERTH_OK;
-    verdict->count = verdict->found ? idset_count(&answer->grant.placement.parts->cpus) : 0;
+    verdict->count = verdict->found ? idset_count(&answer->grant.placement.tasks->cpus) : 0;
     return BERTH_OK;
 }
 
 static bool fits_with(struct adviser *adviser, const struct change *changes, int count)
 {
-    struct verdict verdict = {0};
+    struct search_result verdict = {0};
 
     if (try_changes(adviser, changes, count, &verdict) == BERTH_NO_MEMORY)
         adviser->status = BERTH_NO_MEMORY;
@@ -53,25 +53,25 @@ static bool fits_with(struct adviser *adviser, const struct change *changes, int
 
 static bool suggest(struct adviser *adviser, const char *key, const char *value)
 {
-    struct text flag = {0};
+    struct strbuf flag = {0};
 
     if (!fits_with(adviser, &(struct change){key, value}, 1))
         return false;
-    text_printf(&flag, "--%s ", key);
-    text_add_quoted(&flag, value);
-    strings_intern(&adviser->refusal->arena, &adviser->refusal->would_fit, text_string(&flag));
+    strbuf_printf(&flag, "--%s ", key);
+    strbuf_add_quoted(&flag, value);
+    strings_intern(&adviser->refusal->arena, &adviser->refusal->would_fit, strbuf_string(&flag));
     if (flag.failed)
         adviser->status = BERTH_NO_MEMORY;
-    text_free(&flag);
+    strbuf_free(&flag);
     return true;
 }
 
 /* The hard policies, each as the KEY=POLICY that softens it. */
 static void list_softenings(const struct adviser *adviser, struct arena *arena, struct strings *softenings)
 {
-    const struct job *job = adviser->job;
+    const struct job_spec *job = adviser->job;
 
-    for (int i = 0; i < job->task_count && softenings->count < MOST_RULES - MAX_WANTS - 3; i++) {
+    for (int i = 0; i < job->task_count && softenings->count < MAX_RULES - MAX_DEVICE_REQS - 3; i++) {
         const struct task *task = &job->tasks[i];
 
         if (policy_is_hard(task->cpu_policy))
@@ -80,37 +80,37 @@ static void list_softenings(const struct adviser *adviser, struct arena *arena, 
             strings_intern(arena, softenings, "memory=best-effort");
         if (task->huge_count && policy_is_hard(task->huge_policy))
             strings_intern(arena, softenings, "hugepages=best-effort");
-        for (int j = 0; j < task->want_count; j++) {
-            const struct want *want = &task->wants[j];
+        for (int j = 0; j < task->device_req_count; j++) {
+            const struct device_req *req = &task->device_reqs[j];
             const struct request_ops *ops = adviser->original->request->ops;
-            const char *key = ops ? ops->policy_key(adviser->original, want->selector) : want->selector;
-            const char *softer = arena_printf(arena, "%s=%s", want->near ? "near" : key,
-                                              want->kind == KIND_GPU ? "local-first" : "best-effort");
+            const char *key = ops ? ops->policy_key(adviser->original, req->selector) : req->selector;
+            const char *softer = arena_printf(arena, "%s=%s", req->near ? "near" : key,
+                                              req->kind == KIND_GPU ? "local-first" : "best-effort");
 
-            if (softer && policy_is_hard(want->policy))
+            if (softer && policy_is_hard(req->policy))
                 strings_intern(arena, softenings, softer);
         }
     }
 }
 
-static const char *join_except(struct text *text, const struct strings *softenings, const bool *left_out)
+static const char *join_except(struct strbuf *text, const struct strings *softenings, const bool *left_out)
 {
-    text_clear(text);
+    strbuf_clear(text);
     for (int i = 0; i < softenings->count; i++) {
         if (!left_out[i]) {
-            text_separate(text, 0, ",");
-            text_add(text, softenings->item[i]);
+            strbuf_separate(text, 0, ",");
+            strbuf_add(text, softenings->item[i]);
         }
     }
-    return text_string(text);
+    return strbuf_string(text);
 }
 
 /* One policy if that is enough; otherwise all, less those that turn out not to matter. */
 static void suggest_policies(struct adviser *adviser, struct arena *arena)
 {
     struct strings softenings = {0};
-    struct text joined = {0};
-    bool kept_hard[MOST_RULES] = {false};
+    struct strbuf joined = {0};
+    bool kept_hard[MAX_RULES] = {false};
     bool found = false;
     bool memory_suffices = false;
 
@@ -133,7 +133,7 @@ static void suggest_policies(struct adviser *adviser, struct arena *arena)
         suggest(adviser, "policy", join_except(&joined, &softenings, kept_hard));
     }
     arena->failed |= joined.failed;
-    text_free(&joined);
+    strbuf_free(&joined);
 }
 
 /* A number in a flag: `prefix`, then a multiple of `unit`, written as a size if `is_size`. */
@@ -143,9 +143,9 @@ struct dial {
     bool is_size;
 };
 
-static struct phrase setting(const struct dial *dial, int64_t turns)
+static struct shortstr setting(const struct dial *dial, int64_t turns)
 {
-    struct phrase value;
+    struct shortstr value;
 
     if (dial->is_size)
         snprintf(value.text, sizeof value.text, "%s%s", dial->prefix, size_exact(turns * dial->unit).text);
@@ -177,8 +177,7 @@ static int implied_cores(const struct adviser *adviser, struct arena *arena)
     struct stock stock;
     struct goal goal;
 
-    return stock_init(&stock, adviser->vacancy, adviser->job, arena, &effort) &&
-                   goal_smallest(&stock, 0, &goal)
+    return stock_init(&stock, adviser->usage, adviser->job, arena, &effort) && goal_smallest(&stock, 0, &goal)
                ? goal.count
                : 0;
 }
@@ -207,11 +206,11 @@ static void suggest_fewer_cpus(struct adviser *adviser, const struct task *task,
 /* Fewer parts make each larger, so this is not monotonic either. */
 static void suggest_fewer_parts(struct adviser *adviser, const char *key, int asked, int present)
 {
-    enum { MOST_TRIED = 64 };
+    enum { MAX_TRIED = 64 };
     struct dial dial = {key, "", 1, false};
     int first = MIN(asked - 1, present);
 
-    for (int parts = first; parts > MAX(first - MOST_TRIED, 0); parts--)
+    for (int parts = first; parts > MAX(first - MAX_TRIED, 0); parts--)
         if (suggest(adviser, key, setting(&dial, parts).text))
             return;
 }
@@ -220,8 +219,8 @@ static void suggest_smaller(struct adviser *adviser, const struct task *task, st
 {
     if (task->unit != COUNT_LISTED)
         suggest_fewer_cpus(adviser, task, arena);
-    suggest_fewer_parts(adviser, "sockets", task->sockets, adviser->vacancy->machine->socket_count);
-    suggest_fewer_parts(adviser, "numa-nodes", task->numa_nodes, adviser->vacancy->machine->node_count);
+    suggest_fewer_parts(adviser, "sockets", task->sockets, adviser->usage->machine->socket_count);
+    suggest_fewer_parts(adviser, "numa-nodes", task->numa_nodes, adviser->usage->machine->node_count);
     suggest_less(adviser, (struct dial){"mem", "", MIB, true}, task->mem);
     for (int i = 0; i < task->huge_count; i++) {
         const char *prefix = arena_printf(arena, "%s=", size_exact(task->huge[i].page_size).text);
@@ -230,11 +229,11 @@ static void suggest_smaller(struct adviser *adviser, const struct task *task, st
             suggest_less(adviser, (struct dial){"hugepages", prefix, task->huge[i].page_size, true},
                          task->huge[i].page_size * task->huge[i].count);
     }
-    for (int i = 0; i < task->want_count; i++) {
-        const char *prefix = arena_printf(arena, "%s=", task->wants[i].selector);
+    for (int i = 0; i < task->device_req_count; i++) {
+        const char *prefix = arena_printf(arena, "%s=", task->device_reqs[i].selector);
 
-        if (prefix && !task->wants[i].near)
-            suggest_less(adviser, (struct dial){"device", prefix, 1, false}, task->wants[i].count);
+        if (prefix && !task->device_reqs[i].near)
+            suggest_less(adviser, (struct dial){"device", prefix, 1, false}, task->device_reqs[i].count);
     }
     suggest_less(adviser, (struct dial){"tasks", "", 1, false}, task->copies);
 }
@@ -255,10 +254,10 @@ static void suggest_sharing(struct adviser *adviser, const struct task *task)
         suggest(adviser, "mem-kind", memory_kind_names[MEMORY_DRAM]);
 }
 
-berth_status explain_alternatives(const struct vacancy *vacancy, const berth_job *job,
-                                  const struct job *refused, struct refusal *refusal, berth_error *error)
+berth_status explain_alternatives(const struct host_usage *usage, const berth_job *job,
+                                  const struct job_spec *refused, struct refusal *refusal, berth_error *error)
 {
-    struct adviser adviser = {.vacancy = vacancy, .original = job, .job = refused, .refusal = refusal};
+    struct adviser adviser = {.usage = usage, .original = job, .job = refused, .refusal = refusal};
     CLEANUP(arena_free) struct arena arena = {0};
 
     refusal->explained = true;

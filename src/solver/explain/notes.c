@@ -9,7 +9,7 @@
 struct noter {
     const struct stock *stock;
     const struct choice *choice;
-    const struct part *part;
+    const struct task_alloc *part;
     struct placement *placement;
 };
 
@@ -18,7 +18,7 @@ __attribute__((format(printf, 2, 3))) static void note(const struct noter *noter
     struct placement *placement = noter->placement;
     char sentence[768];
     int used = placement->has_tasks
-                   ? snprintf(sentence, sizeof sentence, "task %td: ", noter->part - placement->parts)
+                   ? snprintf(sentence, sizeof sentence, "task %td: ", noter->part - placement->tasks)
                    : 0;
     va_list arguments;
 
@@ -50,8 +50,8 @@ static void note_memory(const struct noter *noter)
     const struct choice *choice = noter->choice;
     bool all_local = true;
 
-    for (int i = 0; i < noter->part->share_count; i++) {
-        const struct share *share = &noter->part->shares[i];
+    for (int i = 0; i < noter->part->mem_count; i++) {
+        const struct mem_alloc *share = &noter->part->mem[i];
         int node = machine_find_node(machine, share->node_id);
         enum policy policy =
             share->page_size ? choice->goal->task->huge_policy : choice->goal->task->memory_policy;
@@ -83,7 +83,7 @@ static void note_surprises(const struct noter *noter)
         note(noter, "the GPU memory was chosen by its distance, and need not be that of a granted GPU");
 }
 
-static void note_device(const struct noter *noter, int index, const struct want *want)
+static void note_device(const struct noter *noter, int index, const struct device_req *req)
 {
     const berth_machine *machine = noter->stock->machine;
     const struct choice *choice = noter->choice;
@@ -93,13 +93,13 @@ static void note_device(const struct noter *noter, int index, const struct want 
 
     if (!locality->known && machine->node_count > 1)
         note(noter, "%s %s is of unknown locality, and counts as local", kind, device->name);
-    else if (want->policy != POLICY_NONE &&
+    else if (req->policy != POLICY_NONE &&
              locality_reach(locality, choice->home, choice->width, true) == UNREACHABLE)
         note(noter, "%s %s is remote, distance %d", kind, device->name,
              locality_reach(locality, choice->home, choice->width, false));
 }
 
-void note_shortfalls(const struct stock *stock, const struct choice *choice, const struct part *part,
+void note_shortfalls(const struct stock *stock, const struct choice *choice, const struct task_alloc *part,
                      struct placement *placement)
 {
     struct noter noter = {stock, choice, part, placement};
@@ -108,14 +108,14 @@ void note_shortfalls(const struct stock *stock, const struct choice *choice, con
     note_width(&noter);
     note_memory(&noter);
     note_surprises(&noter);
-    for (int i = 0; i < task->want_count; i++) {
-        const struct want *want = &task->wants[i];
+    for (int i = 0; i < task->device_req_count; i++) {
+        const struct device_req *req = &task->device_reqs[i];
         int device = NONE;
 
-        if (want->near && near_distance(stock, choice, want, &device) != UNREACHABLE)
-            note_device(&noter, device, want);
-        for (int j = 0; j < part->device_count && !want->near; j++)
-            if (strcmp(part->devices[j].selector, want->selector) == 0)
-                note_device(&noter, granted_device_find(stock->machine, &part->devices[j]), want);
+        if (req->near && near_distance(stock, choice, req, &device) != UNREACHABLE)
+            note_device(&noter, device, req);
+        for (int j = 0; j < part->device_count && !req->near; j++)
+            if (strcmp(part->devices[j].selector, req->selector) == 0)
+                note_device(&noter, granted_device_find(stock->machine, &part->devices[j]), req);
     }
 }

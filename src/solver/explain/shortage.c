@@ -6,14 +6,14 @@
 
 #include "solver/search/homes.h"
 
-enum { MOST_CLAUSES = 8 };
+enum { MAX_CLAUSES = 8 };
 
 /* The resources of a goal are numbered: its CPUs, then its needs, then its wants. */
 enum { CPUS = 0 };
 
 static int resource_count(const struct goal *goal)
 {
-    return 1 + goal->need_count + goal->task->want_count;
+    return 1 + goal->need_count + goal->task->device_req_count;
 }
 
 static const struct need *need_of(const struct goal *goal, int resource)
@@ -21,35 +21,35 @@ static const struct need *need_of(const struct goal *goal, int resource)
     return resource > CPUS && resource <= goal->need_count ? &goal->needs[resource - 1] : NULL;
 }
 
-static const struct want *want_of(const struct goal *goal, int resource)
+static const struct device_req *want_of(const struct goal *goal, int resource)
 {
-    return resource > goal->need_count ? &goal->task->wants[resource - 1 - goal->need_count] : NULL;
+    return resource > goal->need_count ? &goal->task->device_reqs[resource - 1 - goal->need_count] : NULL;
 }
 
 static const char *key_of(const struct goal *goal, int resource)
 {
     const struct need *need = need_of(goal, resource);
-    const struct want *want = want_of(goal, resource);
+    const struct device_req *req = want_of(goal, resource);
 
     if (need)
         return need->page_size == BASE_PAGE ? "memory" : "hugepages";
-    return !want ? "cpu" : want->near ? "near" : want->selector;
+    return !req ? "cpu" : req->near ? "near" : req->selector;
 }
 
 static enum policy policy_of(const struct goal *goal, int resource)
 {
     const struct need *need = need_of(goal, resource);
-    const struct want *want = want_of(goal, resource);
+    const struct device_req *req = want_of(goal, resource);
 
-    return need ? need->policy : want ? want->policy : goal->task->cpu_policy;
+    return need ? need->policy : req ? req->policy : goal->task->cpu_policy;
 }
 
 static int64_t asked_of(const struct goal *goal, int resource)
 {
     const struct need *need = need_of(goal, resource);
-    const struct want *want = want_of(goal, resource);
+    const struct device_req *req = want_of(goal, resource);
 
-    return need ? need->pages : want ? want->count : goal->units;
+    return need ? need->pages : req ? req->count : goal->units;
 }
 
 /* How much of a resource a scope has: on one node, or on all if that is NONE. */
@@ -58,7 +58,7 @@ static int64_t amount_in(const struct inquiry *inquiry, int resource, const stru
     const struct stock *stock = inquiry->stock;
     const struct goal *goal = &inquiry->goal;
     const struct need *need = need_of(goal, resource);
-    const struct want *want = want_of(goal, resource);
+    const struct device_req *req = want_of(goal, resource);
     int64_t amount = 0;
 
     for (int bin = 0; resource == CPUS && bin < stock->bin_count; bin++)
@@ -70,10 +70,10 @@ static int64_t amount_in(const struct inquiry *inquiry, int resource, const stru
             scope_admits_node(stock->machine, scope, need->policy, source) &&
             (node == NONE || node == source || machine_serves(stock->machine, source, node)))
             amount += stock->pages[source][need->pool];
-    for (int lot = 0; want && lot < stock->lot_count; lot++)
-        if (scope_admits_lot(stock, goal, scope, want, lot) &&
+    for (int lot = 0; req && lot < stock->lot_count; lot++)
+        if (scope_admits_lot(stock, goal, scope, req, lot) &&
             (node == NONE || machine_locality(stock->machine, stock->lots[lot].first)->local[node]))
-            amount += want->near ? stock->lots[lot].count : stock->lots[lot].free;
+            amount += req->near ? stock->lots[lot].count : stock->lots[lot].free;
     return amount;
 }
 
@@ -92,14 +92,14 @@ static struct size_text figure(const struct goal *goal, int resource, int64_t am
 }
 
 /* "4 cores", "2Gi of memory", "1 vf". */
-static struct phrase quantity(const struct goal *goal, int resource, int64_t amount)
+static struct shortstr quantity(const struct goal *goal, int resource, int64_t amount)
 {
     const struct task *task = goal->task;
     const struct need *need = need_of(goal, resource);
-    const struct want *want = want_of(goal, resource);
+    const struct device_req *req = want_of(goal, resource);
     struct size_text number = figure(goal, resource, amount);
     const char *kind = task->mem_kind == MEMORY_DRAM ? NULL : memory_kind_names[task->mem_kind];
-    struct phrase phrase;
+    struct shortstr phrase;
 
     if (need && need->page_size == BASE_PAGE)
         snprintf(phrase.text, sizeof phrase.text, "%s of %s%smemory", number.text, kind ? kind : "",
@@ -107,8 +107,8 @@ static struct phrase quantity(const struct goal *goal, int resource, int64_t amo
     else if (need)
         snprintf(phrase.text, sizeof phrase.text, "%s of %s huge pages", number.text,
                  size_exact(need->page_size).text);
-    else if (want)
-        snprintf(phrase.text, sizeof phrase.text, "%s %s", number.text, want->selector);
+    else if (req)
+        snprintf(phrase.text, sizeof phrase.text, "%s %s", number.text, req->selector);
     else
         snprintf(phrase.text, sizeof phrase.text, "%s %s%s%s%s", number.text,
                  task->core_kind == NONE ? "" : core_kind_names[task->core_kind],
@@ -124,21 +124,21 @@ struct clauses {
         struct idset ids;
         const char *name; /* in place of ids */
         const char *says;
-    } item[MOST_CLAUSES];
+    } item[MAX_CLAUSES];
     int count, unsaid;
 };
 
 /* Takes `says`. */
 static void add_clause(const struct inquiry *inquiry, struct clauses *clauses, int id, const char *name,
-                       struct text *says)
+                       struct strbuf *says)
 {
     int i = 0;
 
-    while (i < clauses->count && (name || strcmp(clauses->item[i].says, text_string(says)) != 0))
+    while (i < clauses->count && (name || strcmp(clauses->item[i].says, strbuf_string(says)) != 0))
         i++;
-    if (i == clauses->count && i < MOST_CLAUSES) {
+    if (i == clauses->count && i < MAX_CLAUSES) {
         clauses->item[i] =
-            (struct clause){.name = name, .says = arena_string(inquiry->stock->arena, text_string(says))};
+            (struct clause){.name = name, .says = arena_string(inquiry->stock->arena, strbuf_string(says))};
         clauses->count += clauses->item[i].says != NULL;
     }
     if (i < clauses->count)
@@ -146,7 +146,7 @@ static void add_clause(const struct inquiry *inquiry, struct clauses *clauses, i
     else
         clauses->unsaid++;
     inquiry->text->failed |= says->failed;
-    text_free(says);
+    strbuf_free(says);
 }
 
 static void say_clauses(const struct inquiry *inquiry, const struct clauses *clauses)
@@ -154,16 +154,16 @@ static void say_clauses(const struct inquiry *inquiry, const struct clauses *cla
     for (int i = 0; i < clauses->count; i++) {
         const struct clause *clause = &clauses->item[i];
 
-        text_add(inquiry->text, i ? "; " : "");
+        strbuf_add(inquiry->text, i ? "; " : "");
         if (clause->name)
-            text_printf(inquiry->text, "%s %s", clauses->noun, clause->name);
+            strbuf_printf(inquiry->text, "%s %s", clauses->noun, clause->name);
         else
-            text_add(inquiry->text, idset_named(clauses->noun, &clause->ids).text);
-        text_printf(inquiry->text, " %s %s", idset_count(&clause->ids) == 1 ? "has" : "each have",
-                    clause->says);
+            strbuf_add(inquiry->text, idset_named(clauses->noun, &clause->ids).text);
+        strbuf_printf(inquiry->text, " %s %s", idset_count(&clause->ids) == 1 ? "has" : "each have",
+                      clause->says);
     }
     if (clauses->unsaid)
-        text_printf(inquiry->text, "; and %d more", clauses->unsaid);
+        strbuf_printf(inquiry->text, "; and %d more", clauses->unsaid);
 }
 
 static void add_inventory(const struct inquiry *inquiry, int first, int end)
@@ -173,17 +173,17 @@ static void add_inventory(const struct inquiry *inquiry, int first, int end)
     enum memory_kind kind = need_of(&inquiry->goal, first) ? inquiry->goal.task->mem_kind : MEMORY_DRAM;
 
     for (int node = 0; node < machine->node_count; node++) {
-        struct text says = {0};
+        struct strbuf says = {0};
 
         if (machine->nodes[node].kind != kind)
             continue;
         for (int resource = first; resource < end; resource++) {
-            text_separate(&says, 0, resource == end - 1 ? " and " : ", ");
-            text_add(
+            strbuf_separate(&says, 0, resource == end - 1 ? " and " : ", ");
+            strbuf_add(
                 &says,
                 quantity(&inquiry->goal, resource, amount_in(inquiry, resource, &whole_machine, node)).text);
         }
-        text_add(&says, inquiry->now ? " free" : "");
+        strbuf_add(&says, inquiry->now ? " free" : "");
         add_clause(inquiry, &clauses, machine->nodes[node].id, NULL, &says);
     }
     say_clauses(inquiry, &clauses);
@@ -213,17 +213,17 @@ bool explain_totals(struct inquiry *inquiry)
         if (total >= asked_of(goal, resource))
             continue;
         inquiry->resource = key_of(goal, resource);
-        text_printf(inquiry->text, "the job needs %s, and %s has %s%s",
-                    quantity(goal, resource, asked_of(goal, resource)).text, machine->name,
-                    total ? figure(goal, resource, total).text : "none", inquiry->now ? " free" : "");
+        strbuf_printf(inquiry->text, "the job needs %s, and %s has %s%s",
+                      quantity(goal, resource, asked_of(goal, resource)).text, machine->name,
+                      total ? figure(goal, resource, total).text : "none", inquiry->now ? " free" : "");
         if (resource == CPUS && goal->task->exclusive != EXCLUSIVE_NONE && inquiry->now)
-            text_printf(inquiry->text, " where exclusive=%s finds no other job",
-                        exclusive_names[goal->task->exclusive]);
+            strbuf_printf(inquiry->text, " where exclusive=%s finds no other job",
+                          exclusive_names[goal->task->exclusive]);
         if (word_is(inquiry->resource, "memory") && goal->task->mem_kind == MEMORY_DRAM &&
             reserves_memory(machine))
-            text_add(inquiry->text, " after its reserve");
+            strbuf_add(inquiry->text, " after its reserve");
         if (total && machine->node_count > 1) {
-            text_add(inquiry->text, ": ");
+            strbuf_add(inquiry->text, ": ");
             add_inventory(inquiry, resource, resource + 1);
         }
         return true;
@@ -242,17 +242,17 @@ static bool explain_parts(struct inquiry *inquiry, bool sockets, int each)
     for (int i = 0; i < (sockets ? machine->socket_count : machine->node_count); i++) {
         struct scope scope = {sockets ? i : NONE, NONE, NONE, NONE, NONE};
         int64_t amount = amount_in(inquiry, CPUS, &scope, sockets ? NONE : i);
-        struct text says = {0};
+        struct strbuf says = {0};
 
         enough += amount >= each;
-        text_printf(&says, "%" PRId64 "%s", amount, inquiry->now ? " free" : "");
+        strbuf_printf(&says, "%" PRId64 "%s", amount, inquiry->now ? " free" : "");
         add_clause(inquiry, &clauses, sockets ? machine->socket_ids[i] : machine->nodes[i].id, NULL, &says);
     }
     if (enough >= wanted)
         return false;
-    text_printf(inquiry->text, "the shape needs %d %s%s with %s%s, and %s has %d: ", wanted, clauses.noun,
-                plural(wanted), quantity(goal, CPUS, each).text, wanted > 1 ? " each" : "", machine->name,
-                enough);
+    strbuf_printf(inquiry->text, "the shape needs %d %s%s with %s%s, and %s has %d: ", wanted, clauses.noun,
+                  plural(wanted), quantity(goal, CPUS, each).text, wanted > 1 ? " each" : "", machine->name,
+                  enough);
     say_clauses(inquiry, &clauses);
     inquiry->resource = "cpu";
     return true;
@@ -269,8 +269,8 @@ static void add_policy(const struct inquiry *inquiry, size_t start, const char *
 {
     if (wanted == NONE ? !policy_is_hard(own) : (int)own != wanted)
         return;
-    text_separate(inquiry->text, start, ", ");
-    text_printf(inquiry->text, "%s=%s", key, policy_name(own));
+    strbuf_separate(inquiry->text, start, ", ");
+    strbuf_printf(inquiry->text, "%s=%s", key, policy_name(own));
 }
 
 void add_hard_policies(const struct inquiry *inquiry, int policy)
@@ -282,9 +282,9 @@ void add_hard_policies(const struct inquiry *inquiry, int policy)
     add_policy(inquiry, start, "memory", task->memory_policy, policy);
     if (task->huge_count && task->huge_policy != task->memory_policy)
         add_policy(inquiry, start, "hugepages", task->huge_policy, policy);
-    for (int i = 0; i < task->want_count; i++)
-        add_policy(inquiry, start, task->wants[i].near ? "near" : task->wants[i].selector,
-                   task->wants[i].policy, policy);
+    for (int i = 0; i < task->device_req_count; i++)
+        add_policy(inquiry, start, task->device_reqs[i].near ? "near" : task->device_reqs[i].selector,
+                   task->device_reqs[i].policy, policy);
 }
 
 /* One node, socket, L3, group or switch that a policy could confine the task to. */
@@ -326,7 +326,7 @@ static struct domain domain_at(const berth_machine *machine, enum policy level, 
 }
 
 /* Adds "4 of the 8 cores" for each resource that is short there, and returns the first; else NONE. */
-static int add_shortfalls(const struct inquiry *inquiry, const struct domain *domain, struct text *says)
+static int add_shortfalls(const struct inquiry *inquiry, const struct domain *domain, struct strbuf *says)
 {
     const struct goal *goal = &inquiry->goal;
     int first = NONE;
@@ -339,19 +339,19 @@ static int add_shortfalls(const struct inquiry *inquiry, const struct domain *do
         if (amount >= asked)
             continue;
         first = first == NONE ? resource : first;
-        text_separate(says, 0, " and ");
+        strbuf_separate(says, 0, " and ");
         if (want_of(goal, resource) && !amount)
-            text_printf(says, "no %s", want_of(goal, resource)->selector);
+            strbuf_printf(says, "no %s", want_of(goal, resource)->selector);
         else
-            text_printf(says, "%s of the %s", amount ? figure(goal, resource, amount).text : "none",
-                        quantity(goal, resource, asked).text);
+            strbuf_printf(says, "%s of the %s", amount ? figure(goal, resource, amount).text : "none",
+                          quantity(goal, resource, asked).text);
     }
     if (first == NONE && domain->node != NONE && policy_is_on_home(goal->task->memory_policy) &&
         goal->task->mem_kind == MEMORY_DRAM && !inquiry->stock->machine->nodes[domain->node].has_memory) {
-        text_add(says, "no memory");
+        strbuf_add(says, "no memory");
         return CPUS;
     }
-    text_add(says, inquiry->now ? " free" : "");
+    strbuf_add(says, inquiry->now ? " free" : "");
     return first;
 }
 
@@ -363,7 +363,7 @@ static bool explain_level(struct inquiry *inquiry, enum policy level, const char
 
     for (int i = 0; i < domain_count(machine, level); i++) {
         struct domain domain = domain_at(machine, level, i);
-        struct text says = {0};
+        struct strbuf says = {0};
 
         if (domain.node != NONE && !machine->nodes[domain.node].core_count)
             continue;
@@ -375,9 +375,9 @@ static bool explain_level(struct inquiry *inquiry, enum policy level, const char
         blamed = MAX(blamed, first);
     }
     inquiry->resource = key_of(&inquiry->goal, blamed);
-    text_add(inquiry->text, "under ");
+    strbuf_add(inquiry->text, "under ");
     add_hard_policies(inquiry, (int)level);
-    text_printf(inquiry->text, " one %s has to give it all, but ", noun);
+    strbuf_printf(inquiry->text, " one %s has to give it all, but ", noun);
     say_clauses(inquiry, &clauses);
     return true;
 }

@@ -7,7 +7,7 @@ struct inquiry {
     struct stock *stock;
     struct goal goal;
     bool now; /* whether the numbers are of what is free, rather than of what there is */
-    struct text *text;
+    struct strbuf *text;
     const char *resource; /* that was found short */
 };
 

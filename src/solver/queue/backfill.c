@@ -72,8 +72,8 @@ bool queue_protects(const struct queue *queue, int position)
 struct dry_run {
     const struct queue *queue;
     int64_t newcomer_end;           /* by its time limit, if it started now */
-    struct vacancy for_waiters;     /* with all that the jobs so far have taken or reserved */
-    struct vacancy for_newcomer;    /* the same, less the reservations that it may borrow */
+    struct host_usage for_waiters;  /* with all that the jobs so far have taken or reserved */
+    struct host_usage for_newcomer; /* the same, less the reservations that it may borrow */
     int64_t shadow_time;            /* of the first reservation that has one; 0 until then */
     const struct queued_job *first; /* the first job for which something is kept from the newcomer */
 };
@@ -81,10 +81,10 @@ struct dry_run {
 static void set_aside(struct dry_run *run, const struct queued_job *waiter, const struct placement *placement,
                       bool may_be_borrowed)
 {
-    vacancy_book(&run->for_waiters, placement);
+    usage_book(&run->for_waiters, placement);
     if (may_be_borrowed)
         return;
-    vacancy_book(&run->for_newcomer, placement);
+    usage_book(&run->for_newcomer, placement);
     if (!run->first)
         run->first = waiter;
 }
@@ -137,8 +137,8 @@ berth_status queue_place(const struct queue *queue, const berth_job *job, unsign
     *answer = NULL;
     if (!queue->ahead_count)
         return place(queue->usage, job, NULL, flags, answer, error);
-    if (!vacancy_copy(&run.for_waiters, queue->usage, &arena) ||
-        !vacancy_copy(&run.for_newcomer, queue->usage, &arena))
+    if (!usage_copy(&run.for_waiters, queue->usage, &arena) ||
+        !usage_copy(&run.for_newcomer, queue->usage, &arena))
         return fail_memory(error);
     TRY(queue_schedule(queue->ahead_count, &hooks, &started, error));
     TRY(place(&run.for_newcomer, job, NULL, flags, &found, error));
@@ -156,12 +156,12 @@ berth_status queue_tolerance(const struct queue *queue, const berth_job *job, st
 {
     CLEANUP(berth_answer_freep) berth_answer *answer = NULL;
     CLEANUP(arena_free) struct arena arena = {0};
-    struct vacancy idle;
+    struct host_usage idle;
 
     *max_unmet = INT_MAX;
     if (queue->now >= deadlines.prefer_until)
         return BERTH_OK;
-    if (!vacancy_init(&idle, queue->usage->machine, queue->usage->drains, &arena))
+    if (!usage_init(&idle, queue->usage->machine, queue->usage->drains, &arena))
         return fail_memory(error);
     TRY(place(&idle, job, NULL, 0, &answer, error));
     *max_unmet = placement_unmet_preferences(&answer->grant.placement);
@@ -191,7 +191,7 @@ struct forecast {
     const struct queue *queue;
     const berth_job *job;
     int max_unmet;
-    struct vacancy usage; /* at some moment in the future */
+    struct host_usage usage; /* at some moment in the future */
     struct reservation *reservation;
 };
 
@@ -205,7 +205,7 @@ static berth_status try_to_reserve(struct forecast *forecast, bool *fits, berth_
     *fits = answer->status == BERTH_OK && placement_unmet_preferences(placement) <= forecast->max_unmet;
     if (!*fits)
         return BERTH_OK;
-    vacancy_book(&forecast->usage, placement);
+    usage_book(&forecast->usage, placement);
     return reservation_add(forecast->reservation, placement) ? BERTH_OK : fail_memory(error);
 }
 
@@ -220,7 +220,7 @@ static int64_t expire_next(struct forecast *forecast, int64_t second)
             next = MIN(next, queue->grants[i].expires);
     for (int i = 0; i < queue->grant_count; i++)
         if (queue->grants[i].expires == next)
-            vacancy_unbook(&forecast->usage, &queue->grants[i].placement);
+            usage_unbook(&forecast->usage, &queue->grants[i].placement);
     return next == FOREVER ? 0 : next;
 }
 
@@ -232,7 +232,7 @@ static berth_status reserve_one_place(struct forecast *forecast, berth_error *er
 
     for (int i = 0; i < queue->grant_count; i++)
         if (!grant_is_job(&queue->grants[i]) && !queue->grants[i].expires)
-            vacancy_book(&forecast->usage, &queue->grants[i].placement);
+            usage_book(&forecast->usage, &queue->grants[i].placement);
     return try_to_reserve(forecast, &fits, error);
 }
 
@@ -251,7 +251,7 @@ berth_status queue_reserve(const struct queue *queue, const berth_job *job, int 
         .queue = queue, .job = job_at_least(job, &arena), .max_unmet = max_unmet, .reservation = reservation};
 
     *reservation = (struct reservation){0};
-    if (!forecast.job || !vacancy_copy(&forecast.usage, queue->usage, &arena))
+    if (!forecast.job || !usage_copy(&forecast.usage, queue->usage, &arena))
         return fail_memory(error);
     for (int64_t second = 0; (second = expire_next(&forecast, second));) {
         bool fits;
@@ -263,7 +263,7 @@ berth_status queue_reserve(const struct queue *queue, const berth_job *job, int 
         }
     }
     /* Time limits will not make room, and nobody can tell which of the other grants will end first. */
-    if (!vacancy_init(&forecast.usage, queue->usage->machine, queue->usage->drains, &arena))
+    if (!usage_init(&forecast.usage, queue->usage->machine, queue->usage->drains, &arena))
         return fail_memory(error);
     return has_quota ? reserve_one_place(&forecast, error) : reserve_every_place(&forecast, error);
 }

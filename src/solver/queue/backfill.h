@@ -50,7 +50,7 @@ struct queued_job {
 /* One host at one moment, as a job sees it from its place in the queue. */
 struct queue {
     int64_t now;
-    const struct vacancy *usage; /* with all the grants booked */
+    const struct host_usage *usage; /* with all the grants booked */
     const struct grant *grants;
     int grant_count;
     const struct queued_job *ahead; /* oldest first */

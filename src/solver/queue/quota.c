@@ -33,19 +33,19 @@ static void add_placement(struct holdings *holdings, const struct placement *pla
 {
     const berth_machine *machine = placement->machine;
     const struct strings *kinds = &machine->config->kinds;
-    const struct part *total = placement_total(placement, arena);
+    const struct task_alloc *total = placement_total(placement, arena);
 
     if (!total)
         return;
     holdings->cpus += idset_count(&total->held);
     for (int node = 0; node < machine->node_count; node++) {
         const struct node *hardware = &machine->nodes[node];
-        bool whole = placement->whole_host || idset_has(&total->sealed, hardware->id);
+        bool whole = placement->whole_host || idset_has(&total->exclusive_nodes, hardware->id);
 
         for (int pool = 0; pool < machine->pool_count; pool++)
             add_bytes(holdings, pool != ORDINARY,
                       whole ? hardware->capacity[pool] * machine->page_size[pool]
-                            : part_bytes(total, hardware->id, machine_huge_page_size(machine, pool)));
+                            : task_alloc_bytes(total, hardware->id, machine_huge_page_size(machine, pool)));
     }
     for (int i = 0; i < (placement->whole_host ? machine->device_count : total->device_count); i++) {
         int kind = strings_find(kinds, placement->whole_host ? machine->kinds.item[machine->devices[i].kind]
@@ -146,7 +146,7 @@ static berth_status fit_range(struct trial *trial, berth_answer **answer, berth_
         return fail_memory(error);
     if (trial->job->spec.task_count > 1 || (task->unit != COUNT_CORES && task->unit != COUNT_CPUS))
         return BERTH_OK;
-    int64_t most = MIN(idset_count(&(*answer)->grant.placement.parts->cpus), range_most(&task->count) - 1);
+    int64_t most = MIN(idset_count(&(*answer)->grant.placement.tasks->cpus), range_most(&task->count) - 1);
     if (trial->caps->cpus != NONE)
         most = MIN(most, (trial->caps->cpus - trial->held.cpus) / task->copies);
     for (; most >= range_least(&task->count); most--) {
@@ -166,9 +166,9 @@ static berth_status fit_range(struct trial *trial, berth_answer **answer, berth_
 static berth_status place_least(struct trial *trial, berth_answer **least, berth_error *error)
 {
     const berth_job *job = job_at_least(trial->job, &trial->arena);
-    struct vacancy idle;
+    struct host_usage idle;
 
-    if (!job || !vacancy_init(&idle, trial->machine, NULL, &trial->arena))
+    if (!job || !usage_init(&idle, trial->machine, NULL, &trial->arena))
         return fail_memory(error);
     return place(&idle, job, NULL, 0, least, error);
 }

@@ -213,10 +213,10 @@ static int64_t bound_spread(const struct branch *branch, struct rest rest)
     const berth_machine *machine = branch->machine;
 
     for (int i = 0; i < rest.count; i++)
-        branch->by_twin[machine->nodes[rest.nodes[i]].twin] = NONE;
+        branch->by_twin[machine->nodes[rest.nodes[i]].distance_class] = NONE;
     for (int i = 0; i < rest.count; i++) {
         int node = rest.nodes[i];
-        int64_t *trips = &branch->by_twin[machine->nodes[node].twin];
+        int64_t *trips = &branch->by_twin[machine->nodes[node].distance_class];
 
         if (*trips == NONE)
             *trips = trips_to_nearest_open(branch, node, rest.left - 1);

@@ -3,17 +3,17 @@
 /* Parts are rounded up and sums down, so that thirds add up to a whole. */
 #define ONE (INT64_C(1) << 20)
 
-static bool takes_gpus(const struct want *want)
+static bool takes_gpus(const struct device_req *req)
 {
-    return want->kind == KIND_GPU && !want->near;
+    return req->kind == KIND_GPU && !req->near;
 }
 
 static int count_gpus(const struct task *task)
 {
     int gpus = 0;
 
-    for (int i = 0; i < task->want_count; i++)
-        gpus += takes_gpus(&task->wants[i]) ? task->wants[i].count : 0;
+    for (int i = 0; i < task->device_req_count; i++)
+        gpus += takes_gpus(&task->device_reqs[i]) ? task->device_reqs[i].count : 0;
     return gpus;
 }
 
@@ -55,8 +55,9 @@ bool gpu_share_admits(const berth_machine *machine, const struct goal *goal, con
 
 static bool is_candidate(const struct stock *stock, const struct task *task, int lot)
 {
-    for (int i = 0; i < task->want_count; i++)
-        if (takes_gpus(&task->wants[i]) && want_matches(&task->wants[i], lot_device(stock, lot)))
+    for (int i = 0; i < task->device_req_count; i++)
+        if (takes_gpus(&task->device_reqs[i]) &&
+            device_req_matches(&task->device_reqs[i], lot_device(stock, lot)))
             return true;
     return false;
 }

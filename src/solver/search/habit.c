@@ -11,8 +11,8 @@ static int kind_worth(int kind)
 
 static bool has_use_for(const struct task *task, int kind)
 {
-    for (int i = 0; i < task->want_count; i++) {
-        int wanted = task->wants[i].kind;
+    for (int i = 0; i < task->device_req_count; i++) {
+        int wanted = task->device_reqs[i].kind;
 
         if (wanted == kind || (kind == KIND_NIC && wanted == KIND_VF))
             return true;
@@ -73,7 +73,8 @@ struct habit habit_of(const struct view *view, const struct node_worth *worth, c
 {
     const berth_machine *machine = view->stock->machine;
     const struct task *task = view->goal->task;
-    bool several_devices = task->want_count > 1 || (task->want_count && task->wants[0].count > 1);
+    bool several_devices =
+        task->device_req_count > 1 || (task->device_req_count && task->device_reqs[0].count > 1);
     int64_t closeness = several_devices && task_takes_gpus(task) ? gpu_closeness(view, home, width) : 0;
     int64_t without_memory = 0;
     int64_t devices = 0;
@@ -117,7 +118,7 @@ static void add_gpu_pull(const struct view *view, const int *home, int width, in
         const bool *local = machine_locality(stock->machine, picks.item[i].device)->local;
         int nodes = 0;
 
-        for (int slot = 0; slot < width && picks.item[i].want->kind == KIND_GPU; slot++)
+        for (int slot = 0; slot < width && picks.item[i].req->kind == KIND_GPU; slot++)
             nodes += local[home[slot]];
         for (int slot = 0; slot < width && nodes; slot++)
             pull[slot] += local[home[slot]] ? DIVISIBLE / nodes : 0;

@@ -21,7 +21,7 @@ struct walk {
 
 static bool is_twin(const struct branch *branch, int node, int other)
 {
-    return branch->machine->nodes[node].twin == branch->machine->nodes[other].twin;
+    return branch->machine->nodes[node].distance_class == branch->machine->nodes[other].distance_class;
 }
 
 /* Whether `node` can give all the CPUs and memory that `other` can. */
@@ -210,7 +210,8 @@ static int by_size(const void *one, const void *other, void *context)
     if (branch->capacity[left] != branch->capacity[right])
         return compare(branch->capacity[right], branch->capacity[left]);
     if (!is_twin(branch, left, right))
-        return compare(branch->machine->nodes[left].twin, branch->machine->nodes[right].twin);
+        return compare(branch->machine->nodes[left].distance_class,
+                       branch->machine->nodes[right].distance_class);
     const int64_t *pages = branch->view->beside[0];
     return pages && pages[left] != pages[right] ? compare(pages[right], pages[left]) : compare(left, right);
 }

@@ -32,7 +32,7 @@ static int width_for_cpus(struct stock *empty, struct goal goal)
     task.cpu_policy = POLICY_BEST_EFFORT;
     task.memory_policy = only_on_home(task.memory_policy);
     task.huge_policy = only_on_home(task.huge_policy);
-    task.want_count = 0;
+    task.device_req_count = 0;
     for (int i = 0; i < goal.need_count; i++)
         if (policy_is_on_home(goal.needs[i].policy))
             goal.needs[kept++] = goal.needs[i];
@@ -43,14 +43,14 @@ static int width_for_cpus(struct stock *empty, struct goal goal)
 
 static int width_for_devices(struct stock *empty, const struct goal *original)
 {
-    struct want wants[MAX_WANTS];
-    struct task task = {.wants = wants, .core_kind = NONE};
+    struct device_req wants[MAX_DEVICE_REQS];
+    struct task task = {.device_reqs = wants, .core_kind = NONE};
     int devices = 0;
 
-    for (int i = 0; i < original->task->want_count; i++) {
-        if (original->task->wants[i].policy == POLICY_RESTRICTED) {
-            wants[task.want_count++] = original->task->wants[i];
-            devices += original->task->wants[i].count;
+    for (int i = 0; i < original->task->device_req_count; i++) {
+        if (original->task->device_reqs[i].policy == POLICY_RESTRICTED) {
+            wants[task.device_req_count++] = original->task->device_reqs[i];
+            devices += original->task->device_reqs[i].count;
         }
     }
     for (int width = 1; width <= MIN(devices, empty->machine->node_count); width++) {
@@ -69,14 +69,14 @@ static int width_for_devices(struct stock *empty, const struct goal *original)
 int restricted_width(const struct stock *stock, struct goal *goal)
 {
     struct arena_mark mark = arena_mark(stock->arena);
-    struct vacancy vacancy;
+    struct host_usage usage;
     struct stock empty;
 
     if (goal->widest)
         return goal->widest;
     goal->widest = 1;
-    if (vacancy_init(&vacancy, stock->machine, NULL, stock->arena) &&
-        stock_init(&empty, &vacancy, stock->job, stock->arena, stock->effort)) {
+    if (usage_init(&usage, stock->machine, NULL, stock->arena) &&
+        stock_init(&empty, &usage, stock->job, stock->arena, stock->effort)) {
         int for_cpus = width_for_cpus(&empty, *goal);
         int for_devices = width_for_devices(&empty, goal);
 

@@ -33,7 +33,7 @@ static bool next_shared_node(const struct stock *stock, const struct goal *goal,
     if (!stock->machine->config->isolate_memory || !goal->need_count)
         return false;
     while (++scope->shared_node < stock->machine->node_count)
-        if (vacancy_memory_in_use(stock->vacancy, scope->shared_node))
+        if (usage_memory_in_use(stock->usage, scope->shared_node))
             return true;
     scope->shared_node = NONE;
     return false;
@@ -79,7 +79,7 @@ static bool can_be_exclusive(const struct stock *stock, enum exclusive level, co
     case EXCLUSIVE_SOCKET:
         return stock->idle_sockets[bin->socket];
     case EXCLUSIVE_HOST:
-        return stock->vacancy->grants == 0;
+        return stock->usage->grants == 0;
     default:
         return true;
     }
@@ -106,25 +106,24 @@ bool scope_admits_source(const struct stock *stock, const struct goal *goal, con
     if (need->pool == NONE || machine->nodes[node].kind != goal->task->mem_kind)
         return false;
     if (machine->config->isolate_memory &&
-        (scope->shared_node == NONE ? vacancy_memory_in_use(stock->vacancy, node)
-                                    : scope->shared_node != node))
+        (scope->shared_node == NONE ? usage_memory_in_use(stock->usage, node) : scope->shared_node != node))
         return false;
     return scope_admits_node(machine, scope, need->policy, node);
 }
 
 bool scope_admits_lot(const struct stock *stock, const struct goal *goal, const struct scope *scope,
-                      const struct want *want, int lot)
+                      const struct device_req *req, int lot)
 {
     const berth_machine *machine = stock->machine;
     const struct device *device = lot_device(stock, lot);
 
-    if (!want_matches(want, device) || (!want->near && !gpu_share_admits(machine, goal, device)))
+    if (!device_req_matches(req, device) || (!req->near && !gpu_share_admits(machine, goal, device)))
         return false;
-    if (want->policy == POLICY_SINGLE_SWITCH)
+    if (req->policy == POLICY_SINGLE_SWITCH)
         return scope->fabric == NONE || device->fabric == scope->fabric;
     for (int node = 0; node < machine->node_count; node++)
         if (machine->localities[device->locality].local[node] &&
-            scope_admits_node(machine, scope, want->policy, node))
+            scope_admits_node(machine, scope, req->policy, node))
             return true;
     return false;
 }

@@ -27,7 +27,7 @@ bool scope_admits_bin(const struct stock *stock, const struct goal *goal, const 
 bool scope_admits_source(const struct stock *stock, const struct goal *goal, const struct scope *scope,
                          const struct need *need, int node);
 bool scope_admits_lot(const struct stock *stock, const struct goal *goal, const struct scope *scope,
-                      const struct want *want, int lot);
+                      const struct device_req *req, int lot);
 
 /* The units that a bin could give. */
 int bin_room(const struct bin *bin, enum measure measure);

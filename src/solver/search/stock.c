@@ -8,7 +8,7 @@ struct concerns {
     struct idset listed;
 };
 
-static void find_concerns(const struct job *job, struct concerns *concerns)
+static void find_concerns(const struct job_spec *job, struct concerns *concerns)
 {
     for (int i = 0; i < job->task_count; i++) {
         const struct task *task = &job->tasks[i];
@@ -94,13 +94,13 @@ static void fill_bins(struct stock *stock, const struct concerns *concerns)
 {
     const berth_machine *machine = stock->machine;
 
-    vacancy_blocked_cpus(stock->vacancy, &stock->blocked);
+    usage_blocked_cpus(stock->usage, &stock->blocked);
     for (int node = 0; node < machine->node_count; node++) {
         for (int i = 0; i < machine->nodes[node].core_count; i++)
             add_core(stock, concerns, machine->nodes[node].first_core + i);
         stock->first_bin[node + 1] = stock->bin_count;
         for (int pool = 0; pool < machine->pool_count; pool++)
-            stock->pages[node][pool] = vacancy_free_pages(stock->vacancy, node, pool);
+            stock->pages[node][pool] = usage_free_pages(stock->usage, node, pool);
     }
 }
 
@@ -114,31 +114,31 @@ static void find_idle(struct stock *stock)
         return;
     memset(stock->idle_sockets, true, (size_t)machine->socket_count);
     for (int node = 0; node < machine->node_count; node++) {
-        stock->idle_nodes[node] = !vacancy_memory_in_use(stock->vacancy, node);
+        stock->idle_nodes[node] = !usage_memory_in_use(stock->usage, node);
         if (machine->nodes[node].socket != NONE)
             stock->idle_sockets[machine->nodes[node].socket] &= stock->idle_nodes[node];
     }
     for (int i = 0; i < machine->core_count; i++) {
         const struct core *core = &machine->cores[i];
 
-        if (core_overlaps(core, &stock->vacancy->held_cpus))
+        if (core_overlaps(core, &stock->usage->held_cpus))
             stock->idle_nodes[core->node] = stock->idle_sockets[core->socket] = false;
     }
 }
 
 /* Whether the job wants the device at all, and whether each of its wants treats `previous` the same. */
-static bool is_wanted(const struct job *job, const struct device *device, const struct device *previous,
+static bool is_wanted(const struct job_spec *job, const struct device *device, const struct device *previous,
                       bool *alike)
 {
     bool wanted = false;
 
     *alike = previous && previous->locality == device->locality && previous->fabric == device->fabric;
     for (int i = 0; i < job->task_count; i++) {
-        for (int j = 0; j < job->tasks[i].want_count; j++) {
-            bool matches = want_matches(&job->tasks[i].wants[j], device);
+        for (int j = 0; j < job->tasks[i].device_req_count; j++) {
+            bool matches = device_req_matches(&job->tasks[i].device_reqs[j], device);
 
             wanted |= matches;
-            *alike = *alike && matches == want_matches(&job->tasks[i].wants[j], previous);
+            *alike = *alike && matches == device_req_matches(&job->tasks[i].device_reqs[j], previous);
         }
     }
     return wanted;
@@ -151,7 +151,7 @@ static void fill_lots(struct stock *stock)
     for (int i = 0; i < machine->device_count; i++) {
         bool alike;
 
-        stock->device_free[i] = vacancy_device_is_free(stock->vacancy, i);
+        stock->device_free[i] = usage_device_is_free(stock->usage, i);
         if (!is_wanted(stock->job, &machine->devices[i], i ? &machine->devices[i - 1] : NULL, &alike))
             continue;
         if (!alike) {
@@ -167,15 +167,15 @@ static void fill_lots(struct stock *stock)
     }
 }
 
-bool stock_init(struct stock *stock, const struct vacancy *vacancy, const struct job *job,
+bool stock_init(struct stock *stock, const struct host_usage *usage, const struct job_spec *job,
                 struct arena *arena, struct effort *effort)
 {
-    const berth_machine *machine = vacancy->machine;
+    const berth_machine *machine = usage->machine;
     struct concerns concerns = {0};
 
     *stock = (struct stock){
         .machine = machine,
-        .vacancy = vacancy,
+        .usage = usage,
         .job = job,
         .arena = arena,
         .effort = effort,

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "model/alloc/score.h"
-#include "model/alloc/vacancy.h"
+#include "model/alloc/usage.h"
 #include "solver/effort.h"
 
 /* An attribute that the job does not care about is NONE. */
@@ -25,8 +25,8 @@ struct lot {
 
 struct stock {
     const berth_machine *machine;
-    const struct vacancy *vacancy;
-    const struct job *job;
+    const struct host_usage *usage;
+    const struct job_spec *job;
     struct arena *arena; /* a failure in it also cuts the search short */
     struct effort *effort;
 
@@ -43,7 +43,7 @@ struct stock {
 };
 
 /* False if memory ran out. */
-bool stock_init(struct stock *stock, const struct vacancy *vacancy, const struct job *job,
+bool stock_init(struct stock *stock, const struct host_usage *usage, const struct job_spec *job,
                 struct arena *arena, struct effort *effort);
 
 /* False once the search has to stop. */

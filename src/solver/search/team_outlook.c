@@ -5,7 +5,7 @@
 #include "solver/search/team.h"
 
 /* Later tasks are bounded by a search each; beyond this many they count as free. */
-enum { MOST_TASKS_SEARCHED = 16 };
+enum { MAX_TASKS_SEARCHED = 16 };
 
 int cpus_per_count(const berth_machine *machine, const struct task *task)
 {
@@ -39,7 +39,7 @@ static int64_t copies_in(const struct view *view, int node)
         for (int j = 0; j < demand->offer_count; j++)
             if (node == NONE || !demand->on_home || demand->offers[j].locality->local[node])
                 devices += demand->offers[j].count;
-        if (!goal->task->wants[i].near || !devices)
+        if (!goal->task->device_reqs[i].near || !devices)
             copies = MIN(copies, devices / demand->count);
     }
     return copies;
@@ -244,7 +244,7 @@ bool team_outlook(const struct team *team, int first, int first_node, struct out
         const struct task *task = &stock->job->tasks[member->task_index];
         struct prospect prospect = {task, blind_bound(stock, task), INT_MAX, INT32_MAX, 0};
 
-        if (first == 0 || searched++ < MOST_TASKS_SEARCHED)
+        if (first == 0 || searched++ < MAX_TASKS_SEARCHED)
             possible = find_prospect(stock, member, i == first ? first_node : 0, &prospect);
         struct score all = bound_copies(stock->machine, &prospect, member->copies_left);
         struct score later =

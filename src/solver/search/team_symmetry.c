@@ -28,7 +28,7 @@ static bool are_alike(const struct stock *stock, int node, int other)
     if (machine->nodes[node].has_memory != machine->nodes[other].has_memory ||
         !have_equal_bins(stock, node, other) ||
         memcmp(stock->pages[node], stock->pages[other], sizeof *stock->pages) != 0 ||
-        vacancy_memory_in_use(stock->vacancy, node) != vacancy_memory_in_use(stock->vacancy, other) ||
+        usage_memory_in_use(stock->usage, node) != usage_memory_in_use(stock->usage, other) ||
         (stock->idle_nodes && stock->idle_nodes[node] != stock->idle_nodes[other]))
         return false;
     for (int lot = 0; lot < stock->lot_count; lot++) {
@@ -79,7 +79,7 @@ bool mirrors_earlier_node(const struct stock *stock, const struct choice *choice
         return false;
     bool twins_only = distances_matter(stock);
     for (int other = first_node; other < node; other++) {
-        bool placed_alike = twins_only ? nodes[other].twin == nodes[node].twin
+        bool placed_alike = twins_only ? nodes[other].distance_class == nodes[node].distance_class
                                        : machine_distance(stock->machine, other, other) ==
                                              machine_distance(stock->machine, node, node);
 

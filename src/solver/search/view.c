@@ -14,38 +14,38 @@ static void add_offer(struct demand *demand, const struct locality *locality, in
     demand->offers[i].count += count;
 }
 
-static bool build_demand(const struct view *view, const struct want *want, struct demand *demand)
+static bool build_demand(const struct view *view, const struct device_req *req, struct demand *demand)
 {
     const struct stock *stock = view->stock;
     int total = 0;
 
     *demand = (struct demand){
-        .count = want->count,
-        .step = want->policy == POLICY_NONE          ? NONE
-                : want->policy == POLICY_LOCAL_FIRST ? STEP_FIRST_DEVICES
-                                                     : STEP_DEVICES,
-        .on_home = policy_is_on_home(want->policy),
+        .count = req->count,
+        .step = req->policy == POLICY_NONE          ? NONE
+                : req->policy == POLICY_LOCAL_FIRST ? STEP_FIRST_DEVICES
+                                                    : STEP_DEVICES,
+        .on_home = policy_is_on_home(req->policy),
         .offers = arena_array(stock->arena, struct offer, stock->machine->locality_count),
     };
     for (int lot = 0; lot < stock->lot_count && demand->offers; lot++) {
-        int count = want->near ? stock->lots[lot].count : stock->lots[lot].free;
+        int count = req->near ? stock->lots[lot].count : stock->lots[lot].free;
 
-        if (count && scope_admits_lot(stock, view->goal, &view->scope, want, lot)) {
+        if (count && scope_admits_lot(stock, view->goal, &view->scope, req, lot)) {
             add_offer(demand, machine_locality(stock->machine, stock->lots[lot].first), count);
             total += count;
         }
     }
-    return total >= want->count;
+    return total >= req->count;
 }
 
 static bool build_demands(struct view *view)
 {
     const struct task *task = view->goal->task;
 
-    view->demand_count = task->want_count;
-    view->rival_wants = task_has_rival_wants(task);
-    for (int i = 0; i < task->want_count; i++) {
-        if (!build_demand(view, &task->wants[i], &view->demands[i]))
+    view->demand_count = task->device_req_count;
+    view->rival_wants = task_has_overlapping_device_reqs(task);
+    for (int i = 0; i < task->device_req_count; i++) {
+        if (!build_demand(view, &task->device_reqs[i], &view->demands[i]))
             return false;
         view->most_offers = MAX(view->most_offers, view->demands[i].offer_count);
     }
@@ -275,7 +275,7 @@ bool view_build(struct view *view)
     view->least = arena_array(stock->arena, int, nodes);
     view->socket = arena_array(stock->arena, int, nodes);
     view->texture = arena_array(stock->arena, int, nodes);
-    view->demands = arena_array(stock->arena, struct demand, goal->task->want_count);
+    view->demands = arena_array(stock->arena, struct demand, goal->task->device_req_count);
     if (!stock_spend(stock, 40 + 2 * nodes + stock->bin_count + stock->lot_count))
         return false;
     if (!build_demands(view) || !build_pools(view) || !measure_nodes(view))

@@ -13,9 +13,9 @@
 /* One task's part, with its CPUs counted. */
 struct subject {
     const berth_machine *machine;
-    const struct vacancy *vacancy;
+    const struct host_usage *usage;
     const struct task *task;
-    const struct part *part;
+    const struct task_alloc *part;
     int cpus, cores, partial_cores;
     const struct core *first_core;
     bool one_socket, one_l3;
@@ -148,12 +148,12 @@ static const char *check_aligned(const struct subject *subject, int64_t page_siz
         int weight = by_cpu ? subject->node_cpus[node] : subject->node_cores[node];
         int64_t beside = 0;
 
-        for (int i = 0; i < subject->part->share_count && weight; i++) {
-            const struct share *share = &subject->part->shares[i];
+        for (int i = 0; i < subject->part->mem_count && weight; i++) {
+            const struct mem_alloc *share = &subject->part->mem[i];
 
             if (share->page_size == page_size &&
                 machine_serves(machine, machine_find_node(machine, share->node_id), node))
-                beside += share_pages(share);
+                beside += mem_alloc_pages(share);
         }
         REQUIRE(beside >= pages * weight / total, "a home node lacks its share of memory");
         REQUIRE(subject->task->mem_kind != MEMORY_DRAM || beside <= divide_up(pages * weight, total),
@@ -168,13 +168,13 @@ static const char *check_pool(const struct subject *subject, int64_t page_size, 
     const berth_machine *machine = subject->machine;
     int64_t pages = 0;
 
-    for (int i = 0; i < subject->part->share_count; i++) {
-        const struct share *share = &subject->part->shares[i];
+    for (int i = 0; i < subject->part->mem_count; i++) {
+        const struct mem_alloc *share = &subject->part->mem[i];
         int node = machine_find_node(machine, share->node_id);
 
         if (share->page_size != page_size)
             continue;
-        pages += share_pages(share);
+        pages += mem_alloc_pages(share);
         REQUIRE(machine->nodes[node].kind == subject->task->mem_kind, "memory is of the wrong kind");
         REQUIRE(within_policy(subject, policy, node, group), "memory lies outside its policy's bounds");
         REQUIRE(!policy_is_on_home(policy) || serves_home(subject, node), "memory lies off the home");
@@ -187,18 +187,19 @@ static const char *check_pool(const struct subject *subject, int64_t page_size, 
 static const char *check_memory(const struct subject *subject, const struct idset *group)
 {
     const struct task *task = subject->task;
-    const struct part *part = subject->part;
+    const struct task_alloc *part = subject->part;
     const char *broken = check_pool(subject, 0, task->memory_policy, group);
     int64_t surplus = 0;
 
-    REQUIRE(part_bytes(part, NONE, 0) == task->mem || (task->unit == COUNT_UNSTATED && !task->mem_stated),
+    REQUIRE(task_alloc_bytes(part, NONE, 0) == task->mem ||
+                (task->unit == COUNT_UNSTATED && !task->mem_stated),
             "the amount of memory is wrong");
-    for (int i = 0; i < part->share_count; i++)
-        surplus += part->shares[i].page_size * part->shares[i].amount;
+    for (int i = 0; i < part->mem_count; i++)
+        surplus += part->mem[i].page_size * part->mem[i].amount;
     for (int i = 0; i < task->huge_count && !broken; i++) {
         int64_t bytes = task->huge[i].page_size * task->huge[i].count;
 
-        REQUIRE(part_bytes(part, NONE, task->huge[i].page_size) == bytes,
+        REQUIRE(task_alloc_bytes(part, NONE, task->huge[i].page_size) == bytes,
                 "the number of huge pages is wrong");
         surplus -= bytes;
         broken = check_pool(subject, task->huge[i].page_size, task->huge_policy, group);
@@ -224,43 +225,43 @@ static bool device_obeys(const struct subject *subject, int device, enum policy 
     return false;
 }
 
-static const char *check_near(const struct subject *subject, const struct want *want,
+static const char *check_near(const struct subject *subject, const struct device_req *req,
                               const struct idset *group)
 {
     for (int device = 0; device < subject->machine->device_count; device++)
-        if (want_matches(want, &subject->machine->devices[device]) &&
-            device_obeys(subject, device, want->policy, group))
+        if (device_req_matches(req, &subject->machine->devices[device]) &&
+            device_obeys(subject, device, req->policy, group))
             return NULL;
     return "the job is not near its device";
 }
 
 static const char *check_devices(const struct subject *subject, const struct idset *group)
 {
-    const struct part *part = subject->part;
+    const struct task_alloc *part = subject->part;
     int fabric = NONE;
     int wanted = 0;
 
-    for (int i = 0; i < subject->task->want_count; i++) {
-        const struct want *want = &subject->task->wants[i];
-        const char *broken = want->near ? check_near(subject, want, group) : NULL;
+    for (int i = 0; i < subject->task->device_req_count; i++) {
+        const struct device_req *req = &subject->task->device_reqs[i];
+        const char *broken = req->near ? check_near(subject, req, group) : NULL;
         int given = 0;
 
         REQUIRE(!broken, broken);
-        for (int j = 0; j < part->device_count && !want->near; j++) {
-            if (strcmp(part->devices[j].selector, want->selector) != 0)
+        for (int j = 0; j < part->device_count && !req->near; j++) {
+            if (strcmp(part->devices[j].selector, req->selector) != 0)
                 continue;
             int index = granted_device_find(subject->machine, &part->devices[j]);
             const struct device *device = &subject->machine->devices[index];
-            REQUIRE(want_matches(want, device), "a device does not match its selector");
-            REQUIRE(device_obeys(subject, index, want->policy, group),
+            REQUIRE(device_req_matches(req, device), "a device does not match its selector");
+            REQUIRE(device_obeys(subject, index, req->policy, group),
                     "a device lies outside its policy's bounds");
-            if (want->policy == POLICY_SINGLE_SWITCH) {
+            if (req->policy == POLICY_SINGLE_SWITCH) {
                 REQUIRE(fabric == NONE || fabric == device->fabric, "devices are under several switches");
                 fabric = device->fabric;
             }
             given++;
         }
-        REQUIRE(want->near || given == want->count, "the number of devices is wrong");
+        REQUIRE(req->near || given == req->count, "the number of devices is wrong");
         wanted += given;
     }
     return wanted == part->device_count ? NULL : "a device was not asked for";
@@ -315,7 +316,7 @@ static int64_t room_when_empty(const struct subject *subject, int node, int unit
         room += whole && !takes_threads(task);
     }
     for (int pool = 0; pool < machine->pool_count; pool++) {
-        int64_t bytes = part_bytes(subject->part, NONE, machine_huge_page_size(machine, pool));
+        int64_t bytes = task_alloc_bytes(subject->part, NONE, machine_huge_page_size(machine, pool));
 
         if (bytes && policy_is_on_home(pool == ORDINARY ? task->memory_policy : task->huge_policy))
             room = MIN(room, hardware->capacity[pool] * units / divide_up(bytes, machine->page_size[pool]));
@@ -331,8 +332,8 @@ static const char *check_width(const struct subject *subject, int64_t *rooms)
     int units = takes_threads(task) ? subject->cpus : subject->cores;
     int64_t held = 0;
 
-    for (int i = 0; i < task->want_count; i++)
-        if (task->wants[i].policy == POLICY_RESTRICTED)
+    for (int i = 0; i < task->device_req_count; i++)
+        if (task->device_reqs[i].policy == POLICY_RESTRICTED)
             return NULL;
     if (task->sockets || task->cores_per_socket || task->numa_nodes || task->cpu_list ||
         task->core_kind != NONE || task->mem_kind != MEMORY_DRAM || subject->machine->uneven)
@@ -346,12 +347,12 @@ static const char *check_width(const struct subject *subject, int64_t *rooms)
 }
 
 static const char *check_exclusive(const struct subject *subject, const struct placement *placement,
-                                   const struct part *total)
+                                   const struct task_alloc *total)
 {
     const berth_machine *machine = subject->machine;
     enum exclusive level = subject->task->exclusive;
 
-    REQUIRE(level != EXCLUSIVE_HOST || (placement->whole_host && !subject->vacancy->grants),
+    REQUIRE(level != EXCLUSIVE_HOST || (placement->whole_host && !subject->usage->grants),
             "the host is shared");
     for (int i = 0; i < machine->core_count; i++) {
         const struct core *core = &machine->cores[i];
@@ -364,24 +365,26 @@ static const char *check_exclusive(const struct subject *subject, const struct p
                         idset_has(&machine->reserved_cpus, core->cpus[j]),
                     "an exclusive part of the machine is not wholly held");
         if (level != EXCLUSIVE_SOCKET || machine->nodes[core->node].socket != NONE)
-            REQUIRE(idset_has(&total->sealed, machine->nodes[core->node].id), "exclusive memory is not held");
+            REQUIRE(idset_has(&total->exclusive_nodes, machine->nodes[core->node].id),
+                    "exclusive memory is not held");
     }
     return NULL;
 }
 
-static const char *check_isolation(const struct part *part)
+static const char *check_isolation(const struct task_alloc *part)
 {
     struct idset nodes = {0};
 
-    for (int i = 0; i < part->share_count; i++)
-        idset_add(&nodes, part->shares[i].node_id);
-    REQUIRE(idset_count(&nodes) < 2 || idset_within(&nodes, &part->sealed),
+    for (int i = 0; i < part->mem_count; i++)
+        idset_add(&nodes, part->mem[i].node_id);
+    REQUIRE(idset_count(&nodes) < 2 || idset_within(&nodes, &part->exclusive_nodes),
             "memory spans nodes that it shares");
     return idset_within(&nodes, &part->bound) ? NULL : "isolated memory is not bound";
 }
 
 static const char *check_part(struct subject *subject, const struct placement *placement,
-                              const struct part *total, const struct idset *blocked, struct arena *arena)
+                              const struct task_alloc *total, const struct idset *blocked,
+                              struct arena *arena)
 {
     const berth_machine *machine = subject->machine;
     int64_t *rooms = arena_array(arena, int64_t, machine->node_count);
@@ -401,74 +404,73 @@ static const char *check_part(struct subject *subject, const struct placement *p
     return broken || !machine->config->isolate_memory ? broken : check_isolation(subject->part);
 }
 
-static const char *check_memory_is_free(const struct placement *placement, const struct vacancy *vacancy,
+static const char *check_memory_is_free(const struct placement *placement, const struct host_usage *usage,
                                         struct node_use *taken)
 {
-    const berth_machine *machine = vacancy->machine;
+    const berth_machine *machine = usage->machine;
 
-    for (int i = 0; i < placement->part_count; i++) {
-        const struct part *part = &placement->parts[i];
+    for (int i = 0; i < placement->task_count; i++) {
+        const struct task_alloc *part = &placement->tasks[i];
 
-        for (int j = 0; j < part->share_count; j++) {
-            int node = machine_find_node(machine, part->shares[j].node_id);
-            int pool = machine_find_pool(machine, part->shares[j].page_size);
+        for (int j = 0; j < part->mem_count; j++) {
+            int node = machine_find_node(machine, part->mem[j].node_id);
+            int pool = machine_find_pool(machine, part->mem[j].page_size);
 
             REQUIRE(node != NONE && pool != NONE, "memory does not exist");
-            taken[node].booked[pool] += share_pages(&part->shares[j]);
-            REQUIRE(taken[node].booked[pool] <= vacancy_free_pages(vacancy, node, pool),
-                    "memory is not free");
+            taken[node].booked[pool] += mem_alloc_pages(&part->mem[j]);
+            REQUIRE(taken[node].booked[pool] <= usage_free_pages(usage, node, pool), "memory is not free");
         }
         for (int node = 0; node < machine->node_count; node++)
-            REQUIRE(!idset_has(&part->sealed, machine->nodes[node].id) ||
-                        !vacancy_memory_in_use(vacancy, node),
+            REQUIRE(!idset_has(&part->exclusive_nodes, machine->nodes[node].id) ||
+                        !usage_memory_in_use(usage, node),
                     "a held node gives memory to another job");
     }
     return NULL;
 }
 
-static const char *check_is_free(const struct placement *placement, const struct part *total,
-                                 const struct vacancy *vacancy, const struct idset *blocked,
+static const char *check_is_free(const struct placement *placement, const struct task_alloc *total,
+                                 const struct host_usage *usage, const struct idset *blocked,
                                  struct arena *arena)
 {
-    bool *devices = arena_array(arena, bool, vacancy->machine->device_count);
-    struct node_use *nodes = arena_array(arena, struct node_use, vacancy->machine->node_count);
-    struct idset held = vacancy->held_cpus;
+    bool *devices = arena_array(arena, bool, usage->machine->device_count);
+    struct node_use *nodes = arena_array(arena, struct node_use, usage->machine->node_count);
+    struct idset held = usage->held_cpus;
 
     REQUIRE(devices && nodes, "out of memory");
-    REQUIRE(idset_within(&total->cpus, &vacancy->machine->allowed_cpus),
+    REQUIRE(idset_within(&total->cpus, &usage->machine->allowed_cpus),
             "a CPU is outside the caller's cpuset");
     REQUIRE(!idset_overlaps(&total->cpus, blocked), "a CPU is held, reserved or drained");
-    for (int i = 0; i < placement->part_count; i++) {
-        REQUIRE(idset_within(&placement->parts[i].cpus, &placement->parts[i].held),
+    for (int i = 0; i < placement->task_count; i++) {
+        REQUIRE(idset_within(&placement->tasks[i].cpus, &placement->tasks[i].held),
                 "a granted CPU is not held");
-        REQUIRE(!idset_overlaps(&placement->parts[i].held, &held), "a CPU is held twice");
-        idset_unite(&held, &placement->parts[i].held);
+        REQUIRE(!idset_overlaps(&placement->tasks[i].held, &held), "a CPU is held twice");
+        idset_unite(&held, &placement->tasks[i].held);
     }
     for (int i = 0; i < total->device_count; i++) {
-        int device = granted_device_find(vacancy->machine, &total->devices[i]);
+        int device = granted_device_find(usage->machine, &total->devices[i]);
 
-        REQUIRE(device != NONE && vacancy_device_is_free(vacancy, device) && !devices[device],
+        REQUIRE(device != NONE && usage_device_is_free(usage, device) && !devices[device],
                 "a device is not free");
         devices[device] = true;
     }
-    return check_memory_is_free(placement, vacancy, nodes);
+    return check_memory_is_free(placement, usage, nodes);
 }
 
-static const char *check_grant(const struct placement *placement, const struct job *job,
-                               const struct vacancy *vacancy, struct arena *arena)
+static const char *check_grant(const struct placement *placement, const struct job_spec *job,
+                               const struct host_usage *usage, struct arena *arena)
 {
-    const struct part *part = placement->parts;
+    const struct task_alloc *part = placement->tasks;
     struct idset blocked;
 
-    REQUIRE(placement->part_count == job->total, "the number of tasks is wrong");
-    const struct part *total = placement_total(placement, arena);
+    REQUIRE(placement->task_count == job->total, "the number of tasks is wrong");
+    const struct task_alloc *total = placement_total(placement, arena);
     REQUIRE(total, "out of memory");
-    vacancy_blocked_cpus(vacancy, &blocked);
-    const char *broken = check_is_free(placement, total, vacancy, &blocked, arena);
+    usage_blocked_cpus(usage, &blocked);
+    const char *broken = check_is_free(placement, total, usage, &blocked, arena);
     for (int i = 0; i < job->task_count; i++) {
         for (int copy = 0; copy < job->tasks[i].copies && !broken; copy++) {
             struct subject subject = {
-                .machine = vacancy->machine, .vacancy = vacancy, .task = &job->tasks[i], .part = part++};
+                .machine = usage->machine, .usage = usage, .task = &job->tasks[i], .part = part++};
             struct arena_mark mark = arena_mark(arena);
 
             broken = check_part(&subject, placement, total, &blocked, arena);
@@ -478,11 +480,11 @@ static const char *check_grant(const struct placement *placement, const struct j
     return broken;
 }
 
-berth_status placement_verify(const struct placement *placement, const struct job *job,
-                              const struct vacancy *vacancy, berth_error *error)
+berth_status placement_verify(const struct placement *placement, const struct job_spec *job,
+                              const struct host_usage *usage, berth_error *error)
 {
     struct arena arena = {0};
-    const char *broken = check_grant(placement, job, vacancy, &arena);
+    const char *broken = check_grant(placement, job, usage, &arena);
     bool exhausted = arena.failed;
 
     arena_free(&arena);

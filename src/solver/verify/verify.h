@@ -1,8 +1,8 @@
 /* A second opinion on every grant. It shares no code with the search, and reads only the finished grant. */
 #pragma once
 
-#include "model/alloc/vacancy.h"
+#include "model/alloc/usage.h"
 
-/* BERTH_FAILED, naming the rule, if `placement` is not free in `vacancy` or breaks a hard rule of `job`. */
-berth_status placement_verify(const struct placement *placement, const struct job *job,
-                              const struct vacancy *vacancy, berth_error *error);
+/* BERTH_FAILED, naming the rule, if `placement` is not free in `usage` or breaks a hard rule of `job`. */
+berth_status placement_verify(const struct placement *placement, const struct job_spec *job,
+                              const struct host_usage *usage, berth_error *error);

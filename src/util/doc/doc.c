@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "util/doc/slip.h"
+#include "util/doc/syntax_hint.h"
 #include "util/file.h"
 #include "util/hash.h"
 #include "util/numbers.h"
@@ -82,12 +82,12 @@ bool doc_equal(const struct doc *one, const struct doc *other)
 
 berth_status doc_read(struct arena *arena, const char *path, const struct doc **doc, berth_error *error)
 {
-    struct text content = {0};
+    struct strbuf content = {0};
     berth_status status = file_read_text(path, &content, error);
 
     if (status == BERTH_OK)
         status = doc_parse(arena, file_label(path), content.data, doc, error);
-    text_free(&content);
+    strbuf_free(&content);
     return status;
 }
 
@@ -139,10 +139,10 @@ static struct origin origin_of(const struct doc *doc)
 static const char *likely_slip(const struct doc *doc)
 {
     const char *key = or_empty(doc->key);
-    const char *slip = slip_in_characters(key);
+    const char *slip = syntax_hint_in_characters(key);
 
     if (*slip || doc->type != DOC_NULL)
-        return *slip ? slip : slip_in_characters(or_empty(doc->text));
+        return *slip ? slip : syntax_hint_in_characters(or_empty(doc->text));
     if (doc->bare && *key >= '0' && *key <= '9')
         return " (within braces a comma ends a value; use a decimal point, or put quotes around a list)";
     return doc->bare && strpbrk(key, ":=") ? " (write a colon and a space after a key)" : "";
@@ -159,10 +159,10 @@ void doc_complain(const struct doc *doc, berth_error *error, const char *format,
     error_write(error, "%s%s%s", origin_of(doc).text, complaint, likely_slip(doc));
 }
 
-struct phrase doc_found(const struct doc *doc)
+struct shortstr doc_found(const struct doc *doc)
 {
     enum { LONGEST = 80 };
-    struct phrase found;
+    struct shortstr found;
 
     if (doc->type == DOC_SCALAR)
         snprintf(found.text, sizeof found.text, "\"%.*s%s\"", LONGEST, doc->text,

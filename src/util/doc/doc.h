@@ -66,6 +66,6 @@ void doc_complain(const struct doc *doc, berth_error *error, const char *format,
 #define doc_fail(doc, error, ...) (doc_complain(doc, error, __VA_ARGS__), (berth_status)BERTH_INVALID)
 
 /* What was found, for a message: the text in quotes, "a list", "a map" or "nothing". */
-struct phrase doc_found(const struct doc *doc);
+struct shortstr doc_found(const struct doc *doc);
 #define doc_expected(doc, error, what)                                                                       \
     doc_fail(doc, error, "expected %s, found %s", what, doc_found(doc).text)

@@ -6,7 +6,7 @@
 #include "util/doc/doc.h"
 #include "util/doc/json.h"
 #include "util/doc/json_read.h"
-#include "util/doc/slip.h"
+#include "util/doc/syntax_hint.h"
 #include "util/numbers.h"
 
 static enum doc_type type_of(const json_t *json)
@@ -118,7 +118,7 @@ berth_status json_parse(const char *source, const char *text, json_t **json, ber
     for (size_t i = 0; i < stop; i++)
         line += text[i] == '\n';
     return fail(error, BERTH_INVALID, "%s:%zu: not valid JSON: %s%s", source, line, fault.message,
-                slip_near_line(text, length, line));
+                syntax_hint_near_line(text, length, line));
 }
 
 json_t *doc_to_json(const struct doc *doc)

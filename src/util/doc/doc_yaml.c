@@ -3,7 +3,7 @@
 #include <yaml.h>
 
 #include "util/doc/doc.h"
-#include "util/doc/slip.h"
+#include "util/doc/syntax_hint.h"
 #include "util/lookup.h"
 #include "util/numbers.h"
 
@@ -44,7 +44,7 @@ static int line_of(const struct reader *reader)
 
 static const char *likely_cause(const struct reader *reader, size_t line)
 {
-    return slip_near_line(reader->content, strlen(reader->content), line);
+    return syntax_hint_near_line(reader->content, strlen(reader->content), line);
 }
 
 static berth_status report_syntax(const struct reader *reader)
@@ -229,8 +229,8 @@ static berth_status start_entry(struct reader *reader, struct open_map *map, str
     int earlier = merges && map->defaults ? map->defaults->line : NONE;
 
     /* A pod's unknown keys are passed over, so a rule under such a key would be lost in silence. */
-    if (bare && *slip_in_bare_word(key))
-        return reject(reader, "a stray character in the key \"%.80s\"%s", key, slip_in_bare_word(key));
+    if (bare && *syntax_hint_in_bare_word(key))
+        return reject(reader, "a stray character in the key \"%.80s\"%s", key, syntax_hint_in_bare_word(key));
     *entry = doc_add(reader->arena, merges ? NULL : map->doc, DOC_NULL, key, NULL);
     if (!*entry)
         return fail_memory(reader->error);

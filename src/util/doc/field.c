@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "util/doc/slip.h"
+#include "util/doc/syntax_hint.h"
 #include "util/lookup.h"
 #include "util/numbers.h"
 
@@ -70,7 +70,7 @@ berth_status field_size(const struct doc *doc, int64_t *bytes, berth_error *erro
 
 berth_status field_check_bare(const struct doc *doc, const char *name, berth_error *error)
 {
-    const char *slip = doc->bare && name ? slip_in_bare_word(name) : "";
+    const char *slip = doc->bare && name ? syntax_hint_in_bare_word(name) : "";
     struct doc place = {.line = doc->line, .source = doc->source, .key = doc->key, .parent = doc->parent};
 
     if (doc->folded && name && strchr(name, ' '))
@@ -241,7 +241,7 @@ berth_status field_huge_pages(const struct doc *entry, struct huge_pages *pages,
                         entry->key);
     pages->page_size = size;
     if (entry->text && scan_whole(entry->text, count_scan, &pages->count)) {
-        if (pages->count > LARGEST_SIZE / size)
+        if (pages->count > MAX_SIZE / size)
             return doc_fail(entry, error,
                             "%s pages of %s are more than 1P; an amount without a unit counts pages",
                             entry->text, size_exact(size).text);

@@ -18,19 +18,19 @@ void json_push(json_t **container, json_t *value)
         abandon(container);
 }
 
-json_t *json_take_text(struct text *text)
+json_t *json_take_text(struct strbuf *text)
 {
-    json_t *json = text->failed ? NULL : json_string(text_string(text));
+    json_t *json = text->failed ? NULL : json_string(strbuf_string(text));
 
-    text_free(text);
+    strbuf_free(text);
     return json;
 }
 
 json_t *json_id_list(const struct idset *set)
 {
-    struct text list = {0};
+    struct strbuf list = {0};
 
-    text_add_idset(&list, set);
+    strbuf_add_idset(&list, set);
     return json_take_text(&list);
 }
 
@@ -59,11 +59,11 @@ json_t *json_string_or_null(const char *string)
 
 static int append_bytes(const char *bytes, size_t length, void *text)
 {
-    text_append(text, bytes, length);
+    strbuf_append(text, bytes, length);
     return 0;
 }
 
-void text_add_json(struct text *text, json_t *json)
+void strbuf_add_json(struct strbuf *text, json_t *json)
 {
     if (!json || json_dump_callback(json, append_bytes, text, JSON_ENCODE_ANY) != 0)
         text->failed = true;

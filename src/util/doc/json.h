@@ -29,7 +29,7 @@ json_t *json_string_or_null(const char *string);
 json_t *json_word(const char *word);
 
 /* Takes `json`, and adds it as one line without a newline. NULL is a failure, which shows in `text`. */
-void text_add_json(struct text *text, json_t *json);
+void strbuf_add_json(struct strbuf *text, json_t *json);
 
 /* The string of `text`, which is freed. */
-json_t *json_take_text(struct text *text);
+json_t *json_take_text(struct strbuf *text);

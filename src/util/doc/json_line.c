@@ -3,28 +3,28 @@
 #include "util/doc/json.h"
 #include "util/numbers.h"
 
-static void begin_value(struct text *line, const char *key)
+static void begin_value(struct strbuf *line, const char *key)
 {
     int last = line->length ? (unsigned char)line->data[line->length - 1] : '\n';
 
     if (last != '{' && last != '[' && last != '\n')
-        text_add(line, ", ");
+        strbuf_add(line, ", ");
     if (key) {
-        text_add(line, "\"");
-        text_add(line, key);
-        text_add(line, "\": ");
+        strbuf_add(line, "\"");
+        strbuf_add(line, key);
+        strbuf_add(line, "\": ");
     }
 }
 
-void line_open(struct text *line, const char *key, char bracket)
+void line_open(struct strbuf *line, const char *key, char bracket)
 {
     begin_value(line, key);
-    text_append(line, &bracket, 1);
+    strbuf_append(line, &bracket, 1);
 }
 
-void line_close(struct text *line, char bracket)
+void line_close(struct strbuf *line, char bracket)
 {
-    text_append(line, &bracket, 1);
+    strbuf_append(line, &bracket, 1);
 }
 
 static bool needs_no_escape(const char *string)
@@ -34,33 +34,33 @@ static bool needs_no_escape(const char *string)
     return !*string;
 }
 
-void line_string(struct text *line, const char *key, const char *string)
+void line_string(struct strbuf *line, const char *key, const char *string)
 {
     begin_value(line, key);
     if (!string) {
-        text_add(line, "null");
+        strbuf_add(line, "null");
     } else if (needs_no_escape(string)) {
-        text_add(line, "\"");
-        text_add(line, string);
-        text_add(line, "\"");
+        strbuf_add(line, "\"");
+        strbuf_add(line, string);
+        strbuf_add(line, "\"");
     } else {
-        text_add_json(line, json_string(string));
+        strbuf_add_json(line, json_string(string));
     }
 }
 
-void line_number(struct text *line, const char *key, int64_t number)
+void line_number(struct strbuf *line, const char *key, int64_t number)
 {
     begin_value(line, key);
-    text_add(line, number_text(number).text);
+    strbuf_add(line, number_text(number).text);
 }
 
-void line_boolean(struct text *line, const char *key, bool value)
+void line_boolean(struct strbuf *line, const char *key, bool value)
 {
     begin_value(line, key);
-    text_add(line, value ? "true" : "false");
+    strbuf_add(line, value ? "true" : "false");
 }
 
-void line_strings(struct text *line, const char *key, const struct strings *strings)
+void line_strings(struct strbuf *line, const char *key, const struct strings *strings)
 {
     line_open(line, key, '[');
     for (int i = 0; i < strings->count; i++)
@@ -68,14 +68,14 @@ void line_strings(struct text *line, const char *key, const struct strings *stri
     line_close(line, ']');
 }
 
-void line_id_list(struct text *line, const char *key, const struct idset *set)
+void line_id_list(struct strbuf *line, const char *key, const struct idset *set)
 {
     line_open(line, key, '"');
-    text_add_idset(line, set);
+    strbuf_add_idset(line, set);
     line_close(line, '"');
 }
 
-void line_id_array(struct text *line, const char *key, const struct idset *set)
+void line_id_array(struct strbuf *line, const char *key, const struct idset *set)
 {
     line_open(line, key, '[');
     idset_foreach (id, set)

@@ -5,14 +5,14 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "util/text.h"
+#include "util/strbuf.h"
 
 enum { DEEPEST = 2047 };
 
 struct reader {
     const char *start, *at, *end;
     /* The keys that wait for their values, each with its NUL, and then the token that is being read. */
-    struct text stack;
+    struct strbuf stack;
     int depth, deepest;
     berth_error *error;
 };
@@ -84,7 +84,7 @@ static unsigned long take_code_unit(struct reader *reader)
     return strtoul(digits, NULL, 16);
 }
 
-static void add_code_point(struct text *text, unsigned long code)
+static void add_code_point(struct strbuf *text, unsigned long code)
 {
     static const unsigned char leads[] = {0, 0xc0, 0xe0, 0xf0};
     int trailing = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
@@ -93,7 +93,7 @@ static void add_code_point(struct text *text, unsigned long code)
     for (int i = trailing; i > 0; i--, code >>= 6)
         bytes[i] = (char)(0x80 | (code & 0x3f));
     bytes[0] = (char)(leads[trailing] | code);
-    text_append(text, bytes, (size_t)trailing + 1);
+    strbuf_append(text, bytes, (size_t)trailing + 1);
 }
 
 /* After the backslash. */
@@ -104,7 +104,7 @@ static berth_status read_escape(struct reader *reader)
 
     for (int i = 0; letters[i]; i++) {
         if (take(reader, letters[i])) {
-            text_append(&reader->stack, &meanings[i], 1);
+            strbuf_append(&reader->stack, &meanings[i], 1);
             return BERTH_OK;
         }
     }
@@ -129,12 +129,12 @@ static berth_status read_string(struct reader *reader)
         while (reader->at < reader->end && (unsigned char)*reader->at >= ' ' && *reader->at != '"' &&
                *reader->at != '\\')
             reader->at++;
-        text_append(&reader->stack, first, (size_t)(reader->at - first));
+        strbuf_append(&reader->stack, first, (size_t)(reader->at - first));
         if (!take(reader, '\\'))
             break;
         TRY(read_escape(reader));
     }
-    text_append(&reader->stack, "", 1);
+    strbuf_append(&reader->stack, "", 1);
     if (reader->stack.failed)
         return fail_memory(reader->error);
     return take(reader, '"') ? BERTH_OK : expected(reader, "the end of a string");
@@ -163,7 +163,7 @@ static berth_status read_number(struct reader *reader, json_t **json)
         if (!take_digits(reader))
             return expected(reader, "a digit");
     }
-    text_append(&reader->stack, first, (size_t)(reader->at - first));
+    strbuf_append(&reader->stack, first, (size_t)(reader->at - first));
     if (reader->stack.failed)
         return fail_memory(reader->error);
     errno = 0;
@@ -272,7 +272,7 @@ berth_status json_read_within(const char *text, size_t length, int deepest, json
     berth_status status = read_value(&reader, json);
 
     *stop = (size_t)(reader.at - text);
-    text_free(&reader.stack);
+    strbuf_free(&reader.stack);
     return status;
 }
 

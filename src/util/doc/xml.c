@@ -6,9 +6,9 @@
 #include <string.h>
 
 #include "util/doc/doc.h"
-#include "util/doc/slip.h"
+#include "util/doc/syntax_hint.h"
 #include "util/numbers.h"
-#include "util/text.h"
+#include "util/strbuf.h"
 
 /* It cannot occur in a name or a URI. */
 #define SEPARATOR ' '
@@ -19,7 +19,7 @@ struct builder {
     XML_Parser parser;
     struct arena *arena;
     struct element *root, *open;
-    struct text text;
+    struct strbuf text;
     int depth, count;
     int skipped; /* blank lines before the first tag, which Expat would refuse */
     const char *complaint;
@@ -69,13 +69,13 @@ static void start_element(void *context, const char *name, const char **attribut
         builder->root = element;
     }
     builder->open = element;
-    text_clear(&builder->text);
+    strbuf_clear(&builder->text);
 }
 
 static void end_element(void *context, const char *name)
 {
     struct builder *builder = context;
-    char *text = arena_string(builder->arena, text_string(&builder->text));
+    char *text = arena_string(builder->arena, strbuf_string(&builder->text));
 
     (void)name;
     if (builder->complaint || builder->arena->failed)
@@ -83,12 +83,12 @@ static void end_element(void *context, const char *name)
     builder->open->text = word_trim(text);
     builder->open = builder->open->parent;
     builder->depth--;
-    text_clear(&builder->text);
+    strbuf_clear(&builder->text);
 }
 
 static void add_text(void *context, const char *bytes, int length)
 {
-    text_append(&((struct builder *)context)->text, bytes, (size_t)length);
+    strbuf_append(&((struct builder *)context)->text, bytes, (size_t)length);
 }
 
 static void start_doctype(void *context, const char *name, const char *system, const char *public,
@@ -105,7 +105,7 @@ static berth_status explain(const struct builder *builder, const char *source, c
 
     if (builder->complaint)
         return fail(error, BERTH_INVALID, "%s:%d: %s", source, current_line(builder), builder->complaint);
-    const char *advice = slip_in_next_character(at);
+    const char *advice = syntax_hint_in_next_character(at);
     if (!*advice && (unsigned char)*at >= 0x80)
         advice = " (is the file in the encoding that it declares, or else in UTF-8?)";
     return fail(error, BERTH_INVALID, "%s:%d: not valid XML: %s%s", source, current_line(builder),
@@ -142,7 +142,7 @@ berth_status xml_parse(struct arena *arena, const char *source, const char *cont
                           : parsed  ? BERTH_OK
                                     : explain(&builder, source, start, error);
     XML_ParserFree(builder.parser);
-    text_free(&builder.text);
+    strbuf_free(&builder.text);
     *root = builder.root;
     return status;
 }

@@ -5,14 +5,14 @@
 #include <string.h>
 #include <yaml.h>
 
-#include "util/doc/slip.h"
+#include "util/doc/syntax_hint.h"
 #include "util/word.h"
 
 enum { NO_LINE_LIMIT = -1 };
 
 static int add_output(void *text, unsigned char *bytes, size_t length)
 {
-    text_append(text, (const char *)bytes, length);
+    strbuf_append(text, (const char *)bytes, length);
     return 1;
 }
 
@@ -34,7 +34,8 @@ static bool needs_lines(json_t *json)
 
 static int add_scalar(yaml_document_t *document, const char *word)
 {
-    bool needs_quotes = !*word || word_is(word, "null") || word_is(word, "~") || *slip_in_bare_word(word);
+    bool needs_quotes =
+        !*word || word_is(word, "null") || word_is(word, "~") || *syntax_hint_in_bare_word(word);
 
     return yaml_document_add_scalar(document, NULL, (const yaml_char_t *)word, (int)strlen(word),
                                     needs_quotes ? YAML_DOUBLE_QUOTED_SCALAR_STYLE : YAML_ANY_SCALAR_STYLE);
@@ -90,7 +91,7 @@ static bool emit(yaml_emitter_t *emitter, json_t *json)
     return yaml_emitter_dump(emitter, &document) && yaml_emitter_flush(emitter);
 }
 
-void text_add_yaml(struct text *text, json_t *json)
+void strbuf_add_yaml(struct strbuf *text, json_t *json)
 {
     yaml_emitter_t emitter;
     bool written = json && yaml_emitter_initialize(&emitter);

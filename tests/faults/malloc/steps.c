@@ -429,7 +429,7 @@ static const struct step steps[] = {
 bool step_parse(char *line, struct step *step)
 {
     *step = (struct step){0};
-    for (int i = 0; line && i < MOST_WORDS - 1; i++)
+    for (int i = 0; line && i < MAX_WORDS - 1; i++)
         step->words[i] = strsep(&line, "\t");
     for (size_t i = 0; i < LENGTH(steps); i++)
         if (step->words[0] && strcmp(steps[i].words[0], step->words[0]) == 0)

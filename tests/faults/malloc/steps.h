@@ -4,7 +4,7 @@
 #include <berth/berth.h>
 #include <stdio.h>
 
-enum { MOST_WORDS = 32 };
+enum { MAX_WORDS = 32 };
 
 struct session {
     berth_config *config;
@@ -31,7 +31,7 @@ struct session {
 
 struct step {
     berth_status (*take)(struct session *session, const char *const *words);
-    const char *words[MOST_WORDS]; /* the name, its arguments, and NULL */
+    const char *words[MAX_WORDS]; /* the name, its arguments, and NULL */
 };
 
 /* Splits `line` at tabs. False for an unknown name. */

@@ -21,7 +21,7 @@
 #include "util/numbers.h"
 #include "world.h"
 
-enum { MOST_STEPS = 64, RUN_SECONDS = 60 };
+enum { MAX_STEPS = 64, RUN_SECONDS = 60 };
 
 enum part { SHARED, SETUP, FAULTY, PARTS };
 
@@ -31,12 +31,12 @@ struct outcome {
     char *ledger;
 };
 
-static struct step steps[PARTS][MOST_STEPS];
+static struct step steps[PARTS][MAX_STEPS];
 static int step_count[PARTS];
 static struct session shared;
 
 /* With no fault: after the setup, and then after each step. */
-static struct outcome expected[MOST_STEPS + 1];
+static struct outcome expected[MAX_STEPS + 1];
 
 /* Outlasts a child that crashes. */
 static struct progress {
@@ -245,7 +245,7 @@ static bool read_scenario(char **words)
     for (; *words; words++)
         if (strcmp(*words, "--") == 0
                 ? ++part == PARTS
-                : step_count[part] == MOST_STEPS || !step_parse(*words, &steps[part][step_count[part]++]))
+                : step_count[part] == MAX_STEPS || !step_parse(*words, &steps[part][step_count[part]++]))
             return false;
     return part == FAULTY;
 }

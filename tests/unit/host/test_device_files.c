@@ -91,20 +91,20 @@ TEST(a_device_has_its_own_files_and_no_others)
 
     EACH (row, cases) {
         struct granted_device device = {.pci = row->pci};
-        struct part part = {.devices = &device, .device_count = 1};
+        struct task_alloc part = {.devices = &device, .device_count = 1};
         struct device_files files = {0};
         struct arena arena = {0};
-        struct text found = {0};
+        struct strbuf found = {0};
 
         device_files_find("sys", "proc", &part, &arena, &files);
         for (int i = 0; i < files.count; i++) {
             assert_ptr_equal(files.item[i].device, &device);
-            text_separate(&found, 0, " ");
-            text_printf(&found, "%s%u:%u", files.item[i].vfio ? "vfio=" : "", major(files.item[i].number),
-                        minor(files.item[i].number));
+            strbuf_separate(&found, 0, " ");
+            strbuf_printf(&found, "%s%u:%u", files.item[i].vfio ? "vfio=" : "", major(files.item[i].number),
+                          minor(files.item[i].number));
         }
-        assert_string_equal(text_string(&found), row->files);
-        text_free(&found);
+        assert_string_equal(strbuf_string(&found), row->files);
+        strbuf_free(&found);
         arena_free(&arena);
     }
 }

@@ -59,7 +59,7 @@ struct bench {
     berth_machine *machine;
     struct arena arena;
     struct drains drains;
-    struct vacancy vacancy;
+    struct host_usage usage;
 };
 
 static void set_up(struct bench *bench)
@@ -69,7 +69,7 @@ static void set_up(struct bench *bench)
     assert_int_equal(
         berth_machine_load(temporary_file(description).path, NULL, bench->config, &bench->machine, NULL),
         BERTH_OK);
-    assert_true(vacancy_init(&bench->vacancy, bench->machine, &bench->drains, &bench->arena));
+    assert_true(usage_init(&bench->usage, bench->machine, &bench->drains, &bench->arena));
 }
 
 static void tear_down(struct bench *bench)
@@ -95,7 +95,7 @@ static berth_answer *grant_for(struct bench *bench, const char *yaml)
     berth_job job;
 
     assert_int_equal(job_compile(&request, bench->machine, &bench->arena, &job, NULL), BERTH_OK);
-    assert_int_equal(place(&bench->vacancy, &job, NULL, 0, &grant, NULL), BERTH_OK);
+    assert_int_equal(place(&bench->usage, &job, NULL, 0, &grant, NULL), BERTH_OK);
     assert_int_equal(berth_answer_status(grant), BERTH_OK);
     return grant;
 }
@@ -104,10 +104,10 @@ static void expect_broken(struct bench *bench, const berth_answer *grant, const 
 {
     berth_request request = request_of(bench, yaml);
     berth_error error = {"it passed"};
-    struct job job;
+    struct job_spec job;
 
     assert_int_equal(spec_compile(&request, bench->machine, &bench->arena, &job, NULL), BERTH_OK);
-    if (placement_verify(&grant->grant.placement, &job, &bench->vacancy, &error) != BERTH_FAILED ||
+    if (placement_verify(&grant->grant.placement, &job, &bench->usage, &error) != BERTH_FAILED ||
         !strstr(error.message, rule))
         complain("%s should break \"%s\", but %s", yaml, rule, error.message);
 }
@@ -143,9 +143,9 @@ TEST(what_is_taken_is_not_granted_again)
     EACH (row, rivals) {
         berth_answer *rival = grant_for(&bench, row->rival);
 
-        vacancy_book(&bench.vacancy, &rival->grant.placement);
+        usage_book(&bench.usage, &rival->grant.placement);
         expect_broken(&bench, grant, asked, row->rule);
-        vacancy_unbook(&bench.vacancy, &rival->grant.placement);
+        usage_unbook(&bench.usage, &rival->grant.placement);
         berth_answer_free(rival);
     }
     assert_int_equal(drains_change(&bench.drains, bench.machine, DRAIN, "cpu:0", NULL), BERTH_OK);

@@ -68,12 +68,12 @@ TEST(ranges)
 
     EACH (row, table) {
         struct range range = {0};
-        struct text text = {0};
+        struct strbuf text = {0};
         bool accepted = range_parse(row->input, number_scan, &range);
 
-        text_add_range(&text, &range);
-        check(row, accepted, text_string(&text));
-        text_free(&text);
+        strbuf_add_range(&text, &range);
+        check(row, accepted, strbuf_string(&text));
+        strbuf_free(&text);
     }
 }
 
@@ -88,7 +88,7 @@ TEST(id_lists)
         struct idset set;
         bool accepted = idset_parse(row->input, &set);
 
-        check(row, accepted, accepted ? idset_phrase(&set).text : "");
+        check(row, accepted, accepted ? idset_shortstr(&set).text : "");
     }
 }
 
@@ -157,8 +157,8 @@ TEST(a_line_of_json_is_what_jansson_would_dump)
     static const char *const strings[] = {"",          "plain",       "a \"{quote", "back\\slash",
                                           "tab\t\x7f", "n\xc3\xa4me", NULL};
     static const int64_t numbers[] = {0, 9, 10, -1, -10, 1234567890123, INT64_MAX, INT64_MIN};
-    struct text line = {0};
-    struct text dumped = {0};
+    struct strbuf line = {0};
+    struct strbuf dumped = {0};
     json_t *items = json_array();
 
     line_open(&line, NULL, '{');
@@ -175,12 +175,12 @@ TEST(a_line_of_json_is_what_jansson_would_dump)
     line_id_array(&line, "none", &(struct idset){0});
     line_id_list(&line, "cpus", &(struct idset){{0x10f}});
     line_close(&line, '}');
-    text_add_json(&dumped, json_pack("{sos[]ss}", "items", items, "none", "cpus", "0-3,8"));
-    assert_string_equal(text_string(&line), text_string(&dumped));
+    strbuf_add_json(&dumped, json_pack("{sos[]ss}", "items", items, "none", "cpus", "0-3,8"));
+    assert_string_equal(strbuf_string(&line), strbuf_string(&dumped));
     line_string(&line, NULL, "\xff");
     assert_true(line.failed);
-    text_free(&line);
-    text_free(&dumped);
+    strbuf_free(&line);
+    strbuf_free(&dumped);
 }
 
 int main(void)

@@ -45,9 +45,9 @@ static json_t *machine_to_json(const struct site_host *host)
 
 static json_t *entry_to_json(const struct site_host *host, const struct strings *names)
 {
-    struct text list = {0};
+    struct strbuf list = {0};
 
-    text_add_hostlist(&list, names);
+    strbuf_add_hostlist(&list, names);
     json_t *entry = json_pack("{so}", "name", json_take_text(&list));
     if (host->partitions.count)
         json_put(&entry, "partitions", json_strings(&host->partitions));

@@ -48,17 +48,17 @@ static berth_status add_layout(struct site *site, const char *layout)
 static void warn_of_gaps(struct site *site)
 {
     struct strings forgetful = {0};
-    struct text list = {0};
+    struct strbuf list = {0};
 
     for (int i = 0; i < site->host_count; i++)
         if (!site->hosts[i].memory)
             strings_add(&site->arena, &forgetful, site->hosts[i].name);
-    text_add_hostlist(&list, &forgetful);
+    strbuf_add_hostlist(&list, &forgetful);
     if (list.length)
         site_warn(site,
                   arena_printf(&site->arena, "fill in the memory, which is not stated, of %s", list.data));
     site->arena.failed |= list.failed;
-    text_free(&list);
+    strbuf_free(&list);
 }
 
 static berth_status read_site(struct site *site, const char *path, const char *const *layouts, json_t **json)
@@ -92,25 +92,25 @@ berth_status berth_import(const char *path, const char *const *layouts, char **t
                           berth_error *error)
 {
     struct site site = {.indexes = json_object(), .owned = json_array(), .error = error};
-    struct text yaml = {0};
-    struct text list = {0};
+    struct strbuf yaml = {0};
+    struct strbuf list = {0};
     json_t *json = NULL;
     berth_status status =
         site.indexes && site.owned ? read_site(&site, path, layouts, &json) : fail_memory(error);
 
     *text = *warnings = NULL;
-    text_add_yaml(&yaml, json);
+    strbuf_add_yaml(&yaml, json);
     for (int i = 0; i < site.warnings.count; i++)
-        text_printf(&list, "%s\n", site.warnings.item[i]);
+        strbuf_printf(&list, "%s\n", site.warnings.item[i]);
     list.failed |= site.arena.failed || yaml.failed;
     if (status == BERTH_OK || site.arena.failed)
-        status = text_take(&list, warnings, error);
-    if (status == BERTH_OK && (status = text_take(&yaml, text, error)) != BERTH_OK) {
+        status = strbuf_take(&list, warnings, error);
+    if (status == BERTH_OK && (status = strbuf_take(&yaml, text, error)) != BERTH_OK) {
         free(*warnings);
         *warnings = NULL;
     }
-    text_free(&yaml);
-    text_free(&list);
+    strbuf_free(&yaml);
+    strbuf_free(&list);
     json_decref(site.indexes);
     json_decref(site.owned);
     arena_free(&site.arena);

@@ -3,13 +3,13 @@
 #include <string.h>
 
 #include "compat/batch/import/import.h"
-#include "util/doc/slip.h"
+#include "util/doc/syntax_hint.h"
 #include "util/file.h"
 #include "util/hostlist.h"
 #include "util/range.h"
 #include "util/word.h"
 
-enum { MOST_WARNINGS = 100 };
+enum { MAX_WARNINGS = 100 };
 
 void site_complain(const struct site *site, const char *format, ...)
 {
@@ -24,7 +24,7 @@ void site_complain(const struct site *site, const char *format, ...)
 
 void site_warn(struct site *site, const char *sentence)
 {
-    const char *shown = site->warnings.count < MOST_WARNINGS ? arena_shown(&site->arena, sentence) : NULL;
+    const char *shown = site->warnings.count < MAX_WARNINGS ? arena_shown(&site->arena, sentence) : NULL;
 
     if (shown)
         strings_intern(&site->arena, &site->warnings, shown);
@@ -60,8 +60,9 @@ berth_status site_add_words(struct site *site, const char *list, struct strings 
 
 berth_status site_check_characters(const struct site *site, const char *text)
 {
-    return text && *slip_in_characters(text)
-               ? site_fail(site, "\"%.200s\" would not be read as it looks%s", text, slip_in_characters(text))
+    return text && *syntax_hint_in_characters(text)
+               ? site_fail(site, "\"%.200s\" would not be read as it looks%s", text,
+                           syntax_hint_in_characters(text))
                : BERTH_OK;
 }
 
@@ -135,12 +136,12 @@ char *site_next_line(struct site *site, char **rest)
 
 berth_status site_open(struct site *site, const char *path, char **content)
 {
-    struct text text = {0};
+    struct strbuf text = {0};
     berth_status status = file_read_text(path, &text, site->error);
 
-    *content = arena_string(&site->arena, text_string(&text));
+    *content = arena_string(&site->arena, strbuf_string(&text));
     site->source = arena_string(&site->arena, file_label(path));
     site->line = 0;
-    text_free(&text);
+    strbuf_free(&text);
     return status == BERTH_OK && site->arena.failed ? fail_memory(site->error) : status;
 }

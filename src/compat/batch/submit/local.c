@@ -90,22 +90,22 @@ berth_status berth_submission_file(const berth_submission *submission, int strea
 {
     const char *pattern = stream >= 0 && stream <= 2 ? pattern_of(submission, stream) : NULL;
     const char *number = strncmp(job, "job-", strlen("job-")) == 0 ? job + strlen("job-") : job;
-    struct text text = {0};
+    struct strbuf text = {0};
 
     *path = NULL;
     for (const char *at = pattern; at && *at; at++) {
         int letter = *at == '%' && at[1] && strchr("%jAaxNu", at[1]) ? *++at : 0;
 
         if (letter == 'a')
-            text_printf(&text, "%d", index);
+            strbuf_printf(&text, "%d", index);
         else if (letter == 'u')
-            text_add(&text, user_name(geteuid()).text);
+            strbuf_add(&text, user_name(geteuid()).text);
         else if (letter && letter != '%')
-            text_add(&text, letter == 'x'   ? submission->batch.name
-                            : letter == 'N' ? submission->conversion.machine->name
-                                            : number);
+            strbuf_add(&text, letter == 'x'   ? submission->batch.name
+                              : letter == 'N' ? submission->conversion.machine->name
+                                              : number);
         else
-            text_append(&text, at, 1);
+            strbuf_append(&text, at, 1);
     }
-    return pattern ? text_take(&text, path, error) : BERTH_OK;
+    return pattern ? strbuf_take(&text, path, error) : BERTH_OK;
 }

@@ -34,78 +34,78 @@ static const char slot_counts[] =
     "export PBS_NUM_PPN=$(($(grep -cFx -e \"$(head -n 1 \"$PBS_NODEFILE\")\" \"$PBS_NODEFILE\")))\n"
     "export PBS_ENVIRONMENT=PBS_BATCH PBS_NODENUM=0 PBS_VNODENUM=0 PBS_TASKNUM=1\n";
 
-static void add_export(struct text *text, const char *prefix, const char *name, const char *value)
+static void add_export(struct strbuf *text, const char *prefix, const char *name, const char *value)
 {
     if (!value)
         return;
-    text_printf(text, "export %s%.*s=", prefix, (int)variable_name_length(name), name);
-    text_add_quoted(text, value);
-    text_add(text, "\n");
+    strbuf_printf(text, "export %s%.*s=", prefix, (int)variable_name_length(name), name);
+    strbuf_add_quoted(text, value);
+    strbuf_add(text, "\n");
 }
 
 static void add_slots(berth_submission *submission)
 {
-    const struct job *job = &submission->conversion.job;
-    struct text *text = &submission->script;
+    const struct job_spec *job = &submission->conversion.job;
+    struct strbuf *text = &submission->script;
     long long slots = 0;
 
-    text_add(text, "export PBS_NODEFILE=\"$berth_folder/nodes\"\n");
+    strbuf_add(text, "export PBS_NODEFILE=\"$berth_folder/nodes\"\n");
     if (submission->flags & BERTH_SUBMIT_LOCAL) {
         for (int i = 0; i < job->task_count; i++)
             slots += (long long)job->tasks[i].copies * MAX(job->tasks[i].ranks, 1);
-        text_printf(text, "yes \"$BERTH_HOST\" 2>/dev/null | head -n %lld >\"$PBS_NODEFILE\"\n", slots);
-        text_add(text, "export PBS_JOBID=\"$BERTH_NAME\" PBS_QUEUE=local\n");
+        strbuf_printf(text, "yes \"$BERTH_HOST\" 2>/dev/null | head -n %lld >\"$PBS_NODEFILE\"\n", slots);
+        strbuf_add(text, "export PBS_JOBID=\"$BERTH_NAME\" PBS_QUEUE=local\n");
         return;
     }
-    text_add(text, slot_lister);
+    strbuf_add(text, slot_lister);
     if (submission->parts == 1)
-        text_add(text, "berth_list_slots \"$SLURM_JOB_NODELIST\" \"$SLURM_TASKS_PER_NODE\"\n");
+        strbuf_add(text, "berth_list_slots \"$SLURM_JOB_NODELIST\" \"$SLURM_TASKS_PER_NODE\"\n");
     for (int i = 0; submission->parts > 1 && i < submission->parts; i++)
-        text_printf(
+        strbuf_printf(
             text,
             "berth_list_slots \"$SLURM_JOB_NODELIST_HET_GROUP_%d\" \"$SLURM_TASKS_PER_NODE_HET_GROUP_%d\"\n",
             i, i);
-    text_add(text, "export PBS_JOBID=\"$SLURM_JOB_ID\" PBS_QUEUE=\"$SLURM_JOB_PARTITION\"\n");
+    strbuf_add(text, "export PBS_JOBID=\"$SLURM_JOB_ID\" PBS_QUEUE=\"$SLURM_JOB_PARTITION\"\n");
     if (submission->batch.array)
-        text_add(text, "PBS_ARRAYID=$SLURM_ARRAY_TASK_ID\n");
+        strbuf_add(text, "PBS_ARRAYID=$SLURM_ARRAY_TASK_ID\n");
 }
 
 static void add_pbs_variables(berth_submission *submission)
 {
     static const char *const remembered[] = {"HOME", "LANG", "LOGNAME", "MAIL", "PATH", "SHELL", "TZ"};
     const struct batch *batch = &submission->batch;
-    const struct job *job = &submission->conversion.job;
-    struct text *text = &submission->script;
+    const struct job_spec *job = &submission->conversion.job;
+    struct strbuf *text = &submission->script;
     char host[HOST_NAME_MAX + 1] = "";
     char *folder = get_current_dir_name();
 
     text->failed |= !folder && errno == ENOMEM;
     add_slots(submission);
-    text_add(text, slot_counts);
+    strbuf_add(text, slot_counts);
     if (batch->array)
-        text_add(text, "export PBS_ARRAYID PBS_ARRAY_INDEX=\"$PBS_ARRAYID\"\n");
+        strbuf_add(text, "export PBS_ARRAYID PBS_ARRAY_INDEX=\"$PBS_ARRAYID\"\n");
     if (job->time_stated && job->time != FOREVER)
-        text_printf(text, "export PBS_WALLTIME=%lld\n", (long long)divide_up(job->time, 1000));
+        strbuf_printf(text, "export PBS_WALLTIME=%lld\n", (long long)divide_up(job->time, 1000));
     gethostname(host, sizeof host - 1);
     add_export(text, "PBS_", "JOBNAME", batch->name);
     add_export(text, "PBS_", "SERVER", host);
     add_export(text, "PBS_O_", "HOST", host);
-    text_add(text, "export PBS_O_QUEUE=\"$PBS_QUEUE\"\n");
+    strbuf_add(text, "export PBS_O_QUEUE=\"$PBS_QUEUE\"\n");
     if (batch->folder)
-        text_add(text, "export PBS_O_WORKDIR=\"$PWD\"\n");
+        strbuf_add(text, "export PBS_O_WORKDIR=\"$PWD\"\n");
     else
         add_export(text, "PBS_O_", "WORKDIR", folder);
     for (size_t i = 0; i < LENGTH(remembered); i++)
         add_export(text, "PBS_O_", remembered[i], getenv(remembered[i]));
     if (!batch->folder)
-        text_add(text, "cd || exit\n");
+        strbuf_add(text, "cd || exit\n");
     free(folder);
 }
 
-static void add_word(struct text *text, const char *word)
+static void add_word(struct strbuf *text, const char *word)
 {
-    text_add_quoted(text, word ? word : "");
-    text_add(text, " ");
+    strbuf_add_quoted(text, word ? word : "");
+    strbuf_add(text, " ");
 }
 
 /* By name, since the folder may not allow programs. As to the kernel, the rest of a #! line is one word. */
@@ -130,20 +130,20 @@ static void add_interpreter(berth_submission *submission)
 static void add_launch(berth_submission *submission)
 {
     const struct batch *batch = &submission->batch;
-    struct text *text = &submission->script;
+    struct strbuf *text = &submission->script;
 
     if (batch->script) {
-        text_add(text, "printf %s ");
+        strbuf_add(text, "printf %s ");
         add_word(text, batch->script);
-        text_add(text, ">\"$berth_folder/script\" || exit\n");
-        text_add(text, patience);
+        strbuf_add(text, ">\"$berth_folder/script\" || exit\n");
+        strbuf_add(text, patience);
         add_interpreter(submission);
-        text_add(text, "\"$berth_folder/script\" ");
+        strbuf_add(text, "\"$berth_folder/script\" ");
     } else {
         /* Either keeps a word such as A=B or `if` from meaning something to the shell. */
-        text_add(text, batch->starts_ranks                   ? "srun -- "
-                       : batch->dialect == BERTH_DIALECT_PBS ? "command -- "
-                                                             : "exec ");
+        strbuf_add(text, batch->starts_ranks                   ? "srun -- "
+                         : batch->dialect == BERTH_DIALECT_PBS ? "command -- "
+                                                               : "exec ");
     }
     for (int i = 0; i < batch->command.count; i++)
         add_word(text, batch->command.item[i]);
@@ -158,28 +158,28 @@ static void add_true_ranks(berth_submission *submission)
 
     if (!all)
         return;
-    text_printf(
+    strbuf_printf(
         &submission->script,
         "export SLURM_NTASKS=%d SLURM_NPROCS=%d SLURM_NTASKS_PER_NODE=%d SLURM_TASKS_PER_NODE='%d(x%d)'\n",
         all, all, submission->ranks, submission->ranks, submission->hosts);
-    text_printf(&submission->script,
-                "export SLURM_CPUS_PER_TASK=%d SRUN_CPUS_PER_TASK=%d\nunset SLURM_TRES_PER_TASK\n",
-                submission->cpus_per_rank, submission->cpus_per_rank);
+    strbuf_printf(&submission->script,
+                  "export SLURM_CPUS_PER_TASK=%d SRUN_CPUS_PER_TASK=%d\nunset SLURM_TRES_PER_TASK\n",
+                  submission->cpus_per_rank, submission->cpus_per_rank);
 }
 
 /* Slurm's own script runs as it is, so that signals reach it. The command line says what its directives did.
  */
-static void add_without_directives(struct text *text, const char *script)
+static void add_without_directives(struct strbuf *text, const char *script)
 {
     bool in_head = true;
 
     if (strncmp(script, "#!", 2) != 0)
-        text_add(text, "#!/bin/sh\n");
+        strbuf_add(text, "#!/bin/sh\n");
     for (const char *line = script; *line;) {
         size_t length = strcspn(line, "\n");
 
         in_head &= !is_command(line);
-        text_printf(text, "%s%.*s\n", in_head && is_directive(line) ? "#" : "", (int)length, line);
+        strbuf_printf(text, "%s%.*s\n", in_head && is_directive(line) ? "#" : "", (int)length, line);
         line += length + (line[length] == '\n');
     }
 }
@@ -193,20 +193,20 @@ bool submission_is_bare(const berth_submission *submission)
 void submission_write_script(berth_submission *submission)
 {
     const struct batch *batch = &submission->batch;
-    struct text *text = &submission->script;
+    struct strbuf *text = &submission->script;
 
     if (submission_is_bare(submission)) {
         add_without_directives(text, batch->script);
         return;
     }
-    text_add(text, "#!/bin/sh\n");
+    strbuf_add(text, "#!/bin/sh\n");
     add_true_ranks(submission);
     if (submission->books_first && submission->parts == 1)
-        text_add(text, "BERTH_MAY_REQUEUE=1 srun true || exit\n");
+        strbuf_add(text, "BERTH_MAY_REQUEUE=1 srun true || exit\n");
     for (int i = 0; submission->books_first && submission->parts > 1 && i < submission->parts; i++)
-        text_printf(text, "BERTH_MAY_REQUEUE=1 srun --het-group=%d true || exit\n", i);
+        strbuf_printf(text, "BERTH_MAY_REQUEUE=1 srun --het-group=%d true || exit\n", i);
     if (batch->script || batch->dialect == BERTH_DIALECT_PBS)
-        text_add(text, head);
+        strbuf_add(text, head);
     if (batch->dialect == BERTH_DIALECT_PBS)
         add_pbs_variables(submission);
     for (int i = 0; i < batch->environment.count; i++)

@@ -82,8 +82,8 @@ static berth_status take_batch(berth_submission *submission, const berth_request
 /* Gives what the task needs that sinfo does not tell of, or NULL. */
 static const char *beyond_a_sketch(const struct task *task)
 {
-    for (int i = 0; i < task->want_count; i++)
-        if (task->wants[i].name || task->wants[i].near)
+    for (int i = 0; i < task->device_req_count; i++)
+        if (task->device_reqs[i].name || task->device_reqs[i].near)
             return "single devices";
     return task->huge_count                              ? "huge pages"
            : task->mem_kind != MEMORY_DRAM               ? "kinds of memory"
@@ -108,7 +108,7 @@ static berth_status check_partition(const berth_submission *submission, const ch
 static berth_status check_fit(berth_submission *submission, const berth_job *compiled, berth_answer **refusal,
                               berth_error *error)
 {
-    const struct job *job = &submission->conversion.job;
+    const struct job_spec *job = &submission->conversion.job;
 
     for (int i = 0; i < job->task_count && submission->flags & BERTH_SUBMIT_SKETCH; i++)
         if (beyond_a_sketch(&job->tasks[i]))
@@ -180,7 +180,7 @@ void berth_submission_free(berth_submission *submission)
 {
     if (!submission)
         return;
-    text_free(&submission->script);
+    strbuf_free(&submission->script);
     berth_state_free(submission->idle);
     arena_free(&submission->conversion.arena);
     free(submission);
@@ -193,7 +193,7 @@ const char *const *berth_submission_command(const berth_submission *submission)
 
 const char *berth_submission_script(const berth_submission *submission)
 {
-    return text_string(&submission->script);
+    return strbuf_string(&submission->script);
 }
 
 const char *berth_submission_warning(const berth_submission *submission, size_t index)
@@ -204,19 +204,19 @@ const char *berth_submission_warning(const berth_submission *submission, size_t 
 berth_status berth_submission_show(const berth_submission *submission, const char *const *command,
                                    char **text, berth_error *error)
 {
-    const char *script = text_string(&submission->script);
-    struct text delimiter = {0};
-    struct text shown = {0};
+    const char *script = strbuf_string(&submission->script);
+    struct strbuf delimiter = {0};
+    struct strbuf shown = {0};
 
-    text_add(&delimiter, "END_OF_JOB");
-    while (!delimiter.failed && strstr(script, text_string(&delimiter)))
-        text_add(&delimiter, "_");
+    strbuf_add(&delimiter, "END_OF_JOB");
+    while (!delimiter.failed && strstr(script, strbuf_string(&delimiter)))
+        strbuf_add(&delimiter, "_");
     for (; *command; command++) {
-        text_separate(&shown, 0, " ");
-        text_add_quoted(&shown, *command);
+        strbuf_separate(&shown, 0, " ");
+        strbuf_add_quoted(&shown, *command);
     }
-    text_printf(&shown, " <<'%s'\n%s%s\n", text_string(&delimiter), script, text_string(&delimiter));
+    strbuf_printf(&shown, " <<'%s'\n%s%s\n", strbuf_string(&delimiter), script, strbuf_string(&delimiter));
     shown.failed |= delimiter.failed;
-    text_free(&delimiter);
-    return text_take(&shown, text, error);
+    strbuf_free(&delimiter);
+    return strbuf_take(&shown, text, error);
 }

@@ -12,7 +12,7 @@ struct berth_submission {
 
     struct strings command; /* NULL ends it */
     struct strings warnings;
-    struct text script;
+    struct strbuf script;
     int parts;                       /* of a heterogeneous job; else 1 */
     int hosts, ranks, cpus_per_rank; /* where Slurm has to be asked for more tasks; else 0 */
     bool books_first; /* whether other hosts than the script's have to place the job before it starts */
@@ -28,7 +28,7 @@ berth_status submit_to_slurm(berth_submission *submission, berth_answer **refusa
 berth_status submit_here(berth_submission *submission, berth_error *error);
 
 /* Adds the options for what a job holds, and where. Its tasks are alike, or on one host. */
-berth_status sbatch_add_part(berth_submission *submission, struct job job, berth_answer **refusal,
+berth_status sbatch_add_part(berth_submission *submission, struct job_spec job, berth_answer **refusal,
                              berth_error *error);
 
 /* Turns qsub's -W depend and -a into options of sbatch. */

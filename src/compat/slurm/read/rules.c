@@ -10,7 +10,7 @@ berth_status slurm_read_size(const struct reader *reader, const struct setting *
 
     if (!setting)
         return BERTH_OK;
-    bool bare = number_scan(&cursor, bytes) && !*cursor && *bytes <= LARGEST_SIZE / MIB;
+    bool bare = number_scan(&cursor, bytes) && !*cursor && *bytes <= MAX_SIZE / MIB;
     if (bare)
         *bytes *= MIB;
     else if (!*cursor || !strchr("KMGTkmgt", *cursor) || !scan_whole(setting->value, size_scan, bytes))

@@ -201,7 +201,7 @@ static berth_status read_memory(struct counts *counts)
             return reader_fail(counts->reader, settings[i], "--%s is given too; expected one of them",
                                chosen->name);
         TRY(slurm_read_size(counts->reader, chosen = settings[i], &bytes));
-        if (!times[i] || bytes > LARGEST_SIZE / times[i])
+        if (!times[i] || bytes > MAX_SIZE / times[i])
             return reader_fail(counts->reader, chosen, times[i] ? "more than 1P for a task" : "needs GPUs");
         counts->memory = i ? bytes * times[i] : divide_up(bytes, MAX(counts->per_host, 1));
     }

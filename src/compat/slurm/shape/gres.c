@@ -23,28 +23,28 @@ static void add(struct gres_list *list, const char *name, int count)
 }
 
 /* NULL if any of the kind will do. */
-static const char *type_of(const struct shaping *shaping, const struct want *want)
+static const char *type_of(const struct shaping *shaping, const struct device_req *req)
 {
-    for (int host = 0; want->name && host < shaping->state->count; host++) {
+    for (int host = 0; req->name && host < shaping->state->count; host++) {
         const berth_machine *machine = shaping->state->hosts[host].machine;
 
         for (int i = 0; shaping->hosts[host] && i < machine->device_count; i++)
-            if (want_matches(want, &machine->devices[i]))
+            if (device_req_matches(req, &machine->devices[i]))
                 return slurm_gres_type(&machine->devices[i]);
     }
     return NULL;
 }
 
 /* A soft policy asks only for the count: Slurm would keep it waiting for a socket with the device. */
-static void add_want(struct gres_list *list, const struct shaping *shaping, const struct want *want,
+static void add_want(struct gres_list *list, const struct shaping *shaping, const struct device_req *req,
                      int count)
 {
-    const char *kind = arena_substring(&list->arena, want->selector, strcspn(want->selector, ":"));
-    const char *type = type_of(shaping, want);
+    const char *kind = arena_substring(&list->arena, req->selector, strcspn(req->selector, ":"));
+    const char *type = type_of(shaping, req);
 
-    if (list->counts_all || policy_is_hard(want->policy) || want->kind == KIND_GPU)
+    if (list->counts_all || policy_is_hard(req->policy) || req->kind == KIND_GPU)
         add(list, kind, count);
-    if (kind && policy_is_hard(want->policy) && want->kind != KIND_GPU)
+    if (kind && policy_is_hard(req->policy) && req->kind != KIND_GPU)
         add(list, arena_printf(&list->arena, LOCAL_GRES "%s%s%s", kind, type ? ":" : "", type ? type : ""),
             count);
 }
@@ -57,16 +57,16 @@ static bool takes_every_socket(const struct shaping *shaping)
         const berth_machine *host = shaping->state->hosts[i].machine;
         struct slurm_view view;
 
-        if (!shaping->hosts[i] || host->likeness == last_seen)
+        if (!shaping->hosts[i] || host->host_class == last_seen)
             continue;
-        last_seen = host->likeness;
+        last_seen = host->host_class;
         if (slurm_view_of(host, &view) && view.sockets != shaping->shape.sockets)
             return false;
     }
     return true;
 }
 
-bool slurm_would_spread(const struct shaping *shaping, const struct job *job)
+bool slurm_would_spread(const struct shaping *shaping, const struct job_spec *job)
 {
     const struct slurm_shape *shape = &shaping->shape;
     bool tied = shaping->steered;
@@ -76,18 +76,19 @@ bool slurm_would_spread(const struct shaping *shaping, const struct job *job)
     return shape->with_devices && shape->sockets && shape->cores > 1 && !tied && !takes_every_socket(shaping);
 }
 
-bool text_add_gres(struct text *text, const char *prefix, const struct shaping *shaping,
-                   const struct job *job, bool with_gpus)
+bool strbuf_add_gres(struct strbuf *text, const char *prefix, const struct shaping *shaping,
+                     const struct job_spec *job, bool with_gpus)
 {
     struct gres_list list = {.counts_all = shaping->open_hosts || !slurm_would_spread(shaping, job)};
 
     for (const struct task *task = job->tasks; task < job->tasks + job->task_count; task++)
-        for (const struct want *want = task->wants; want < task->wants + task->want_count; want++)
-            if (!want->near && (with_gpus || want->kind != KIND_GPU))
-                add_want(&list, shaping, want, want->count * task->copies);
+        for (const struct device_req *req = task->device_reqs;
+             req < task->device_reqs + task->device_req_count; req++)
+            if (!req->near && (with_gpus || req->kind != KIND_GPU))
+                add_want(&list, shaping, req, req->count * task->copies);
     for (int i = 0; !list.arena.failed && i < list.names.count; i++) {
-        text_separate(text, 0, ",");
-        text_printf(text, "%s%s:%d", prefix, list.names.item[i], list.counts[i]);
+        strbuf_separate(text, 0, ",");
+        strbuf_printf(text, "%s%s:%d", prefix, list.names.item[i], list.counts[i]);
     }
     text->failed |= list.arena.failed;
     arena_free(&list.arena);

@@ -4,13 +4,13 @@
 
 bool task_needs_local_devices(const struct task *task, bool or_near)
 {
-    for (int i = 0; i < task->want_count; i++)
-        if (policy_is_hard(task->wants[i].policy) && (or_near || !task->wants[i].near))
+    for (int i = 0; i < task->device_req_count; i++)
+        if (policy_is_hard(task->device_reqs[i].policy) && (or_near || !task->device_reqs[i].near))
             return true;
     return false;
 }
 
-bool job_needs_whole_host(const struct job *job)
+bool job_needs_whole_host(const struct job_spec *job)
 {
     for (const struct task *task = job->tasks; task < job->tasks + job->task_count; task++)
         if (task->exclusive == EXCLUSIVE_HOST || task->cpu_list || task->core_kind != NONE)
@@ -23,7 +23,7 @@ static bool is_tied(enum policy policy)
     return policy_is_hard(policy) && policy != POLICY_RESTRICTED;
 }
 
-bool job_needs_sockets(const struct job *job)
+bool job_needs_sockets(const struct job_spec *job)
 {
     for (const struct task *task = job->tasks; task < job->tasks + job->task_count; task++)
         if (policy_is_hard(task->cpu_policy) || is_tied(task->memory_policy) ||
@@ -33,7 +33,7 @@ bool job_needs_sockets(const struct job *job)
     return false;
 }
 
-bool job_has_hard_memory(const struct job *job)
+bool job_has_hard_memory(const struct job_spec *job)
 {
     for (int i = 0; i < job->task_count; i++)
         if (policy_is_hard(job->tasks[i].memory_policy))
@@ -41,7 +41,7 @@ bool job_has_hard_memory(const struct job *job)
     return false;
 }
 
-bool job_may_scatter(const struct job *job)
+bool job_may_scatter(const struct job_spec *job)
 {
     for (int i = 0; i < job->task_count; i++)
         if (job->tasks[i].huge_count)
@@ -49,7 +49,7 @@ bool job_may_scatter(const struct job *job)
     return !job_needs_sockets(job) && !job_needs_whole_host(job);
 }
 
-bool job_needs_shaping(const struct job *job)
+bool job_needs_shaping(const struct job_spec *job)
 {
     return !job_may_scatter(job) || job_has_hard_memory(job);
 }

@@ -12,18 +12,18 @@
 struct model {
     const berth_machine *machine;
     struct slurm_view view;
-    struct job job;
-    const struct part *plan; /* on the idle host; NULL if the job does not fit there */
-    int *devices;            /* the plan's, by index */
-    int *sockets;            /* in the order in which Slurm might pick them for the worst */
-    int64_t worth;           /* the cores of all such hosts */
+    struct job_spec job;
+    const struct task_alloc *plan; /* on the idle host; NULL if the job does not fit there */
+    int *devices;                  /* the plan's, by index */
+    int *sockets;                  /* in the order in which Slurm might pick them for the worst */
+    int64_t worth;                 /* the cores of all such hosts */
     struct slurm_shape own;
 };
 
 struct search {
     struct shaping *shaping;
     struct arena arena;
-    struct model **models; /* by a host's likeness; NULL for other indexes */
+    struct model **models; /* by a host's host_class; NULL for other indexes */
 };
 
 /* ---- Whether a shape suffices ---- */
@@ -101,16 +101,16 @@ static bool fits_on_cores(struct search *search, const struct model *model, cons
 {
     CLEANUP(berth_mask_freep) berth_mask *mask = mask_of_cores(model, picked);
     CLEANUP(arena_free) struct arena arena = {0};
-    struct verdict verdict = {0};
-    struct vacancy vacancy;
+    struct search_result verdict = {0};
+    struct host_usage usage;
 
-    if (!mask || !vacancy_init(&vacancy, model->machine, NULL, &arena)) {
+    if (!mask || !usage_init(&usage, model->machine, NULL, &arena)) {
         search->arena.failed = true;
         return false;
     }
-    vacancy_restrict(&vacancy, mask);
+    usage_restrict(&usage, mask);
     search->arena.failed |=
-        decide_if_fits(&vacancy, &model->job, SEARCH_STEPS / 100, &verdict, NULL) != BERTH_OK;
+        decide_if_fits(&usage, &model->job, SEARCH_STEPS / 100, &verdict, NULL) != BERTH_OK;
     return verdict.found;
 }
 
@@ -147,9 +147,9 @@ static bool suffices(struct search *search, const struct model *model, const str
 /* Pages for each core: of the largest size that the job takes. */
 static int64_t wealth(const struct model *model, const struct core *core)
 {
-    const struct part *plan = model->plan;
+    const struct task_alloc *plan = model->plan;
     const struct node *node = &model->machine->nodes[core->node];
-    int64_t page_size = plan->share_count ? plan->shares[plan->share_count - 1].page_size : 0;
+    int64_t page_size = plan->mem_count ? plan->mem[plan->mem_count - 1].page_size : 0;
 
     return node->capacity[machine_find_pool(model->machine, page_size)] * KIB / node->core_count;
 }
@@ -245,14 +245,15 @@ static struct slurm_shape own_shape(struct search *search, const struct model *m
 
 static berth_status check_gpus(const struct task *task, berth_error *error)
 {
-    for (const struct want *want = task->wants; want < task->wants + task->want_count; want++)
-        if (want->kind == KIND_GPU && want->name && !want->near)
+    for (const struct device_req *req = task->device_reqs; req < task->device_reqs + task->device_req_count;
+         req++)
+        if (req->kind == KIND_GPU && req->name && !req->near)
             return fail(error, BERTH_INVALID, "%s: Slurm chooses a job's GPUs; ask for a number of them",
-                        want->selector);
+                        req->selector);
     return BERTH_OK;
 }
 
-static berth_status plan_when_idle(struct search *search, struct model *model, const struct vacancy *idle,
+static berth_status plan_when_idle(struct search *search, struct model *model, const struct host_usage *idle,
                                    berth_error *error)
 {
     struct arena *arena = &search->arena;
@@ -268,11 +269,11 @@ static berth_status plan_when_idle(struct search *search, struct model *model, c
         search->shaping->steered |= task_needs_local_devices(&model->job.tasks[i], false);
     }
     TRY(place_spec(idle, &model->job, &answer, error));
-    const struct part *total =
+    const struct task_alloc *total =
         answer->status == BERTH_OK ? placement_total(&answer->grant.placement, arena) : NULL;
-    struct part *plan = total ? arena_copy(arena, total, 1, sizeof *total) : NULL;
+    struct task_alloc *plan = total ? arena_copy(arena, total, 1, sizeof *total) : NULL;
     if (plan)
-        plan->shares = arena_copy(arena, plan->shares, (size_t)plan->share_count, sizeof *plan->shares);
+        plan->mem = arena_copy(arena, plan->mem, (size_t)plan->mem_count, sizeof *plan->mem);
     model->devices = arena_array(arena, int, plan ? plan->device_count : 0);
     for (int i = 0; plan && model->devices && i < plan->device_count; i++)
         model->devices[i] = granted_device_find(model->machine, &plan->devices[i]);
@@ -283,11 +284,11 @@ static berth_status plan_when_idle(struct search *search, struct model *model, c
 
 static berth_status add_host(struct search *search, int host, berth_error *error)
 {
-    const struct vacancy *idle = &search->shaping->state->hosts[host];
-    struct model *model = search->models[idle->machine->likeness];
+    const struct host_usage *idle = &search->shaping->state->hosts[host];
+    struct model *model = search->models[idle->machine->host_class];
 
     if (!model) {
-        if (!(model = search->models[idle->machine->likeness] = arena_new(&search->arena, struct model)))
+        if (!(model = search->models[idle->machine->host_class] = arena_new(&search->arena, struct model)))
             return fail_memory(error);
         model->machine = idle->machine;
         slurm_view_of(model->machine, &model->view);
@@ -328,14 +329,14 @@ static void choose(struct search *search)
                              slurm_shape_cores(&model->own) < slurm_shape_cores(&shaping->shape))) {
             most = worth;
             shaping->shape = model->own;
-            shaping->shape.mem = part_bytes(model->plan, NONE, 0);
+            shaping->shape.mem = task_alloc_bytes(model->plan, NONE, 0);
         }
     }
     for (int i = 0; i < shaping->state->count; i++)
         if (search->models[i] && !suffices(search, search->models[i], &shaping->shape))
             search->models[i] = NULL;
     for (int i = 0; i < shaping->state->count; i++) {
-        shaping->hosts[i] &= search->models[shaping->state->hosts[i].machine->likeness] != NULL;
+        shaping->hosts[i] &= search->models[shaping->state->hosts[i].machine->host_class] != NULL;
         shaping->served += shaping->hosts[i];
     }
 }

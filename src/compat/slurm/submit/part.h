@@ -7,7 +7,7 @@ struct part_request {
     berth_submission *submission;
     struct conversion *conversion;
     struct arena *arena;
-    struct job *job; /* the conversion's */
+    struct job_spec *job; /* the conversion's */
     struct host_filter filter;
     struct strings partitions; /* in which it fits */
     int host_count;            /* 0 if Slurm chooses */
@@ -16,10 +16,10 @@ struct part_request {
 };
 
 /* Fills an empty request. The caller frees its arena either way. */
-berth_status request_for(const struct job *job, berth_request *request, berth_error *error);
+berth_status request_for(const struct job_spec *job, berth_request *request, berth_error *error);
 
 /* Whether only berth's own plan can size it, or find a host for it. */
-bool job_needs_a_plan(const struct job *job);
+bool job_needs_a_plan(const struct job_spec *job);
 
 /* Settles its partitions, its number of hosts and those that it may use, or leaves a refusal. */
 berth_status part_find_hosts(struct part_request *part, berth_answer **refusal, berth_error *error);

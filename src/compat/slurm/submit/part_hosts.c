@@ -8,16 +8,16 @@
 #include "solver/cluster/host.h"
 #include "util/doc/json.h"
 
-berth_status request_for(const struct job *job, berth_request *request, berth_error *error)
+berth_status request_for(const struct job_spec *job, berth_request *request, berth_error *error)
 {
-    json_t *json = json_pack("{so}", "document", job_to_json(job));
+    json_t *json = json_pack("{so}", "document", job_spec_to_json(job));
     berth_status status = json ? request_from_json(json, request, error) : fail_memory(error);
 
     json_decref(json);
     return status;
 }
 
-static berth_status plan(const struct part_request *part, const struct job *job, berth_answer **answer,
+static berth_status plan(const struct part_request *part, const struct job_spec *job, berth_answer **answer,
                          berth_error *error)
 {
     berth_request request = {0};
@@ -59,7 +59,7 @@ static berth_status find_partitions(struct part_request *part, bool *fits, berth
 {
     const struct strings *all = &part->filter.partitions;
     struct host_filter within = part->filter;
-    struct job job = *part->job;
+    struct job_spec job = *part->job;
 
     job.host = &within;
     *fits = false;
@@ -79,22 +79,23 @@ static berth_status find_partitions(struct part_request *part, bool *fits, berth
 
 /* ---- How many hosts ---- */
 
-bool job_needs_a_plan(const struct job *job)
+bool job_needs_a_plan(const struct job_spec *job)
 {
     for (const struct task *task = job->tasks; task < job->tasks + job->task_count; task++)
-        for (const struct want *want = task->wants; want < task->wants + task->want_count; want++)
-            if (want->name || want->near || (want->kind == KIND_GPU && task->unit == COUNT_UNSTATED))
+        for (const struct device_req *req = task->device_reqs;
+             req < task->device_reqs + task->device_req_count; req++)
+            if (req->name || req->near || (req->kind == KIND_GPU && task->unit == COUNT_UNSTATED))
                 return true;
     return job->task_count > 1 || job->tasks->mem_kind != MEMORY_DRAM;
 }
 
 /* Whether Slurm may deal out its tasks as it likes. */
-static bool is_loose(const struct job *job)
+static bool is_loose(const struct job_spec *job)
 {
     const struct task *task = job->tasks;
 
-    for (int i = 0; i < task->want_count; i++)
-        if (task->wants[i].kind != KIND_GPU)
+    for (int i = 0; i < task->device_req_count; i++)
+        if (task->device_reqs[i].kind != KIND_GPU)
             return false;
     return job_may_span_hosts(job) && job_may_scatter(job) && !job_needs_a_plan(job) &&
            (job_is_divisible(job) || task->ranks <= 1);
@@ -103,7 +104,7 @@ static bool is_loose(const struct job *job)
 /* The most hosts that can each have the same, or the fewest if any will do. */
 static berth_status share_evenly(struct part_request *part, bool *fits, berth_error *error)
 {
-    const struct job asked = *part->job;
+    const struct job_spec asked = *part->job;
     int most = job_may_span_hosts(&asked) ? MIN(asked.total, part->submission->idle->count) : 1;
 
     *fits = false;
@@ -127,12 +128,12 @@ static berth_status share_evenly(struct part_request *part, bool *fits, berth_er
 /* Each rank becomes a task. False if that would bend a rule. */
 static bool loosen(struct part_request *part)
 {
-    struct job *job = part->job;
+    struct job_spec *job = part->job;
     struct task *task = arena_copy(part->arena, job->tasks, 1, sizeof *task);
     int ranks = MAX(job->tasks->ranks, 1);
 
     if (!task || job->task_count > 1 || !job_may_span_hosts(job) || !job_may_scatter(job) ||
-        task->want_count || job->per_host.count || range_least(&task->count) % ranks ||
+        task->device_req_count || job->per_host.count || range_least(&task->count) % ranks ||
         job->total > MAX_TASKS / ranks)
         return false;
     task->count = range_exactly(range_least(&task->count) / ranks);

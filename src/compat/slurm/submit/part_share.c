@@ -6,12 +6,12 @@
 #include "util/doc/json.h"
 
 /* The plugin gives a task with no count all that Slurm gave, so the usual one core is spelled out. */
-static bool make_piece(const struct part_request *part, struct job *piece)
+static bool make_piece(const struct part_request *part, struct job_spec *piece)
 {
-    const struct job *job = part->job;
+    const struct job_spec *job = part->job;
     int hosts = MAX(part->host_count, 1);
 
-    *piece = (struct job){
+    *piece = (struct job_spec){
         .tasks = arena_copy(part->arena, job->tasks, (size_t)job->task_count, sizeof *job->tasks),
         .task_count = job->task_count,
         .total = job->total / hosts,
@@ -32,11 +32,11 @@ static bool make_piece(const struct part_request *part, struct job *piece)
 }
 
 /* Only its rules, for whatever CPUs and memory Slurm gives on a host. */
-static void blur(struct job *piece)
+static void blur(struct job_spec *piece)
 {
     struct task *task = piece->tasks;
 
-    task->want_count = 0;
+    task->device_req_count = 0;
     task->smt = task->smt == SMT_OFF ? SMT_OFF : SMT_ON;
     task->unit = COUNT_UNSTATED;
     task->least = piece->has_tasks = false;
@@ -49,12 +49,12 @@ static void add_count(struct conversion *conversion, const char *option, int64_t
         conversion_add_option(conversion, "%s=%" PRId64, option, count);
 }
 
-static void add_shape(struct part_request *part, const struct shaping *shaping, const struct job *piece)
+static void add_shape(struct part_request *part, const struct shaping *shaping, const struct job_spec *piece)
 {
     struct conversion *conversion = part->conversion;
     const struct slurm_shape *shape = &shaping->shape;
     int tasks = shape->tasks * MAX(shape->sockets, 1);
-    struct text gres = {0};
+    struct strbuf gres = {0};
 
     add_count(conversion, "--nodes", shaping->open_hosts ? 0 : part->host_count);
     add_count(conversion, shaping->open_hosts ? "--ntasks" : "--ntasks-per-node", tasks);
@@ -66,7 +66,7 @@ static void add_shape(struct part_request *part, const struct shaping *shaping, 
     conversion_add_option(conversion, "--distribution=block:block");
     if (shape->mem)
         conversion_add_option(conversion, "--mem=%" PRId64 "M", divide_up(shape->mem, MIB));
-    bool bound = text_add_gres(&gres, "", shaping, piece, true);
+    bool bound = strbuf_add_gres(&gres, "", shaping, piece, true);
     conversion_add_text(conversion, "--gres", &gres);
     if (bound)
         conversion_add_option(conversion, "--gres-flags=enforce-binding");
@@ -84,7 +84,7 @@ static void add_shape(struct part_request *part, const struct shaping *shaping, 
                         shaping->fitting - shaping->served, shaping->fitting);
 }
 
-static berth_status shape_piece(struct part_request *part, const struct job *piece, berth_error *error)
+static berth_status shape_piece(struct part_request *part, const struct job_spec *piece, berth_error *error)
 {
     berth_request request = {0};
     struct shaping shaping = {.state = part->submission->idle, .request = &request, .hosts = part->hosts};
@@ -113,9 +113,9 @@ static berth_status shape_piece(struct part_request *part, const struct job *pie
     return status;
 }
 
-static void add_plugin_request(const struct part_request *part, const struct job *piece)
+static void add_plugin_request(const struct part_request *part, const struct job_spec *piece)
 {
-    struct text json = {0};
+    struct strbuf json = {0};
 
     if (!part->conversion->with_plugin) {
         if (job_needs_shaping(piece) || job_needs_a_plan(piece))
@@ -124,13 +124,13 @@ static void add_plugin_request(const struct part_request *part, const struct job
                 "sbatch has no berth plugin, so nothing binds the job's memory or picks its devices");
         return;
     }
-    text_add_json(&json, job_to_json(piece));
+    strbuf_add_json(&json, job_spec_to_json(piece));
     conversion_add_text(part->conversion, "--berth-request", &json);
     part->submission->books_first |=
         job_needs_shaping(piece) && (part->host_count != 1 || part->submission->parts > 1);
 }
 
-berth_status sbatch_add_part(berth_submission *submission, struct job job, berth_answer **refusal,
+berth_status sbatch_add_part(berth_submission *submission, struct job_spec job, berth_answer **refusal,
                              berth_error *error)
 {
     struct conversion *conversion = &submission->conversion;
@@ -138,7 +138,7 @@ berth_status sbatch_add_part(berth_submission *submission, struct job job, berth
                                 .conversion = conversion,
                                 .arena = &conversion->arena,
                                 .job = &conversion->job};
-    struct job piece;
+    struct job_spec piece;
 
     conversion->job = job;
     TRY(part_find_hosts(&part, refusal, error));
@@ -147,7 +147,7 @@ berth_status sbatch_add_part(berth_submission *submission, struct job job, berth
     if (!make_piece(&part, &piece))
         return fail_memory(error);
     if (part.host_count &&
-        (job_needs_shaping(&piece) || job_needs_a_plan(&piece) || piece.tasks->want_count)) {
+        (job_needs_shaping(&piece) || job_needs_a_plan(&piece) || piece.tasks->device_req_count)) {
         TRY(shape_piece(&part, &piece, error));
     } else {
         sbatch_add_resources(conversion, part.job->tasks);

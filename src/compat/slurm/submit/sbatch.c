@@ -13,9 +13,9 @@ static void keep_options(berth_submission *submission)
 }
 
 /* Slurm's hosts all give a job the same, so each kind of task becomes a part of a heterogeneous job. */
-static struct job part_of(const struct job *whole, int kind)
+static struct job_spec part_of(const struct job_spec *whole, int kind)
 {
-    struct job part = *whole;
+    struct job_spec part = *whole;
 
     part.tasks += kind;
     part.task_count = 1;
@@ -30,7 +30,7 @@ static struct job part_of(const struct job *whole, int kind)
 static berth_status add_parts(berth_submission *submission, berth_answer **refusal, berth_error *error)
 {
     struct conversion *conversion = &submission->conversion;
-    const struct job whole = conversion->job;
+    const struct job_spec whole = conversion->job;
 
     if (job_may_span_hosts(&whole) && submission->idle->count > 1)
         submission->parts = whole.task_count;

@@ -8,7 +8,7 @@
 #define DIGITS "0123456789"
 
 /* KIND:ID[:ID...], where an ID may have a server's name or an array's brackets after its number. */
-static berth_status add_dependency(struct text *list, char *clause, berth_error *error)
+static berth_status add_dependency(struct strbuf *list, char *clause, berth_error *error)
 {
     static const char *const kinds[] = {"after", "afterok", "afternotok", "afterany", NULL};
     char *kind = strsep(&clause, ":");
@@ -20,22 +20,22 @@ static berth_status add_dependency(struct text *list, char *clause, berth_error 
         return fail(error, BERTH_INVALID,
                     "-W depend: found \"%s\"; expected after, afterok, afternotok or afterany, and :JOB",
                     kind);
-    text_separate(list, 0, ",");
-    text_add(list, kinds[word_index(kind, kinds)]);
+    strbuf_separate(list, 0, ",");
+    strbuf_add(list, kinds[word_index(kind, kinds)]);
     while (clause) {
         const char *job = strsep(&clause, ":");
         int length = (int)strspn(job, DIGITS);
 
         if (!length || !(strchr(".", job[length]) || strncmp(job + length, "[]", 2) == 0))
             return fail(error, BERTH_INVALID, "-W depend: expected the number of a job, found \"%s\"", job);
-        text_printf(list, ":%.*s", length, job);
+        strbuf_printf(list, ":%.*s", length, job);
     }
     return BERTH_OK;
 }
 
 static berth_status translate_dependencies(struct arena *arena, struct batch *batch, berth_error *error)
 {
-    struct text list = {0};
+    struct strbuf list = {0};
     berth_status status = BERTH_OK;
 
     for (char *rest = arena_string(arena, batch->depend); rest && status == BERTH_OK;)
@@ -43,7 +43,7 @@ static berth_status translate_dependencies(struct arena *arena, struct batch *ba
     if (list.length)
         strings_add(arena, &batch->sbatch_options, arena_printf(arena, "--dependency=%s", list.data));
     arena->failed |= list.failed;
-    text_free(&list);
+    strbuf_free(&list);
     batch->depend = NULL;
     return status;
 }
@@ -56,9 +56,9 @@ static int two_digits(const char *text)
 /* With no year, it means the first day, month or year that has such a moment still to come. */
 static bool settle_moment(struct tm *moment, size_t digits, time_t now)
 {
-    enum { MOST_TRIES = 9 }; /* leap days can be 8 years apart */
+    enum { MAX_TRIES = 9 }; /* leap days can be 8 years apart */
 
-    for (int tries = 0; tries < MOST_TRIES; tries++) {
+    for (int tries = 0; tries < MAX_TRIES; tries++) {
         struct tm trial = *moment;
         time_t seconds = mktime(&trial);
         /* mktime() makes 31 April into 1 May. */

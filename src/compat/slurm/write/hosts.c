@@ -8,11 +8,11 @@
 void sbatch_add_joined(struct conversion *conversion, const char *option, const struct strings *words,
                        const char *separator)
 {
-    struct text list = {0};
+    struct strbuf list = {0};
 
     for (int i = 0; i < words->count; i++) {
-        text_separate(&list, 0, separator);
-        text_add(&list, words->item[i]);
+        strbuf_separate(&list, 0, separator);
+        strbuf_add(&list, words->item[i]);
     }
     conversion_add_text(conversion, option, &list);
 }
@@ -27,9 +27,9 @@ static bool selects_hardware(const struct host_filter *filter)
 
 void sbatch_exclude(struct conversion *conversion, const struct strings *hosts)
 {
-    struct text list = {0};
+    struct strbuf list = {0};
 
-    text_add_hostlist(&list, hosts);
+    strbuf_add_hostlist(&list, hosts);
     conversion_add_text(conversion, "--exclude", &list);
 }
 

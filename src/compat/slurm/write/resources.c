@@ -29,7 +29,7 @@ static int64_t least_count(struct conversion *conversion, const struct task *tas
 
 static void add_loose_tasks(struct conversion *conversion, const struct task *task)
 {
-    const struct job *job = &conversion->job;
+    const struct job_spec *job = &conversion->job;
 
     if (!job->any_hosts)
         conversion_add_option(conversion, "--nodes=%" PRId64 "-%" PRId64,
@@ -47,12 +47,12 @@ static void add_loose_tasks(struct conversion *conversion, const struct task *ta
 /* Slurm counts devices by host, and may part the ranks of a task unless each host has the same number. */
 static int tasks_per_host(struct conversion *conversion, const struct task *task, const struct shape *shape)
 {
-    const struct job *job = &conversion->job;
+    const struct job_spec *job = &conversion->job;
     int64_t hosts = job->hosts.count ? MIN(range_most(&job->hosts), task->copies) : 1;
     bool by_host = shape->ranks > 1;
 
-    for (int i = 0; i < task->want_count; i++)
-        by_host |= !task->wants[i].near && task->wants[i].kind != KIND_GPU;
+    for (int i = 0; i < task->device_req_count; i++)
+        by_host |= !task->device_reqs[i].near && task->device_reqs[i].kind != KIND_GPU;
     if (hosts == 1)
         return task->copies;
     if (job->per_host.count && range_is_exact(&job->per_host))
@@ -68,7 +68,7 @@ static int tasks_per_host(struct conversion *conversion, const struct task *task
 
 static void add_counts(struct conversion *conversion, const struct task *task, struct shape *shape)
 {
-    const struct job *job = &conversion->job;
+    const struct job_spec *job = &conversion->job;
 
     if (job_is_divisible(job)) {
         shape->ranks = shape->count;
@@ -157,31 +157,33 @@ static int64_t count_of_kind(const struct task *task, int kind)
 {
     int64_t count = 0;
 
-    for (int i = 0; i < task->want_count; i++)
-        count += task->wants[i].kind == kind && !task->wants[i].near ? task->wants[i].count : 0;
+    for (int i = 0; i < task->device_req_count; i++)
+        count +=
+            task->device_reqs[i].kind == kind && !task->device_reqs[i].near ? task->device_reqs[i].count : 0;
     return count;
 }
 
 static void add_devices(struct conversion *conversion, const struct task *task, const struct shape *shape)
 {
     struct strings kinds = {0};
-    struct text gres = {0};
+    struct strbuf gres = {0};
     bool bound = false;
 
-    for (const struct want *want = task->wants; want < task->wants + task->want_count; want++) {
-        const char *kind = arena_substring(&conversion->arena, want->selector, strcspn(want->selector, ":"));
+    for (const struct device_req *req = task->device_reqs; req < task->device_reqs + task->device_req_count;
+         req++) {
+        const char *kind = arena_substring(&conversion->arena, req->selector, strcspn(req->selector, ":"));
 
-        if (want->near || want->name)
-            conversion_lose(conversion, want->near ? "near %s" : "which devices are meant by %s",
-                            want->selector);
-        if (policy_is_hard(want->policy) && want->policy != POLICY_RESTRICTED && !want->near)
-            conversion_lose(conversion, "the policy %s=%s", want->selector, policy_name(want->policy));
-        if (want->near || !kind || strings_find(&kinds, kind) != NONE)
+        if (req->near || req->name)
+            conversion_lose(conversion, req->near ? "near %s" : "which devices are meant by %s",
+                            req->selector);
+        if (policy_is_hard(req->policy) && req->policy != POLICY_RESTRICTED && !req->near)
+            conversion_lose(conversion, "the policy %s=%s", req->selector, policy_name(req->policy));
+        if (req->near || !kind || strings_find(&kinds, kind) != NONE)
             continue;
-        bound |= policy_is_hard(want->policy);
+        bound |= policy_is_hard(req->policy);
         strings_add(&conversion->arena, &kinds, kind);
-        text_separate(&gres, 0, ",");
-        text_printf(&gres, "%s:%" PRId64, kind, count_of_kind(task, want->kind) * shape->per_host);
+        strbuf_separate(&gres, 0, ",");
+        strbuf_printf(&gres, "%s:%" PRId64, kind, count_of_kind(task, req->kind) * shape->per_host);
     }
     if (gres.length && shape->per_host)
         conversion_add_option(conversion, "--gres=%s", gres.data);
@@ -189,12 +191,12 @@ static void add_devices(struct conversion *conversion, const struct task *task, 
         conversion_add_option(conversion, "--gpus-per-task=%" PRId64, count_of_kind(task, KIND_GPU));
     if (bound)
         conversion_add_option(conversion, "--gres-flags=enforce-binding");
-    for (const struct want *want = task->wants; bound && want < task->wants + task->want_count; want++)
-        if (!want->near && !policy_is_hard(want->policy))
-            conversion_lose(conversion, "that %s may be remote; it binds all devices or none",
-                            want->selector);
+    for (const struct device_req *req = task->device_reqs;
+         bound && req < task->device_reqs + task->device_req_count; req++)
+        if (!req->near && !policy_is_hard(req->policy))
+            conversion_lose(conversion, "that %s may be remote; it binds all devices or none", req->selector);
     conversion->arena.failed |= gres.failed;
-    text_free(&gres);
+    strbuf_free(&gres);
 }
 
 void sbatch_add_resources(struct conversion *conversion, const struct task *task)

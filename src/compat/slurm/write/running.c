@@ -20,7 +20,7 @@ static void add_file(struct conversion *conversion, const char *option, const ch
                                                {"${PBS_ARRAYID}", "%a"}, {"$PBS_ARRAYID", "%a"}};
     berth_dialect dialect = conversion->batch->dialect;
     bool pbs = dialect == BERTH_DIALECT_PBS;
-    struct text name = {0};
+    struct strbuf name = {0};
 
     if (pbs && path && path[strcspn(path, ":/")] == ':') {
         conversion_lose(conversion, "the host in %s", path);
@@ -35,13 +35,14 @@ static void add_file(struct conversion *conversion, const char *option, const ch
                !(pbs && strncmp(at, variables[known][0], strlen(variables[known][0])) == 0))
             known++;
         if (known < LENGTH(variables))
-            text_add(&name, variables[known][1]);
+            strbuf_add(&name, variables[known][1]);
         else
-            text_append(&name, *at == '%' ? "%%" : at, *at == '%' && dialect != BERTH_DIALECT_SLURM ? 2 : 1);
+            strbuf_append(&name, *at == '%' ? "%%" : at,
+                          *at == '%' && dialect != BERTH_DIALECT_SLURM ? 2 : 1);
         at += known < LENGTH(variables) ? strlen(variables[known][0]) : 1;
     }
     if (pbs && letter && (!name.length || name.data[name.length - 1] == '/'))
-        text_printf(&name, "%%x.%c%s", letter, conversion->batch->array ? "%A-%a" : "%j");
+        strbuf_printf(&name, "%%x.%c%s", letter, conversion->batch->array ? "%A-%a" : "%j");
     conversion_add_text(conversion, option, &name);
 }
 
@@ -63,13 +64,13 @@ static void add_mail(struct conversion *conversion)
 {
     static const char *const events[][2] = {{"a", "FAIL"}, {"f", "FAIL"}, {"b", "BEGIN"}, {"e", "END"}};
     const char *when = conversion->batch->mail_when;
-    struct text list = {0};
+    struct strbuf list = {0};
 
     add_text(conversion, "--mail-user", conversion->batch->mail_to);
     for (size_t i = 0; when && i < LENGTH(events); i++) {
-        if (strstr(when, events[i][0]) && !strstr(text_string(&list), events[i][1])) {
-            text_separate(&list, 0, ",");
-            text_add(&list, events[i][1]);
+        if (strstr(when, events[i][0]) && !strstr(strbuf_string(&list), events[i][1])) {
+            strbuf_separate(&list, 0, ",");
+            strbuf_add(&list, events[i][1]);
         }
     }
     conversion_add_text(conversion, "--mail-type", &list);
@@ -78,7 +79,7 @@ static void add_mail(struct conversion *conversion)
 void sbatch_add_running(struct conversion *conversion)
 {
     const struct batch *batch = conversion->batch;
-    const struct job *job = &conversion->job;
+    const struct job_spec *job = &conversion->job;
     int64_t seconds = job->time == FOREVER ? 0 : divide_up(job->time, 1000);
 
     if (job->time_stated)

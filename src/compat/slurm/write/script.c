@@ -12,7 +12,7 @@ static bool has_control(const char *word)
 }
 
 /* Within sbatch's quotes of either kind, a backslash escapes. */
-static void add_directive(struct text *text, struct conversion *conversion, const char *option)
+static void add_directive(struct strbuf *text, struct conversion *conversion, const char *option)
 {
     int name = (int)strcspn(option, "=");
 
@@ -20,18 +20,18 @@ static void add_directive(struct text *text, struct conversion *conversion, cons
         conversion_lose(conversion, "%.*s, because a directive cannot hold a control character", name,
                         option);
     } else if (!strpbrk(option, " \"'\\#")) {
-        text_printf(text, "#SBATCH %s\n", option);
+        strbuf_printf(text, "#SBATCH %s\n", option);
     } else {
-        text_printf(text, "#SBATCH %.*s=\"", name, option);
+        strbuf_printf(text, "#SBATCH %.*s=\"", name, option);
         for (const char *at = option + name + 1; *at; at++)
-            text_printf(text, "%s%c", strchr("\"\\", *at) ? "\\" : "", *at);
-        text_add(text, "\"\n");
+            strbuf_printf(text, "%s%c", strchr("\"\\", *at) ? "\\" : "", *at);
+        strbuf_add(text, "\"\n");
     }
 }
 
-static void add_directives(struct text *text, struct conversion *conversion)
+static void add_directives(struct strbuf *text, struct conversion *conversion)
 {
-    const struct job *job = &conversion->job;
+    const struct job_spec *job = &conversion->job;
 
     if (job->task_count > 1)
         conversion_lose(conversion,
@@ -39,7 +39,7 @@ static void add_directives(struct text *text, struct conversion *conversion)
     for (int i = 0; i < job->task_count; i++) {
         conversion->options = (struct strings){0};
         if (i)
-            text_add(text, "#SBATCH hetjob\n");
+            strbuf_add(text, "#SBATCH hetjob\n");
         sbatch_add_resources(conversion, &job->tasks[i]);
         sbatch_add_hosts(conversion, &job->tasks[i]);
         if (!i)
@@ -50,7 +50,7 @@ static void add_directives(struct text *text, struct conversion *conversion)
 }
 
 /* sbatch passes on the submitter's whole environment, so a bare name needs nothing. */
-static void add_environment(struct text *text, struct conversion *conversion, bool in_shell)
+static void add_environment(struct strbuf *text, struct conversion *conversion, bool in_shell)
 {
     const struct strings *variables = &conversion->batch->environment;
 
@@ -64,27 +64,27 @@ static void add_environment(struct text *text, struct conversion *conversion, bo
             conversion_lose(conversion, "the variable %.*s", (int)strcspn(variable, "="), variable);
             continue;
         }
-        text_printf(text, "export %.*s=", length, variable);
-        text_add_quoted(text, variable + length + 1);
-        text_add(text, "\n");
+        strbuf_printf(text, "export %.*s=", length, variable);
+        strbuf_add_quoted(text, variable + length + 1);
+        strbuf_add(text, "\n");
     }
 }
 
-static void add_command(struct text *text, const struct conversion *conversion, bool in_shell)
+static void add_command(struct strbuf *text, const struct conversion *conversion, bool in_shell)
 {
     const struct batch *batch = conversion->batch;
 
     if (!batch->command.count || !in_shell)
         return;
-    text_add(text, batch->script ? "set --" : batch->starts_ranks ? "exec srun --" : "exec");
+    strbuf_add(text, batch->script ? "set --" : batch->starts_ranks ? "exec srun --" : "exec");
     for (int i = 0; i < batch->command.count; i++) {
-        text_add(text, " ");
-        text_add_quoted(text, batch->command.item[i]);
+        strbuf_add(text, " ");
+        strbuf_add_quoted(text, batch->command.item[i]);
     }
-    text_add(text, "\n");
+    strbuf_add(text, "\n");
 }
 
-static void add_body(struct text *text, struct conversion *conversion, const char *script)
+static void add_body(struct strbuf *text, struct conversion *conversion, const char *script)
 {
     size_t start = text->length;
     bool in_head = true;
@@ -95,10 +95,10 @@ static void add_body(struct text *text, struct conversion *conversion, const cha
         /* Further down, it may be text that the script writes. */
         in_head &= !is_command(line);
         if (!in_head || !is_directive(line))
-            text_printf(text, "%.*s\n", (int)length, line);
+            strbuf_printf(text, "%.*s\n", (int)length, line);
         line += length + (line[length] == '\n');
     }
-    const char *body = text->failed ? "" : text_string(text) + start;
+    const char *body = text->failed ? "" : strbuf_string(text) + start;
     for (const char *name = strstr(body, "PBS_"); name; name = strstr(name + 1, "PBS_"))
         if (name > body && strchr("${", name[-1]))
             conversion_lose(conversion, "$%.*s, which Slurm does not set", (int)variable_name_length(name),
@@ -120,7 +120,7 @@ static bool is_posix_shell(const char *interpreter)
     return false;
 }
 
-void text_add_sbatch_script(struct text *text, struct conversion *conversion)
+void strbuf_add_sbatch_script(struct strbuf *text, struct conversion *conversion)
 {
     const struct batch *batch = conversion->batch;
     const char *script = batch->script ? batch->script : "";
@@ -137,7 +137,7 @@ void text_add_sbatch_script(struct text *text, struct conversion *conversion)
     if (!interpreter)
         return;
     bool in_shell = is_posix_shell(interpreter);
-    text_printf(text, "#!%s\n", interpreter);
+    strbuf_printf(text, "#!%s\n", interpreter);
     add_directives(text, conversion);
     add_environment(text, conversion, in_shell);
     add_command(text, conversion, in_shell);

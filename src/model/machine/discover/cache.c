@@ -13,12 +13,12 @@
 
 #include "model/machine/discover/draft_json.h"
 #include "model/machine/discover/sysfs.h"
+#include "util/dir.h"
 #include "util/doc/json.h"
 #include "util/doc/json_read.h"
 #include "util/file.h"
-#include "util/folder.h"
 
-enum { LARGEST_CACHE = 16 << 20 };
+enum { MAX_CACHE = 16 << 20 };
 
 struct path {
     char text[PATH_MAX];
@@ -93,17 +93,17 @@ static bool read_memory(struct draft_node *node)
 static json_t *read_own_file(void)
 {
     int descriptor = open(cache_path().text, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
-    struct text content = {0};
+    struct strbuf content = {0};
     struct stat file;
     json_t *json = NULL;
 
     if (descriptor < 0)
         return NULL;
     if (fstat(descriptor, &file) == 0 && is_own_file(&file) && !(file.st_mode & 0077) &&
-        file_drain(descriptor, &content, LARGEST_CACHE) && !content.failed)
-        json_read(text_string(&content), content.length, &json, NULL);
+        file_drain(descriptor, &content, MAX_CACHE) && !content.failed)
+        json_read(strbuf_string(&content), content.length, &json, NULL);
     close(descriptor);
-    text_free(&content);
+    strbuf_free(&content);
     return json;
 }
 
@@ -148,7 +148,7 @@ static bool gpus_are_filtered(void)
     bool filtered = false;
 
     for (size_t i = 0; i < LENGTH(patterns); i++) {
-        const struct strings files = folder_match(&arena, "/dev", patterns[i]);
+        const struct strings files = dir_match(&arena, "/dev", patterns[i]);
 
         for (int j = 0; j < files.count; j++)
             filtered |= access(files.item[j], R_OK | W_OK) != 0 && errno == EPERM;
@@ -161,7 +161,7 @@ static bool gpus_are_filtered(void)
 void cache_save(const struct cache_key *key, const struct draft *draft)
 {
     struct path path = cache_path();
-    struct text content = {0};
+    struct strbuf content = {0};
     char fresh[sizeof path.text + 8];
 
     if (!*key->text || draft->arena.failed || draft->machine->arena.failed || gpus_are_filtered())
@@ -173,7 +173,7 @@ void cache_save(const struct cache_key *key, const struct draft *draft)
         if (!read_memory(&node) || node.bytes != draft->nodes[i].bytes)
             return;
     }
-    text_add_json(&content, json_pack("{ssso}", "key", key->text, "draft", draft_to_json(draft)));
+    strbuf_add_json(&content, json_pack("{ssso}", "key", key->text, "draft", draft_to_json(draft)));
     snprintf(fresh, sizeof fresh, "%s.XXXXXX", path.text);
     int descriptor = content.failed || !may_write(content.length) ? -1 : mkostemp(fresh, O_CLOEXEC);
     if (descriptor >= 0) {
@@ -182,5 +182,5 @@ void cache_save(const struct cache_key *key, const struct draft *draft)
             unlink(fresh);
         close(descriptor);
     }
-    text_free(&content);
+    strbuf_free(&content);
 }

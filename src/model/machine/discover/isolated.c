@@ -4,12 +4,12 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "util/dir.h"
 #include "util/file.h"
-#include "util/folder.h"
 
 bool isolated_cpus_of(const char *cgroup, struct idset *cpus)
 {
-    char line[LONGEST_ID_LIST];
+    char line[MAX_ID_LIST];
     struct idset own;
 
     if (!file_read_line(line, sizeof line, "%s/cpuset.cpus.partition", cgroup) || strcmp(line, "root") != 0 ||
@@ -21,10 +21,10 @@ bool isolated_cpus_of(const char *cgroup, struct idset *cpus)
 
 void isolated_cpus_find(struct idset *cpus)
 {
-    struct folder root = folder_open(CGROUP_ROOT);
+    struct dir root = dir_open(CGROUP_ROOT);
     char subtree[PATH_MAX];
 
-    for (const char *name; (name = folder_next(&root, JOB_PREFIX "*"));) {
+    for (const char *name; (name = dir_next(&root, JOB_PREFIX "*"));) {
         snprintf(subtree, sizeof subtree, CGROUP_ROOT "/%s", name);
         isolated_cpus_of(subtree, cpus);
     }

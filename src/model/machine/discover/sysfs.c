@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "util/dir.h"
 #include "util/file.h"
-#include "util/folder.h"
 
 /* The number after `prefix` in a name that starts with it, or NONE. */
 static int64_t number_after(const char *prefix, const char *name)
@@ -32,16 +32,15 @@ bool sysfs_huge_pages(const char *sysfs, struct draft_node *node)
     char path[PATH_MAX];
 
     snprintf(path, sizeof path, "%s/devices/system/node/node%d/hugepages", sysfs, node->id);
-    struct folder folder = folder_open(path);
+    struct dir folder = dir_open(path);
     if (folder.descriptor < 0)
         return false;
     node->huge_count = 0;
-    for (const char *name; (name = folder_next(&folder, "hugepages-*"));) {
+    for (const char *name; (name = dir_next(&folder, "hugepages-*"));) {
         int64_t kib = number_after("hugepages-", name);
         /* Surplus pages are borrowed from ordinary memory, and go back when their user ends. */
         int64_t count = read_count(path, name, "nr_hugepages") - read_count(path, name, "surplus_hugepages");
-        bool sane =
-            kib <= LARGEST_SIZE / KIB && is_huge_page_size(kib * KIB) && count <= LARGEST_SIZE / KIB / kib;
+        bool sane = kib <= MAX_SIZE / KIB && is_huge_page_size(kib * KIB) && count <= MAX_SIZE / KIB / kib;
 
         if (sane && count > 0 && node->huge_count < (int)LENGTH(node->huge))
             node->huge[node->huge_count++] = (struct huge_pages){kib * KIB, count};
@@ -55,8 +54,8 @@ int sysfs_cpu_node(const char *sysfs, int cpu)
     int64_t id = NONE;
 
     snprintf(path, sizeof path, "%s/devices/system/cpu/cpu%d", sysfs, cpu);
-    struct folder folder = folder_open(path);
-    for (const char *name; (name = folder_next(&folder, "node[0-9]*"));)
+    struct dir folder = dir_open(path);
+    for (const char *name; (name = dir_next(&folder, "node[0-9]*"));)
         id = number_after("node", name);
     return id < MAX_IDS ? (int)id : NONE;
 }
@@ -105,6 +104,6 @@ bool sysfs_node_memory(const char *sysfs, int node_id, int64_t *bytes)
     cursor += strcspn(cursor, "0123456789");
     if (!number_scan(&cursor, bytes))
         return false;
-    *bytes = MIN(*bytes, LARGEST_SIZE / KIB) * KIB;
+    *bytes = MIN(*bytes, MAX_SIZE / KIB) * KIB;
     return true;
 }

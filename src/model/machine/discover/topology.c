@@ -72,10 +72,10 @@ static berth_status heed_environment(struct topology *topology, berth_error *err
     return BERTH_OK;
 }
 
-static berth_status load_xml(const struct topology *topology, const struct text *xml, berth_error *error)
+static berth_status load_xml(const struct topology *topology, const struct strbuf *xml, berth_error *error)
 {
     const char *source = topology->draft->machine->source;
-    struct text plain = {0};
+    struct strbuf plain = {0};
     berth_status status = topology_xml_vet(source, xml->data, &plain, error);
 
     if (status == BERTH_OK &&
@@ -85,11 +85,11 @@ static berth_status load_xml(const struct topology *topology, const struct text 
             fail(error, BERTH_INVALID,
                  "%s: hwloc cannot load this XML; expected format version 2 (HWLOC_XML_VERBOSE=1 tells more)",
                  source);
-    text_free(&plain);
+    strbuf_free(&plain);
     return status;
 }
 
-static berth_status load(const struct topology *topology, const struct text *xml, berth_error *error)
+static berth_status load(const struct topology *topology, const struct strbuf *xml, berth_error *error)
 {
     /*
      * The first four open the devices, or have been seen to hang. The others are slow, and add only names to
@@ -165,7 +165,7 @@ static void read_identity(const struct topology *topology)
     machine->arch = topology_info(topology, root, "Architecture");
 }
 
-static berth_status read_topology(struct topology *topology, const struct text *xml, berth_error *error)
+static berth_status read_topology(struct topology *topology, const struct strbuf *xml, berth_error *error)
 {
     berth_machine *machine = topology->draft->machine;
 
@@ -182,7 +182,7 @@ static berth_status read_topology(struct topology *topology, const struct text *
     return topology_read_devices(topology, error);
 }
 
-berth_status draft_from_hwloc(struct draft *draft, const struct text *xml, const char *sysfs,
+berth_status draft_from_hwloc(struct draft *draft, const struct strbuf *xml, const char *sysfs,
                               berth_error *error)
 {
     struct topology topology = {.draft = draft, .sysfs = sysfs};

@@ -184,12 +184,12 @@ static void read_memory(const struct topology *topology, hwloc_obj_t object, str
         uint64_t count = attributes->page_types[i].count;
 
         if (count && is_huge_page_size((int64_t)size) && size != attributes->page_types[i - 1].size &&
-            count <= LARGEST_SIZE / size)
+            count <= MAX_SIZE / size)
             node->huge[node->huge_count++] = (struct huge_pages){(int64_t)size, (int64_t)count};
     }
     if (topology->sysfs)
         sysfs_huge_pages(topology->sysfs, node);
-    node->bytes = (int64_t)MIN(attributes->local_memory, (uint64_t)LARGEST_SIZE);
+    node->bytes = (int64_t)MIN(attributes->local_memory, (uint64_t)MAX_SIZE);
     draft_set_huge_pages_apart(node);
 }
 

@@ -6,7 +6,7 @@
 
 #include "model/machine/discover/topology_sets.h"
 #include "model/machine/machine.h"
-#include "util/doc/slip.h"
+#include "util/doc/syntax_hint.h"
 
 enum {
     ROOT_DEPTH = 2, /* within <topology> */
@@ -21,7 +21,7 @@ struct vetting {
     XML_Parser parser;
     const char *source;
     int skipped_lines;
-    struct text *plain;
+    struct strbuf *plain;
     struct idset node_ids;
     bool tag_is_open; /* until it is known whether the element is empty */
     int depth, elements, objects, cpus, nodes, devices, matrices;
@@ -174,7 +174,7 @@ static berth_status check_element(struct vetting *vetting, const char *name, con
     return strcmp(name, "object") == 0 ? check_object(vetting, attributes) : BERTH_OK;
 }
 
-static void add_escaped(struct text *plain, const char *value)
+static void add_escaped(struct strbuf *plain, const char *value)
 {
     static const char special[] = "&<>\"\n\r\t";
     static const char *const escapes[] = {"&amp;", "&lt;", "&gt;", "&quot;", "&#10;", "&#13;", "&#9;"};
@@ -182,26 +182,26 @@ static void add_escaped(struct text *plain, const char *value)
     while (*value) {
         size_t length = strcspn(value, special);
 
-        text_append(plain, value, length);
+        strbuf_append(plain, value, length);
         value += length;
         if (*value)
-            text_add(plain, escapes[strchr(special, *value++) - special]);
+            strbuf_add(plain, escapes[strchr(special, *value++) - special]);
     }
 }
 
 static void close_tag(struct vetting *vetting)
 {
-    text_add(vetting->plain, vetting->tag_is_open ? ">" : "");
+    strbuf_add(vetting->plain, vetting->tag_is_open ? ">" : "");
     vetting->tag_is_open = false;
 }
 
-static void add_attribute(struct text *plain, const char *name, const char *value)
+static void add_attribute(struct strbuf *plain, const char *name, const char *value)
 {
-    text_add(plain, " ");
-    text_add(plain, name);
-    text_add(plain, "=\"");
+    strbuf_add(plain, " ");
+    strbuf_add(plain, name);
+    strbuf_add(plain, "=\"");
     add_escaped(plain, value);
-    text_add(plain, "\"");
+    strbuf_add(plain, "\"");
 }
 
 static void start_element(void *context, const char *name, const char **attributes)
@@ -217,8 +217,8 @@ static void start_element(void *context, const char *name, const char **attribut
         return;
     }
     close_tag(vetting);
-    text_add(vetting->plain, "<");
-    text_add(vetting->plain, name);
+    strbuf_add(vetting->plain, "<");
+    strbuf_add(vetting->plain, name);
     if (type)
         add_attribute(vetting->plain, "type", type);
     for (; *attributes; attributes += 2)
@@ -232,9 +232,9 @@ static void end_element(void *context, const char *name)
     struct vetting *vetting = context;
 
     if (vetting->tag_is_open)
-        text_add(vetting->plain, "/>");
+        strbuf_add(vetting->plain, "/>");
     else
-        text_printf(vetting->plain, "</%s>", name);
+        strbuf_printf(vetting->plain, "</%s>", name);
     vetting->tag_is_open = false;
     vetting->depth--;
 }
@@ -246,7 +246,7 @@ static void add_text(void *context, const char *bytes, int length)
 
     close_tag(vetting);
     size_t start = vetting->plain->length;
-    text_append(vetting->plain, bytes, (size_t)length);
+    strbuf_append(vetting->plain, bytes, (size_t)length);
     for (size_t i = start; i < vetting->plain->length; i++)
         if (vetting->plain->data[i] == '<' || vetting->plain->data[i] == '&')
             vetting->plain->data[i] = '?';
@@ -270,8 +270,8 @@ static berth_status parse(struct vetting *vetting, const char *start)
     XML_SetElementHandler(vetting->parser, start_element, end_element);
     XML_SetCharacterDataHandler(vetting->parser, add_text);
     XML_SetStartDoctypeDeclHandler(vetting->parser, start_doctype);
-    text_add(vetting->plain,
-             "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<!DOCTYPE topology SYSTEM \"hwloc2.dtd\">\n");
+    strbuf_add(vetting->plain,
+               "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<!DOCTYPE topology SYSTEM \"hwloc2.dtd\">\n");
     bool parsed = XML_Parse(vetting->parser, start, (int)strlen(start), XML_TRUE) == XML_STATUS_OK;
     enum XML_Error fault = XML_GetErrorCode(vetting->parser);
     TRY(vetting->status);
@@ -281,14 +281,16 @@ static berth_status parse(struct vetting *vetting, const char *start)
         return fail(vetting->error, BERTH_INVALID, "%s: the XML is cut short: it has no </topology>",
                     vetting->source);
     if (!parsed)
-        return reject(vetting, "not valid XML: %s%s", XML_ErrorString(fault),
-                      slip_in_next_character(start + MAX(XML_GetCurrentByteIndex(vetting->parser), 0)));
+        return reject(
+            vetting, "not valid XML: %s%s", XML_ErrorString(fault),
+            syntax_hint_in_next_character(start + MAX(XML_GetCurrentByteIndex(vetting->parser), 0)));
     if (*vetting->disagreement.message)
         return fail(vetting->error, BERTH_INVALID, "%s", vetting->disagreement.message);
     return vetting->cpus ? BERTH_OK : reject(vetting, "the machine has no CPUs");
 }
 
-berth_status topology_xml_vet(const char *source, const char *content, struct text *plain, berth_error *error)
+berth_status topology_xml_vet(const char *source, const char *content, struct strbuf *plain,
+                              berth_error *error)
 {
     /* A file in UTF-16 has been converted, whatever its declaration says. */
     struct vetting vetting = {.parser = XML_ParserCreate("UTF-8"),

@@ -53,8 +53,8 @@ int report_exec_failure(const char *program)
     return missing ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE;
 }
 
-_Noreturn static void become_task(const struct job *job, const berth_answer *grant, size_t rank, int lease,
-                                  const struct gate *gate)
+_Noreturn static void become_task(const struct supervised_job *job, const berth_answer *grant, size_t rank,
+                                  int lease, const struct gate *gate)
 {
     char **program = job->invocation->program;
     berth_error error;
@@ -84,7 +84,7 @@ static bool let_through(const struct crew *crew, int gate)
     return write(gate, bytes, crew->count) == (ssize_t)crew->count;
 }
 
-static bool confine(struct job *job, const berth_answer *grant)
+static bool confine(struct supervised_job *job, const berth_answer *grant)
 {
     struct invocation *invocation = job->invocation;
     berth_status status = berth_ledger_confine(invocation->ledger, grant, job->crew->pids, job->crew->count,
@@ -96,7 +96,8 @@ static bool confine(struct job *job, const berth_answer *grant)
 }
 
 /* Returns how many tasks are bound and waiting. */
-static size_t line_up(struct job *job, const berth_answer *grant, int lease, const struct gate *gate)
+static size_t line_up(struct supervised_job *job, const berth_answer *grant, int lease,
+                      const struct gate *gate)
 {
     struct crew *crew = job->crew;
     size_t ready = 0;
@@ -134,7 +135,7 @@ static void forget_signals(void)
         continue;
 }
 
-bool crew_start(struct job *job, const berth_answer *grant, int lease)
+bool crew_start(struct supervised_job *job, const berth_answer *grant, int lease)
 {
     struct crew *crew = job->crew;
     struct gate gate;
@@ -195,7 +196,7 @@ void crew_signal(const struct crew *crew, int signal, bool to_group)
     }
 }
 
-void message_send(const struct job *job, struct message message)
+void message_send(const struct supervised_job *job, struct message message)
 {
     send(job->channel, &message, sizeof message, MSG_NOSIGNAL | MSG_DONTWAIT);
 }

@@ -11,7 +11,7 @@
 #include "programs/berth/supervise/supervise.h"
 
 struct front {
-    struct job *job;
+    struct supervised_job *job;
     pid_t keeper; /* 0 once it has ended */
     int signals;
     bool done;
@@ -143,7 +143,7 @@ static int stand_in(struct front *front)
 
 int job_run(struct invocation *invocation, grant_source *source)
 {
-    struct job job = {.invocation = invocation, .source = source, .front = getpid()};
+    struct supervised_job job = {.invocation = invocation, .source = source, .front = getpid()};
     struct front front = {.job = &job};
     int channel[2];
 

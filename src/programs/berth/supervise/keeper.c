@@ -15,7 +15,7 @@
 #include "programs/berth/supervise/supervise.h"
 
 struct keeper {
-    struct job *job;
+    struct supervised_job *job;
     const berth_answer *grant;
     int signals;
     int timer;      /* of the time limit, or -1 */
@@ -123,7 +123,7 @@ static void read_signals(struct keeper *keeper)
  * it. */
 static void read_message(struct keeper *keeper)
 {
-    struct job *job = keeper->job;
+    struct supervised_job *job = keeper->job;
     struct message message;
 
     if (recv(job->channel, &message, sizeof message, MSG_DONTWAIT) != sizeof message) {
@@ -203,7 +203,7 @@ static bool start_timer(struct keeper *keeper)
     return keeper->timer >= 0 && timerfd_settime(keeper->timer, 0, &once, NULL) == 0;
 }
 
-static int keep(struct job *job, const berth_answer *grant, int lease)
+static int keep(struct supervised_job *job, const berth_answer *grant, int lease)
 {
     struct keeper keeper = {
         .job = job, .grant = grant, .signals = take_over_signals(), .timer = -1, .complaints = -1};
@@ -227,7 +227,7 @@ static int keep(struct job *job, const berth_answer *grant, int lease)
  * Until there are tasks, Ctrl-C ends the keeper, which the ledger takes as it does any crash. Ctrl-Z waits
  * for the tasks: it would stop the keeper without the front, and perhaps with the ledger locked.
  */
-static void heed_fatal_signals(const struct job *job)
+static void heed_fatal_signals(const struct supervised_job *job)
 {
     sigset_t mask = job->mask;
 
@@ -245,7 +245,7 @@ static int64_t largest_child(void)
     return getrusage(RUSAGE_CHILDREN, &usage) == 0 ? (int64_t)usage.ru_maxrss * 1024 : -1;
 }
 
-int keeper_run(struct job *job)
+int keeper_run(struct supervised_job *job)
 {
     struct invocation *invocation = job->invocation;
     berth_answer *grant = NULL;

@@ -42,7 +42,7 @@ struct message {
 /* Sets `lease` to -1 if there is none for the tasks to inherit. */
 typedef berth_status grant_source(struct invocation *invocation, berth_answer **grant, int *lease);
 
-struct job {
+struct supervised_job {
     struct invocation *invocation;
     grant_source *source;
     struct crew *crew;
@@ -55,10 +55,10 @@ struct job {
 
 /* Each returns an exit status: job_run() in both the front and the keeper. */
 int job_run(struct invocation *invocation, grant_source *source);
-int keeper_run(struct job *job);
+int keeper_run(struct supervised_job *job);
 
 /* Starts the tasks if all of them could be bound, and otherwise says why. */
-bool crew_start(struct job *job, const berth_answer *grant, int lease);
+bool crew_start(struct supervised_job *job, const berth_answer *grant, int lease);
 
 /* Notes what waitpid() said of a child, which need not be a task. Returns whether it is one. */
 bool crew_note(struct crew *crew, pid_t pid, int wait_status);
@@ -66,7 +66,7 @@ bool crew_note(struct crew *crew, pid_t pid, int wait_status);
 /* With `to_group`, the caller's process group has had the signal, and it goes to those that left it. */
 void crew_signal(const struct crew *crew, int signal, bool to_group);
 
-void message_send(const struct job *job, struct message message);
+void message_send(const struct supervised_job *job, struct message message);
 
 /* Blocks all signals, and returns a descriptor that reads them without blocking; -1 on failure. */
 int take_over_signals(void);

@@ -43,7 +43,7 @@ static const char *unready(void *context)
     return why;
 }
 
-static void add_metrics(void *context, struct text *text)
+static void add_metrics(void *context, struct strbuf *text)
 {
     static const char *const counters[TALLIES][2] = {
         [TALLY_PLACED] = {"berth_agent_placed_total", "Pods given a grant."},
@@ -58,17 +58,17 @@ static void add_metrics(void *context, struct text *text)
 
     pthread_mutex_lock(&agent->lock);
     for (const struct resident *resident = agent->residents; resident; resident = resident->next)
-        unplaced += !resident->needs_nothing && !seat_find(agent, resident, NULL);
-    text_add_metric(text, "berth_agent_connected", "gauge", "Whether it is connected to the runtime.",
-                    agent->synchronized);
-    text_add_metric(text, "berth_agent_validates", "gauge", "Whether the runtime has it validate containers.",
-                    agent->validates);
-    text_add_metric(text, "berth_agent_unplaced_containers", "gauge",
-                    "Containers that run without the grant they may need.", unplaced);
+        unplaced += !resident->needs_nothing && !container_alloc_find(agent, resident, NULL);
+    strbuf_add_metric(text, "berth_agent_connected", "gauge", "Whether it is connected to the runtime.",
+                      agent->synchronized);
+    strbuf_add_metric(text, "berth_agent_validates", "gauge",
+                      "Whether the runtime has it validate containers.", agent->validates);
+    strbuf_add_metric(text, "berth_agent_unplaced_containers", "gauge",
+                      "Containers that run without the grant they may need.", unplaced);
     for (enum tally tally = 0; tally < TALLIES; tally++)
-        text_add_metric(text, counters[tally][0], "counter", counters[tally][1], agent->tallies[tally]);
+        strbuf_add_metric(text, counters[tally][0], "counter", counters[tally][1], agent->tallies[tally]);
     if (berth_ledger_metrics(agent->ledger, BERTH_FORMAT_TEXT, &of_ledger, NULL) == BERTH_OK)
-        text_add(text, of_ledger);
+        strbuf_add(text, of_ledger);
     pthread_mutex_unlock(&agent->lock);
     free(of_ledger);
 }

@@ -92,8 +92,8 @@ json_t *roster_find(struct agent *agent, const struct resident *resident, bool a
 berth_status agent_look(struct agent *agent, berth_error *error);
 
 /* NULL if the container has none. `grant` may be NULL. */
-const struct seat *seat_find(const struct agent *agent, const struct resident *resident,
-                             const struct grant **grant);
+const struct container_alloc *container_alloc_find(const struct agent *agent, const struct resident *resident,
+                                                   const struct grant **grant);
 
 enum occasion {
     FOR_CREATION,

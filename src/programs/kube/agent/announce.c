@@ -18,7 +18,7 @@ static void send_event(struct agent *agent, const json_t *entry, const char *typ
 {
     const char *space = object_string(entry, "pod", "metadata", "namespace", NULL);
     const char *name = object_string(entry, "pod", "metadata", "name", NULL);
-    struct phrase now = utc_time(time(NULL));
+    struct shortstr now = utc_time(time(NULL));
     char path[512];
 
     if (!agent->outbox || !api_is_name(space))
@@ -34,33 +34,33 @@ static void send_event(struct agent *agent, const json_t *entry, const char *typ
     outbox_send(agent->outbox, API_POST, path, event);
 }
 
-static void add_summary(struct text *text, const struct part *total)
+static void add_summary(struct strbuf *text, const struct task_alloc *total)
 {
     if (idset_is_empty(&total->cpus))
-        text_add(text, "shared CPUs");
+        strbuf_add(text, "shared CPUs");
     else
-        text_printf(text, "%s on %s", idset_named("CPU", &total->cpus).text,
-                    idset_named("node", &total->home).text);
+        strbuf_printf(text, "%s on %s", idset_named("CPU", &total->cpus).text,
+                      idset_named("node", &total->home).text);
     if (!idset_is_empty(&total->bound))
-        text_printf(text, ", memory on %s", idset_named("node", &total->bound).text);
+        strbuf_printf(text, ", memory on %s", idset_named("node", &total->bound).text);
     for (const struct granted_device *device = total->devices; device < total->devices + total->device_count;
          device++)
-        text_printf(text, ", %s %s (%s)", device->kind, device->name, device->local ? "local" : "remote");
+        strbuf_printf(text, ", %s %s (%s)", device->kind, device->name, device->local ? "local" : "remote");
 }
 
 void announce_grant(struct agent *agent, json_t *entry, const struct grant *grant)
 {
     struct arena arena = {0};
-    struct text summary = {0};
-    const struct part *total = placement_total(&grant->placement, &arena);
+    struct strbuf summary = {0};
+    const struct task_alloc *total = placement_total(&grant->placement, &arena);
 
     if (total)
         add_summary(&summary, total);
-    kube_log("placed %s: %s", grant->name, text_string(&summary));
-    send_event(agent, entry, "Normal", "Placed", text_string(&summary));
+    kube_log("placed %s: %s", grant->name, strbuf_string(&summary));
+    send_event(agent, entry, "Normal", "Placed", strbuf_string(&summary));
     for (int i = 0; i < grant->placement.notes.count; i++)
         send_event(agent, entry, "Warning", "PreferenceNotMet", grant->placement.notes.item[i]);
-    text_free(&summary);
+    strbuf_free(&summary);
     arena_free(&arena);
 }
 

@@ -3,7 +3,7 @@
 
 #include "programs/kube/agent/agent.h"
 
-enum { MOST_SHARES = 262144 };
+enum { MAX_SHARES = 262144 };
 
 static bool spec_has_changed(struct agent *agent, const struct resident *resident, const struct grant *grant)
 {
@@ -17,7 +17,7 @@ static bool spec_has_changed(struct agent *agent, const struct resident *residen
 }
 
 /* The runtime may hear of a resize before the watch does. */
-static bool limits_have_changed(const struct grant *grant, const struct seat *seat,
+static bool limits_have_changed(const struct grant *grant, const struct container_alloc *seat,
                                 const struct nri_container *container)
 {
     struct arena arena = {0};
@@ -25,10 +25,10 @@ static bool limits_have_changed(const struct grant *grant, const struct seat *se
 
     if (!*seat->cpus || !idset_parse(seat->cpus, &cpus))
         return false;
-    const struct part *total = placement_total(&grant->placement, &arena);
+    const struct task_alloc *total = placement_total(&grant->placement, &arena);
     bool changed = (container->cpu_shares &&
-                    container->cpu_shares != MIN(idset_count(&cpus) * SHARES_PER_CPU, MOST_SHARES)) ||
-                   (total && container->memory_limit > part_bytes(total, NONE, 0));
+                    container->cpu_shares != MIN(idset_count(&cpus) * SHARES_PER_CPU, MAX_SHARES)) ||
+                   (total && container->memory_limit > task_alloc_bytes(total, NONE, 0));
     arena_free(&arena);
     return changed;
 }
@@ -37,7 +37,7 @@ berth_status check_not_resized(struct agent *agent, const struct resident *resid
                                const struct nri_container *container, berth_error *error)
 {
     const struct grant *grant;
-    const struct seat *seat = seat_find(agent, resident, &grant);
+    const struct container_alloc *seat = container_alloc_find(agent, resident, &grant);
 
     if (seat && (limits_have_changed(grant, seat, container) || spec_has_changed(agent, resident, grant)))
         return fail(error, BERTH_INVALID, "a pod with a grant cannot be resized in place");
@@ -46,8 +46,8 @@ berth_status check_not_resized(struct agent *agent, const struct resident *resid
 
 static bool has_lost_cpus(const struct grant *grant)
 {
-    for (const struct part *part = grant->placement.parts;
-         part < grant->placement.parts + grant->placement.part_count; part++) {
+    for (const struct task_alloc *part = grant->placement.tasks;
+         part < grant->placement.tasks + grant->placement.task_count; part++) {
         struct idset strays = part->cpus;
         struct idset cpus;
 
@@ -74,7 +74,7 @@ berth_status retire_if_unsuited(struct agent *agent, const struct resident *resi
 {
     const struct grant *grant;
 
-    if (!seat_find(agent, resident, &grant) || !is_alone_in_pod(agent, resident) ||
+    if (!container_alloc_find(agent, resident, &grant) || !is_alone_in_pod(agent, resident) ||
         !(has_lost_cpus(grant) || spec_has_changed(agent, resident, grant)))
         return BERTH_OK;
     TRY(ledger_release_grant(agent->ledger, grant, error));

@@ -40,8 +40,8 @@ static berth_state *find_room(const struct admission *admission, bool older_only
         if (!plan)
             continue;
         struct placement *placement = &plan->grant.placement;
-        for (int i = 0; i < placement->part_count; i++)
-            placement->parts[i].device_count = 0;
+        for (int i = 0; i < placement->task_count; i++)
+            placement->tasks[i].device_count = 0;
         state_book(room, placement);
     }
     return room;
@@ -116,14 +116,14 @@ static void keep_dealing(const struct admission *admission, struct placement *pl
     struct idset cpus;
 
     for (int pass = 0; pass < 2; pass++) {
-        for (int i = 0; i < placement->seat_count; i++) {
-            struct seat *seat = &placement->seats[i];
+        for (int i = 0; i < placement->container_count; i++) {
+            struct container_alloc *seat = &placement->containers[i];
             const struct resident *running = find_running(admission, seat->container);
 
             if (!*seat->cpus || pod->containers[i].role == ROLE_INIT)
                 continue;
             if (!running || !idset_parse(running->cpus, &cpus) ||
-                !idset_within(&cpus, &placement->parts[seat->task].cpus) ||
+                !idset_within(&cpus, &placement->tasks[seat->task].cpus) ||
                 (!pass && idset_overlaps(&cpus, &taken)))
                 return;
             idset_unite(&taken, &cpus);

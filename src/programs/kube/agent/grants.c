@@ -32,24 +32,24 @@ berth_status agent_look(struct agent *agent, berth_error *error)
 }
 
 /* Whether the pod has any grant goes to `placed`. */
-static const struct seat *find_seat(const struct agent *agent, const struct resident *resident,
-                                    const struct grant **grant, bool *placed)
+static const struct container_alloc *find_seat(const struct agent *agent, const struct resident *resident,
+                                               const struct grant **grant, bool *placed)
 {
     for (int i = 0; i < agent->snapshot->count; i++) {
         *grant = &agent->snapshot->grants[i];
         if ((*grant)->kind != BERTH_GRANT_POD || strcmp((*grant)->placement.pod, resident->pod) != 0)
             continue;
         *placed = true;
-        for (const struct seat *seat = (*grant)->placement.seats;
-             seat < (*grant)->placement.seats + (*grant)->placement.seat_count; seat++)
+        for (const struct container_alloc *seat = (*grant)->placement.containers;
+             seat < (*grant)->placement.containers + (*grant)->placement.container_count; seat++)
             if (strcmp(seat->container, resident->name) == 0)
                 return seat;
     }
     return NULL;
 }
 
-const struct seat *seat_find(const struct agent *agent, const struct resident *resident,
-                             const struct grant **grant)
+const struct container_alloc *container_alloc_find(const struct agent *agent, const struct resident *resident,
+                                                   const struct grant **grant)
 {
     const struct grant *unwanted;
     bool placed;
@@ -84,8 +84,8 @@ static berth_status choose(struct admission *admission, berth_answer **answer, b
 static bool is_in_use(const struct agent *agent, const struct placement *placement)
 {
     for (const struct resident *resident = agent->residents; resident; resident = resident->next)
-        for (int i = 0; i < placement->seat_count && strcmp(resident->pod, placement->pod) == 0; i++)
-            if (strcmp(placement->seats[i].container, resident->name) == 0)
+        for (int i = 0; i < placement->container_count && strcmp(resident->pod, placement->pod) == 0; i++)
+            if (strcmp(placement->containers[i].container, resident->name) == 0)
                 return true;
     return false;
 }
@@ -130,9 +130,9 @@ static berth_status choose_in_ledger(berth_snapshot *snapshot, void *context, be
 static berth_status grant_pod(struct admission *admission, json_t *trimmed, berth_error *error)
 {
     struct agent *agent = admission->agent;
-    CLEANUP(text_free) struct text record = {0};
+    CLEANUP(strbuf_free) struct strbuf record = {0};
 
-    text_add_json(&record, json_incref(trimmed));
+    strbuf_add_json(&record, json_incref(trimmed));
     if (record.failed)
         return fail_memory(error);
     berth_status status =

@@ -48,7 +48,7 @@ static berth_status synchronize(void *context, const struct nri_census *census, 
 
 /* The token is how berth audit knows a pod's processes, so only those that are held to their whole task get
  * it. */
-static void add_environment(const struct grant *grant, const struct seat *seat, bool stays,
+static void add_environment(const struct grant *grant, const struct container_alloc *seat, bool stays,
                             struct nri_reply *reply)
 {
     struct arena *arena = &reply->arena;
@@ -63,13 +63,13 @@ static void add_environment(const struct grant *grant, const struct seat *seat, 
     strings_add(arena, &reply->environment, arena_printf(arena, "BERTH_RANK=%d", seat->task));
 }
 
-static bool keeps_to_task(const struct grant *grant, const struct seat *seat)
+static bool keeps_to_task(const struct grant *grant, const struct container_alloc *seat)
 {
     struct idset cpus;
 
     return seat->task != NONE && idset_parse(seat->cpus, &cpus) &&
-           idset_within(&cpus, &grant->placement.parts[seat->task].cpus) &&
-           idset_is_empty(&cpus) == idset_is_empty(&grant->placement.parts[seat->task].cpus);
+           idset_within(&cpus, &grant->placement.tasks[seat->task].cpus) &&
+           idset_is_empty(&cpus) == idset_is_empty(&grant->placement.tasks[seat->task].cpus);
 }
 
 static berth_status prepare_container(struct agent *agent, struct resident *resident,
@@ -83,7 +83,7 @@ static berth_status prepare_container(struct agent *agent, struct resident *resi
     TRY(retire_if_unsuited(agent, resident, error));
     TRY(admit(agent, resident, FOR_CREATION, error));
     TRY(check_not_resized(agent, resident, container, error));
-    const struct seat *seat = seat_find(agent, resident, &grant);
+    const struct container_alloc *seat = container_alloc_find(agent, resident, &grant);
     if (seat && grant->isolated)
         TRY(settle_interrupts(agent, error));
     if (seat)

@@ -8,7 +8,7 @@
 #include "util/duration.h"
 
 enum {
-    MOST_LETTERS = 1000,
+    MAX_LETTERS = 1000,
     PATIENCE_MS = 10 * 1000,
     RETRY_MS = 1000,
     REPEAT_MS = 60 * 1000, /* for a Node that has been deleted and made anew */
@@ -141,7 +141,7 @@ void outbox_publish(struct outbox *outbox, json_t *annotations)
 void outbox_send(struct outbox *outbox, enum api_method method, const char *path, json_t *body)
 {
     pthread_mutex_lock(&outbox->lock);
-    if (json_array_size(outbox->letters) == MOST_LETTERS)
+    if (json_array_size(outbox->letters) == MAX_LETTERS)
         json_array_remove(outbox->letters, 0);
     json_array_append_new(outbox->letters,
                           json_pack("{sissso}", "method", (int)method, "path", path, "body", body));

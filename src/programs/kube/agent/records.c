@@ -13,7 +13,7 @@
 #include "programs/kube/pod_object.h"
 #include "util/file.h"
 
-enum { LARGEST_FILE_MIB = 64 };
+enum { MAX_FILE_MIB = 64 };
 
 /* Sets are objects, since a plugin that shares a GPU by the megabyte registers ids by the ten thousand. */
 static void add_ids(json_t *set, const json_t *array)
@@ -79,18 +79,18 @@ static json_t *read_file(const char *path, berth_error *error)
 {
     /* The runtime is waiting, so not even a FIFO may hold this up. */
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    struct text content = {0};
+    struct strbuf content = {0};
     json_t *json = NULL;
 
-    if (descriptor >= 0 && file_drain(descriptor, &content, (size_t)LARGEST_FILE_MIB << 20))
+    if (descriptor >= 0 && file_drain(descriptor, &content, (size_t)MAX_FILE_MIB << 20))
         json = message_parse(content.data, content.length, error);
     else if (errno == EFBIG)
-        error_write(error, "larger than %d MiB", LARGEST_FILE_MIB);
+        error_write(error, "larger than %d MiB", MAX_FILE_MIB);
     else
         error_write(error, "%s", strerror(errno));
     if (descriptor >= 0)
         close(descriptor);
-    text_free(&content);
+    strbuf_free(&content);
     return json;
 }
 

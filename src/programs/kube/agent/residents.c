@@ -6,9 +6,9 @@
 
 #include "host/cgroup/cgroup.h"
 #include "programs/kube/agent/agent.h"
+#include "util/dir.h"
 #include "util/doc/json.h"
 #include "util/file.h"
-#include "util/folder.h"
 
 static bool is_static(const struct nri_pod *pod)
 {
@@ -23,20 +23,20 @@ static const char *find_cgroup(struct arena *arena, const char *root, const char
 {
     const char *slice_end = strstr(named, ".slice:");
     const char *name = strrchr(named, ':');
-    struct text path = {0};
+    struct strbuf path = {0};
 
     if (!*named || strstr(named, ".."))
         return NULL;
     if (!slice_end)
         return arena_printf(arena, "%s/%s", root, named + (*named == '/'));
-    text_add(&path, root);
+    strbuf_add(&path, root);
     for (const char *end = named; end <= slice_end; end++)
         if (end == slice_end || (*end == '-' && end > named))
-            text_printf(&path, "/%.*s.slice", (int)(end - named), named);
+            strbuf_printf(&path, "/%.*s.slice", (int)(end - named), named);
     const char *prefix = slice_end + strlen(".slice:");
-    text_printf(&path, "/%.*s-%s.scope", (int)MAX(name - prefix, 0), prefix, name + 1);
+    strbuf_printf(&path, "/%.*s-%s.scope", (int)MAX(name - prefix, 0), prefix, name + 1);
     const char *cgroup = path.failed ? NULL : arena_string(arena, path.data);
-    text_free(&path);
+    strbuf_free(&path);
     return cgroup;
 }
 
@@ -64,7 +64,7 @@ static json_t *limits_of(const struct nri_pod *pod, const struct nri_container *
         json_t *key = json_sprintf("hugepages-%s", size_exact(pages->page_size).text);
 
         json_put(&limits, key ? json_string_value(key) : "",
-                 key ? json_integer(MIN(pages->count, LARGEST_SIZE / pages->page_size) * pages->page_size)
+                 key ? json_integer(MIN(pages->count, MAX_SIZE / pages->page_size) * pages->page_size)
                      : NULL);
         json_decref(key);
     }
@@ -210,8 +210,8 @@ bool resident_may_take_huge_pages(const struct resident *resident)
 
     if (!resident->cgroup)
         return false;
-    struct folder pod = folder_open(cgroup_parent(resident->cgroup).text);
-    for (const char *file; (file = folder_next(&pod, "hugetlb.*B.max"));) {
+    struct dir pod = dir_open(cgroup_parent(resident->cgroup).text);
+    for (const char *file; (file = dir_next(&pod, "hugetlb.*B.max"));) {
         char line[32];
         int64_t bytes;
 

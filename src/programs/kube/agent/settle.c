@@ -19,7 +19,7 @@ struct nri_change settle_wanted(const struct agent *agent, const struct resident
                                 struct arena *arena)
 {
     const berth_machine *machine = agent->hardware.machine;
-    const struct seat *seat = seat_find(agent, resident, NULL);
+    const struct container_alloc *seat = container_alloc_find(agent, resident, NULL);
     struct nri_change change = {.container_id = arena_string(arena, resident->id)};
     struct idset pool = machine->cpus;
 
@@ -78,7 +78,7 @@ void settle_by_reply(struct agent *agent, const struct resident *except, struct 
 /* Returns whether it had to be written. A cgroup that is not there, yet or any more, is passed over. */
 static bool hold(struct agent *agent, const char *cgroup, const char *file, const char *value)
 {
-    char line[LONGEST_ID_LIST];
+    char line[MAX_ID_LIST];
     berth_error error;
 
     if (!value || !file_read_line(line, sizeof line, "%s/%s", cgroup, file))

@@ -11,7 +11,7 @@
 #include "util/duration.h"
 #include "util/numbers.h"
 
-enum { MAX_HANDLES = 16, LONGEST_REPLY = 32 << 20, FIRST_PAUSE_MS = 25, TRIES_WITHOUT_REPLY = 3 };
+enum { MAX_HANDLES = 16, MAX_REPLY = 32 << 20, FIRST_PAUSE_MS = 25, TRIES_WITHOUT_REPLY = 3 };
 
 struct api {
     struct credentials credentials;
@@ -98,7 +98,7 @@ static long try_once(struct api *api, struct errand *errand, json_t **reply, ber
                                 .accept = "application/json",
                                 .content_type = types[errand->call.method],
                                 .timeout_ms = errand->deadline - milliseconds_steady(),
-                                .longest_reply = LONGEST_REPLY};
+                                .longest_reply = MAX_REPLY};
     long status = API_NO_REPLY;
 
     if (!handle) {
@@ -162,10 +162,10 @@ long api_send(struct api *api, struct api_call call, json_t **reply, berth_error
 
 bool api_is_name(const char *name)
 {
-    enum { LONGEST_NAME = 253 };
+    enum { MAX_NAME = 253 };
     size_t length = name ? strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-.") : 0;
 
-    return length > 0 && length <= LONGEST_NAME && !name[length] && !strchr("-.", name[0]) &&
+    return length > 0 && length <= MAX_NAME && !name[length] && !strchr("-.", name[0]) &&
            !strchr("-.", name[length - 1]);
 }
 

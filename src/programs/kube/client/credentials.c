@@ -170,7 +170,7 @@ static berth_status read_kubeconfig(struct credentials *credentials, const char 
 
 berth_status credentials_read(const char *kubeconfig, struct credentials *credentials, berth_error *error)
 {
-    struct text token = {0};
+    struct strbuf token = {0};
 
     TRY(kubeconfig ? read_kubeconfig(credentials, kubeconfig, error)
                    : read_service_account(credentials, error));
@@ -180,7 +180,7 @@ berth_status credentials_read(const char *kubeconfig, struct credentials *creden
         if (credentials->tls_file[i] && access(credentials->tls_file[i], R_OK) != 0)
             return fail_errno(error, BERTH_INVALID, "cannot read %s", credentials->tls_file[i]);
     berth_status status = credentials_token(credentials, &token, error);
-    text_free(&token);
+    strbuf_free(&token);
     return status;
 }
 
@@ -191,9 +191,10 @@ void credentials_free(struct credentials *credentials)
     arena_free(&credentials->arena);
 }
 
-berth_status credentials_token(const struct credentials *credentials, struct text *token, berth_error *error)
+berth_status credentials_token(const struct credentials *credentials, struct strbuf *token,
+                               berth_error *error)
 {
-    struct text content = {0};
+    struct strbuf content = {0};
     const char *word = credentials->token;
     berth_status status = BERTH_OK;
 
@@ -204,7 +205,7 @@ berth_status credentials_token(const struct credentials *credentials, struct tex
     if (word && strpbrk(word, "\r\n"))
         status = fail(error, BERTH_INVALID, "expected a token of one line");
     else if (word)
-        text_add(token, word);
-    text_free(&content);
+        strbuf_add(token, word);
+    strbuf_free(&content);
     return status;
 }

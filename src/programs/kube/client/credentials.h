@@ -2,7 +2,7 @@
 #pragma once
 
 #include "util/arena.h"
-#include "util/text.h"
+#include "util/strbuf.h"
 
 enum { CA_FILE, CERTIFICATE_FILE, KEY_FILE, TLS_FILES };
 
@@ -23,4 +23,5 @@ berth_status credentials_read(const char *kubeconfig, struct credentials *creden
 void credentials_free(struct credentials *credentials);
 
 /* Adds the token as it is now, if there is one. */
-berth_status credentials_token(const struct credentials *credentials, struct text *token, berth_error *error);
+berth_status credentials_token(const struct credentials *credentials, struct strbuf *token,
+                               berth_error *error);

@@ -5,14 +5,14 @@
 #include "programs/kube/message.h"
 #include "util/numbers.h"
 
-enum { CONNECT_MS = 5000, PROBE_AFTER_S = 10, PROBE_EVERY_S = 3, LONGEST_IDLE_S = 30, LONGEST_RETRY_S = 60 };
+enum { CONNECT_MS = 5000, PROBE_AFTER_S = 10, PROBE_EVERY_S = 3, MAX_IDLE_S = 30, MAX_RETRY_S = 60 };
 
 size_t exchange_receive(struct exchange *exchange, const char *bytes, size_t length)
 {
     exchange->too_long = exchange->reply.length + length > exchange->longest_reply;
     if (exchange->too_long)
         return 0;
-    text_append(&exchange->reply, bytes, length);
+    strbuf_append(&exchange->reply, bytes, length);
     return exchange->reply.failed ? 0 : length;
 }
 
@@ -30,11 +30,11 @@ static int count_sending(void *exchange, char *peer, char *own, int peer_port, i
 
 static bool add_line(struct curl_slist **list, const char *start, const char *value)
 {
-    struct text line = {0};
+    struct strbuf line = {0};
 
-    text_printf(&line, "%s%s", start, value);
+    strbuf_printf(&line, "%s%s", start, value);
     struct curl_slist *longer = line.failed ? NULL : curl_slist_append(*list, line.data);
-    text_free(&line);
+    strbuf_free(&line);
     if (longer)
         *list = longer;
     return longer;
@@ -45,7 +45,7 @@ static berth_status make_lists(struct exchange *exchange, const struct credentia
                                berth_error *error)
 {
     struct curl_slist **headers = &exchange->headers;
-    struct text token = {0};
+    struct strbuf token = {0};
 
     TRY(credentials_token(credentials, &token, error));
     bool made = !token.failed && add_line(headers, "Accept: ", exchange->accept) &&
@@ -53,7 +53,7 @@ static berth_status make_lists(struct exchange *exchange, const struct credentia
                 (!token.length || add_line(headers, "Authorization: Bearer ", token.data)) &&
                 (!exchange->content_type || add_line(headers, "Content-Type: ", exchange->content_type)) &&
                 (!credentials->connect_to || add_line(&exchange->connect_to, "", credentials->connect_to));
-    text_free(&token);
+    strbuf_free(&token);
     return made ? BERTH_OK : fail_memory(error);
 }
 
@@ -79,7 +79,7 @@ static void set_connection(CURL *handle)
     curl_easy_setopt(handle, CURLOPT_USERAGENT, "berth-kube/" BERTH_VERSION);
     curl_easy_setopt(handle, CURLOPT_CONNECTTIMEOUT_MS, (long)CONNECT_MS);
     /* A load balancer may forget an idle connection without a word. */
-    curl_easy_setopt(handle, CURLOPT_MAXAGE_CONN, (long)LONGEST_IDLE_S);
+    curl_easy_setopt(handle, CURLOPT_MAXAGE_CONN, (long)MAX_IDLE_S);
     curl_easy_setopt(handle, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(handle, CURLOPT_TCP_KEEPIDLE, (long)PROBE_AFTER_S);
     curl_easy_setopt(handle, CURLOPT_TCP_KEEPINTVL, (long)PROBE_EVERY_S);
@@ -88,7 +88,7 @@ static void set_connection(CURL *handle)
 berth_status exchange_prepare(struct exchange *exchange, const struct credentials *credentials, CURL *handle,
                               berth_error *error)
 {
-    struct text url = {0};
+    struct strbuf url = {0};
 
     curl_easy_reset(handle);
     TRY(make_lists(exchange, credentials, error));
@@ -101,10 +101,10 @@ berth_status exchange_prepare(struct exchange *exchange, const struct credential
     curl_easy_setopt(handle, CURLOPT_WRITEDATA, exchange);
     curl_easy_setopt(handle, CURLOPT_PREREQFUNCTION, count_sending);
     curl_easy_setopt(handle, CURLOPT_PREREQDATA, exchange);
-    text_printf(&url, "%s%s", credentials->server, exchange->path);
+    strbuf_printf(&url, "%s%s", credentials->server, exchange->path);
     bool set =
         !url.failed && !curl_easy_setopt(handle, CURLOPT_URL, url.data) && set_trust(handle, credentials);
-    text_free(&url);
+    strbuf_free(&url);
     return set ? BERTH_OK : fail(error, BERTH_FAILED, "libcurl refuses the connection's settings");
 }
 
@@ -127,7 +127,7 @@ long exchange_finish(struct exchange *exchange, CURL *handle, CURLcode result, b
     if (api_succeeded(status))
         return status;
     curl_easy_getinfo(handle, CURLINFO_RETRY_AFTER, &seconds);
-    exchange->retry_after_ms = 1000 * MIN(MAX(seconds, 0), LONGEST_RETRY_S);
+    exchange->retry_after_ms = 1000 * MIN(MAX(seconds, 0), MAX_RETRY_S);
     json_t *refusal = exchange_parse(exchange, NULL);
     const char *message = json_string_value(json_object_get(refusal, "message"));
     error_write(error, "%s (HTTP %ld)", message ? message : "the API server refuses", status);
@@ -139,7 +139,7 @@ void exchange_free(struct exchange *exchange)
 {
     curl_slist_free_all(exchange->headers);
     curl_slist_free_all(exchange->connect_to);
-    text_free(&exchange->reply);
+    strbuf_free(&exchange->reply);
 }
 
 json_t *exchange_parse(struct exchange *exchange, berth_error *error)
@@ -149,7 +149,7 @@ json_t *exchange_parse(struct exchange *exchange, berth_error *error)
 
     if (json)
         return json;
-    exchange->too_long = message_values(exchange->reply.data, exchange->reply.length) > MOST_VALUES;
+    exchange->too_long = message_values(exchange->reply.data, exchange->reply.length) > MAX_VALUES;
     error_write(error, "cannot read what the API server sent: %s", why.message);
     return NULL;
 }

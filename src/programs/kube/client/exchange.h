@@ -16,7 +16,7 @@ struct exchange {
     size_t longest_reply;
 
     /* What came of it. */
-    struct text reply;
+    struct strbuf reply;
     bool too_long;
     int sendings; /* libcurl sends again by itself if a kept connection dies */
     int64_t retry_after_ms;

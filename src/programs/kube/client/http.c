@@ -31,19 +31,19 @@ struct http_server {
 };
 
 struct upload {
-    struct text body;
+    struct strbuf body;
     unsigned refusal; /* an HTTP status, or 0 */
 };
 
 static enum MHD_Result respond(struct MHD_Connection *connection, struct http_response *response)
 {
-    struct text *body = &response->body;
+    struct strbuf *body = &response->body;
     struct MHD_Response *reply =
         body->failed ? NULL
                      : MHD_create_response_from_buffer(body->length, body->data, MHD_RESPMEM_MUST_FREE);
 
     if (!reply) {
-        text_free(body);
+        strbuf_free(body);
         return MHD_NO;
     }
     if (response->content_type)
@@ -57,7 +57,7 @@ static enum MHD_Result refuse(struct MHD_Connection *connection, unsigned status
 {
     struct http_response response = {.status = status, .content_type = "text/plain; charset=utf-8"};
 
-    text_printf(&response.body, "%s\n", why);
+    strbuf_printf(&response.body, "%s\n", why);
     return respond(connection, &response);
 }
 
@@ -101,7 +101,7 @@ static enum MHD_Result admit(const struct http_server *server, struct MHD_Connec
 static void drop_body(struct http_server *server, struct upload *upload)
 {
     server->held -= upload->body.length;
-    text_free(&upload->body);
+    strbuf_free(&upload->body);
 }
 
 /* libmicrohttpd cannot answer in the middle of a body, so the rest of a refused one is read and dropped. */
@@ -112,7 +112,7 @@ static void take_piece(struct http_server *server, struct upload *upload, const 
     if (upload->body.length + length > server->longest_body) {
         upload->refusal = HTTP_TOO_LARGE;
     } else {
-        text_append(&upload->body, bytes, length);
+        strbuf_append(&upload->body, bytes, length);
         if (upload->body.failed ||
             atomic_fetch_add(&server->held, length) > BODIES_HELD * server->longest_body)
             upload->refusal = MHD_HTTP_SERVICE_UNAVAILABLE;

@@ -1,7 +1,7 @@
 /* An HTTP server that hands whole requests to one function. */
 #pragma once
 
-#include "util/text.h"
+#include "util/strbuf.h"
 
 /* The versions of libmicrohttpd differ in their name for it. */
 enum { HTTP_TOO_LARGE = 413 };
@@ -16,7 +16,7 @@ struct http_request {
 struct http_response {
     unsigned status;
     const char *content_type; /* a constant */
-    struct text body;         /* the server frees it */
+    struct strbuf body;       /* the server frees it */
 };
 
 /* Many run at once, each on a thread of its own, and may block. */

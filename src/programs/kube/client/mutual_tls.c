@@ -5,7 +5,7 @@
 
 #include "util/file.h"
 
-static gnutls_datum_t datum(const struct text *text)
+static gnutls_datum_t datum(const struct strbuf *text)
 {
     return (gnutls_datum_t){(unsigned char *)text->data, (unsigned)text->length};
 }
@@ -39,20 +39,20 @@ berth_status mutual_tls_read(const struct http_options *options, struct mutual_t
     TRY(file_read_text(options->certificate, &tls->certificate, error));
     TRY(file_read_text(options->key, &tls->key, error));
     TRY(file_read_text(options->client_ca, &tls->client_ca, error));
-    text_add(&tls->client_name, options->client_name);
+    strbuf_add(&tls->client_name, options->client_name);
     return tls->client_name.failed ? fail_memory(error) : check_files(options, tls, error);
 }
 
 void mutual_tls_free(struct mutual_tls *tls)
 {
-    text_free(&tls->certificate);
-    text_free(&tls->key);
-    text_free(&tls->client_ca);
-    text_free(&tls->client_name);
+    strbuf_free(&tls->certificate);
+    strbuf_free(&tls->key);
+    strbuf_free(&tls->client_ca);
+    strbuf_free(&tls->client_name);
 }
 
 /* Of two common names, Kubernetes reads the last, so a signer may have checked only that one. */
-static bool has_only_name(const gnutls_datum_t *encoded, const struct text *wanted)
+static bool has_only_name(const gnutls_datum_t *encoded, const struct strbuf *wanted)
 {
     gnutls_x509_crt_t certificate;
     char name[256];

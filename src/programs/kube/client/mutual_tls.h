@@ -6,8 +6,8 @@
 #include "programs/kube/client/http.h"
 
 struct mutual_tls {
-    struct text certificate, key, client_ca; /* PEM */
-    struct text client_name;
+    struct strbuf certificate, key, client_ca; /* PEM */
+    struct strbuf client_name;
 };
 
 /* Takes a zeroed `tls`; free it either way. */

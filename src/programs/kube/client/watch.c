@@ -10,9 +10,9 @@
 #include "util/duration.h"
 #include "util/numbers.h"
 
-enum { PAGE_OBJECTS = 500, LONGEST_PAGE = 64 << 20, LONGEST_EVENT = 16 << 20, PAGE_MS = 70000 };
-enum { FIRST_PAUSE_MS = 50, LONGEST_PAUSE_MS = 5000, GRACE_MS = 5000, SOUND_AFTER_MS = 1000 };
-enum { LONGEST_VERSION = 1024 };
+enum { PAGE_OBJECTS = 500, MAX_PAGE = 64 << 20, MAX_EVENT = 16 << 20, PAGE_MS = 70000 };
+enum { FIRST_PAUSE_MS = 50, MAX_PAUSE_MS = 5000, GRACE_MS = 5000, SOUND_AFTER_MS = 1000 };
+enum { MAX_VERSION = 1024 };
 enum { HTTP_GATEWAY_TIMEOUT = 504 };
 
 /* The server is asked to end each watch soon, so one that outlasts that is known to be dead. */
@@ -24,7 +24,7 @@ struct watcher {
     const struct credentials *credentials;
     struct watch_hooks hooks;
     void *context;
-    struct text path, url_start;
+    struct strbuf path, url_start;
     bool metadata_only;
     pthread_t thread;
     CURLM *multi; /* unlike a plain transfer, it can be woken */
@@ -33,8 +33,8 @@ struct watcher {
     _Atomic int64_t current_until;
     atomic_int resumptions;
 
-    struct text version; /* empty when a list is due */
-    bool interrupted;    /* the last watch ended in a fault */
+    struct strbuf version; /* empty when a list is due */
+    bool interrupted;      /* the last watch ended in a fault */
     int page_objects;
     int64_t retry_after_ms;
     long logged_status; /* of the fault that lasts, or NONE */
@@ -62,23 +62,23 @@ static const char *version_of(const json_t *object)
 {
     const char *version = string_at(json_object_get(object, "metadata"), "resourceVersion");
 
-    return strlen(version) <= LONGEST_VERSION ? version : "";
+    return strlen(version) <= MAX_VERSION ? version : "";
 }
 
-static void add_parameter(struct text *url, const char *key, const char *value)
+static void add_parameter(struct strbuf *url, const char *key, const char *value)
 {
     if (!value || !*value)
         return;
     char *escaped = curl_easy_escape(NULL, value, 0);
-    text_printf(url, "%s=%s&", key, escaped ? escaped : "");
+    strbuf_printf(url, "%s=%s&", key, escaped ? escaped : "");
     url->failed |= !escaped;
     curl_free(escaped);
 }
 
-static void set_text(struct text *text, const char *string)
+static void set_text(struct strbuf *text, const char *string)
 {
-    text_free(text);
-    text_add(text, string);
+    strbuf_free(text);
+    strbuf_add(text, string);
 }
 
 static void note_recovery(struct watcher *watcher)
@@ -108,17 +108,17 @@ static CURLcode transfer(struct watcher *watcher, const struct stream *stream)
 
 static long fetch_page(struct watcher *watcher, const char *token, json_t **page, berth_error *error)
 {
-    struct text url = {0};
+    struct strbuf url = {0};
     long status = API_NO_REPLY;
 
-    text_add(&url, watcher->url_start.data);
+    strbuf_add(&url, watcher->url_start.data);
     add_parameter(&url, "continue", token);
-    text_printf(&url, "limit=%d", watcher->page_objects);
+    strbuf_printf(&url, "limit=%d", watcher->page_objects);
     struct exchange exchange = {.path = url.data,
                                 .accept = watcher->metadata_only ? AS_METADATA("PartialObjectMetadataList")
                                                                  : "application/json",
                                 .timeout_ms = PAGE_MS,
-                                .longest_reply = LONGEST_PAGE};
+                                .longest_reply = MAX_PAGE};
     if ((url.failed ? fail_memory(error)
                     : exchange_prepare(&exchange, watcher->credentials, watcher->handle, error)) == BERTH_OK)
         status = exchange_finish(&exchange, watcher->handle, transfer(watcher, NULL), error);
@@ -127,7 +127,7 @@ static long fetch_page(struct watcher *watcher, const char *token, json_t **page
         watcher->page_objects = MAX(watcher->page_objects / 4, 1);
     watcher->retry_after_ms = exchange.retry_after_ms;
     exchange_free(&exchange);
-    text_free(&url);
+    strbuf_free(&url);
     return status;
 }
 
@@ -140,7 +140,7 @@ static bool pause_for(struct watcher *watcher, int64_t duration)
 }
 
 /* Leaves the next page's token in `token`, or after the last page sets the version. */
-static bool take_page(struct watcher *watcher, const json_t *page, struct text *token, berth_error *error)
+static bool take_page(struct watcher *watcher, const json_t *page, struct strbuf *token, berth_error *error)
 {
     const json_t *metadata = json_object_get(page, "metadata");
     const json_t *items = json_object_get(page, "items");
@@ -161,7 +161,7 @@ static bool take_page(struct watcher *watcher, const json_t *page, struct text *
 
 static long list(struct watcher *watcher, berth_error *error)
 {
-    struct text token = {0};
+    struct strbuf token = {0};
     long status;
 
     /* Before the server takes its snapshot, so that the list covers all that happened before this hook. */
@@ -178,7 +178,7 @@ static long list(struct watcher *watcher, berth_error *error)
             pause_for(watcher, MAX(watcher->retry_after_ms, FIRST_PAUSE_MS)))
             status = HTTP_OK;
     } while (status == HTTP_OK && token.length);
-    text_free(&token);
+    strbuf_free(&token);
     if (watcher->version.length) {
         watcher->current_until = milliseconds_steady() + GRACE_MS;
         /* One run of large objects must not keep the pages small for good. */
@@ -218,7 +218,7 @@ static bool take_event(struct stream *stream, const json_t *event)
 static size_t receive_events(char *bytes, size_t size, size_t count, void *context)
 {
     struct stream *stream = context;
-    struct text *line = &stream->exchange.reply;
+    struct strbuf *line = &stream->exchange.reply;
     const char *end = bytes + size * count;
 
     if (!stream->opened)
@@ -237,7 +237,7 @@ static size_t receive_events(char *bytes, size_t size, size_t count, void *conte
             json_decref(event);
         }
         if (newline)
-            text_clear(line);
+            strbuf_clear(line);
     }
     return stream->broken ? 0 : size * count;
 }
@@ -277,35 +277,35 @@ static long run_stream(struct stream *stream, berth_error *error)
 /* `sound` tells whether it lasted, or ended well after some news. */
 static long watch(struct watcher *watcher, bool *sound, berth_error *error)
 {
-    struct text url = {0};
-    struct text from = {0};
+    struct strbuf url = {0};
+    struct strbuf from = {0};
     int64_t was_current_until = watcher->current_until;
 
-    text_add(&from, watcher->version.data);
-    text_add(&url, watcher->url_start.data);
+    strbuf_add(&from, watcher->version.data);
+    strbuf_add(&url, watcher->url_start.data);
     add_parameter(&url, "resourceVersion", watcher->version.data);
-    text_printf(&url, "watch=true&allowWatchBookmarks=true&timeoutSeconds=%d", WATCH_S);
+    strbuf_printf(&url, "watch=true&allowWatchBookmarks=true&timeoutSeconds=%d", WATCH_S);
     struct stream stream = {.watcher = watcher,
                             .exchange = {.path = url.data,
                                          .accept = watcher->metadata_only
                                                        ? AS_METADATA("PartialObjectMetadata")
                                                        : "application/json",
                                          .timeout_ms = (WATCH_S + OVERDUE_S) * INT64_C(1000),
-                                         .longest_reply = LONGEST_EVENT}};
+                                         .longest_reply = MAX_EVENT}};
     error_write(error, "out of memory");
     long status = url.failed ? API_NO_REPLY : run_stream(&stream, error);
     *sound = stream.opened && (milliseconds_steady() - stream.opened >= SOUND_AFTER_MS ||
-                               strcmp(text_string(&from), text_string(&watcher->version)) != 0);
+                               strcmp(strbuf_string(&from), strbuf_string(&watcher->version)) != 0);
     watcher->current_until = *sound ? milliseconds_steady() + GRACE_MS : was_current_until;
     watcher->interrupted = !api_succeeded(status);
     watcher->retry_after_ms = stream.exchange.retry_after_ms;
     /* An unreadable event would only come again. 504 is for a version that the server has yet to see. */
     if (status == HTTP_GONE || status == HTTP_GATEWAY_TIMEOUT || stream.exchange.too_long ||
         (stream.broken && status != API_TOO_MANY))
-        text_clear(&watcher->version);
+        strbuf_clear(&watcher->version);
     exchange_free(&stream.exchange);
-    text_free(&url);
-    text_free(&from);
+    strbuf_free(&url);
+    strbuf_free(&from);
     return status;
 }
 
@@ -325,7 +325,7 @@ static void *follow(void *context)
             kube_log("cannot follow %s, and will keep trying: %s", watcher->path.data, error.message);
             watcher->logged_status = status;
         }
-        pause = sound ? FIRST_PAUSE_MS : MIN(2 * pause, LONGEST_PAUSE_MS);
+        pause = sound ? FIRST_PAUSE_MS : MIN(2 * pause, MAX_PAUSE_MS);
         /* Uneven, so that the agents of a cluster do not all come back at once. */
         pause_for(watcher, MAX(pause / 2 + milliseconds_steady() % (pause / 2), watcher->retry_after_ms));
     }
@@ -336,9 +336,9 @@ static void watcher_free(struct watcher *watcher)
 {
     curl_easy_cleanup(watcher->handle);
     curl_multi_cleanup(watcher->multi);
-    text_free(&watcher->path);
-    text_free(&watcher->url_start);
-    text_free(&watcher->version);
+    strbuf_free(&watcher->path);
+    strbuf_free(&watcher->url_start);
+    strbuf_free(&watcher->version);
     free(watcher);
 }
 
@@ -358,8 +358,8 @@ berth_status watcher_start(struct api *api, struct watch_target target, const st
                              .handle = curl_easy_init(),
                              .page_objects = PAGE_OBJECTS,
                              .logged_status = NONE};
-    text_add(&made->path, target.path);
-    text_printf(&made->url_start, "%s?", target.path);
+    strbuf_add(&made->path, target.path);
+    strbuf_printf(&made->url_start, "%s?", target.path);
     add_parameter(&made->url_start, "fieldSelector", target.field_selector);
     /* Before the thread starts, since a hook may look at it. */
     *watcher = made;

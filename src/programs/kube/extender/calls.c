@@ -7,7 +7,7 @@
 #include "util/doc/json.h"
 
 /* Of all calls at once. The largest one leaves room for the binds beside it. */
-enum { MOST_VALUES_HELD = MOST_VALUES + 1000 * 1000 };
+enum { MAX_VALUES_HELD = MAX_VALUES + 1000 * 1000 };
 
 /* These two return the HTTP status. */
 static unsigned run_verb(struct scheduler *scheduler, verb *run, const struct http_request *request,
@@ -16,11 +16,11 @@ static unsigned run_verb(struct scheduler *scheduler, verb *run, const struct ht
     size_t values = message_values(request->body, request->length);
     unsigned status = 503;
 
-    if (values > MOST_VALUES) {
-        error_write(error, "the request has more than %d JSON values", MOST_VALUES);
+    if (values > MAX_VALUES) {
+        error_write(error, "the request has more than %d JSON values", MAX_VALUES);
         return HTTP_TOO_LARGE;
     }
-    if (atomic_fetch_add(&scheduler->values_held, values) + values > MOST_VALUES_HELD) {
+    if (atomic_fetch_add(&scheduler->values_held, values) + values > MAX_VALUES_HELD) {
         error_write(error, "too many large requests at once");
     } else {
         json_t *call = message_parse(request->body, request->length, error);
@@ -63,9 +63,9 @@ void calls_serve(void *context, const struct http_request *request, struct http_
     response->status = answer(context, request, &reply, &error);
     response->content_type = reply ? "application/json" : "text/plain; charset=utf-8";
     if (reply)
-        text_add_json(&response->body, reply);
+        strbuf_add_json(&response->body, reply);
     else
-        text_printf(&response->body, "%s\n", error.message);
+        strbuf_printf(&response->body, "%s\n", error.message);
 }
 
 json_t *call_hosts(const json_t *call, berth_error *error)

@@ -3,7 +3,7 @@
 #include "util/doc/json.h"
 
 /* kube-scheduler puts every different reason in the pod's condition. */
-enum { MOST_REASONS = 6 };
+enum { MAX_REASONS = 6 };
 
 struct sieve {
     struct scheduler *scheduler;
@@ -18,7 +18,7 @@ static void refuse(struct sieve *sieve, const char *host, bool for_now, const ch
 {
     bool known = reason && strings_find(&sieve->reasons, reason) != NONE;
 
-    if (reason && !known && sieve->reasons.count < MOST_REASONS)
+    if (reason && !known && sieve->reasons.count < MAX_REASONS)
         known = strings_intern(&sieve->question.request.arena, &sieve->reasons, reason) != NONE;
     json_put(for_now ? &sieve->busy : &sieve->never, host,
              known

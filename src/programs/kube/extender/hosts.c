@@ -182,16 +182,16 @@ static bool count_offers(struct host *host, const json_t *grants)
     return true;
 }
 
-static uint64_t hash_room(const struct vacancy *vacancy, const struct model *model)
+static uint64_t hash_room(const struct host_usage *usage, const struct model *model)
 {
-    const berth_machine *machine = vacancy->machine;
-    const struct drains *drains = vacancy->drains;
+    const berth_machine *machine = usage->machine;
+    const struct drains *drains = usage->drains;
     uint64_t hash = hash_bytes(HASH_START, &model->serial, sizeof model->serial);
 
-    hash = hash_bytes(hash, &vacancy->held_cpus, sizeof vacancy->held_cpus);
-    hash = hash_bytes(hash, &vacancy->host_holders, sizeof vacancy->host_holders);
-    hash = hash_bytes(hash, vacancy->nodes, (size_t)machine->node_count * sizeof *vacancy->nodes);
-    hash = hash_bytes(hash, vacancy->held_devices, (size_t)machine->device_count);
+    hash = hash_bytes(hash, &usage->held_cpus, sizeof usage->held_cpus);
+    hash = hash_bytes(hash, &usage->host_holders, sizeof usage->host_holders);
+    hash = hash_bytes(hash, usage->nodes, (size_t)machine->node_count * sizeof *usage->nodes);
+    hash = hash_bytes(hash, usage->held_devices, (size_t)machine->device_count);
     hash = hash_bytes(hash, &drains->cpus, sizeof drains->cpus);
     hash = hash_bytes(hash, &drains->nodes, sizeof drains->nodes);
     for (int i = 0; i < drains->devices.count; i++)

@@ -10,7 +10,7 @@
 #include "programs/kube/status.h"
 #include "util/duration.h"
 
-enum { LONGEST_CALL = 64 << 20, TICK_MS = 250, TICKS_PER_SWEEP = 20 };
+enum { MAX_CALL = 64 << 20, TICK_MS = 250, TICKS_PER_SWEEP = 20 };
 
 static struct cluster *lock(void *context)
 {
@@ -119,7 +119,7 @@ const char *scheduler_unready(void *context)
                : "berth has lost its watch of the API server";
 }
 
-static void add_metrics(void *context, struct text *text)
+static void add_metrics(void *context, struct strbuf *text)
 {
     static const char *const counters[TALLIES][2] = {
         [TALLY_FILTERS] = {"berth_scheduler_filters_total", "Calls of filter."},
@@ -135,12 +135,12 @@ static void add_metrics(void *context, struct text *text)
     struct scheduler *scheduler = context;
     struct cluster *cluster = lock(context);
 
-    text_add_metric(text, "berth_scheduler_hosts", "gauge", "Nodes known.", cluster->host_count);
-    text_add_metric(text, "berth_scheduler_plans", "gauge", "Pods with a plan or an offer.",
-                    cluster->booking_count);
+    strbuf_add_metric(text, "berth_scheduler_hosts", "gauge", "Nodes known.", cluster->host_count);
+    strbuf_add_metric(text, "berth_scheduler_plans", "gauge", "Pods with a plan or an offer.",
+                      cluster->booking_count);
     unlock(cluster);
     for (enum tally tally = 0; tally < TALLIES; tally++)
-        text_add_metric(text, counters[tally][0], "counter", counters[tally][1], scheduler->tallies[tally]);
+        strbuf_add_metric(text, counters[tally][0], "counter", counters[tally][1], scheduler->tallies[tally]);
 }
 
 /* A pod may have been refused long ago for room that was free, while the news of that was held up. */
@@ -188,7 +188,7 @@ static berth_status keep_house(struct scheduler *scheduler, int stop, berth_erro
 berth_status scheduler_run(const struct options *options, berth_error *error)
 {
     const struct http_options serving = {.address = options->listen,
-                                         .longest_body = LONGEST_CALL,
+                                         .longest_body = MAX_CALL,
                                          .certificate = options->tls_cert,
                                          .key = options->tls_key,
                                          .client_ca = options->client_ca,

@@ -10,21 +10,21 @@ enum { STATE_STOPPED = 4 };
 /* Text that JSON cannot hold is escaped and not dropped, so that a broken policy stays an error. */
 static json_t *decode_text(ProtobufCBinaryData bytes)
 {
-    struct text text = {0};
+    struct strbuf text = {0};
 
     for (size_t done = 0; done < bytes.len;) {
         const char *rest = (const char *)bytes.data + done;
         size_t length = strnlen(rest, bytes.len - done);
 
-        text_append(&text, rest, length);
+        strbuf_append(&text, rest, length);
         done += length;
         if (done++ < bytes.len)
-            text_add(&text, "\\x00");
+            strbuf_add(&text, "\\x00");
     }
-    json_t *string = text.failed ? NULL : json_string(text_string(&text));
+    json_t *string = text.failed ? NULL : json_string(strbuf_string(&text));
     if (!string && !text.failed)
-        string = json_word(text_string(&text));
-    text_free(&text);
+        string = json_word(strbuf_string(&text));
+    strbuf_free(&text);
     return string;
 }
 
@@ -70,7 +70,7 @@ static void decode_huge_pages(const Wire__Resources *resources, struct nri_conta
 {
     container->huge_count = 0;
     for (size_t i = 0; i < resources->n_huge && container->huge_count < (int)LENGTH(container->huge); i++) {
-        int64_t limit = (int64_t)MIN(resources->huge[i]->limit, (uint64_t)LARGEST_SIZE);
+        int64_t limit = (int64_t)MIN(resources->huge[i]->limit, (uint64_t)MAX_SIZE);
         int64_t size;
 
         if (limit && scan_whole(resources->huge[i]->page_size, size_scan, &size) && size > 0)
@@ -82,7 +82,7 @@ static void decode_huge_pages(const Wire__Resources *resources, struct nri_conta
 static void decode_amount(const Wire__Number *number, int64_t *amount)
 {
     if (number && number->value)
-        *amount = MIN(MAX(number->value, 0), LARGEST_SIZE);
+        *amount = MIN(MAX(number->value, 0), MAX_SIZE);
 }
 
 void decode_resources(struct arena *arena, const Wire__Resources *resources, struct nri_container *container)

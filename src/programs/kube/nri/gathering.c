@@ -3,7 +3,7 @@
 #include "programs/kube/nri/decode.h"
 #include "programs/kube/nri/ttrpc.h"
 
-enum { MOST_MIB = 64, MOST_PODS = 20000, MOST_CONTAINERS = 20000, MOST_ANNOTATIONS = 500000 };
+enum { MOST_MIB = 64, MAX_PODS = 20000, MOST_CONTAINERS = 20000, MAX_ANNOTATIONS = 500000 };
 
 static berth_status check_limit(size_t count, int most, const char *what, berth_error *error)
 {
@@ -15,8 +15,8 @@ static berth_status add_part(struct gathering *all, const Wire__Census *part, be
 {
     for (size_t i = 0; i < part->n_pods; i++)
         all->annotations += part->pods[i]->n_annotations;
-    TRY(check_limit(all->annotations, MOST_ANNOTATIONS, "annotations", error));
-    TRY(check_limit((size_t)all->pod_count + part->n_pods, MOST_PODS, "pods", error));
+    TRY(check_limit(all->annotations, MAX_ANNOTATIONS, "annotations", error));
+    TRY(check_limit((size_t)all->pod_count + part->n_pods, MAX_PODS, "pods", error));
     TRY(check_limit((size_t)all->container_count + part->n_containers, MOST_CONTAINERS, "containers", error));
     for (size_t i = 0; i < part->n_pods; i++) {
         struct nri_pod *pods = arena_grow(&all->arena, all->pods, all->pod_count, sizeof *pods);

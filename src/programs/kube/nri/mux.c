@@ -13,9 +13,9 @@
 
 enum {
     HEADER = 8,
-    LONGEST_RECEIVED = (4 << 20) + 10,
-    LONGEST_SENT = 4096, /* the runtime hangs up on a frame that its read buffer cannot hold */
-    SEND_MS = 2000,      /* by then it has given up on the call */
+    MAX_RECEIVED = (4 << 20) + 10,
+    MAX_SENT = 4096, /* the runtime hangs up on a frame that its read buffer cannot hold */
+    SEND_MS = 2000,  /* by then it has given up on the call */
 };
 
 uint32_t bytes_number(const char *bytes)
@@ -26,14 +26,14 @@ uint32_t bytes_number(const char *bytes)
     return ntohl(number);
 }
 
-void bytes_add_number(struct text *bytes, size_t number)
+void bytes_add_number(struct strbuf *bytes, size_t number)
 {
     uint32_t ordered = htonl((uint32_t)number);
 
-    text_append(bytes, (const char *)&ordered, sizeof ordered);
+    strbuf_append(bytes, (const char *)&ordered, sizeof ordered);
 }
 
-void bytes_drop(struct text *bytes, size_t count)
+void bytes_drop(struct strbuf *bytes, size_t count)
 {
     if (!count)
         return;
@@ -59,9 +59,9 @@ void mux_close(struct mux *mux)
     if (mux->socket >= 0)
         close(mux->socket);
     mux->socket = -1;
-    text_free(&mux->frames);
+    strbuf_free(&mux->frames);
     for (int channel = 0; channel < MUX_CHANNELS; channel++)
-        text_free(&mux->stream[channel]);
+        strbuf_free(&mux->stream[channel]);
 }
 
 static berth_status sort_frames(struct mux *mux, berth_error *error)
@@ -73,14 +73,14 @@ static berth_status sort_frames(struct mux *mux, berth_error *error)
         uint32_t number = bytes_number(frame);
         uint32_t length = bytes_number(frame + 4);
 
-        if (length > LONGEST_RECEIVED)
+        if (length > MAX_RECEIVED)
             return fail(error, BERTH_FAILED,
                         "the container runtime sent a frame of %u bytes; the limit is %d", length,
-                        LONGEST_RECEIVED);
+                        MAX_RECEIVED);
         if (mux->frames.length - done - HEADER < length)
             break;
         if (number >= 1 && number <= MUX_CHANNELS) {
-            text_append(&mux->stream[number - 1], frame + HEADER, length);
+            strbuf_append(&mux->stream[number - 1], frame + HEADER, length);
             if (mux->stream[number - 1].failed)
                 return fail_memory(error);
         }
@@ -102,11 +102,11 @@ berth_status mux_receive(struct mux *mux, bool *received, berth_error *error)
         return BERTH_OK;
     if (length < 0)
         return fail_errno(error, BERTH_FAILED, "cannot read from the container runtime");
-    text_append(&mux->frames, buffer, (size_t)length);
+    strbuf_append(&mux->frames, buffer, (size_t)length);
     return mux->frames.failed ? fail_memory(error) : sort_frames(mux, error);
 }
 
-static berth_status send_in_time(int socket, const struct text *bytes, berth_error *error)
+static berth_status send_in_time(int socket, const struct strbuf *bytes, berth_error *error)
 {
     int64_t deadline = milliseconds_steady() + SEND_MS;
 
@@ -124,19 +124,20 @@ static berth_status send_in_time(int socket, const struct text *bytes, berth_err
     return BERTH_OK;
 }
 
-berth_status mux_send(struct mux *mux, enum mux_channel channel, const struct text *bytes, berth_error *error)
+berth_status mux_send(struct mux *mux, enum mux_channel channel, const struct strbuf *bytes,
+                      berth_error *error)
 {
-    struct text frames = {0};
+    struct strbuf frames = {0};
 
-    for (size_t done = 0; done < bytes->length; done += LONGEST_SENT) {
-        size_t length = MIN(bytes->length - done, LONGEST_SENT);
+    for (size_t done = 0; done < bytes->length; done += MAX_SENT) {
+        size_t length = MIN(bytes->length - done, MAX_SENT);
 
         bytes_add_number(&frames, channel + 1);
         bytes_add_number(&frames, length);
-        text_append(&frames, bytes->data + done, length);
+        strbuf_append(&frames, bytes->data + done, length);
     }
     berth_status status =
         bytes->failed || frames.failed ? fail_memory(error) : send_in_time(mux->socket, &frames, error);
-    text_free(&frames);
+    strbuf_free(&frames);
     return status;
 }

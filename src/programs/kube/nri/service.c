@@ -50,7 +50,7 @@ static berth_status configure(struct service *service, struct call *call, berth_
     const Wire__Configuration *given =
         ttrpc_unpack(arena, &wire__configuration__descriptor, call->payload, error);
     Wire__Subscription *subscription = encode_blank(arena, &wire__subscription__descriptor);
-    struct phrase runtime;
+    struct shortstr runtime;
 
     if (!given)
         return BERTH_FAILED;
@@ -117,12 +117,12 @@ static berth_status read_subject(struct call *call, berth_error *error)
 
 static berth_status create(struct service *service, struct call *call, berth_error *error)
 {
-    text_free(&service->adjusted);
+    strbuf_free(&service->adjusted);
     TRY(read_subject(call, error));
     TRY(service->hooks.create(service->context, &call->pod, &call->container, &call->reply, error));
     call->response = encode_creation(&call->reply);
     if (!call->reply.arena.failed)
-        text_add(&service->adjusted, call->container.id);
+        strbuf_add(&service->adjusted, call->container.id);
     return BERTH_OK;
 }
 
@@ -281,6 +281,6 @@ bool service_hang_up(struct service *service)
     service->refusals += refused;
     service->offered_validation = service->accepted = service->synchronized = false;
     gathering_free(&service->gathering);
-    text_free(&service->adjusted);
+    strbuf_free(&service->adjusted);
     return refused;
 }

@@ -9,14 +9,15 @@ struct service {
     void *context;
 
     /* These two outlast a connection. */
-    struct phrase runtime; /* its name and version */
-    int refusals;          /* of validation, by that runtime, in a row */
+    struct shortstr runtime; /* its name and version */
+    int refusals;            /* of validation, by that runtime, in a row */
 
     bool offered_validation;
     bool accepted; /* the runtime has gone on to Synchronize */
     bool synchronized;
     struct gathering gathering;
-    struct text adjusted; /* the id of the last container; the runtime creates and validates one at a time */
+    struct strbuf
+        adjusted; /* the id of the last container; the runtime creates and validates one at a time */
 };
 
 /* Serves a request and sends its reply. A failure has to end the connection. */

@@ -1,10 +1,10 @@
 #include "programs/kube/nri/ttrpc.h"
 
-enum { HEADER = 10, LONGEST_BODY_MIB = 4 };
+enum { HEADER = 10, MAX_BODY_MIB = 4 };
 enum message_type { REQUEST = 1, RESPONSE = 2 };
 
 /* Two bytes on the wire can become a struct, so the length of a message does not bound its memory. */
-enum { LARGEST_DECODED_MIB = 64 };
+enum { MAX_DECODED_MIB = 64 };
 
 struct budget {
     struct arena *arena;
@@ -32,7 +32,7 @@ static void keep(void *context, void *memory)
 void *ttrpc_unpack(struct arena *arena, const ProtobufCMessageDescriptor *type, ProtobufCBinaryData bytes,
                    berth_error *error)
 {
-    struct budget budget = {.arena = arena, .left = (size_t)LARGEST_DECODED_MIB << 20};
+    struct budget budget = {.arena = arena, .left = (size_t)MAX_DECODED_MIB << 20};
     ProtobufCAllocator allocator = {allocate, keep, &budget};
     void *message = protobuf_c_message_unpack(type, &allocator, bytes.len, bytes.data);
 
@@ -40,7 +40,7 @@ void *ttrpc_unpack(struct arena *arena, const ProtobufCMessageDescriptor *type, 
         return message;
     if (budget.spent)
         error_write(error, "the container runtime sent a message of more than %d MiB once decoded",
-                    LARGEST_DECODED_MIB);
+                    MAX_DECODED_MIB);
     else
         error_write(error, "%s", arena->failed ? "out of memory" : TTRPC_MALFORMED);
     return NULL;
@@ -56,16 +56,16 @@ static ProtobufCBinaryData pack(struct arena *arena, const ProtobufCMessage *mes
 berth_status ttrpc_take(struct mux *mux, enum mux_channel channel, struct arena *arena,
                         struct ttrpc_message *message, berth_error *error)
 {
-    struct text *stream = &mux->stream[channel];
+    struct strbuf *stream = &mux->stream[channel];
 
     *message = (struct ttrpc_message){0};
     if (stream->length < HEADER)
         return BERTH_OK;
     ProtobufCBinaryData body = {.len = bytes_number(stream->data), .data = (uint8_t *)stream->data + HEADER};
-    if (body.len > (size_t)LONGEST_BODY_MIB << 20)
+    if (body.len > (size_t)MAX_BODY_MIB << 20)
         return fail(error, BERTH_FAILED,
                     "the container runtime sent a message of %zu bytes; the limit is %d MiB", body.len,
-                    LONGEST_BODY_MIB);
+                    MAX_BODY_MIB);
     if (stream->length - HEADER < body.len)
         return BERTH_OK;
 
@@ -85,16 +85,16 @@ static berth_status send_message(struct mux *mux, struct arena *arena, enum mess
 {
     ProtobufCBinaryData body = pack(arena, message);
     const char type_and_flags[] = {(char)type, 0};
-    struct text bytes = {0};
+    struct strbuf bytes = {0};
 
     if (arena->failed)
         return fail_memory(error);
     bytes_add_number(&bytes, body.len);
     bytes_add_number(&bytes, id);
-    text_append(&bytes, type_and_flags, sizeof type_and_flags);
-    text_append(&bytes, (const char *)body.data, body.len);
+    strbuf_append(&bytes, type_and_flags, sizeof type_and_flags);
+    strbuf_append(&bytes, (const char *)body.data, body.len);
     berth_status status = mux_send(mux, type == REQUEST ? MUX_RUNTIME : MUX_PLUGIN, &bytes, error);
-    text_free(&bytes);
+    strbuf_free(&bytes);
     return status;
 }
 

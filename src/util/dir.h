@@ -8,20 +8,20 @@
 
 #include "util/arena.h"
 
-struct folder {
+struct dir {
     int descriptor; /* or -1 */
     size_t at, end;
     char entries[4096];
 };
 
 /* It has no entries, and errno tells why, if it cannot be opened. `path` may be NULL. */
-struct folder folder_open(const char *path);
+struct dir dir_open(const char *path);
 
 /* The next name that matches a shell pattern, until the next call. NULL at the end, where it is closed. */
-const char *folder_next(struct folder *folder, const char *pattern);
+const char *dir_next(struct dir *folder, const char *pattern);
 
 /* Likewise the next name that is a number, as in /proc. */
-bool folder_next_id(struct folder *folder, int64_t *id);
+bool dir_next_id(struct dir *folder, int64_t *id);
 
 /* The paths under `top` that match a pattern, which may have slashes, in order of name and number. */
-struct strings folder_match(struct arena *arena, const char *top, const char *pattern);
+struct strings dir_match(struct arena *arena, const char *top, const char *pattern);

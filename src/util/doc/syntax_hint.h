@@ -7,11 +7,11 @@
 #include <stddef.h>
 
 /* A character that only looks like the one that was meant. */
-const char *slip_in_characters(const char *text);
-const char *slip_in_next_character(const char *text);
+const char *syntax_hint_in_characters(const char *text);
+const char *syntax_hint_in_next_character(const char *text);
 
 /* What YAML would take as a part of a key or a name that has no quotes, though nobody means it so. */
-const char *slip_in_bare_word(const char *word);
+const char *syntax_hint_in_bare_word(const char *word);
 
 /* The likely cause of a syntax error that was found on this line, which counts from 1. */
-const char *slip_near_line(const char *content, size_t length, size_t line);
+const char *syntax_hint_near_line(const char *content, size_t length, size_t line);

@@ -19,7 +19,7 @@ static int64_t field(const char *line, const char *key, int64_t usual)
     return number_scan(&value, &number) ? number : usual;
 }
 
-static void add_mapping(struct usage *usage, const berth_machine *machine, const char *line)
+static void add_mapping(struct page_usage *usage, const berth_machine *machine, const char *line)
 {
     int64_t page_size = field(line, " kernelpagesize_kB=", BASE_PAGE / KIB) * KIB;
     int64_t sharers = MAX(field(line, " mapmax=", 1), 1);
@@ -45,7 +45,7 @@ static void add_mapping(struct usage *usage, const berth_machine *machine, const
     }
 }
 
-bool usage_add_process(struct usage *usage, const berth_machine *machine, int64_t pid)
+bool page_usage_add_process(struct page_usage *usage, const berth_machine *machine, int64_t pid)
 {
     char path[64];
     char *line = NULL;

@@ -1,11 +1,11 @@
-#include "util/text.h"
+#include "util/strbuf.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-static bool reserve(struct text *text, size_t more)
+static bool reserve(struct strbuf *text, size_t more)
 {
     if (text->failed)
         return false;
@@ -22,7 +22,7 @@ static bool reserve(struct text *text, size_t more)
     return true;
 }
 
-void text_append(struct text *text, const char *bytes, size_t length)
+void strbuf_append(struct strbuf *text, const char *bytes, size_t length)
 {
     if (!reserve(text, length))
         return;
@@ -31,7 +31,7 @@ void text_append(struct text *text, const char *bytes, size_t length)
     text->data[text->length] = '\0';
 }
 
-void text_printf(struct text *text, const char *format, ...)
+void strbuf_printf(struct strbuf *text, const char *format, ...)
 {
     for (size_t needed = 0; reserve(text, needed);) {
         size_t room = text->capacity - text->length;
@@ -47,67 +47,67 @@ void text_printf(struct text *text, const char *format, ...)
     }
 }
 
-void text_add_quoted(struct text *text, const char *word)
+void strbuf_add_quoted(struct strbuf *text, const char *word)
 {
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@%";
 
     if (*word && !word[strspn(word, plain)]) {
-        text_add(text, word);
+        strbuf_add(text, word);
         return;
     }
-    text_add(text, "'");
+    strbuf_add(text, "'");
     for (; *word; word++) {
         if (*word == '\'')
-            text_add(text, "'\\''");
+            strbuf_add(text, "'\\''");
         else
-            text_append(text, word, 1);
+            strbuf_append(text, word, 1);
     }
-    text_add(text, "'");
+    strbuf_add(text, "'");
 }
 
-void text_separate(struct text *text, size_t start, const char *separator)
+void strbuf_separate(struct strbuf *text, size_t start, const char *separator)
 {
     if (text->length > start)
-        text_add(text, separator);
+        strbuf_add(text, separator);
 }
 
-const char *text_string(const struct text *text)
+const char *strbuf_string(const struct strbuf *text)
 {
     return text->data ? text->data : "";
 }
 
-void text_clear(struct text *text)
+void strbuf_clear(struct strbuf *text)
 {
     text->length = 0;
     if (text->data)
         text->data[0] = '\0';
 }
 
-berth_status text_take(struct text *text, char **string, berth_error *error)
+berth_status strbuf_take(struct strbuf *text, char **string, berth_error *error)
 {
-    text_append(text, "", 0);
+    strbuf_append(text, "", 0);
     *string = NULL;
     if (text->failed) {
-        text_free(text);
+        strbuf_free(text);
         return fail_memory(error);
     }
     *string = text->data;
-    *text = (struct text){0};
+    *text = (struct strbuf){0};
     return BERTH_OK;
 }
 
-void text_free(struct text *text)
+void strbuf_free(struct strbuf *text)
 {
     free(text->data);
-    *text = (struct text){0};
+    *text = (struct strbuf){0};
 }
 
-void text_add_markup(struct text *text, const char *string)
+void strbuf_add_markup(struct strbuf *text, const char *string)
 {
     for (; *string; string++) {
         if (strchr("&<>\"'", *string))
-            text_printf(text, "&#%d;", *string);
+            strbuf_printf(text, "&#%d;", *string);
         else
-            text_append(text, string, 1);
+            strbuf_append(text, string, 1);
     }
 }

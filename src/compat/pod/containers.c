@@ -44,7 +44,7 @@ static void seat_container(const struct pod_layout *layout, int index, struct id
     for (int i = index; i < pod->container_count; i++) {
         if (layout->task_of[i] == NONE || (i != index && !pod_init_borrows(layout, index, i)))
             continue;
-        const struct part *part = &placement->parts[layout->task_of[i]];
+        const struct task_alloc *part = &placement->tasks[layout->task_of[i]];
         struct idset left = part->cpus;
 
         idset_intersect(&left, unused);
@@ -54,7 +54,7 @@ static void seat_container(const struct pod_layout *layout, int index, struct id
     }
     if (container->role != ROLE_INIT)
         idset_subtract(unused, &cpus);
-    placement->seats[index] = (struct seat){
+    placement->containers[index] = (struct container_alloc){
         .container = arena_string(&placement->arena, container->name),
         .task = layout->task_of[index],
         .cpus = idset_string(&placement->arena, &cpus),
@@ -62,14 +62,14 @@ static void seat_container(const struct pod_layout *layout, int index, struct id
     };
 }
 
-void pod_seat(const struct pod_layout *layout, struct placement *placement)
+void pod_assign_containers(const struct pod_layout *layout, struct placement *placement)
 {
     const struct pod *pod = layout->pod;
     struct idset unused = placement->machine->cpus;
 
-    placement->seats = arena_array(&placement->arena, struct seat, pod->container_count);
-    placement->seat_count = placement->seats ? pod->container_count : 0;
+    placement->containers = arena_array(&placement->arena, struct container_alloc, pod->container_count);
+    placement->container_count = placement->containers ? pod->container_count : 0;
     placement->pod = arena_string(&placement->arena, pod->uid);
-    for (int i = 0; i < placement->seat_count; i++)
+    for (int i = 0; i < placement->container_count; i++)
         seat_container(layout, i, &unused, placement);
 }

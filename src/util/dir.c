@@ -1,4 +1,4 @@
-#include "util/folder.h"
+#include "util/dir.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -11,12 +11,12 @@
 
 #include "util/range.h"
 
-struct folder folder_open(const char *path)
+struct dir dir_open(const char *path)
 {
-    return (struct folder){.descriptor = path ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1};
+    return (struct dir){.descriptor = path ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1};
 }
 
-static const char *next_name(struct folder *folder)
+static const char *next_name(struct dir *folder)
 {
     unsigned short length;
 
@@ -34,7 +34,7 @@ static const char *next_name(struct folder *folder)
     return entry + offsetof(struct dirent64, d_name);
 }
 
-const char *folder_next(struct folder *folder, const char *pattern)
+const char *dir_next(struct dir *folder, const char *pattern)
 {
     if (folder->descriptor < 0)
         return NULL;
@@ -46,9 +46,9 @@ const char *folder_next(struct folder *folder, const char *pattern)
     return NULL;
 }
 
-bool folder_next_id(struct folder *folder, int64_t *id)
+bool dir_next_id(struct dir *folder, int64_t *id)
 {
-    for (const char *name; (name = folder_next(folder, "*"));)
+    for (const char *name; (name = dir_next(folder, "*"));)
         if (scan_whole(name, number_scan, id))
             return true;
     return false;
@@ -64,8 +64,8 @@ static void add_matches(struct arena *arena, const char *parent, const char *ste
             strings_add(arena, paths, path);
         return;
     }
-    struct folder folder = folder_open(*parent ? parent : "/");
-    for (const char *name; (name = folder_next(&folder, step));) {
+    struct dir folder = dir_open(*parent ? parent : "/");
+    for (const char *name; (name = dir_next(&folder, step));) {
         const char *path = arena_printf(arena, "%s/%s", parent, name);
 
         if (path)
@@ -78,7 +78,7 @@ static int by_version(const void *left, const void *right)
     return strverscmp(*(char *const *)left, *(char *const *)right);
 }
 
-struct strings folder_match(struct arena *arena, const char *top, const char *pattern)
+struct strings dir_match(struct arena *arena, const char *top, const char *pattern)
 {
     struct strings paths = {0};
 

@@ -1,4 +1,4 @@
-#include "util/doc/slip.h"
+#include "util/doc/syntax_hint.h"
 
 #include <stdbool.h>
 #include <string.h>
@@ -47,12 +47,12 @@ static const char *find_lookalike(const char *text, size_t length)
     return "";
 }
 
-const char *slip_in_characters(const char *text)
+const char *syntax_hint_in_characters(const char *text)
 {
     return is_ascii(text) ? "" : find_lookalike(text, strlen(text));
 }
 
-const char *slip_in_next_character(const char *text)
+const char *syntax_hint_in_next_character(const char *text)
 {
     return find_lookalike(text, strnlen(text, strlen("\u201c")));
 }
@@ -64,7 +64,7 @@ static bool is_at_an_end(const char *word, const char *sign)
     return strncmp(word, sign, size) == 0 || strcmp(word + strlen(word) - size, sign) == 0;
 }
 
-const char *slip_in_bare_word(const char *word)
+const char *syntax_hint_in_bare_word(const char *word)
 {
     for (const char *slash = word; (slash = strchr(slash, '/')); slash++)
         if (slash == word ? slash[1] == '*' || (slash[1] == '/' && strchr(slash, ' '))
@@ -80,7 +80,7 @@ const char *slip_in_bare_word(const char *word)
     return "";
 }
 
-static const char *slip_in_line(const char *line, size_t length)
+static const char *syntax_hint_in_line(const char *line, size_t length)
 {
     static const struct {
         const char *sign, *advice;
@@ -103,7 +103,7 @@ static const char *slip_in_line(const char *line, size_t length)
 }
 
 /* A parser often stumbles only on the line after the fault. */
-const char *slip_near_line(const char *content, size_t length, size_t line)
+const char *syntax_hint_near_line(const char *content, size_t length, size_t line)
 {
     enum { LINES_BEFORE = 2, LONGEST = 4096 };
     const char *end = content + length;
@@ -112,7 +112,8 @@ const char *slip_near_line(const char *content, size_t length, size_t line)
     for (size_t number = 1; number <= line && content < end; number++) {
         const char *newline = memchr(content, '\n', (size_t)(end - content));
         size_t size = (size_t)((newline ? newline : end) - content);
-        const char *found = number + LINES_BEFORE >= line ? slip_in_line(content, MIN(size, LONGEST)) : "";
+        const char *found =
+            number + LINES_BEFORE >= line ? syntax_hint_in_line(content, MIN(size, LONGEST)) : "";
 
         advice = *found ? found : advice;
         content = newline ? newline + 1 : end;
