@@ -6,7 +6,6 @@
 #include "compat/pod/place.h"
 #include "model/alloc/state.h"
 #include "util/doc/json.h"
-#include "util/doc/json_read.h"
 
 struct holding {
     const char *name;

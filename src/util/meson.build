@@ -21,7 +21,6 @@ sources = files(
   'doc/field.c',
   'doc/json.c',
   'doc/json_line.c',
-  'doc/json_read.c',
   'doc/syntax_hint.c',
   'doc/xml.c',
   'doc/yaml_write.c',

@@ -6,7 +6,6 @@ unit_tests = [
   'solver/test_transport',
   'solver/test_verify',
   'util/test_base',
-  'util/test_json_read',
 ]
 
 foreach path : unit_tests

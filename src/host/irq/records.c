@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "util/doc/json_read.h"
+#include "util/doc/json.h"
 #include "util/file.h"
 
 #define RECORDS RECORDS_FOLDER "/interrupts.json"

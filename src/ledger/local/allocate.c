@@ -8,7 +8,6 @@
 #include "ledger/local/local.h"
 #include "ledger/store/store.h"
 #include "util/doc/json.h"
-#include "util/doc/json_read.h"
 #include "util/duration.h"
 
 berth_status local_hold(struct alloc_op *op, struct arena *arena, const char **holder, berth_error *error)

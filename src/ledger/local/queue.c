@@ -6,7 +6,6 @@
 #include "ledger/store/store.h"
 #include "solver/place.h"
 #include "util/doc/json.h"
-#include "util/doc/json_read.h"
 #include "util/duration.h"
 
 /* A queue, and the memory behind it. */

@@ -9,7 +9,6 @@
 
 #include "ledger/rpc/wire.h"
 #include "util/doc/json.h"
-#include "util/doc/json_read.h"
 #include "util/duration.h"
 #include "util/file.h"
 

@@ -1,7 +1,6 @@
 /* The table of drains, which has one row at most. */
 #include "ledger/store/sql.h"
 #include "util/doc/json.h"
-#include "util/doc/json_read.h"
 
 struct reader {
     const berth_ledger *ledger;

@@ -2,7 +2,6 @@
  */
 #include "ledger/store/sql.h"
 #include "util/doc/json.h"
-#include "util/doc/json_read.h"
 
 #define JOBS_KEPT "10000"
 

@@ -2,7 +2,6 @@
 #include "model/alloc/answer.h"
 #include "util/doc/json.h"
 #include "util/doc/json_line.h"
-#include "util/doc/json_read.h"
 
 static void add_pool(struct strbuf *line, const char *key, const struct task_alloc *part, int64_t page_size)
 {

@@ -5,7 +5,6 @@
 #include "ledger/rpc/rpc.h"
 #include "programs/berthd/daemon.h"
 #include "util/doc/json.h"
-#include "util/doc/json_read.h"
 #include "util/file.h"
 
 /* A client that does not read its reply keeps one of its own user's workers this long. */

@@ -54,7 +54,7 @@ berth_status doc_parse_all(struct arena *arena, const char *source, const char *
                            const struct doc **doc, berth_error *error);
 berth_status doc_check_alone(const struct doc *doc, berth_error *error);
 
-/* JSON, held to the limits above. The caller frees `json`. */
+/* JSON for doc_from_json(), which is refused unread if it has too many values. The caller frees `json`. */
 berth_status json_parse(const char *source, const char *text, json_t **json, berth_error *error);
 
 /* Every scalar becomes a string. NULL on failure. */

@@ -5,7 +5,6 @@
 
 #include "util/doc/doc.h"
 #include "util/doc/json.h"
-#include "util/doc/json_read.h"
 #include "util/doc/syntax_hint.h"
 #include "util/numbers.h"
 
@@ -105,20 +104,20 @@ static size_t count_values(const char *text, size_t length)
 berth_status json_parse(const char *source, const char *text, json_t **json, berth_error *error)
 {
     size_t length = strlen(text);
-    size_t line = 1;
-    berth_error fault;
-    size_t stop;
+    json_error_t fault;
 
     *json = NULL;
     if (length > MAX_DOC_VALUES && count_values(text, length) > MAX_DOC_VALUES)
         return fail(error, BERTH_INVALID, "%s: more than %d values", source, MAX_DOC_VALUES);
-    berth_status status = json_read_within(text, length, MAX_DOC_DEPTH, json, &stop, &fault);
+    berth_status status = json_read_fault(text, length, json, &fault);
     if (status != BERTH_INVALID)
         return status == BERTH_OK ? BERTH_OK : fail_memory(error);
-    for (size_t i = 0; i < stop; i++)
-        line += text[i] == '\n';
-    return fail(error, BERTH_INVALID, "%s:%zu: not valid JSON: %s%s", source, line, fault.message,
-                syntax_hint_near_line(text, length, line));
+    /* Jansson's limit is far beyond the one that doc_from_json() applies. */
+    if (json_error_code(&fault) == json_error_stack_overflow)
+        return fail(error, BERTH_INVALID, "%s:%d: nested more than %d deep", source, fault.line,
+                    MAX_DOC_DEPTH);
+    return fail(error, BERTH_INVALID, "%s:%d: not valid JSON: %s%s", source, fault.line, fault.text,
+                syntax_hint_near_line(text, length, (size_t)fault.line));
 }
 
 json_t *doc_to_json(const struct doc *doc)

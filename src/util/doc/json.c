@@ -1,5 +1,33 @@
 #include "util/doc/json.h"
 
+#include <errno.h>
+
+berth_status json_read_fault(const char *text, size_t length, json_t **json, json_error_t *fault)
+{
+    /* Jansson reports a failed allocation as a syntax error, or not at all. */
+    errno = 0;
+    *json = json_loadb(text, length, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, fault);
+    return *json ? BERTH_OK : errno == ENOMEM ? BERTH_NO_MEMORY : BERTH_INVALID;
+}
+
+berth_status json_read(const char *text, size_t length, json_t **json, berth_error *error)
+{
+    json_error_t fault;
+    berth_status status = json_read_fault(text, length, json, &fault);
+
+    if (status == BERTH_INVALID)
+        return fail(error, status, "%s, at byte %d", fault.text, fault.position);
+    return status == BERTH_OK ? BERTH_OK : fail_memory(error);
+}
+
+berth_status json_read_stored(const char *text, json_t **json, berth_error *error)
+{
+    *json = NULL;
+    if (text && json_read_fault(text, strlen(text), json, NULL) == BERTH_NO_MEMORY)
+        return fail_memory(error);
+    return BERTH_OK;
+}
+
 static void abandon(json_t **container)
 {
     json_decref(*container);

@@ -1,10 +1,23 @@
-/* Building JSON with Jansson, with one check for failure at the end. */
+/* Reading JSON with Jansson, and building it with one check for failure at the end. */
 #pragma once
 
 #include <jansson.h>
 
 #include "util/arena.h"
 #include "util/idset.h"
+
+/*
+ * One value of any type. BERTH_INVALID, with the cause and its position, for anything else, and for a
+ * repeated key. The caller frees `json`, which is NULL after a failure.
+ */
+berth_status json_read(const char *text, size_t length, json_t **json, berth_error *error);
+
+/* The same, for a caller that words the message itself from `fault`. */
+berth_status json_read_fault(const char *text, size_t length, json_t **json, json_error_t *fault);
+
+/* For a string that berth wrote. Fails only for lack of memory: if `text` is NULL or damaged, `json` is NULL.
+ */
+berth_status json_read_stored(const char *text, json_t **json, berth_error *error);
 
 /*
  * Each takes `value` and adds it to `*container`. After any failure the container is freed and

@@ -183,6 +183,32 @@ TEST(a_line_of_json_is_what_jansson_would_dump)
     strbuf_free(&dumped);
 }
 
+TEST(json_that_is_refused_has_its_cause_named)
+{
+    static const struct conversion rows[] = {
+        {"", "end of file"},
+        {"[1 2]", "near '2', at byte 4"},
+        {"{\"a\": 1, \"a\": 2}", "duplicate object key"},
+        {"\"\\u0000\"", "\\u0000"},
+        {"\"\xff\"", "byte 0xff"},
+        {"[9223372036854775808]", "too big"},
+        {"1 1", "end of file expected"},
+    };
+    berth_error error;
+    json_t *json;
+
+    EACH (row, rows) {
+        assert_int_equal(json_read(row->input, strlen(row->input), &json, &error), BERTH_INVALID);
+        if (!strstr(error.message, row->result))
+            complain("%s gave %s", row->input, error.message);
+        assert_int_equal(json_read_stored(row->input, &json, &error), BERTH_OK);
+        assert_null(json);
+    }
+    assert_int_equal(json_read_stored("7", &json, &error), BERTH_OK);
+    assert_int_equal(json_integer_value(json), 7);
+    json_decref(json);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -193,6 +219,7 @@ int main(void)
         cmocka_unit_test(near_misses),
         cmocka_unit_test(sum_of_least_agrees_with_sorting),
         cmocka_unit_test(a_line_of_json_is_what_jansson_would_dump),
+        cmocka_unit_test(json_that_is_refused_has_its_cause_named),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -15,7 +15,6 @@
 #include "model/machine/discover/sysfs.h"
 #include "util/dir.h"
 #include "util/doc/json.h"
-#include "util/doc/json_read.h"
 #include "util/file.h"
 
 enum { MAX_CACHE = 16 << 20 };
