@@ -85,7 +85,8 @@ static berth_status move_each_thread(int64_t pid, const struct idset *cpus, bool
     struct idset now;
     int64_t thread;
 
-    for (struct dir folder = process_threads(pid); dir_next_id(&folder, &thread);) {
+    struct dir folder = process_threads(pid);
+    while (dir_next_id(&folder, &thread)) {
         if (status != BERTH_OK || !thread_affinity(thread, &now) || idset_within(&now, cpus))
             continue;
         *moved = true;
@@ -93,7 +94,7 @@ static berth_status move_each_thread(int64_t pid, const struct idset *cpus, bool
             status = fail_errno(error, BERTH_FAILED, "cannot move thread %d to %s", (int)thread,
                                 idset_named("CPU", cpus).text);
     }
-    return status;
+    return folder.fault == ENOMEM ? fail_memory(error) : status;
 }
 
 berth_status affinity_move_threads(int64_t pid, const struct idset *cpus, berth_error *error)

@@ -1,48 +1,40 @@
 #include "util/dir.h"
 
-#include <dirent.h>
-#include <fcntl.h>
+#include <errno.h>
 #include <fnmatch.h>
-#include <stddef.h>
+#include <glob.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "util/range.h"
+#include "util/strbuf.h"
 
 struct dir dir_open(const char *path)
 {
-    return (struct dir){.descriptor = path ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1};
+    DIR *stream = path ? opendir(path) : NULL;
+
+    return (struct dir){stream, path && !stream ? errno : 0};
 }
 
-static const char *next_name(struct dir *folder)
+void dir_close(struct dir *folder)
 {
-    unsigned short length;
-
-    if (folder->at == folder->end) {
-        long filled = syscall(SYS_getdents64, folder->descriptor, folder->entries, sizeof folder->entries);
-
-        if (filled <= 0)
-            return NULL;
-        folder->at = 0;
-        folder->end = (size_t)filled;
-    }
-    const char *entry = folder->entries + folder->at;
-    memcpy(&length, entry + offsetof(struct dirent64, d_reclen), sizeof length);
-    folder->at += length;
-    return entry + offsetof(struct dirent64, d_name);
+    if (folder->stream)
+        closedir(TAKE(folder->stream));
 }
 
 const char *dir_next(struct dir *folder, const char *pattern)
 {
-    if (folder->descriptor < 0)
-        return NULL;
-    for (const char *name; (name = next_name(folder));)
-        if (fnmatch(pattern, name, FNM_PERIOD) == 0)
-            return name;
-    close(folder->descriptor);
-    folder->descriptor = -1;
+    while (folder->stream) {
+        errno = 0;
+        const struct dirent *entry = readdir(folder->stream);
+
+        if (!entry) {
+            folder->fault = errno;
+            dir_close(folder);
+        } else if (fnmatch(pattern, entry->d_name, FNM_PERIOD) == 0) {
+            return entry->d_name;
+        }
+    }
     return NULL;
 }
 
@@ -54,23 +46,10 @@ bool dir_next_id(struct dir *folder, int64_t *id)
     return false;
 }
 
-static void add_matches(struct arena *arena, const char *parent, const char *step, struct strings *paths)
+static int lacks_memory(const char *path, int cause)
 {
-    /* A folder may let us through and not be listed. */
-    if (!strpbrk(step, "*?[")) {
-        const char *path = arena_printf(arena, "%s/%s", parent, step);
-
-        if (path && access(path, F_OK) == 0)
-            strings_add(arena, paths, path);
-        return;
-    }
-    struct dir folder = dir_open(*parent ? parent : "/");
-    for (const char *name; (name = dir_next(&folder, step));) {
-        const char *path = arena_printf(arena, "%s/%s", parent, name);
-
-        if (path)
-            strings_add(arena, paths, path);
-    }
+    (void)path;
+    return cause == ENOMEM;
 }
 
 static int by_version(const void *left, const void *right)
@@ -80,20 +59,22 @@ static int by_version(const void *left, const void *right)
 
 struct strings dir_match(struct arena *arena, const char *top, const char *pattern)
 {
+    CLEANUP(strbuf_free) struct strbuf whole = {0};
+    CLEANUP(globfree) glob_t found = {0};
     struct strings paths = {0};
 
-    if (top)
-        strings_add(arena, &paths, top);
-    while (*(pattern += strspn(pattern, "/"))) {
-        const char *step = arena_substring(arena, pattern, strcspn(pattern, "/"));
-        const struct strings parents = paths;
-
-        paths = (struct strings){0};
-        for (int i = 0; step && i < parents.count; i++)
-            add_matches(arena, parents.item[i], step, &paths);
-        pattern += strcspn(pattern, "/");
+    if (!top)
+        return paths;
+    for (; *top; top++)
+        strbuf_printf(&whole, "%s%c", strchr("*?[\\", *top) ? "\\" : "", *top);
+    strbuf_printf(&whole, "/%s", pattern + strspn(pattern, "/"));
+    int result = whole.failed ? GLOB_NOSPACE : glob(whole.data, GLOB_NOSORT, lacks_memory, &found);
+    if (result != 0) {
+        arena->failed |= result != GLOB_NOMATCH;
+        return paths;
     }
-    if (paths.count)
-        qsort(paths.item, (size_t)paths.count, sizeof *paths.item, by_version);
+    qsort(found.gl_pathv, found.gl_pathc, sizeof *found.gl_pathv, by_version);
+    for (size_t i = 0; i < found.gl_pathc; i++)
+        strings_add(arena, &paths, found.gl_pathv[i]);
     return paths;
 }

@@ -11,7 +11,7 @@ fuzzed += [
 
 # sandbox.c stands in for these.
 fuzz_link_args = ['-fsanitize=fuzzer']
-foreach function : ['access', 'connect', 'fopen64', 'kill', 'open64', 'stat64']
+foreach function : ['access', 'connect', 'dir_open', 'fopen64', 'glob64', 'kill', 'open64', 'stat64']
   fuzz_link_args += '-Wl,--wrap=' + function
 endforeach
 

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
+#include <glob.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
@@ -14,6 +15,7 @@
 #include <unistd.h>
 
 #include "fuzz.h"
+#include "util/dir.h"
 
 #define MARK "\n%% "
 
@@ -102,6 +104,8 @@ static bool is_scratch(const char *path)
 int __real_open64(const char *path, int flags, ...);
 int __real_access(const char *path, int mode);
 int __real_stat64(const char *path, struct stat *status);
+struct dir __wrap_dir_open(const char *path);
+int __wrap_glob64(const char *pattern, int flags, int (*on_error)(const char *, int), glob_t *found);
 int __wrap_open64(const char *path, int flags, ...);
 int __wrap_stat64(const char *path, struct stat *status);
 FILE *__wrap_fopen64(const char *path, const char *mode);
@@ -139,6 +143,19 @@ FILE *__wrap_fopen64(const char *path, const char *mode)
     expect(*mode == 'r', path);
     int descriptor = __wrap_open64(path, O_RDONLY | O_CLOEXEC);
     return descriptor < 0 ? NULL : fdopen(descriptor, "r");
+}
+
+/* An input holds no folders. opendir() itself is left alone, since libFuzzer lists its corpus with it. */
+struct dir __wrap_dir_open(const char *path)
+{
+    (void)path;
+    return (struct dir){.fault = ENOENT};
+}
+
+int __wrap_glob64(const char *pattern, int flags, int (*on_error)(const char *, int), glob_t *found)
+{
+    (void)pattern, (void)flags, (void)on_error, (void)found;
+    return GLOB_NOMATCH;
 }
 
 int __wrap_access(const char *path, int mode)

@@ -1,6 +1,7 @@
 /* A cgroup for the job, and in it one for each task. All that is written is read back. */
 #include "host/cgroup/cgroup.h"
 
+#include <errno.h>
 #include <ftw.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -93,7 +94,8 @@ static berth_status limit_huge_pages(const char *cgroup, const struct task_alloc
         if (status == BERTH_OK && size_scan(&size, &page_size))
             status = set_bytes(cgroup, file, task_alloc_bytes(part, NONE, page_size), error);
     }
-    return status;
+    errno = folder.fault;
+    return folder.fault ? fail_errno(error, BERTH_FAILED, "cannot list %s", cgroup) : status;
 }
 
 static berth_status make_task(const char *cgroup, const struct task_alloc *part, bool filters_devices,

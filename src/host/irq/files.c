@@ -79,10 +79,9 @@ struct interrupts interrupts_list(struct arena *arena)
 
     add_if_movable(arena, &all, "default", "/proc/irq/default_smp_affinity");
     struct dir folder = dir_open(all.count ? "/proc/irq" : NULL);
-    if (folder.descriptor < 0)
-        return (struct interrupts){0};
     while (dir_next_id(&folder, &number))
         add_if_movable(arena, &all, number_text(number).text,
                        arena_printf(arena, "/proc/irq/%" PRId64 "/smp_affinity", number));
-    return all;
+    arena->failed |= folder.fault == ENOMEM;
+    return folder.fault ? (struct interrupts){0} : all;
 }

@@ -157,7 +157,7 @@ bool process_is_marked(const struct process *process, const struct grant *grant)
 static bool any_process_belongs(const struct grant *grant)
 {
     struct dir processes = dir_open("/proc");
-    bool found = processes.descriptor < 0 && errno != ENOENT;
+    bool found = false;
     int64_t pid;
 
     while (dir_next_id(&processes, &pid)) {
@@ -165,7 +165,8 @@ static bool any_process_belongs(const struct grant *grant)
 
         found = evidence == UNREADABLE ? looks_like_job(pid, grant) : evidence != ABSENT;
     }
-    return found;
+    /* A job that cannot be looked for must not be taken for dead. */
+    return found || (processes.fault && processes.fault != ENOENT);
 }
 
 bool job_is_alive(int leases, const struct grant *grant)

@@ -2,7 +2,9 @@
 #include "unit.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
 
+#include "util/dir.h"
 #include "util/doc/field.h"
 #include "util/doc/json.h"
 #include "util/doc/json_line.h"
@@ -209,6 +211,30 @@ TEST(json_that_is_refused_has_its_cause_named)
     json_decref(json);
 }
 
+TEST(folders_are_listed_under_a_path_that_looks_like_a_pattern)
+{
+    static const char *const names[] = {"node2", "node10", "other"};
+    CLEANUP(arena_free) struct arena arena = {0};
+    char top[] = "/tmp/berth-[a]*\\-XXXXXX";
+
+    assert_non_null(mkdtemp(top));
+    struct dir empty = dir_open(top);
+    assert_null(dir_next(&empty, "*"));
+    assert_int_equal(empty.fault, 0);
+    EACH (name, names)
+        assert_int_equal(mkdir(arena_printf(&arena, "%s/%s", top, *name), 0700), 0);
+    struct strings found = dir_match(&arena, top, "/node*");
+    EACH (name, names)
+        rmdir(arena_printf(&arena, "%s/%s", top, *name));
+    rmdir(top);
+    assert_int_equal(found.count, 2);
+    for (int i = 0; i < 2; i++)
+        assert_string_equal(found.item[i], arena_printf(&arena, "%s/%s", top, names[i]));
+    assert_int_equal(dir_open(top).fault, ENOENT);
+    assert_int_equal(dir_match(&arena, top, "*").count, 0);
+    assert_false(arena.failed);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -220,6 +246,7 @@ int main(void)
         cmocka_unit_test(sum_of_least_agrees_with_sorting),
         cmocka_unit_test(a_line_of_json_is_what_jansson_would_dump),
         cmocka_unit_test(json_that_is_refused_has_its_cause_named),
+        cmocka_unit_test(folders_are_listed_under_a_path_that_looks_like_a_pattern),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -83,7 +83,8 @@ static bool read_memory(struct draft_node *node)
     if (!sysfs_node_memory("/sys", node->id, &node->bytes))
         return false;
     node->huge_count = 0;
-    sysfs_huge_pages("/sys", node);
+    if (!sysfs_huge_pages("/sys", node))
+        return false;
     draft_set_huge_pages_apart(node);
     return true;
 }

@@ -33,8 +33,8 @@ bool sysfs_huge_pages(const char *sysfs, struct draft_node *node)
 
     snprintf(path, sizeof path, "%s/devices/system/node/node%d/hugepages", sysfs, node->id);
     struct dir folder = dir_open(path);
-    if (folder.descriptor < 0)
-        return false;
+    if (folder.fault)
+        return folder.fault != ENOMEM;
     node->huge_count = 0;
     for (const char *name; (name = dir_next(&folder, "hugepages-*"));) {
         int64_t kib = number_after("hugepages-", name);
@@ -45,18 +45,17 @@ bool sysfs_huge_pages(const char *sysfs, struct draft_node *node)
         if (sane && count > 0 && node->huge_count < (int)LENGTH(node->huge))
             node->huge[node->huge_count++] = (struct huge_pages){kib * KIB, count};
     }
-    return true;
+    return folder.fault != ENOMEM;
 }
 
 int sysfs_cpu_node(const char *sysfs, int cpu)
 {
     char path[PATH_MAX];
-    int64_t id = NONE;
 
     snprintf(path, sizeof path, "%s/devices/system/cpu/cpu%d", sysfs, cpu);
-    struct dir folder = dir_open(path);
-    for (const char *name; (name = dir_next(&folder, "node[0-9]*"));)
-        id = number_after("node", name);
+    CLEANUP(dir_close) struct dir folder = dir_open(path);
+    const char *name = dir_next(&folder, "node[0-9]*");
+    int64_t id = name ? number_after("node", name) : NONE;
     return id < MAX_IDS ? (int)id : NONE;
 }
 

@@ -3,7 +3,8 @@
 
 #include "model/machine/draft.h"
 
-/* Replaces the node's huge pages with those configured now. False if sysfs does not know the node. */
+/* Replaces the node's huge pages with those configured now, if sysfs knows the node. False if memory runs
+ * out. */
 bool sysfs_huge_pages(const char *sysfs, struct draft_node *node);
 
 /* The id of the node that the kernel puts a CPU in, or NONE. */

@@ -187,8 +187,8 @@ static void read_memory(const struct topology *topology, hwloc_obj_t object, str
             count <= MAX_SIZE / size)
             node->huge[node->huge_count++] = (struct huge_pages){(int64_t)size, (int64_t)count};
     }
-    if (topology->sysfs)
-        sysfs_huge_pages(topology->sysfs, node);
+    if (topology->sysfs && !sysfs_huge_pages(topology->sysfs, node))
+        topology->draft->arena.failed = true;
     node->bytes = (int64_t)MIN(attributes->local_memory, (uint64_t)MAX_SIZE);
     draft_set_huge_pages_apart(node);
 }
