@@ -39,11 +39,6 @@ dependencies = [
   compiler.find_library('dl', required: false),
   compiler.find_library('m', required: false),
 ]
-# A prefix such as conda's has GNU libiconv beside hwloc, and its header then hides the C library's.
-uses_iconv = '#include <iconv.h>\nint main(void) { return !iconv_open("", ""); }'
-if not compiler.links(uses_iconv, dependencies: dependencies, name: 'iconv in the C library')
-  dependencies += compiler.find_library('iconv', dirs: hwloc.get_variable('libdir'))
-endif
 includes = include_directories('include', 'src')
 
 subdir('src')

@@ -2,13 +2,15 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <iconv.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
+
+#define UTF8_MARK "\xef\xbb\xbf"
+#define BLANKS " \t\r\n"
 
 enum { MAX_FILE_MIB = 64 };
 
@@ -39,70 +41,73 @@ bool file_drain(int descriptor, struct strbuf *content, size_t limit)
 
 static berth_status read_bytes(const char *path, struct strbuf *content, berth_error *error)
 {
+    CLEANUP(closep)
     int descriptor =
         strcmp(path, "-") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0)
+
+    /* So that an empty file has its string too. */
+    if (descriptor >= 0 && file_drain(descriptor, content, (size_t)MAX_FILE_MIB << 20))
+        strbuf_append(content, "", 0);
+    else if (errno == EFBIG)
+        return fail(error, BERTH_INVALID, "%s: larger than %d MiB", file_label(path), MAX_FILE_MIB);
+    else if (!content->failed)
         return fail_errno(error, BERTH_INVALID, "cannot read %s", file_label(path));
-    berth_status status = BERTH_OK;
-    if (!file_drain(descriptor, content, (size_t)MAX_FILE_MIB << 20)) {
-        if (content->failed)
-            status = fail_memory(error);
-        else if (errno == EFBIG)
-            status = fail(error, BERTH_INVALID, "%s: larger than %d MiB", file_label(path), MAX_FILE_MIB);
-        else
-            status = fail_errno(error, BERTH_INVALID, "cannot read %s", file_label(path));
-    }
-    close(descriptor);
-    return status;
+    return content->failed ? fail_memory(error) : BERTH_OK;
 }
 
-/* Every format that berth reads starts with an ASCII character, so a zero byte tells UTF-16 too. */
-static const char *wide_encoding(const struct strbuf *content)
+static bool starts_with(const struct strbuf *content, const char *bytes)
 {
-    const unsigned char *bytes = (const unsigned char *)content->data;
-
-    if (content->length < 2)
-        return NULL;
-    if ((bytes[0] == 0xff && bytes[1] == 0xfe) || (bytes[0] && !bytes[1]))
-        return "UTF-16LE";
-    if ((bytes[0] == 0xfe && bytes[1] == 0xff) || (!bytes[0] && bytes[1]))
-        return "UTF-16BE";
-    return NULL;
+    return strncmp(strbuf_string(content), bytes, strlen(bytes)) == 0;
 }
 
-/* False for bytes that are not in that encoding. A lack of memory shows in `content`. */
-static bool convert_to_utf8(struct strbuf *content, const char *encoding)
+bool file_is_utf16(const struct strbuf *content)
 {
-    iconv_t converter = iconv_open("UTF-8", encoding);
-    struct strbuf converted = {0};
-    char *input = content->data;
-    size_t left = content->length;
-    bool valid = true;
+    return starts_with(content, "\xff\xfe") || starts_with(content, "\xfe\xff");
+}
 
-    if ((intptr_t)converter == -1) {
-        content->failed = errno == ENOMEM;
-        return content->failed;
-    }
-    while (left && valid) {
-        char chunk[4096];
-        char *output = chunk;
-        size_t room = sizeof chunk;
+static size_t mark_length(const struct strbuf *content)
+{
+    return starts_with(content, UTF8_MARK) ? strlen(UTF8_MARK) : file_is_utf16(content) ? 2 : 0;
+}
 
-        valid = iconv(converter, &input, &left, &output, &room) != (size_t)-1 || errno == E2BIG;
-        strbuf_append(&converted, chunk, sizeof chunk - room);
-    }
-    iconv_close(converter);
-    strbuf_free(content);
-    *content = converted;
-    return valid;
+struct file_head file_head(const struct strbuf *content)
+{
+    struct file_head head = {""};
+    size_t length = 0;
+
+    for (size_t at = mark_length(content); at < content->length && length + 1 < sizeof head.text; at++)
+        if (content->data[at] && (length || !strchr(BLANKS, content->data[at])))
+            head.text[length++] = content->data[at];
+    return head;
+}
+
+bool file_is_xml(const struct strbuf *content)
+{
+    const struct file_head head = file_head(content);
+
+    /* YAML can start with < too, in a merge key. */
+    return head.text[0] == '<' && head.text[1] != '<';
+}
+
+size_t file_xml_start(const struct strbuf *content, int *lines)
+{
+    const char *bytes = content->data;
+    size_t start = mark_length(content);
+
+    *lines = 0;
+    start += strspn(bytes + start, BLANKS);
+    if (bytes[start] != '<' || file_is_utf16(content))
+        return 0;
+    for (size_t i = 0; i < start; i++)
+        *lines += bytes[i] == '\n';
+    return start;
 }
 
 static void drop_mark_and_returns(struct strbuf *content)
 {
-    const char *from = content->data + (strncmp(content->data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
     char *to = content->data;
 
-    for (; *from; from++) {
+    for (const char *from = content->data + mark_length(content); *from; from++) {
         if (*from != '\r')
             *to++ = *from;
         else if (from[1] != '\n')
@@ -112,21 +117,31 @@ static void drop_mark_and_returns(struct strbuf *content)
     content->length = (size_t)(to - content->data);
 }
 
+berth_status file_require_text(const char *path, struct strbuf *content, berth_error *error)
+{
+    if (file_is_utf16(content))
+        return fail(error, BERTH_INVALID, "%s: the file is UTF-16; save it as UTF-8", file_label(path));
+    if (strlen(content->data) != content->length)
+        return fail(error, BERTH_INVALID,
+                    "%s: not a text file: it holds a zero byte (if it is UTF-16, save it as UTF-8)",
+                    file_label(path));
+    drop_mark_and_returns(content);
+    if (!content->data[strspn(content->data, BLANKS)])
+        return fail(error, BERTH_INVALID, "%s: the file is empty", file_label(path));
+    return BERTH_OK;
+}
+
 berth_status file_read_text(const char *path, struct strbuf *content, berth_error *error)
 {
     TRY(read_bytes(path, content, error));
-    const char *encoding = wide_encoding(content);
-    if (encoding && !convert_to_utf8(content, encoding))
-        return fail(error, BERTH_INVALID, "%s: not text in UTF-8 or UTF-16", file_label(path));
-    strbuf_append(content, "", 0);
-    if (content->failed)
-        return fail_memory(error);
-    if (strlen(content->data) != content->length)
-        return fail(error, BERTH_INVALID, "%s: not a text file: it holds a zero byte", file_label(path));
-    drop_mark_and_returns(content);
-    if (!content->data[strspn(content->data, " \t\n")])
-        return fail(error, BERTH_INVALID, "%s: the file is empty", file_label(path));
-    return BERTH_OK;
+    return file_require_text(path, content, error);
+}
+
+berth_status file_read_document(const char *path, struct strbuf *content, berth_error *error)
+{
+    TRY(read_bytes(path, content, error));
+    return file_is_utf16(content) || file_is_xml(content) ? BERTH_OK
+                                                          : file_require_text(path, content, error);
 }
 
 bool file_read_line(char *line, size_t size, const char *path_format, ...)
@@ -158,10 +173,4 @@ bool socket_send_all(int socket, const void *bytes, size_t length)
         done += sent > 0 ? (size_t)sent : 0;
     }
     return true;
-}
-
-bool file_is_xml(const char *content)
-{
-    content += strspn(content, " \t\n");
-    return content[0] == '<' && content[1] != '<';
 }

@@ -4,13 +4,30 @@
 #include "util/strbuf.h"
 
 /*
- * A file as an editor may have saved it, as UTF-8 with plain newlines and no byte order mark.
- * "-" is standard input. An empty or binary file is an error. The caller frees `content` either way.
+ * A file in UTF-8, with plain newlines and no byte order mark. "-" is standard input. An empty file, UTF-16
+ * and a zero byte are errors. The caller frees `content` either way.
  */
 berth_status file_read_text(const char *path, struct strbuf *content, berth_error *error);
 
-/* YAML can start with < too, in a merge key. */
-bool file_is_xml(const char *content);
+/* The same, but XML and UTF-16 stay as they are, for Expat and libyaml to decode. */
+berth_status file_read_document(const char *path, struct strbuf *content, berth_error *error);
+
+/* For a document that turns out to be other text: applies the rules of file_read_text(). */
+berth_status file_require_text(const char *path, struct strbuf *content, berth_error *error);
+
+/* Whether it starts with the byte order mark of UTF-16. */
+bool file_is_utf16(const struct strbuf *content);
+
+/* A document's first characters, without blanks before them or zero bytes: enough to tell its format. */
+struct file_head {
+    char text[1024];
+} file_head(const struct strbuf *content);
+
+bool file_is_xml(const struct strbuf *content);
+
+/* The offset of the first tag of XML in UTF-8, since Expat refuses blanks before a declaration. Counts the
+ * lines before it. */
+size_t file_xml_start(const struct strbuf *content, int *lines);
 
 /* How to call `path` in a message. */
 const char *file_label(const char *path);

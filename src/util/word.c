@@ -17,24 +17,32 @@ static bool acts_on_terminal(uint32_t point)
     return control || reorders;
 }
 
-/* The length of the printable character at `bytes`, or 0 if there is none. */
-static size_t printable_length(const char *bytes)
+size_t word_decode(const char *bytes, uint32_t *point)
 {
     static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-    uint32_t point = (unsigned char)bytes[0];
-    size_t length = point < 0x80 ? 1 : point < 0xc0 ? 0 : point < 0xe0 ? 2 : point < 0xf0 ? 3 : 4;
+    uint32_t code = (unsigned char)bytes[0];
+    size_t length = code < 0x80 ? 1 : code < 0xc0 ? 0 : code < 0xe0 ? 2 : code < 0xf0 ? 3 : 4;
 
-    if (length == 0 || point > 0xf4)
+    if (length == 0 || code > 0xf4)
         return 0;
     if (length > 1)
-        point &= 0x7fU >> length;
+        code &= 0x7fU >> length;
     for (size_t i = 1; i < length; i++) {
         if (((unsigned char)bytes[i] & 0xc0) != 0x80)
             return 0;
-        point = point << 6 | ((unsigned char)bytes[i] & 0x3f);
+        code = code << 6 | ((unsigned char)bytes[i] & 0x3f);
     }
-    bool encodable = point >= least[length] && point <= 0x10ffff && (point < 0xd800 || point > 0xdfff);
-    return encodable && !acts_on_terminal(point) ? length : 0;
+    *point = code;
+    return code >= least[length] && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff) ? length : 0;
+}
+
+/* The length of the printable character at `bytes`, or 0 if there is none. */
+static size_t printable_length(const char *bytes)
+{
+    uint32_t point;
+    size_t length = word_decode(bytes, &point);
+
+    return length && !acts_on_terminal(point) ? length : 0;
 }
 
 bool word_is_name(const char *word)

@@ -3,8 +3,12 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 enum { MAX_NAME_LENGTH = 255 };
+
+/* Reads the UTF-8 character at `bytes`. Returns its length, or 0 if it is not valid. */
+size_t word_decode(const char *bytes, uint32_t *point);
 
 /* Valid UTF-8 of a sensible length, with nothing that a terminal would act on. */
 bool word_is_name(const char *word);

@@ -36,7 +36,7 @@ HARMLESS = {
     "cr": lambda doc: as_yaml(doc).replace("\n", "\r"),
     "bom": lambda doc: as_yaml(doc).encode("utf-8-sig"),
     "utf-16": lambda doc: as_yaml(doc).replace("\n", "\r\n").encode("utf-16"),
-    "utf-16-be-no-bom": lambda doc: as_yaml(doc).encode("utf-16-be"),
+    "utf-16-be-json": lambda doc: ("\ufeff" + as_json(doc)).encode("utf-16-be"),
     "no-last-newline": lambda doc: as_yaml(doc).rstrip(),
     "blanks": lambda doc: "\n\n" + as_yaml(doc).replace("\n", "  \n\n"),
     "comments": lambda doc: "# Zoë’s 服务器\n" + as_yaml(doc).replace("\n", " # “noted”\n"),  # noqa: RUF001
@@ -61,16 +61,18 @@ HARMFUL = {
     "commented-out": (lambda doc: re.sub(r"(?m)^", "# ", as_yaml(doc)), "empty but for comments"),
     "fence": (lambda doc: f"```yaml\n{as_yaml(doc)}```\n", "Markdown fence"),
     "tabs": (lambda doc: re.sub(r"(?m)^  ", "\t", as_yaml(doc)), "not tabs"),
-    "no-break-space": (lambda doc: as_yaml(doc).replace(": ", ":\u00a0", 1), "no-break space"),
-    "no-break-indent": (lambda doc: re.sub(r"(?m)^  ", "\u00a0\u00a0", as_yaml(doc)), "no-break space"),
+    "no-break-space": (lambda doc: as_yaml(doc).replace(": ", ":\u00a0", 1), "U+00A0"),
+    "no-break-indent": (lambda doc: re.sub(r"(?m)^  ", "\u00a0\u00a0", as_yaml(doc)), "U+00A0"),
     "invisible": (lambda doc: as_yaml(doc).replace(":", "\u200b:", 1), "U+200B"),
-    "curly-quotes": (lambda doc: re.sub(r'"(.*?)"', "“\\1”", as_json(doc)), "curly quotes"),
+    "curly-quotes": (lambda doc: re.sub(r'"(.*?)"', "“\\1”", as_json(doc)), "U+201C"),
     "slashes": (lambda doc: as_json(doc).replace("\n", "\n  // a note\n", 1), "comments start with #"),
     "conflict": (lambda doc: f"<<<<<<< HEAD\n{as_yaml(doc)}=======\n>>>>>>> main\n", "merge conflict"),
     "template": (lambda doc: as_yaml(doc) + "more: {{ .Values.more }}\n", "fill in the template"),
     "pasted-twice": (lambda doc: as_yaml(doc) * 2, "repeated key"),
     "two-documents": (lambda doc: f"{as_yaml(doc)}---\n{as_yaml(doc)}", "a second "),
     "latin-1": (lambda doc: f"# café\n{as_yaml(doc)}".encode("latin-1"), "expected text in UTF-8"),
+    "utf-16-no-bom": (lambda doc: as_yaml(doc).encode("utf-16-be"), "save it as UTF-8"),
+    "utf-16-not-yaml": (lambda doc: ("\t" + as_json(doc)).encode("utf-16"), "save it as UTF-8"),
     "zero-byte": (lambda doc: as_yaml(doc) + "\0" * 8, "zero byte"),
     "cut-short": (lambda doc: as_json(doc)[:-2], "not valid YAML or JSON"),
 }
@@ -129,8 +131,8 @@ def test_a_number_that_could_be_misread_is_shown_back(berth, kind):
 @pytest.mark.parametrize("kind", SAMPLES)
 def test_a_name_is_not_taken_with_what_pasting_left_on_it(berth, kind):
     for text, cause in [
-        ("“abc”", "curly quotes"),
-        ("abc\u00a0", "no-break space"),
+        ("“abc”", "U+201C"),
+        ("abc\u00a0", "U+00A0"),
         ("abc // ours", "comments start with #"),
         ('"\\e[32mabc"', "\\x1b[32m"),
         ('"a\\tb"', "\\x09"),
@@ -154,7 +156,7 @@ def test_a_name_in_any_script_stays_as_written(berth, name):
         ("host-has: {memory: 64-128G}", "a unit on each size"),
         ("partition: batch\n  long\n", "check the indentation"),
         ("host-has: {name: *edge}", "needs quotes"),
-        ("cores: 4\u20138", "typographic dash"),
+        ("cores: 4\u20138", "U+2013"),
     ],
 )
 def test_what_yaml_reads_otherwise_than_it_looks(berth, content, cause):
@@ -192,8 +194,8 @@ HARMFUL_XML = {
     "cut-short": (lambda text: text[: len(text) // 2], "cut short"),
     "pasted-twice": (lambda text: text * 2, "junk after document element"),
     "fence": (lambda text: f"```xml\n{text}```\n", "Markdown fence"),
-    "curly-quotes": (lambda text: text.replace('"Package"', "“Package”"), "curly quotes"),
-    "no-break-space": (lambda text: text.replace(" cpuset", "\u00a0cpuset"), "no-break space"),
+    "curly-quotes": (lambda text: text.replace('"Package"', "“Package”"), "U+201C"),
+    "no-break-space": (lambda text: text.replace(" cpuset", "\u00a0cpuset"), "U+00A0"),
     "web-page": (lambda text: "<html><body>Not found</body></html>", "not a topology from hwloc"),
     "set-removed": (lambda text: re.sub(r' complete_cpuset="\w+"', "", text), "has no complete_cpuset"),
     "set-mistyped": (lambda text: text.replace('cpuset="0x00000001"', 'cpuset="0-1"'), 'found "0-1"'),

@@ -5,6 +5,7 @@
 
 #include "compat/batch/batch.h"
 #include "util/numbers.h"
+#include "util/strbuf.h"
 
 /* A word of a directive or of the command line. */
 struct word {
@@ -101,7 +102,7 @@ berth_status directives_apply(const struct reader *reader, const struct words *w
 
 berth_status read_qsub(struct reader *reader, const struct words *words);
 berth_status read_sbatch(struct reader *reader, const struct words *words);
-berth_status read_jsdl(struct reader *reader, const char *content);
+berth_status read_jsdl(struct reader *reader, const struct strbuf *content);
 
 /* The parts of qsub's and sbatch's. */
 berth_status read_torque_nodes(struct reader *reader, const struct settings *resources);

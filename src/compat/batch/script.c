@@ -85,9 +85,9 @@ static berth_status split_line(const struct reader *reader, const char *cursor, 
             status = fail_on_line(reader, prefix, line, "a quote is not closed", "");
         /* Within quotes, any character is meant. */
         else if (!word.failed && word.length == (size_t)(cursor - start) &&
-                 *syntax_hint_in_bare_word(word.data))
+                 *syntax_hint_in_bare_word(word.data).text)
             status = reader_fail(reader, (&(struct setting){"", word.data, NULL, line}),
-                                 "would not be read as it looks%s", syntax_hint_in_bare_word(word.data));
+                                 "would not be read as it looks%s", syntax_hint_in_bare_word(word.data).text);
         words_add(reader->arena, words, strbuf_string(&word), line);
     }
     reader->arena->failed |= word.failed;
@@ -112,9 +112,9 @@ static berth_status check_lookalike(const struct reader *reader, const char *lin
         if (strncasecmp(line + length, prefixes[prefix], end - length) != 0)
             continue;
         snprintf(start, sizeof start, "%.*s", (int)end + MAX_CHARACTER, line);
-        if (*syntax_hint_in_characters(start))
+        if (*syntax_hint_in_characters(start).text)
             return fail_on_line(reader, prefix, number, "would not be read as a directive",
-                                syntax_hint_in_characters(start));
+                                syntax_hint_in_characters(start).text);
         if (!isblank((unsigned char)line[end]) || line[end + strspn(line + end, " \t")] != '-')
             continue;
         if (prefix == PREFIX_BERTH)

@@ -69,20 +69,23 @@ static berth_status read_directives(struct reader *reader, const char *content, 
                                                 : read_qsub(reader, own);
 }
 
-static berth_status read_batch(struct reader *reader, const char *content, bool is_xml,
+/* `content` is NULL if there are only options. */
+static berth_status read_batch(struct reader *reader, const struct strbuf *content,
                                const char *const *options)
 {
     berth_request *request = reader->request;
     struct batch *batch = reader->batch;
 
-    if (is_xml && options && *options)
-        return fail(reader->error, BERTH_INVALID,
-                    "%s: a JSDL document takes berth's own flags, but not a batch system's", *options);
-    if (is_xml)
+    if (content && file_is_xml(content)) {
+        if (options && *options)
+            return fail(reader->error, BERTH_INVALID,
+                        "%s: a JSDL document takes berth's own flags, but not a batch system's", *options);
         batch->dialect = BERTH_DIALECT_JSDL;
-    else
-        batch->script = content;
-    TRY(is_xml ? read_jsdl(reader, content) : read_directives(reader, content, options));
+        TRY(read_jsdl(reader, content));
+    } else {
+        batch->script = arena_string(reader->arena, content ? content->data : NULL);
+        TRY(read_directives(reader, batch->script, options));
+    }
     sum_up_warnings(reader);
     if (!reader->document || reader->arena->failed)
         return fail_memory(reader->error);
@@ -92,25 +95,16 @@ static berth_status read_batch(struct reader *reader, const char *content, bool 
                          reader->error);
 }
 
-static berth_status read_content(berth_request *request, berth_dialect dialect, const char *const *options,
-                                 const char *path, const char *content, berth_error *error)
+static berth_status translate(berth_request *request, berth_dialect dialect, const char *const *options,
+                              const char *path, const struct strbuf *content, berth_error *error)
 {
-    bool is_xml = content && file_is_xml(content);
-    const struct doc *document;
-
-    /* To qsub and sbatch any text is a script. */
-    if (content && dialect == BERTH_DIALECT_NONE && !is_xml && !is_script(content)) {
-        TRY(doc_parse_all(&request->arena, file_label(path), content, &document, error));
-        return request_take_document(request, document, error);
-    }
     struct reader reader = {request, &request->arena, arena_new(&request->arena, struct batch), json_object(),
                             error};
-    content = arena_string(&request->arena, content);
+
     if (reader.batch)
         *reader.batch = (struct batch){.dialect = dialect, .path = arena_string(&request->arena, path)};
-    berth_status status = !reader.batch || request->arena.failed
-                              ? fail_memory(error)
-                              : read_batch(&reader, content, is_xml, options);
+    berth_status status =
+        !reader.batch || request->arena.failed ? fail_memory(error) : read_batch(&reader, content, options);
     json_decref(reader.document);
     /* What memory did not suffice for looks like a fault in the input. */
     return request->arena.failed ? fail_memory(error) : status;
@@ -119,13 +113,22 @@ static berth_status read_content(berth_request *request, berth_dialect dialect, 
 berth_status berth_request_translate(berth_request *request, berth_dialect dialect,
                                      const char *const *options, const char *path, berth_error *error)
 {
-    struct strbuf content = {0};
-    berth_status status = path ? file_read_text(path, &content, error) : BERTH_OK;
+    CLEANUP(strbuf_free) struct strbuf content = {0};
+    const struct doc *document;
 
-    if (status == BERTH_OK)
-        status = read_content(request, dialect, options, path, path ? content.data : NULL, error);
-    strbuf_free(&content);
-    return status;
+    if (!path)
+        return translate(request, dialect, options, NULL, NULL, error);
+    TRY(file_read_document(path, &content, error));
+    if (file_is_xml(&content))
+        return translate(request, dialect, options, path, &content, error);
+    /* To qsub and sbatch any text is a script. */
+    if (dialect != BERTH_DIALECT_NONE ||
+        is_script(file_is_utf16(&content) ? file_head(&content).text : content.data)) {
+        TRY(file_require_text(path, &content, error));
+        return translate(request, dialect, options, path, &content, error);
+    }
+    TRY(doc_parse_all(&request->arena, file_label(path), &content, &document, error));
+    return request_take_document(request, document, error);
 }
 
 berth_status berth_request_read(berth_request *request, const char *path, berth_error *error)

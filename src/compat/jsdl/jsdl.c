@@ -151,7 +151,7 @@ static berth_status read_description(struct reader *reader, const struct element
     return jsdl_put_size(reader, &size);
 }
 
-berth_status read_jsdl(struct reader *reader, const char *content)
+berth_status read_jsdl(struct reader *reader, const struct strbuf *content)
 {
     const struct element *root;
 

@@ -33,7 +33,7 @@ static berth_status read_double(const struct reader *reader, const struct elemen
     freelocale(plain);
     if (end == text || end[strspn(end, " ")] || *value != *value || strpbrk(text, "xX"))
         return reader_fail(reader, element_origin(element), "expected a number, found \"%s\"%s", text,
-                           syntax_hint_in_characters(text));
+                           syntax_hint_in_characters(text).text);
     return BERTH_OK;
 }
 

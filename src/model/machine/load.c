@@ -23,13 +23,14 @@ static berth_status read_content(struct draft *draft, const struct strbuf *conte
     berth_machine *machine = draft->machine;
     const struct doc *doc;
 
-    if (file_is_xml(content->data))
+    if (file_is_xml(content))
         return draft_from_hwloc(draft, content, sysfs, error);
     if (sysfs)
         return fail(error, BERTH_INVALID,
                     "%s: a description states its own huge pages and VFs, and takes no sysfs",
                     machine->source);
-    TRY(doc_parse(&draft->arena, machine->source, content->data, &doc, error));
+    TRY(doc_parse_all(&draft->arena, machine->source, content, &doc, error));
+    TRY(doc_check_alone(doc, error));
     return draft_from_description(draft, doc, error);
 }
 
@@ -43,7 +44,7 @@ static berth_status read_file(struct draft *draft, const char *path, const char 
     if (!machine->source)
         return fail_memory(error);
     name_after_file(machine, path);
-    berth_status status = file_read_text(path, &content, error);
+    berth_status status = file_read_document(path, &content, error);
     if (status == BERTH_OK)
         status = read_content(draft, &content, sysfs, error);
     strbuf_free(&content);

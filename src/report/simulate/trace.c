@@ -86,7 +86,7 @@ static berth_status reject_field(const struct reader *reader, int index, const c
     return fail(
         error, BERTH_INVALID,
         "%s:%d: field %d: expected a number, found \"%s\"%s; a job has %d of them, with blanks between",
-        reader->source->label, reader->line, index + 1, found, syntax_hint_in_characters(found), FIELDS);
+        reader->source->label, reader->line, index + 1, found, syntax_hint_in_characters(found).text, FIELDS);
 }
 
 static berth_status read_fields(const struct reader *reader, const char *cursor, double fields[FIELDS],

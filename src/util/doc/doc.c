@@ -82,13 +82,11 @@ bool doc_equal(const struct doc *one, const struct doc *other)
 
 berth_status doc_read(struct arena *arena, const char *path, const struct doc **doc, berth_error *error)
 {
-    struct strbuf content = {0};
-    berth_status status = file_read_text(path, &content, error);
+    CLEANUP(strbuf_free) struct strbuf content = {0};
 
-    if (status == BERTH_OK)
-        status = doc_parse(arena, file_label(path), content.data, doc, error);
-    strbuf_free(&content);
-    return status;
+    TRY(file_read_document(path, &content, error));
+    TRY(doc_parse_all(arena, file_label(path), &content, doc, error));
+    return doc_check_alone(*doc, error);
 }
 
 /* Takes no heap, so that a message never loses its place. */
@@ -136,16 +134,19 @@ static struct origin origin_of(const struct doc *doc)
 }
 
 /* Within braces, YAML takes what follows a comma, or a pair without its space, for a key with no value. */
-static const char *likely_slip(const struct doc *doc)
+static struct shortstr likely_slip(const struct doc *doc)
 {
     const char *key = or_empty(doc->key);
-    const char *slip = syntax_hint_in_characters(key);
+    const struct shortstr slip = syntax_hint_in_characters(key);
 
-    if (*slip || doc->type != DOC_NULL)
-        return *slip ? slip : syntax_hint_in_characters(or_empty(doc->text));
+    if (*slip.text || doc->type != DOC_NULL)
+        return *slip.text ? slip : syntax_hint_in_characters(or_empty(doc->text));
     if (doc->bare && *key >= '0' && *key <= '9')
-        return " (within braces a comma ends a value; use a decimal point, or put quotes around a list)";
-    return doc->bare && strpbrk(key, ":=") ? " (write a colon and a space after a key)" : "";
+        return (struct shortstr){
+            " (within braces a comma ends a value; use a decimal point, or put quotes around a list)"};
+    if (doc->bare && strpbrk(key, ":="))
+        return (struct shortstr){" (write a colon and a space after a key)"};
+    return slip;
 }
 
 void doc_complain(const struct doc *doc, berth_error *error, const char *format, ...)
@@ -156,7 +157,7 @@ void doc_complain(const struct doc *doc, berth_error *error, const char *format,
     va_start(arguments, format);
     vsnprintf(complaint, sizeof complaint, format, arguments);
     va_end(arguments);
-    error_write(error, "%s%s%s", origin_of(doc).text, complaint, likely_slip(doc));
+    error_write(error, "%s%s%s", origin_of(doc).text, complaint, likely_slip(doc).text);
 }
 
 struct shortstr doc_found(const struct doc *doc)

@@ -5,6 +5,7 @@
 
 #include "util/arena.h"
 #include "util/error.h"
+#include "util/strbuf.h"
 #include "util/word.h"
 
 enum doc_type { DOC_NULL, DOC_SCALAR, DOC_LIST, DOC_MAP };
@@ -49,8 +50,8 @@ berth_status doc_read(struct arena *arena, const char *path, const struct doc **
 berth_status doc_from_json(struct arena *arena, const char *source, int line, json_t *json,
                            const struct doc **doc, berth_error *error);
 
-/* The same for a stream, whose further documents follow `doc` as its siblings. */
-berth_status doc_parse_all(struct arena *arena, const char *source, const char *content,
+/* Parses what file_read_document() gives. Further documents in it follow `doc` as its siblings. */
+berth_status doc_parse_all(struct arena *arena, const char *source, const struct strbuf *content,
                            const struct doc **doc, berth_error *error);
 berth_status doc_check_alone(const struct doc *doc, berth_error *error);
 

@@ -117,7 +117,7 @@ berth_status json_parse(const char *source, const char *text, json_t **json, ber
         return fail(error, BERTH_INVALID, "%s:%d: nested more than %d deep", source, fault.line,
                     MAX_DOC_DEPTH);
     return fail(error, BERTH_INVALID, "%s:%d: not valid JSON: %s%s", source, fault.line, fault.text,
-                syntax_hint_near_line(text, length, (size_t)fault.line));
+                syntax_hint_near_line(text, length, (size_t)fault.line).text);
 }
 
 json_t *doc_to_json(const struct doc *doc)

@@ -4,6 +4,7 @@
 
 #include "util/doc/doc.h"
 #include "util/doc/syntax_hint.h"
+#include "util/file.h"
 #include "util/lookup.h"
 #include "util/numbers.h"
 
@@ -26,7 +27,7 @@ struct reader {
     struct arena *arena;
     struct arena scratch; /* for the keys of the open maps */
     const char *source;
-    const char *content;
+    const struct strbuf *content;
     struct anchor *anchors;
     struct lookup anchor_names;
     int anchor_count;
@@ -42,9 +43,12 @@ static int line_of(const struct reader *reader)
 #define reject(reader, format, ...)                                                                          \
     fail((reader)->error, BERTH_INVALID, "%s:%d: " format, (reader)->source, line_of(reader), ##__VA_ARGS__)
 
-static const char *likely_cause(const struct reader *reader, size_t line)
+static struct shortstr likely_cause(const struct reader *reader, size_t line)
 {
-    return syntax_hint_near_line(reader->content, strlen(reader->content), line);
+    /* Only UTF-8 is searched for causes, and tried again as JSON. */
+    if (file_is_utf16(reader->content))
+        return (struct shortstr){" (the file is UTF-16; unless it is YAML, save it as UTF-8)"};
+    return syntax_hint_near_line(reader->content->data, reader->content->length, line);
 }
 
 static berth_status report_syntax(const struct reader *reader)
@@ -55,14 +59,14 @@ static berth_status report_syntax(const struct reader *reader)
     if (parser->error == YAML_MEMORY_ERROR)
         return fail_memory(reader->error);
     if (parser->error == YAML_READER_ERROR) {
-        for (size_t i = 0; i < parser->problem_offset && reader->content[i]; i++)
-            line += reader->content[i] == '\n';
+        for (size_t i = 0; i < MIN(parser->problem_offset, reader->content->length); i++)
+            line += reader->content->data[i] == '\n';
         return fail(reader->error, BERTH_INVALID, "%s:%zu: %s; expected text in UTF-8 or UTF-16",
                     reader->source, line, parser->problem);
     }
     return fail(reader->error, BERTH_INVALID, "%s:%zu: not valid YAML or JSON: %s%s%s%s", reader->source,
                 line, parser->problem, parser->context ? " " : "", parser->context ? parser->context : "",
-                likely_cause(reader, line));
+                likely_cause(reader, line).text);
 }
 
 static berth_status advance(struct reader *reader)
@@ -229,8 +233,9 @@ static berth_status start_entry(struct reader *reader, struct open_map *map, str
     int earlier = merges && map->defaults ? map->defaults->line : NONE;
 
     /* A pod's unknown keys are passed over, so a rule under such a key would be lost in silence. */
-    if (bare && *syntax_hint_in_bare_word(key))
-        return reject(reader, "a stray character in the key \"%.80s\"%s", key, syntax_hint_in_bare_word(key));
+    if (bare && *syntax_hint_in_bare_word(key).text)
+        return reject(reader, "a stray character in the key \"%.80s\"%s", key,
+                      syntax_hint_in_bare_word(key).text);
     *entry = doc_add(reader->arena, merges ? NULL : map->doc, DOC_NULL, key, NULL);
     if (!*entry)
         return fail_memory(reader->error);
@@ -251,7 +256,8 @@ static berth_status read_entry(struct reader *reader, struct open_map *map, int 
     struct doc *entry;
 
     if (reader->event.type != YAML_SCALAR_EVENT)
-        return reject(reader, "a key must be plain text%s", likely_cause(reader, (size_t)line_of(reader)));
+        return reject(reader, "a key must be plain text%s",
+                      likely_cause(reader, (size_t)line_of(reader)).text);
     TRY(start_entry(reader, map, &entry));
     TRY(advance(reader));
     entry->bare = reader->event.start_mark.index == end;
@@ -354,7 +360,7 @@ static berth_status read_stream(struct reader *reader, const struct doc **result
 /* A little valid JSON is not YAML to libyaml, such as surrogate pairs and a leading tab. */
 static berth_status retry_as_json(const struct reader *reader, const struct doc **doc)
 {
-    const char *content = reader->content;
+    const char *content = reader->content->data;
     const char *start = content + strspn(content, " \t\n");
     berth_error fault;
     json_t *json;
@@ -371,18 +377,18 @@ static berth_status retry_as_json(const struct reader *reader, const struct doc 
     return status;
 }
 
-berth_status doc_parse_all(struct arena *arena, const char *source, const char *content,
+berth_status doc_parse_all(struct arena *arena, const char *source, const struct strbuf *content,
                            const struct doc **doc, berth_error *error)
 {
     struct reader reader = {
         .arena = arena, .source = arena_string(arena, source), .content = content, .error = error};
 
-    if (strlen(content) > MAX_DOC_BYTES)
+    if (content->length > MAX_DOC_BYTES)
         return fail(error, BERTH_INVALID, "%s: larger than %d MiB, the limit for YAML and JSON", source,
                     MAX_DOC_MIB);
     if (!reader.source || !yaml_parser_initialize(&reader.parser))
         return fail_memory(error);
-    yaml_parser_set_input_string(&reader.parser, (const unsigned char *)content, strlen(content));
+    yaml_parser_set_input_string(&reader.parser, (const unsigned char *)content->data, content->length);
     berth_status status = read_stream(&reader, doc);
     if (status == BERTH_INVALID && reader.parser.error != YAML_NO_ERROR)
         status = retry_as_json(&reader, doc);
@@ -400,6 +406,8 @@ berth_status doc_check_alone(const struct doc *doc, berth_error *error)
 berth_status doc_parse(struct arena *arena, const char *source, const char *content, const struct doc **doc,
                        berth_error *error)
 {
-    TRY(doc_parse_all(arena, source, content, doc, error));
+    const struct strbuf borrowed = {.data = (char *)content, .length = strlen(content)};
+
+    TRY(doc_parse_all(arena, source, &borrowed, doc, error));
     return doc_check_alone(*doc, error);
 }

@@ -1,86 +1,56 @@
 #include "util/doc/syntax_hint.h"
 
-#include <stdbool.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "util/numbers.h"
 
 #define COMMENT_ADVICE " (comments start with #)"
 
-enum place { ANYWHERE, AT_AN_END, NOWHERE };
+/* Names may be in any script, so most strays are suspect only in some places of a name. */
+#define NEVER_IN_NAMES "\u00a0\u202f\u200b\ufeff\u2011\uff0c"
+#define NEVER_AT_ENDS NEVER_IN_NAMES "\u2003\u3000\u200e\u201c\u201d\u2018\u2019\u2013\u2014"
+#define ALL_STRAYS NEVER_AT_ENDS "\uff1a"
 
-/* Names may hold some of these on purpose, so each has a place where it spoils one. */
-static const struct {
-    const char *sign, *advice;
-    enum place spoils;
-} lookalikes[] = {
-    {"\u00a0", " (there is a no-break space, U+00A0; type a plain space)", ANYWHERE},
-    {"\u202f", " (there is a no-break space, U+202F; type a plain space)", ANYWHERE},
-    {"\u2003", " (there is a wide space, U+2003; type a plain space)", AT_AN_END},
-    {"\u3000", " (there is a wide space, U+3000; type a plain space)", AT_AN_END},
-    {"\u200b", " (there is an invisible character, U+200B; remove it)", ANYWHERE},
-    {"\u200e", " (there is an invisible character, U+200E; remove it)", AT_AN_END},
-    {"\ufeff", " (there is an invisible character, a byte order mark; remove it)", ANYWHERE},
-    {"\u201c", " (there are curly quotes; type straight ones)", AT_AN_END},
-    {"\u201d", " (there are curly quotes; type straight ones)", AT_AN_END},
-    {"\u2018", " (there are curly quotes; type straight ones)", AT_AN_END},
-    {"\u2019", " (there are curly quotes; type straight ones)", AT_AN_END},
-    {"\u2011", " (there is a typographic dash; type a hyphen)", ANYWHERE},
-    {"\u2013", " (there is a typographic dash; type a hyphen)", AT_AN_END},
-    {"\u2014", " (there is a typographic dash; type a hyphen)", AT_AN_END},
-    {"\uff1a", " (there is a full-width colon; type a plain one)", NOWHERE},
-    {"\uff0c", " (there is a full-width comma; type a plain one)", ANYWHERE},
-};
-
-static bool is_ascii(const char *text)
+/* `ends` applies to the first and the last character, and `inner` to the others. */
+static struct shortstr find_stray(const char *text, size_t length, const char *ends, const char *inner)
 {
-    while (*text && (unsigned char)*text < 0x80)
-        text++;
-    return !*text;
+    struct shortstr advice = {""};
+
+    for (size_t at = 0; at < length && !*advice.text; at++) {
+        uint32_t point;
+        size_t size = (unsigned char)text[at] < 0x80 ? 0 : word_decode(text + at, &point);
+        const char *strays = at == 0 || at + size == length ? ends : inner;
+
+        if (size && at + size <= length && memmem(strays, strlen(strays), text + at, size))
+            snprintf(advice.text, sizeof advice.text,
+                     " (\"%.*s\" is U+%04X, not ASCII; retype it or remove it)", (int)size, text + at, point);
+    }
+    return advice;
 }
 
-static const char *find_lookalike(const char *text, size_t length)
+struct shortstr syntax_hint_in_characters(const char *text)
 {
-    for (size_t i = 0; i < LENGTH(lookalikes); i++)
-        if (memmem(text, length, lookalikes[i].sign, strlen(lookalikes[i].sign)))
-            return lookalikes[i].advice;
-    return "";
+    return find_stray(text, strlen(text), ALL_STRAYS, ALL_STRAYS);
 }
 
-const char *syntax_hint_in_characters(const char *text)
+struct shortstr syntax_hint_in_next_character(const char *text)
 {
-    return is_ascii(text) ? "" : find_lookalike(text, strlen(text));
+    uint32_t point;
+
+    return find_stray(text, word_decode(text, &point), ALL_STRAYS, ALL_STRAYS);
 }
 
-const char *syntax_hint_in_next_character(const char *text)
-{
-    return find_lookalike(text, strnlen(text, strlen("\u201c")));
-}
-
-static bool is_at_an_end(const char *word, const char *sign)
-{
-    size_t size = strlen(sign);
-
-    return strncmp(word, sign, size) == 0 || strcmp(word + strlen(word) - size, sign) == 0;
-}
-
-const char *syntax_hint_in_bare_word(const char *word)
+struct shortstr syntax_hint_in_bare_word(const char *word)
 {
     for (const char *slash = word; (slash = strchr(slash, '/')); slash++)
         if (slash == word ? slash[1] == '*' || (slash[1] == '/' && strchr(slash, ' '))
                           : slash[-1] == ' ' && (slash[1] == '*' || slash[1] == '/'))
-            return COMMENT_ADVICE;
-    for (size_t i = is_ascii(word) ? LENGTH(lookalikes) : 0; i < LENGTH(lookalikes); i++) {
-        const char *sign = lookalikes[i].sign;
-
-        if (lookalikes[i].spoils != NOWHERE && strstr(word, sign) &&
-            (lookalikes[i].spoils == ANYWHERE || is_at_an_end(word, sign)))
-            return lookalikes[i].advice;
-    }
-    return "";
+            return (struct shortstr){COMMENT_ADVICE};
+    return find_stray(word, strlen(word), NEVER_AT_ENDS, NEVER_IN_NAMES);
 }
 
-static const char *syntax_hint_in_line(const char *line, size_t length)
+static struct shortstr syntax_hint_in_line(const char *line, size_t length)
 {
     static const struct {
         const char *sign, *advice;
@@ -91,31 +61,32 @@ static const char *syntax_hint_in_line(const char *line, size_t length)
         {"/*", COMMENT_ADVICE},
         {"// ", COMMENT_ADVICE},
         {" //", COMMENT_ADVICE},
-        {"\r{", " (lines end in a bare carriage return; save them with line feeds)"},
         {"\t", " (YAML is indented with spaces, not tabs)"},
     };
-    const char *advice = find_lookalike(line, length);
+    struct shortstr advice = find_stray(line, length, ALL_STRAYS, ALL_STRAYS);
 
-    for (size_t i = 0; i < LENGTH(signs) && !*advice; i++)
+    for (size_t i = 0; i < LENGTH(signs) && !*advice.text; i++)
         if (memmem(line, length, signs[i].sign, strlen(signs[i].sign)))
-            advice = signs[i].advice;
+            snprintf(advice.text, sizeof advice.text, "%s", signs[i].advice);
     return advice;
 }
 
 /* A parser often stumbles only on the line after the fault. */
-const char *syntax_hint_near_line(const char *content, size_t length, size_t line)
+struct shortstr syntax_hint_near_line(const char *content, size_t length, size_t line)
 {
     enum { LINES_BEFORE = 2, LONGEST = 4096 };
     const char *end = content + length;
-    const char *advice = "";
+    struct shortstr advice = {""};
 
     for (size_t number = 1; number <= line && content < end; number++) {
         const char *newline = memchr(content, '\n', (size_t)(end - content));
         size_t size = (size_t)((newline ? newline : end) - content);
-        const char *found =
-            number + LINES_BEFORE >= line ? syntax_hint_in_line(content, MIN(size, LONGEST)) : "";
 
-        advice = *found ? found : advice;
+        if (number + LINES_BEFORE >= line) {
+            const struct shortstr found = syntax_hint_in_line(content, MIN(size, LONGEST));
+
+            advice = *found.text ? found : advice;
+        }
         content = newline ? newline + 1 : end;
     }
     return advice;

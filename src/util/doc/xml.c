@@ -7,6 +7,7 @@
 
 #include "util/doc/doc.h"
 #include "util/doc/syntax_hint.h"
+#include "util/file.h"
 #include "util/numbers.h"
 #include "util/strbuf.h"
 
@@ -105,30 +106,26 @@ static berth_status explain(const struct builder *builder, const char *source, c
 
     if (builder->complaint)
         return fail(error, BERTH_INVALID, "%s:%d: %s", source, current_line(builder), builder->complaint);
-    const char *advice = syntax_hint_in_next_character(at);
-    if (!*advice && (unsigned char)*at >= 0x80)
-        advice = " (is the file in the encoding that it declares, or else in UTF-8?)";
+    struct shortstr advice = syntax_hint_in_next_character(at);
+    if (!*advice.text && (unsigned char)*at >= 0x80)
+        advice = (struct shortstr){" (is the file in the encoding that it declares, or else in UTF-8?)"};
     return fail(error, BERTH_INVALID, "%s:%d: not valid XML: %s%s", source, current_line(builder),
-                XML_ErrorString(XML_GetErrorCode(builder->parser)), advice);
+                XML_ErrorString(XML_GetErrorCode(builder->parser)), advice.text);
 }
 
-berth_status xml_parse(struct arena *arena, const char *source, const char *content,
+berth_status xml_parse(struct arena *arena, const char *source, const struct strbuf *content,
                        const struct element **root, berth_error *error)
 {
-    const char *start = strchr(content, '<');
-    size_t length = strlen(start);
+    struct builder builder = {.arena = arena};
+    size_t offset = file_xml_start(content, &builder.skipped);
+    const char *start = content->data + offset;
+    size_t length = content->length - offset;
 
     if (length > (size_t)LARGEST_MIB << 20)
         return fail(error, BERTH_INVALID, "%s: larger than %d MiB", source, LARGEST_MIB);
-    const char *wide = strcasestr(start, "utf-16");
-    /* A file in UTF-16 has been converted, though its declaration still says so. */
-    struct builder builder = {
-        .parser = XML_ParserCreateNS(wide && wide < strchrnul(start, '>') ? "UTF-8" : NULL, SEPARATOR),
-        .arena = arena};
+    builder.parser = XML_ParserCreateNS(NULL, SEPARATOR);
     if (!builder.parser)
         return fail_memory(error);
-    for (const char *blank = content; blank < start; blank++)
-        builder.skipped += *blank == '\n';
     XML_SetUserData(builder.parser, &builder);
     XML_SetElementHandler(builder.parser, start_element, end_element);
     XML_SetCharacterDataHandler(builder.parser, add_text);

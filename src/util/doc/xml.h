@@ -2,7 +2,7 @@
 #pragma once
 
 #include "util/arena.h"
-#include "util/error.h"
+#include "util/strbuf.h"
 
 struct element {
     const char *space; /* its namespace, or "" */
@@ -16,7 +16,7 @@ struct element {
 #define element_foreach(child, parent)                                                                       \
     for (const struct element *child = (parent) ? (parent)->first : NULL; (child); (child) = (child)->next)
 
-berth_status xml_parse(struct arena *arena, const char *source, const char *content,
+berth_status xml_parse(struct arena *arena, const char *source, const struct strbuf *content,
                        const struct element **root, berth_error *error);
 
 /* NULL if it has none. */

@@ -35,7 +35,7 @@ static bool needs_lines(json_t *json)
 static int add_scalar(yaml_document_t *document, const char *word)
 {
     bool needs_quotes =
-        !*word || word_is(word, "null") || word_is(word, "~") || *syntax_hint_in_bare_word(word);
+        !*word || word_is(word, "null") || word_is(word, "~") || *syntax_hint_in_bare_word(word).text;
 
     return yaml_document_add_scalar(document, NULL, (const yaml_char_t *)word, (int)strlen(word),
                                     needs_quotes ? YAML_DOUBLE_QUOTED_SCALAR_STYLE : YAML_ANY_SCALAR_STYLE);

@@ -35,8 +35,6 @@ def each_line(change):
 SAVED = {
     "windows": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "old mac": lambda text: text.replace("\n", "\r"),
-    "utf-16": lambda text: text.replace('"UTF-8"', '"UTF-16"').encode("utf-16"),
-    "utf-16 with no mark": lambda text: text.replace('"UTF-8"', '"UTF-16"').encode("utf-16-be"),
     "indented": each_line(lambda line: "\t  " + line + " \t"),
     "blank lines": lambda text: "\n \n" + text.rstrip(),
 }
@@ -49,32 +47,42 @@ def test_how_a_file_was_saved_makes_no_difference(berth, kind):
         assert berth.run(*command(berth, kind, save(CLEAN[kind]))).stdout == clean, name
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "utf-16-le"])
+@pytest.mark.parametrize("kind", CLEAN)
+def test_utf_16_is_read_as_xml_and_named_elsewhere(berth, kind, encoding):
+    wide = CLEAN[kind].replace('"UTF-8"', '"UTF-16"').encode(encoding)
+    if kind == "jsdl":
+        assert berth.run(*command(berth, kind, wide)).stdout == berth.run(*command(berth, kind, JSDL)).stdout
+    else:
+        assert "save it as UTF-8" in berth.error(*command(berth, kind, wide))
+
+
 @pytest.mark.parametrize(
     ("kind", "typed", "pasted", "line", "cause"),
     [
-        ("pbs", "#PBS -l mem", "#PBS\u00a0-l mem", 4, "no-break space"),
-        ("pbs", "#PBS -l mem", "\u00a0 #PBS -l mem", 4, "no-break space"),
-        ("pbs", "#PBS -l mem", "\ufeff#PBS -l mem", 4, "byte order mark"),
-        ("pbs", "-l mem", "\u2013l mem", 4, "dash"),
-        ("pbs", "'a b'", "\u2018ab\u2019", 3, "curly quotes"),
-        ("pbs", "'a b'", "a\u00a0-q\u00a0b", 3, "no-break space"),
+        ("pbs", "#PBS -l mem", "#PBS\u00a0-l mem", 4, "U+00A0"),
+        ("pbs", "#PBS -l mem", "\u00a0 #PBS -l mem", 4, "U+00A0"),
+        ("pbs", "#PBS -l mem", "\ufeff#PBS -l mem", 4, "U+FEFF"),
+        ("pbs", "-l mem", "\u2013l mem", 4, "U+2013"),
+        ("pbs", "'a b'", "\u2018ab\u2019", 3, "U+2018"),
+        ("pbs", "'a b'", "a\u00a0-q\u00a0b", 3, "U+00A0"),
         ("pbs", "#BERTH", "#berth", 5, "capitals"),
-        ("sbatch", '"ib"', "\u201cib\u201d", 2, "curly quotes"),
-        ("sbatch", "--mem", "\u2014mem", 3, "dash"),
-        ("sbatch", " --mem", "\u2013mem", 3, "dash"),
-        ("jsdl", '"urn:berth:jsdl:1"', "\u201curn:berth:jsdl:1\u201d", 5, "curly quotes"),
-        ("jsdl", ">8<", ">8\u00a0<", 16, "no-break space"),
-        ("slurm.conf", "] CPUs", "]\u00a0CPUs", 3, "no-break space"),
-        ("slurm.conf", "NodeName", "\u00a0NodeName", 3, "no-break space"),
-        ("slurm.conf", '"ib"', "\u201cib\u201d", 3, "curly quotes"),
-        ("slurm.conf", "1-2", "1\u20132", 3, "dash"),
+        ("sbatch", '"ib"', "\u201cib\u201d", 2, "U+201C"),
+        ("sbatch", "--mem", "\u2014mem", 3, "U+2014"),
+        ("sbatch", " --mem", "\u2013mem", 3, "U+2013"),
+        ("jsdl", '"urn:berth:jsdl:1"', "\u201curn:berth:jsdl:1\u201d", 5, "U+201C"),
+        ("jsdl", ">8<", ">8\u00a0<", 16, "U+00A0"),
+        ("slurm.conf", "] CPUs", "]\u00a0CPUs", 3, "U+00A0"),
+        ("slurm.conf", "NodeName", "\u00a0NodeName", 3, "U+00A0"),
+        ("slurm.conf", '"ib"', "\u201cib\u201d", 3, "U+201C"),
+        ("slurm.conf", "1-2", "1\u20132", 3, "U+2013"),
         ("slurm.conf", " \\\n", "\n", 3, "a line that goes on ends in"),
-        ("sinfo", "T MEMORY", "T\u00a0MEMORY", 1, "no-break space"),
+        ("sinfo", "T MEMORY", "T\u00a0MEMORY", 1, "U+00A0"),
         ("sinfo", "NODELIST PARTITION S:C:T MEMORY\n", "", 1, "needs its headings"),
-        ("nodes", "m np", "m\u00a0np", 3, "no-break space"),
+        ("nodes", "m np", "m\u00a0np", 3, "U+00A0"),
         ("nodes", "np=2", "np 2", 3, "expected KEY=VALUE or a property"),
-        ("layout", "1 memsize", "1\u00a0memsize", 1, "no-break space"),
-        ("trace", " -1 100", " \u20131 100", 2, "dash"),
+        ("layout", "1 memsize", "1\u00a0memsize", 1, "U+00A0"),
+        ("trace", " -1 100", " \u20131 100", 2, "U+2013"),
         ("trace", "100", "1,000", 2, 'found "1,000"'),
     ],
 )

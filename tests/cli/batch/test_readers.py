@@ -125,10 +125,9 @@ PBS_MEANING = "cores: 4, smt: off, ranks: 4, sockets: 2, mem: 2Gi, policy: {memo
         PBS.encode(),
         PBS.replace("\n", "\r\n").encode(),
         PBS.encode("utf-8-sig"),
-        PBS.encode("utf-16"),
         PBS.rstrip().encode(),
     ],
-    ids=["clean", "crlf", "bom", "utf-16", "no-final-newline"],
+    ids=["clean", "crlf", "bom", "no-final-newline"],
 )
 def test_a_script_as_it_was_saved(berth, saved):
     assert meaning(berth, ["--request", berth.file(saved)]) == request(PBS_MEANING)

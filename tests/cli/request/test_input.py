@@ -15,7 +15,7 @@ SAVED = {
     "cr": REQUEST.replace("\n", "\r").encode(),
     "bom": REQUEST.encode("utf-8-sig"),
     "utf-16": REQUEST.replace("\n", "\r\n").encode("utf-16"),
-    "utf-16-be-no-bom": REQUEST.encode("utf-16-be"),
+    "utf-16-be": ("\ufeff" + REQUEST).encode("utf-16-be"),
     "markers": f"# a job\n---\n{REQUEST}...\n---\n",
     "spelling": "{cores: '8', mem: 1.5 gib, hugepages: 1G=32 GB, policy: CPU=Single-NUMA-Node}",
     "json": json.dumps(AS_JSON),
@@ -107,7 +107,7 @@ def test_a_bad_file_is_named_with_its_line_and_key(berth, option, content, messa
     ("content", "cause"),
     [
         ("```yaml\ncores: 1\n```\n", "Markdown fence"),
-        ("cores:\u00a01\nmem: 1G\n", "no-break space"),
+        ("cores:\u00a01\nmem: 1G\n", "U+00A0"),
         ("policy:\n\tcpu: none\n", "not tabs"),
         ('// a job\n{"cores": 1}', "comments start with #"),
     ],
@@ -196,7 +196,7 @@ def test_replay_answers_a_malformed_line_and_goes_on(berth):
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be"])
-def test_replay_reads_events_as_powershell_writes_them(berth, encoding):
+def test_replay_names_the_encoding_that_powershell_writes(berth, encoding):
     lines = '{"alloc": "café ਊ", "request": {}}\r\n{"release": "a"}\r\n'
-    clean = berth.run("replay", *EDGE, input=lines.encode(), text=False).stdout
-    assert berth.run("replay", *EDGE, input=lines.encode(encoding), text=False).stdout == clean
+    done = berth.run("replay", *EDGE, input=lines.encode(encoding), text=False, status=2)
+    assert (done.stdout, done.stderr) == (b"", b"berth: the input is UTF-16, or is not text; save it as UTF-8\n")

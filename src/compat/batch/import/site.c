@@ -60,9 +60,9 @@ berth_status site_add_words(struct site *site, const char *list, struct strings 
 
 berth_status site_check_characters(const struct site *site, const char *text)
 {
-    return text && *syntax_hint_in_characters(text)
+    return text && *syntax_hint_in_characters(text).text
                ? site_fail(site, "\"%.200s\" would not be read as it looks%s", text,
-                           syntax_hint_in_characters(text))
+                           syntax_hint_in_characters(text).text)
                : BERTH_OK;
 }
 

@@ -76,7 +76,7 @@ static berth_status load_xml(const struct topology *topology, const struct strbu
 {
     const char *source = topology->draft->machine->source;
     struct strbuf plain = {0};
-    berth_status status = topology_xml_vet(source, xml->data, &plain, error);
+    berth_status status = topology_xml_vet(source, xml, &plain, error);
 
     if (status == BERTH_OK &&
         (hwloc_topology_set_xmlbuffer(topology->hwloc, plain.data, (int)plain.length + 1) != 0 ||

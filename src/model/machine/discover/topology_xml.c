@@ -7,6 +7,7 @@
 #include "model/machine/discover/topology_sets.h"
 #include "model/machine/machine.h"
 #include "util/doc/syntax_hint.h"
+#include "util/file.h"
 
 enum {
     ROOT_DEPTH = 2, /* within <topology> */
@@ -16,6 +17,8 @@ enum {
     MAX_ATTRIBUTES = 64,
     MAX_MATRICES = 64,
 };
+
+DEFINE_CLEANUP(XML_Parser, XML_ParserFree)
 
 struct vetting {
     XML_Parser parser;
@@ -264,7 +267,13 @@ static void start_doctype(void *context, const char *name, const char *system, c
     }
 }
 
-static berth_status parse(struct vetting *vetting, const char *start)
+static bool ends_early(enum XML_Error fault)
+{
+    return fault == XML_ERROR_NO_ELEMENTS || fault == XML_ERROR_UNCLOSED_TOKEN ||
+           fault == XML_ERROR_PARTIAL_CHAR;
+}
+
+static berth_status parse(struct vetting *vetting, const char *start, size_t length)
 {
     XML_SetUserData(vetting->parser, vetting);
     XML_SetElementHandler(vetting->parser, start_element, end_element);
@@ -272,37 +281,34 @@ static berth_status parse(struct vetting *vetting, const char *start)
     XML_SetStartDoctypeDeclHandler(vetting->parser, start_doctype);
     strbuf_add(vetting->plain,
                "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<!DOCTYPE topology SYSTEM \"hwloc2.dtd\">\n");
-    bool parsed = XML_Parse(vetting->parser, start, (int)strlen(start), XML_TRUE) == XML_STATUS_OK;
+    bool parsed = XML_Parse(vetting->parser, start, (int)length, XML_TRUE) == XML_STATUS_OK;
     enum XML_Error fault = XML_GetErrorCode(vetting->parser);
     TRY(vetting->status);
     if (vetting->plain->failed || fault == XML_ERROR_NO_MEMORY)
         return fail_memory(vetting->error);
-    if (!parsed && vetting->depth && !strstr(start, "</topology>"))
+    if (vetting->depth && ends_early(fault))
         return fail(vetting->error, BERTH_INVALID, "%s: the XML is cut short: it has no </topology>",
                     vetting->source);
     if (!parsed)
         return reject(
             vetting, "not valid XML: %s%s", XML_ErrorString(fault),
-            syntax_hint_in_next_character(start + MAX(XML_GetCurrentByteIndex(vetting->parser), 0)));
+            syntax_hint_in_next_character(start + MAX(XML_GetCurrentByteIndex(vetting->parser), 0)).text);
     if (*vetting->disagreement.message)
         return fail(vetting->error, BERTH_INVALID, "%s", vetting->disagreement.message);
     return vetting->cpus ? BERTH_OK : reject(vetting, "the machine has no CPUs");
 }
 
-berth_status topology_xml_vet(const char *source, const char *content, struct strbuf *plain,
+berth_status topology_xml_vet(const char *source, const struct strbuf *content, struct strbuf *plain,
                               berth_error *error)
 {
-    /* A file in UTF-16 has been converted, whatever its declaration says. */
-    struct vetting vetting = {.parser = XML_ParserCreate("UTF-8"),
-                              .source = source,
-                              .plain = plain,
-                              .sets = calloc(MAX_XML_DEPTH + 1, sizeof *vetting.sets),
-                              .error = error};
+    /* With an encoding named, Expat goes by the bytes and not by the declaration, which a shell leaves as it
+     * is when it saves as UTF-16. */
+    CLEANUP(XML_ParserFreep) XML_Parser parser = XML_ParserCreate("UTF-8");
+    CLEANUP(freep) struct object_sets *sets = calloc(MAX_XML_DEPTH + 1, sizeof *sets);
+    struct vetting vetting = {
+        .parser = parser, .source = source, .plain = plain, .sets = sets, .error = error};
+    size_t start = file_xml_start(content, &vetting.skipped_lines);
 
-    for (; *content && *content != '<'; content++)
-        vetting.skipped_lines += *content == '\n';
-    berth_status status = vetting.parser && vetting.sets ? parse(&vetting, content) : fail_memory(error);
-    free(vetting.sets);
-    XML_ParserFree(vetting.parser);
-    return status;
+    return parser && sets ? parse(&vetting, content->data + start, content->length - start)
+                          : fail_memory(error);
 }
