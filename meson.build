@@ -59,11 +59,14 @@ libberth = shared_library(
 install_headers('include/berth/berth.h', subdir: 'berth')
 import('pkgconfig').generate(libberth, description: 'Topology-aware resource allocator')
 
+# What the programs share, and the library must not hold: it prints and exits.
+common = static_library('berth-common', common_sources, include_directories: includes, dependencies: dependencies)
+
 berth = executable(
   'berth',
   program_sources,
   include_directories: includes,
-  link_with: internals,
+  link_with: [common, internals],
   install: true,
 )
 
@@ -71,7 +74,7 @@ berthd = executable(
   'berthd',
   daemon_sources,
   include_directories: includes,
-  link_with: internals,
+  link_with: [common, internals],
   dependencies: [dependencies, systemd],
   install: true,
   install_dir: get_option('sbindir'),
@@ -89,7 +92,7 @@ if has_kube
     'berth-kube',
     kube_sources,
     include_directories: includes,
-    link_with: [kube_transports, internals],
+    link_with: [kube_transports, common, internals],
     dependencies: kube_dependencies,
     install: true,
   )

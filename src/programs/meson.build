@@ -1,2 +1,3 @@
 subdir('berth')
 subdir('berthd')
+subdir('common')

@@ -6,6 +6,7 @@ endif
 fuzzed += [
   static_library('berth-kube-parts', kube_sources, include_directories: includes, dependencies: kube_dependencies),
   kube_transports,
+  common,
   internals,
 ]
 

@@ -3,6 +3,7 @@ cmocka = dependency('cmocka')
 # Each becomes a program in this one build folder, so no two may have the same file name.
 unit_tests = [
   'host/test_device_files',
+  'programs/test_common',
   'solver/test_transport',
   'solver/test_verify',
   'util/test_base',
@@ -15,7 +16,7 @@ foreach path : unit_tests
       path.split('/')[-1],
       path + '.c',
       include_directories: includes,
-      link_with: internals,
+      link_with: [common, internals],
       dependencies: [cmocka, dependencies],
     ),
   )

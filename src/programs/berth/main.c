@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "programs/berth/cli.h"
+#include "programs/common/json_memory.h"
 
 static const struct command *const commands[] = {
     &topo_command,    &plan_command,    &run_command,    &alloc_command,   &exec_command,     &adopt_command,
@@ -105,6 +106,7 @@ int main(int argc, char **argv)
     struct invocation invocation = {.arguments = argv};
     char **words = argv;
 
+    exit_if_json_lacks_memory();
     occupy_standard_streams();
     /* A link called qsub stands for that command. */
     if (argc > 0 && strcmp(basename(argv[0]), qsub_command.name) == 0)

@@ -15,6 +15,8 @@
 #include "ledger/local/local.h"
 #include "ledger/rpc/rpc.h"
 #include "programs/berthd/daemon.h"
+#include "programs/common/json_memory.h"
+#include "programs/common/log.h"
 
 enum { EXIT_USAGE = 2 };
 
@@ -147,6 +149,8 @@ int main(int argc, char **argv)
     berth_config *config;
     berth_error error;
 
+    log_set_program("berthd");
+    exit_if_json_lacks_memory();
     if (argc == 2 && strcmp(argv[1], "--version") == 0)
         return printf("berthd %s\n", berth_version()) < 0;
     if (argc > 1 && !path) {

@@ -4,6 +4,8 @@
 #include <string.h>
 #include <sys/signalfd.h>
 
+#include "programs/common/json_memory.h"
+#include "programs/common/log.h"
 #include "programs/kube/log.h"
 #include "programs/kube/options.h"
 #include "util/numbers.h"
@@ -135,6 +137,8 @@ int main(int argc, char **argv)
 {
     berth_error error;
 
+    log_set_program("berth-kube");
+    exit_if_json_lacks_memory();
     if (argc == 2 && strcmp(argv[1], "--version") == 0)
         return printf("berth-kube %s\n", berth_version()) < 0;
     bool help = argc > 1 && (strcmp(argv[argc - 1], "--help") == 0 || strcmp(argv[argc - 1], "-h") == 0);

@@ -1,6 +1,5 @@
 #include "util/doc/xml.h"
 
-#include <errno.h>
 #include <expat.h>
 #include <stdio.h>
 #include <string.h>
@@ -130,11 +129,9 @@ berth_status xml_parse(struct arena *arena, const char *source, const struct str
     XML_SetElementHandler(builder.parser, start_element, end_element);
     XML_SetCharacterDataHandler(builder.parser, add_text);
     XML_SetStartDoctypeDeclHandler(builder.parser, start_doctype);
-    /* Expat can blame an unbound prefix for a lack of memory. */
-    errno = 0;
     bool parsed = XML_Parse(builder.parser, start, (int)length, XML_TRUE) == XML_STATUS_OK;
-    bool exhausted = arena->failed || builder.text.failed || (!parsed && errno == ENOMEM) ||
-                     XML_GetErrorCode(builder.parser) == XML_ERROR_NO_MEMORY;
+    bool exhausted =
+        arena->failed || builder.text.failed || XML_GetErrorCode(builder.parser) == XML_ERROR_NO_MEMORY;
     berth_status status = exhausted ? fail_memory(error)
                           : parsed  ? BERTH_OK
                                     : explain(&builder, source, start, error);

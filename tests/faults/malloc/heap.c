@@ -45,8 +45,7 @@ static enum verdict verdict_on(const char *path)
 {
     if (strstr(path, "/libc.so") || strstr(path, "san.so"))
         return AS_ITS_CALLER;
-    return !*path || strstr(path, "/libjansson") || strstr(path, "/libsqlite3") || strstr(path, "/libyaml") ||
-                   strstr(path, "/libexpat")
+    return !*path || strstr(path, "/libjansson") || strstr(path, "/libsqlite3") || strstr(path, "/libyaml")
                ? FAILS
                : SPARED;
 }

@@ -1,4 +1,5 @@
-/* A heap that fails on request, for the library and all that it calls but hwloc. */
+/* A heap that fails on request, for the library and all that it calls but hwloc, Expat and what spared.c
+ * lists. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,0 +1,4 @@
+common_sources = files(
+  'json_memory.c',
+  'log.c',
+)
