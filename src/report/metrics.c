@@ -4,11 +4,7 @@
 #include <time.h>
 
 #include "report/report.h"
-
-static void start_gauge(struct strbuf *text, const char *name, const char *help)
-{
-    strbuf_printf(text, "# HELP berth_%s %s\n# TYPE berth_%s gauge\n", name, help, name);
-}
+#include "util/prometheus.h"
 
 static void add_cpus(struct strbuf *text, const struct host_usage *usage)
 {
@@ -23,8 +19,8 @@ static void add_cpus(struct strbuf *text, const struct host_usage *usage)
         {"free", &machine->cpus},
     };
 
-    start_gauge(
-        text, "cpus",
+    strbuf_add_metric_header(
+        text, "berth_cpus", "gauge",
         "CPUs of a NUMA node, each under the first of held, reserved, drained and free that applies.");
     for (int node = 0; node < machine->node_count; node++) {
         struct idset left;
@@ -45,7 +41,8 @@ static void add_memory(struct strbuf *text, const struct host_usage *usage)
     static const char *const states[] = {"installed", "booked", "free"};
     const berth_machine *machine = usage->machine;
 
-    start_gauge(text, "memory_bytes", "Memory of a NUMA node, by pool: ordinary, or a size of huge page.");
+    strbuf_add_metric_header(text, "berth_memory_bytes", "gauge",
+                             "Memory of a NUMA node, by pool: ordinary, or a size of huge page.");
     for (int node = 0; node < machine->node_count; node++) {
         for (int pool = 0; pool < machine->pool_count; pool++) {
             int64_t pages[] = {machine->nodes[node].installed[pool], usage->nodes[node].booked[pool],
@@ -65,7 +62,7 @@ static void add_devices(struct strbuf *text, const struct host_usage *usage)
     static const char *const states[] = {"held", "drained", "free"};
     const berth_machine *machine = usage->machine;
 
-    start_gauge(text, "devices", "Devices, by kind.");
+    strbuf_add_metric_header(text, "berth_devices", "gauge", "Devices, by kind.");
     for (int kind = 0; kind < machine->kinds.count; kind++) {
         int counts[LENGTH(states)] = {0};
 
@@ -90,19 +87,17 @@ static void add_grants(struct strbuf *text, const berth_snapshot *snapshot)
         compromised += snapshot->grants[i].placement.notes.count > 0;
         damaged += snapshot->grants[i].problems.count > 0;
     }
-    start_gauge(text, "grants", "Grants, by kind.");
+    strbuf_add_metric_header(text, "berth_grants", "gauge", "Grants, by kind.");
     strbuf_printf(text, "berth_grants{kind=\"job\"} %d\nberth_grants{kind=\"named\"} %d\n", jobs,
                   snapshot->count - jobs);
-    start_gauge(text, "grants_with_notes",
-                "Grants whose placement has a note, such as a preference not met.");
-    strbuf_printf(text, "berth_grants_with_notes %d\n", compromised);
-    start_gauge(text, "grants_with_problems", "Grants of which some hardware has gone.");
-    strbuf_printf(text, "berth_grants_with_problems %d\n", damaged);
-    start_gauge(text, "waiters", "Requests in the queue.");
-    strbuf_printf(text, "berth_waiters %d\n", snapshot->waiter_count);
-    start_gauge(text, "longest_wait_seconds", "How long the oldest of them has waited.");
-    strbuf_printf(text, "berth_longest_wait_seconds %" PRId64 "\n",
-                  snapshot->waiter_count ? MAX((int64_t)time(NULL) - snapshot->waiters[0].created, 0) : 0);
+    strbuf_add_metric(text, "berth_grants_with_notes", "gauge",
+                      "Grants whose placement has a note, such as a preference not met.", compromised);
+    strbuf_add_metric(text, "berth_grants_with_problems", "gauge", "Grants of which some hardware has gone.",
+                      damaged);
+    strbuf_add_metric(text, "berth_waiters", "gauge", "Requests in the queue.", snapshot->waiter_count);
+    strbuf_add_metric(text, "berth_longest_wait_seconds", "gauge", "How long the oldest of them has waited.",
+                      snapshot->waiter_count ? MAX((int64_t)time(NULL) - snapshot->waiters[0].created, 0)
+                                             : 0);
 }
 
 berth_status berth_ledger_metrics(berth_ledger *ledger, berth_format format, char **text, berth_error *error)

@@ -9,6 +9,7 @@ sources = files(
   'lookup.c',
   'numbers.c',
   'process.c',
+  'prometheus.c',
   'range.c',
   'size.c',
   'strbuf.c',

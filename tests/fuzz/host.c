@@ -74,11 +74,6 @@ bool fuzz_kernel(char *input, size_t length)
     return read_process() + read_hardware() + read_pbs_job() > 0;
 }
 
-void daemon_log(const char *format, ...)
-{
-    (void)format;
-}
-
 /* The other calls, and an application with a command, move or signal the processes that they name. */
 static bool touches_only_the_ledger(const json_t *call)
 {

@@ -1,4 +1,4 @@
-/* The options of all commands. Names are matched whole, so that a new option breaks no script. */
+/* The options of all commands. */
 #include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -6,6 +6,9 @@
 #include <strings.h>
 
 #include "programs/berth/cli.h"
+#include "programs/common/options.h"
+#include "util/error.h"
+#include "util/numbers.h"
 
 enum action {
     REQUEST_KEY,
@@ -21,14 +24,8 @@ enum action {
     SIMULATION_KEY
 };
 
-struct option {
-    const char *name;
-    const char *value; /* what it is called; NULL if there is none */
-    unsigned needs;
-    enum action action;
-    size_t field; /* of the invocation */
-    const char *help;
-};
+/* Groups of options beyond those of `enum takes`, which a command has unless it says otherwise. */
+enum { TAKES_JSON = 1 << 28, TAKES_MACHINE = 1 << 29, TAKES_FORMAT = 1 << 30 };
 
 #define KEY(name, value, help)                                                                               \
     {                                                                                                        \
@@ -100,13 +97,13 @@ static const struct option options[] = {
     {"--explain", NULL, TAKES_EXPLAIN, SWITCH, FIELD(explain), "list what would fit after each refusal"},
     {"--quiet", NULL, TAKES_PROGRAM, SWITCH, FIELD(quiet), "print no notes, and nothing about waiting"},
     {"--verbose", NULL, TAKES_PROGRAM, SWITCH, FIELD(verbose), "show the grant on standard error"},
-    {"--json", NULL, 0, JSON, 0, "answer in JSON"},
-    {"--format", "FORMAT", 0, FORMAT, 0, ""},
-    {"--machine", "FILE", 0, PATH_OR_NAME, FIELD(machine_path),
+    {"--json", NULL, TAKES_JSON, JSON, 0, "answer in JSON"},
+    {"--format", "FORMAT", TAKES_FORMAT, FORMAT, 0, ""},
+    {"--machine", "FILE", TAKES_MACHINE, PATH_OR_NAME, FIELD(machine_path),
      "hwloc XML or a description, in place of this host"},
-    {"--sysfs", "DIR", 0, PATH_OR_NAME, FIELD(sysfs),
+    {"--sysfs", "DIR", TAKES_MACHINE, PATH_OR_NAME, FIELD(sysfs),
      "read huge pages and VF parents from this copy of /sys"},
-    {"--config", "FILE", 0, PATH_OR_NAME, FIELD(config_path),
+    {"--config", "FILE", TAKES_MACHINE, PATH_OR_NAME, FIELD(config_path),
      "the site's config ($BERTH_CONFIG, /etc/berth/config.yaml)"},
     {"--state", "DIR", TAKES_STATE, PATH_OR_NAME, FIELD(state),
      "the ledger's folder ($BERTH_STATE, the host's, your own)"},
@@ -114,63 +111,48 @@ static const struct option options[] = {
     {"-h", NULL, 0, SWITCH, FIELD(help), NULL},
 };
 
-enum { OPTIONS = sizeof options / sizeof options[0] };
-
-static bool accepts(const struct command *command, const struct option *option)
+static struct option_table table_of(const struct command *command)
 {
-    if (option->action == FORMAT)
-        return command->formats != 0;
-    if (!option->needs && command->takes & (option->action == JSON           ? WITHOUT_JSON
-                                            : option->action == PATH_OR_NAME ? WITHOUT_MACHINE
-                                                                             : 0))
-        return false;
-    return (command->takes & option->needs) == option->needs;
+    enum { HELP_COLUMN = 30 };
+    unsigned groups = command->takes | (command->takes & WITHOUT_JSON ? 0 : TAKES_JSON) |
+                      (command->takes & WITHOUT_MACHINE ? 0 : TAKES_MACHINE) |
+                      (command->formats ? TAKES_FORMAT : 0);
+
+    return (struct option_table){options, LENGTH(options), groups, HELP_COLUMN};
 }
 
 void print_options(const struct command *command)
 {
-    enum { HELP_COLUMN = 30 };
+    const struct option_table table = table_of(command);
     const struct format_list formats = list_formats(command);
     unsigned section = ~0U;
 
-    for (const struct option *option = options; option < options + OPTIONS; option++) {
-        if (!option->help || !accepts(command, option))
+    option_foreach (option, &table) {
+        if (!option->help || !option_is_accepted(&table, option))
             continue;
-        if (section != (option->needs & TAKES_REQUEST))
-            puts(option->needs & TAKES_REQUEST ? "\nRequest:" : "\nOptions:");
-        section = option->needs & TAKES_REQUEST;
-        int used = printf("  %s %s", option->name, option->value ? option->value : "");
-        for (const char *line = option->action == FORMAT ? formats.text : option->help; *line; used = 0) {
-            int length = (int)strcspn(line, "\n");
-
-            printf("%*s%.*s\n", HELP_COLUMN - used, "", length, line);
-            line += length + (line[length] == '\n');
-        }
+        if (section != (option->groups & TAKES_REQUEST))
+            puts(option->groups & TAKES_REQUEST ? "\nRequest:" : "\nOptions:");
+        section = option->groups & TAKES_REQUEST;
+        option_print(stdout, &table, option, option->action == FORMAT ? formats.text : option->help);
     }
 }
 
-static berth_status find_option(struct invocation *invocation, const char *word, const struct option **found)
+static berth_status reject_unknown(struct invocation *invocation, const struct option_table *table,
+                                   const char *word)
 {
-    const struct command *command = invocation->command;
-    const char *names[OPTIONS + 1] = {NULL};
+    const char *names[LENGTH(options) + 1] = {NULL};
     char typed[64];
     size_t count = 0;
 
     snprintf(typed, sizeof typed, "%.*s", (int)strcspn(word, "="), word);
-    bool is_anothers = false;
-    for (*found = options; *found < options + OPTIONS; ++*found) {
-        if (strcmp(typed, (*found)->name) == 0 && accepts(command, *found))
-            return BERTH_OK;
-        is_anothers |= strcmp(typed, (*found)->name) == 0;
-        if (accepts(command, *found) && (*found)->help)
-            names[count++] = (*found)->name + 2;
-    }
-    if (is_anothers)
-        return reject(invocation, "%s does not take %s", command->name, typed);
+    option_foreach (option, table)
+        if (option->help && option_is_accepted(table, option))
+            names[count++] = option->name + 2;
     const char *nearest = berth_suggest(typed + strspn(typed, "-"), names);
     if (nearest)
         return reject(invocation, "unknown option %s; did you mean --%s?", typed, nearest);
-    return reject(invocation, "unknown option %s; berth %s --help lists the options", typed, command->name);
+    return reject(invocation, "unknown option %s; berth %s --help lists the options", typed,
+                  invocation->command->name);
 }
 
 static berth_status set_enforcement(struct invocation *invocation, const char *name)
@@ -233,25 +215,26 @@ static berth_status apply_option(struct invocation *invocation, const struct opt
 /* Moves `words` past the option and its value. */
 static berth_status read_option(struct invocation *invocation, char ***words)
 {
-    const char *word = *(*words)++;
-    const char *equals = strchr(word, '=');
+    const struct option_table table = table_of(invocation->command);
+    const char *word = **words;
     const struct option *option;
-    berth_status status = find_option(invocation, word, &option);
+    const char *value;
+    enum option_result result = option_read(&table, words, &option, &value);
 
-    if (status != BERTH_OK)
-        return status;
-    if (option->action == WAIT && !equals && **words && isdigit((unsigned char)***words))
-        return reject(invocation, "--wait takes its time after an equals sign: --wait=%s", **words);
-    if (option->action == WAIT)
-        return apply_option(invocation, option, equals ? equals + 1 : "forever");
-    if (!option->value)
-        return equals ? reject(invocation, "%s takes no value", option->name)
-                      : apply_option(invocation, option, "");
-    if (equals)
-        return apply_option(invocation, option, equals + 1);
-    if (!**words || strncmp(**words, "--", 2) == 0)
+    if (result == OPTION_UNKNOWN)
+        return reject_unknown(invocation, &table, word);
+    if (result == OPTION_NOT_ACCEPTED)
+        return reject(invocation, "%s does not take %s", invocation->command->name, option->name);
+    if (result == OPTION_LACKS_VALUE)
         return reject(invocation, "%s needs a value: %s %s", option->name, option->name, option->value);
-    return apply_option(invocation, option, *(*words)++);
+    if (result == OPTION_HAS_VALUE && option->action != WAIT)
+        return reject(invocation, "%s takes no value", option->name);
+    if (result == OPTION_READ && option->action == WAIT) {
+        if (**words && isdigit((unsigned char)***words))
+            return reject(invocation, "--wait takes its time after an equals sign: --wait=%s", **words);
+        value = "forever";
+    }
+    return apply_option(invocation, option, value);
 }
 
 static berth_status check_complete(struct invocation *invocation)
@@ -290,14 +273,11 @@ static berth_status take_script(struct invocation *invocation, char **end, bool 
 
 static bool is_own(const char *word, bool *has_value)
 {
-    for (const struct option *option = options; option < options + OPTIONS; option++) {
-        if (strncmp(word, option->name, strlen(option->name)) == 0 &&
-            strchr("=", word[strlen(option->name)])) {
-            *has_value = option->value && !strchr(word, '=');
-            return true;
-        }
-    }
-    return false;
+    const struct option *option =
+        option_find(&(struct option_table){.item = options, .count = LENGTH(options)}, word);
+
+    *has_value = option && option->value && !strchr(word, '=');
+    return option != NULL;
 }
 
 berth_status parse_options(struct invocation *invocation, char **words)

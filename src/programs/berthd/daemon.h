@@ -9,9 +9,6 @@
 
 #include "ledger/ledger.h"
 
-/* One line on standard error, for the journal. */
-void daemon_log(const char *format, ...) __attribute__((format(printf, 1, 2)));
-
 /* Until SIGTERM or SIGINT. */
 berth_status server_run(const berth_config *config, int listener, berth_error *error);
 

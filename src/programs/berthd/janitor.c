@@ -15,6 +15,7 @@
 #include "ledger/notify.h"
 #include "ledger/rpc/rpc.h"
 #include "programs/berthd/daemon.h"
+#include "programs/common/log.h"
 #include "util/duration.h"
 
 enum {
@@ -80,7 +81,7 @@ static void end_for_time(const struct grant *grant)
 
     enforcement_kill(grant);
     if (members_signal(&members, grant->uid, 0, SIGKILL))
-        daemon_log("killed %s, which was past its time limit", grant->name);
+        log_line("killed %s, which was past its time limit", grant->name);
 }
 
 static void tend_grant(struct round *round, const struct grant *grant)
@@ -204,7 +205,7 @@ void janitor_run(const berth_config *config)
         open_and_tend(config, &error);
         if (strcmp(error.message, told.message) == 0 && milliseconds_steady() < remind_at)
             continue;
-        daemon_log("%s", error.message);
+        log_line("%s", error.message);
         told = error;
         remind_at = milliseconds_steady() + REMIND_MS;
     }

@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,26 +16,45 @@
 #include "programs/berthd/daemon.h"
 #include "programs/common/json_memory.h"
 #include "programs/common/log.h"
+#include "programs/common/options.h"
 
 enum { EXIT_USAGE = 2 };
 
-static const char usage[] =
-    "Usage: berthd [--config FILE]\n\n"
-    "Owns the host's ledger, and serves it to every user on a Unix socket. It stays in the foreground, and\n"
-    "takes its socket from systemd if it is given one. Restart it to apply a changed config.\n\n"
-    "  --config FILE   the site's config ($BERTH_CONFIG, /etc/berth/config.yaml)\n"
-    "  --help          show this text\n"
-    "  --version       show the version\n";
+enum action { SERVE, HELP, VERSION, BAD_USAGE };
 
-void daemon_log(const char *format, ...)
+static const struct option options[] = {
+    {"--config", "FILE", 0, SERVE, 0, "the site's config ($BERTH_CONFIG, /etc/berth/config.yaml)"},
+    {"--help", NULL, 0, HELP, 0, "show this text"},
+    {"-h", NULL, 0, HELP, 0, NULL},
+    {"--version", NULL, 0, VERSION, 0, "show the version"},
+};
+
+static const struct option_table table = {.item = options, .count = LENGTH(options), .help_column = 18};
+
+static void print_usage(FILE *stream)
 {
-    berth_error line;
-    va_list arguments;
+    fputs(
+        "Usage: berthd [--config FILE]\n\n"
+        "Owns the host's ledger, and serves it to every user on a Unix socket. It stays in the foreground, "
+        "and\n"
+        "takes its socket from systemd if it is given one. Restart it to apply a changed config.\n\n",
+        stream);
+    option_foreach (option, &table)
+        if (option->help)
+            option_print(stream, &table, option, option->help);
+}
 
-    va_start(arguments, format);
-    error_vwrite(&line, format, arguments);
-    va_end(arguments);
-    fprintf(stderr, "berthd: %s\n", line.message);
+/* berthd takes at most one option. */
+static enum action read_arguments(char **words, const char **config_path)
+{
+    const struct option *option;
+
+    *config_path = NULL;
+    if (!*words)
+        return SERVE;
+    if (option_read(&table, &words, &option, config_path) != OPTION_READ || *words)
+        return BAD_USAGE;
+    return (enum action)option->action;
 }
 
 static void tell_of(const berth_ledger *ledger)
@@ -46,14 +64,13 @@ static void tell_of(const berth_ledger *ledger)
     struct stat folder;
 
     if (stat(ledger->place.folder, &folder) == 0 && folder.st_mode & (S_IXGRP | S_IXOTH))
-        daemon_log(
-            "warning: others can enter %s, and so hold up or change the ledger; its mode should be 700",
-            ledger->place.folder);
+        log_line("warning: others can enter %s, and so hold up or change the ledger; its mode should be 700",
+                 ledger->place.folder);
     if (caller_enforce_opts(&ledger->caller, ledger->machine->config, BERTH_ENFORCE_CGROUP, &wish, &why) !=
         BERTH_OK)
-        daemon_log("jobs get affinity only: %s", why.message);
+        log_line("jobs get affinity only: %s", why.message);
     for (int i = 0; i < ledger->machine->warnings.count; i++)
-        daemon_log("warning: %s", ledger->machine->warnings.item[i]);
+        log_line("warning: %s", ledger->machine->warnings.item[i]);
 }
 
 /* A fault is better told now than to each caller. The ledger is closed again, since it cannot cross a fork.
@@ -125,7 +142,7 @@ static berth_status serve(const berth_config *config, berth_error *error)
     if (!activated)
         TRY(bind_socket(listener, &address, error));
     sd_notify(1, "READY=1");
-    daemon_log("listening at %s", address.sun_path);
+    log_line("listening at %s", address.sun_path);
     berth_status status = server_run(config, listener, error);
     if (!activated)
         unlink(address.sun_path);
@@ -143,21 +160,18 @@ static void raise_descriptor_limit(void)
 
 int main(int argc, char **argv)
 {
-    const char *path = argc == 3 && strcmp(argv[1], "--config") == 0        ? argv[2]
-                       : argc == 2 && strncmp(argv[1], "--config=", 9) == 0 ? argv[1] + 9
-                                                                            : NULL;
+    const char *path;
+    enum action action = read_arguments(argv + (argc > 0), &path);
     berth_config *config;
     berth_error error;
 
     log_set_program("berthd");
     exit_if_json_lacks_memory();
-    if (argc == 2 && strcmp(argv[1], "--version") == 0)
+    if (action == VERSION)
         return printf("berthd %s\n", berth_version()) < 0;
-    if (argc > 1 && !path) {
-        bool asked = argc == 2 && (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0);
-
-        fputs(usage, asked ? stdout : stderr);
-        return asked ? EXIT_SUCCESS : EXIT_USAGE;
+    if (action != SERVE) {
+        print_usage(action == HELP ? stdout : stderr);
+        return action == HELP ? EXIT_SUCCESS : EXIT_USAGE;
     }
     umask(S_IWGRP | S_IWOTH);
     raise_descriptor_limit();
@@ -166,7 +180,7 @@ int main(int argc, char **argv)
     if (status == BERTH_OK)
         status = serve(config, &error);
     if (status != BERTH_OK)
-        daemon_log("%s", error.message);
+        log_line("%s", error.message);
     berth_config_free(config);
     return status == BERTH_OK ? EXIT_SUCCESS : status == BERTH_INVALID ? EXIT_USAGE : EXIT_FAILURE;
 }

@@ -12,6 +12,7 @@
 
 #include "ledger/rpc/rpc.h"
 #include "programs/berthd/daemon.h"
+#include "programs/common/log.h"
 #include "util/duration.h"
 
 enum {
@@ -180,7 +181,7 @@ static void read_signals(struct server *server)
         server->stopping |= info.ssi_signo != SIGCHLD;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
         if (WIFSIGNALED(status) && WTERMSIG(status) != SIGALRM && !server->stopping)
-            daemon_log("process %d of berthd ended by signal %d", (int)pid, WTERMSIG(status));
+            log_line("process %d of berthd ended by signal %d", (int)pid, WTERMSIG(status));
         server->janitor = pid == server->janitor ? 0 : server->janitor;
         for (int i = server->count - 1; i >= 0; i--)
             if (server->clients[i].worker == pid)

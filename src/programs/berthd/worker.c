@@ -4,6 +4,7 @@
 
 #include "ledger/rpc/rpc.h"
 #include "programs/berthd/daemon.h"
+#include "programs/common/log.h"
 #include "util/doc/json.h"
 #include "util/file.h"
 
@@ -32,7 +33,7 @@ static berth_status serve(const berth_config *config, int client, json_t *call, 
     struct caller caller;
 
     TRY(peer_identify(config, client, &caller, error));
-    caller.log = daemon_log;
+    caller.log = log_line;
     TRY(machine_load_for(caller.pid, config, &machine, error));
     TRY(ledger_open_for(&caller, machine, &ledger, error));
     return rpc_serve(ledger, call, reply, error);

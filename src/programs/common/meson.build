@@ -1,4 +1,5 @@
 common_sources = files(
   'json_memory.c',
   'log.c',
+  'options.c',
 )

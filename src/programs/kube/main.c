@@ -6,7 +6,7 @@
 
 #include "programs/common/json_memory.h"
 #include "programs/common/log.h"
-#include "programs/kube/log.h"
+#include "programs/common/options.h"
 #include "programs/kube/options.h"
 #include "util/numbers.h"
 #include "util/word.h"
@@ -25,80 +25,87 @@ static const struct command {
 
 #define FIELD(name) offsetof(struct options, name)
 
-static const struct option {
-    const char *name, *value; /* a switch has no value */
-    unsigned commands;
-    size_t field;
-    const char *usual, *help;
-} known[] = {
-    {"--node", "NAME", AGENT, FIELD(node), NULL, "this host's Node ($NODE_NAME, the host's name)"},
-    {"--kubeconfig", "FILE", AGENT | SCHEDULER, FIELD(kubeconfig), NULL,
+#define NRI_SOCKET "/var/run/nri/nri.sock"
+#define KUBELET_DIR "/var/lib/kubelet"
+#define CGROUPS "/sys/fs/cgroup"
+#define LISTEN "127.0.0.1:10280"
+#define CLIENT_NAME "system:kube-scheduler"
+
+static const struct option known[] = {
+    {"--node", "NAME", AGENT, 0, FIELD(node), "this host's Node ($NODE_NAME, the host's name)"},
+    {"--kubeconfig", "FILE", AGENT | SCHEDULER, 0, FIELD(kubeconfig),
      "in place of the pod's service account"},
-    {"--standalone", NULL, AGENT, FIELD(standalone), NULL, "use no API server"},
-    {"--nri-socket", "PATH", AGENT, FIELD(nri_socket), "/var/run/nri/nri.sock", "the runtime's"},
-    {"--kubelet-dir", "DIR", AGENT | DESCRIBE, FIELD(kubelet_dir), "/var/lib/kubelet",
-     "the kubelet's records"},
-    {"--cgroups", "DIR", AGENT, FIELD(cgroups), "/sys/fs/cgroup", "the host's cgroups"},
-    {"--state", "DIR", AGENT, FIELD(state), NULL, "the ledger's folder ($BERTH_STATE, the host's)"},
-    {"--config", "FILE", AGENT | DESCRIBE, FIELD(config), NULL,
+    {"--standalone", NULL, AGENT, 0, FIELD(standalone), "use no API server"},
+    {"--nri-socket", "PATH", AGENT, 0, FIELD(nri_socket), "the runtime's (" NRI_SOCKET ")"},
+    {"--kubelet-dir", "DIR", AGENT | DESCRIBE, 0, FIELD(kubelet_dir),
+     "the kubelet's records (" KUBELET_DIR ")"},
+    {"--cgroups", "DIR", AGENT, 0, FIELD(cgroups), "the host's cgroups (" CGROUPS ")"},
+    {"--state", "DIR", AGENT, 0, FIELD(state), "the ledger's folder ($BERTH_STATE, the host's)"},
+    {"--config", "FILE", AGENT | DESCRIBE, 0, FIELD(config),
      "the site's ($BERTH_CONFIG, /etc/berth/config.yaml)"},
-    {"--machine", "FILE", AGENT | DESCRIBE, FIELD(machine), NULL,
+    {"--machine", "FILE", AGENT | DESCRIBE, 0, FIELD(machine),
      "hwloc XML or a description, in place of this host"},
-    {"--sysfs", "DIR", AGENT | DESCRIBE, FIELD(sysfs), NULL,
+    {"--sysfs", "DIR", AGENT | DESCRIBE, 0, FIELD(sysfs),
      "read huge pages and VF parents from this copy of /sys"},
-    {"--listen", "ADDRESS", SCHEDULER, FIELD(listen), "127.0.0.1:10280", "for kube-scheduler"},
-    {"--tls-cert", "FILE", SCHEDULER, FIELD(tls_cert), NULL,
+    {"--listen", "ADDRESS", SCHEDULER, 0, FIELD(listen), "for kube-scheduler (" LISTEN ")"},
+    {"--tls-cert", "FILE", SCHEDULER, 0, FIELD(tls_cert),
      "its certificate, for the mutual TLS that all but loopback needs"},
-    {"--tls-key", "FILE", SCHEDULER, FIELD(tls_key), NULL, "that certificate's key"},
-    {"--client-ca", "FILE", SCHEDULER, FIELD(client_ca), NULL,
+    {"--tls-key", "FILE", SCHEDULER, 0, FIELD(tls_key), "that certificate's key"},
+    {"--client-ca", "FILE", SCHEDULER, 0, FIELD(client_ca),
      "the authority that signs its clients' certificates"},
-    {"--client-name", "NAME", SCHEDULER, FIELD(client_name), "system:kube-scheduler",
-     "a client's common name"},
-    {"--status", "ADDRESS", AGENT | SCHEDULER, FIELD(status), NULL, "serve /healthz, /readyz and /metrics"},
+    {"--client-name", "NAME", SCHEDULER, 0, FIELD(client_name), "a client's common name (" CLIENT_NAME ")"},
+    {"--status", "ADDRESS", AGENT | SCHEDULER, 0, FIELD(status), "serve /healthz, /readyz and /metrics"},
 };
 
-static void print_usage(FILE *stream)
+/* `command` is an index into the commands. */
+static struct option_table table_of(size_t command)
 {
     enum { HELP_COLUMN = 24 };
 
+    return (struct option_table){known, LENGTH(known), 1U << command, HELP_COLUMN};
+}
+
+static void print_usage(FILE *stream)
+{
     fputs("Usage: berth-kube COMMAND [OPTIONS]\n", stream);
     for (size_t i = 0; i < LENGTH(commands); i++) {
+        const struct option_table table = table_of(i);
+
         fprintf(stream, "\n%s: %s\n", commands[i].name, commands[i].summary);
-        for (const struct option *option = known; option < known + LENGTH(known); option++) {
-            if (!(option->commands & 1U << i))
-                continue;
-            int used = fprintf(stream, "  %s %s", option->name, option->value ? option->value : "");
-            fprintf(stream, option->usual ? "%*s%s (%s)\n" : "%*s%s%.0s\n", HELP_COLUMN - used, "",
-                    option->help, option->usual ? option->usual : "");
-        }
+        option_foreach (option, &table)
+            if (option_is_accepted(&table, option))
+                option_print(stream, &table, option, option->help);
     }
 }
 
-/* Moves `words` past the option and its value. */
-static berth_status read_option(char ***words, unsigned command, struct options *options, berth_error *error)
+static berth_status reject_unknown(const struct option_table *table, const char *word, berth_error *error)
 {
     const char *names[LENGTH(known)];
-    const char *word = *(*words)++;
-    const char *equals = strchr(word, '=');
-    size_t length = strcspn(word, "=");
     int count = 0;
 
-    for (const struct option *option = known; option < known + LENGTH(known); option++) {
-        if (!(option->commands & command))
-            continue;
-        names[count++] = option->name;
-        if (strlen(option->name) != length || strncmp(word, option->name, length) != 0)
-            continue;
-        const char *value = equals                                                       ? equals + 1
-                            : option->value && **words && strncmp(**words, "--", 2) != 0 ? *(*words)++
-                                                                                         : "";
-        if (option->value ? !*value : equals != NULL)
+    option_foreach (option, table)
+        if (option_is_accepted(table, option))
+            names[count++] = option->name;
+    return fail(error, BERTH_INVALID, "unknown option %s; %s", word, word_advice(word, names, count).text);
+}
+
+static berth_status read_options(char **words, struct option_table table, struct options *options,
+                                 berth_error *error)
+{
+    while (*words) {
+        const char *word = *words;
+        const struct option *option;
+        const char *value;
+        enum option_result result = option_read(&table, &words, &option, &value);
+
+        if (result == OPTION_UNKNOWN || result == OPTION_NOT_ACCEPTED)
+            return reject_unknown(&table, word, error);
+        if (result != OPTION_READ || (option->value && !*value))
             return fail(error, BERTH_INVALID, "expected %s %s", option->name,
                         option->value ? option->value : "alone");
         *(const char **)((char *)options + option->field) = value;
-        return BERTH_OK;
     }
-    return fail(error, BERTH_INVALID, "unknown option %s; %s", word, word_advice(word, names, count).text);
+    return BERTH_OK;
 }
 
 /* Before any thread starts, so that all inherit the mask. */
@@ -116,17 +123,18 @@ static berth_status catch_stops(int *descriptor, berth_error *error)
 
 static berth_status run(char **words, berth_error *error)
 {
-    struct options options = {0};
+    struct options options = {.nri_socket = NRI_SOCKET,
+                              .kubelet_dir = KUBELET_DIR,
+                              .cgroups = CGROUPS,
+                              .listen = LISTEN,
+                              .client_name = CLIENT_NAME};
     size_t command = 0;
 
     while (strcmp(commands[command].name, *words) != 0)
         if (++command == LENGTH(commands))
             return fail(error, BERTH_INVALID, "unknown command \"%s\"; expected agent, scheduler or describe",
                         *words);
-    for (const struct option *option = known; option < known + LENGTH(known); option++)
-        *(const char **)((char *)&options + option->field) = option->usual;
-    for (words++; *words;)
-        TRY(read_option(&words, 1U << command, &options, error));
+    TRY(read_options(words + 1, table_of(command), &options, error));
     signal(SIGPIPE, SIG_IGN);
     if (1U << command != DESCRIBE)
         TRY(catch_stops(&options.stop, error));
@@ -148,6 +156,6 @@ int main(int argc, char **argv)
     }
     berth_status status = run(argv + 1, &error);
     if (status != BERTH_OK)
-        kube_log("%s", error.message);
+        log_line("%s", error.message);
     return status == BERTH_OK ? EXIT_SUCCESS : status == BERTH_INVALID ? EXIT_USAGE : EXIT_FAILURE;
 }

@@ -13,7 +13,6 @@ subdir('nri')
 
 kube_transports = static_library(
   'berth-kube-transports',
-  'log.c',
   'message.c',
   client_sources,
   nri_sources,

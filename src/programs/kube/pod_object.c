@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "compat/pod/place.h"
-#include "programs/kube/log.h"
+#include "programs/common/log.h"
 #include "util/doc/json.h"
 #include "util/hash.h"
 
@@ -37,7 +37,7 @@ const char *pod_object_annotation(const json_t *pod, const char *key)
     berth_error error;
 
     if (object_annotation(pod, key, &text, &error) != BERTH_OK)
-        kube_log("passing over an annotation of %s/%s: %s", object_string(pod, "metadata", "namespace", NULL),
+        log_line("passing over an annotation of %s/%s: %s", object_string(pod, "metadata", "namespace", NULL),
                  object_string(pod, "metadata", "name", NULL), error.message);
     return text;
 }

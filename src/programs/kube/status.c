@@ -1,9 +1,8 @@
 #include "programs/kube/status.h"
 
-#include <inttypes.h>
 #include <string.h>
 
-#include "programs/kube/log.h"
+#include "programs/common/log.h"
 #include "util/numbers.h"
 
 static void handle(void *context, const struct http_request *request, struct http_response *response)
@@ -33,13 +32,6 @@ berth_status status_start(const char *address, struct status_source *source, str
     if (!address)
         return BERTH_OK;
     TRY(http_start(&(struct http_options){.address = address}, handle, source, server, error));
-    kube_log("status at %s", http_address(*server));
+    log_line("status at %s", http_address(*server));
     return BERTH_OK;
-}
-
-void strbuf_add_metric(struct strbuf *text, const char *name, const char *type, const char *help,
-                       int64_t value)
-{
-    strbuf_printf(text, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, type);
-    strbuf_printf(text, "%s %" PRId64 "\n", name, value);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "programs/kube/client/http.h"
+#include "util/prometheus.h"
 
 /* Both are called from the server's threads. */
 struct status_source {
@@ -13,7 +14,3 @@ struct status_source {
 /* With no `address` there is no server, and `server` is NULL. `source` has to outlive it. */
 berth_status status_start(const char *address, struct status_source *source, struct http_server **server,
                           berth_error *error);
-
-/* A metric of this Prometheus `type`, without labels. */
-void strbuf_add_metric(struct strbuf *text, const char *name, const char *type, const char *help,
-                       int64_t value);

@@ -8,6 +8,7 @@
 
 #include "programs/common/json_memory.h"
 #include "programs/common/log.h"
+#include "programs/common/options.h"
 
 /* AddressSanitizer would otherwise end the process itself. */
 const char *sanitizer_options(void) __asm__("__asan_default_options");
@@ -37,10 +38,41 @@ TEST(a_program_exits_with_a_message_when_jansson_gets_no_memory)
     assert_non_null(strstr(message, "berthd: out of memory\n"));
 }
 
+TEST(options_are_matched_whole_and_read_in_both_forms)
+{
+    static const struct option options[] = {
+        {"--name", "NAME", 1, 0, 0, ""}, {"--quiet", NULL, 0, 0, 0, ""}, {"--other", NULL, 2, 0, 0, ""}};
+    static const struct {
+        const char *first, *second;
+        enum option_result result;
+        int taken;
+        const char *value;
+    } rows[] = {
+        {"--name", "-", OPTION_READ, 2, "-"},          {"--name=a=b", "c", OPTION_READ, 1, "a=b"},
+        {"--name", NULL, OPTION_LACKS_VALUE, 1, ""},   {"--name", "--quiet", OPTION_LACKS_VALUE, 1, ""},
+        {"--quiet", "a", OPTION_READ, 1, ""},          {"--quiet=a", NULL, OPTION_HAS_VALUE, 1, "a"},
+        {"--other", NULL, OPTION_NOT_ACCEPTED, 1, ""}, {"--nam", "a", OPTION_UNKNOWN, 1, ""},
+        {"--names", "a", OPTION_UNKNOWN, 1, ""},
+    };
+    const struct option_table table = {.item = options, .count = 3, .groups = 1};
+
+    EACH (row, rows) {
+        char *line[] = {(char *)row->first, (char *)row->second, NULL};
+        char **words = line;
+        const struct option *option;
+        const char *value;
+
+        assert_int_equal(option_read(&table, &words, &option, &value), row->result);
+        assert_int_equal(words - line, row->taken);
+        assert_string_equal(value, row->value);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_program_exits_with_a_message_when_jansson_gets_no_memory),
+        cmocka_unit_test(options_are_matched_whole_and_read_in_both_forms),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

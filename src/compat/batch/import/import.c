@@ -91,12 +91,11 @@ static berth_status read_site(struct site *site, const char *path, const char *c
 berth_status berth_import(const char *path, const char *const *layouts, char **text, char **warnings,
                           berth_error *error)
 {
-    struct site site = {.indexes = json_object(), .owned = json_array(), .error = error};
+    struct site site = {.owned = json_array(), .error = error};
     struct strbuf yaml = {0};
     struct strbuf list = {0};
     json_t *json = NULL;
-    berth_status status =
-        site.indexes && site.owned ? read_site(&site, path, layouts, &json) : fail_memory(error);
+    berth_status status = site.owned ? read_site(&site, path, layouts, &json) : fail_memory(error);
 
     *text = *warnings = NULL;
     strbuf_add_yaml(&yaml, json);
@@ -111,7 +110,6 @@ berth_status berth_import(const char *path, const char *const *layouts, char **t
     }
     strbuf_free(&yaml);
     strbuf_free(&list);
-    json_decref(site.indexes);
     json_decref(site.owned);
     arena_free(&site.arena);
     return status;

@@ -5,6 +5,7 @@
 
 #include "util/arena.h"
 #include "util/error.h"
+#include "util/lookup.h"
 #include "util/numbers.h"
 
 /*
@@ -34,8 +35,8 @@ struct site {
     struct site_host *hosts;
     int host_count;
     int mentions;
-    json_t *indexes; /* of the hosts, by name */
-    json_t *owned;   /* an array of all that hosts borrow */
+    struct lookup indexes; /* of the hosts, by name */
+    json_t *owned;         /* an array of all that hosts borrow */
     struct strings warnings;
     berth_error *error;
 };

@@ -98,9 +98,9 @@ berth_status site_read_number(const struct site *site, const char *key, const ch
 
 struct site_host *site_find_host(const struct site *site, const char *name)
 {
-    const json_t *index = json_object_get(site->indexes, name);
+    int index = lookup_find(&site->indexes, name);
 
-    return index ? &site->hosts[json_integer_value(index)] : NULL;
+    return index == NONE ? NULL : &site->hosts[index];
 }
 
 berth_status site_add_host(struct site *site, const char *name, const struct site_host *like)
@@ -110,8 +110,10 @@ berth_status site_add_host(struct site *site, const char *name, const struct sit
     if (site->host_count == MAX_HOSTS)
         return site_fail(site, "a cluster has at most %d hosts", MAX_HOSTS);
     struct site_host *hosts = arena_grow(&site->arena, site->hosts, site->host_count, sizeof *hosts);
-    if (!hosts || json_object_set_new(site->indexes, name, json_integer(site->host_count)) != 0)
+    int *index = lookup_add(&site->arena, &site->indexes, name);
+    if (!hosts || !index)
         return fail_memory(site->error);
+    *index = site->host_count;
     site->hosts = hosts;
     hosts[site->host_count] = *like;
     hosts[site->host_count++].name = name;

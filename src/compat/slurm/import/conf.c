@@ -11,8 +11,8 @@ struct conf {
     struct conf_line node_defaults, partition_defaults;
     struct conf_line *groups; /* node sets and partitions, which Slurm lets come before their nodes */
     int group_count;
-    json_t *sets;   /* their indexes there, by name */
-    json_t *future; /* nodes that do not exist yet, as a set */
+    struct lookup sets;   /* their indexes there, by name */
+    struct lookup future; /* nodes that do not exist yet, as a set */
 };
 
 enum { MAX_GROUPS = 10 * 1000 };
@@ -48,18 +48,28 @@ static berth_status read_shape(const struct site *site, const struct conf_line *
     return BERTH_OK;
 }
 
-static berth_status note_future(const struct conf *conf, const char *list)
+static berth_status remember(struct site *site, struct lookup *names, const char *name, int index)
+{
+    int *slot = lookup_add(&site->arena, names, name);
+
+    if (!slot)
+        return fail_memory(site->error);
+    *slot = index;
+    return BERTH_OK;
+}
+
+static berth_status note_future(struct conf *conf, const char *list)
 {
     struct strings names;
 
     TRY(site_list_hosts(conf->site, list, &names));
     for (int i = 0; i < names.count; i++)
-        conf->site->arena.failed |= json_object_set_new(conf->future, names.item[i], json_true()) != 0;
+        TRY(remember(conf->site, &conf->future, names.item[i], i));
     site_warn(conf->site, "nodes with State=FUTURE are left out");
     return BERTH_OK;
 }
 
-static berth_status read_nodes(const struct conf *conf, const struct conf_line *line)
+static berth_status read_nodes(struct conf *conf, const struct conf_line *line)
 {
     struct site *site = conf->site;
     struct site_host host = {.nodes = 1, .threads = 1, .weight = NONE};
@@ -90,9 +100,10 @@ static berth_status add_group(struct conf *conf, const struct conf_line *line)
     if (!word_is_name(line->value[line->kind]))
         return site_fail(site, "expected a name, found \"%s\"", line->value[line->kind]);
     struct conf_line *groups = arena_grow(&site->arena, conf->groups, conf->group_count, sizeof *groups);
-    if (!groups || (line->kind == NODE_SET && json_object_set_new(conf->sets, line->value[NODE_SET],
-                                                                  json_integer(conf->group_count)) != 0))
+    if (!groups)
         return fail_memory(site->error);
+    if (line->kind == NODE_SET)
+        TRY(remember(site, &conf->sets, line->value[NODE_SET], conf->group_count));
     conf->groups = groups;
     groups[conf->group_count++] = *line;
     return BERTH_OK;
@@ -137,15 +148,15 @@ static berth_status join(const struct conf *conf, const char *partition, const s
         TRY(site_list_hosts(site, group->value[NODES], &names));
     for (int i = 0; i < names.count; i++) {
         struct site_host *named = site_find_host(site, names.item[i]);
-        const json_t *set = group->kind == NODE_SET ? NULL : json_object_get(conf->sets, names.item[i]);
+        int set = group->kind == NODE_SET ? NONE : lookup_find(&conf->sets, names.item[i]);
 
         if (named)
             TRY(site_add_words(site, partition, &named->partitions));
         else if (word_is(names.item[i], "all"))
             TRY(join_by_feature(site, partition, NULL));
-        else if (set)
-            TRY(join(conf, partition, &conf->groups[json_integer_value(set)]));
-        else if (!json_object_get(conf->future, names.item[i]))
+        else if (set != NONE)
+            TRY(join(conf, partition, &conf->groups[set]));
+        else if (lookup_find(&conf->future, names.item[i]) == NONE)
             return fail(site->error, BERTH_INVALID, "%s:%d: partition %s has %s, which no NodeName defines",
                         group->source, group->number, partition, names.item[i]);
     }
@@ -154,10 +165,10 @@ static berth_status join(const struct conf *conf, const char *partition, const s
 
 berth_status import_slurm_conf(struct site *site, char *content)
 {
-    struct conf conf = {.site = site, .sets = site_new_object(site), .future = site_new_object(site)};
+    struct conf conf = {.site = site};
     bool weighted = false;
 
-    TRY(site->arena.failed ? fail_memory(site->error) : slurm_lines_read(site, content, take_line, &conf));
+    TRY(slurm_lines_read(site, content, take_line, &conf));
     for (int i = 0; i < conf.group_count; i++)
         if (conf.groups[i].kind == PARTITION_NAME)
             TRY(join(&conf, conf.groups[i].value[PARTITION_NAME], &conf.groups[i]));

@@ -11,7 +11,7 @@
 
 #include "ledger/local/local.h"
 #include "ledger/notify.h"
-#include "programs/kube/log.h"
+#include "programs/common/log.h"
 #include "programs/kube/status.h"
 #include "util/duration.h"
 
@@ -27,7 +27,7 @@ void agent_complain(struct agent *agent, const char *message)
     if (strcmp(agent->complaint.message, message) == 0)
         return;
     error_write(&agent->complaint, "%s", message);
-    kube_log("%s", message);
+    log_line("%s", message);
 }
 
 static const char *unready(void *context)

@@ -3,8 +3,8 @@
 #include <string.h>
 #include <time.h>
 
+#include "programs/common/log.h"
 #include "programs/kube/agent/agent.h"
-#include "programs/kube/log.h"
 #include "programs/kube/publication.h"
 #include "report/report.h"
 #include "util/doc/json.h"
@@ -56,7 +56,7 @@ void announce_grant(struct agent *agent, json_t *entry, const struct grant *gran
 
     if (total)
         add_summary(&summary, total);
-    kube_log("placed %s: %s", grant->name, strbuf_string(&summary));
+    log_line("placed %s: %s", grant->name, strbuf_string(&summary));
     send_event(agent, entry, "Normal", "Placed", strbuf_string(&summary));
     for (int i = 0; i < grant->placement.notes.count; i++)
         send_event(agent, entry, "Warning", "PreferenceNotMet", grant->placement.notes.item[i]);
@@ -71,7 +71,7 @@ void announce_refusal(struct agent *agent, json_t *entry, const struct resident 
     if (strcmp(object_string(memory, "refusal", NULL), reason) == 0)
         return;
     json_object_set_new(memory, "refusal", json_string(reason));
-    kube_log("cannot place %s/%s: %s", object_string(resident->stand_in, "metadata", "namespace", NULL),
+    log_line("cannot place %s/%s: %s", object_string(resident->stand_in, "metadata", "namespace", NULL),
              object_string(resident->stand_in, "metadata", "name", NULL), reason);
     send_event(agent, entry, "Warning", "NotPlaced", reason);
 }

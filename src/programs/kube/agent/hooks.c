@@ -1,8 +1,8 @@
 /* What the agent answers the runtime. The lock is held throughout. */
 #include <string.h>
 
+#include "programs/common/log.h"
 #include "programs/kube/agent/agent.h"
-#include "programs/kube/log.h"
 
 static const struct nri_pod *pod_of(const struct nri_census *census, const struct nri_container *container)
 {
@@ -42,7 +42,7 @@ static berth_status synchronize(void *context, const struct nri_census *census, 
     settle_by_reply(agent, NULL, reply);
     agent->synchronized = true;
     agent->tallies[TALLY_CONNECTIONS]++;
-    kube_log("synchronized with the runtime: %d pod%s", census->pod_count, plural(census->pod_count));
+    log_line("synchronized with the runtime: %d pod%s", census->pod_count, plural(census->pod_count));
     return check_reply(reply, error);
 }
 

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "programs/common/log.h"
 #include "programs/kube/agent/agent.h"
-#include "programs/kube/log.h"
 #include "util/duration.h"
 
 enum {
@@ -41,7 +41,7 @@ static void publish(struct outbox *outbox)
                      NULL, &error));
     json_decref(patch);
     if (!sent && !outbox->failing)
-        kube_log("cannot publish this host's grants: %s", error.message);
+        log_line("cannot publish this host's grants: %s", error.message);
     pthread_mutex_lock(&outbox->lock);
     outbox->failing = !sent;
     if (!sent)
@@ -60,7 +60,7 @@ static void post_letter(struct outbox *outbox)
     pthread_mutex_unlock(&outbox->lock);
     long status = api_send(outbox->api, call, NULL, &error);
     if (!api_succeeded(status) && status != API_NOT_FOUND)
-        kube_log("cannot write %s: %s", call.path, error.message);
+        log_line("cannot write %s: %s", call.path, error.message);
     json_decref(letter);
     pthread_mutex_lock(&outbox->lock);
 }

@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "programs/kube/log.h"
+#include "programs/common/log.h"
 #include "programs/kube/message.h"
 #include "programs/kube/pod_object.h"
 #include "util/file.h"
@@ -111,7 +111,7 @@ bool records_refresh(struct records *records, const char *kubelet_dir)
     records->stamp = stamp;
     json_t *json = read_file(path, &error);
     if (!json) {
-        kube_log("cannot read %s: %s", path, error.message);
+        log_line("cannot read %s: %s", path, error.message);
         return false;
     }
     const json_t *data = json_object_get(json, "Data");

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "programs/common/log.h"
 #include "programs/kube/client/exchange.h"
-#include "programs/kube/log.h"
 #include "util/duration.h"
 #include "util/numbers.h"
 
@@ -84,7 +84,7 @@ static void set_text(struct strbuf *text, const char *string)
 static void note_recovery(struct watcher *watcher)
 {
     if (watcher->logged_status != NONE)
-        kube_log("following %s again", watcher->path.data);
+        log_line("following %s again", watcher->path.data);
     watcher->logged_status = NONE;
 }
 
@@ -322,7 +322,7 @@ static void *follow(void *context)
         if (watcher->version.length)
             status = watch(watcher, &sound, &error);
         if (!api_succeeded(status) && status != watcher->logged_status && !watcher->stopping) {
-            kube_log("cannot follow %s, and will keep trying: %s", watcher->path.data, error.message);
+            log_line("cannot follow %s, and will keep trying: %s", watcher->path.data, error.message);
             watcher->logged_status = status;
         }
         pause = sound ? FIRST_PAUSE_MS : MIN(2 * pause, MAX_PAUSE_MS);

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "programs/common/log.h"
 #include "programs/kube/extender/cluster.h"
-#include "programs/kube/log.h"
 #include "programs/kube/publication.h"
 #include "util/duration.h"
 #include "util/hash.h"
@@ -46,7 +46,7 @@ static bool change_model(struct cluster *cluster, struct host *host, const char 
     if (*text && model_take(cluster, text, &model, &error) != BERTH_OK)
         trouble = error.message;
     if (trouble && !host->trouble)
-        kube_log("passing over %s: %s", host->name, trouble);
+        log_line("passing over %s: %s", host->name, trouble);
     replace(&host->trouble, trouble);
     bool changed = model || host->model;
     model_give_back(cluster, host->model);

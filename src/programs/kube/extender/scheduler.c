@@ -5,7 +5,7 @@
 #include <poll.h>
 #include <stdlib.h>
 
-#include "programs/kube/log.h"
+#include "programs/common/log.h"
 #include "programs/kube/options.h"
 #include "programs/kube/status.h"
 #include "util/duration.h"
@@ -210,7 +210,7 @@ berth_status scheduler_run(const struct options *options, berth_error *error)
     if (status == BERTH_OK)
         status = http_start(&serving, calls_serve, &scheduler, &verbs, error);
     if (status == BERTH_OK) {
-        kube_log("listening at %s", http_address(verbs));
+        log_line("listening at %s", http_address(verbs));
         status = keep_house(&scheduler, options->stop, error);
     }
     http_stop(verbs);
