@@ -99,19 +99,26 @@ char *arena_string(struct arena *arena, const char *string)
     return string ? arena_substring(arena, string, strlen(string)) : NULL;
 }
 
+char *arena_vprintf(struct arena *arena, const char *format, va_list arguments)
+{
+    va_list copy;
+
+    va_copy(copy, arguments);
+    size_t size = (size_t)vsnprintf(NULL, 0, format, copy) + 1;
+    va_end(copy);
+    char *string = arena_alloc(arena, size, 1);
+    if (string)
+        vsnprintf(string, size, format, arguments);
+    return string;
+}
+
 char *arena_printf(struct arena *arena, const char *format, ...)
 {
     va_list arguments;
 
     va_start(arguments, format);
-    size_t size = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
+    char *string = arena_vprintf(arena, format, arguments);
     va_end(arguments);
-    char *string = arena_alloc(arena, size, 1);
-    if (string) {
-        va_start(arguments, format);
-        vsnprintf(string, size, format, arguments);
-        va_end(arguments);
-    }
     return string;
 }
 

@@ -1,6 +1,7 @@
 /* Memory that is freed all at once, or back to a mark. A zeroed arena is ready for use. */
 #pragma once
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -30,6 +31,8 @@ void *arena_copy(struct arena *arena, const void *items, size_t count, size_t si
 char *arena_string(struct arena *arena, const char *string);
 char *arena_substring(struct arena *arena, const char *start, size_t length);
 char *arena_printf(struct arena *arena, const char *format, ...) __attribute__((format(printf, 2, 3)));
+char *arena_vprintf(struct arena *arena, const char *format, va_list arguments)
+    __attribute__((format(printf, 2, 0)));
 
 /* A copy that is safe to show: escaped, and no longer than an error message. NULL gives NULL. */
 char *arena_shown(struct arena *arena, const char *string);

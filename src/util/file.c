@@ -152,11 +152,11 @@ bool file_read_line(char *line, size_t size, const char *path_format, ...)
     va_start(arguments, path_format);
     int path_length = vsnprintf(path, sizeof path, path_format, arguments);
     va_end(arguments);
+    CLEANUP(closep)
     int descriptor = (size_t)path_length < sizeof path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
     if (descriptor < 0)
         return false;
     ssize_t length = read(descriptor, line, size - 1);
-    close(descriptor);
     if (length < 0)
         return false;
     line[length - (length && line[length - 1] == '\n')] = '\0';

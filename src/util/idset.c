@@ -154,13 +154,11 @@ struct shortstr idset_named(const char *noun, const struct idset *set)
 
 const char *idset_string(struct arena *arena, const struct idset *set)
 {
-    struct strbuf text = {0};
+    CLEANUP(strbuf_free) struct strbuf text = {0};
 
     strbuf_add_idset(&text, set);
     arena->failed |= text.failed;
-    const char *string = text.failed ? NULL : arena_string(arena, strbuf_string(&text));
-    strbuf_free(&text);
-    return string;
+    return text.failed ? NULL : arena_string(arena, strbuf_string(&text));
 }
 
 struct idset idset_from_array(const int *ids, size_t count)

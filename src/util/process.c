@@ -41,12 +41,11 @@ static int open_file(int64_t pid, const char *name)
 bool process_environment(int64_t pid, struct strbuf *environment)
 {
     enum { LARGEST = 16 << 20 };
-    int descriptor = open_file(pid, "environ");
+    CLEANUP(closep) int descriptor = open_file(pid, "environ");
 
     if (descriptor < 0)
         return false;
     file_drain(descriptor, environment, LARGEST);
-    close(descriptor);
     return true;
 }
 
@@ -62,7 +61,7 @@ struct excerpt {
  */
 static bool find_in_file(int64_t pid, const char *name, const char *text, struct excerpt *excerpt)
 {
-    int descriptor = open_file(pid, name);
+    CLEANUP(closep) int descriptor = open_file(pid, name);
     char *bytes = excerpt->bytes;
     size_t length = 1;
 
@@ -80,7 +79,6 @@ static bool find_in_file(int64_t pid, const char *name, const char *text, struct
         excerpt->found = found != NULL;
     }
     bytes[length] = '\0';
-    close(descriptor);
     return true;
 }
 

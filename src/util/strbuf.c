@@ -96,10 +96,23 @@ berth_status strbuf_take(struct strbuf *text, char **string, berth_error *error)
     return BERTH_OK;
 }
 
+berth_status text_take_both(struct strbuf *first, char **first_string, struct strbuf *second,
+                            char **second_string, berth_error *error)
+{
+    strbuf_append(first, "", 0);
+    strbuf_append(second, "", 0);
+    first->failed = second->failed = first->failed || second->failed;
+    strbuf_take(first, first_string, error);
+    return strbuf_take(second, second_string, error);
+}
+
 void strbuf_free(struct strbuf *text)
 {
+    int cause = errno;
+
     free(text->data);
     *text = (struct strbuf){0};
+    errno = cause;
 }
 
 void strbuf_add_markup(struct strbuf *text, const char *string)

@@ -38,6 +38,10 @@ void strbuf_clear(struct strbuf *text);
 
 /* Hands the string to the caller, and leaves `text` empty even on failure. */
 berth_status strbuf_take(struct strbuf *text, char **string, berth_error *error);
+
+/* The same for two results of one call: both strings are set, or both are NULL. */
+berth_status text_take_both(struct strbuf *first, char **first_string, struct strbuf *second,
+                            char **second_string, berth_error *error);
 void strbuf_free(struct strbuf *text);
 
 /* Moves the string of `text` into the arena, where a failure shows. It is then "". */

@@ -2,7 +2,6 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "solver/place.h"
 #include "util/doc/json.h"
@@ -24,17 +23,12 @@ void conversion_lose(struct conversion *conversion, const char *format, ...)
 
 void conversion_add_option(struct conversion *conversion, const char *format, ...)
 {
-    char *option = NULL;
     va_list arguments;
 
     va_start(arguments, format);
-    bool made = vasprintf(&option, format, arguments) >= 0;
+    strings_add(&conversion->arena, &conversion->options,
+                arena_vprintf(&conversion->arena, format, arguments));
     va_end(arguments);
-    conversion->arena.failed |= !made;
-    if (made) {
-        strings_add(&conversion->arena, &conversion->options, option);
-        free(option);
-    }
 }
 
 void conversion_add_text(struct conversion *conversion, const char *option, struct strbuf *value)
@@ -123,40 +117,29 @@ static void strbuf_add_request(struct strbuf *text, struct conversion *conversio
     strbuf_add_yaml(text, request_for_people(conversion));
 }
 
-static berth_status convert(struct conversion *conversion, const berth_request *request, berth_dialect target,
-                            char **converted, char **losses, berth_error *error)
+static void conversion_free(struct conversion *conversion)
 {
-    struct strbuf text = {0};
-    struct strbuf list = {0};
-
-    if (target != BERTH_DIALECT_NONE && target != BERTH_DIALECT_SLURM)
-        return fail(error, BERTH_INVALID, "a request converts to berth's own terms, or to Slurm's");
-    TRY(spec_compile(request, conversion->machine, &conversion->arena, &conversion->job, error));
-    if (request->pod)
-        conversion_lose(conversion, "the pod's containers");
-    (target == BERTH_DIALECT_SLURM ? strbuf_add_sbatch_script : strbuf_add_request)(&text, conversion);
-    for (int i = 0; i < conversion->losses.count; i++)
-        strbuf_printf(&list, "%s\n", conversion->losses.item[i]);
-    list.failed |= conversion->arena.failed || text.failed;
-    berth_status status = strbuf_take(&list, losses, error);
-    if (status == BERTH_OK)
-        status = strbuf_take(&text, converted, error);
-    strbuf_free(&text);
-    return status;
+    arena_free(&conversion->arena);
 }
 
 berth_status berth_request_convert(const berth_request *request, const berth_machine *machine,
                                    berth_dialect target, char **text, char **losses, berth_error *error)
 {
     static const struct batch nothing;
+    CLEANUP(conversion_free)
     struct conversion conversion = {.machine = machine, .batch = request->batch ? request->batch : &nothing};
+    CLEANUP(strbuf_free) struct strbuf converted = {0};
+    CLEANUP(strbuf_free) struct strbuf list = {0};
 
     *text = *losses = NULL;
-    berth_status status = convert(&conversion, request, target, text, losses, error);
-    arena_free(&conversion.arena);
-    if (status != BERTH_OK) {
-        free(*losses);
-        *losses = NULL;
-    }
-    return status;
+    if (target != BERTH_DIALECT_NONE && target != BERTH_DIALECT_SLURM)
+        return fail(error, BERTH_INVALID, "a request converts to berth's own terms, or to Slurm's");
+    TRY(spec_compile(request, machine, &conversion.arena, &conversion.job, error));
+    if (request->pod)
+        conversion_lose(&conversion, "the pod's containers");
+    (target == BERTH_DIALECT_SLURM ? strbuf_add_sbatch_script : strbuf_add_request)(&converted, &conversion);
+    for (int i = 0; i < conversion.losses.count; i++)
+        strbuf_printf(&list, "%s\n", conversion.losses.item[i]);
+    list.failed |= conversion.arena.failed;
+    return text_take_both(&converted, text, &list, losses, error);
 }

@@ -73,26 +73,24 @@ static berth_status fail_on_line(const struct reader *reader, int prefix, int li
 static berth_status split_line(const struct reader *reader, const char *cursor, int prefix, int line,
                                struct words *words)
 {
-    berth_status status = BERTH_OK;
-    struct strbuf word = {0};
+    CLEANUP(strbuf_free) struct strbuf word = {0};
 
     cursor = strchr(cursor, '#') + strlen(prefixes[prefix]);
-    while (status == BERTH_OK && *(cursor += strspn(cursor, " \t")) && !strchr("#\n", *cursor)) {
+    while (*(cursor += strspn(cursor, " \t")) && !strchr("#\n", *cursor)) {
         const char *start = cursor;
 
         strbuf_clear(&word);
         if (!scan_word(&cursor, &word))
-            status = fail_on_line(reader, prefix, line, "a quote is not closed", "");
+            return fail_on_line(reader, prefix, line, "a quote is not closed", "");
         /* Within quotes, any character is meant. */
-        else if (!word.failed && word.length == (size_t)(cursor - start) &&
-                 *syntax_hint_in_bare_word(word.data).text)
-            status = reader_fail(reader, (&(struct setting){"", word.data, NULL, line}),
-                                 "would not be read as it looks%s", syntax_hint_in_bare_word(word.data).text);
+        if (!word.failed && word.length == (size_t)(cursor - start) &&
+            *syntax_hint_in_bare_word(word.data).text)
+            return reader_fail(reader, (&(struct setting){"", word.data, NULL, line}),
+                               "would not be read as it looks%s", syntax_hint_in_bare_word(word.data).text);
         words_add(reader->arena, words, strbuf_string(&word), line);
     }
     reader->arena->failed |= word.failed;
-    strbuf_free(&word);
-    return status;
+    return BERTH_OK;
 }
 
 /* A line that only looks like a directive would otherwise pass for a comment, or for the first command. */

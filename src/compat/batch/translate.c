@@ -17,7 +17,7 @@ static void sum_up_warnings(const struct reader *reader)
 {
     struct batch *batch = reader->batch;
     struct strings all = {0};
-    struct strbuf list = {0};
+    CLEANUP(strbuf_free) struct strbuf list = {0};
 
     add_list(&list, &batch->ignored);
     add_list(&list, &batch->unrunnable);
@@ -28,7 +28,6 @@ static void sum_up_warnings(const struct reader *reader)
     for (int i = 0; i < batch->warnings.count; i++)
         strings_add(reader->arena, &all, arena_shown(reader->arena, batch->warnings.item[i]));
     reader->arena->failed |= list.failed;
-    strbuf_free(&list);
     batch->warnings = all;
 }
 
@@ -95,17 +94,22 @@ static berth_status read_batch(struct reader *reader, const struct strbuf *conte
                          reader->error);
 }
 
+static void reader_free(struct reader *reader)
+{
+    json_decref(reader->document);
+}
+
 static berth_status translate(berth_request *request, berth_dialect dialect, const char *const *options,
                               const char *path, const struct strbuf *content, berth_error *error)
 {
+    CLEANUP(reader_free)
     struct reader reader = {request, &request->arena, arena_new(&request->arena, struct batch), json_object(),
                             error};
 
-    if (reader.batch)
-        *reader.batch = (struct batch){.dialect = dialect, .path = arena_string(&request->arena, path)};
-    berth_status status =
-        !reader.batch || request->arena.failed ? fail_memory(error) : read_batch(&reader, content, options);
-    json_decref(reader.document);
+    if (!reader.batch)
+        return fail_memory(error);
+    *reader.batch = (struct batch){.dialect = dialect, .path = arena_string(&request->arena, path)};
+    berth_status status = request->arena.failed ? BERTH_NO_MEMORY : read_batch(&reader, content, options);
     /* What memory did not suffice for looks like a fault in the input. */
     return request->arena.failed ? fail_memory(error) : status;
 }

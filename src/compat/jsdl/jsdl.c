@@ -38,7 +38,7 @@ static const char *text_within(const struct element *element, const char *name)
 /* HostHas is --host-has, and so on. */
 static berth_status read_extension(const struct reader *reader, const struct element *element)
 {
-    struct strbuf flag = {0};
+    CLEANUP(strbuf_free) struct strbuf flag = {0};
     struct words words = {0};
 
     strbuf_add(&flag, "-");
@@ -48,7 +48,6 @@ static berth_status read_extension(const struct reader *reader, const struct ele
     strbuf_printf(&flag, "=%s", element->text);
     words_add(reader->arena, &words, strbuf_string(&flag), element->line);
     reader->arena->failed |= flag.failed;
-    strbuf_free(&flag);
     return directives_apply(reader, &words);
 }
 

@@ -94,18 +94,16 @@ static berth_status read_place(struct reader *reader, const struct setting *plac
 berth_status read_select(struct reader *reader, const struct settings *resources)
 {
     const struct setting *select = settings_find(resources, "select");
-    json_t *tasks = json_array();
-    berth_status status = BERTH_OK;
+    json_auto_t *tasks = json_array();
     json_int_t total = 0;
 
-    for (char *rest = arena_string(reader->arena, select ? select->value : "1");
-         rest && status == BERTH_OK;) {
-        json_t *task = json_pack("{sisi}", "slots", 1, "ranks", 1);
+    for (char *rest = arena_string(reader->arena, select ? select->value : "1"); rest;) {
+        json_auto_t *task = json_pack("{sisi}", "slots", 1, "ranks", 1);
 
-        status = read_chunk(reader, select ? select : resources->item, strsep(&rest, "+"), &task);
+        TRY(read_chunk(reader, select ? select : resources->item, strsep(&rest, "+"), &task));
         total += json_integer_value(json_object_get(task, "tasks"));
-        json_push(&tasks, task);
+        json_push(&tasks, TAKE(task));
     }
-    reader_put_tasks(reader, tasks);
-    return status == BERTH_OK ? read_place(reader, settings_find(resources, "place"), total > 1) : status;
+    reader_put_tasks(reader, TAKE(tasks));
+    return read_place(reader, settings_find(resources, "place"), total > 1);
 }

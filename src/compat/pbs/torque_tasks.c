@@ -54,6 +54,11 @@ struct group {
     bool apart;
 };
 
+static void group_free(struct group *group)
+{
+    json_decref(group->task);
+}
+
 static const struct setting *part(const struct group *group, enum key key)
 {
     return settings_find(&group->parts, keys[key]);
@@ -185,34 +190,33 @@ static berth_status read_group(struct group *group)
 
 berth_status read_torque_tasks(struct reader *reader, const struct settings *groups)
 {
-    json_t *tasks = json_array();
-    berth_status status = BERTH_OK;
+    json_auto_t *tasks = json_array();
     json_int_t total = 0;
     bool apart = false;
     int per_host = 0;
 
-    for (const struct setting *whole = groups->item;
-         whole < groups->item + groups->count && status == BERTH_OK; whole++) {
+    for (const struct setting *whole = groups->item; whole < groups->item + groups->count; whole++) {
+        CLEANUP(group_free)
         struct group group = {
             reader,
             settings_split(reader->arena, &(struct setting){"-L ", "", NULL, whole->line}, whole->value, ':'),
             json_object(), 0, false};
 
-        status = group.parts.count ? read_group(&group) : fail_memory(reader->error);
-        if (status == BERTH_OK && whole > groups->item && group.per_host != per_host)
-            status = reader_fail(reader, whole,
-                                 "maxtpn and place=node are supported only if every -L has the same");
+        TRY(group.parts.count ? read_group(&group) : fail_memory(reader->error));
+        if (whole > groups->item && group.per_host != per_host)
+            return reader_fail(reader, whole,
+                               "maxtpn and place=node are supported only if every -L has the same");
         per_host = group.per_host;
         apart |= group.apart;
         total += json_integer_value(json_object_get(group.task, "tasks"));
-        json_push(&tasks, group.task);
+        json_push(&tasks, TAKE(group.task));
     }
-    reader_put_tasks(reader, tasks);
+    reader_put_tasks(reader, TAKE(tasks));
     if (total > 1)
         json_put(&reader->document, "hosts", json_string("any"));
     if (total > 1 && per_host)
         json_put(&reader->document, "tasks-per-host", json_sprintf("1-%d", per_host));
     if (total > 1 && apart)
         json_put(&reader->document, "exclusive-tasks", json_true());
-    return status;
+    return BERTH_OK;
 }

@@ -212,7 +212,7 @@ static const char *default_path(void)
 /* From `json` if there is one, and else from the file `source` if there is one. */
 static berth_status load(const char *source, json_t *json, berth_config **config, berth_error *error)
 {
-    berth_config *loaded = calloc(1, sizeof *loaded);
+    CLEANUP(berth_config_freep) berth_config *loaded = calloc(1, sizeof *loaded);
 
     *config = NULL;
     if (!loaded)
@@ -220,17 +220,15 @@ static berth_status load(const char *source, json_t *json, berth_config **config
     for (int i = 0; i < BUILT_IN_KINDS; i++)
         strings_add(&loaded->arena, &loaded->kinds, device_kind_names[i]);
     loaded->time = FOREVER;
-    berth_status status = loaded->arena.failed ? fail_memory(error)
-                          : json   ? doc_from_json(&loaded->arena, source, 0, json, &loaded->document, error)
-                          : source ? doc_read(&loaded->arena, source, &loaded->document, error)
-                                   : BERTH_OK;
-    if (status == BERTH_OK)
-        status = read_config(loaded, error);
-    if (status == BERTH_OK)
-        *config = loaded;
-    else
-        berth_config_free(loaded);
-    return status;
+    if (loaded->arena.failed)
+        return fail_memory(error);
+    if (json)
+        TRY(doc_from_json(&loaded->arena, source, 0, json, &loaded->document, error));
+    else if (source)
+        TRY(doc_read(&loaded->arena, source, &loaded->document, error));
+    TRY(read_config(loaded, error));
+    *config = TAKE(loaded);
+    return BERTH_OK;
 }
 
 berth_status berth_config_load(const char *path, berth_config **config, berth_error *error)

@@ -17,38 +17,27 @@ static void name_after_file(berth_machine *machine, const char *path)
     machine->name = name && word_is_name(name) ? name : "unnamed";
 }
 
-static berth_status read_content(struct draft *draft, const struct strbuf *content, const char *sysfs,
-                                 berth_error *error)
-{
-    berth_machine *machine = draft->machine;
-    const struct doc *doc;
-
-    if (file_is_xml(content))
-        return draft_from_hwloc(draft, content, sysfs, error);
-    if (sysfs)
-        return fail(error, BERTH_INVALID,
-                    "%s: a description states its own huge pages and VFs, and takes no sysfs",
-                    machine->source);
-    TRY(doc_parse_all(&draft->arena, machine->source, content, &doc, error));
-    TRY(doc_check_alone(doc, error));
-    return draft_from_description(draft, doc, error);
-}
-
 static berth_status read_file(struct draft *draft, const char *path, const char *sysfs, berth_error *error)
 {
     berth_machine *machine = draft->machine;
-    struct strbuf content = {0};
+    CLEANUP(strbuf_free) struct strbuf content = {0};
+    const struct doc *doc;
 
     machine->origin = ORIGIN_FILE;
     machine->source = arena_string(&machine->arena, file_label(path));
     if (!machine->source)
         return fail_memory(error);
     name_after_file(machine, path);
-    berth_status status = file_read_document(path, &content, error);
-    if (status == BERTH_OK)
-        status = read_content(draft, &content, sysfs, error);
-    strbuf_free(&content);
-    return status;
+    TRY(file_read_document(path, &content, error));
+    if (file_is_xml(&content))
+        return draft_from_hwloc(draft, &content, sysfs, error);
+    if (sysfs)
+        return fail(error, BERTH_INVALID,
+                    "%s: a description states its own huge pages and VFs, and takes no sysfs",
+                    machine->source);
+    TRY(doc_parse_all(&draft->arena, machine->source, &content, &doc, error));
+    TRY(doc_check_alone(doc, error));
+    return draft_from_description(draft, doc, error);
 }
 
 static berth_status check_memory(const struct draft *draft, berth_error *error)
@@ -141,22 +130,25 @@ static berth_status build(struct draft *draft, const struct source *source, bert
     return check_memory(draft, error);
 }
 
+static void draft_free(struct draft *draft)
+{
+    arena_free(&draft->arena);
+    berth_machine_free(draft->machine);
+}
+
 static berth_status load(struct source source, const berth_config *config, berth_machine **machine,
                          berth_error *error)
 {
+    CLEANUP(draft_free)
     struct draft draft = {.machine = calloc(1, sizeof *draft.machine), .caller = source.caller};
 
     *machine = NULL;
     if (!draft.machine)
         return fail_memory(error);
     draft.machine->config = config;
-    berth_status status = build(&draft, &source, error);
-    arena_free(&draft.arena);
-    if (status == BERTH_OK)
-        *machine = draft.machine;
-    else
-        berth_machine_free(draft.machine);
-    return status;
+    TRY(build(&draft, &source, error));
+    *machine = TAKE(draft.machine);
+    return BERTH_OK;
 }
 
 berth_status berth_machine_load(const char *path, const char *sysfs, const berth_config *config,
@@ -182,18 +174,12 @@ berth_status machine_from_json(const char *source, json_t *json, const berth_con
 
 berth_status cluster_check(const char *source, json_t *json, berth_error *error)
 {
-    json_t *nothing = json_object();
-    berth_config *config = NULL;
-    berth_machine *cluster = NULL;
-    berth_status status = nothing ? config_from_json(source, nothing, &config, error) : fail_memory(error);
+    CLEANUP(berth_config_freep) berth_config *config = NULL;
+    CLEANUP(berth_machine_freep) berth_machine *cluster = NULL;
 
-    if (status == BERTH_OK)
-        status = load((struct source){.label = source, .description = json, .is_cluster = true}, config,
-                      &cluster, error);
-    berth_machine_free(cluster);
-    berth_config_free(config);
-    json_decref(nothing);
-    return status;
+    TRY(config_from_json(source, NULL, &config, error));
+    return load((struct source){.label = source, .description = json, .is_cluster = true}, config, &cluster,
+                error);
 }
 
 berth_status machine_load_member(const char *path, const struct doc *description, const berth_config *config,

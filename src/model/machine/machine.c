@@ -139,7 +139,7 @@ bool device_is_selected(const struct device *device, int kind, const char *name)
 
 struct shortstr machine_device_advice(const berth_machine *machine, const char *typed)
 {
-    const char **names = calloc((size_t)machine->device_count + 1, sizeof *names);
+    CLEANUP(freep) const char **names = calloc((size_t)machine->device_count + 1, sizeof *names);
     struct shortstr advice = {"berth topo lists the devices"};
 
     for (int i = 0; names && i < machine->device_count; i++)
@@ -147,6 +147,5 @@ struct shortstr machine_device_advice(const berth_machine *machine, const char *
     const char *nearest = names ? word_nearest(typed, names, machine->device_count) : NULL;
     if (nearest && strcmp(nearest, typed) != 0)
         snprintf(advice.text, sizeof advice.text, "did you mean \"%s\"?", nearest);
-    free(names);
     return advice;
 }

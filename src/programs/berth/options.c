@@ -171,7 +171,7 @@ static berth_status add_layout(struct invocation *invocation, const char *layout
     const char **layouts = reallocarray(invocation->layouts, invocation->layout_count + 2, sizeof *layouts);
 
     if (!layouts)
-        return berth_error_set(&invocation->error, BERTH_NO_MEMORY, "out of memory");
+        return fail_memory(&invocation->error);
     invocation->layouts = layouts;
     layouts[invocation->layout_count++] = layout;
     layouts[invocation->layout_count] = NULL;
@@ -247,7 +247,7 @@ static berth_status check_complete(struct invocation *invocation)
             ? "COMMAND"
             : NULL;
 
-    if (missing && !invocation->help)
+    if (missing)
         return reject(invocation, "%s is missing; usage: berth %s %s", missing, command->name,
                       command->usage);
     return BERTH_OK;
@@ -283,30 +283,30 @@ static bool is_own(const char *word, bool *has_value)
 berth_status parse_options(struct invocation *invocation, char **words)
 {
     const struct command *command = invocation->command;
-    berth_status status = BERTH_OK;
     bool options_ended = false;
 
     if ((command->takes & TAKES_REQUEST && !(invocation->request = berth_request_new())) ||
         (command->takes & TAKES_SIMULATION && !(invocation->simulation = berth_simulation_new())))
-        return berth_error_set(&invocation->error, BERTH_NO_MEMORY, "out of memory");
+        return fail_memory(&invocation->error);
     if (invocation->request)
-        status = choose_dialect(invocation, words, is_own);
-    while (*words && !invocation->program && status == BERTH_OK) {
+        TRY(choose_dialect(invocation, words, is_own));
+    while (*words && !invocation->program) {
         if (!options_ended && strcmp(*words, "--") == 0)
             options_ended = *words++ != NULL;
         else if (!options_ended && (*words)[0] == '-' && (*words)[1])
-            status = take_batch_option(invocation, &words) ? BERTH_OK : read_option(invocation, &words);
+            TRY(take_batch_option(invocation, &words) ? BERTH_OK : read_option(invocation, &words));
         else if (command->operand && !invocation->operand)
             invocation->operand = *words++;
         else if (command->takes & TAKES_PROGRAM)
             invocation->program = words;
         else
-            status = reject(invocation, "unexpected \"%s\"; usage: berth %s %s", *words, command->name,
-                            command->usage);
+            return reject(invocation, "unexpected \"%s\"; usage: berth %s %s", *words, command->name,
+                          command->usage);
     }
-    if (status == BERTH_OK)
-        status = check_complete(invocation);
-    if (status == BERTH_OK && command->takes & TAKES_SCRIPT && !invocation->help)
-        status = take_script(invocation, words, options_ended);
-    return status == BERTH_OK && invocation->request && !invocation->help ? read_request(invocation) : status;
+    if (invocation->help)
+        return BERTH_OK;
+    TRY(check_complete(invocation));
+    if (command->takes & TAKES_SCRIPT)
+        TRY(take_script(invocation, words, options_ended));
+    return invocation->request ? read_request(invocation) : BERTH_OK;
 }

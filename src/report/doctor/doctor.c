@@ -12,17 +12,14 @@ static const char *const verdict_names[] = {"ok", "warning", "conflict", "unknow
 __attribute__((format(printf, 2, 0))) static const char *shown(struct doctor *doctor, const char *format,
                                                                va_list arguments)
 {
-    char *raw;
+    const char *raw = arena_vprintf(&doctor->arena, format, arguments);
 
-    if (vasprintf(&raw, format, arguments) < 0) {
-        doctor->arena.failed = true;
+    if (!raw)
         return "";
-    }
     size_t size = (strlen(raw) + 1) * sizeof "\\xNN";
     char *escaped = arena_array(&doctor->arena, char, size);
     if (escaped)
         word_escape(raw, escaped, size);
-    free(raw);
     return escaped ? escaped : "";
 }
 
@@ -129,29 +126,32 @@ static berth_status check_subject(const struct doctor *doctor, const char *root,
     return BERTH_OK;
 }
 
+static void doctor_free(struct doctor *doctor)
+{
+    arena_free(&doctor->arena);
+}
+
 berth_status berth_ledger_doctor(berth_ledger *ledger, const char *root, berth_format format, char **text,
                                  bool *conflict, berth_error *error)
 {
     static void (*const checks[])(struct doctor *) = {check_binding,   check_cgroups,  check_huge_pages,
                                                       check_balancing, check_locality, check_interrupts,
                                                       check_kubelet,   check_slurm};
+    CLEANUP(doctor_free)
     struct doctor doctor = {
         .ledger = ledger, .machine = ledger->machine, .host = {&doctor.arena, root ? root : ""}};
     struct strbuf report = {0};
-    berth_status status = check_subject(&doctor, root, error);
 
     *text = NULL;
     *conflict = false;
-    for (size_t i = 0; i < LENGTH(checks) && status == BERTH_OK; i++)
+    berth_status status = check_subject(&doctor, root, error);
+    TRY(doctor.arena.failed ? fail_memory(error) : status);
+    for (size_t i = 0; i < LENGTH(checks); i++)
         checks[i](&doctor);
+    if (doctor.arena.failed)
+        return fail_memory(error);
     for (int i = 0; i < doctor.count; i++)
         *conflict |= doctor.diagnoses[i].verdict == VERDICT_CONFLICT;
-    if (doctor.arena.failed) {
-        status = fail_memory(error);
-    } else if (status == BERTH_OK) {
-        (format == BERTH_FORMAT_JSON ? add_as_json : add_as_text)(&report, &doctor);
-        status = strbuf_take(&report, text, error);
-    }
-    arena_free(&doctor.arena);
-    return status;
+    (format == BERTH_FORMAT_JSON ? add_as_json : add_as_text)(&report, &doctor);
+    return strbuf_take(&report, text, error);
 }

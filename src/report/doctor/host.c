@@ -33,20 +33,16 @@ bool host_has_systemd(const struct host *host)
 /* It does not block, since some paths come from other programs' command lines. */
 static const char *read_bytes(const struct host *host, const char *path, size_t *length)
 {
-    struct strbuf content = {0};
+    CLEANUP(strbuf_free) struct strbuf content = {0};
+    CLEANUP(closep)
     int descriptor = open(host_path(host, path), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 
     if (descriptor < 0)
         return NULL;
     bool whole = file_drain(descriptor, &content, MAX_FILE);
-    int cause = errno;
-    close(descriptor);
     *length = content.length - (content.length && content.data[content.length - 1] == '\n');
-    const char *kept = whole ? arena_substring(host->arena, strbuf_string(&content), *length) : NULL;
     host->arena->failed |= content.failed;
-    strbuf_free(&content);
-    errno = cause;
-    return kept;
+    return whole ? arena_substring(host->arena, strbuf_string(&content), *length) : NULL;
 }
 
 const char *host_read(const struct host *host, const char *path_format, ...)
@@ -120,7 +116,7 @@ const char *option_value(const struct strings *words, const char *name, const ch
 
 const char *host_find_line(const struct host *host, const char *content, const char *pattern)
 {
-    regex_t compiled;
+    CLEANUP(regfree) regex_t compiled = {0};
     regmatch_t match;
 
     if (!content)
@@ -129,9 +125,7 @@ const char *host_find_line(const struct host *host, const char *content, const c
         host->arena->failed = true;
         return NULL;
     }
-    bool found = regexec(&compiled, content, 1, &match, 0) == 0;
-    regfree(&compiled);
-    if (!found)
+    if (regexec(&compiled, content, 1, &match, 0) != 0)
         return NULL;
     const char *start = content + match.rm_so;
     while (start > content && start[-1] != '\n')

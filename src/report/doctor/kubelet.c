@@ -62,8 +62,8 @@ void check_kubelet(struct doctor *doctor)
     const struct host *host = &doctor->host;
     const struct strings kubelet = host_find_process(host, "kubelet");
     const char *folder = option_value(&kubelet, "--root-dir", "/var/lib/kubelet");
-    struct strbuf pinned = {0};
-    struct strbuf states = {0};
+    CLEANUP(strbuf_free) struct strbuf pinned = {0};
+    CLEANUP(strbuf_free) struct strbuf states = {0};
 
     for (size_t i = 0; i < LENGTH(managers); i++) {
         char path[PATH_MAX];
@@ -72,7 +72,6 @@ void check_kubelet(struct doctor *doctor)
         const char *state = host_read(host, "%s", path);
         if (!state && errno != ENOENT && !pinned.length) {
             diagnose_unread(doctor, "kubelet", path);
-            strbuf_free(&states);
             return;
         }
         strbuf_printf(&states, " %s", doctor_quote(doctor, path));

@@ -52,9 +52,14 @@ static int frame_hosts(struct scene *scene, struct box **roots)
     return width;
 }
 
+static void canvas_free(struct canvas *canvas)
+{
+    strbuf_free(&canvas->svg);
+}
+
 void strbuf_add_svg(struct strbuf *text, struct scene *scene)
 {
-    struct canvas canvas = {.scene = scene};
+    CLEANUP(canvas_free) struct canvas canvas = {.scene = scene};
     struct box **roots = arena_array(&scene->arena, struct box *, scene->view_count);
     struct rect page = {MARGIN, MARGIN, roots && !scene->arena.failed ? frame_hosts(scene, roots) : 0, 0};
 
@@ -69,7 +74,6 @@ void strbuf_add_svg(struct strbuf *text, struct scene *scene)
         svg_close(text);
     }
     text->failed |= scene->arena.failed || canvas.svg.failed;
-    strbuf_free(&canvas.svg);
 }
 
 /* What the picture cuts short is here in full. */

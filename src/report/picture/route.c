@@ -155,7 +155,7 @@ struct route route_find(struct terrain *terrain, struct point from, struct point
     int states = terrain->columns * terrain->rows * AXES;
     int start = place_of(terrain, (struct point){from.x, from.y + STUB}) * AXES + DOWN;
     int end = place_of(terrain, (struct point){to.x, to.y + 4 * STUB}) * AXES + DOWN;
-    struct arena scratch = {0};
+    CLEANUP(arena_free) struct arena scratch = {0};
     struct route route = {0};
     struct search search = {.terrain = terrain,
                             .cost = arena_array(&scratch, int, states),
@@ -182,6 +182,5 @@ struct route route_find(struct terrain *terrain, struct point from, struct point
         route.corners[route.count++] = (struct point){point_of(terrain, end / AXES).x, to.y};
     }
     terrain->arena->failed |= scratch.failed;
-    arena_free(&scratch);
     return route;
 }

@@ -35,6 +35,13 @@ struct reader {
     berth_error *error;
 };
 
+static void reader_free(struct reader *reader)
+{
+    yaml_event_delete(&reader->event);
+    yaml_parser_delete(&reader->parser);
+    arena_free(&reader->scratch);
+}
+
 static int line_of(const struct reader *reader)
 {
     return (int)reader->event.start_mark.line + 1;
@@ -363,23 +370,23 @@ static berth_status retry_as_json(const struct reader *reader, const struct doc 
     const char *content = reader->content->data;
     const char *start = content + strspn(content, " \t\n");
     berth_error fault;
-    json_t *json;
+    json_auto_t *json = NULL;
 
     if (*start != '{' && *start != '[')
         return BERTH_INVALID;
     berth_status status = json_parse(reader->source, content, &json, &fault);
-    /* Braces may hold YAML too, so its complaint stands, unless it is of a tab that JSON allows. */
     if (status == BERTH_OK)
-        status = doc_from_json(reader->arena, reader->source, 0, json, doc, reader->error);
-    else if (reader->error && (status != BERTH_INVALID || memchr(content, '\t', (size_t)(start - content))))
+        return doc_from_json(reader->arena, reader->source, 0, json, doc, reader->error);
+    /* Braces may hold YAML too, so its complaint stands, unless it is of a tab that JSON allows. */
+    if (reader->error && (status != BERTH_INVALID || memchr(content, '\t', (size_t)(start - content))))
         *reader->error = fault;
-    json_decref(json);
     return status;
 }
 
 berth_status doc_parse_all(struct arena *arena, const char *source, const struct strbuf *content,
                            const struct doc **doc, berth_error *error)
 {
+    CLEANUP(reader_free)
     struct reader reader = {
         .arena = arena, .source = arena_string(arena, source), .content = content, .error = error};
 
@@ -391,10 +398,7 @@ berth_status doc_parse_all(struct arena *arena, const char *source, const struct
     yaml_parser_set_input_string(&reader.parser, (const unsigned char *)content->data, content->length);
     berth_status status = read_stream(&reader, doc);
     if (status == BERTH_INVALID && reader.parser.error != YAML_NO_ERROR)
-        status = retry_as_json(&reader, doc);
-    yaml_event_delete(&reader.event);
-    yaml_parser_delete(&reader.parser);
-    arena_free(&reader.scratch);
+        return retry_as_json(&reader, doc);
     return status;
 }
 

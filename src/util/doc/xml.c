@@ -25,6 +25,12 @@ struct builder {
     const char *complaint;
 };
 
+static void builder_free(struct builder *builder)
+{
+    XML_ParserFree(builder->parser);
+    strbuf_free(&builder->text);
+}
+
 static void stop(struct builder *builder, const char *complaint)
 {
     builder->complaint = builder->complaint ? builder->complaint : complaint;
@@ -115,7 +121,7 @@ static berth_status explain(const struct builder *builder, const char *source, c
 berth_status xml_parse(struct arena *arena, const char *source, const struct strbuf *content,
                        const struct element **root, berth_error *error)
 {
-    struct builder builder = {.arena = arena};
+    CLEANUP(builder_free) struct builder builder = {.arena = arena};
     size_t offset = file_xml_start(content, &builder.skipped);
     const char *start = content->data + offset;
     size_t length = content->length - offset;
@@ -130,15 +136,10 @@ berth_status xml_parse(struct arena *arena, const char *source, const struct str
     XML_SetCharacterDataHandler(builder.parser, add_text);
     XML_SetStartDoctypeDeclHandler(builder.parser, start_doctype);
     bool parsed = XML_Parse(builder.parser, start, (int)length, XML_TRUE) == XML_STATUS_OK;
-    bool exhausted =
-        arena->failed || builder.text.failed || XML_GetErrorCode(builder.parser) == XML_ERROR_NO_MEMORY;
-    berth_status status = exhausted ? fail_memory(error)
-                          : parsed  ? BERTH_OK
-                                    : explain(&builder, source, start, error);
-    XML_ParserFree(builder.parser);
-    strbuf_free(&builder.text);
+    if (arena->failed || builder.text.failed || XML_GetErrorCode(builder.parser) == XML_ERROR_NO_MEMORY)
+        return fail_memory(error);
     *root = builder.root;
-    return status;
+    return parsed ? BERTH_OK : explain(&builder, source, start, error);
 }
 
 const char *element_attribute(const struct element *element, const char *name)

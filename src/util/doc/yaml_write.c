@@ -77,32 +77,22 @@ static int add_node(yaml_document_t *document, json_t *json, bool is_root)
     return node;
 }
 
-static bool emit(yaml_emitter_t *emitter, json_t *json)
-{
-    yaml_document_t document;
-
-    if (!yaml_emitter_open(emitter) || !yaml_document_initialize(&document, NULL, NULL, NULL, 1, 1))
-        return false;
-    if (!add_node(&document, json, true)) {
-        yaml_document_delete(&document);
-        return false;
-    }
-    /* This frees the document, whatever it returns. */
-    return yaml_emitter_dump(emitter, &document) && yaml_emitter_flush(emitter);
-}
-
 void strbuf_add_yaml(struct strbuf *text, json_t *json)
 {
-    yaml_emitter_t emitter;
-    bool written = json && yaml_emitter_initialize(&emitter);
+    json_auto_t *taken = json;
+    CLEANUP(yaml_emitter_delete) yaml_emitter_t emitter = {0};
+    /* Dumping empties the document, so it can be deleted either way. */
+    CLEANUP(yaml_document_delete) yaml_document_t document = {0};
 
-    if (written) {
-        yaml_emitter_set_output(&emitter, add_output, text);
-        yaml_emitter_set_width(&emitter, NO_LINE_LIMIT);
-        yaml_emitter_set_unicode(&emitter, 1);
-        written = emit(&emitter, json);
-        yaml_emitter_delete(&emitter);
+    if (!taken || !yaml_emitter_initialize(&emitter)) {
+        text->failed = true;
+        return;
     }
-    text->failed |= !written;
-    json_decref(json);
+    yaml_emitter_set_output(&emitter, add_output, text);
+    yaml_emitter_set_width(&emitter, NO_LINE_LIMIT);
+    yaml_emitter_set_unicode(&emitter, 1);
+    if (!yaml_emitter_open(&emitter) || !yaml_document_initialize(&document, NULL, NULL, NULL, 1, 1) ||
+        !add_node(&document, taken, true) || !yaml_emitter_dump(&emitter, &document) ||
+        !yaml_emitter_flush(&emitter))
+        text->failed = true;
 }

@@ -26,17 +26,15 @@ static json_t *nodes_to_json(const struct site_host *host)
 static json_t *machine_to_json(const struct site_host *host)
 {
     json_t *machine = json_pack("{so}", "numa", nodes_to_json(host));
-    json_t *devices = json_array();
+    json_auto_t *devices = json_array();
     const json_t *count;
     const char *kind;
 
     json_object_foreach (host->devices, kind, count)
         for (int i = 0; i < json_integer_value(count); i++)
             json_push(&devices, json_pack("{soss}", "name", json_sprintf("%s%d", kind, i), "kind", kind));
-    if (devices && !json_array_size(devices))
-        json_decref(devices);
-    else
-        json_put(&machine, "devices", devices);
+    if (!devices || json_array_size(devices))
+        json_put(&machine, "devices", TAKE(devices));
     if (host->reserve)
         json_put_in(&machine, "reserved", "memory",
                     json_string(size_exact(divide_up(host->reserve / MIB, host->nodes) * MIB).text));

@@ -2,7 +2,6 @@
 #include "compat/batch/import/import.h"
 
 #include <ctype.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "model/machine/machine.h"
@@ -48,7 +47,7 @@ static berth_status add_layout(struct site *site, const char *layout)
 static void warn_of_gaps(struct site *site)
 {
     struct strings forgetful = {0};
-    struct strbuf list = {0};
+    CLEANUP(strbuf_free) struct strbuf list = {0};
 
     for (int i = 0; i < site->host_count; i++)
         if (!site->hosts[i].memory)
@@ -58,7 +57,6 @@ static void warn_of_gaps(struct site *site)
         site_warn(site,
                   arena_printf(&site->arena, "fill in the memory, which is not stated, of %s", list.data));
     site->arena.failed |= list.failed;
-    strbuf_free(&list);
 }
 
 static berth_status read_site(struct site *site, const char *path, const char *const *layouts, json_t **json)
@@ -88,29 +86,28 @@ static berth_status read_site(struct site *site, const char *path, const char *c
     return cluster_check(source, *json, site->error);
 }
 
+static void site_free(struct site *site)
+{
+    json_decref(site->owned);
+    arena_free(&site->arena);
+}
+
 berth_status berth_import(const char *path, const char *const *layouts, char **text, char **warnings,
                           berth_error *error)
 {
-    struct site site = {.owned = json_array(), .error = error};
+    CLEANUP(site_free) struct site site = {.owned = json_array(), .error = error};
+    json_auto_t *json = NULL;
     struct strbuf yaml = {0};
     struct strbuf list = {0};
-    json_t *json = NULL;
-    berth_status status = site.owned ? read_site(&site, path, layouts, &json) : fail_memory(error);
 
     *text = *warnings = NULL;
-    strbuf_add_yaml(&yaml, json);
+    if (!site.owned)
+        return fail_memory(error);
+    berth_status status = read_site(&site, path, layouts, &json);
+    /* What memory did not suffice for looks like a fault in the input. */
+    TRY(site.arena.failed ? fail_memory(error) : status);
+    strbuf_add_yaml(&yaml, TAKE(json));
     for (int i = 0; i < site.warnings.count; i++)
         strbuf_printf(&list, "%s\n", site.warnings.item[i]);
-    list.failed |= site.arena.failed || yaml.failed;
-    if (status == BERTH_OK || site.arena.failed)
-        status = strbuf_take(&list, warnings, error);
-    if (status == BERTH_OK && (status = strbuf_take(&yaml, text, error)) != BERTH_OK) {
-        free(*warnings);
-        *warnings = NULL;
-    }
-    strbuf_free(&yaml);
-    strbuf_free(&list);
-    json_decref(site.owned);
-    arena_free(&site.arena);
-    return status;
+    return text_take_both(&yaml, text, &list, warnings, error);
 }

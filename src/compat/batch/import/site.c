@@ -138,12 +138,11 @@ char *site_next_line(struct site *site, char **rest)
 
 berth_status site_open(struct site *site, const char *path, char **content)
 {
-    struct strbuf text = {0};
-    berth_status status = file_read_text(path, &text, site->error);
+    CLEANUP(strbuf_free) struct strbuf text = {0};
 
-    *content = arena_string(&site->arena, strbuf_string(&text));
+    TRY(file_read_text(path, &text, site->error));
+    *content = arena_string(&site->arena, text.data);
     site->source = arena_string(&site->arena, file_label(path));
     site->line = 0;
-    strbuf_free(&text);
-    return status == BERTH_OK && site->arena.failed ? fail_memory(site->error) : status;
+    return site->arena.failed ? fail_memory(site->error) : BERTH_OK;
 }

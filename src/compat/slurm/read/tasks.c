@@ -248,33 +248,31 @@ static void put_counts(const struct counts *counts, bool one_thread)
                  json_sprintf("%d-%d", counts->per_host_is_exact ? counts->per_host : 1, counts->per_host));
 }
 
-static berth_status read_counts(struct counts *counts)
+static void counts_free(struct counts *counts)
 {
-    static const char *const per_node[] = {"gres", "gpus-per-node", "gpus"};
-    const struct setting *cause = flag(counts, "mem");
-    bool one_thread = false;
-
-    TRY(slurm_read_hosts(counts->reader, counts->options, &one_thread));
-    TRY(slurm_read_rules(counts->reader, counts->options));
-    TRY(read_tasks(counts));
-    TRY(read_devices(counts));
-    for (size_t i = 0; i < LENGTH(per_node) && !cause && json_object_size(counts->host_devices); i++)
-        cause = flag(counts, per_node[i]);
-    if (cause)
-        TRY(even_out(counts, cause));
-    share_devices(counts);
-    TRY(settle_cpus(counts));
-    TRY(read_memory(counts));
-    put_counts(counts, one_thread);
-    return counts->host_devices ? BERTH_OK : fail_memory(counts->reader->error);
+    json_decref(counts->host_devices);
 }
 
 berth_status read_slurm_resources(struct reader *reader, const struct settings *options)
 {
+    static const char *const per_node[] = {"gres", "gpus-per-node", "gpus"};
+    CLEANUP(counts_free)
     struct counts counts = {
         .reader = reader, .options = options, .cpus = 1, .ranks = 1, .host_devices = json_object()};
-    berth_status status = read_counts(&counts);
+    const struct setting *cause = flag(&counts, "mem");
+    bool one_thread = false;
 
-    json_decref(counts.host_devices);
-    return status;
+    TRY(slurm_read_hosts(reader, options, &one_thread));
+    TRY(slurm_read_rules(reader, options));
+    TRY(read_tasks(&counts));
+    TRY(read_devices(&counts));
+    for (size_t i = 0; i < LENGTH(per_node) && !cause && json_object_size(counts.host_devices); i++)
+        cause = flag(&counts, per_node[i]);
+    if (cause)
+        TRY(even_out(&counts, cause));
+    share_devices(&counts);
+    TRY(settle_cpus(&counts));
+    TRY(read_memory(&counts));
+    put_counts(&counts, one_thread);
+    return counts.host_devices ? BERTH_OK : fail_memory(reader->error);
 }

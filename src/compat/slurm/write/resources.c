@@ -166,7 +166,7 @@ static int64_t count_of_kind(const struct task *task, int kind)
 static void add_devices(struct conversion *conversion, const struct task *task, const struct shape *shape)
 {
     struct strings kinds = {0};
-    struct strbuf gres = {0};
+    CLEANUP(strbuf_free) struct strbuf gres = {0};
     bool bound = false;
 
     for (const struct device_req *req = task->device_reqs; req < task->device_reqs + task->device_req_count;
@@ -196,7 +196,6 @@ static void add_devices(struct conversion *conversion, const struct task *task, 
         if (!req->near && !policy_is_hard(req->policy))
             conversion_lose(conversion, "that %s may be remote; it binds all devices or none", req->selector);
     conversion->arena.failed |= gres.failed;
-    strbuf_free(&gres);
 }
 
 void sbatch_add_resources(struct conversion *conversion, const struct task *task)

@@ -92,8 +92,8 @@ static bool read_memory(struct draft_node *node)
 /* Anyone can write to the folder, so only the user's own file counts. */
 static json_t *read_own_file(void)
 {
-    int descriptor = open(cache_path().text, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
-    struct strbuf content = {0};
+    CLEANUP(closep) int descriptor = open(cache_path().text, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    CLEANUP(strbuf_free) struct strbuf content = {0};
     struct stat file;
     json_t *json = NULL;
 
@@ -102,19 +102,16 @@ static json_t *read_own_file(void)
     if (fstat(descriptor, &file) == 0 && is_own_file(&file) && !(file.st_mode & 0077) &&
         file_drain(descriptor, &content, MAX_CACHE) && !content.failed)
         json_read(strbuf_string(&content), content.length, &json, NULL);
-    close(descriptor);
-    strbuf_free(&content);
     return json;
 }
 
 bool cache_load(const struct cache_key *key, struct draft *draft)
 {
-    json_t *json = *key->text ? read_own_file() : NULL;
+    json_auto_t *json = *key->text ? read_own_file() : NULL;
     const char *kept = json_string_value(json_object_get(json, "key"));
     bool loaded =
         kept && strcmp(kept, key->text) == 0 && draft_from_json(json_object_get(json, "draft"), draft);
 
-    json_decref(json);
     for (int i = 0; loaded && i < draft->node_count; i++)
         loaded = read_memory(&draft->nodes[i]);
     /* NVIDIA's driver tells a UUID only once the GPU has been used. */
@@ -144,7 +141,7 @@ static bool may_write(size_t length)
 static bool gpus_are_filtered(void)
 {
     static const char *const patterns[] = {"nvidia[0-9]*", "nvidiactl", "kfd", "dri/renderD*"};
-    struct arena arena = {0};
+    CLEANUP(arena_free) struct arena arena = {0};
     bool filtered = false;
 
     for (size_t i = 0; i < LENGTH(patterns); i++) {
@@ -153,15 +150,13 @@ static bool gpus_are_filtered(void)
         for (int j = 0; j < files.count; j++)
             filtered |= access(files.item[j], R_OK | W_OK) != 0 && errno == EPERM;
     }
-    filtered |= arena.failed;
-    arena_free(&arena);
-    return filtered;
+    return filtered || arena.failed;
 }
 
 void cache_save(const struct cache_key *key, const struct draft *draft)
 {
     struct path path = cache_path();
-    struct strbuf content = {0};
+    CLEANUP(strbuf_free) struct strbuf content = {0};
     char fresh[sizeof path.text + 8];
 
     if (!*key->text || draft->arena.failed || draft->machine->arena.failed || gpus_are_filtered())
@@ -175,12 +170,10 @@ void cache_save(const struct cache_key *key, const struct draft *draft)
     }
     strbuf_add_json(&content, json_pack("{ssso}", "key", key->text, "draft", draft_to_json(draft)));
     snprintf(fresh, sizeof fresh, "%s.XXXXXX", path.text);
-    int descriptor = content.failed || !may_write(content.length) ? -1 : mkostemp(fresh, O_CLOEXEC);
-    if (descriptor >= 0) {
-        if (write(descriptor, content.data, content.length) != (ssize_t)content.length ||
-            rename(fresh, path.text) != 0)
-            unlink(fresh);
-        close(descriptor);
-    }
-    strbuf_free(&content);
+    if (content.failed || !may_write(content.length))
+        return;
+    CLEANUP(closep) int descriptor = mkostemp(fresh, O_CLOEXEC);
+    if (descriptor >= 0 && (write(descriptor, content.data, content.length) != (ssize_t)content.length ||
+                            rename(fresh, path.text) != 0))
+        unlink(fresh);
 }

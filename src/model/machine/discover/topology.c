@@ -72,21 +72,21 @@ static berth_status heed_environment(struct topology *topology, berth_error *err
     return BERTH_OK;
 }
 
+DEFINE_CLEANUP(hwloc_topology_t, hwloc_topology_destroy)
+
 static berth_status load_xml(const struct topology *topology, const struct strbuf *xml, berth_error *error)
 {
     const char *source = topology->draft->machine->source;
-    struct strbuf plain = {0};
-    berth_status status = topology_xml_vet(source, xml, &plain, error);
+    CLEANUP(strbuf_free) struct strbuf plain = {0};
 
-    if (status == BERTH_OK &&
-        (hwloc_topology_set_xmlbuffer(topology->hwloc, plain.data, (int)plain.length + 1) != 0 ||
-         hwloc_topology_load(topology->hwloc) != 0))
-        status =
-            fail(error, BERTH_INVALID,
-                 "%s: hwloc cannot load this XML; expected format version 2 (HWLOC_XML_VERBOSE=1 tells more)",
-                 source);
-    strbuf_free(&plain);
-    return status;
+    TRY(topology_xml_vet(source, xml, &plain, error));
+    if (hwloc_topology_set_xmlbuffer(topology->hwloc, plain.data, (int)plain.length + 1) != 0 ||
+        hwloc_topology_load(topology->hwloc) != 0)
+        return fail(
+            error, BERTH_INVALID,
+            "%s: hwloc cannot load this XML; expected format version 2 (HWLOC_XML_VERBOSE=1 tells more)",
+            source);
+    return BERTH_OK;
 }
 
 static berth_status load(const struct topology *topology, const struct strbuf *xml, berth_error *error)
@@ -185,7 +185,7 @@ static berth_status read_topology(struct topology *topology, const struct strbuf
 berth_status draft_from_hwloc(struct draft *draft, const struct strbuf *xml, const char *sysfs,
                               berth_error *error)
 {
-    struct topology topology = {.draft = draft, .sysfs = sysfs};
+    CLEANUP(hwloc_topology_destroyp) hwloc_topology_t hwloc = NULL;
     struct cache_key key = xml || sysfs ? (struct cache_key){""} : cache_key_now();
     berth_machine *machine = draft->machine;
 
@@ -197,11 +197,9 @@ berth_status draft_from_hwloc(struct draft *draft, const struct strbuf *xml, con
         return narrow_to_caller(draft, error);
     }
 
-    if (hwloc_topology_init(&topology.hwloc) != 0)
+    if (hwloc_topology_init(&hwloc) != 0)
         return fail_errno(error, BERTH_FAILED, "cannot start hwloc");
-    berth_status status = read_topology(&topology, xml, error);
-    hwloc_topology_destroy(topology.hwloc);
-    if (status == BERTH_OK)
-        cache_save(&key, draft);
-    return status;
+    TRY(read_topology(&(struct topology){.hwloc = hwloc, .draft = draft, .sysfs = sysfs}, xml, error));
+    cache_save(&key, draft);
+    return BERTH_OK;
 }

@@ -21,26 +21,25 @@ struct api {
     int idle_count;
 };
 
+DEFINE_CLEANUP(struct api *, api_close)
+
 berth_status api_open(const char *kubeconfig, struct api **api, berth_error *error)
 {
     *api = NULL;
     if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
         return fail(error, BERTH_FAILED, "cannot start libcurl");
-    struct api *made = malloc(sizeof *made);
+    CLEANUP(api_closep) struct api *made = malloc(sizeof *made);
     if (!made)
         return fail_memory(error);
     *made = (struct api){.lock = PTHREAD_MUTEX_INITIALIZER, .returned = PTHREAD_COND_INITIALIZER};
-    berth_status status = credentials_read(kubeconfig, &made->credentials, error);
-    for (; status == BERTH_OK && made->idle_count < MAX_HANDLES; made->idle_count++) {
+    TRY(credentials_read(kubeconfig, &made->credentials, error));
+    for (; made->idle_count < MAX_HANDLES; made->idle_count++) {
         made->idle[made->idle_count] = curl_easy_init();
         if (!made->idle[made->idle_count])
-            status = fail_memory(error);
+            return fail_memory(error);
     }
-    if (status == BERTH_OK)
-        *api = made;
-    else
-        api_close(made);
-    return status;
+    *api = TAKE(made);
+    return BERTH_OK;
 }
 
 void api_close(struct api *api)
@@ -94,6 +93,7 @@ static long try_once(struct api *api, struct errand *errand, json_t **reply, ber
     static const char *const types[] = {
         [API_POST] = "application/json", [API_MERGE_PATCH] = "application/merge-patch+json"};
     CURL *handle = borrow(api, errand->deadline);
+    CLEANUP(exchange_free)
     struct exchange exchange = {.path = errand->call.path,
                                 .accept = "application/json",
                                 .content_type = types[errand->call.method],
@@ -119,7 +119,6 @@ static long try_once(struct api *api, struct errand *errand, json_t **reply, ber
     }
     errand->unanswered += exchange.sendings - (status != API_NO_REPLY);
     errand->retry_after_ms = exchange.retry_after_ms;
-    exchange_free(&exchange);
     return status;
 }
 
@@ -144,7 +143,7 @@ static long try_patiently(struct api *api, struct errand *errand, json_t **reply
 
 long api_send(struct api *api, struct api_call call, json_t **reply, berth_error *error)
 {
-    char *body = call.body ? json_dumps(call.body, JSON_COMPACT) : NULL;
+    CLEANUP(freep) char *body = call.body ? json_dumps(call.body, JSON_COMPACT) : NULL;
     struct errand errand = {
         .call = call, .body = body ? body : "", .deadline = milliseconds_steady() + call.patience_ms};
 
@@ -155,7 +154,6 @@ long api_send(struct api *api, struct api_call call, json_t **reply, berth_error
         return API_NO_REPLY;
     }
     long status = try_patiently(api, &errand, reply, error);
-    free(body);
     /* The refusal of a repeat, such as a conflict, says nothing of the try whose reply was lost. */
     return call.method != API_GET && errand.unanswered > 0 && !api_succeeded(status) ? API_NO_REPLY : status;
 }

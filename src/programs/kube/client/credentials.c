@@ -12,6 +12,14 @@
 
 #define SERVICE_ACCOUNT "/var/run/secrets/kubernetes.io/serviceaccount/"
 
+DEFINE_CLEANUP(CURLU *, curl_url_cleanup)
+DEFINE_CLEANUP(char *, curl_free)
+
+static void datum_free(gnutls_datum_t *datum)
+{
+    gnutls_free(datum->data);
+}
+
 static berth_status read_service_account(struct credentials *credentials, berth_error *error)
 {
     const char *host = getenv("KUBERNETES_SERVICE_HOST");
@@ -73,30 +81,27 @@ static berth_status read_tls_file(struct credentials *credentials, int which, co
 {
     const char *data_key = arena_printf(&credentials->arena, "%s-data", key);
     const char *data = data_key ? setting(map, data_key) : NULL;
-    gnutls_datum_t plain;
+    CLEANUP(datum_free) gnutls_datum_t plain = {0};
 
     credentials->tls_file[which] = path_setting(&credentials->arena, map, key);
     if (!data)
         return BERTH_OK;
     if (gnutls_base64_decode2(&(gnutls_datum_t){(unsigned char *)data, (unsigned)strlen(data)}, &plain) < 0)
         return doc_fail(doc_get(map, data_key), error, "expected base64");
-    int file = memfd_create(key, MFD_CLOEXEC);
-    bool written = file >= 0 && write(file, plain.data, plain.size) == (ssize_t)plain.size;
-    berth_status status = written ? BERTH_OK : fail_errno(error, BERTH_FAILED, "cannot hold %s", data_key);
-
-    gnutls_free(plain.data);
-    if (file >= 0)
-        credentials->memory_files[credentials->memory_file_count++] = file;
+    CLEANUP(closep) int file = memfd_create(key, MFD_CLOEXEC);
+    if (file < 0 || write(file, plain.data, plain.size) != (ssize_t)plain.size)
+        return fail_errno(error, BERTH_FAILED, "cannot hold %s", data_key);
     credentials->tls_file[which] = arena_printf(&credentials->arena, "/proc/self/fd/%d", file);
-    return status;
+    credentials->memory_files[credentials->memory_file_count++] = take_descriptor(&file);
+    return BERTH_OK;
 }
 
 /* libcurl checks a certificate against the URL, so `name` goes there, and the address goes beside it. */
 static bool read_server(struct credentials *credentials, const char *server, const char *name)
 {
-    CURLU *url = curl_url();
-    char *host = NULL;
-    char *whole = NULL;
+    CLEANUP(curl_url_cleanupp) CURLU *url = curl_url();
+    CLEANUP(curl_freep) char *host = NULL;
+    CLEANUP(curl_freep) char *whole = NULL;
     bool valid = url && (strstr(server, "https://") == server || strstr(server, "http://") == server) &&
                  !curl_url_set(url, CURLUPART_URL, server, 0) &&
                  !curl_url_get(url, CURLUPART_HOST, &host, 0) &&
@@ -110,9 +115,6 @@ static bool read_server(struct credentials *credentials, const char *server, con
             arena_substring(&credentials->arena, whole, length - (whole[length - 1] == '/'));
         credentials->connect_to = name ? arena_printf(&credentials->arena, "::%s:", host) : NULL;
     }
-    curl_free(whole);
-    curl_free(host);
-    curl_url_cleanup(url);
     return valid;
 }
 
@@ -170,7 +172,7 @@ static berth_status read_kubeconfig(struct credentials *credentials, const char 
 
 berth_status credentials_read(const char *kubeconfig, struct credentials *credentials, berth_error *error)
 {
-    struct strbuf token = {0};
+    CLEANUP(strbuf_free) struct strbuf token = {0};
 
     TRY(kubeconfig ? read_kubeconfig(credentials, kubeconfig, error)
                    : read_service_account(credentials, error));
@@ -179,9 +181,7 @@ berth_status credentials_read(const char *kubeconfig, struct credentials *creden
     for (int i = 0; i < TLS_FILES; i++)
         if (credentials->tls_file[i] && access(credentials->tls_file[i], R_OK) != 0)
             return fail_errno(error, BERTH_INVALID, "cannot read %s", credentials->tls_file[i]);
-    berth_status status = credentials_token(credentials, &token, error);
-    strbuf_free(&token);
-    return status;
+    return credentials_token(credentials, &token, error);
 }
 
 void credentials_free(struct credentials *credentials)
@@ -194,18 +194,16 @@ void credentials_free(struct credentials *credentials)
 berth_status credentials_token(const struct credentials *credentials, struct strbuf *token,
                                berth_error *error)
 {
-    struct strbuf content = {0};
+    CLEANUP(strbuf_free) struct strbuf content = {0};
     const char *word = credentials->token;
-    berth_status status = BERTH_OK;
 
     if (credentials->token_file) {
-        status = file_read_text(credentials->token_file, &content, error);
-        word = status == BERTH_OK ? word_trim(content.data) : NULL;
+        TRY(file_read_text(credentials->token_file, &content, error));
+        word = word_trim(content.data);
     }
     if (word && strpbrk(word, "\r\n"))
-        status = fail(error, BERTH_INVALID, "expected a token of one line");
-    else if (word)
+        return fail(error, BERTH_INVALID, "expected a token of one line");
+    if (word)
         strbuf_add(token, word);
-    strbuf_free(&content);
-    return status;
+    return BERTH_OK;
 }

@@ -30,11 +30,10 @@ static int count_sending(void *exchange, char *peer, char *own, int peer_port, i
 
 static bool add_line(struct curl_slist **list, const char *start, const char *value)
 {
-    struct strbuf line = {0};
+    CLEANUP(strbuf_free) struct strbuf line = {0};
 
     strbuf_printf(&line, "%s%s", start, value);
     struct curl_slist *longer = line.failed ? NULL : curl_slist_append(*list, line.data);
-    strbuf_free(&line);
     if (longer)
         *list = longer;
     return longer;
@@ -45,7 +44,7 @@ static berth_status make_lists(struct exchange *exchange, const struct credentia
                                berth_error *error)
 {
     struct curl_slist **headers = &exchange->headers;
-    struct strbuf token = {0};
+    CLEANUP(strbuf_free) struct strbuf token = {0};
 
     TRY(credentials_token(credentials, &token, error));
     bool made = !token.failed && add_line(headers, "Accept: ", exchange->accept) &&
@@ -53,7 +52,6 @@ static berth_status make_lists(struct exchange *exchange, const struct credentia
                 (!token.length || add_line(headers, "Authorization: Bearer ", token.data)) &&
                 (!exchange->content_type || add_line(headers, "Content-Type: ", exchange->content_type)) &&
                 (!credentials->connect_to || add_line(&exchange->connect_to, "", credentials->connect_to));
-    strbuf_free(&token);
     return made ? BERTH_OK : fail_memory(error);
 }
 
@@ -88,7 +86,7 @@ static void set_connection(CURL *handle)
 berth_status exchange_prepare(struct exchange *exchange, const struct credentials *credentials, CURL *handle,
                               berth_error *error)
 {
-    struct strbuf url = {0};
+    CLEANUP(strbuf_free) struct strbuf url = {0};
 
     curl_easy_reset(handle);
     TRY(make_lists(exchange, credentials, error));
@@ -104,7 +102,6 @@ berth_status exchange_prepare(struct exchange *exchange, const struct credential
     strbuf_printf(&url, "%s%s", credentials->server, exchange->path);
     bool set =
         !url.failed && !curl_easy_setopt(handle, CURLOPT_URL, url.data) && set_trust(handle, credentials);
-    strbuf_free(&url);
     return set ? BERTH_OK : fail(error, BERTH_FAILED, "libcurl refuses the connection's settings");
 }
 
@@ -128,10 +125,9 @@ long exchange_finish(struct exchange *exchange, CURL *handle, CURLcode result, b
         return status;
     curl_easy_getinfo(handle, CURLINFO_RETRY_AFTER, &seconds);
     exchange->retry_after_ms = 1000 * MIN(MAX(seconds, 0), MAX_RETRY_S);
-    json_t *refusal = exchange_parse(exchange, NULL);
+    json_auto_t *refusal = exchange_parse(exchange, NULL);
     const char *message = json_string_value(json_object_get(refusal, "message"));
     error_write(error, "%s (HTTP %ld)", message ? message : "the API server refuses", status);
-    json_decref(refusal);
     return status;
 }
 

@@ -30,6 +30,9 @@ struct http_server {
     void *context;
 };
 
+DEFINE_CLEANUP(struct http_server *, http_stop)
+DEFINE_CLEANUP(struct MHD_Response *, MHD_destroy_response)
+
 struct upload {
     struct strbuf body;
     unsigned refusal; /* an HTTP status, or 0 */
@@ -38,6 +41,7 @@ struct upload {
 static enum MHD_Result respond(struct MHD_Connection *connection, struct http_response *response)
 {
     struct strbuf *body = &response->body;
+    CLEANUP(MHD_destroy_responsep)
     struct MHD_Response *reply =
         body->failed ? NULL
                      : MHD_create_response_from_buffer(body->length, body->data, MHD_RESPMEM_MUST_FREE);
@@ -48,9 +52,7 @@ static enum MHD_Result respond(struct MHD_Connection *connection, struct http_re
     }
     if (response->content_type)
         MHD_add_response_header(reply, MHD_HTTP_HEADER_CONTENT_TYPE, response->content_type);
-    enum MHD_Result result = MHD_queue_response(connection, response->status, reply);
-    MHD_destroy_response(reply);
-    return result;
+    return MHD_queue_response(connection, response->status, reply);
 }
 
 static enum MHD_Result refuse(struct MHD_Connection *connection, unsigned status, const char *why)
@@ -195,7 +197,7 @@ static berth_status start_daemon(struct http_server *server, berth_error *error)
 berth_status http_start(const struct http_options *options, http_handler *handle, void *context,
                         struct http_server **server, berth_error *error)
 {
-    struct http_server *made = malloc(sizeof *made);
+    CLEANUP(http_stopp) struct http_server *made = malloc(sizeof *made);
 
     *server = NULL;
     if (!made)
@@ -204,17 +206,12 @@ berth_status http_start(const struct http_options *options, http_handler *handle
                                  .longest_body = options->longest_body,
                                  .handle = handle,
                                  .context = context};
-    berth_status status = made->has_tls ? mutual_tls_read(options, &made->tls, error) : BERTH_OK;
-    if (status == BERTH_OK)
-        status =
-            listener_open(options->address, options->needs_trust && !made->has_tls, &made->listener, error);
-    if (status == BERTH_OK)
-        status = start_daemon(made, error);
-    if (status == BERTH_OK)
-        *server = made;
-    else
-        http_stop(made);
-    return status;
+    if (made->has_tls)
+        TRY(mutual_tls_read(options, &made->tls, error));
+    TRY(listener_open(options->address, options->needs_trust && !made->has_tls, &made->listener, error));
+    TRY(start_daemon(made, error));
+    *server = TAKE(made);
+    return BERTH_OK;
 }
 
 const char *http_address(const struct http_server *server)

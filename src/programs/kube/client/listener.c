@@ -53,18 +53,14 @@ berth_status listener_open(const char *address, bool only_loopback, struct liste
     if (only_loopback && !is_loopback(&endpoint))
         return fail(error, BERTH_INVALID,
                     "%s is not loopback, so it needs --tls-cert, --tls-key and --client-ca", address);
-    int made = socket(endpoint.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    CLEANUP(closep) int made = socket(endpoint.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     /* Connections inherit TCP_NODELAY. */
     if (made < 0 || setsockopt(made, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
         setsockopt(made, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) != 0 ||
         bind(made, &endpoint.any, size) != 0 || listen(made, SOMAXCONN) != 0 ||
-        getsockname(made, &endpoint.any, &size) != 0) {
-        error_write_errno(error, "cannot listen at %s", address);
-        if (made >= 0)
-            close(made);
-        return BERTH_FAILED;
-    }
-    listener->socket = made;
+        getsockname(made, &endpoint.any, &size) != 0)
+        return fail_errno(error, BERTH_FAILED, "cannot listen at %s", address);
+    listener->socket = take_descriptor(&made);
     snprintf(listener->address, sizeof listener->address, "%.*s:%u", (int)(strrchr(address, ':') - address),
              address,
              ntohs(endpoint.any.sa_family == AF_INET6 ? endpoint.six.sin6_port : endpoint.four.sin_port));

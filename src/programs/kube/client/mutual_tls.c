@@ -5,6 +5,9 @@
 
 #include "util/file.h"
 
+DEFINE_CLEANUP(gnutls_certificate_credentials_t, gnutls_certificate_free_credentials)
+DEFINE_CLEANUP(gnutls_x509_crt_t, gnutls_x509_crt_deinit)
+
 static gnutls_datum_t datum(const struct strbuf *text)
 {
     return (gnutls_datum_t){(unsigned char *)text->data, (unsigned)text->length};
@@ -17,13 +20,12 @@ static berth_status check_files(const struct http_options *options, const struct
     const gnutls_datum_t certificate = datum(&tls->certificate);
     const gnutls_datum_t key = datum(&tls->key);
     const gnutls_datum_t authority = datum(&tls->client_ca);
-    gnutls_certificate_credentials_t trial;
+    CLEANUP(gnutls_certificate_free_credentialsp) gnutls_certificate_credentials_t trial = NULL;
 
     if (gnutls_certificate_allocate_credentials(&trial) < 0)
         return fail_memory(error);
     int paired = gnutls_certificate_set_x509_key_mem(trial, &certificate, &key, GNUTLS_X509_FMT_PEM);
     int authorities = gnutls_certificate_set_x509_trust_mem(trial, &authority, GNUTLS_X509_FMT_PEM);
-    gnutls_certificate_free_credentials(trial);
     if (paired < 0)
         return fail(error, BERTH_INVALID, "cannot use %s with %s: %s", options->certificate, options->key,
                     gnutls_strerror(paired));
@@ -54,21 +56,19 @@ void mutual_tls_free(struct mutual_tls *tls)
 /* Of two common names, Kubernetes reads the last, so a signer may have checked only that one. */
 static bool has_only_name(const gnutls_datum_t *encoded, const struct strbuf *wanted)
 {
-    gnutls_x509_crt_t certificate;
+    CLEANUP(gnutls_x509_crt_deinitp) gnutls_x509_crt_t certificate = NULL;
     char name[256];
     size_t length = sizeof name;
     size_t no_room = 0;
 
     if (gnutls_x509_crt_init(&certificate) < 0)
         return false;
-    bool has =
-        gnutls_x509_crt_import(certificate, encoded, GNUTLS_X509_FMT_DER) == 0 &&
-        gnutls_x509_crt_get_dn_by_oid(certificate, GNUTLS_OID_X520_COMMON_NAME, 0, 0, name, &length) == 0 &&
-        length == wanted->length && memcmp(name, wanted->data, length) == 0 &&
-        gnutls_x509_crt_get_dn_by_oid(certificate, GNUTLS_OID_X520_COMMON_NAME, 1, 0, NULL, &no_room) ==
-            GNUTLS_E_REQUESTED_DATA_NOT_AVAILABLE;
-    gnutls_x509_crt_deinit(certificate);
-    return has;
+    return gnutls_x509_crt_import(certificate, encoded, GNUTLS_X509_FMT_DER) == 0 &&
+           gnutls_x509_crt_get_dn_by_oid(certificate, GNUTLS_OID_X520_COMMON_NAME, 0, 0, name, &length) ==
+               0 &&
+           length == wanted->length && memcmp(name, wanted->data, length) == 0 &&
+           gnutls_x509_crt_get_dn_by_oid(certificate, GNUTLS_OID_X520_COMMON_NAME, 1, 0, NULL, &no_room) ==
+               GNUTLS_E_REQUESTED_DATA_NOT_AVAILABLE;
 }
 
 const char *mutual_tls_objection(const struct mutual_tls *tls, gnutls_session_t session)

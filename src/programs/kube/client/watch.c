@@ -50,6 +50,13 @@ struct stream {
     berth_error why;
 };
 
+DEFINE_CLEANUP(char *, curl_free)
+
+static void stream_free(struct stream *stream)
+{
+    exchange_free(&stream->exchange);
+}
+
 static const char *string_at(const json_t *object, const char *key)
 {
     const char *string = json_string_value(json_object_get(object, key));
@@ -69,10 +76,9 @@ static void add_parameter(struct strbuf *url, const char *key, const char *value
 {
     if (!value || !*value)
         return;
-    char *escaped = curl_easy_escape(NULL, value, 0);
+    CLEANUP(curl_freep) char *escaped = curl_easy_escape(NULL, value, 0);
     strbuf_printf(url, "%s=%s&", key, escaped ? escaped : "");
     url->failed |= !escaped;
-    curl_free(escaped);
 }
 
 static void set_text(struct strbuf *text, const char *string)
@@ -108,12 +114,13 @@ static CURLcode transfer(struct watcher *watcher, const struct stream *stream)
 
 static long fetch_page(struct watcher *watcher, const char *token, json_t **page, berth_error *error)
 {
-    struct strbuf url = {0};
+    CLEANUP(strbuf_free) struct strbuf url = {0};
     long status = API_NO_REPLY;
 
     strbuf_add(&url, watcher->url_start.data);
     add_parameter(&url, "continue", token);
     strbuf_printf(&url, "limit=%d", watcher->page_objects);
+    CLEANUP(exchange_free)
     struct exchange exchange = {.path = url.data,
                                 .accept = watcher->metadata_only ? AS_METADATA("PartialObjectMetadataList")
                                                                  : "application/json",
@@ -126,8 +133,6 @@ static long fetch_page(struct watcher *watcher, const char *token, json_t **page
     if (exchange.too_long)
         watcher->page_objects = MAX(watcher->page_objects / 4, 1);
     watcher->retry_after_ms = exchange.retry_after_ms;
-    exchange_free(&exchange);
-    strbuf_free(&url);
     return status;
 }
 
@@ -161,24 +166,22 @@ static bool take_page(struct watcher *watcher, const json_t *page, struct strbuf
 
 static long list(struct watcher *watcher, berth_error *error)
 {
-    struct strbuf token = {0};
+    CLEANUP(strbuf_free) struct strbuf token = {0};
     long status;
 
     /* Before the server takes its snapshot, so that the list covers all that happened before this hook. */
     watcher->hooks.begin_list(watcher->context);
     do {
-        json_t *page;
+        json_auto_t *page = NULL;
 
         status = fetch_page(watcher, token.data, &page, error);
         if (api_succeeded(status) && !(page && take_page(watcher, page, &token, error)))
             status = API_NO_REPLY;
-        json_decref(page);
         /* A busy server is not helped by being asked for the earlier pages again. */
         if (status == API_TOO_MANY && token.length &&
             pause_for(watcher, MAX(watcher->retry_after_ms, FIRST_PAUSE_MS)))
             status = HTTP_OK;
     } while (status == HTTP_OK && token.length);
-    strbuf_free(&token);
     if (watcher->version.length) {
         watcher->current_until = milliseconds_steady() + GRACE_MS;
         /* One run of large objects must not keep the pages small for good. */
@@ -231,10 +234,9 @@ static size_t receive_events(char *bytes, size_t size, size_t count, void *conte
             return 0;
         next += length;
         if (newline && line->length > strlen("\r\n")) {
-            json_t *event = exchange_parse(&stream->exchange, &stream->why);
+            json_auto_t *event = exchange_parse(&stream->exchange, &stream->why);
 
             stream->broken = !event || !take_event(stream, event);
-            json_decref(event);
         }
         if (newline)
             strbuf_clear(line);
@@ -277,14 +279,15 @@ static long run_stream(struct stream *stream, berth_error *error)
 /* `sound` tells whether it lasted, or ended well after some news. */
 static long watch(struct watcher *watcher, bool *sound, berth_error *error)
 {
-    struct strbuf url = {0};
-    struct strbuf from = {0};
+    CLEANUP(strbuf_free) struct strbuf url = {0};
+    CLEANUP(strbuf_free) struct strbuf from = {0};
     int64_t was_current_until = watcher->current_until;
 
     strbuf_add(&from, watcher->version.data);
     strbuf_add(&url, watcher->url_start.data);
     add_parameter(&url, "resourceVersion", watcher->version.data);
     strbuf_printf(&url, "watch=true&allowWatchBookmarks=true&timeoutSeconds=%d", WATCH_S);
+    CLEANUP(stream_free)
     struct stream stream = {.watcher = watcher,
                             .exchange = {.path = url.data,
                                          .accept = watcher->metadata_only
@@ -303,9 +306,6 @@ static long watch(struct watcher *watcher, bool *sound, berth_error *error)
     if (status == HTTP_GONE || status == HTTP_GATEWAY_TIMEOUT || stream.exchange.too_long ||
         (stream.broken && status != API_TOO_MANY))
         strbuf_clear(&watcher->version);
-    exchange_free(&stream.exchange);
-    strbuf_free(&url);
-    strbuf_free(&from);
     return status;
 }
 
@@ -342,10 +342,12 @@ static void watcher_free(struct watcher *watcher)
     free(watcher);
 }
 
+DEFINE_CLEANUP(struct watcher *, watcher_free)
+
 berth_status watcher_start(struct api *api, struct watch_target target, const struct watch_hooks *hooks,
                            void *context, struct watcher **watcher, berth_error *error)
 {
-    struct watcher *made = malloc(sizeof *made);
+    CLEANUP(watcher_freep) struct watcher *made = malloc(sizeof *made);
 
     *watcher = NULL;
     if (!made)
@@ -364,10 +366,11 @@ berth_status watcher_start(struct api *api, struct watch_target target, const st
     /* Before the thread starts, since a hook may look at it. */
     *watcher = made;
     if (made->multi && made->handle && !made->path.failed && !made->url_start.failed &&
-        pthread_create(&made->thread, NULL, follow, made) == 0)
+        pthread_create(&made->thread, NULL, follow, made) == 0) {
+        made = NULL;
         return BERTH_OK;
+    }
     *watcher = NULL;
-    watcher_free(made);
     return fail(error, BERTH_FAILED, "no memory or thread to follow %s", target.path);
 }
 

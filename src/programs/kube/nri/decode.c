@@ -10,7 +10,7 @@ enum { STATE_STOPPED = 4 };
 /* Text that JSON cannot hold is escaped and not dropped, so that a broken policy stays an error. */
 static json_t *decode_text(ProtobufCBinaryData bytes)
 {
-    struct strbuf text = {0};
+    CLEANUP(strbuf_free) struct strbuf text = {0};
 
     for (size_t done = 0; done < bytes.len;) {
         const char *rest = (const char *)bytes.data + done;
@@ -24,7 +24,6 @@ static json_t *decode_text(ProtobufCBinaryData bytes)
     json_t *string = text.failed ? NULL : json_string(strbuf_string(&text));
     if (!string && !text.failed)
         string = json_word(strbuf_string(&text));
-    strbuf_free(&text);
     return string;
 }
 
@@ -48,12 +47,11 @@ struct nri_pod decode_pod(struct arena *arena, const Wire__Pod *pod)
     json_t *annotations = json_object();
 
     for (size_t i = 0; i < pod->n_annotations; i++) {
-        json_t *key = decode_text(pod->annotations[i]->key);
+        json_auto_t *key = decode_text(pod->annotations[i]->key);
 
         if (key)
             json_put(&annotations, json_string_value(key), decode_text(pod->annotations[i]->value));
         arena->failed |= !key;
-        json_decref(key);
     }
     arena->failed |= !annotations;
     return (struct nri_pod){

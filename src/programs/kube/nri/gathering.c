@@ -39,16 +39,14 @@ static berth_status add_part(struct gathering *all, const Wire__Census *part, be
 berth_status gathering_add(struct gathering *all, ProtobufCBinaryData payload, bool *more, berth_error *error)
 {
     /* Most of a message is of no use here, and goes with this. */
-    struct arena scratch = {0};
+    CLEANUP(arena_free) struct arena scratch = {0};
 
     all->bytes += payload.len + 1;
     if (all->bytes > (size_t)MOST_MIB << 20)
         return fail(error, BERTH_INVALID, "its list is larger than %d MiB", MOST_MIB);
     const Wire__Census *part = ttrpc_unpack(&scratch, &wire__census__descriptor, payload, error);
-    berth_status status = part ? add_part(all, part, error) : BERTH_FAILED;
     *more = part && part->more;
-    arena_free(&scratch);
-    return status;
+    return part ? add_part(all, part, error) : BERTH_FAILED;
 }
 
 void gathering_free(struct gathering *all)

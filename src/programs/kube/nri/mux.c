@@ -127,7 +127,7 @@ static berth_status send_in_time(int socket, const struct strbuf *bytes, berth_e
 berth_status mux_send(struct mux *mux, enum mux_channel channel, const struct strbuf *bytes,
                       berth_error *error)
 {
-    struct strbuf frames = {0};
+    CLEANUP(strbuf_free) struct strbuf frames = {0};
 
     for (size_t done = 0; done < bytes->length; done += MAX_SENT) {
         size_t length = MIN(bytes->length - done, MAX_SENT);
@@ -136,8 +136,5 @@ berth_status mux_send(struct mux *mux, enum mux_channel channel, const struct st
         bytes_add_number(&frames, length);
         strbuf_append(&frames, bytes->data + done, length);
     }
-    berth_status status =
-        bytes->failed || frames.failed ? fail_memory(error) : send_in_time(mux->socket, &frames, error);
-    strbuf_free(&frames);
-    return status;
+    return bytes->failed || frames.failed ? fail_memory(error) : send_in_time(mux->socket, &frames, error);
 }

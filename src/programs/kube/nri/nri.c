@@ -15,23 +15,21 @@ enum {
 };
 
 struct nri {
-    char *path;
     struct mux mux;
     struct service service;
     int64_t connected_at;
+    char path[]; /* of the socket */
 };
 
 struct nri *nri_new(const char *socket, const struct nri_hooks *hooks, void *context)
 {
-    struct nri *nri = malloc(sizeof *nri);
-    char *path = strdup(socket);
+    size_t size = strlen(socket) + 1;
+    struct nri *nri = malloc(sizeof *nri + size);
 
-    if (!nri || !path) {
-        free(nri);
-        free(path);
+    if (!nri)
         return NULL;
-    }
-    *nri = (struct nri){.path = path, .mux.socket = -1, .service = {.hooks = *hooks, .context = context}};
+    *nri = (struct nri){.mux.socket = -1, .service = {.hooks = *hooks, .context = context}};
+    memcpy(nri->path, socket, size);
     return nri;
 }
 
@@ -41,7 +39,6 @@ void nri_free(struct nri *nri)
         return;
     mux_close(&nri->mux);
     service_hang_up(&nri->service);
-    free(nri->path);
     free(nri);
 }
 
@@ -58,22 +55,19 @@ bool nri_validates(const struct nri *nri)
 static berth_status enrol(struct nri *nri, berth_error *error)
 {
     Wire__Registration registration = WIRE__REGISTRATION__INIT;
-    struct arena arena = {0};
+    CLEANUP(arena_free) struct arena arena = {0};
 
     registration.name = (char *)"berth";
     registration.index = (char *)PLUGIN_INDEX;
     nri->connected_at = milliseconds_steady();
-    berth_status status = mux_open(&nri->mux, nri->path, error);
-    if (status == BERTH_OK)
-        status = ttrpc_call(&nri->mux, &arena, "nri.pkg.api.v1alpha1.Runtime", "RegisterPlugin",
-                            &registration.base, error);
-    arena_free(&arena);
-    if (status != BERTH_OK) {
-        /* A runtime that has gone may have hung up for that reason, and may come back as another. */
-        nri->service.refusals = 0;
-        mux_close(&nri->mux);
-    }
-    return status;
+    if (mux_open(&nri->mux, nri->path, error) == BERTH_OK &&
+        ttrpc_call(&nri->mux, &arena, "nri.pkg.api.v1alpha1.Runtime", "RegisterPlugin", &registration.base,
+                   error) == BERTH_OK)
+        return BERTH_OK;
+    /* A runtime that has gone may have hung up for that reason, and may come back as another. */
+    nri->service.refusals = 0;
+    mux_close(&nri->mux);
+    return BERTH_FAILED;
 }
 
 static berth_status check_registration(const Wire__Response *response, berth_error *error)
@@ -87,17 +81,16 @@ static berth_status check_registration(const Wire__Response *response, berth_err
 static berth_status serve_channel(struct nri *nri, enum mux_channel channel, berth_error *error)
 {
     for (;;) {
-        struct arena arena = {0};
+        CLEANUP(arena_free) struct arena arena = {0};
         struct ttrpc_message message;
-        berth_status status = ttrpc_take(&nri->mux, channel, &arena, &message, error);
 
-        if (status == BERTH_OK && message.request)
-            status = service_answer(&nri->service, &nri->mux, &message, error);
-        else if (status == BERTH_OK && message.response)
-            status = check_registration(message.response, error);
-        arena_free(&arena);
-        if (status != BERTH_OK || (!message.request && !message.response))
-            return status;
+        TRY(ttrpc_take(&nri->mux, channel, &arena, &message, error));
+        if (message.request)
+            TRY(service_answer(&nri->service, &nri->mux, &message, error));
+        else if (message.response)
+            TRY(check_registration(message.response, error));
+        else
+            return BERTH_OK;
     }
 }
 

@@ -247,13 +247,20 @@ static berth_status dispatch(struct service *service, const struct method *metho
     return call->reply.arena.failed ? fail_memory(error) : BERTH_OK;
 }
 
+static void call_free(struct call *call)
+{
+    json_decref(call->pod.annotations);
+    arena_free(&call->reply.arena);
+}
+
 berth_status service_answer(struct service *service, struct mux *mux, const struct ttrpc_message *message,
                             berth_error *error)
 {
     const struct method *method = find_method(message->request);
+    CLEANUP(call_free)
     struct call call = {.event = method ? (int)method->event : NO_EVENT,
                         .payload = message->request->payload};
-    struct arena arena = {0};
+    CLEANUP(arena_free) struct arena arena = {0};
     berth_error reason = {"berth does not have this method"};
     bool served = method && dispatch(service, method, &call, &reason) == BERTH_OK;
     berth_status status =
@@ -264,9 +271,6 @@ berth_status service_answer(struct service *service, struct mux *mux, const stru
     /* Not earlier, since the reply may borrow from it. */
     if (service->synchronized)
         gathering_free(&service->gathering);
-    json_decref(call.pod.annotations);
-    arena_free(&call.reply.arena);
-    arena_free(&arena);
 
     /* An older runtime would keep the connection, and never use it again. */
     if (!served && method && method->handle == synchronize)

@@ -85,7 +85,7 @@ static berth_status send_message(struct mux *mux, struct arena *arena, enum mess
 {
     ProtobufCBinaryData body = pack(arena, message);
     const char type_and_flags[] = {(char)type, 0};
-    struct strbuf bytes = {0};
+    CLEANUP(strbuf_free) struct strbuf bytes = {0};
 
     if (arena->failed)
         return fail_memory(error);
@@ -93,9 +93,7 @@ static berth_status send_message(struct mux *mux, struct arena *arena, enum mess
     bytes_add_number(&bytes, id);
     strbuf_append(&bytes, type_and_flags, sizeof type_and_flags);
     strbuf_append(&bytes, (const char *)body.data, body.len);
-    berth_status status = mux_send(mux, type == REQUEST ? MUX_RUNTIME : MUX_PLUGIN, &bytes, error);
-    strbuf_free(&bytes);
-    return status;
+    return mux_send(mux, type == REQUEST ? MUX_RUNTIME : MUX_PLUGIN, &bytes, error);
 }
 
 berth_status ttrpc_call(struct mux *mux, struct arena *arena, const char *service, const char *method,
