@@ -1,7 +1,7 @@
 """Kills berth at each write to the ledger in turn, and fills the disk at each.
 
 The ledger then has to be as before the command or as after it, and the command has to work when it is repeated.
-Of the two long changes, every fifth write is tried by default. FAULT_STRIDE=1 tries them all.
+Of the two long changes, every fifth write and the last few are tried by default. FAULT_STRIDE=1 tries them all.
 """
 
 import itertools
@@ -71,18 +71,25 @@ def walk(berth, shim, change, fault):
     berth.run(*command, *EDGE)
     after = holdings(berth)
     assert before != after
-    for step in itertools.count(1, STRIDES.get(change, 1)):
+    step, stride = 1, STRIDES.get(change, 1)
+    while True:
         shutil.rmtree(berth.state)
         shutil.copytree(start, berth.state)
         trace = berth.folder / f"fault{step}"
         done = berth.run(*command, *EDGE, env=shim.env(berth, trace=trace, **{fault: step}), status=None)
         if not trace.exists():
-            return
+            assert step > 1, "no fault was injected"
+            if stride == 1:
+                return
+            # The stride has gone past the end. Go back, so that the last step is always tried.
+            step, stride = step - stride + 1, 1
+            continue
         left = holdings(berth)
         assert left in ([after] if done.returncode == 0 else [before, after]), step
         berth.run(*command, *EDGE)
         assert holdings(berth) == after, step
         yield done, left == after
+        step += stride
 
 
 @pytest.mark.parametrize("change", CHANGES)
@@ -90,7 +97,7 @@ def test_change_may_be_killed_at_any_step(berth, shim, record_property, change):
     outcomes = list(walk(berth, shim, change, "kill_at"))
     assert {done.returncode for done, _ in outcomes} == {-signal.SIGKILL}
     assert not outcomes[0][1]
-    assert outcomes[-1][1] or STRIDES.get(change, 1) > 1
+    assert outcomes[-1][1]
     tally(record_property, KILLS, len(outcomes))
 
 
