@@ -13,6 +13,8 @@ EDGE = EXAMPLES / "edge.yaml"
 PODS = ROOT / "examples" / "pods"
 SITE = {"kubernetes": {"resources": {NIC: "vf:ens1f0"}}}
 STRICT = "single-numa-node"
+# Eight CPUs do not fit on the NIC's node. Node 1 is the smallest that has them.
+AWAY_FROM_THE_VF = ("4-11", [1], [("ens1f0v0", False)])
 MIB, GIB = 1 << 20, 1 << 30
 TWINS = {
     "name": "twins",
@@ -35,6 +37,11 @@ def counts(answer):
 
 def memory(answer):
     return sum(answer["memory"].values())
+
+
+def location(answer):
+    """The CPUs, the memory's nodes, and each device with whether it is local."""
+    return answer["cpus"], answer["mem_nodes"], [(device["name"], device["local"]) for device in answer["devices"]]
 
 
 def test_the_edge_servers_pod_keeps_cpus_with_pages_and_lets_its_vf_be_remote(berth):
@@ -284,7 +291,7 @@ def test_the_sites_policy_is_the_default(berth, policy):
     app = container("a", 8, more={NIC: 1})
     refusal = plan(berth, pod(app), site=SITE | {"policy": policy}, status=69)
     assert f"--policy {NIC}=best-effort" in refusal["would_fit"]
-    plan(berth, pod(app, policy="vf=best-effort"), site=SITE | {"policy": policy})
+    assert location(plan(berth, pod(app, policy="vf=best-effort"), site=SITE | {"policy": policy})) == AWAY_FROM_THE_VF
 
 
 def test_the_sites_policy_does_not_block_a_burstable_pod(berth):
@@ -293,7 +300,8 @@ def test_the_sites_policy_does_not_block_a_burstable_pod(berth):
 
 
 def test_the_sites_rule_for_one_device_does_not_block_its_pool(berth):
-    plan(berth, pod(container("a", 8, more={NIC: 1})), site=SITE | {"policy": {"vf:ens1f0v0": STRICT}})
+    answer = plan(berth, pod(container("a", 8, more={NIC: 1})), site=SITE | {"policy": {"vf:ens1f0v0": STRICT}})
+    assert location(answer) == AWAY_FROM_THE_VF
 
 
 @pytest.mark.parametrize("notes", [{}, {"policy": f"example.com/seat={STRICT}"}, {"near": "example.com/seat"}])
@@ -336,12 +344,22 @@ def test_a_flag_that_cannot_hold_for_the_pod_is_an_error(berth, apps, flags):
     assert f"{flags[0]}: " in error(berth, pod(*apps), *flags)
 
 
-@pytest.mark.parametrize("flags", [["--device", "vf=1"], ["--near", "ens1f0"], ["--near", NIC]])
-def test_a_policy_holds_for_what_a_flag_adds(berth, flags):
-    manifest = pod(container("a", 8))
-    plan(berth, manifest, *flags)
-    plan(berth, manifest, *flags, "--policy", STRICT, status=69)
-    plan(berth, pod(container("a", 8), policy=STRICT), *flags, status=69)
+@pytest.mark.parametrize(
+    ("flags", "devices", "remote", "resource"),
+    [
+        (["--device", "vf=1"], [("ens1f0v0", False)], "vf ens1f0v0", "vf"),
+        (["--near", "ens1f0"], [], "nic ens1f0", "near"),
+        (["--near", NIC], [], "vf ens1f0v0", "near"),
+    ],
+)
+def test_a_policy_holds_for_what_a_flag_adds(berth, flags, devices, remote, resource):
+    loose = plan(berth, pod(container("a", 8)), *flags)
+    assert (location(loose), loose["notes"]) == (("4-11", [1], devices), [f"{remote} is remote, distance 21"])
+    for policy, policy_flags in [({}, ["--policy", STRICT]), ({"policy": STRICT}, [])]:
+        refusal = plan(berth, pod(container("a", 8), **policy), *flags, *policy_flags, status=69)
+        assert refusal["resource"] == resource
+        small = plan(berth, pod(container("a", 4), **policy), *flags, *policy_flags)
+        assert (location(small), small["notes"]) == (("0-3", [0], [(name, True) for name, _ in devices]), [])
 
 
 def test_a_hard_memory_policy_from_a_flag_binds_a_burstable_pod(berth):
@@ -419,8 +437,11 @@ def test_a_name_is_granted_again_only_for_the_same_pod(berth):
 
 def test_the_ledger_keeps_the_pages_that_a_pod_could_reach(berth):
     berth.run("alloc", "--machine", TWINS, "--name", "p", "--request", pod(container("a", 6, pages=6)))
-    plan(berth, pod(container("a", pages=2)), machine=TWINS)
-    plan(berth, pod(container("a", pages=3)), machine=TWINS, status=75)
+    # The pod spans both nodes, so it could take six of the eight pages of either.
+    fitting = plan(berth, pod(container("a", pages=2)), machine=TWINS)
+    assert (fitting["mem_nodes"], fitting["hugepages"]) == ([0], {"1Gi": {"0": 2}})
+    refusal = plan(berth, pod(container("a", pages=3)), machine=TWINS, status=75)
+    assert (refusal["resource"], refusal["would_fit"]) == ("hugepages", ["--hugepages 1Gi=2Gi"])
 
 
 # ---- What a host publishes ----

@@ -53,7 +53,9 @@ def test_a_pod_keeps_its_grant_while_its_container_or_sandbox_restarts(host):
 def test_a_pod_that_has_ended_gives_up_its_grant(host, phase):
     host.start()
     job = pod("job", cpus=6)
-    host.runtime.stop(host.run(job))
+    app = host.run(job)
+    host.wait_for_grants("job")
+    host.runtime.stop(app)
     host.bind(job | {"status": {"phase": phase}})
     host.wait_for_grants()
 
