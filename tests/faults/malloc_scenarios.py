@@ -1,15 +1,32 @@
 """What test_malloc_failure.py walks through. malloc/steps.c has the steps."""
 
 import json
+import re
+from types import SimpleNamespace
 
-from cli.batch.test_import import LAYOUT, NODES, SINFO, SLURM_CONF
-from cli.machine.test_discovery import XML
 from support.jobs import CPUS
 from support.program import EXAMPLES, ROOT
+from support.sample_site import LAYOUT, NODES, SINFO, SLURM_CONF
+from support.sample_xml import XML
 
-TEXT, COLOR, JSON, ENV, NUMACTL, DOCKER, DPDK, RANKFILE, SLURM_NODES, GRES_CONF, MACHINE, HTML, SVG = range(13)
-YAML, PBS, SLURM, JSDL = range(4)
-SUBMIT_LOCAL, SUBMIT_COMMAND, SUBMIT_SKETCH, SUBMIT_NO_PLUGIN = 1, 2, 4, 8
+
+def public_enum(prefix):
+    """The constants of the public headers whose names start so, without the prefix."""
+    headers = "".join(path.read_text() for path in (ROOT / "include" / "berth").glob("*.h"))
+    return SimpleNamespace(**{name: int(value) for name, value in re.findall(rf"\b{prefix}(\w+) = (\d+),", headers)})
+
+
+FORMAT, DIALECT, SUBMIT = map(public_enum, ["BERTH_FORMAT_", "BERTH_DIALECT_", "BERTH_SUBMIT_"])
+ANSWER_FORMATS = [
+    FORMAT.TEXT,
+    FORMAT.COLOR,
+    FORMAT.JSON,
+    FORMAT.ENV,
+    FORMAT.NUMACTL,
+    FORMAT.DOCKER,
+    FORMAT.DPDK,
+    FORMAT.RANKFILE,
+]
 
 DATA = ROOT / "tests" / "data"
 BATCH, PODS = EXAMPLES.parent / "batch", EXAMPLES.parent / "pods"
@@ -79,7 +96,7 @@ def planning(shared, *steps):
 
 
 def loading(*steps, ledger=OPEN):
-    return [], [], [*steps, ledger, ("topology", JSON)]
+    return [], [], [*steps, ledger, ("topology", FORMAT.JSON)]
 
 
 def submitting(reading, flags, *words, then=()):
@@ -99,9 +116,11 @@ READING = {
     "pod": planning(on(EXAMPLES / "edge.yaml", PODS / "site.yaml"), ("read", PODS / "edge.yaml")),
     "kubectl": planning(HOST, ("read", DATA / "kubectl-get-pod.yaml")),
     "openpbs": planning(CLUSTER, ("read", "job.pbs")),
-    "torque": planning(CLUSTER, ("translate", PBS, BATCH / "solver.pbs", "-l", "nodes=1:ppn=2:ib:gpus=1+a1,mem=2gb")),
-    "sbatch": planning(CLUSTER, ("translate", SLURM, "", "-N2", "-n5", "-C", "ib")),
-    "jsdl": planning(CLUSTER, ("translate", JSDL, BATCH / "mpi.jsdl")),
+    "torque": planning(
+        CLUSTER, ("translate", DIALECT.PBS, BATCH / "solver.pbs", "-l", "nodes=1:ppn=2:ib:gpus=1+a1,mem=2gb")
+    ),
+    "sbatch": planning(CLUSTER, ("translate", DIALECT.SLURM, "", "-N2", "-n5", "-C", "ib")),
+    "jsdl": planning(CLUSTER, ("translate", DIALECT.JSDL, BATCH / "mpi.jsdl")),
     "jsdl shape": planning(HOST, ("read", BATCH / "shape.jsdl")),
     "inside pbs": planning(HOST, ("size_from_pbs",)),
 }
@@ -114,19 +133,19 @@ PLACING = {
     "never": planning(HOST, request(cores=4, hugepages="1Gi=2", device="gpu=1", policy="single-numa-node")),
     "never for tasks": planning(HOST, request(cores=3, tasks=3, policy="single-numa-node")),
     "not this host": planning(HOST, request(host_has="sockets=4")),
-    "busy": (HOST, HOLDING, [request(cores=9, device="gpu=2"), PLAN, ("format", TEXT)]),
+    "busy": (HOST, HOLDING, [request(cores=9, device="gpu=2"), PLAN, ("format", FORMAT.TEXT)]),
     "over hosts": planning(CLUSTER, request(cores=3, tasks=4, hosts="2-3")),
     "divided": planning(CLUSTER, request(cores=22, mem="22G", hosts="any")),
     "on no host": planning(CLUSTER, request(cores=17)),
     "answers": (
         HOST,
         [OPEN, request(cores=2, mem="1G", hugepages="1Gi=1", device="gpu=1"), PLAN],
-        [*(("format", form) for form in range(TEXT, RANKFILE + 1)), ("environment",)],
+        [*(("format", form) for form in ANSWER_FORMATS), ("environment",)],
     ),
     "answers for tasks": (
         HOST,
         [OPEN, request(), ("read", "tasks.yaml"), PLAN],
-        [("format", TEXT), ("format", RANKFILE), ("environment",)],
+        [("format", FORMAT.TEXT), ("format", FORMAT.RANKFILE), ("environment",)],
     ),
     "in memory": (HOST, [RICH], [("compile",), ("place", "device:gpu1")]),
     "replay": (
@@ -166,43 +185,51 @@ LEDGER = {
     "adopt": (LIVE, [OPEN, ONE_CPU, ("fork",)], [("adopt", "job")]),
 }
 REPORTS = {
-    "list": (HOST, HOLDING, [("list", TEXT), ("list", JSON)]),
-    "topology": (HOST, HOLDING, [("topology", COLOR), ("topology", JSON)]),
-    "metrics": (HOST, HOLDING, [("metrics", TEXT)]),
+    "list": (HOST, HOLDING, [("list", FORMAT.TEXT), ("list", FORMAT.JSON)]),
+    "topology": (HOST, HOLDING, [("topology", FORMAT.COLOR), ("topology", FORMAT.JSON)]),
+    "metrics": (HOST, HOLDING, [("metrics", FORMAT.TEXT)]),
     "export": (
         on(EXAMPLES / "medium.yaml"),
         [OPEN],
-        [("topology", form) for form in (SLURM_NODES, GRES_CONF, MACHINE)],
+        [("topology", form) for form in (FORMAT.SLURM_CONF, FORMAT.GRES_CONF, FORMAT.MACHINE)],
     ),
-    "export a cluster": (CLUSTER, [("open",)], [("topology", form) for form in (TEXT, SLURM_NODES, GRES_CONF)]),
-    "history": (LIVE, FINISHED, [("history", TEXT), ("history", JSON)]),
-    "audit": (LIVE, [OPEN, ALL_CPUS, *RUNNING[2:]], [("audit", TEXT), ("audit", JSON), ("audit", HTML)]),
-    "draw": (HOST, [*HOLDING, request(cores=1, device="vf=1"), PLAN], [("draw", SVG), ("draw", HTML)]),
-    "doctor": (LIVE, [OPEN], [("doctor", TEXT), ("doctor", JSON)]),
+    "export a cluster": (
+        CLUSTER,
+        [("open",)],
+        [("topology", form) for form in (FORMAT.TEXT, FORMAT.SLURM_CONF, FORMAT.GRES_CONF)],
+    ),
+    "history": (LIVE, FINISHED, [("history", FORMAT.TEXT), ("history", FORMAT.JSON)]),
+    "audit": (
+        LIVE,
+        [OPEN, ALL_CPUS, *RUNNING[2:]],
+        [("audit", FORMAT.TEXT), ("audit", FORMAT.JSON), ("audit", FORMAT.HTML)],
+    ),
+    "draw": (HOST, [*HOLDING, request(cores=1, device="vf=1"), PLAN], [("draw", FORMAT.SVG), ("draw", FORMAT.HTML)]),
+    "doctor": (LIVE, [OPEN], [("doctor", FORMAT.TEXT), ("doctor", FORMAT.JSON)]),
 }
 BATCH_JOBS = {
-    "to yaml": (CLUSTER, [request(), ("read", "job.pbs")], [("convert", YAML)]),
-    "to sbatch": (CLUSTER, [request(), ("read", "job.pbs")], [("convert", SLURM)]),
-    "tasks to sbatch": (HOST, [request(), ("read", "tasks.yaml")], [("convert", SLURM)]),
-    "jsdl to sbatch": (CLUSTER, [request(), ("read", BATCH / "mpi.jsdl")], [("convert", SLURM)]),
+    "to yaml": (CLUSTER, [request(), ("read", "job.pbs")], [("convert", DIALECT.NONE)]),
+    "to sbatch": (CLUSTER, [request(), ("read", "job.pbs")], [("convert", DIALECT.SLURM)]),
+    "tasks to sbatch": (HOST, [request(), ("read", "tasks.yaml")], [("convert", DIALECT.SLURM)]),
+    "jsdl to sbatch": (CLUSTER, [request(), ("read", BATCH / "mpi.jsdl")], [("convert", DIALECT.SLURM)]),
     "slurm.conf": ([], [], [("import", "slurm.conf")]),
     "sinfo": ([], [], [("import", "sinfo")]),
     "nodes": ([], [], [("import", "nodes", "smp=layout"), ("import", "layout")]),
     "submit": submitting(("read", "job.pbs"), 0, "argument", then=[("show",)]),
-    "submit plainly": submitting(request(cores=12, mem="8G"), SUBMIT_COMMAND | SUBMIT_NO_PLUGIN, "./app"),
-    "submit to a sketch": submitting(("read", BATCH / "solver.pbs"), SUBMIT_SKETCH),
-    "submit too much": submitting(request(cores=99), SUBMIT_COMMAND, "./app"),
+    "submit plainly": submitting(request(cores=12, mem="8G"), SUBMIT.COMMAND | SUBMIT.NO_PLUGIN, "./app"),
+    "submit to a sketch": submitting(("read", BATCH / "solver.pbs"), SUBMIT.SKETCH),
+    "submit too much": submitting(request(cores=99), SUBMIT.COMMAND, "./app"),
     "submit locally": (
         HOST,
         [request(), ("read", "job.sbatch")],
-        [("submit", SUBMIT_LOCAL), ("file", 1), ("file", 2)],
+        [("submit", SUBMIT.LOCAL), ("file", 1), ("file", 2)],
     ),
-    "trace": (HOST, [request()], [("simulate", TEXT, "trace", "trace.swf", "compare", "restricted")]),
-    "trace in a cluster": (CLUSTER, [request()], [("simulate", JSON, "trace", "trace.swf", "label", "x")]),
+    "trace": (HOST, [request()], [("simulate", FORMAT.TEXT, "trace", "trace.swf", "compare", "restricted")]),
+    "trace in a cluster": (CLUSTER, [request()], [("simulate", FORMAT.JSON, "trace", "trace.swf", "label", "x")]),
     "mix": (
         HOST,
         [request()],
-        [("simulate", HTML, "mix", "mix.yaml", "jobs", 4, "compare", "own", "compare", "models")],
+        [("simulate", FORMAT.HTML, "mix", "mix.yaml", "jobs", 4, "compare", "own", "compare", "models")],
     ),
 }
 SCENARIOS = LOADING | READING | PLACING | LEDGER | REPORTS | BATCH_JOBS
@@ -221,6 +248,6 @@ THROUGH_BERTHD = (
     [("open",), ONE_CPU, ("release", "a")],
     [
         *(("reopen",), PLAN, ("alloc", "a"), ("find", "a"), ("snapshot",)),
-        *(("history", JSON), ("resume", "host"), ("release", "a")),
+        *(("history", FORMAT.JSON), ("resume", "host"), ("release", "a")),
     ],
 )
