@@ -7,7 +7,7 @@ import jsonschema
 import pytest
 import yaml
 
-from support.program import EXAMPLES, ROOT, SHARED, needs_shared
+from support.program import EXAMPLES, ROOT, files_in, shared_files
 from support.samples import CLUSTER, CONFIG, EDGE, MACHINE, POD, PODS, REMOVED, REQUEST, changed
 
 SCHEMAS = {path.name.split(".")[0]: json.loads(path.read_text()) for path in (ROOT / "schemas").glob("*.json")}
@@ -117,7 +117,7 @@ def test_schema_and_reader_judge_each_value_alike(berth, kind, pointer, document
 
 
 def test_the_examples_are_valid():
-    for path in EXAMPLES.glob("*.yaml"):
+    for path in files_in(EXAMPLES, "*.yaml"):
         VALIDATORS["machine"].validate(yaml.safe_load(path.read_text()))
     VALIDATORS["config"].validate(yaml.safe_load((PODS / "site.yaml").read_text()))
     for kind, document in [("request", REQUEST), ("machine", MACHINE), ("machine", CLUSTER), ("config", CONFIG)]:
@@ -140,10 +140,9 @@ def test_what_berth_writes_is_valid(berth):
     VALIDATORS["request"].validate(yaml.safe_load(converted.stdout))
 
 
-@needs_shared
-def test_real_machines_export_as_valid_descriptions(berth):
-    for path in (SHARED / "machines" / "real").glob("xeon-2s*.xml"):
-        VALIDATORS["machine"].validate(yaml.safe_load(berth.run("export", "machine", "--machine", path).stdout))
+@pytest.mark.parametrize("path", shared_files("machines/real/xeon-2s*.xml"))
+def test_real_machines_export_as_valid_descriptions(berth, path):
+    VALIDATORS["machine"].validate(yaml.safe_load(berth.run("export", "machine", "--machine", path).stdout))
 
 
 def closed_answers():

@@ -18,6 +18,20 @@ SHARED = ROOT.parent / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is not here")
 
 
+def files_in(folder, pattern):
+    """Sorted. No match is an error, since a test of no files would pass."""
+    found = sorted(folder.glob(pattern))
+    assert found, f"nothing in {folder} matches {pattern}"
+    return found
+
+
+def shared_files(pattern, without=()):
+    """As parameters of a test. Without ../shared there is one, which skips."""
+    if not SHARED.is_dir():
+        return [pytest.param(None, id="shared", marks=needs_shared)]
+    return [pytest.param(path, id=path.stem) for path in files_in(SHARED, pattern) if path.name not in without]
+
+
 @functools.cache
 def is_sanitized():
     return b"__asan_init" in PROGRAM.read_bytes()

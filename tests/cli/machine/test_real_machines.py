@@ -13,7 +13,9 @@ from support.program import SHARED, ids, needs_shared
 pytestmark = needs_shared
 
 REAL = SHARED / "machines" / "real"
-FACTS = list(csv.DictReader((REAL / "SOURCES.tsv").read_text().splitlines(), delimiter="\t")) if REAL.is_dir() else []
+# Without ../shared there is one row, so that each test shows as skipped.
+SOURCES = (REAL / "SOURCES.tsv").read_text() if SHARED.is_dir() else "file\nshared"
+FACTS = list(csv.DictReader(SOURCES.splitlines(), delimiter="\t"))
 each_machine = pytest.mark.parametrize("facts", FACTS, ids=[facts["file"] for facts in FACTS])
 
 # MCDRAM and GPU memory.

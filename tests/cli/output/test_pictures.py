@@ -11,15 +11,15 @@ from xml.etree import ElementTree
 import pytest
 
 from support.jobs import CPUS, needs_two_cpus
-from support.program import EXAMPLES, ROOT, SHARED, ids
+from support.program import EXAMPLES, ROOT, files_in, ids, shared_files
 
 SVG = "{http://www.w3.org/2000/svg}"
 EDGE = ["--machine", EXAMPLES / "edge.yaml"]
 RAN = ["--machine", EXAMPLES / "ran.yaml"]
 FUNCTION = ["--cpus", 8, "--hugepages", "1Gi=32Gi", "--device", "vf=1"]
 SPLIT_POLICY = ["--policy", "cpu=single-numa-node,memory=single-numa-node,vf=best-effort"]
-HOSTS = [path for path in sorted(EXAMPLES.glob("*.yaml")) if path.stem != "campus"]
-HOSTS += sorted((SHARED / "machines" / "real").glob("*.xml"))
+HOSTS = [path for path in files_in(EXAMPLES, "*.yaml") if path.stem != "campus"]
+HOSTS += shared_files("machines/real/*.xml")
 SHAPES = {"svg", "style", "defs", "pattern", "path", "rect", "g", "title", "text", "polyline", "circle"}
 PAGE = {"html", "meta", "figure", "h2", "details", "summary", "b", "bdi", "pre"}
 

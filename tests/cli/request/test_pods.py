@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from support.pods import NIC, container, pod, seats
-from support.program import BUILD, EXAMPLES, ROOT, SHARED, ids, needs_shared
+from support.program import BUILD, EXAMPLES, ROOT, ids, shared_files
 
 EDGE = EXAMPLES / "edge.yaml"
 PODS = ROOT / "examples" / "pods"
@@ -446,11 +446,8 @@ def test_the_ledger_keeps_the_pages_that_a_pod_could_reach(berth):
 
 # ---- What a host publishes ----
 
-MACHINES = [path for path in sorted(SHARED.glob("machines/**/*.*ml")) if path.name != "campus.yaml"]
 
-
-@needs_shared
-@pytest.mark.parametrize("machine", MACHINES, ids=[path.stem for path in MACHINES])
+@pytest.mark.parametrize("machine", shared_files("machines/**/*.*ml", without=["campus.yaml"]))
 def test_a_published_machine_places_pods_as_the_original(berth, machine):
     site = {"kubernetes": {"resources": {f"example.com/{kind}": kind for kind in ("vf", "gpu", "nic")}}}
     options = ["--machine", machine, "--config", berth.file(site), "--kubelet-dir", berth.folder]
