@@ -84,8 +84,8 @@ def test_every_command_and_option_of_the_help(shell, site):
     + ["topo --format", "audit --format", "run --enforce", "simulate --queue"],
 )
 def test_choices_are_those_that_berth_expects(shell, site, line):
-    if line.split()[1] not in site.run(line.split()[0], "--help").stdout:
-        pytest.skip("no such option")
+    command, option = line.split()
+    assert re.search(rf"^  {option}\b", site.run(command, "--help").stdout, re.MULTILINE)
     refusal = site.error(*line.split(), "0000", *(["true"] if line.startswith("run") else []))
     expected = set(re.split(r", | or | and ", re.search(r"expected (?:one of )?(.*)", refusal)[1]))
     assert shell.matches(f"berth {line} ") == expected

@@ -1,8 +1,10 @@
 """Jobs on the live host, seen through /proc, and a look inside the ledger's file."""
 
 import contextlib
+import ctypes
 import json
 import os
+import platform
 import select
 import signal
 import socket
@@ -23,6 +25,14 @@ CPUS = sorted(os.sched_getaffinity(0))
 ONE_CPU = ("--cpus", "1", "--smt", "share")
 
 needs_two_cpus = pytest.mark.skipif(len(CPUS) < 2, reason="needs two CPUs")
+
+
+def has_memory_policies():
+    get_mempolicy = {"x86_64": 239, "aarch64": 236, "riscv64": 236, "ppc64le": 260}.get(platform.machine())
+    return get_mempolicy and ctypes.CDLL(None).syscall(get_mempolicy, None, None, None, None, None) == 0
+
+
+needs_memory_policies = pytest.mark.skipif(not has_memory_policies(), reason="no memory policies here")
 
 
 def status_fields(text):

@@ -10,6 +10,18 @@ import pytest
 
 from support.program import PROGRAM
 
+# What tells berth whether a cache is current, and the memory that it reads anew each time.
+KERNEL_FILES = [
+    "/proc/sys/kernel/random/boot_id",
+    "/sys/kernel/uevent_seqnum",
+    "/sys/class/net",
+    "/sys/devices/system/node/online",
+]
+pytestmark = pytest.mark.skipif(
+    not all(os.access(path, os.R_OK) for path in KERNEL_FILES) or not os.access("/dev/shm", os.W_OK),
+    reason="this kernel does not tell enough for a cache",
+)
+
 
 class Cache:
     """Each program has a file of its own, so a new name keeps other tests out of it."""
@@ -35,8 +47,7 @@ class Cache:
 def cache(berth):
     cache = Cache(berth)
     cache.topology()
-    if not cache.path.exists():
-        pytest.skip("this kernel does not tell enough for a cache")
+    assert cache.path.exists(), "berth wrote no cache"
     yield cache
     cache.path.unlink()
 

@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from support.jobs import needs_memory_policies
 from support.program import EXAMPLES, ids
 
 COMMANDS = [
@@ -69,12 +70,12 @@ def test_formats_for_other_tools(berth, flags, name, line):
     assert berth.run("plan", "--machine", SERVER, *flags.split(), "--format", name).stdout == line + "\n"
 
 
+@needs_memory_policies
 def test_numactl_takes_its_format(berth):
     request = ["--cpus", 1, "--mem", "64M"]
     flags = berth.run("plan", *request, "--format", "numactl").stdout.split()
     done = subprocess.run(["numactl", *flags, "cat", "/proc/self/status"], capture_output=True, text=True, check=False)
-    if "mempolicy" in done.stderr or "does not support" in done.stderr:
-        pytest.skip("this kernel or container has no memory policies")
+    assert done.returncode == 0, done.stderr
     assert re.search(r"Cpus_allowed_list:\s*(\S+)", done.stdout)[1] == berth.json("plan", *request)["cpus"]
 
 

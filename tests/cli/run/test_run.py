@@ -1,6 +1,5 @@
 """berth run and berth exec on this host, checked against the kernel's own view."""
 
-import ctypes
 import json
 import os
 import platform
@@ -10,16 +9,17 @@ from pathlib import Path
 
 import pytest
 
-from support.jobs import CPUS, ONE_CPU, names, needs_two_cpus, sql, status_fields
+from support.jobs import (
+    CPUS,
+    ONE_CPU,
+    has_memory_policies,
+    names,
+    needs_memory_policies,
+    needs_two_cpus,
+    sql,
+    status_fields,
+)
 from support.program import EXAMPLES, ids, wait_until
-
-
-def has_memory_policies():
-    get_mempolicy = {"x86_64": 239, "aarch64": 236, "riscv64": 236, "ppc64le": 260}.get(platform.machine())
-    return get_mempolicy and ctypes.CDLL(None).syscall(get_mempolicy, None, None, None, None, None) == 0
-
-
-needs_memory_policies = pytest.mark.skipif(not has_memory_policies(), reason="no memory policies here")
 
 LEAVE_TRACE = ("--", "touch", "started")
 
