@@ -1,6 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("support", "kube.api_contract", "kube.nri_contract")
 
 from support.api_model import ApiModel  # noqa: E402
 from support.daemon import Daemon  # noqa: E402

@@ -1,10 +1,14 @@
-"""A model of the Kubernetes API server on loopback: Nodes, Pods, Bindings, and faults on demand."""
+"""A model of the Kubernetes API server on loopback: Nodes, Pods, Bindings, and faults on demand.
+
+kube/api_contract.py holds it to a real one.
+"""
 
 import collections
 import contextlib
 import copy
 import http.server
 import json
+import re
 import threading
 from urllib.parse import parse_qsl, urlsplit
 
@@ -26,9 +30,8 @@ def refusal(code, message="the model refuses"):
 
 def selects(selector, item):
     for term in filter(None, selector.split(",")):
-        path, unwanted = term.split("!=")
-        part, key = path.split(".")
-        if item.get(part, {}).get(key, "") == unwanted:
+        part, key, operator, value = re.fullmatch(r"(\w+)\.(\w+)(!?=)(.*)", term).groups()
+        if (item.get(part, {}).get(key, "") == value) != (operator == "="):
             return False
     return True
 
@@ -144,7 +147,12 @@ class ApiModel:
         self.record(collection, item["metadata"]["name"], item)
 
     def delete(self, collection, name):
-        self.record(collection, name, None)
+        with self.changed:
+            if collection == "pods" and name in self.objects[collection]:
+                pod = self.get(collection, name)
+                pod["metadata"]["deletionTimestamp"] = "2000-01-01T00:00:00Z"
+                self.put(collection, pod)
+            self.record(collection, name, None)
 
     def get(self, collection, name):
         with self.changed:
@@ -219,7 +227,7 @@ class ApiModel:
         if call.verb == "get":
             return 200, pod
         if call.body["metadata"]["uid"] != pod["metadata"]["uid"]:
-            return refusal(409, "the UID does not match")
+            return refusal(409 if call.verb == "bind" else 422, "the UID does not match")
         if call.verb == "bind":
             if "nodeName" in pod["spec"]:
                 return refusal(409, f"pod {subject} is already assigned")

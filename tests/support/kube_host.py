@@ -72,8 +72,7 @@ class AgentHandler(Handler):
             return Call(verb, {}, self.headers, json.loads(self.rfile.read(int(self.headers["Content-Length"])))), None
         call, subject = super().read_call()
         if "fieldSelector" in call.query:
-            node, call.query["fieldSelector"] = call.query["fieldSelector"].split(",", 1)
-            assert node == f"spec.nodeName={NODE}"
+            assert call.query["fieldSelector"].startswith(f"spec.nodeName={NODE},")
         return call, subject
 
 
@@ -96,7 +95,8 @@ class AgentApi(ApiModel):
     def act(self, call, subject):
         if call.verb == "publish":
             self.node_annotations |= call.body["metadata"]["annotations"]
-        return (200, call.body) if call.verb in ("event", "publish") else super().act(call, subject)
+            return 200, {"metadata": {"name": NODE, "annotations": self.node_annotations}}
+        return (201, call.body) if call.verb == "event" else super().act(call, subject)
 
     def sync(self):
         with self.changed:

@@ -1,4 +1,7 @@
-"""A model of a container runtime's side of NRI. It has no thread: the plugin is served when a test calls."""
+"""A model of a container runtime's side of NRI. It has no thread: the plugin is served when a test calls.
+
+kube/nri_contract.py holds it to containerd.
+"""
 
 import socket
 import struct
@@ -94,8 +97,8 @@ class Refused(Exception):
 
 
 class Connection:
-    def __init__(self, peer, frame_size):
-        self.peer, self.frame_size = peer, frame_size
+    def __init__(self, peer, frame_size, longest_frame=4096):
+        self.peer, self.frame_size, self.longest_frame = peer, frame_size, longest_frame
         self.peer.settimeout(30)
         self.streams = defaultdict(bytes)
         self.stream = -1
@@ -112,7 +115,7 @@ class Connection:
     def take(self, channel, count):
         while len(self.streams[channel]) < count:
             number, length = struct.unpack(">II", self.exactly(8))
-            assert length <= 4096, "a runtime hangs up on such a frame"
+            assert length <= self.longest_frame, "a runtime hangs up on such a frame"
             self.streams[number] += self.exactly(length)
         data, self.streams[channel] = self.streams[channel][:count], self.streams[channel][count:]
         return data

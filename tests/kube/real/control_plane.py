@@ -148,6 +148,13 @@ class ControlPlane:
         self.until(lambda: self.succeeds("GET", "/api/v1/namespaces/default"), "the default namespace")
         self.admin = self.kubeconfig("admin", self.admin_token)
 
+    def restart_api_server(self) -> None:
+        command = self.processes["kube-apiserver"].args
+        assert isinstance(command, list)
+        self.kill("kube-apiserver")
+        self.spawn("kube-apiserver", *command)
+        self.until(lambda: self.succeeds("GET", "/readyz"), "the API server")
+
     def start_scheduler(self, adjust: Callable[[Json], object] | None = None) -> None:
         """kube-scheduler with the shipped configuration and account, but this plane's port for the extender.
 

@@ -13,7 +13,7 @@ from guest.kernel import HUGE, ORDINARY
 from guest.machine import PATIENCE_SECONDS, Guest
 from kube.real import guide
 from kube.real.control_plane import NAMESPACE, SERVICE_ADDRESS, ControlPlane
-from support.program import BUILD, ids
+from support.program import BUILD, ROOT, ids
 
 HERE = Path(__file__).resolve().parent
 NODE = "guest"
@@ -304,6 +304,8 @@ def open_cluster(programs, image, folder):
     share = folder / "share"
     shutil.copytree(HERE / "guest_files", share)
     shutil.copy(programs / "kubelet", share)
+    for name in ("nri_model.py", "nri_probe.py"):
+        shutil.copy(ROOT / "tests" / "support" / name, share)
     plane = ControlPlane(programs, folder, with_controllers=True)
     try:
         with Guest(image, BUILD, folder, qemu_options(share, plane.port)) as guest, plane:

@@ -11,6 +11,7 @@ import pytest
 import yaml
 
 from guest.kernel import ALL_CPUS, NODE_CPUS, findings, grants, interrupts, plant
+from kube.nri_contract import ANNOTATIONS, NriContract, Story, calls_about, read_calls
 from kube.real import guide
 from kube.real.guest import (
     NODE,
@@ -345,3 +346,38 @@ class TestTheKubeletAlone:
             ([6, 7], {1: TOUCHED}),
             ([8, 9], {2: TOUCHED}),
         ]
+
+
+class TestContainerdsNriContract(NriContract):
+    """containerd, held to the contract that ../fake/test_nri_contract.py holds its model to."""
+
+    @pytest.fixture(scope="class")
+    def story(self, cluster):
+        def start(name, container_name="app"):
+            manifest = pod(name, ONE_CPU, annotations=ANNOTATIONS)
+            manifest["spec"]["nodeName"] = NODE
+            manifest["spec"]["containers"][0]["name"] = container_name
+            cluster.plane.apply(manifest)
+
+        def calls():
+            return read_calls(cluster.guest.run("cat /run/probe.log").out)
+
+        def refusal():
+            waiting = container_status(cluster.pod("unwanted")).get("state", {}).get("waiting", {})
+            return waiting.get("reason") == "CreateContainerError" and waiting["message"]
+
+        cluster.start_kubelet()
+        start("early")
+        cluster.running("early")
+        cluster.guest.sh(
+            "systemd-run --quiet --collect --unit probe python3 /kube/nri_probe.py /run/nri/nri.sock /run/probe.log"
+        )
+        cluster.until_in_guest(lambda: len(calls()) >= 2, "the probe to be synchronized")
+        start("late")
+        uid = cluster.running("late")[0].pod["metadata"]["uid"]
+        cluster.delete("late")
+        start("unwanted", "refused")
+        message = cluster.until(refusal, "the kubelet to show the refusal")
+        cluster.until_in_guest(lambda: "RemovePodSandbox" in calls_about(calls(), "late"), "the sandbox to be removed")
+        yield Story(calls(), "default", uid, message)
+        cluster.guest.sh("systemctl stop probe")
