@@ -4,6 +4,17 @@
 say() { printf '%s\n' "$*" >&2; }
 has() { command -v "$1" >/dev/null 2>&1; }
 
+# skip tools|shared|machine WHAT: tells of a check that cannot run, or exits if BERTH_REQUIRE has the first word.
+skip() {
+    case " ${BERTH_REQUIRE:-} " in
+    *" $1 "*)
+        say "FAILED: skipped, but BERTH_REQUIRE has $1: $2"
+        exit 1
+        ;;
+    esac
+    echo "SKIPPED: $2"
+}
+
 cache=${XDG_CACHE_HOME:-${HOME:-/tmp}/.cache}/berth
 missing=
 

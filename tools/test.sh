@@ -74,8 +74,8 @@ prepare_slurm() {
 }
 run_slurm() {
     make_guest
-    as_root env BERTH_BUILD="$folder" BERTH_GUEST="$BERTH_GUEST" PYTHONDONTWRITEBYTECODE=1 \
-        "$python" -m pytest -q -o testpaths=tests/slurm "$@"
+    as_root env BERTH_BUILD="$folder" BERTH_GUEST="$BERTH_GUEST" BERTH_REQUIRE="${BERTH_REQUIRE:-}" \
+        PYTHONDONTWRITEBYTECODE=1 "$python" -m pytest -q -o testpaths=tests/slurm "$@"
 }
 
 prepare_install() {
@@ -88,12 +88,12 @@ prepare_install() {
     need systemd has systemd-analyze
     install_missing
 }
-run_install() { as_root env PATH="$PATH" tests/install/run.sh "$@"; }
+run_install() { as_root env PATH="$PATH" BERTH_REQUIRE="${BERTH_REQUIRE:-}" tests/install/run.sh "$@"; }
 
 prepare_conformance() { prepare_quick; }
 run_conformance() {
     if [ ! -d ../shared ]; then
-        echo "SKIPPED: the conformance check, because ../shared is not here"
+        skip shared "the conformance check, because ../shared is not here"
         return
     fi
     # A new seed each time. It is printed, so that a failure can be repeated.

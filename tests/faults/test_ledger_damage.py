@@ -11,6 +11,7 @@ import pytest
 
 from support.jobs import ONE_CPU, database, names, sql
 from support.program import EXAMPLES, wait_until
+from support.skips import machine_limit
 from support.tally import tally
 
 EDGE = ("--machine", EXAMPLES / "edge.yaml")
@@ -216,7 +217,7 @@ class Disk:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         holder = jobs.popen(["unshare", "-Urm", "sh", "-c", script, berth.state], **pipes)
         if not holder.stdout.readline():
-            pytest.skip("needs user namespaces")
+            pytest.skip(machine_limit("needs user namespaces"))
         self.state = berth.state
         self.folder = Path(f"/proc/{holder.pid}/root{berth.state}")
         self.enter = ["nsenter", "-U", "-m", "--preserve-credentials", "-t", str(holder.pid)]

@@ -12,10 +12,11 @@ import subprocess
 import pytest
 
 from support.program import EXAMPLES, is_sanitized
+from support.skips import left_out
 
 MIB = 1 << 20
 NODE = {"cores": 1, "memory": "1G"}
-large = pytest.mark.skipif(not os.environ.get("LIMITS_ALL"), reason="the largest inputs need LIMITS_ALL=1")
+large = pytest.mark.skipif(not os.environ.get("LIMITS_ALL"), reason=left_out("the largest inputs need LIMITS_ALL=1"))
 
 
 def confine():

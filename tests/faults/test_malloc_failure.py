@@ -16,6 +16,7 @@ import pytest
 
 from faults.malloc_scenarios import BAD_INPUT, ENVIRONMENT, FILES, SCENARIOS, THROUGH_BERTHD
 from support.program import BUILD, ROOT, is_sanitized
+from support.skips import left_out
 from support.tally import tally
 
 WALKER = BUILD / "tests" / "faults" / "malloc" / "walk_allocations"
@@ -68,7 +69,7 @@ def walk(berth, record_property, request):
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_scenario(walk, name):
     if name in ("host", "xml") and is_sanitized():
-        pytest.skip("behind the sanitizer, hwloc's allocations cannot be told from berth's")
+        pytest.skip(left_out("behind the sanitizer, hwloc's allocations cannot be told from berth's"))
     assert walk(*SCENARIOS[name]) == []
 
 

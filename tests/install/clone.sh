@@ -16,7 +16,9 @@ check_clone() {
     # The second run is a user's, once root has installed what it needs.
     inside /berth/dev test --collect-only -qq
     inside chown -R user /berth
-    as_user '/berth/dev test tests/api/test_library.py tests/cli/output/test_formats.py tests/meta/test_man_pages.py' >"$work/tests" || fail "$(cat "$work/tests")"
+    # ./dev has to have installed every tool that these use, in CI or not.
+    sample='tests/api/test_library.py tests/cli/output/test_formats.py tests/meta/test_man_pages.py'
+    as_user "BERTH_REQUIRE=tools /berth/dev test $sample" >"$work/tests" || fail "$(cat "$work/tests")"
     passed "./dev test sets itself up, and needs no root: $(tail -n 1 "$work/tests")"
 
     # What is installed must not lean on the tree that it came from.

@@ -64,7 +64,7 @@ check_libraries() {
     if has micromamba; then
         check_newest_hwloc
     else
-        echo "SKIPPED: the newest hwloc, which micromamba fetches from conda-forge"
+        skip tools "the newest hwloc, which micromamba fetches from conda-forge"
     fi
     check_old_library
     check_container_sources

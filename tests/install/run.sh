@@ -37,7 +37,7 @@ for part; do
     esac
 done
 if ! unshare --mount true 2>/dev/null; then
-    echo "SKIPPED: installing, which needs root and a mount namespace"
+    skip machine "installing, which needs root and a mount namespace"
     exit 0
 fi
 

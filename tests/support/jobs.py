@@ -18,13 +18,14 @@ from pathlib import Path
 import pytest
 
 from support.program import ids, wait_until
+from support.skips import machine_limit
 
 CPUS = sorted(os.sched_getaffinity(0))
 
 # Fits any host, even one that allows a single thread of a core.
 ONE_CPU = ("--cpus", "1", "--smt", "share")
 
-needs_two_cpus = pytest.mark.skipif(len(CPUS) < 2, reason="needs two CPUs")
+needs_two_cpus = pytest.mark.skipif(len(CPUS) < 2, reason=machine_limit("needs two CPUs"))
 
 
 def has_memory_policies():
@@ -32,7 +33,7 @@ def has_memory_policies():
     return get_mempolicy and ctypes.CDLL(None).syscall(get_mempolicy, None, None, None, None, None) == 0
 
 
-needs_memory_policies = pytest.mark.skipif(not has_memory_policies(), reason="no memory policies here")
+needs_memory_policies = pytest.mark.skipif(not has_memory_policies(), reason=machine_limit("no memory policies here"))
 
 
 def status_fields(text):

@@ -9,13 +9,15 @@ from pathlib import Path
 
 import pytest
 
+from support.skips import NO_SHARED
+
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("BERTH_BUILD", ROOT / "build")).resolve()
 PROGRAM = BUILD / "berth"
 EXAMPLES = ROOT / "examples" / "machines"
 SHARED = ROOT.parent / "shared"
 
-needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is not here")
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason=NO_SHARED)
 
 
 def files_in(folder, pattern):

@@ -12,10 +12,13 @@ import pytest
 
 from support.jobs import CPUS, ONE_CPU, Jobs, database, names, needs_two_cpus, sql
 from support.program import EXAMPLES, PROGRAM, Berth
+from support.skips import machine_limit
 
 EDGE = ("--machine", EXAMPLES / "edge.yaml")
 
-needs_no_host_ledger = pytest.mark.skipif(os.path.lexists("/var/lib/berth"), reason="this host has a ledger")
+needs_no_host_ledger = pytest.mark.skipif(
+    os.path.lexists("/var/lib/berth"), reason=machine_limit("this host has a ledger")
+)
 
 
 def without(env, *keys):
@@ -121,7 +124,7 @@ class Club(Berth):
         try:
             os.chown(self.state, 0, GROUP)
         except OSError:
-            pytest.skip("needs root, to act as other users")
+            pytest.skip(machine_limit("needs root, to act as other users"))
         self.state.chmod(0o770)
 
     def command(self, *arguments):
@@ -135,7 +138,7 @@ def as_user(uid):
 @pytest.fixture
 def club():
     if os.geteuid() != 0:
-        pytest.skip("needs root, to act as other users")
+        pytest.skip(machine_limit("needs root, to act as other users"))
     # Not under pytest's folder, which is closed to others.
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
         yield Club(Path(folder))
@@ -196,7 +199,7 @@ def test_closed_host_ledger_is_no_reason_to_use_ones_own(club):
 def test_reading_makes_no_folder_for_a_user_without_a_home(club):
     folder = Path(f"/var/tmp/berth-{STRANGER}")
     if folder.exists():
-        pytest.skip(f"{folder} exists")
+        pytest.skip(machine_limit(f"{folder} exists"))
     try:
         done = club.run("list", env=without(club.env, "BERTH_STATE", "HOME"), **as_user(STRANGER))
         assert f"ledger: {folder}/" in done.stdout

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from support.program import PROGRAM
+from support.skips import machine_limit
 
 # What tells berth whether a cache is current, and the memory that it reads anew each time.
 KERNEL_FILES = [
@@ -19,7 +20,7 @@ KERNEL_FILES = [
 ]
 pytestmark = pytest.mark.skipif(
     not all(os.access(path, os.R_OK) for path in KERNEL_FILES) or not os.access("/dev/shm", os.W_OK),
-    reason="this kernel does not tell enough for a cache",
+    reason=machine_limit("this kernel does not tell enough for a cache"),
 )
 
 
