@@ -2,9 +2,11 @@
 
 import argparse
 import os
+import posixpath
 import re
 import textwrap
 import time
+from functools import cache, partial
 from pathlib import Path
 
 import roff
@@ -12,16 +14,32 @@ from usage import Command, Option, Program, read_program
 
 ROOT = Path(__file__).resolve().parent.parent
 
-# Each page's purpose, and the files in docs/ that it takes in.
+# Each page's purpose, and the parts of docs/ that it takes in: a whole file, or FILE#ANCHOR for a section of level 2.
 PAGES: dict[str, tuple[str, list[str]]] = {
-    "berth.1": ("give each job its own cores, NUMA memory, huge pages and devices", ["commands.md"]),
+    "berth.1": ("give each job its own cores, NUMA memory, huge pages and devices", ["reference/cli.md"]),
     "libberth.3": ("the C library of the berth resource allocator", []),
-    "berth-config.5": ("a site's settings for berth", ["config.md"]),
-    "berth-machine.5": ("how berth reads a host, and how to describe one", ["machines.md"]),
-    "berth-request.5": ("what a job asks of berth, and the policies that place it", ["requests.md", "policies.md"]),
-    "berthd.8": ("serve berth's ledger to all users of a host", ["berthd.md"]),
-    "berth-kube.8": ("berth's agent and scheduler extender for Kubernetes", ["kubernetes-reference.md"]),
-    "berth-slurm.8": ("berth's SPANK and job_submit plugins for Slurm", ["slurm.md"]),
+    "berth-config.5": ("a site's settings for berth", ["reference/files.md#site-config"]),
+    "berth-machine.5": (
+        "how berth reads a host, and how to describe one",
+        ["reference/files.md#machines", "reference/files.md#clusters"],
+    ),
+    "berth-request.5": (
+        "what a job asks of berth, and the policies that place it",
+        [
+            "reference/requests.md",
+            "concepts.md#glossary",
+            "concepts.md#the-example-machine",
+            "concepts.md#policies-by-example",
+            "concepts.md#the-order-of-placements",
+            "concepts.md#refusals",
+        ],
+    ),
+    "berthd.8": (
+        "serve berth's ledger to all users of a host",
+        ["reference/daemon.md#berthd", "reference/daemon.md#the-ledger"],
+    ),
+    "berth-kube.8": ("berth's agent and scheduler extender for Kubernetes", ["reference/kubernetes.md"]),
+    "berth-slurm.8": ("berth's SPANK and job_submit plugins for Slurm", ["guide/batch.md#how-berth-works-with-slurm"]),
 }
 
 
@@ -30,22 +48,53 @@ def reference(page: str) -> str:
     return f"{roff.bold(name)}({number})"
 
 
-def documents(page: str) -> str:
-    def cite(target: str) -> str:
-        home = next((name for name, (_, files) in PAGES.items() if target in files), None)
-        if not target or home == page:
-            return ""
-        return f" [{reference(home) if home else roff.escape(target)}]"
+def anchors(text: str) -> list[str]:
+    """Those of its headings below the title, in order."""
+    titles = re.findall(r"^##+ (.*)", text, re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
 
+
+@cache
+def markdown_of(part: str) -> str:
+    name, _, anchor = part.partition("#")
+    text = (ROOT / "docs" / name).read_text(encoding="utf-8")
+    if not anchor:
+        return text
+    (section,) = (each for each in re.split(r"^(?=## )", text, flags=re.MULTILINE) if anchors(each)[:1] == [anchor])
+    return section
+
+
+def page_with(name: str, anchor: str) -> str:
+    """The man page with this heading of a file in docs/, or with no anchor the whole file; empty if none does."""
+    for page, (_, parts) in PAGES.items():
+        for part in parts:
+            if part == name or (part.startswith(f"{name}#") and anchor in anchors(markdown_of(part))):
+                return page
+    return ""
+
+
+def citation(page: str, source: str, link: str) -> str:
+    """What to say after a link in the file `source`, since a man page cannot follow it."""
+    path, _, anchor = link.partition("#")
+    name = posixpath.normpath(posixpath.join(posixpath.dirname(source), path)) if path else source
+    target = page_with(name, anchor)
+    if target == page:
+        return ""
+    return f" [{reference(target) if target else roff.escape(posixpath.normpath('docs/' + name))}]"
+
+
+def documents(page: str) -> str:
     written = ""
-    for position, name in enumerate(PAGES[page][1]):
-        title, text = (ROOT / "docs" / name).read_text(encoding="utf-8").split("\n", 1)
+    for position, part in enumerate(PAGES[page][1]):
+        title, text = markdown_of(part).split("\n", 1)
         if page == "berth.1":
             # This page has a fuller account of each command.
-            title, text = "# Behaviour", re.sub(r"^\| Command \|.*\n(?:\|.*\n)+", "", text, flags=re.MULTILINE)
+            title, text = "# Behaviour", re.sub(r"^\| Command \| Does \|\n(?:\|.*\n)+", "", text, flags=re.MULTILINE)
         elif position == 0:
             title = "# Details" if page in ("berthd.8", "berth-kube.8") else "# Description"
-        written += roff.Markdown(cite).convert(f"{title}\n{text}")
+            # A section that is the page's subject gives the page its own sections.
+            text = re.sub(r"^###", "##", text, flags=re.MULTILINE) if "#" in part else text
+        written += roff.Markdown(partial(citation, page, part.partition("#")[0])).convert(f"{title}\n{text}")
     return written
 
 

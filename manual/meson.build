@@ -2,20 +2,20 @@ python = [find_program('python3'), '-B']
 docdir = get_option('datadir') / 'doc' / 'berth'
 
 pages = {
-  'berth.1': {'program': berth, 'sources': ['docs/commands.md']},
+  'berth.1': {'program': berth, 'sources': ['docs/reference/cli.md']},
   'libberth.3': {'sources': ['include/berth/berth.h']},
-  'berth-config.5': {'sources': ['docs/config.md']},
-  'berth-machine.5': {'sources': ['docs/machines.md']},
-  'berth-request.5': {'sources': ['docs/requests.md', 'docs/policies.md']},
-  'berthd.8': {'program': berthd, 'sources': ['docs/berthd.md']},
+  'berth-config.5': {'sources': ['docs/reference/files.md']},
+  'berth-machine.5': {'sources': ['docs/reference/files.md']},
+  'berth-request.5': {'sources': ['docs/reference/requests.md', 'docs/concepts.md']},
+  'berthd.8': {'program': berthd, 'sources': ['docs/reference/daemon.md']},
 }
 programs = [berth, berthd]
 if has_kube
-  pages += {'berth-kube.8': {'program': berth_kube, 'sources': ['docs/kubernetes-reference.md']}}
+  pages += {'berth-kube.8': {'program': berth_kube, 'sources': ['docs/reference/kubernetes.md']}}
   programs += berth_kube
 endif
 if has_slurm
-  pages += {'berth-slurm.8': {'sources': ['docs/slurm.md']}}
+  pages += {'berth-slurm.8': {'sources': ['docs/guide/batch.md']}}
 endif
 
 foreach name, page : pages
@@ -51,5 +51,7 @@ foreach program : programs
   endforeach
 endforeach
 
-install_subdir('../docs', install_dir: docdir, strip_directory: true)
+# Laid out as in the source, so that the links between them hold.
+install_data('../CHANGELOG.md', '../HACKING.md', '../README.md', install_dir: docdir)
+install_subdir('../docs', install_dir: docdir)
 install_subdir('../examples', install_dir: docdir, exclude_files: 'meson.build')

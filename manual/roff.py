@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-INLINE = re.compile(r"`(.+?)`|\*\*(.+?)\*\*|(!?)\[([^]]+)\]\(([^)#]*)[^)]*\)")
+INLINE = re.compile(r"`(.+?)`|\*\*(.+?)\*\*|(!?)\[([^]]+)\]\(([^)]*)\)")
 BLOCK = re.compile(r"^( *)```.*\n((?:.*\n)*?) *```\n|(?:(?! *```).+\n)+", re.MULTILINE)
 ITEM = re.compile(r"^ *(-|\d+\.) ", re.MULTILINE)
 # Left alone, groff would typeset these, and a command could not be copied from the page.
@@ -54,7 +54,7 @@ def page(name: str, purpose: str, version: str, date: str, body: str) -> str:
 
 
 class Markdown:
-    """`cite` gives what to say after a link to this file, if anything."""
+    """`cite` gives what to say after a link with this target, if anything."""
 
     def __init__(self, cite: Callable[[str], str]) -> None:
         self.cite = cite

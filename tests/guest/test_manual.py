@@ -32,22 +32,22 @@ def test_the_readme(guest, run):
 
 
 def test_the_guide_to_a_shared_host(guest, run):
-    assert "cgroup" in guest.run(shown("shared-host", "berth doctor").text).out
-    configure(guest, shown("shared-host", "caps", "yaml").text)
-    run(shown("shared-host", "systemctl"))
-    run(shown("shared-host", "berth exec"), "user1")
+    assert "cgroup" in guest.run(shown("guide/host", "berth doctor").text).out
+    configure(guest, shown("guide/host", "caps", "yaml").text)
+    run(shown("guide/host", "systemctl"))
+    run(shown("guide/host", "berth exec"), "user1")
     assert (cpus_of_programs(guest), grants(guest)) == ({"make": 2, "solver": 4, "app": 2}, {})
-    assert "solver" in run(shown("shared-host", "berth history"))
+    assert "solver" in run(shown("guide/host", "berth history"))
     assert "<svg" in guest.sh(f"cat {FOLDER}/host.html")
     assert guest.run("berth run --cpus 10 --mem 64M -- true", "user1").status == 69
 
 
 def test_starting_berthd(run):
-    assert "through berthd" in run(shown("berthd", "systemctl"))
+    assert "through berthd" in run(shown("reference/daemon", "systemctl"))
 
 
 def test_a_ledger_for_a_group(guest):
-    script = shown("ledger", "chgrp").text.replace("/srv/lab", "/tmp/job-lab").replace("chgrp lab", "chgrp team")
+    script = shown("guide/host", "chgrp").text.replace("/srv/lab", "/tmp/job-lab").replace("chgrp lab", "chgrp team")
     guest.sh(f"mkdir /tmp/job-lab\n{script}")
     state = script.splitlines()[-1]
     held = [guest.json(f"{state}; berth alloc --json --name {user} --cores 1", user) for user in ("user1", "user2")]
@@ -56,5 +56,6 @@ def test_a_ledger_for_a_group(guest):
 
 def test_a_script_under_a_model_of_torque_takes_the_jobs_slots(guest, run):
     variables = f"export PBS_JOBID=7 PBS_NUM_PPN=6 PBS_NODEFILE={FOLDER}/nodes"
-    guest.sh(f"cd {FOLDER}; yes guest | head -n 6 >nodes; {variables}\n{shown('submit', '#PBS -l').text}", "user1")
+    script = shown("guide/batch", "#PBS -l").text
+    guest.sh(f"cd {FOLDER}; yes guest | head -n 6 >nodes; {variables}\n{script}", "user1")
     assert cpus_of_programs(guest) == {"solver": 6}

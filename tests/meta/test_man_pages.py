@@ -9,15 +9,22 @@ import pytest
 
 from support.program import BUILD, ROOT
 
+# What each has of the manual: a file in docs/, and the title of a section unless it has the whole file.
 PAGES = {
-    "berth.1": [],
+    "berth.1": [("reference/cli.md", title) for title in ("Exit status", "Answers", "Replay", "Audit", "Doctor")],
     "libberth.3": [],
-    "berth-config.5": ["config.md"],
-    "berth-machine.5": ["machines.md"],
-    "berth-request.5": ["requests.md", "policies.md"],
-    "berthd.8": ["berthd.md"],
-    "berth-kube.8": ["kubernetes-reference.md"],
-    "berth-slurm.8": ["slurm.md"],
+    "berth-config.5": [("reference/files.md", "Site config")],
+    "berth-machine.5": [("reference/files.md", "Machines"), ("reference/files.md", "Clusters")],
+    "berth-request.5": [
+        ("reference/requests.md", None),
+        ("concepts.md", "Glossary"),
+        ("concepts.md", "Policies by example"),
+        ("concepts.md", "The order of placements"),
+        ("concepts.md", "Refusals"),
+    ],
+    "berthd.8": [("reference/daemon.md", "berthd"), ("reference/daemon.md", "The ledger")],
+    "berth-kube.8": [("reference/kubernetes.md", None)],
+    "berth-slurm.8": [("guide/batch.md", "How berth works with Slurm")],
 }
 
 needs_groff = pytest.mark.skipif(not shutil.which("groff"), reason="groff is not installed")
@@ -71,10 +78,27 @@ def test_every_line_of_the_header():
 def test_markdown_is_converted_whole(page):
     text = shown(page)
     assert not re.search(r"```|\]\(|\|---|\*\*\w+\*\*", text)
-    for name in PAGES[page]:
-        source = re.sub(r"\]\(.*?\)|```\w*|^\|.*\n\|---.*|^!\[.*", "", (ROOT / "docs" / name).read_text(), flags=re.M)
-        words = set(re.findall(r"\w+", source.split("\n", 1)[1].lower()))
-        assert words - set(re.findall(r"\w+", text.lower())) == set()
+    for name, title in PAGES[page]:
+        source = (ROOT / "docs" / name).read_text().split("\n", 1)[1]
+        if title:
+            source = source.split(f"\n## {title}\n")[1].split("\n## ")[0]
+        source = re.sub(r"\]\(.*?\)|```\w*|^\|.*\n\|---.*|^!\[.*", "", source, flags=re.M)
+        assert set(re.findall(r"\w+", source.lower())) - set(re.findall(r"\w+", text.lower())) == set()
+
+
+@needs_groff
+def test_pages_from_one_file_have_only_their_own_sections():
+    config, machine = shown("berth-config.5"), shown("berth-machine.5")
+    assert ("isolate-memory" in config, "cores-per-l3" in config) == (True, False)
+    assert ("isolate-memory" in machine, "cores-per-l3" in machine) == (False, True)
+
+
+@needs_groff
+def test_a_link_cites_the_man_page_that_has_its_target_or_else_the_file():
+    text = squeezed(shown("berthd.8"))
+    assert squeezed("site config [berth-config(5)]") in text
+    assert squeezed("cgroup [docs/guide/host.md]") in text
+    assert "[berthd(8)]" not in text
 
 
 def test_the_packages_state_the_programs_version(berth):

@@ -10,16 +10,27 @@ import subprocess
 import pytest
 
 from support.batch import meaning
-from support.manual import PAGES, SUITES, blocks, scripts_of, shown
-from support.program import BUILD, EXAMPLES, ROOT
+from support.manual import PAGES, STAND_IN, SUITES, blocks, scripts_of, shown, yaml_in
+from support.program import BUILD, EXAMPLES, ROOT, ids
 
-# What each block of YAML is, by its page. The kube suite applies those of Kubernetes' own.
+REQUEST = "plan --machine examples/machines/edge.yaml --request"
+CONFIG = "topo --machine host.json --config"
+# The command that reads each block of YAML, by its page and section.
 READERS = {
-    "requests": "plan --machine examples/machines/edge.yaml --request",
-    "machines": "topo --machine",
-    "clusters": "topo --machine",
-    "simulate": "simulate --jobs 20 --machine host.json --mix",
-    **dict.fromkeys(["config", "berthd", "shared-host", "batch-site"], "topo --machine host.json --config"),
+    block: reader
+    for reader, page, section in [
+        (REQUEST, "reference/requests", None),
+        (REQUEST, "reference/files", "Schemas"),
+        ("topo --machine", "concepts", None),
+        ("topo --machine", "reference/files", "Machines"),
+        ("topo --machine", "reference/files", "Clusters"),
+        ("simulate --jobs 20 --machine host.json --mix", "guide/planning", None),
+        (CONFIG, "reference/files", "Site config"),
+        (CONFIG, "reference/daemon", None),
+        (CONFIG, "guide/host", None),
+        (CONFIG, "guide/batch", None),
+    ]
+    for block in yaml_in(page, section)
 }
 HOST = {
     "numa": [{"cores": 16, "memory": "4Gi"}] * 3,
@@ -35,6 +46,7 @@ def shell(berth):
     """Runs a script in a folder that has the files which the docs speak of."""
     (berth.folder / "examples").symlink_to(ROOT / "examples")
     berth.file(HOST, "host.json")
+    berth.file(shown("concepts", "# lab.yaml", "yaml").text, "lab.yaml")
     for name in "small.yaml", "smp.yaml":
         shutil.copy(EXAMPLES / name, berth.folder)
     berth.file(gzip.compress(TRACE.encode()), "jobs.swf.gz")
@@ -61,24 +73,52 @@ def test_a_session_shows_what_berth_prints(shell, block):
     assert [shell(command, check=False) for command, _ in steps] == [output for _, output in steps]
 
 
-@pytest.mark.parametrize("block", [block for block in blocks("yaml") if block.page in READERS], ids=str)
+def test_each_block_of_yaml_is_read_here_or_by_the_kube_suite():
+    pod = shown("guide/kubernetes", "# du.yaml", "yaml").text
+    left = [block for block in blocks("yaml") if block not in READERS and not block.page.endswith("/kubernetes")]
+    assert [str(block) for block in left if block.text not in pod] == []
+
+
+@pytest.mark.parametrize("block", READERS, ids=str)
 def test_berth_reads_each_file_that_is_shown(berth, shell, block):
     berth.file(block.text.replace("smp.xml", "smp.yaml").replace("operators", "0").replace("batch:", "root:"), "shown")
-    assert "warning" not in shell(f"berth {READERS[block.page]} shown")
+    assert "warning" not in shell(f"berth {READERS[block]} shown")
+
+
+def test_the_first_command_of_the_readme_binds_its_program(berth, shell):
+    berth.file(STAND_IN, "app")
+    shell("chmod +x app\n" + shown("README", "--mem 1G -- ./app").text)
+    (job,) = berth.json("history")
+    assert (berth.folder / "ran").read_text().split() == ["app", job["cpus"], job["cpus"]]
+
+
+def test_the_first_program_of_the_library_plans(berth, shell):
+    berth.file(shown("library", "int main", "c").text, "first.c")
+    # A library that was built with the sanitizers loads only into a program that has them too.
+    sanitizers = "-fsanitize=address,undefined" if "libasan" in shell(f"ldd {BUILD}/libberth.so") else ""
+    shell(f"cc -Wall -Wextra -Werror {sanitizers} -I{ROOT}/include first.c -L{BUILD} -Wl,-rpath,{BUILD} -lberth")
+    cpu = min(ids(berth.json("plan", "--cores", "1", "--mem", "64M")["cpus"]))
+    assert shell("./a.out") == f"the first CPU would be {cpu}\n"
+
+
+def test_the_library_page_names_only_what_the_header_has():
+    names = re.compile(r"\b(?:berth|BERTH)_\w+")
+    header = (ROOT / "include/berth/berth.h").read_text()
+    assert set(names.findall((ROOT / "docs/library.md").read_text())) - set(names.findall(header)) == set()
 
 
 def test_the_simulations_run(berth, shell):
-    assert "model:first-fit" in shell(shown("simulate", "berth simulate").text)
+    assert "model:first-fit" in shell(shown("guide/planning", "berth simulate").text)
     assert "restricted" in (berth.folder / "report.html").read_text()
 
 
 def test_the_directives_are_read(berth):
-    request = meaning(berth, ["--request", berth.file(shown("batch", "#BERTH").text, "job.pbs")])
+    request = meaning(berth, ["--request", berth.file(shown("reference/requests", "#BERTH").text, "job.pbs")])
     assert (request["cores"], request["policy"]["memory"]) == ("12", "restricted")
 
 
 def test_the_events_are_replayed(berth):
-    events = [json.loads(line) for line in shown("commands", '"alloc"', "json").text.splitlines()]
+    events = [json.loads(line) for line in shown("reference/cli", '"alloc"', "json").text.splitlines()]
     assert len(berth.replay(EXAMPLES / "edge.yaml", events)) == len(events)
 
 
@@ -87,7 +127,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_each_link_leads_somewhere(page):
     broken = []
     for link in re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text()):
@@ -99,6 +139,5 @@ def test_each_link_leads_somewhere(page):
 
 
 def test_the_readme_lists_each_page():
-    assert set(re.findall(r"^\| \[.*?\]\(docs/(.*?)\)", PAGES[0].read_text(), re.M)) == {
-        path.name for path in PAGES[1:]
-    }
+    listed = re.findall(r"^\| \[.*?\]\((.*?)\)", (ROOT / "README.md").read_text(), re.M)
+    assert sorted(ROOT / path for path in [*listed, "README.md", "CHANGELOG.md"]) == sorted(PAGES)

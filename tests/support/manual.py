@@ -5,48 +5,49 @@ from dataclasses import dataclass
 
 from support.program import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*(ROOT / f"{name}.md" for name in ("README", "HACKING", "CHANGELOG")), *sorted((ROOT / "docs").rglob("*.md"))]
 
 # The suite that runs each block of shell, by its page and a word that only it has there.
 SUITES = {
     "here": [
-        ("simulate", "berth simulate"),
-        ("batch", "#BERTH"),
-        ("pictures", "edge.svg"),
+        ("README", "--mem 1G -- ./app"),
+        ("guide/planning", "berth simulate"),
+        ("reference/requests", "#BERTH"),
+        ("guide/host", "edge.svg"),
     ],
     "guest": [
         ("README", "berth drain"),
-        ("shared-host", "berth doctor"),
-        ("shared-host", "systemctl"),
-        ("shared-host", "berth exec"),
-        ("shared-host", "berth history"),
-        ("berthd", "systemctl"),
-        ("ledger", "chgrp"),
-        ("submit", "#PBS -l"),
+        ("guide/host", "berth doctor"),
+        ("guide/host", "systemctl"),
+        ("guide/host", "berth exec"),
+        ("guide/host", "berth history"),
+        ("reference/daemon", "systemctl"),
+        ("guide/host", "chgrp"),
+        ("guide/batch", "#PBS -l"),
     ],
     "slurm": [
         ("README", "berth qsub"),
-        ("batch-site", "berth qsub"),
-        ("submit", "berth qsub"),
-        ("slurm", "sbatch"),
+        ("guide/batch", "sbatch -c 4"),
+        ("guide/batch", "job.sbatch"),
+        ("guide/batch", "sbatch -p radio"),
     ],
     "slurm guest": [
-        ("batch-site", "berth export"),
-        ("slurm", "berth drain"),
+        ("guide/batch", "berth export machine"),
+        ("guide/batch", "berth drain"),
     ],
     "install": [
         ("README", "./dev demo"),
         ("install", "./dev package"),
         ("install", "meson install"),
         ("install", "rpmbuild"),
-        ("install", "examples/plan.c"),
+        ("library", "examples/plan.c"),
     ],
     # kube/real/test_guide.py accounts for each line of these pages, and names the few that nothing runs.
     "kube": [
-        ("kubernetes", "stop kubelet"),
-        ("kubernetes", "podman build"),
-        ("kubernetes", "apply -k"),
-        ("kubernetes", "du.yaml"),
+        ("guide/kubernetes", "stop kubelet"),
+        ("guide/kubernetes", "podman build"),
+        ("guide/kubernetes", "apply -k"),
+        ("guide/kubernetes", "du.yaml"),
     ],
 }
 
@@ -58,7 +59,8 @@ echo "${0##*/} $BERTH_CPUS $(sed -n 's/^Cpus_allowed_list:.//p' /proc/self/statu
 
 @dataclass(frozen=True)
 class Block:
-    page: str
+    page: str  # its path from docs/, or from the root, without .md
+    section: str  # the title of the last heading of level 2 before it
     line: int
     language: str
     text: str
@@ -70,11 +72,21 @@ class Block:
 def blocks(*languages):
     found = []
     for path in PAGES:
+        name = str(path.relative_to(ROOT).with_suffix("")).removeprefix("docs/")
         page = path.read_text()
         for match in re.finditer(r"^( *)```(\w*)\n(.*?)^\1```$", page, re.M | re.S):
+            before = page[: match.start()]
+            section = ["", *re.findall(r"^## (.*)", before, re.M)][-1]
             text = re.sub(f"(?m)^{match[1]}", "", match[3])
-            found.append(Block(path.stem, page.count("\n", 0, match.start()) + 1, match[2], text))
+            found.append(Block(name, section, before.count("\n") + 1, match[2], text))
     return [block for block in found if block.language in languages]
+
+
+def yaml_in(page, section=None):
+    """The blocks of YAML on a page, or in one section of it. There has to be one."""
+    found = [block for block in blocks("yaml") if block.page == page and section in (None, block.section)]
+    assert found, (page, section)
+    return found
 
 
 def shown(page, word, language="sh"):

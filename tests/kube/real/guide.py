@@ -4,7 +4,7 @@ import re
 
 from support.program import ROOT
 
-PAGES = sorted((ROOT / "docs").glob("kubernetes*.md"))
+PAGES = [ROOT / "docs/guide/kubernetes.md", ROOT / "docs/reference/kubernetes.md"]
 TEXT = "\n".join(page.read_text() for page in PAGES)
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 PROGRAMS = ("berth", "berth-kube", "kubectl", "oc", "podman", "./dev")

@@ -22,7 +22,7 @@ NODE = "edge"
 VF = "example.com/fronthaul"
 NO_BERTHD = "berthd: {socket: /nonexistent/berthd.sock}\n"
 
-# By their first words. docs/kubernetes-operations.md says why the last cannot be run.
+# By their first words. docs/guide/kubernetes.md says why the last cannot be run.
 RUN_IN_THE_GUEST = (
     "systemctl stop kubelet",
     "rm -f /var/lib/kubelet/",
@@ -33,7 +33,7 @@ RUN_IN_THE_GUEST = (
     "berth drain",
     "berth resume",
 )
-NOT_FOR_TYPING = ("./dev test kube", "./dev bench kube", "berth plan --request FILE")
+NOT_FOR_TYPING = ("./dev test kube", "berth plan --request FILE")
 RUN_BY_A_MODEL = ("podman ",)  # in test_image.py
 NOT_RUN = ("kubectl exec", "oc apply")
 
