@@ -1,4 +1,4 @@
-"""Each limit of docs/limits.md from both sides, in 1 GiB of address space.
+"""Each limit of docs/reference/files.md from both sides, in 1 GiB of address space.
 
 Inputs are made by fixtures, so the `call` lines of `--durations` are berth's own times. The largest take seconds
 together, and run only with LIMITS_ALL=1.

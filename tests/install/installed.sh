@@ -35,7 +35,7 @@ manual() {
     for page in 1/berth 3/libberth 5/berth-config 5/berth-machine 5/berth-request 8/berthd 8/berth-kube 8/berth-slurm; do
         ls "$prefix/share/man/man$page.${page%/*}"*
     done
-    ls "$prefix/share/doc/berth/install.md" "$prefix/share/berth/schemas/request.schema.json"
+    ls "$prefix/share/doc/berth/docs/install.md" "$prefix/share/berth/schemas/request.schema.json"
     for program in berth berthd berth-kube; do
         bash -c ". /usr/share/bash-completion/bash_completion; _completion_loader $program; complete -p $program" |
             grep -e "-F _$program "

@@ -19,14 +19,14 @@ fail() {
 # A part's log is shown only if it fails, but for these lines.
 passed() { echo "ok: $*"; }
 
-# shown WORDS: the block of docs/install.md that has them, as a script for one who needs no sudo.
+# shown WORDS: the block of docs/install.md or docs/library.md that has them, as a script for one who needs no sudo.
 shown() {
     awk -v words="$1" '
         /^```$/ && index(block, words) { printf "%s", block; found = 1 }
         /^```/ { block = ""; inside = $0 == "```sh"; next }
         inside { gsub(/sudo /, ""); block = block $0 "\n" }
-        END { if (!found) print "echo docs/install.md has no block with " words "; exit 1" }
-    ' docs/install.md
+        END { if (!found) print "echo the manual has no block with " words "; exit 1" }
+    ' docs/install.md docs/library.md
 }
 
 [ $# != 0 ] || set -- clone packages libraries

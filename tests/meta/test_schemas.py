@@ -7,6 +7,7 @@ import jsonschema
 import pytest
 import yaml
 
+from support.manual import yaml_in
 from support.program import EXAMPLES, ROOT, files_in, shared_files
 from support.samples import CLUSTER, CONFIG, EDGE, MACHINE, POD, PODS, REMOVED, REQUEST, changed
 
@@ -36,7 +37,7 @@ MAPS = {
 WHOLE_JOB = {"hosts", "tasks-per-host", "exclusive-tasks", "partition", "time", "wait", "prefer-for"}
 VALUES = [None, True, -1, 0, 1, 1.5, 10**10, "", "2", "0-1", "1.5G", "/no such", [], [1], {}, {"a": 1}]
 
-# The faults that only berth finds, as docs/files.md lists them.
+# The faults that only berth finds, as docs/reference/files.md lists them.
 BEYOND_THE_SCHEMAS = {
     "values that must agree": (
         r"goes with|needs an amount|cannot be shared out|has no effect|cannot be split|node 1 is described twice|"
@@ -125,13 +126,17 @@ def test_the_examples_are_valid():
 
 
 @pytest.mark.parametrize(
-    ("page", "kind"), [("requests", "request"), ("machines", "machine"), ("clusters", "machine"), ("config", "config")]
+    ("page", "section", "kind"),
+    [
+        ("reference/requests", None, "request"),
+        ("reference/files", "Machines", "machine"),
+        ("reference/files", "Clusters", "machine"),
+        ("reference/files", "Site config", "config"),
+    ],
 )
-def test_what_the_manual_shows_is_valid(page, kind):
-    blocks = re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs" / f"{page}.md").read_text())
-    assert blocks
-    for block in blocks:
-        VALIDATORS[kind].validate(yaml.safe_load(block))
+def test_what_the_manual_shows_is_valid(page, section, kind):
+    for block in yaml_in(page, section):
+        VALIDATORS[kind].validate(yaml.safe_load(block.text))
 
 
 def test_what_berth_writes_is_valid(berth):

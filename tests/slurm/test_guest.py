@@ -25,7 +25,7 @@ PLUGINS = {"spank_berth": ["allocation", "options", "share", "spank"], "job_subm
 # The guide's lines, for a small host with the plugins elsewhere.
 PLUGIN_FOLDER = ("/usr/lib/x86_64-linux-gnu/berth", "/host/guest-slurm")
 GUIDE = (
-    shown("batch-site", "SelectType", "ini")
+    shown("guide/batch", "SelectType", "ini")
     .text.replace(*PLUGIN_FOLDER)
     .replace("DefMemPerCPU=1000", "DefMemPerCPU=32")
     .replace("CR_Core_Memory", "CR_Core_Memory,CR_CORE_DEFAULT_DIST_BLOCK")
@@ -54,15 +54,15 @@ ip link set lo up
 ip address add 127.0.0.2/8 dev lo
 mkdir -p /etc/berth
 cd /etc/slurm
-echo '{shown("batch-site", "submit:", "yaml").text}' >/etc/berth/config.yaml
-{shown("batch-site", "berth export").text}
+echo '{shown("guide/batch", "submit:", "yaml").text}' >/etc/berth/config.yaml
+{shown("guide/batch", "berth export machine").text}
 echo 'hosts: [{{name: guest, machine: /etc/slurm/medium.yaml}}]' >/etc/berth/cluster.yaml
 cat >slurm.conf <<'END'
 {SETTINGS}
 END
 sed -n 's/^# Needs //p' hosts.conf >>slurm.conf
 printf 'Constrain%s=yes\\n' Cores RAMSpace Devices >cgroup.conf
-echo '{shown("batch-site", "spank_berth.so", "").text.replace(*PLUGIN_FOLDER)}' >plugstack.conf
+echo '{shown("guide/batch", "spank_berth.so", "").text.replace(*PLUGIN_FOLDER)}' >plugstack.conf
 """
 
 START = f"""
@@ -208,7 +208,7 @@ def test_berth_run_gets_none_of_slurms_cores(guest, user):
 
 
 def test_the_manuals_commands_drain_a_socket_and_undo_that(guest):
-    script = shown("slurm", "berth drain").text
+    script = shown("guide/batch", "berth drain").text
     guest.sh(script)
     guest.until("scontrol show node guest | grep -q CPUSpecList=6-11")
     first, _ = start(guest, "drained", f"berth submit --cores 3 --policy {STRICT}")

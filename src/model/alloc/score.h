@@ -3,7 +3,7 @@
 
 #include "util/numbers.h"
 
-/* Steps 1 to 7 of the order in docs/policies.md. Lower is better, and an earlier step decides. */
+/* Steps 1 to 7 of the order in docs/concepts.md. Lower is better, and an earlier step decides. */
 enum step {
     STEP_COUNT,
     STEP_UNALIGNED,

@@ -96,7 +96,7 @@ def draw(berth, *arguments, **options):
 
 
 def test_the_picture_of_the_edge_case_is_current(berth):
-    manual = (ROOT / "docs" / "pictures.md").read_text().replace("\\\n", " ")
+    manual = (ROOT / "docs" / "guide" / "host.md").read_text().replace("\\\n", " ")
     command = re.search(r"^berth (plan .*) > edge.svg$", manual, re.M)[1]
     drawn = berth.run(*shlex.split(command), cwd=ROOT).stdout
     assert drawn == (ROOT / "docs" / "edge.svg").read_text(), f"berth {command} > docs/edge.svg"

@@ -63,4 +63,4 @@ def test_the_manual_lists_each_metric_of_berth_kube(extender, berth):
     with Host(berth) as host:
         served = send(extender.status, "GET", "/metrics")[1] + host.start().get("/metrics")[1]
     names = re.compile(r"berth_(?:agent|scheduler)_\w+")
-    assert set(names.findall(served)) == set(names.findall((ROOT / "docs/kubernetes-operations.md").read_text()))
+    assert set(names.findall(served)) == set(names.findall((ROOT / "docs/reference/kubernetes.md").read_text()))

@@ -1,1 +1,1 @@
-"""The placement rules of docs/policies.md as a brute-force search. It shares no code or method with src/solver."""
+"""The placement rules of docs/concepts.md as a brute-force search. It shares no code or method with src/solver."""
