@@ -32,7 +32,7 @@ PATIENCE_SECONDS = 300
 class Sample(NamedTuple):
     jobs: int
     server_kib: int
-    janitor_kib: int
+    reaper_kib: int
     descriptors: int
     database_kib: int
     log_kib: int
@@ -84,7 +84,7 @@ class Service:
             return int(database.execute(f"SELECT count(*) FROM {rows}").fetchone()[0])
 
     def await_rest(self) -> int:
-        """Until the janitor is the only child, and has reclaimed all that was killed. Returns its number."""
+        """Until the reaper is the only child, and has reclaimed all that was killed. Returns its number."""
         deadline = time.monotonic() + PATIENCE_SECONDS
         while time.monotonic() < deadline:
             children = children_of(self.server.pid)
@@ -93,17 +93,17 @@ class Service:
             time.sleep(0.02)
         sys.exit(f"left over: processes {children}, {self.count('grants')} grants, {self.count('waiters')} waiters")
 
-    def count_descriptors(self, janitor: int) -> int:
-        """The least of a few looks, since the janitor opens some for each round."""
+    def count_descriptors(self, reaper: int) -> int:
+        """The least of a few looks, since the reaper opens some for each round."""
         counts = []
         for _ in range(3):
             time.sleep(0.02)
-            counts.append(sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in (self.server.pid, janitor)))
+            counts.append(sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in (self.server.pid, reaper)))
         return min(counts)
 
-    def sample(self, jobs: int, janitor: int) -> Sample:
+    def sample(self, jobs: int, reaper: int) -> Sample:
         sizes = [(self.ledger / name).stat().st_size >> 10 for name in ("ledger.db", "ledger.db-wal")]
-        return Sample(jobs, private_kib(self.server.pid), private_kib(janitor), self.count_descriptors(janitor), *sizes)
+        return Sample(jobs, private_kib(self.server.pid), private_kib(reaper), self.count_descriptors(reaper), *sizes)
 
 
 def kill_client(service: Service, chance: random.Random) -> None:
@@ -136,14 +136,14 @@ def run_job(service: Service, number: int) -> None:
 
 
 def soak(service: Service, jobs: int, rounds: int) -> Iterator[tuple[int, Sample]]:
-    """After each round, the janitor's number and a sample."""
+    """After each round, the reaper's number and a sample."""
     lanes = ThreadPoolExecutor(min(len(CPUS), 8))
     try:
         for turn in range(rounds):
             numbers = range(jobs * turn // rounds, jobs * (turn + 1) // rounds)
             list(lanes.map(lambda number: run_job(service, number), numbers))
-            janitor = service.await_rest()
-            yield janitor, service.sample(numbers.stop, janitor)
+            reaper = service.await_rest()
+            yield reaper, service.sample(numbers.stop, reaper)
     finally:
         lanes.shutdown(cancel_futures=True)
 
@@ -157,10 +157,10 @@ def judge_growth(samples: list[Sample], score: Scoreboard) -> None:
     score.judge(max(sample.log_kib for sample in samples) <= 4096, "the log stays within 4 MiB")
     if settled:
         since = f"after job {settled.jobs:,}"
-        score.judge(last.janitor_kib <= settled.janitor_kib + 512, f"the janitor gains at most 512 KiB {since}")
+        score.judge(last.reaper_kib <= settled.reaper_kib + 512, f"the reaper gains at most 512 KiB {since}")
         score.judge(last.database_kib <= settled.database_kib * 1.05, f"the database gains at most 5% {since}")
     else:
-        score.judge(last.janitor_kib <= samples[0].janitor_kib + 3072, "the janitor gains at most its 3 MiB of caches")
+        score.judge(last.reaper_kib <= samples[0].reaper_kib + 3072, "the reaper gains at most its 3 MiB of caches")
         score.judge(last.database_kib <= 64 + last.jobs, "the database takes at most 1 KiB a job")
 
 
@@ -170,16 +170,16 @@ def main() -> None:
     jobs = parser.parse_args().jobs
     if jobs < 2:
         parser.error("expected at least 2 jobs")
-    score, samples, janitors, start = Scoreboard(), [], set(), time.monotonic()
+    score, samples, reapers, start = Scoreboard(), [], set(), time.monotonic()
     print(*(f"{name.replace('_kib', ' KiB'):>14}" for name in Sample._fields))
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder, contextlib.closing(Service(Path(folder))) as service:
-        for janitor, sample in soak(service, jobs, min(ROUNDS, 2 + jobs // 1000)):
+        for reaper, sample in soak(service, jobs, min(ROUNDS, 2 + jobs // 1000)):
             print(*(f"{figure:>14,}" for figure in sample), flush=True)
-            janitors.add(janitor)
+            reapers.add(reaper)
             samples.append(sample)
         print(f"{jobs:,} jobs in {time.monotonic() - start:.0f} s, on {len(CPUS)} CPUs")
         judge_growth(samples, score)
-        score.judge(len(janitors) == 1, "one janitor serves throughout, and no other process is left over")
+        score.judge(len(reapers) == 1, "one reaper serves throughout, and no other process is left over")
         score.judge(0 < service.count("history") <= JOBS_IN_HISTORY, f"the history has up to {JOBS_IN_HISTORY:,} jobs")
         complaints = service.log.read_text().partition("listening at")[2].splitlines()[1:]
         score.judge(not complaints, f"berthd logs no complaint{''.join(f'; {line}' for line in complaints[:3])}")

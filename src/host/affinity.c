@@ -33,14 +33,14 @@ static bool set_policy(int mode, const struct idset *nodes)
     return syscall(SYS_set_mempolicy, mode, nodes->word, (unsigned long)MAX_IDS) == 0;
 }
 
-static berth_status bind_memory(const berth_machine *machine, const struct task_alloc *part,
+static berth_status bind_memory(const berth_machine *machine, const struct task_alloc *alloc,
                                 berth_error *error)
 {
     static const int modes[] = {
         [MEM_BIND] = MPOL_BIND, [MEM_INTERLEAVE] = MPOL_INTERLEAVE, [MEM_PREFERRED] = MPOL_PREFERRED};
-    struct idset nodes = part->bound;
+    struct idset nodes = alloc->bound;
     struct idset bound = {0};
-    int mode = modes[part->mem_mode];
+    int mode = modes[alloc->mem_mode];
     int bound_mode;
 
     if (mode == MPOL_PREFERRED && idset_count(&nodes) > 1) {
@@ -48,7 +48,7 @@ static berth_status bind_memory(const berth_machine *machine, const struct task_
             mode = POLICY_PREFERRED_MANY;
         } else {
             nodes = (struct idset){0};
-            idset_add(&nodes, idset_next(&part->bound, 0));
+            idset_add(&nodes, idset_next(&alloc->bound, 0));
         }
     }
     if (!set_policy(mode, &nodes) ||
@@ -64,11 +64,11 @@ static berth_status bind_memory(const berth_machine *machine, const struct task_
     return BERTH_OK;
 }
 
-berth_status affinity_bind(const berth_machine *machine, const struct task_alloc *part, berth_error *error)
+berth_status affinity_bind(const berth_machine *machine, const struct task_alloc *alloc, berth_error *error)
 {
     TRY(berth_machine_check_live(machine, error));
-    TRY(bind_cpus(&part->cpus, error));
-    return idset_is_empty(&part->bound) ? BERTH_OK : bind_memory(machine, part, error);
+    TRY(bind_cpus(&alloc->cpus, error));
+    return idset_is_empty(&alloc->bound) ? BERTH_OK : bind_memory(machine, alloc, error);
 }
 
 berth_status berth_answer_bind(const berth_answer *answer, size_t task, berth_error *error)
@@ -113,14 +113,14 @@ berth_status affinity_move_threads(int64_t pid, const struct idset *cpus, berth_
                 idset_named("CPU", cpus).text);
 }
 
-void affinity_move_pages(int64_t pid, const berth_machine *machine, const struct task_alloc *part)
+void affinity_move_pages(int64_t pid, const berth_machine *machine, const struct task_alloc *alloc)
 {
     struct idset others = {0};
 
     for (int node = 0; node < machine->node_count; node++)
         if (machine->nodes[node].has_memory)
             idset_add(&others, machine->nodes[node].id);
-    idset_subtract(&others, &part->bound);
-    if (!idset_is_empty(&part->bound) && !idset_is_empty(&others))
-        syscall(SYS_migrate_pages, (pid_t)pid, (unsigned long)MAX_IDS, others.word, part->bound.word);
+    idset_subtract(&others, &alloc->bound);
+    if (!idset_is_empty(&alloc->bound) && !idset_is_empty(&others))
+        syscall(SYS_migrate_pages, (pid_t)pid, (unsigned long)MAX_IDS, others.word, alloc->bound.word);
 }

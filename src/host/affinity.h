@@ -3,11 +3,11 @@
 
 #include "model/alloc/answer.h"
 
-/* As berth_answer_bind(), to any part. */
-berth_status affinity_bind(const berth_machine *machine, const struct task_alloc *part, berth_error *error);
+/* As berth_answer_bind(), to any CPUs and memory nodes. */
+berth_status affinity_bind(const berth_machine *machine, const struct task_alloc *alloc, berth_error *error);
 
 /* Sets the affinity of all its threads, and reads it back. A process that has ended is no failure. */
 berth_status affinity_move_threads(int64_t pid, const struct idset *cpus, berth_error *error);
 
 /* Migrates what it has on other nodes, as far as the kernel can. Its memory policy is its own to change. */
-void affinity_move_pages(int64_t pid, const berth_machine *machine, const struct task_alloc *part);
+void affinity_move_pages(int64_t pid, const berth_machine *machine, const struct task_alloc *alloc);

@@ -17,14 +17,14 @@ static const struct driver *driver_of(const struct grant *grant)
     return &affinity_driver;
 }
 
-berth_status enforcement_check(const struct enforce_opts *wish, berth_error *error)
+berth_status enforcement_check(const struct enforce_opts *opts, berth_error *error)
 {
-    bool needs_cgroup = wish->flags & (BERTH_ENFORCE_CGROUP | BERTH_ISOLATE);
+    bool needs_cgroup = opts->flags & (BERTH_ENFORCE_CGROUP | BERTH_ISOLATE);
 
-    if (needs_cgroup && wish->flags & BERTH_ENFORCE_AFFINITY)
+    if (needs_cgroup && opts->flags & BERTH_ENFORCE_AFFINITY)
         return fail(error, BERTH_INVALID,
                     "affinity cannot keep other processes off a job's cores; cgroup can");
-    return needs_cgroup ? cgroup_driver.check(wish->flags & BERTH_ISOLATE, wish->caller, error) : BERTH_OK;
+    return needs_cgroup ? cgroup_driver.check(opts->flags & BERTH_ISOLATE, opts->caller, error) : BERTH_OK;
 }
 
 static berth_status try_driver(struct grant *grant, enum enforcement enforcement, bool isolate, pid_t caller,
@@ -45,37 +45,37 @@ static void add_caveat(struct grant *grant, const char *what, const berth_error 
                 arena_printf(&grant->placement.arena, "%s: %s", what, why->message));
 }
 
-berth_status enforcement_choose(struct grant *grant, const struct enforce_opts *wish, berth_error *error)
+berth_status enforcement_choose(struct grant *grant, const struct enforce_opts *opts, berth_error *error)
 {
     berth_error why;
 
     grant->cgroup = NULL;
     grant->filters_devices = false;
     grant->caveats = (struct strings){0};
-    TRY(enforcement_check(wish, error));
-    if (wish->flags & BERTH_ISOLATE)
-        return try_driver(grant, ENFORCE_CGROUP, true, wish->caller, error);
-    if (wish->flags & BERTH_ENFORCE_AFFINITY)
-        return try_driver(grant, ENFORCE_AFFINITY, false, wish->caller, error);
-    if (wish->isolate_if_possible) {
-        if (try_driver(grant, ENFORCE_CGROUP, true, wish->caller, &why) == BERTH_OK)
+    TRY(enforcement_check(opts, error));
+    if (opts->flags & BERTH_ISOLATE)
+        return try_driver(grant, ENFORCE_CGROUP, true, opts->caller, error);
+    if (opts->flags & BERTH_ENFORCE_AFFINITY)
+        return try_driver(grant, ENFORCE_AFFINITY, false, opts->caller, error);
+    if (opts->isolate_if_possible) {
+        if (try_driver(grant, ENFORCE_CGROUP, true, opts->caller, &why) == BERTH_OK)
             return BERTH_OK;
         add_caveat(grant, "other processes are not kept off the job's cores", &why);
     }
-    if (wish->flags & BERTH_ENFORCE_CGROUP)
-        return try_driver(grant, ENFORCE_CGROUP, false, wish->caller, error);
-    if (try_driver(grant, wish->usual, false, wish->caller, &why) == BERTH_OK)
+    if (opts->flags & BERTH_ENFORCE_CGROUP)
+        return try_driver(grant, ENFORCE_CGROUP, false, opts->caller, error);
+    if (try_driver(grant, opts->usual, false, opts->caller, &why) == BERTH_OK)
         return BERTH_OK;
     add_caveat(grant, "the job is bound by affinity only", &why);
-    return try_driver(grant, ENFORCE_AFFINITY, false, wish->caller, error);
+    return try_driver(grant, ENFORCE_AFFINITY, false, opts->caller, error);
 }
 
-berth_status enforcement_apply(const struct grant *grant, const struct attach_args *arrival,
+berth_status enforcement_apply(const struct grant *grant, const struct attach_args *attach,
                                berth_error *error)
 {
     const struct driver *driver = driver_of(grant);
 
-    return driver->apply ? driver->apply(grant, arrival, error) : BERTH_OK;
+    return driver->apply ? driver->apply(grant, attach, error) : BERTH_OK;
 }
 
 bool enforcement_is_occupied(const struct grant *grant)

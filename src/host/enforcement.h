@@ -1,5 +1,5 @@
 /*
- * The ways to hold a job to its grant. Each driver adds to the affinity and memory policy that every task
+ * The ways to hold a job to its grant: affinity.c, and cgroup/cgroup.c, which writes the cpuset. Each driver adds to the affinity and memory policy that every task
  * sets for itself. All that a driver knows is in the grant, so any process can undo what another has done.
  */
 #pragma once
@@ -20,23 +20,26 @@ struct task_pid {
     int64_t start; /* as it was when the caller's right to it was checked */
 };
 
-typedef pid_t anchor_starter(const char *cgroup);
+typedef pid_t scope_holder_starter(const char *cgroup);
 
 struct attach_args {
-    struct task_pid *entrants;
+    struct task_pid *task_pids;
     size_t count;
-    /* A process that may be moved to a cgroup beside theirs, to keep it there; or else what starts one. */
-    pid_t anchor;
-    anchor_starter *start_anchor;
+    /*
+     * systemd removes a scope that has no process. The scope holder is one that may be moved to a cgroup beside
+     * the job's, to keep the scope there. If `start_scope_holder` is not NULL, that starts one instead.
+     */
+    pid_t scope_holder;
+    scope_holder_starter *start_scope_holder;
 };
 
 /* Whether the flags can be had at all, so that a request need not wait to be told. */
-berth_status enforcement_check(const struct enforce_opts *wish, berth_error *error);
+berth_status enforcement_check(const struct enforce_opts *opts, berth_error *error);
 
 /* Sets the grant's `enforcement`, `cgroup`, `isolated` and `caveats`. Changes nothing in the kernel. */
-berth_status enforcement_choose(struct grant *grant, const struct enforce_opts *wish, berth_error *error);
+berth_status enforcement_choose(struct grant *grant, const struct enforce_opts *opts, berth_error *error);
 
-berth_status enforcement_apply(const struct grant *grant, const struct attach_args *arrival,
+berth_status enforcement_apply(const struct grant *grant, const struct attach_args *attach,
                                berth_error *error);
 
 /* False if the driver cannot tell. */
@@ -57,7 +60,7 @@ struct driver {
     berth_status (*check)(bool isolate, pid_t caller, berth_error *error);
     /* Fails wherever `check` would. */
     berth_status (*choose)(struct grant *grant, bool isolate, pid_t caller, berth_error *error);
-    berth_status (*apply)(const struct grant *grant, const struct attach_args *arrival, berth_error *error);
+    berth_status (*apply)(const struct grant *grant, const struct attach_args *attach, berth_error *error);
     bool (*is_occupied)(const struct grant *grant);
     int64_t (*peak_memory)(const struct grant *grant);
     void (*kill)(const struct grant *grant);

@@ -8,7 +8,7 @@
 struct builder {
     bool filtered;
     const berth_machine *machine;
-    const struct task_alloc *part;
+    const struct task_alloc *alloc;
     struct arena *arena;
     struct strings *variables;
     struct strbuf text;
@@ -44,17 +44,17 @@ static void add_ids(struct builder *builder, const char *name, const struct idse
 
 static void add_huge_pages(struct builder *builder)
 {
-    const struct task_alloc *part = builder->part;
+    const struct task_alloc *alloc = builder->alloc;
     int64_t page_size = 0;
 
     strbuf_add(&builder->text, "BERTH_HUGEPAGES=");
-    for (int i = 0; i < part->mem_count; i++) {
-        if (part->mem[i].page_size == page_size)
+    for (int i = 0; i < alloc->mem_count; i++) {
+        if (alloc->mem[i].page_size == page_size)
             continue;
         strbuf_add(&builder->text, page_size ? "," : "");
-        page_size = part->mem[i].page_size;
+        page_size = alloc->mem[i].page_size;
         strbuf_printf(&builder->text, "%s=%" PRId64, size_exact(page_size).text,
-                      task_alloc_bytes(part, NONE, page_size) / page_size);
+                      task_alloc_bytes(alloc, NONE, page_size) / page_size);
     }
     keep(builder);
 }
@@ -63,8 +63,8 @@ static void add_devices(struct builder *builder, const char *name, bool by_addre
 {
     strbuf_printf(&builder->text, "%s=", name);
     size_t start = builder->text.length;
-    for (int i = 0; i < builder->part->device_count; i++) {
-        const struct granted_device *device = &builder->part->devices[i];
+    for (int i = 0; i < builder->alloc->device_count; i++) {
+        const struct granted_device *device = &builder->alloc->devices[i];
         int index = granted_device_find(builder->machine, device);
 
         if (by_address && !device->pci)
@@ -80,10 +80,10 @@ static void add_devices(struct builder *builder, const char *name, bool by_addre
 
 static void add_openmp(struct builder *builder)
 {
-    add_number(builder, "OMP_NUM_THREADS", idset_count(&builder->part->cpus));
+    add_number(builder, "OMP_NUM_THREADS", idset_count(&builder->alloc->cpus));
     strbuf_add(&builder->text, "OMP_PLACES=");
     size_t start = builder->text.length;
-    idset_foreach (cpu, &builder->part->cpus) {
+    idset_foreach (cpu, &builder->alloc->cpus) {
         strbuf_separate(&builder->text, start, ",");
         strbuf_printf(&builder->text, "{%d}", cpu);
     }
@@ -120,19 +120,19 @@ static int64_t gpu_number(const berth_machine *machine, const struct device *gpu
     return number;
 }
 
-int strbuf_add_gpus(struct strbuf *text, const berth_machine *machine, const struct task_alloc *part,
+int strbuf_add_gpus(struct strbuf *text, const berth_machine *machine, const struct task_alloc *alloc,
                     int vendor, bool filtered)
 {
     bool by_uuid = vendor != VENDOR_INTEL;
     int count = 0;
 
     /* CUDA takes all UUIDs or all numbers, not a mixture. */
-    for (int i = 0; i < part->device_count; i++) {
-        const struct device *gpu = granted_gpu(machine, &part->devices[i], vendor);
+    for (int i = 0; i < alloc->device_count; i++) {
+        const struct device *gpu = granted_gpu(machine, &alloc->devices[i], vendor);
         by_uuid = by_uuid && (!gpu || gpu->uuid);
     }
-    for (int i = 0; i < part->device_count; i++) {
-        const struct device *gpu = granted_gpu(machine, &part->devices[i], vendor);
+    for (int i = 0; i < alloc->device_count; i++) {
+        const struct device *gpu = granted_gpu(machine, &alloc->devices[i], vendor);
 
         if (!gpu)
             continue;
@@ -148,7 +148,7 @@ int strbuf_add_gpus(struct strbuf *text, const berth_machine *machine, const str
 static int add_gpus(struct builder *builder, const char *name, int vendor)
 {
     strbuf_printf(&builder->text, "%s=", name);
-    int count = strbuf_add_gpus(&builder->text, builder->machine, builder->part, vendor, builder->filtered);
+    int count = strbuf_add_gpus(&builder->text, builder->machine, builder->alloc, vendor, builder->filtered);
     /* Level Zero reads an empty mask as all devices, so there is no way to hide them all. */
     if (count || vendor != VENDOR_INTEL)
         keep(builder);
@@ -170,22 +170,22 @@ static void add_gpu_visibility(struct builder *builder)
         add_string(builder, "ZE_ENABLE_PCI_ID_DEVICE_ORDER", "1");
 }
 
-void environment_of(const struct grant *grant, const struct task_alloc *part, int rank, struct arena *arena,
+void environment_of(const struct grant *grant, const struct task_alloc *alloc, int rank, struct arena *arena,
                     struct strings *variables)
 {
     struct builder builder = {.machine = grant->placement.machine,
-                              .part = part,
+                              .alloc = alloc,
                               .filtered = grant->filters_devices && rank != NONE,
                               .arena = arena,
                               .variables = variables};
 
     add_string(&builder, "BERTH_NAME", grant->name ? grant->name : "");
     add_string(&builder, "BERTH_HOST", grant->placement.machine->name);
-    add_ids(&builder, "BERTH_CPUS", &part->cpus);
-    add_ids(&builder, "BERTH_HELD", &part->held);
-    add_ids(&builder, "BERTH_HOME", &part->home);
-    add_number(&builder, "BERTH_MEM", task_alloc_bytes(part, NONE, 0));
-    add_ids(&builder, "BERTH_MEM_NODES", &part->bound);
+    add_ids(&builder, "BERTH_CPUS", &alloc->cpus);
+    add_ids(&builder, "BERTH_HELD", &alloc->held);
+    add_ids(&builder, "BERTH_HOME", &alloc->home);
+    add_number(&builder, "BERTH_MEM", task_alloc_bytes(alloc, NONE, 0));
+    add_ids(&builder, "BERTH_MEM_NODES", &alloc->bound);
     add_huge_pages(&builder);
     add_devices(&builder, "BERTH_DEVICES", false);
     add_devices(&builder, "BERTH_PCI", true);

@@ -3,13 +3,13 @@
 
 #include "model/alloc/answer.h"
 
-/* Adds NAME=VALUE strings for a part, which is task `rank` or, if that is NONE, the total. */
-void environment_of(const struct grant *grant, const struct task_alloc *part, int rank, struct arena *arena,
+/* Adds NAME=VALUE strings for `alloc`, which is task `rank` or, if that is NONE, the total. */
+void environment_of(const struct grant *grant, const struct task_alloc *alloc, int rank, struct arena *arena,
                     struct strings *variables);
 
 /*
- * Adds the part's GPUs of one vendor as that vendor's tools name them, and returns how many there are.
+ * Adds the task's GPUs of one vendor as that vendor's tools name them, and returns how many there are.
  * They number only the GPUs that they can open, so under a device filter the numbers start from 0.
  */
-int strbuf_add_gpus(struct strbuf *text, const berth_machine *machine, const struct task_alloc *part,
+int strbuf_add_gpus(struct strbuf *text, const berth_machine *machine, const struct task_alloc *alloc,
                     int vendor, bool filtered);

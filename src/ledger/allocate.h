@@ -26,7 +26,7 @@ struct alloc_op {
 
     /* The local back end sets these at the first try. */
     const char *canonical; /* the request */
-    struct enforce_opts wish;
+    struct enforce_opts opts;
 };
 
 /* Checks the allocation, and copies it. The caller frees `op` either way. */

@@ -16,19 +16,19 @@ bool caller_may_touch(const struct caller *caller, int64_t pid)
 }
 
 berth_status caller_enforce_opts(const struct caller *caller, const berth_config *config, unsigned flags,
-                                 struct enforce_opts *wish, berth_error *error)
+                                 struct enforce_opts *opts, berth_error *error)
 {
     const struct enforce_opts locked = {.flags = BERTH_ENFORCE_CGROUP, .caller = caller->pid};
 
-    *wish = (struct enforce_opts){
+    *opts = (struct enforce_opts){
         .flags = flags,
         .usual = caller->served && !config->enforcement_stated ? ENFORCE_CGROUP : config->enforcement,
         .isolate_if_possible = config->isolate,
         .caller = caller->pid,
     };
     if (flags & BERTH_ENFORCE_AFFINITY && caller->served && caller->uid != 0 &&
-        wish->usual == ENFORCE_CGROUP && enforcement_check(&locked, NULL) == BERTH_OK)
+        opts->usual == ENFORCE_CGROUP && enforcement_check(&locked, NULL) == BERTH_OK)
         return fail(error, BERTH_FAILED,
                     "this host locks jobs in cgroups; only root may ask for affinity alone");
-    return enforcement_check(wish, error);
+    return enforcement_check(opts, error);
 }

@@ -9,7 +9,7 @@ struct caller {
     bool served; /* by berthd, with berthd's privileges */
     bool admin;
     bool adopts;                  /* whether it is a subreaper; only a served caller has to say */
-    anchor_starter *start_anchor; /* NULL if the caller is its own anchor */
+    scope_holder_starter *start_scope_holder; /* NULL if the caller is its own scope holder */
     const struct caps *caps;      /* NULL for none */
     /* berthd's log, for changes that concern all users; else NULL. */
     void (*log)(const char *format, ...) __attribute__((format(printf, 1, 2)));
@@ -35,4 +35,4 @@ bool caller_may_touch(const struct caller *caller, int64_t pid);
 
 /* What `flags` ask for, with the site's settings. Fails if that cannot be had. */
 berth_status caller_enforce_opts(const struct caller *caller, const berth_config *config, unsigned flags,
-                                 struct enforce_opts *wish, berth_error *error);
+                                 struct enforce_opts *opts, berth_error *error);

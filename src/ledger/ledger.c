@@ -20,7 +20,7 @@ static berth_status open_as(const struct caller *caller, const char *folder, con
                              .caller = *caller,
                              .may_create = flags & BERTH_OPEN_CREATE,
                              .leases = -1,
-                             .turns = -1};
+                             .writer_lock = -1};
     file_read_line(boot, sizeof boot, "/proc/sys/kernel/random/boot_id");
     if (!(opened->boot = arena_string(&opened->arena, boot)))
         return fail_memory(error);
@@ -55,7 +55,7 @@ void berth_ledger_close(berth_ledger *ledger)
         return;
     store_disconnect(ledger);
     closep(&ledger->leases);
-    closep(&ledger->turns);
+    closep(&ledger->writer_lock);
     arena_free(&ledger->warning_arena);
     arena_free(&ledger->arena);
     free(ledger);

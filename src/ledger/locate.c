@@ -65,13 +65,14 @@ static bool may_exist(const char *path)
     return lstat(path, &found) == 0 || errno != ENOENT;
 }
 
-/* A berthd that is restarting has no socket, but its bell stays. Those who can do without it do. */
+/* A berthd that is restarting has no socket, but its notify file stays. A caller who can open the
+ * ledger itself then does so. */
 static bool is_served(berth_ledger *ledger, const char *folder, const char *socket)
 {
-    const char *bell = arena_printf(&ledger->arena, "%s" NOTIFY_SUFFIX, socket);
+    const char *notify_file = arena_printf(&ledger->arena, "%s" NOTIFY_SUFFIX, socket);
 
     return may_exist(socket) ||
-           (bell && access(bell, F_OK) == 0 && eaccess(folder, R_OK | X_OK) != 0 && errno == EACCES);
+           (notify_file && access(notify_file, F_OK) == 0 && eaccess(folder, R_OK | X_OK) != 0 && errno == EACCES);
 }
 
 static berth_status locate(berth_ledger *ledger, const char *chosen, berth_error *error)

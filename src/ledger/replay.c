@@ -7,7 +7,7 @@
 #include "model/alloc/state.h"
 #include "util/doc/json.h"
 
-struct holding {
+struct named_grant {
     const char *name;
     berth_answer *grant;
     json_t *request; /* as it was sent */
@@ -23,21 +23,21 @@ struct berth_replay {
 
 static int by_name(const void *left, const void *right)
 {
-    return strcmp(((const struct holding *)left)->name, ((const struct holding *)right)->name);
+    return strcmp(((const struct named_grant *)left)->name, ((const struct named_grant *)right)->name);
 }
 
-static void holding_free(void *pointer)
+static void named_grant_free(void *pointer)
 {
-    struct holding *holding = pointer;
+    struct named_grant *named_grant = pointer;
 
-    berth_answer_free(holding->grant);
-    json_decref(holding->request);
-    free(holding);
+    berth_answer_free(named_grant->grant);
+    json_decref(named_grant->request);
+    free(named_grant);
 }
 
-static struct holding *find_holding(berth_replay *replay, const char *name)
+static struct named_grant *find_grant(berth_replay *replay, const char *name)
 {
-    struct holding **found = tfind(&(struct holding){.name = name}, &replay->holdings, by_name);
+    struct named_grant **found = tfind(&(struct named_grant){.name = name}, &replay->holdings, by_name);
 
     return found ? *found : NULL;
 }
@@ -59,7 +59,7 @@ void berth_replay_free(berth_replay *replay)
 {
     if (!replay)
         return;
-    tdestroy(replay->holdings, holding_free);
+    tdestroy(replay->holdings, named_grant_free);
     strbuf_free(&replay->answer);
     berth_state_free(replay->state);
     free(replay);
@@ -68,15 +68,15 @@ void berth_replay_free(berth_replay *replay)
 /* Takes `grant`. */
 static berth_status hold(berth_replay *replay, berth_answer *grant, json_t *request, berth_error *error)
 {
-    struct holding *holding = malloc(sizeof *holding);
+    struct named_grant *named_grant = malloc(sizeof *named_grant);
 
-    if (!holding) {
+    if (!named_grant) {
         berth_answer_free(grant);
         return fail_memory(error);
     }
-    *holding = (struct holding){grant->grant.name, grant, json_incref(request)};
-    if (!tsearch(holding, &replay->holdings, by_name)) {
-        holding_free(holding);
+    *named_grant = (struct named_grant){grant->grant.name, grant, json_incref(request)};
+    if (!tsearch(named_grant, &replay->holdings, by_name)) {
+        named_grant_free(named_grant);
         return fail_memory(error);
     }
     state_book(replay->state, &grant->grant.placement);
@@ -113,7 +113,7 @@ static berth_status canonical_of(const berth_machine *machine, const struct doc 
     return *canonical ? BERTH_OK : fail_memory(error);
 }
 
-static berth_status repeat(berth_replay *replay, const struct holding *holding, const struct doc *event,
+static berth_status repeat(berth_replay *replay, const struct named_grant *named_grant, const struct doc *event,
                            struct arena *arena, berth_error *error)
 {
     const berth_machine *machine = replay->state->machine;
@@ -122,11 +122,11 @@ static berth_status repeat(berth_replay *replay, const struct holding *holding, 
     json_auto_t *earlier = NULL;
 
     TRY(canonical_of(machine, doc_get(event, "request"), arena, &present, error));
-    TRY(doc_from_json(arena, event->source, 0, holding->request, &document, error));
+    TRY(doc_from_json(arena, event->source, 0, named_grant->request, &document, error));
     TRY(canonical_of(machine, document, arena, &earlier, error));
     if (!json_equal(present, earlier))
-        return doc_fail(event, error, "\"%s\" is already granted, for another request", holding->name);
-    strbuf_add_answer(&replay->answer, holding->grant);
+        return doc_fail(event, error, "\"%s\" is already granted, for another request", named_grant->name);
+    strbuf_add_answer(&replay->answer, named_grant->grant);
     return BERTH_OK;
 }
 
@@ -140,9 +140,9 @@ static berth_status allocate(berth_replay *replay, const struct doc *event, json
 
     TRY(field_name(doc_get(event, "alloc"), &name, error));
     TRY(field_required(event, "request", error));
-    const struct holding *holding = find_holding(replay, name);
-    if (holding)
-        return repeat(replay, holding, event, arena, error);
+    const struct named_grant *named_grant = find_grant(replay, name);
+    if (named_grant)
+        return repeat(replay, named_grant, event, arena, error);
     TRY(read_request(doc_get(event, "request"), arena, &request, error));
     TRY(job_compile(&request, replay->state->machine, arena, &job, error));
     TRY(berth_state_place(replay->state, &job, NULL, replay->flags, &answer, error));
@@ -154,13 +154,13 @@ static berth_status allocate(berth_replay *replay, const struct doc *event, json
 
 static void release(berth_replay *replay, const char *name)
 {
-    struct holding *holding = find_holding(replay, name);
+    struct named_grant *named_grant = find_grant(replay, name);
 
-    if (!holding)
+    if (!named_grant)
         return;
-    state_unbook(replay->state, &holding->grant->grant.placement);
-    tdelete(holding, &replay->holdings, by_name);
-    holding_free(holding);
+    state_unbook(replay->state, &named_grant->grant->grant.placement);
+    tdelete(named_grant, &replay->holdings, by_name);
+    named_grant_free(named_grant);
 }
 
 static berth_status apply(berth_replay *replay, json_t *json, struct arena *arena, berth_error *error)

@@ -195,14 +195,14 @@ def test_berthd_checks_every_page_when_it_starts(berth, daemon):
     assert stored(berth.state) == before
 
 
-def test_janitor_outlasts_a_ledger_that_it_cannot_use(berth, daemon, jobs):
+def test_reaper_outlasts_a_ledger_that_it_cannot_use(berth, daemon, jobs):
     job = jobs.start()
     sql(berth, "PRAGMA user_version = 2")
     for process in (job.keeper, job.task):
         process.kill()
-    wait_until(lambda: "from a newer berth" in daemon.log.read_text(), "the janitor to complain")
+    wait_until(lambda: "from a newer berth" in daemon.log.read_text(), "the reaper to complain")
     sql(berth, "PRAGMA user_version = 1")
-    wait_until(lambda: sql(berth, "SELECT * FROM grants") == [], "the janitor to reclaim the job")
+    wait_until(lambda: sql(berth, "SELECT * FROM grants") == [], "the reaper to reclaim the job")
 
 
 # ---- Real file systems, in namespaces of the test's own ----

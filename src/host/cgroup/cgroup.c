@@ -66,14 +66,14 @@ static berth_status set_bytes(const char *cgroup, const char *file, int64_t byte
     return set(cgroup, file, file, number, error);
 }
 
-static berth_status limit_memory(const char *cgroup, const struct task_alloc *part, berth_error *error)
+static berth_status limit_memory(const char *cgroup, const struct task_alloc *alloc, berth_error *error)
 {
     int64_t page = sysconf(_SC_PAGESIZE);
     char swap[32];
 
-    if (!task_alloc_bytes(part, NONE, 0))
+    if (!task_alloc_bytes(alloc, NONE, 0))
         return BERTH_OK;
-    TRY(set_bytes(cgroup, "memory.max", divide_up(task_alloc_bytes(part, NONE, 0), page) * page, error));
+    TRY(set_bytes(cgroup, "memory.max", divide_up(task_alloc_bytes(alloc, NONE, 0), page) * page, error));
     TRY(set(cgroup, "memory.oom.group", "memory.oom.group", "1", error));
     /* Otherwise a job over its limit would crawl on in swap. */
     if (file_read_line(swap, sizeof swap, "%s/memory.swap.max", cgroup))
@@ -82,7 +82,7 @@ static berth_status limit_memory(const char *cgroup, const struct task_alloc *pa
 }
 
 /* Sizes not granted get 0. The limit on reservations makes mmap fail, where the other sends SIGBUS. */
-static berth_status limit_huge_pages(const char *cgroup, const struct task_alloc *part, berth_error *error)
+static berth_status limit_huge_pages(const char *cgroup, const struct task_alloc *alloc, berth_error *error)
 {
     struct dir folder = dir_open(cgroup);
     berth_status status = BERTH_OK;
@@ -92,25 +92,25 @@ static berth_status limit_huge_pages(const char *cgroup, const struct task_alloc
         int64_t page_size;
 
         if (status == BERTH_OK && size_scan(&size, &page_size))
-            status = set_bytes(cgroup, file, task_alloc_bytes(part, NONE, page_size), error);
+            status = set_bytes(cgroup, file, task_alloc_bytes(alloc, NONE, page_size), error);
     }
     errno = folder.fault;
     return folder.fault ? fail_errno(error, BERTH_FAILED, "cannot list %s", cgroup) : status;
 }
 
-static berth_status make_task(const char *cgroup, const struct task_alloc *part, bool filters_devices,
+static berth_status make_task(const char *cgroup, const struct task_alloc *alloc, bool filters_devices,
                               berth_error *error)
 {
     /* A start that failed may have left one, with its filter. */
     rmdir(cgroup);
     TRY(cgroup_make(cgroup, error));
     if (filters_devices)
-        TRY(device_filter_attach(cgroup, part, error));
-    TRY(set_ids(cgroup, "cpuset.cpus", &part->cpus, error));
-    if (!idset_is_empty(&part->bound) && part->mem_mode != MEM_PREFERRED)
-        TRY(set_ids(cgroup, "cpuset.mems", &part->bound, error));
-    TRY(limit_memory(cgroup, part, error));
-    return limit_huge_pages(cgroup, part, error);
+        TRY(device_filter_attach(cgroup, alloc, error));
+    TRY(set_ids(cgroup, "cpuset.cpus", &alloc->cpus, error));
+    if (!idset_is_empty(&alloc->bound) && alloc->mem_mode != MEM_PREFERRED)
+        TRY(set_ids(cgroup, "cpuset.mems", &alloc->bound, error));
+    TRY(limit_memory(cgroup, alloc, error));
+    return limit_huge_pages(cgroup, alloc, error);
 }
 
 static bool has_device_files(const berth_machine *machine)
@@ -143,9 +143,9 @@ static berth_status choose(struct grant *grant, bool isolate, pid_t caller, bert
     return BERTH_OK;
 }
 
-static berth_status make_job(const struct grant *grant, const struct attach_args *arrival, berth_error *error)
+static berth_status make_job(const struct grant *grant, const struct attach_args *attach, berth_error *error)
 {
-    TRY(subtree_make(grant->cgroup, arrival, error));
+    TRY(subtree_make(grant->cgroup, attach, error));
     if (grant->isolated)
         TRY(isolation_start(grant, error));
     TRY(cgroup_make(grant->cgroup, error));
@@ -161,34 +161,34 @@ static bool is_occupied(const struct grant *grant)
     return has_cgroup(grant) && cgroup_is_populated(grant->cgroup);
 }
 
-static bool is_unchanged(const struct task_pid *entrant)
+static bool is_unchanged(const struct task_pid *task_pid)
 {
     struct process now;
 
-    return process_read(entrant->pid, &now) && now.start == entrant->start;
+    return process_read(task_pid->pid, &now) && now.start == task_pid->start;
 }
 
 /* The kernel takes only a number, which may have passed to someone else's process. That one is let out. */
-static berth_status admit(const struct grant *grant, const struct task_pid *entrant, berth_error *error)
+static berth_status admit(const struct grant *grant, const struct task_pid *task_pid, berth_error *error)
 {
-    struct cgroup_path task = task_cgroup(grant, entrant->task);
+    struct cgroup_path task = task_cgroup(grant, task_pid->task);
 
-    if (!is_unchanged(entrant))
+    if (!is_unchanged(task_pid))
         return BERTH_OK;
-    TRY(cgroup_admit(task.text, entrant->pid, error));
-    if (!is_unchanged(entrant) && strcmp(cgroup_of(entrant->pid).text, task.text) == 0)
-        cgroup_admit(CGROUP_ROOT, entrant->pid, NULL);
+    TRY(cgroup_admit(task.text, task_pid->pid, error));
+    if (!is_unchanged(task_pid) && strcmp(cgroup_of(task_pid->pid).text, task.text) == 0)
+        cgroup_admit(CGROUP_ROOT, task_pid->pid, NULL);
     return BERTH_OK;
 }
 
-static berth_status apply(const struct grant *grant, const struct attach_args *arrival, berth_error *error)
+static berth_status apply(const struct grant *grant, const struct attach_args *attach, berth_error *error)
 {
     if (!has_cgroup(grant))
         return fail(error, BERTH_FAILED, "the record of the cgroup of %s is damaged", grant->name);
     if (!is_occupied(grant))
-        TRY(make_job(grant, arrival, error));
-    for (size_t i = 0; i < arrival->count; i++)
-        TRY(admit(grant, &arrival->entrants[i], error));
+        TRY(make_job(grant, attach, error));
+    for (size_t i = 0; i < attach->count; i++)
+        TRY(admit(grant, &attach->task_pids[i], error));
     return BERTH_OK;
 }
 

@@ -39,7 +39,7 @@ berth_status subtree_choose(bool isolate, const char *token, pid_t caller, struc
                             berth_error *error);
 
 /* Makes the subtree that was chosen for a job's cgroup, with the controllers passed on. */
-berth_status subtree_make(const char *job, const struct attach_args *arrival, berth_error *error);
+berth_status subtree_make(const char *job, const struct attach_args *attach, berth_error *error);
 
 /* If berth made it for one job, removes it, or lets systemd do so. */
 void subtree_remove(const char *subtree);

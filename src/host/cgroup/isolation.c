@@ -9,7 +9,7 @@
 #include "util/file.h"
 
 /* The kernel would refuse too, but only once there is no falling back. An ended job's subtree is no rival. */
-static berth_status check_rivals(const struct idset *held, berth_error *error)
+static berth_status check_other_cpusets(const struct idset *held, berth_error *error)
 {
     berth_status status = BERTH_OK;
     struct arena arena = {0};
@@ -40,7 +40,7 @@ berth_status isolation_check(const struct grant *grant, berth_error *error)
     isolated_cpus_find(&isolated);
     if (idset_within(&grant->placement.machine->cpus, &isolated))
         return fail(error, BERTH_FAILED, "isolating the job would leave no CPU for the rest of the host");
-    return check_rivals(&held, error);
+    return check_other_cpusets(&held, error);
 }
 
 static berth_status allow_cpus(const char *subtree, const struct idset *cpus, berth_error *error)

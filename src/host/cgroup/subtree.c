@@ -24,7 +24,7 @@
 
 /* A cgroup that passes controllers on can hold no process, so those that wait for the job step in here. */
 #define LEAF "/supervisor"
-#define SENTINEL_LEAF "/sentinel"
+#define HOLDER_LEAF "/sentinel"
 
 static bool ends_with(const char *text, const char *end)
 {
@@ -57,7 +57,7 @@ static bool runs_this_program(int64_t pid)
 }
 
 /* Whether all its processes run this program. With a `leaf`, moves them there. */
-static bool visit_residents(const char *cgroup, const char *leaf)
+static bool visit_processes(const char *cgroup, const char *leaf)
 {
     struct cgroup_path procs;
     bool ours = true;
@@ -80,7 +80,7 @@ static bool choose_own(struct subtree *subtree)
     if (ends_with(subtree->path.text, LEAF))
         subtree->path = cgroup_parent(subtree->path.text);
     subtree->limits_huge_pages = cgroup_lists(subtree->path.text, "cgroup.controllers", "hugetlb");
-    return is_delegated(subtree->path.text) && visit_residents(subtree->path.text, NULL);
+    return is_delegated(subtree->path.text) && visit_processes(subtree->path.text, NULL);
 }
 
 berth_status subtree_choose(bool isolate, const char *token, pid_t caller, struct subtree *subtree,
@@ -126,39 +126,39 @@ const char *subtree_scope(const char *subtree)
 }
 
 /* The call returns once the scope is queued, and the move comes a moment later. */
-static berth_status enter_scope(const char *subtree, pid_t anchor, berth_error *error)
+static berth_status enter_scope(const char *subtree, pid_t scope_holder, berth_error *error)
 {
     enum { PAUSE_NS = 500 * 1000, PAUSES = 60 * 1000 };
     struct process process;
 
-    TRY(systemd_start_scope(subtree_scope(subtree), anchor, error));
-    for (int pauses = 0; pauses < PAUSES && process_read(anchor, &process); pauses++) {
-        if (strcmp(cgroup_of(anchor).text, subtree) == 0)
+    TRY(systemd_start_scope(subtree_scope(subtree), scope_holder, error));
+    for (int pauses = 0; pauses < PAUSES && process_read(scope_holder, &process); pauses++) {
+        if (strcmp(cgroup_of(scope_holder).text, subtree) == 0)
             return BERTH_OK;
         nanosleep(&(struct timespec){.tv_nsec = PAUSE_NS}, NULL);
     }
-    return fail(error, BERTH_FAILED, "systemd did not move process %d to %s", (int)anchor, subtree);
+    return fail(error, BERTH_FAILED, "systemd did not move process %d to %s", (int)scope_holder, subtree);
 }
 
-static berth_status make_scope(const char *subtree, const char *job, const struct attach_args *arrival,
+static berth_status make_scope(const char *subtree, const char *job, const struct attach_args *attach,
                                berth_error *error)
 {
-    pid_t anchor = arrival->start_anchor ? arrival->start_anchor(job) : arrival->anchor;
+    pid_t scope_holder = attach->start_scope_holder ? attach->start_scope_holder(job) : attach->scope_holder;
     struct cgroup_path leaf;
 
-    snprintf(leaf.text, sizeof leaf.text, "%s%s", subtree, arrival->start_anchor ? SENTINEL_LEAF : LEAF);
-    berth_status status = anchor ? enter_scope(subtree, anchor, error)
+    snprintf(leaf.text, sizeof leaf.text, "%s%s", subtree, attach->start_scope_holder ? HOLDER_LEAF : LEAF);
+    berth_status status = scope_holder ? enter_scope(subtree, scope_holder, error)
                                  : fail_errno(error, BERTH_FAILED, "cannot start a process");
     if (status == BERTH_OK)
         status = cgroup_make(leaf.text, error);
     if (status == BERTH_OK)
-        status = cgroup_admit(leaf.text, anchor, error);
-    if (status != BERTH_OK && anchor && arrival->start_anchor)
-        kill(anchor, SIGKILL);
+        status = cgroup_admit(leaf.text, scope_holder, error);
+    if (status != BERTH_OK && scope_holder && attach->start_scope_holder)
+        kill(scope_holder, SIGKILL);
     return status;
 }
 
-berth_status subtree_make(const char *job, const struct attach_args *arrival, berth_error *error)
+berth_status subtree_make(const char *job, const struct attach_args *attach, berth_error *error)
 {
     const struct cgroup_path parent = cgroup_parent(job);
     const char *subtree = parent.text;
@@ -166,13 +166,13 @@ berth_status subtree_make(const char *job, const struct attach_args *arrival, be
 
     snprintf(leaf.text, sizeof leaf.text, "%s" LEAF, subtree);
     if (subtree_scope(subtree)) {
-        TRY(make_scope(subtree, job, arrival, error));
+        TRY(make_scope(subtree, job, attach, error));
     } else if (is_for_one_job(subtree) || strcmp(subtree, SHARED_SUBTREE) == 0) {
         TRY(cgroup_pass_controllers(CGROUP_ROOT, error));
         TRY(cgroup_make(subtree, error));
     } else {
         TRY(cgroup_make(leaf.text, error));
-        visit_residents(subtree, leaf.text);
+        visit_processes(subtree, leaf.text);
     }
     return cgroup_pass_controllers(subtree, error);
 }
@@ -180,12 +180,12 @@ berth_status subtree_make(const char *job, const struct attach_args *arrival, be
 void subtree_remove(const char *subtree)
 {
     char line[32];
-    int64_t sentinel;
+    int64_t holder;
 
     if (!subtree_scope(subtree) && is_for_one_job(subtree))
         rmdir(subtree);
     if (subtree_scope(subtree) &&
-        file_read_line(line, sizeof line, "%s" SENTINEL_LEAF "/cgroup.procs", subtree) &&
-        scan_whole(line, number_scan, &sentinel) && sentinel > 1)
-        kill((pid_t)sentinel, SIGKILL);
+        file_read_line(line, sizeof line, "%s" HOLDER_LEAF "/cgroup.procs", subtree) &&
+        scan_whole(line, number_scan, &holder) && holder > 1)
+        kill((pid_t)holder, SIGKILL);
 }

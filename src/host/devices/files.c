@@ -91,14 +91,14 @@ static void add_nvidia(const struct search *search)
         add(search, NVIDIA_MAJOR, minor, false);
 }
 
-void device_files_find(const char *sysfs, const char *proc, const struct task_alloc *part,
+void device_files_find(const char *sysfs, const char *proc, const struct task_alloc *alloc,
                        struct arena *arena, struct device_files *files)
 {
     static const char *const drm[] = {"drm/card*", "drm/renderD*", "virtio*/drm/card*",
                                       "virtio*/drm/renderD*"};
 
-    for (int i = 0; i < part->device_count; i++) {
-        const struct search search = {sysfs, proc, &part->devices[i], arena, files};
+    for (int i = 0; i < alloc->device_count; i++) {
+        const struct search search = {sysfs, proc, &alloc->devices[i], arena, files};
 
         if (!search.device->pci)
             continue;

@@ -17,10 +17,10 @@ struct device_files {
 };
 
 /*
- * Adds the files of the part's devices, as their drivers have them now. `sysfs` and `proc` are where those
+ * Adds the files of the task's devices, as their drivers have them now. `sysfs` and `proc` are where those
  * are mounted. A failure shows in the arena.
  */
-void device_files_find(const char *sysfs, const char *proc, const struct task_alloc *part,
+void device_files_find(const char *sysfs, const char *proc, const struct task_alloc *alloc,
                        struct arena *arena, struct device_files *files);
 
 /* The kernel keeps a minor number in this many bits. */

@@ -173,7 +173,7 @@ static berth_status install(const char *cgroup, const struct program *program, b
     return status;
 }
 
-berth_status device_filter_attach(const char *cgroup, const struct task_alloc *part, berth_error *error)
+berth_status device_filter_attach(const char *cgroup, const struct task_alloc *alloc, berth_error *error)
 {
     struct arena arena = {0};
     struct program program = {.arena = &arena};
@@ -181,7 +181,7 @@ berth_status device_filter_attach(const char *cgroup, const struct task_alloc *p
     struct device_ranges guarded;
 
     TRY(device_files_ranges("/proc", &guarded, error));
-    device_files_find("/sys", "/proc", part, &arena, &granted);
+    device_files_find("/sys", "/proc", alloc, &arena, &granted);
     compile(&program, &granted, &guarded);
     berth_status status = arena.failed ? fail_memory(error) : install(cgroup, &program, error);
     arena_free(&arena);

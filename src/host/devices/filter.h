@@ -7,4 +7,4 @@
  * Other devices are not affected, nor are files that are already open. The cgroup has to be new, and keeps
  * the filter for life. Needs root.
  */
-berth_status device_filter_attach(const char *cgroup, const struct task_alloc *part, berth_error *error);
+berth_status device_filter_attach(const char *cgroup, const struct task_alloc *alloc, berth_error *error);

@@ -38,7 +38,7 @@ static struct idset inherited(const struct interrupt *interrupt, struct idset cp
 }
 
 /* One that appeared while the default was displaced goes back to what it would have got otherwise. */
-static void recall_newcomer(struct interrupt *interrupt, const struct interrupt *by_default,
+static void recall_new_interrupt(struct interrupt *interrupt, const struct interrupt *by_default,
                             const struct idset *online)
 {
     struct idset given = inherited(interrupt, by_default->current, online);
@@ -60,7 +60,7 @@ static berth_status recall_originals(struct interrupts *all, const struct idset 
         struct idset original;
 
         if (!record)
-            recall_newcomer(interrupt, &all->item[0], online);
+            recall_new_interrupt(interrupt, &all->item[0], online);
         else if (interrupt_record_recall(record, &interrupt->current, &original) &&
                  !idset_equal(&original, &interrupt->current))
             /* The kernel takes no affinity whose CPUs have all gone offline. */

@@ -64,17 +64,17 @@ const char *pidref_list_make(struct arena *arena, const pid_t *pids, size_t coun
             strbuf_printf(&text, " %d:%" PRId64, (int)pids[i], start);
     }
     arena->failed |= text.failed;
-    const char *roll = text.failed ? NULL : arena_string(arena, text.data);
+    const char *list = text.failed ? NULL : arena_string(arena, text.data);
     strbuf_free(&text);
-    return roll;
+    return list;
 }
 
 /* A cursor for pidref_list_next(). Numbers from another PID namespace mean nothing here. */
-static const char *pidref_list_open(const char *roll)
+static const char *pidref_list_open(const char *list)
 {
     int64_t space;
 
-    return roll && number_scan(&roll, &space) && space == process_pid_namespace(0) ? roll : "";
+    return list && number_scan(&list, &space) && space == process_pid_namespace(0) ? list : "";
 }
 
 static bool pidref_list_next(const char **cursor, struct process *process)
@@ -83,21 +83,21 @@ static bool pidref_list_next(const char **cursor, struct process *process)
            number_scan(cursor, &process->start);
 }
 
-pid_t pidref_list_first_alive(const char *roll)
+pid_t pidref_list_first_alive(const char *list)
 {
     struct process process;
 
-    for (const char *cursor = pidref_list_open(roll); pidref_list_next(&cursor, &process);)
+    for (const char *cursor = pidref_list_open(list); pidref_list_next(&cursor, &process);)
         if (start_time(process.pid) == process.start)
             return (pid_t)process.pid;
     return 0;
 }
 
-static bool pidref_list_has(const char *roll, int64_t pid)
+static bool pidref_list_has(const char *list, int64_t pid)
 {
     struct process process;
 
-    for (const char *cursor = pidref_list_open(roll); pidref_list_next(&cursor, &process);)
+    for (const char *cursor = pidref_list_open(list); pidref_list_next(&cursor, &process);)
         if (process.pid == pid)
             return start_time(pid) == process.start;
     return false;

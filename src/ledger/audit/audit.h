@@ -33,15 +33,15 @@ struct finding *audit_report(struct audit *audit, const char *kind, const struct
 /* Whether repairs are asked for, and the caller may move this process. */
 bool audit_repairs(const struct audit *audit, int64_t pid);
 
-/* The part that a process of the job runs, as near as can be told; the total if it cannot be. */
-const struct task_alloc *audit_part_of(struct audit *audit, const struct grant *grant,
+/* The task that a process of the job belongs to, as near as can be told; the total if it cannot be. */
+const struct task_alloc *audit_task_of(struct audit *audit, const struct grant *grant,
                                        const struct process *process);
 
-void audit_threads(struct audit *audit, int entry);
+void audit_threads(struct audit *audit, int grant_index);
 void audit_strangers(struct audit *audit);
 void audit_devices(struct audit *audit);
-void audit_isolation(struct audit *audit, int entry);
+void audit_isolation(struct audit *audit, int grant_index);
 
 /* Fills in the job's usage. */
-void audit_pages(struct audit *audit, int entry);
+void audit_pages(struct audit *audit, int grant_index);
 void audit_huge_pages(struct audit *audit);

@@ -13,7 +13,7 @@
 /* A job's device file, and the last process that was found to have it open. */
 struct watch {
     struct device_file file;
-    int entry;
+    int grant_index;
     int64_t opener;
 };
 
@@ -22,9 +22,9 @@ struct watches {
     int count;
 };
 
-static void watch_entry(struct audit *audit, int entry, struct watches *watches)
+static void watch_entry(struct audit *audit, int grant_index, struct watches *watches)
 {
-    const struct grant *grant = &audit->snapshot->grants[entry];
+    const struct grant *grant = &audit->snapshot->grants[grant_index];
     struct device_files files = {0};
 
     for (int i = 0; i < grant->placement.task_count; i++)
@@ -35,7 +35,7 @@ static void watch_entry(struct audit *audit, int entry, struct watches *watches)
         if (!items)
             return;
         watches->item = items;
-        items[watches->count++] = (struct watch){files.item[i], entry, NONE};
+        items[watches->count++] = (struct watch){files.item[i], grant_index, NONE};
     }
 }
 
@@ -75,7 +75,7 @@ static bool is_entitled(const struct audit *audit, const struct watches *watches
 {
     for (int i = 0; i < watches->count; i++)
         if (watches->item[i].file.number == number &&
-            is_member(&audit->members[watches->item[i].entry], *process))
+            is_member(&audit->members[watches->item[i].grant_index], *process))
             return true;
     return false;
 }
@@ -105,7 +105,7 @@ static void report(struct audit *audit, const struct watch *watch)
     if (!file_read_line(name, sizeof name, "/proc/%" PRId64 "/comm", watch->opener))
         return;
     struct finding *finding =
-        audit_report(audit, "stranger", &audit->snapshot->grants[watch->entry],
+        audit_report(audit, "stranger", &audit->snapshot->grants[watch->grant_index],
                      "process %" PRId64 " (%s) is not the job's, and has its %s %s open", watch->opener, name,
                      watch->file.device->kind, watch->file.device->name);
     if (finding)
@@ -134,9 +134,9 @@ void audit_devices(struct audit *audit)
     struct watches watches = {0};
     int64_t pid;
 
-    for (int entry = 0; entry < audit->snapshot->count; entry++)
-        if (audit->members[entry].count)
-            watch_entry(audit, entry, &watches);
+    for (int grant_index = 0; grant_index < audit->snapshot->count; grant_index++)
+        if (audit->members[grant_index].count)
+            watch_entry(audit, grant_index, &watches);
     for (struct dir folder = dir_open(watches.count ? "/proc" : NULL); dir_next_id(&folder, &pid);)
         find_openers(audit, &watches, pid);
 }

@@ -24,7 +24,7 @@ bool audit_repairs(const struct audit *audit, int64_t pid)
     return audit->repair && caller_may_touch(audit->caller, pid);
 }
 
-const struct task_alloc *audit_part_of(struct audit *audit, const struct grant *grant,
+const struct task_alloc *audit_task_of(struct audit *audit, const struct grant *grant,
                                        const struct process *process)
 {
     static const char key[] = "\0BERTH_RANK=";
@@ -43,7 +43,7 @@ const struct task_alloc *audit_part_of(struct audit *audit, const struct grant *
     return ranked ? &grant->placement.tasks[rank] : placement_total(&grant->placement, &audit->arena);
 }
 
-static void audit_entry(struct audit *audit, int index)
+static void audit_grant(struct audit *audit, int index)
 {
     const struct grant *grant = &audit->snapshot->grants[index];
     struct members *members = &audit->members[index];
@@ -70,7 +70,7 @@ static void examine(struct audit *audit)
     audit->members = arena_array(&audit->arena, struct members, audit->snapshot->count);
     audit->usages = arena_array(&audit->arena, struct page_usage, audit->snapshot->count);
     for (int i = 0; i < audit->snapshot->count && !audit->arena.failed; i++)
-        audit_entry(audit, i);
+        audit_grant(audit, i);
     if (!audit->arena.failed) {
         audit_huge_pages(audit);
         audit_strangers(audit);

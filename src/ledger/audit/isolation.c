@@ -13,10 +13,10 @@ static int count_interrupts(struct audit *audit, const struct idset *cpus, const
     return numbers.count;
 }
 
-void audit_isolation(struct audit *audit, int entry)
+void audit_isolation(struct audit *audit, int grant_index)
 {
-    const struct grant *grant = &audit->snapshot->grants[entry];
-    bool repair = audit->repair && caller_commands(audit->caller, audit->snapshot->grants[entry].uid);
+    const struct grant *grant = &audit->snapshot->grants[grant_index];
+    bool repair = audit->repair && caller_commands(audit->caller, audit->snapshot->grants[grant_index].uid);
     struct idset held = placement_held_cpus(&grant->placement);
     struct finding *finding;
     const char *first;

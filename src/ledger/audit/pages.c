@@ -24,15 +24,15 @@ struct strays {
 };
 
 static struct strays find_strays(const berth_machine *machine, const struct page_usage *usage,
-                                 const struct task_alloc *part)
+                                 const struct task_alloc *alloc)
 {
     struct strays strays = {0};
 
     for (int node = 0; node < machine->node_count; node++) {
         int64_t before = strays.bytes;
 
-        if (idset_is_empty(&part->bound) || part->mem_mode == MEM_PREFERRED ||
-            idset_has(&part->bound, machine->nodes[node].id))
+        if (idset_is_empty(&alloc->bound) || alloc->mem_mode == MEM_PREFERRED ||
+            idset_has(&alloc->bound, machine->nodes[node].id))
             continue;
         for (int pool = 0; pool < machine->pool_count; pool++)
             strays.bytes += usage->pages[node][pool] * machine->page_size[pool];
@@ -51,15 +51,15 @@ static bool measure(struct audit *audit, int64_t pid, struct page_usage *usage)
     return !audit->arena.failed;
 }
 
-static void check_process(struct audit *audit, int entry, const struct process *process,
+static void check_process(struct audit *audit, int grant_index, const struct process *process,
                           struct page_usage *usage)
 {
-    const struct grant *grant = &audit->snapshot->grants[entry];
-    const struct task_alloc *part = audit_part_of(audit, grant, process);
+    const struct grant *grant = &audit->snapshot->grants[grant_index];
+    const struct task_alloc *alloc = audit_task_of(audit, grant, process);
 
-    if (!part || !measure(audit, process->pid, usage))
+    if (!alloc || !measure(audit, process->pid, usage))
         return;
-    struct strays strays = find_strays(audit->machine, usage, part);
+    struct strays strays = find_strays(audit->machine, usage, alloc);
     if (strays.bytes <= TOLERATED_BYTES)
         return;
     struct finding *finding = audit_report(
@@ -72,9 +72,9 @@ static void check_process(struct audit *audit, int entry, const struct process *
     finding->nodes = strays.nodes;
     if (!audit_repairs(audit, process->pid))
         return;
-    affinity_move_pages(process->pid, audit->machine, part);
+    affinity_move_pages(process->pid, audit->machine, alloc);
     finding->repaired = measure(audit, process->pid, usage) &&
-                        find_strays(audit->machine, usage, part).bytes <= TOLERATED_BYTES;
+                        find_strays(audit->machine, usage, alloc).bytes <= TOLERATED_BYTES;
 }
 
 static void locate(int node_id, struct finding *finding)
@@ -84,10 +84,10 @@ static void locate(int node_id, struct finding *finding)
 }
 
 /* Pages outside the binding are strays instead, and a job that asked for no amount promised none. */
-static void check_overdrafts(struct audit *audit, int entry)
+static void check_overdrafts(struct audit *audit, int grant_index)
 {
     const berth_machine *machine = audit->machine;
-    const struct grant *grant = &audit->snapshot->grants[entry];
+    const struct grant *grant = &audit->snapshot->grants[grant_index];
     const struct task_alloc *total = placement_total(&grant->placement, &audit->arena);
 
     for (int node = 0; node < machine->node_count && total; node++) {
@@ -99,7 +99,7 @@ static void check_overdrafts(struct audit *audit, int entry)
                              (grant->placement.held_hugepages
                                   ? task_alloc_bytes(grant->placement.held_hugepages, id, page_size)
                                   : 0);
-            int64_t used = audit->usages[entry].pages[node][pool] * machine->page_size[pool];
+            int64_t used = audit->usages[grant_index].pages[node][pool] * machine->page_size[pool];
             bool may_draw = idset_is_empty(&total->bound) || total->mem_mode == MEM_PREFERRED ||
                             idset_has(&total->bound, id);
 
@@ -112,24 +112,24 @@ static void check_overdrafts(struct audit *audit, int entry)
     }
 }
 
-void audit_pages(struct audit *audit, int entry)
+void audit_pages(struct audit *audit, int grant_index)
 {
     const berth_machine *machine = audit->machine;
-    struct page_usage *sum = &audit->usages[entry];
+    struct page_usage *sum = &audit->usages[grant_index];
 
     if (!page_usage_init(sum, audit))
         return;
-    sum->complete = audit->members[entry].count > 0;
-    for (int i = 0; i < audit->members[entry].count; i++) {
+    sum->complete = audit->members[grant_index].count > 0;
+    for (int i = 0; i < audit->members[grant_index].count; i++) {
         struct page_usage own = {0};
 
-        check_process(audit, entry, &audit->members[entry].item[i], &own);
+        check_process(audit, grant_index, &audit->members[grant_index].item[i], &own);
         sum->complete &= own.complete;
         for (int node = 0; node < machine->node_count && own.pages; node++)
             for (int pool = 0; pool < machine->pool_count; pool++)
                 sum->pages[node][pool] += own.pages[node][pool];
     }
-    check_overdrafts(audit, entry);
+    check_overdrafts(audit, grant_index);
 }
 
 /* What a grant books counts as its use, since it may have files in hugetlbfs that it has not mapped. */
@@ -138,15 +138,15 @@ static int64_t pages_accounted_for(const struct audit *audit, int node, int pool
     const berth_machine *machine = audit->machine;
     int64_t pages = 0;
 
-    for (int entry = 0; entry < audit->snapshot->count; entry++) {
-        const struct grant *grant = &audit->snapshot->grants[entry];
+    for (int grant_index = 0; grant_index < audit->snapshot->count; grant_index++) {
+        const struct grant *grant = &audit->snapshot->grants[grant_index];
         int64_t booked = 0;
 
         for (int i = 0; i < grant->placement.task_count; i++)
             booked += task_alloc_bytes(&grant->placement.tasks[i], machine->nodes[node].id,
                                        machine->page_size[pool]) /
                       machine->page_size[pool];
-        int64_t used = audit->usages[entry].pages[node][pool];
+        int64_t used = audit->usages[grant_index].pages[node][pool];
         pages += booked || grant->placement.held_hugepages ? MAX(booked, used) : 0;
     }
     return pages;

@@ -18,21 +18,21 @@ static struct shortstr describe(int64_t pid)
 
 static void check_process(struct audit *audit, const struct grant *grant, const struct process *process)
 {
-    const struct task_alloc *part = audit_part_of(audit, grant, process);
+    const struct task_alloc *alloc = audit_task_of(audit, grant, process);
     struct idset strayed = {0};
     int threads = 0;
     int64_t thread;
 
     /* A container without CPUs of its own runs in the shared pool. */
-    if (!part || idset_is_empty(&part->cpus))
+    if (!alloc || idset_is_empty(&alloc->cpus))
         return;
     for (struct dir folder = process_threads(process->pid); dir_next_id(&folder, &thread);) {
         struct idset cpus;
 
-        if (!thread_affinity(thread, &cpus) || idset_within(&cpus, &part->cpus))
+        if (!thread_affinity(thread, &cpus) || idset_within(&cpus, &alloc->cpus))
             continue;
         threads++;
-        idset_subtract(&cpus, &part->cpus);
+        idset_subtract(&cpus, &alloc->cpus);
         idset_unite(&strayed, &cpus);
     }
     struct finding *finding =
@@ -44,14 +44,14 @@ static void check_process(struct audit *audit, const struct grant *grant, const 
         return;
     finding->cpus = strayed;
     if (audit_repairs(audit, process->pid))
-        finding->repaired = affinity_move_threads(process->pid, &part->cpus, NULL) == BERTH_OK;
+        finding->repaired = affinity_move_threads(process->pid, &alloc->cpus, NULL) == BERTH_OK;
 }
 
-void audit_threads(struct audit *audit, int entry)
+void audit_threads(struct audit *audit, int grant_index)
 {
-    for (int i = 0; i < audit->members[entry].count; i++)
-        if (audit->members[entry].item[i].pid != audit->caller->pid)
-            check_process(audit, &audit->snapshot->grants[entry], &audit->members[entry].item[i]);
+    for (int i = 0; i < audit->members[grant_index].count; i++)
+        if (audit->members[grant_index].item[i].pid != audit->caller->pid)
+            check_process(audit, &audit->snapshot->grants[grant_index], &audit->members[grant_index].item[i]);
 }
 
 static bool is_ancestor(const struct process *ancestor, struct process process)
@@ -85,9 +85,9 @@ static bool is_confined_to(int64_t pid, const struct idset *held)
     return confined;
 }
 
-static void find_strangers(struct audit *audit, int entry)
+static void find_strangers(struct audit *audit, int grant_index)
 {
-    const struct grant *grant = &audit->snapshot->grants[entry];
+    const struct grant *grant = &audit->snapshot->grants[grant_index];
     const struct task_alloc *total = placement_total(&grant->placement, &audit->arena);
     struct process self;
     int64_t pid;
@@ -102,7 +102,7 @@ static void find_strangers(struct audit *audit, int entry)
         /* The kernel's own threads have no command line. */
         if (!is_confined_to(pid, &total->held) ||
             !file_read_line(command, sizeof command, "/proc/%" PRId64 "/cmdline", pid) || !*command ||
-            !process_read(pid, &process) || belongs_there(&audit->members[entry], &process) ||
+            !process_read(pid, &process) || belongs_there(&audit->members[grant_index], &process) ||
             is_ancestor(&process, self))
             continue;
         struct finding *finding = audit_report(
@@ -114,7 +114,7 @@ static void find_strangers(struct audit *audit, int entry)
 
 void audit_strangers(struct audit *audit)
 {
-    for (int entry = 0; entry < audit->snapshot->count; entry++)
-        if (audit->members[entry].count && audit->usages[entry].complete)
-            find_strangers(audit, entry);
+    for (int grant_index = 0; grant_index < audit->snapshot->count; grant_index++)
+        if (audit->members[grant_index].count && audit->usages[grant_index].complete)
+            find_strangers(audit, grant_index);
 }

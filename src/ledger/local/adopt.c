@@ -70,23 +70,23 @@ berth_status local_check_adoptable(berth_ledger *ledger, pid_t pid, berth_error 
 static berth_status move_tree(berth_ledger *ledger, const struct grant *job, pid_t pid,
                               const struct membership *membership, struct members *tree, berth_error *error)
 {
-    struct task_pid *entrants = arena_array(&tree->arena, struct task_pid, tree->count + 1);
+    struct task_pid *task_pids = arena_array(&tree->arena, struct task_pid, tree->count + 1);
     size_t count = 0;
 
     if (tree->arena.failed)
         return fail_memory(error);
-    entrants[count++] = (struct task_pid){.pid = pid};
+    task_pids[count++] = (struct task_pid){.pid = pid};
     for (int i = 0; i < tree->count; i++) {
         pid_t member = (pid_t)tree->item[i].pid;
 
         if (member != pid && member != ledger->caller.pid && !membership_find(membership, &tree->item[i]) &&
             (ledger->caller.uid == 0 || process_belongs_to(member, ledger->caller.uid)))
-            entrants[count++] = (struct task_pid){.pid = member};
+            task_pids[count++] = (struct task_pid){.pid = member};
     }
-    TRY(local_confine_job(ledger, job, pid, entrants, count, error));
+    TRY(local_confine_job(ledger, job, pid, task_pids, count, error));
     for (size_t i = 0; i < count; i++) {
-        TRY(affinity_move_threads(entrants[i].pid, &job->placement.tasks->cpus, error));
-        affinity_move_pages(entrants[i].pid, job->placement.machine, job->placement.tasks);
+        TRY(affinity_move_threads(task_pids[i].pid, &job->placement.tasks->cpus, error));
+        affinity_move_pages(task_pids[i].pid, job->placement.machine, job->placement.tasks);
     }
     return BERTH_OK;
 }

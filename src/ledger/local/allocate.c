@@ -64,7 +64,7 @@ static berth_status complete_own(struct alloc_op *op, berth_error *error)
         if (idset_is_empty(&placement->tasks[i].cpus))
             return fail(error, BERTH_INVALID,
                         "a job needs CPUs, and this pod has containers with none of their own");
-    TRY(enforcement_choose(grant, &op->wish, error));
+    TRY(enforcement_choose(grant, &op->opts, error));
     /* The lease comes before the commit, so that no one sees the job without it. */
     return local_hold(op, &placement->arena, &grant->holder, error);
 }
@@ -204,7 +204,7 @@ static berth_status prepare(struct alloc_op *op, berth_error *error)
     CLEANUP(strbuf_free) struct strbuf canonical = {0};
 
     if (op->command)
-        TRY(caller_enforce_opts(&ledger->caller, ledger->machine->config, op->asked.flags, &op->wish, error));
+        TRY(caller_enforce_opts(&ledger->caller, ledger->machine->config, op->asked.flags, &op->opts, error));
     if (!op->wait.queued) {
         op->wait = (struct wait_state){0};
         if (job)

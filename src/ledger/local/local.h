@@ -67,6 +67,6 @@ berth_status local_check_waiter(struct alloc_op *op, berth_snapshot *snapshot, b
 berth_status local_choose_enforcement(const berth_ledger *ledger, struct grant *grant, unsigned flags,
                                       berth_error *error);
 
-/* For a job that has no processes yet, which the caller may command. `anchor` is as in an arrival. */
-berth_status local_confine_job(berth_ledger *ledger, const struct grant *job, pid_t anchor,
-                               struct task_pid *entrants, size_t count, berth_error *error);
+/* For a job that has no processes yet, which the caller may command. `scope_holder` is as in attach_args. */
+berth_status local_confine_job(berth_ledger *ledger, const struct grant *job, pid_t scope_holder,
+                               struct task_pid *task_pids, size_t count, berth_error *error);

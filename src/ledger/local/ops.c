@@ -18,7 +18,7 @@ berth_status local_open(berth_ledger *ledger, berth_error *error)
 
     TRY(slurm_host ? fail(error, BERTH_NEVER, "%s", slurm_host) : status);
     if (ledger->caller.served)
-        TRY(store_open_turns(ledger, error));
+        TRY(store_open_writer_lock(ledger, error));
     return ledger->db ? store_check_machine(ledger, false, error) : BERTH_OK;
 }
 

@@ -32,10 +32,10 @@ int store_open_leases(const berth_ledger *ledger)
     return open(ledger_path(ledger, LEASES_FILE).text, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
 }
 
-berth_status store_open_turns(berth_ledger *ledger, berth_error *error)
+berth_status store_open_writer_lock(berth_ledger *ledger, berth_error *error)
 {
-    ledger->turns = open(ledger_path(ledger, "turns").text, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
-    return ledger->turns >= 0 ? BERTH_OK : ledger_system_failure(ledger, errno, error);
+    ledger->writer_lock = open(ledger_path(ledger, "turns").text, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+    return ledger->writer_lock >= 0 ? BERTH_OK : ledger_system_failure(ledger, errno, error);
 }
 
 static berth_status make_folders(const berth_ledger *ledger, berth_error *error)

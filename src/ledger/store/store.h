@@ -13,7 +13,7 @@ berth_status store_connect(berth_ledger *ledger, bool create, berth_error *error
 void store_disconnect(berth_ledger *ledger);
 
 /* Opens the file at which berthd's processes queue for the write lock. */
-berth_status store_open_turns(berth_ledger *ledger, berth_error *error);
+berth_status store_open_writer_lock(berth_ledger *ledger, berth_error *error);
 
 /* A new read-only descriptor of the file that leases are locks on; -1 with errno on failure. */
 int store_open_leases(const berth_ledger *ledger);

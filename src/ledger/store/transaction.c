@@ -3,28 +3,28 @@
 #include "ledger/store/format.h"
 #include "ledger/store/sql.h"
 
-static void lock_turn(const berth_ledger *ledger, short type, off_t byte)
+static void lock_byte(const berth_ledger *ledger, short type, off_t byte)
 {
     struct flock lock = {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
 
-    if (ledger->turns >= 0)
-        fcntl(ledger->turns, F_OFD_SETLKW, &lock);
+    if (ledger->writer_lock >= 0)
+        fcntl(ledger->writer_lock, F_OFD_SETLKW, &lock);
 }
 
 /*
  * SQLite's writers poll for its lock, so the user with most calls would win it. In berthd each user's calls
  * queue behind one another first, and only the foremost of each compete.
  */
-static void take_turn(const berth_ledger *ledger)
+static void lock_for_writing(const berth_ledger *ledger)
 {
-    lock_turn(ledger, F_WRLCK, 1 + (off_t)ledger->caller.uid);
-    lock_turn(ledger, F_WRLCK, 0);
+    lock_byte(ledger, F_WRLCK, 1 + (off_t)ledger->caller.uid);
+    lock_byte(ledger, F_WRLCK, 0);
 }
 
-static void end_turn(const berth_ledger *ledger)
+static void unlock(const berth_ledger *ledger)
 {
-    lock_turn(ledger, F_UNLCK, 0);
-    lock_turn(ledger, F_UNLCK, 1 + (off_t)ledger->caller.uid);
+    lock_byte(ledger, F_UNLCK, 0);
+    lock_byte(ledger, F_UNLCK, 1 + (off_t)ledger->caller.uid);
 }
 
 berth_status store_begin(berth_ledger *ledger, enum transaction_kind kind, struct transaction *transaction,
@@ -40,7 +40,7 @@ berth_status store_begin(berth_ledger *ledger, enum transaction_kind kind, struc
     if (!ledger->db)
         return fail(error, BERTH_FAILED, "there is no ledger in %s", ledger->place.folder);
     if (kind != TRANSACTION_READ)
-        take_turn(ledger);
+        lock_for_writing(ledger);
     transaction->ledger = ledger;
     TRY(sql_script(ledger, scripts[kind], error));
     TRY(format_check_version(ledger, error));
@@ -55,7 +55,7 @@ berth_status store_begin(berth_ledger *ledger, enum transaction_kind kind, struc
 static void close_transaction(struct transaction *transaction)
 {
     transaction->ledger->commit = 0;
-    end_turn(transaction->ledger);
+    unlock(transaction->ledger);
     transaction->ledger = NULL;
 }
 

@@ -60,7 +60,7 @@ size_t berth_answer_tasks(const berth_answer *answer)
 }
 
 /* One that holds nothing, past the last. */
-static const struct task_alloc *part_at(const berth_answer *answer, size_t task)
+static const struct task_alloc *task_at(const berth_answer *answer, size_t task)
 {
     static const struct task_alloc none;
 
@@ -75,46 +75,46 @@ const char *berth_answer_host(const berth_answer *answer, size_t task)
 
 size_t berth_answer_cpus(const berth_answer *answer, size_t task, int *cpus, size_t room)
 {
-    return idset_to_array(&part_at(answer, task)->cpus, cpus, room);
+    return idset_to_array(&task_at(answer, task)->cpus, cpus, room);
 }
 
 size_t berth_answer_home(const berth_answer *answer, size_t task, int *nodes, size_t room)
 {
-    return idset_to_array(&part_at(answer, task)->home, nodes, room);
+    return idset_to_array(&task_at(answer, task)->home, nodes, room);
 }
 
 size_t berth_answer_held_cpus(const berth_answer *answer, size_t task, int *cpus, size_t room)
 {
-    return idset_to_array(&part_at(answer, task)->held, cpus, room);
+    return idset_to_array(&task_at(answer, task)->held, cpus, room);
 }
 
 size_t berth_answer_held_nodes(const berth_answer *answer, size_t task, int *nodes, size_t room)
 {
-    return idset_to_array(&part_at(answer, task)->exclusive_nodes, nodes, room);
+    return idset_to_array(&task_at(answer, task)->exclusive_nodes, nodes, room);
 }
 
 size_t berth_answer_memory_nodes(const berth_answer *answer, size_t task, int *nodes, size_t room)
 {
-    return idset_to_array(&part_at(answer, task)->bound, nodes, room);
+    return idset_to_array(&task_at(answer, task)->bound, nodes, room);
 }
 
 const char *berth_answer_memory_mode(const berth_answer *answer, size_t task)
 {
-    const struct task_alloc *part = part_at(answer, task);
+    const struct task_alloc *alloc = task_at(answer, task);
 
-    return idset_is_empty(&part->bound) ? NULL : mem_mode_names[part->mem_mode];
+    return idset_is_empty(&alloc->bound) ? NULL : mem_mode_names[alloc->mem_mode];
 }
 
 size_t berth_answer_page_sizes(const berth_answer *answer, size_t task, uint64_t *sizes, size_t room)
 {
-    const struct task_alloc *part = part_at(answer, task);
+    const struct task_alloc *alloc = task_at(answer, task);
     int64_t last = 0;
     size_t count = 0;
 
-    for (int i = 0; i < part->mem_count; i++) {
-        if (part->mem[i].page_size == last)
+    for (int i = 0; i < alloc->mem_count; i++) {
+        if (alloc->mem[i].page_size == last)
             continue;
-        last = part->mem[i].page_size;
+        last = alloc->mem[i].page_size;
         if (count < room)
             sizes[count] = (uint64_t)last;
         count++;
@@ -124,15 +124,15 @@ size_t berth_answer_page_sizes(const berth_answer *answer, size_t task, uint64_t
 
 uint64_t berth_answer_memory(const berth_answer *answer, size_t task, int node, uint64_t page_size)
 {
-    return node >= 0 ? (uint64_t)task_alloc_bytes(part_at(answer, task), node, (int64_t)page_size) : 0;
+    return node >= 0 ? (uint64_t)task_alloc_bytes(task_at(answer, task), node, (int64_t)page_size) : 0;
 }
 
 static const struct granted_device *device_at(const berth_answer *answer, size_t task, size_t index)
 {
     static const struct granted_device none = {.distance = NONE};
-    const struct task_alloc *part = part_at(answer, task);
+    const struct task_alloc *alloc = task_at(answer, task);
 
-    return index < (size_t)part->device_count ? &part->devices[index] : &none;
+    return index < (size_t)alloc->device_count ? &alloc->devices[index] : &none;
 }
 
 const char *berth_answer_device(const berth_answer *answer, size_t task, size_t index)
@@ -177,12 +177,12 @@ const char *berth_answer_pod(const berth_answer *answer)
 
 uint64_t berth_answer_held_memory(const berth_answer *answer, int node, uint64_t page_size)
 {
-    const struct task_alloc *margin = answer->grant.placement.held_hugepages;
+    const struct task_alloc *held = answer->grant.placement.held_hugepages;
 
-    return margin && node >= 0 ? (uint64_t)task_alloc_bytes(margin, node, (int64_t)page_size) : 0;
+    return held && node >= 0 ? (uint64_t)task_alloc_bytes(held, node, (int64_t)page_size) : 0;
 }
 
-static const struct container_alloc *seat_at(const berth_answer *answer, size_t container)
+static const struct container_alloc *container_at(const berth_answer *answer, size_t container)
 {
     static const struct container_alloc none = {.task = NONE, .cpus = "", .nodes = ""};
     const struct placement *placement = &answer->grant.placement;
@@ -199,22 +199,22 @@ static size_t list_to_array(const char *list, int *ids, size_t room)
 
 const char *berth_answer_container(const berth_answer *answer, size_t container)
 {
-    return seat_at(answer, container)->container;
+    return container_at(answer, container)->container;
 }
 
 int berth_answer_container_task(const berth_answer *answer, size_t container)
 {
-    return seat_at(answer, container)->task;
+    return container_at(answer, container)->task;
 }
 
 size_t berth_answer_container_cpus(const berth_answer *answer, size_t container, int *cpus, size_t room)
 {
-    return list_to_array(seat_at(answer, container)->cpus, cpus, room);
+    return list_to_array(container_at(answer, container)->cpus, cpus, room);
 }
 
 size_t berth_answer_container_nodes(const berth_answer *answer, size_t container, int *nodes, size_t room)
 {
-    return list_to_array(seat_at(answer, container)->nodes, nodes, room);
+    return list_to_array(container_at(answer, container)->nodes, nodes, room);
 }
 
 /* ---- Of a grant ---- */

@@ -28,7 +28,7 @@ static bool read_name(struct arena *arena, const json_t *json, const char **name
     return true;
 }
 
-static bool read_pool(struct arena *arena, json_t *json, int64_t page_size, struct task_alloc *part)
+static bool read_pool(struct arena *arena, json_t *json, int64_t page_size, struct task_alloc *alloc)
 {
     const char *key;
     const json_t *value;
@@ -40,12 +40,12 @@ static bool read_pool(struct arena *arena, json_t *json, int64_t page_size, stru
         if (!scan_whole(key, number_scan, &id) || id >= MAX_IDS || amount < 1 ||
             amount > MAX_SIZE / MAX(page_size, 1))
             return false;
-        task_alloc_add_memory(arena, part, (struct mem_alloc){(int)id, page_size, amount});
+        task_alloc_add_memory(arena, alloc, (struct mem_alloc){(int)id, page_size, amount});
     }
     return json_is_object(json);
 }
 
-static bool read_huge_pages(struct arena *arena, json_t *json, struct task_alloc *part)
+static bool read_huge_pages(struct arena *arena, json_t *json, struct task_alloc *alloc)
 {
     const char *key;
     json_t *pool;
@@ -53,22 +53,22 @@ static bool read_huge_pages(struct arena *arena, json_t *json, struct task_alloc
     json_object_foreach (json, key, pool) {
         int64_t page_size;
 
-        if (!scan_whole(key, size_scan, &page_size) || !page_size || !read_pool(arena, pool, page_size, part))
+        if (!scan_whole(key, size_scan, &page_size) || !page_size || !read_pool(arena, pool, page_size, alloc))
             return false;
     }
     return true;
 }
 
-static bool read_memory(struct arena *arena, const json_t *json, struct task_alloc *part)
+static bool read_memory(struct arena *arena, const json_t *json, struct task_alloc *alloc)
 {
     const char *mode_name = json_string_value(json_object_get(json, "mem_mode"));
     int mode = mode_name ? word_index(mode_name, mem_mode_names) : MEM_BIND;
 
-    part->mem_mode = (enum mem_mode)MAX(mode, 0);
-    return mode != NONE && read_huge_pages(arena, json_object_get(json, "hugepages"), part) &&
-           read_pool(arena, json_object_get(json, "memory"), 0, part) &&
-           read_id_array(json_object_get(json, "mem_nodes"), &part->bound) &&
-           read_id_array(json_object_get(json, "held_nodes"), &part->exclusive_nodes);
+    alloc->mem_mode = (enum mem_mode)MAX(mode, 0);
+    return mode != NONE && read_huge_pages(arena, json_object_get(json, "hugepages"), alloc) &&
+           read_pool(arena, json_object_get(json, "memory"), 0, alloc) &&
+           read_id_array(json_object_get(json, "mem_nodes"), &alloc->bound) &&
+           read_id_array(json_object_get(json, "held_nodes"), &alloc->exclusive_nodes);
 }
 
 static bool read_device(struct arena *arena, const json_t *json, struct granted_device *device)
@@ -86,21 +86,21 @@ static bool read_device(struct arena *arena, const json_t *json, struct granted_
            (json_is_null(pci) || read_name(arena, pci, &device->pci));
 }
 
-static bool read_part(struct arena *arena, const json_t *json, struct task_alloc *part)
+static bool read_task(struct arena *arena, const json_t *json, struct task_alloc *alloc)
 {
     const json_t *devices = json_object_get(json, "devices");
     const json_t *device;
     size_t index;
 
-    part->devices = arena_array(arena, struct granted_device, json_array_size(devices));
-    if (!part->devices)
+    alloc->devices = arena_array(arena, struct granted_device, json_array_size(devices));
+    if (!alloc->devices)
         return false;
     json_array_foreach (devices, index, device)
-        if (!read_device(arena, device, &part->devices[part->device_count++]))
+        if (!read_device(arena, device, &alloc->devices[alloc->device_count++]))
             return false;
-    return read_id_list(json_object_get(json, "cpus"), &part->cpus) &&
-           read_id_list(json_object_get(json, "held"), &part->held) &&
-           read_id_array(json_object_get(json, "home"), &part->home) && read_memory(arena, json, part);
+    return read_id_list(json_object_get(json, "cpus"), &alloc->cpus) &&
+           read_id_list(json_object_get(json, "held"), &alloc->held) &&
+           read_id_array(json_object_get(json, "home"), &alloc->home) && read_memory(arena, json, alloc);
 }
 
 static void read_sentences(struct arena *arena, const json_t *array, struct strings *sentences)
@@ -116,7 +116,7 @@ static void read_sentences(struct arena *arena, const json_t *array, struct stri
     }
 }
 
-static bool read_seat(const json_t *json, struct placement *placement, struct container_alloc *seat)
+static bool read_container(const json_t *json, struct placement *placement, struct container_alloc *container)
 {
     const json_t *task = json_object_get(json, "task");
     struct idset cpus;
@@ -126,27 +126,27 @@ static bool read_seat(const json_t *json, struct placement *placement, struct co
         !read_id_list(json_object_get(json, "mems"), &nodes) || json_integer_value(task) < 0 ||
         json_integer_value(task) >= placement->task_count)
         return false;
-    seat->task = json_is_integer(task) ? (int)json_integer_value(task) : NONE;
-    seat->cpus = idset_string(&placement->arena, &cpus);
-    seat->nodes = idset_string(&placement->arena, &nodes);
-    return read_name(&placement->arena, json_object_get(json, "name"), &seat->container);
+    container->task = json_is_integer(task) ? (int)json_integer_value(task) : NONE;
+    container->cpus = idset_string(&placement->arena, &cpus);
+    container->nodes = idset_string(&placement->arena, &nodes);
+    return read_name(&placement->arena, json_object_get(json, "name"), &container->container);
 }
 
 static bool read_pod(const json_t *json, struct placement *placement)
 {
-    const json_t *seats = json_object_get(json, "containers");
+    const json_t *containers = json_object_get(json, "containers");
     const json_t *uid = json_object_get(json, "pod");
-    json_t *margin = json_object_get(json, "held_hugepages");
+    json_t *held = json_object_get(json, "held_hugepages");
 
-    placement->containers = arena_array(&placement->arena, struct container_alloc, json_array_size(seats));
-    placement->held_hugepages = margin ? arena_new(&placement->arena, struct task_alloc) : NULL;
-    for (size_t i = 0; i < json_array_size(seats); i++)
-        if (!placement->containers || !read_seat(json_array_get(seats, i), placement,
+    placement->containers = arena_array(&placement->arena, struct container_alloc, json_array_size(containers));
+    placement->held_hugepages = held ? arena_new(&placement->arena, struct task_alloc) : NULL;
+    for (size_t i = 0; i < json_array_size(containers); i++)
+        if (!placement->containers || !read_container(json_array_get(containers, i), placement,
                                                  &placement->containers[placement->container_count++]))
             return false;
     return (!uid || read_name(&placement->arena, uid, &placement->pod)) &&
            (!placement->held_hugepages ||
-            read_huge_pages(&placement->arena, margin, placement->held_hugepages));
+            read_huge_pages(&placement->arena, held, placement->held_hugepages));
 }
 
 static bool read_placement(const json_t *json, struct placement *placement)
@@ -163,7 +163,7 @@ static bool read_placement(const json_t *json, struct placement *placement)
     if (!placement->tasks || !placement->task_count)
         return false;
     for (int i = 0; i < placement->task_count; i++)
-        if (!read_part(&placement->arena, tasks ? json_array_get(tasks, (size_t)i) : json,
+        if (!read_task(&placement->arena, tasks ? json_array_get(tasks, (size_t)i) : json,
                        &placement->tasks[i]))
             return false;
     read_sentences(&placement->arena, json_object_get(json, "notes"), &placement->notes);

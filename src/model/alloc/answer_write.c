@@ -3,24 +3,24 @@
 #include "util/doc/json.h"
 #include "util/doc/json_line.h"
 
-static void add_pool(struct strbuf *line, const char *key, const struct task_alloc *part, int64_t page_size)
+static void add_pool(struct strbuf *line, const char *key, const struct task_alloc *alloc, int64_t page_size)
 {
     line_open(line, key, '{');
-    for (const struct mem_alloc *share = part->mem; share < part->mem + part->mem_count; share++)
-        if (share->page_size == page_size)
-            line_number(line, number_text(share->node_id).text, share->amount);
+    for (const struct mem_alloc *mem = alloc->mem; mem < alloc->mem + alloc->mem_count; mem++)
+        if (mem->page_size == page_size)
+            line_number(line, number_text(mem->node_id).text, mem->amount);
     line_close(line, '}');
 }
 
-static void add_huge_pages(struct strbuf *line, const char *key, const struct task_alloc *part)
+static void add_huge_pages(struct strbuf *line, const char *key, const struct task_alloc *alloc)
 {
     int64_t page_size = 0;
 
     line_open(line, key, '{');
-    for (int i = 0; i < part->mem_count; i++) {
-        if (part->mem[i].page_size != page_size) {
-            page_size = part->mem[i].page_size;
-            add_pool(line, size_exact(page_size).text, part, page_size);
+    for (int i = 0; i < alloc->mem_count; i++) {
+        if (alloc->mem[i].page_size != page_size) {
+            page_size = alloc->mem[i].page_size;
+            add_pool(line, size_exact(page_size).text, alloc, page_size);
         }
     }
     line_close(line, '}');
@@ -40,23 +40,23 @@ static void add_device(struct strbuf *line, const struct granted_device *device)
     line_close(line, '}');
 }
 
-static void add_part(struct strbuf *line, const struct task_alloc *part)
+static void add_task(struct strbuf *line, const struct task_alloc *alloc)
 {
-    line_id_list(line, "cpus", &part->cpus);
-    line_id_list(line, "held", &part->held);
-    line_id_array(line, "home", &part->home);
-    add_pool(line, "memory", part, 0);
-    add_huge_pages(line, "hugepages", part);
+    line_id_list(line, "cpus", &alloc->cpus);
+    line_id_list(line, "held", &alloc->held);
+    line_id_array(line, "home", &alloc->home);
+    add_pool(line, "memory", alloc, 0);
+    add_huge_pages(line, "hugepages", alloc);
     line_open(line, "devices", '[');
-    for (int i = 0; i < part->device_count; i++)
-        add_device(line, &part->devices[i]);
+    for (int i = 0; i < alloc->device_count; i++)
+        add_device(line, &alloc->devices[i]);
     line_close(line, ']');
-    if (!idset_is_empty(&part->bound)) {
-        line_id_array(line, "mem_nodes", &part->bound);
-        line_string(line, "mem_mode", mem_mode_names[part->mem_mode]);
+    if (!idset_is_empty(&alloc->bound)) {
+        line_id_array(line, "mem_nodes", &alloc->bound);
+        line_string(line, "mem_mode", mem_mode_names[alloc->mem_mode]);
     }
-    if (!idset_is_empty(&part->exclusive_nodes))
-        line_id_array(line, "held_nodes", &part->exclusive_nodes);
+    if (!idset_is_empty(&alloc->exclusive_nodes))
+        line_id_array(line, "held_nodes", &alloc->exclusive_nodes);
 }
 
 static void add_tasks(struct strbuf *line, const struct placement *placement)
@@ -65,22 +65,22 @@ static void add_tasks(struct strbuf *line, const struct placement *placement)
     for (int i = 0; i < placement->task_count; i++) {
         line_open(line, NULL, '{');
         line_string(line, "host", placement_host(placement, i)->name);
-        add_part(line, &placement->tasks[i]);
+        add_task(line, &placement->tasks[i]);
         line_close(line, '}');
     }
     line_close(line, ']');
 }
 
-static void add_seat(struct strbuf *line, const struct container_alloc *seat)
+static void add_container(struct strbuf *line, const struct container_alloc *container)
 {
     line_open(line, NULL, '{');
-    line_string(line, "name", seat->container);
-    if (seat->task == NONE)
+    line_string(line, "name", container->container);
+    if (container->task == NONE)
         line_string(line, "task", NULL);
     else
-        line_number(line, "task", seat->task);
-    line_string(line, "cpus", seat->cpus);
-    line_string(line, "mems", seat->nodes);
+        line_number(line, "task", container->task);
+    line_string(line, "cpus", container->cpus);
+    line_string(line, "mems", container->nodes);
     line_close(line, '}');
 }
 
@@ -88,7 +88,7 @@ static void add_pod(struct strbuf *line, const struct placement *placement)
 {
     line_open(line, "containers", '[');
     for (int i = 0; i < placement->container_count; i++)
-        add_seat(line, &placement->containers[i]);
+        add_container(line, &placement->containers[i]);
     line_close(line, ']');
     if (placement->pod)
         line_string(line, "pod", placement->pod);
@@ -125,7 +125,7 @@ void strbuf_add_grant(struct strbuf *line, const struct grant *grant)
     line_string(line, "host", total ? placement->machine->name : NULL);
     line_boolean(line, "optimal", placement->optimal);
     if (total)
-        add_part(line, total);
+        add_task(line, total);
     add_enforcement(line, grant);
     if (placement->whole_host)
         line_boolean(line, "held_host", true);

@@ -63,7 +63,7 @@ static int64_t pages_needed(const struct placement *placement, int node_id, int6
     for (int i = 0; i < placement->task_count; i++)
         pages += divide_up(task_alloc_bytes(&placement->tasks[i], node_id, page_size),
                            page_size ? page_size : BASE_PAGE);
-    /* An aligned share has to be free rounded up, though it may be booked rounded down. */
+    /* Aligned memory has to be free rounded up, though it may be booked rounded down. */
     return pages && is_wide ? pages + placement->task_count : pages;
 }
 
@@ -71,17 +71,17 @@ static void limit_memory(berth_mask *mask, const struct placement *placement)
 {
     const berth_machine *machine = mask->machine;
     struct idset home = {0};
-    struct idset sealed = {0};
+    struct idset exclusive = {0};
 
     for (int i = 0; i < placement->task_count; i++) {
         idset_unite(&home, &placement->tasks[i].home);
-        idset_unite(&sealed, &placement->tasks[i].exclusive_nodes);
+        idset_unite(&exclusive, &placement->tasks[i].exclusive_nodes);
     }
     bool is_wide = idset_count(&home) > 1;
     for (int node = 0; node < machine->node_count; node++) {
         int id = machine->nodes[node].id;
 
-        for (int pool = 0; pool < machine->pool_count && !idset_has(&sealed, id); pool++)
+        for (int pool = 0; pool < machine->pool_count && !idset_has(&exclusive, id); pool++)
             mask->pages[node][pool] =
                 MIN(mask->pages[node][pool],
                     pages_needed(placement, id, machine_huge_page_size(machine, pool), is_wide));
@@ -90,9 +90,9 @@ static void limit_memory(berth_mask *mask, const struct placement *placement)
 
 static bool has_device(const struct placement *placement, const struct device *device)
 {
-    for (const struct task_alloc *part = placement->tasks; part < placement->tasks + placement->task_count;
-         part++)
-        for (const struct granted_device *one = part->devices; one < part->devices + part->device_count;
+    for (const struct task_alloc *alloc = placement->tasks; alloc < placement->tasks + placement->task_count;
+         alloc++)
+        for (const struct granted_device *one = alloc->devices; one < alloc->devices + alloc->device_count;
              one++)
             if (word_is(one->pci ? one->pci : one->name, device_key(device)))
                 return true;

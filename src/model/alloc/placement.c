@@ -10,19 +10,19 @@ void placement_free(struct placement *placement)
     *placement = (struct placement){.machine = placement->machine};
 }
 
-/* The copy's shares can grow, as the original's can. */
-static void copy_part(struct arena *arena, struct task_alloc *copy, const struct task_alloc *part)
+/* The copy's memory is added item by item, so that more can be added to it later. */
+static void copy_task(struct arena *arena, struct task_alloc *copy, const struct task_alloc *alloc)
 {
-    *copy = *part;
+    *copy = *alloc;
     copy->mem = NULL;
     copy->mem_count = 0;
-    for (int i = 0; i < part->mem_count; i++)
-        task_alloc_add_memory(arena, copy, part->mem[i]);
-    copy->devices = arena_array(arena, struct granted_device, part->device_count);
-    for (int i = 0; copy->devices && i < part->device_count; i++) {
+    for (int i = 0; i < alloc->mem_count; i++)
+        task_alloc_add_memory(arena, copy, alloc->mem[i]);
+    copy->devices = arena_array(arena, struct granted_device, alloc->device_count);
+    for (int i = 0; copy->devices && i < alloc->device_count; i++) {
         struct granted_device *device = &copy->devices[i];
 
-        *device = part->devices[i];
+        *device = alloc->devices[i];
         device->name = arena_string(arena, device->name);
         device->kind = arena_string(arena, device->kind);
         device->pci = arena_string(arena, device->pci);
@@ -34,16 +34,16 @@ static void copy_part(struct arena *arena, struct task_alloc *copy, const struct
 bool placement_append(struct placement *placement, const struct placement *more)
 {
     struct arena *arena = &placement->arena;
-    struct task_alloc *parts =
+    struct task_alloc *tasks =
         arena_array(arena, struct task_alloc, placement->task_count + more->task_count);
 
-    if (!parts)
+    if (!tasks)
         return false;
     for (int i = 0; i < placement->task_count; i++)
-        parts[i] = placement->tasks[i];
+        tasks[i] = placement->tasks[i];
     for (int i = 0; i < more->task_count; i++)
-        copy_part(arena, &parts[placement->task_count++], &more->tasks[i]);
-    placement->tasks = parts;
+        copy_task(arena, &tasks[placement->task_count++], &more->tasks[i]);
+    placement->tasks = tasks;
     for (int i = 0; i < more->notes.count; i++)
         strings_add(arena, &placement->notes, more->notes.item[i]);
     placement->optimal &= more->optimal;
@@ -57,14 +57,14 @@ static void copy_pod(struct placement *copy, const struct placement *placement)
 
     copy->pod = arena_string(arena, placement->pod);
     if (placement->held_hugepages && (copy->held_hugepages = arena_new(arena, struct task_alloc)))
-        copy_part(arena, copy->held_hugepages, placement->held_hugepages);
+        copy_task(arena, copy->held_hugepages, placement->held_hugepages);
     copy->containers = arena_array(arena, struct container_alloc, placement->container_count);
     for (int i = 0; copy->containers && i < placement->container_count; i++) {
-        const struct container_alloc *seat = &placement->containers[i];
+        const struct container_alloc *container = &placement->containers[i];
 
-        copy->containers[copy->container_count++] =
-            (struct container_alloc){arena_string(arena, seat->container), seat->task,
-                                     arena_string(arena, seat->cpus), arena_string(arena, seat->nodes)};
+        copy->containers[copy->container_count++] = (struct container_alloc){
+            arena_string(arena, container->container), container->task, arena_string(arena, container->cpus),
+            arena_string(arena, container->nodes)};
     }
 }
 
@@ -87,58 +87,58 @@ struct idset placement_held_cpus(const struct placement *placement)
     return held;
 }
 
-static int compare_shares(const struct mem_alloc *left, const struct mem_alloc *right)
+static int compare_mem(const struct mem_alloc *left, const struct mem_alloc *right)
 {
     return left->page_size != right->page_size ? compare(left->page_size, right->page_size)
                                                : compare(left->node_id, right->node_id);
 }
 
-void task_alloc_add_memory(struct arena *arena, struct task_alloc *part, struct mem_alloc share)
+void task_alloc_add_memory(struct arena *arena, struct task_alloc *alloc, struct mem_alloc mem)
 {
-    int at = part->mem_count;
+    int at = alloc->mem_count;
 
-    if (!share.amount)
+    if (!mem.amount)
         return;
-    while (at && compare_shares(&part->mem[at - 1], &share) > 0)
+    while (at && compare_mem(&alloc->mem[at - 1], &mem) > 0)
         at--;
-    if (at && compare_shares(&part->mem[at - 1], &share) == 0) {
-        part->mem[at - 1].amount += share.amount;
+    if (at && compare_mem(&alloc->mem[at - 1], &mem) == 0) {
+        alloc->mem[at - 1].amount += mem.amount;
         return;
     }
-    struct mem_alloc *shares = arena_grow(arena, part->mem, part->mem_count, sizeof share);
-    if (!shares)
+    struct mem_alloc *list = arena_grow(arena, alloc->mem, alloc->mem_count, sizeof mem);
+    if (!list)
         return;
-    memmove(&shares[at + 1], &shares[at], (size_t)(part->mem_count++ - at) * sizeof share);
-    shares[at] = share;
-    part->mem = shares;
+    memmove(&list[at + 1], &list[at], (size_t)(alloc->mem_count++ - at) * sizeof mem);
+    list[at] = mem;
+    alloc->mem = list;
 }
 
-int64_t mem_alloc_pages(const struct mem_alloc *share)
+int64_t mem_alloc_pages(const struct mem_alloc *mem)
 {
-    return share->page_size ? share->amount : divide_up(share->amount, BASE_PAGE);
+    return mem->page_size ? mem->amount : divide_up(mem->amount, BASE_PAGE);
 }
 
-int64_t task_alloc_bytes(const struct task_alloc *part, int node_id, int64_t page_size)
+int64_t task_alloc_bytes(const struct task_alloc *alloc, int node_id, int64_t page_size)
 {
     int64_t amount = 0;
 
-    for (int i = 0; i < part->mem_count; i++)
-        if (part->mem[i].page_size == page_size && (node_id == NONE || part->mem[i].node_id == node_id))
-            amount += part->mem[i].amount;
+    for (int i = 0; i < alloc->mem_count; i++)
+        if (alloc->mem[i].page_size == page_size && (node_id == NONE || alloc->mem[i].node_id == node_id))
+            amount += alloc->mem[i].amount;
     return amount * MAX(page_size, 1);
 }
 
-static void add_part(struct arena *arena, struct task_alloc *total, const struct task_alloc *part)
+static void add_task(struct arena *arena, struct task_alloc *total, const struct task_alloc *alloc)
 {
-    idset_unite(&total->cpus, &part->cpus);
-    idset_unite(&total->held, &part->held);
-    idset_unite(&total->home, &part->home);
-    idset_unite(&total->bound, &part->bound);
-    idset_unite(&total->exclusive_nodes, &part->exclusive_nodes);
-    for (int i = 0; i < part->mem_count; i++)
-        task_alloc_add_memory(arena, total, part->mem[i]);
-    for (int i = 0; i < part->device_count; i++)
-        total->devices[total->device_count++] = part->devices[i];
+    idset_unite(&total->cpus, &alloc->cpus);
+    idset_unite(&total->held, &alloc->held);
+    idset_unite(&total->home, &alloc->home);
+    idset_unite(&total->bound, &alloc->bound);
+    idset_unite(&total->exclusive_nodes, &alloc->exclusive_nodes);
+    for (int i = 0; i < alloc->mem_count; i++)
+        task_alloc_add_memory(arena, total, alloc->mem[i]);
+    for (int i = 0; i < alloc->device_count; i++)
+        total->devices[total->device_count++] = alloc->devices[i];
 }
 
 const struct task_alloc *placement_total(const struct placement *placement, struct arena *arena)
@@ -154,7 +154,7 @@ const struct task_alloc *placement_total(const struct placement *placement, stru
         return NULL;
     total->mem_mode = placement->tasks[0].mem_mode;
     for (int i = 0; i < placement->task_count; i++)
-        add_part(arena, total, &placement->tasks[i]);
+        add_task(arena, total, &placement->tasks[i]);
     return arena->failed ? NULL : total;
 }
 

@@ -37,7 +37,7 @@ struct task_alloc {
     int device_count;
 };
 
-/* A container's share of its pod's grant. Each list is empty where it gets nothing of its own. */
+/* What a container gets of its pod's placement. Each list is empty where it gets nothing of its own. */
 struct container_alloc {
     const char *container;
     int task; /* may be NONE */
@@ -56,7 +56,7 @@ struct placement {
     struct strings notes; /* one sentence for each preference that is not met */
     struct score score;   /* not stored in a ledger */
 
-    /* Over several hosts, `machine` is the cluster, and `parts` are copies of the parts of the pieces. */
+    /* Over several hosts, `machine` is the cluster, and `tasks` are copies of the tasks in `hosts`. */
     struct placement *hosts; /* one for each host */
     int host_count;
     const berth_machine **task_hosts;
@@ -78,12 +78,12 @@ bool placement_copy(struct placement *copy, const struct placement *placement);
 /* Adds the tasks and notes of another placement on the same host. False if memory ran out. */
 bool placement_append(struct placement *placement, const struct placement *more);
 
-static inline const berth_machine *placement_host(const struct placement *placement, int part)
+static inline const berth_machine *placement_host(const struct placement *placement, int task)
 {
-    return placement->task_hosts ? placement->task_hosts[part] : placement->machine;
+    return placement->task_hosts ? placement->task_hosts[task] : placement->machine;
 }
 
-/* The sum of all parts: the only one, or else one made in `arena`. NULL on failure. */
+/* The sum of all tasks: the only one, or else one made in `arena`. NULL on failure. */
 const struct task_alloc *placement_total(const struct placement *placement, struct arena *arena);
 
 static inline int placement_unmet_preferences(const struct placement *placement)
@@ -93,17 +93,17 @@ static inline int placement_unmet_preferences(const struct placement *placement)
 
 struct idset placement_held_cpus(const struct placement *placement);
 
-/* Adds to the share of that node and pool. A failure shows in the arena. */
-void task_alloc_add_memory(struct arena *arena, struct task_alloc *part, struct mem_alloc share);
+/* Adds to what that node gives of that pool. A failure shows in the arena. */
+void task_alloc_add_memory(struct arena *arena, struct task_alloc *alloc, struct mem_alloc mem);
 
 /* Bytes of one pool from one node, or from all if `node_id` is NONE. */
-int64_t task_alloc_bytes(const struct task_alloc *part, int node_id, int64_t page_size);
+int64_t task_alloc_bytes(const struct task_alloc *alloc, int node_id, int64_t page_size);
 
-/* Pages: those that a share of ordinary memory only starts count as whole. */
-int64_t mem_alloc_pages(const struct mem_alloc *share);
+/* In pages. A page of ordinary memory that is only partly used counts as whole. */
+int64_t mem_alloc_pages(const struct mem_alloc *mem);
 
 /* The device's index in the machine, or NONE if it has gone. */
 int granted_device_find(const berth_machine *machine, const struct granted_device *device);
 
-/* Whether a device is one that `want` asks for. */
+/* Whether a device is one that `req` asks for. */
 bool device_req_matches(const struct device_req *req, const struct device *device);

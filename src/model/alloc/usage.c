@@ -35,23 +35,23 @@ void usage_assign(struct host_usage *usage, const struct host_usage *other)
     usage->held_devices = own.held_devices;
 }
 
-static void count_part(struct host_usage *usage, const struct task_alloc *part, int sign)
+static void count_task(struct host_usage *usage, const struct task_alloc *alloc, int sign)
 {
     const berth_machine *machine = usage->machine;
 
-    (sign > 0 ? idset_unite : idset_subtract)(&usage->held_cpus, &part->held);
-    for (int i = 0; i < part->mem_count; i++) {
-        int node = machine_find_node(machine, part->mem[i].node_id);
-        int pool = machine_find_pool(machine, part->mem[i].page_size);
+    (sign > 0 ? idset_unite : idset_subtract)(&usage->held_cpus, &alloc->held);
+    for (int i = 0; i < alloc->mem_count; i++) {
+        int node = machine_find_node(machine, alloc->mem[i].node_id);
+        int pool = machine_find_pool(machine, alloc->mem[i].page_size);
 
         if (node != NONE && pool != NONE)
-            usage->nodes[node].booked[pool] += sign * mem_alloc_pages(&part->mem[i]);
+            usage->nodes[node].booked[pool] += sign * mem_alloc_pages(&alloc->mem[i]);
     }
     for (int node = 0; node < machine->node_count; node++)
-        if (idset_has(&part->exclusive_nodes, machine->nodes[node].id))
+        if (idset_has(&alloc->exclusive_nodes, machine->nodes[node].id))
             usage->nodes[node].exclusive_holders += sign;
-    for (int i = 0; i < part->device_count; i++) {
-        int device = granted_device_find(machine, &part->devices[i]);
+    for (int i = 0; i < alloc->device_count; i++) {
+        int device = granted_device_find(machine, &alloc->devices[i]);
 
         if (device != NONE)
             usage->held_devices[device] = sign > 0;
@@ -63,9 +63,9 @@ static void count_placement(struct host_usage *usage, const struct placement *pl
     usage->grants += sign;
     usage->host_holders += placement->whole_host ? sign : 0;
     for (int i = 0; i < placement->task_count; i++)
-        count_part(usage, &placement->tasks[i], sign);
+        count_task(usage, &placement->tasks[i], sign);
     if (placement->held_hugepages)
-        count_part(usage, placement->held_hugepages, sign);
+        count_task(usage, placement->held_hugepages, sign);
 }
 
 void usage_book(struct host_usage *usage, const struct placement *placement)
@@ -120,12 +120,12 @@ bool usage_has_room(const struct host_usage *usage, const struct placement *plac
 
     if (usage->host_holders || (placement->whole_host && usage->grants))
         return false;
-    for (const struct task_alloc *part = placement->tasks; part < placement->tasks + placement->task_count;
-         part++) {
-        if (idset_overlaps(&part->held, &usage->held_cpus))
+    for (const struct task_alloc *alloc = placement->tasks; alloc < placement->tasks + placement->task_count;
+         alloc++) {
+        if (idset_overlaps(&alloc->held, &usage->held_cpus))
             return false;
-        for (int i = 0; i < part->device_count; i++) {
-            int device = granted_device_find(machine, &part->devices[i]);
+        for (int i = 0; i < alloc->device_count; i++) {
+            int device = granted_device_find(machine, &alloc->devices[i]);
 
             if (device == NONE || usage->held_devices[device])
                 return false;
@@ -146,26 +146,26 @@ bool usage_memory_in_use(const struct host_usage *usage, int node)
     return usage->nodes[node].exclusive_holders > 0;
 }
 
-/* NULL if the share still holds. */
-static const char *share_problem(const struct host_usage *usage, const struct mem_alloc *share,
+/* NULL if the node still has that memory. */
+static const char *memory_problem(const struct host_usage *usage, const struct mem_alloc *mem,
                                  struct arena *arena)
 {
     const berth_machine *machine = usage->machine;
-    int node = machine_find_node(machine, share->node_id);
-    int pool = machine_find_pool(machine, share->page_size);
+    int node = machine_find_node(machine, mem->node_id);
+    int pool = machine_find_pool(machine, mem->page_size);
 
     if (node == NONE)
-        return arena_printf(arena, "node %d, which gave memory, has gone", share->node_id);
+        return arena_printf(arena, "node %d, which gave memory, has gone", mem->node_id);
     if (pool == NONE)
-        return arena_printf(arena, "the %s pages of node %d have gone", size_exact(share->page_size).text,
-                            share->node_id);
+        return arena_printf(arena, "the %s pages of node %d have gone", size_exact(mem->page_size).text,
+                            mem->node_id);
     const struct node *hardware = &machine->nodes[node];
     /* A node outside the caller's cpuset has no capacity for this caller, but is none the worse. */
     int64_t present = hardware->has_memory ? hardware->capacity[pool] : hardware->installed[pool];
     int64_t missing = (usage->nodes[node].booked[pool] - present) * machine->page_size[pool];
     if (missing <= 0)
         return NULL;
-    return arena_printf(arena, "node %d now has %s less %s than is granted on it", share->node_id,
+    return arena_printf(arena, "node %d now has %s less %s than is granted on it", mem->node_id,
                         size_rounded(missing).text, pool == ORDINARY ? "memory" : "in huge pages");
 }
 
@@ -199,7 +199,7 @@ void usage_find_problems(const struct host_usage *usage, const struct placement 
         add_problem(arena, problems,
                     arena_printf(arena, "%s moved to another node", idset_named("CPU", &moved).text));
     for (int i = 0; i < total->mem_count; i++)
-        add_problem(arena, problems, share_problem(usage, &total->mem[i], arena));
+        add_problem(arena, problems, memory_problem(usage, &total->mem[i], arena));
     for (int i = 0; i < total->device_count; i++)
         if (granted_device_find(machine, &total->devices[i]) == NONE)
             add_problem(

@@ -1,4 +1,4 @@
-/* What is free on a machine. It is always derived from the grants and the drains, and never stored. */
+/* What is in use on one host, and so what is free. It is derived from grants and drains, and never stored. */
 #pragma once
 
 #include "model/alloc/drains.h"
@@ -29,7 +29,7 @@ bool usage_copy(struct host_usage *copy, const struct host_usage *usage, struct 
 /* Makes it count what another of the same machine counts, and keeps its own drains. */
 void usage_assign(struct host_usage *usage, const struct host_usage *other);
 
-/* Parts of a grant that the machine no longer has are passed over. */
+/* Resources that the machine no longer has are passed over. */
 void usage_book(struct host_usage *usage, const struct placement *placement);
 void usage_unbook(struct host_usage *usage, const struct placement *placement);
 
@@ -42,9 +42,9 @@ bool usage_device_is_free(const struct host_usage *usage, int device);
 /* Whether no grant holds any of the placement. Drains do not count. */
 bool usage_has_room(const struct host_usage *usage, const struct placement *placement);
 
-/* Whether some job has booked or sealed memory on the node. */
+/* Whether some job has booked memory on the node, or holds the node exclusively. */
 bool usage_memory_in_use(const struct host_usage *usage, int node);
 
-/* Adds a sentence for each part of a booked grant that no longer holds. */
+/* Adds a sentence for each resource of a booked placement that no longer holds. */
 void usage_find_problems(const struct host_usage *usage, const struct placement *placement,
                          struct arena *arena, struct strings *problems);

@@ -21,7 +21,7 @@ static berth_status read_condition(const struct doc *entry, struct arena *arena,
                        error);
 }
 
-/* In "cpus=8,16,arch=x86_64" a comma also parts the values of one key, so the pieces are joined again. */
+/* In "cpus=8,16,arch=x86_64" a comma also separates the values of one key, so those are joined again. */
 static berth_status read_conditions(const struct doc *doc, struct arena *arena, struct host_filter *host,
                                     berth_error *error)
 {

@@ -121,7 +121,7 @@ static inline bool job_may_span_hosts(const struct job_spec *job)
 /* Whether it is one task on any number of hosts, with no rule that dividing its count would bend. */
 bool job_is_divisible(const struct job_spec *job);
 
-/* Whether two of its wants could take the same device. */
+/* Whether two of its device requests could take the same device. */
 bool task_has_overlapping_device_reqs(const struct task *task);
 
 /* Whether they ask for the same. False too if memory runs out. */

@@ -35,7 +35,7 @@ berth_status request_set_number(berth_request *request, const char *key, const c
 /* A request with the same content, to which flags can be added. It must not outlive the original. */
 berth_status request_derive(const berth_request *original, berth_request *derived, berth_error *error);
 
-/* How many of the devices that one want matches another matches too. */
+/* How many of the devices that match one device request match another too. */
 enum coverage { COVERS_NONE, COVERS_SOME, COVERS_ALL };
 
 /* What a request may refer to. */

@@ -5,7 +5,7 @@
 #include "util/numbers.h"
 
 /* False unless the entry's key is KIND:NAME. */
-static bool key_as_want(const struct policy_entry *entry, struct compile_ctx ctx, struct device_req *key)
+static bool key_as_device_req(const struct policy_entry *entry, struct compile_ctx ctx, struct device_req *key)
 {
     *key = (struct device_req){.selector = entry->resource,
                                .name = entry->resource ? selector_name(entry->resource) : NULL};
@@ -20,7 +20,7 @@ static bool is_keyed(const struct policy_table *table, const char *selector)
     return false;
 }
 
-/* The want's own selector, or else one that names all its devices in other words. */
+/* The device request's own selector, or else one that names all its devices in other words. */
 static const char *key_for(const struct policy_table *table, struct compile_ctx ctx,
                            const struct device_req *req)
 {
@@ -29,7 +29,7 @@ static const char *key_for(const struct policy_table *table, struct compile_ctx 
     if (req->name && is_keyed(table, req->selector))
         return req->selector;
     for (int i = table->count - 1; i >= 0; i--)
-        if (key_as_want(&table->entries[i], ctx, &key) && ctx.coverage(ctx.machine, &key, req) == COVERS_ALL)
+        if (key_as_device_req(&table->entries[i], ctx, &key) && ctx.coverage(ctx.machine, &key, req) == COVERS_ALL)
             return key.selector;
     return req->selector;
 }
@@ -48,7 +48,7 @@ static berth_status check_key(const struct task *task, const struct policy_entry
 {
     struct device_req key;
 
-    if (!key_as_want(entry, ctx, &key) || is_asked_for(task, key.selector))
+    if (!key_as_device_req(entry, ctx, &key) || is_asked_for(task, key.selector))
         return BERTH_OK;
     if (ctx.coverage(ctx.machine, &key, &key) == COVERS_NONE)
         return doc_fail(entry->origin, error, "\"%s\" names no device; berth topo lists them", key.selector);

@@ -3,7 +3,7 @@
  *
  *   the server    accepts connections and reads calls, and never blocks on a client;
  *   a worker      serves one call, with the library, in the caller's name;
- *   the janitor   reclaims what ends without a word, enforces time limits, and wakes the waiters.
+ *   the reaper    reclaims jobs that end without telling berthd, enforces time limits, and wakes the waiters.
  */
 #pragma once
 
@@ -16,7 +16,7 @@ berth_status server_run(const berth_config *config, int listener, berth_error *e
 void worker_run(const berth_config *config, int client, const struct strbuf *line);
 
 /* Until it is killed. It outlasts a ledger that cannot be used. */
-_Noreturn void janitor_run(const berth_config *config);
+_Noreturn void reaper_run(const berth_config *config);
 
 /* berthd acting for itself. */
 struct caller peer_self(void);
@@ -37,4 +37,4 @@ bool is_subordinate_id(uid_t uid);
  * has read it. A caller's own process will not do, since it would escape its limits there. Returns 0 on
  * failure.
  */
-pid_t sentinel_start(const char *cgroup);
+pid_t scope_holder_start(const char *cgroup);

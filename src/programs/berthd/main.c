@@ -57,16 +57,16 @@ static enum action read_arguments(char **words, const char **config_path)
     return (enum action)option->action;
 }
 
-static void tell_of(const berth_ledger *ledger)
+static void log_warnings(const berth_ledger *ledger)
 {
-    struct enforce_opts wish;
+    struct enforce_opts opts;
     berth_error why;
     struct stat folder;
 
     if (stat(ledger->place.folder, &folder) == 0 && folder.st_mode & (S_IXGRP | S_IXOTH))
         log_line("warning: others can enter %s, and so hold up or change the ledger; its mode should be 700",
                  ledger->place.folder);
-    if (caller_enforce_opts(&ledger->caller, ledger->machine->config, BERTH_ENFORCE_CGROUP, &wish, &why) !=
+    if (caller_enforce_opts(&ledger->caller, ledger->machine->config, BERTH_ENFORCE_CGROUP, &opts, &why) !=
         BERTH_OK)
         log_line("jobs get affinity only: %s", why.message);
     for (int i = 0; i < ledger->machine->warnings.count; i++)
@@ -92,14 +92,14 @@ static berth_status check_host(const berth_config *config, berth_error *error)
     if (status == BERTH_OK)
         status = local_take_over(ledger, error);
     if (status == BERTH_OK)
-        tell_of(ledger);
+        log_warnings(ledger);
     berth_ledger_close(ledger);
     berth_machine_free(machine);
     return status;
 }
 
-/* The bell outlasts berthd, for the waiters that listen to it. */
-static berth_status make_bell(const char *socket, berth_error *error)
+/* The notify file outlasts berthd, for the waiters that listen to it. */
+static berth_status make_notify_file(const char *socket, berth_error *error)
 {
     char path[PATH_MAX];
 
@@ -138,7 +138,7 @@ static berth_status serve(const berth_config *config, berth_error *error)
     if (fcntl(listener, F_SETFL, O_NONBLOCK) != 0)
         return fail_errno(error, BERTH_FAILED, "cannot make a socket");
     TRY(check_host(config, error));
-    TRY(make_bell(address.sun_path, error));
+    TRY(make_notify_file(address.sun_path, error));
     if (!activated)
         TRY(bind_socket(listener, &address, error));
     sd_notify(1, "READY=1");
@@ -149,7 +149,7 @@ static berth_status serve(const berth_config *config, berth_error *error)
     return status;
 }
 
-/* The janitor has a descriptor for each job and waiter. */
+/* The reaper has a descriptor for each job and waiter. */
 static void raise_descriptor_limit(void)
 {
     struct rlimit limit;

@@ -1,8 +1,8 @@
 daemon_sources = files(
-  'janitor.c',
   'main.c',
   'peer.c',
-  'sentinel.c',
+  'reaper.c',
+  'scope_holder.c',
   'server.c',
   'subordinate.c',
   'worker.c',

@@ -72,7 +72,7 @@ berth_status peer_identify(const berth_config *config, int client, struct caller
     if (is_subordinate_id(peer.uid) && !getpwuid(peer.uid))
         return fail(error, BERTH_FAILED, "berthd serves accounts, and %u is a subordinate id", peer.uid);
     *caller = (struct caller){
-        .start_anchor = sentinel_start,
+        .start_scope_holder = scope_holder_start,
         .uid = peer.uid,
         .pid = peer.pid,
         .served = true,

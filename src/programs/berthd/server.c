@@ -21,7 +21,7 @@ enum {
     MAX_WORKERS = 256,
     WORKERS_PER_USER = 4,
     READ_MS = 10 * 1000,
-    JANITOR_PAUSE_MS = 1000,
+    REAPER_PAUSE_MS = 1000,
 };
 
 #define ALL_SUBORDINATES ((uid_t)-1)
@@ -41,8 +41,8 @@ struct server {
     const berth_config *config;
     int listener, signals;
     bool stopping;
-    pid_t janitor; /* 0 while there is none */
-    int64_t janitor_due;
+    pid_t reaper; /* 0 while there is none */
+    int64_t reaper_due;
     struct client clients[MAX_CLIENTS]; /* oldest first */
     int count;
 };
@@ -151,24 +151,24 @@ static void start_workers(struct server *server)
     }
 }
 
-static void start_janitor(struct server *server)
+static void start_reaper(struct server *server)
 {
     pid_t parent = getpid();
     sigset_t none;
 
-    if (server->janitor || milliseconds_now() < server->janitor_due)
+    if (server->reaper || milliseconds_now() < server->reaper_due)
         return;
-    server->janitor_due = milliseconds_now() + JANITOR_PAUSE_MS;
+    server->reaper_due = milliseconds_now() + REAPER_PAUSE_MS;
     pid_t pid = fork_apart(server, NULL);
     if (pid != 0) {
-        server->janitor = MAX(pid, 0);
+        server->reaper = MAX(pid, 0);
         return;
     }
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() == parent)
-        janitor_run(server->config);
+        reaper_run(server->config);
     _exit(EXIT_FAILURE);
 }
 
@@ -182,7 +182,7 @@ static void read_signals(struct server *server)
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
         if (WIFSIGNALED(status) && WTERMSIG(status) != SIGALRM && !server->stopping)
             log_line("process %d of berthd ended by signal %d", (int)pid, WTERMSIG(status));
-        server->janitor = pid == server->janitor ? 0 : server->janitor;
+        server->reaper = pid == server->reaper ? 0 : server->reaper;
         for (int i = server->count - 1; i >= 0; i--)
             if (server->clients[i].worker == pid)
                 drop(server, &server->clients[i]);
@@ -194,7 +194,7 @@ static void await_news(struct server *server)
     enum { SIGNALS, LISTENER, CLIENTS };
     struct pollfd sources[CLIENTS + MAX_CLIENTS] = {{server->signals, POLLIN, 0},
                                                     {server->listener, POLLIN, 0}};
-    int64_t until = server->janitor ? FOREVER : server->janitor_due;
+    int64_t until = server->reaper ? FOREVER : server->reaper_due;
 
     for (int i = 0; i < server->count; i++) {
         const struct client *client = &server->clients[i];
@@ -235,14 +235,14 @@ berth_status server_run(const berth_config *config, int listener, berth_error *e
     if (server.signals < 0)
         return fail_errno(error, BERTH_FAILED, "cannot watch for signals");
     while (!server.stopping) {
-        start_janitor(&server);
+        start_reaper(&server);
         start_workers(&server);
         await_news(&server);
     }
     while (server.count)
         drop(&server, server.clients);
-    if (server.janitor)
-        kill(server.janitor, SIGTERM);
+    if (server.reaper)
+        kill(server.reaper, SIGTERM);
     while (wait(NULL) > 0)
         continue;
     return BERTH_OK;

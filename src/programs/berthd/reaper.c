@@ -1,4 +1,4 @@
-/* Keeping the ledger true between calls. It sleeps until a job, a waiter or the ledger stirs. */
+/* The reaper keeps the ledger true between calls. It sleeps until a job, a waiter or the ledger changes. */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -84,7 +84,7 @@ static void end_for_time(const struct grant *grant)
         log_line("killed %s, which was past its time limit", grant->name);
 }
 
-static void tend_grant(struct round *round, const struct grant *grant)
+static void supervise_grant(struct round *round, const struct grant *grant)
 {
     int64_t now = milliseconds_now();
     int64_t end = grant->expires ? grant->expires * 1000 : FOREVER;
@@ -114,18 +114,18 @@ static void summarize(const berth_snapshot *snapshot, int64_t rows_made, struct 
     }
 }
 
-static void ring(const berth_ledger *ledger)
+static void wake_waiters(const berth_ledger *ledger)
 {
     char path[PATH_MAX];
 
     snprintf(path, sizeof path, "%s" NOTIFY_SUFFIX, rpc_address(ledger->machine->config).sun_path);
-    int bell = open(path, O_WRONLY | O_CLOEXEC | O_NOFOLLOW);
-    if (bell >= 0)
-        close(bell);
+    int notify_file = open(path, O_WRONLY | O_CLOEXEC | O_NOFOLLOW);
+    if (notify_file >= 0)
+        close(notify_file);
     local_announce(ledger);
 }
 
-static berth_status tend(struct round *round, struct strbuf *summary, berth_error *error)
+static berth_status reap(struct round *round, struct strbuf *summary, berth_error *error)
 {
     int64_t rows_made;
 
@@ -133,13 +133,13 @@ static berth_status tend(struct round *round, struct strbuf *summary, berth_erro
     const berth_snapshot *snapshot = round->snapshot;
     summarize(snapshot, rows_made, summary);
     for (int i = 0; i < snapshot->count; i++)
-        tend_grant(round, &snapshot->grants[i]);
+        supervise_grant(round, &snapshot->grants[i]);
     for (int i = 0; i < snapshot->waiter_count; i++)
         watch_process(round, pidref_list_first_alive(snapshot->waiters[i].holder));
     return BERTH_OK;
 }
 
-static void sleep_through(struct round *round, int listener)
+static void sleep_until_event(struct round *round, int listener)
 {
     watch(round, listener < 0 ? -1 : fcntl(listener, F_DUPFD_CLOEXEC, 0), POLLIN);
     milliseconds_sleep(REST_MS);
@@ -149,7 +149,7 @@ static void sleep_through(struct round *round, int listener)
         close(round->sources[i].fd);
 }
 
-static berth_status keep_tending(berth_ledger *ledger, berth_error *error)
+static berth_status reap_until_failure(berth_ledger *ledger, berth_error *error)
 {
     const berth_config *config = ledger->machine->config;
     /* A site that binds by affinity has its interrupts left alone, until a job asks to be isolated. */
@@ -162,16 +162,16 @@ static berth_status keep_tending(berth_ledger *ledger, berth_error *error)
         struct round round = {.ledger = ledger, .until = FOREVER};
         struct strbuf summary = {0};
 
-        status = tend(&round, &summary, error);
+        status = reap(&round, &summary, error);
         if (strcmp(strbuf_string(&summary), strbuf_string(&earlier)) != 0)
-            ring(ledger);
+            wake_waiters(ledger);
         strbuf_free(&earlier);
         earlier = summary;
         steers |= round.isolates;
         if (steers && geteuid() == 0)
             isolation_steer_interrupts(NULL);
         if (status == BERTH_OK)
-            sleep_through(&round, listener);
+            sleep_until_event(&round, listener);
         berth_snapshot_free(round.snapshot);
     }
     strbuf_free(&earlier);
@@ -180,7 +180,7 @@ static berth_status keep_tending(berth_ledger *ledger, berth_error *error)
     return status;
 }
 
-static berth_status open_and_tend(const berth_config *config, berth_error *error)
+static berth_status open_and_reap(const berth_config *config, berth_error *error)
 {
     const struct caller self = peer_self();
     berth_machine *machine = NULL;
@@ -190,19 +190,19 @@ static berth_status open_and_tend(const berth_config *config, berth_error *error
     if (status == BERTH_OK)
         status = ledger_open_for(&self, machine, &ledger, error);
     if (status == BERTH_OK)
-        status = keep_tending(ledger, error);
+        status = reap_until_failure(ledger, error);
     berth_ledger_close(ledger);
     berth_machine_free(machine);
     return status;
 }
 
-void janitor_run(const berth_config *config)
+void reaper_run(const berth_config *config)
 {
     berth_error told = {""};
     berth_error error;
 
     for (int64_t remind_at = 0;; milliseconds_sleep(RETRY_MS)) {
-        open_and_tend(config, &error);
+        open_and_reap(config, &error);
         if (strcmp(error.message, told.message) == 0 && milliseconds_steady() < remind_at)
             continue;
         log_line("%s", error.message);

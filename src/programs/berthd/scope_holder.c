@@ -1,3 +1,4 @@
+/* The process that users see as "(sentinel)". It keeps a job's systemd scope in existence. */
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
@@ -9,7 +10,7 @@
 /* berthd kills it when the job has ended. This is for a berthd that never comes back. */
 enum { LOOK_SECONDS = 60, EMPTY_LOOKS = 2 };
 
-pid_t sentinel_start(const char *cgroup)
+pid_t scope_holder_start(const char *cgroup)
 {
     pid_t pid = fork();
     sigset_t none;
