@@ -1,6 +1,7 @@
 /*
- * The ways to hold a job to its grant: affinity.c, and cgroup/cgroup.c, which writes the cpuset. Each driver adds to the affinity and memory policy that every task
- * sets for itself. All that a driver knows is in the grant, so any process can undo what another has done.
+ * The ways to hold a job to its grant: affinity.c, and cgroup/cgroup.c, which writes the cpuset. Each driver
+ * adds to the affinity and memory policy that every task sets for itself. All that a driver knows is in the
+ * grant, so any process can undo what another has done.
  */
 #pragma once
 
@@ -26,8 +27,9 @@ struct attach_args {
     struct task_pid *task_pids;
     size_t count;
     /*
-     * systemd removes a scope that has no process. The scope holder is one that may be moved to a cgroup beside
-     * the job's, to keep the scope there. If `start_scope_holder` is not NULL, that starts one instead.
+     * systemd removes a scope that has no process. The scope holder is one that may be moved to a cgroup
+     * beside the job's, to keep the scope there. If `start_scope_holder` is not NULL, that starts one
+     * instead.
      */
     pid_t scope_holder;
     scope_holder_starter *start_scope_holder;

@@ -221,7 +221,7 @@ static char **pack(const struct strings *strings)
 berth_status berth_answer_environment(const berth_answer *answer, size_t task, char ***variables,
                                       berth_error *error)
 {
-    struct arena arena = {0};
+    CLEANUP(arena_free) struct arena arena = {0};
     struct strings strings = {0};
 
     *variables = NULL;
@@ -229,6 +229,5 @@ berth_status berth_answer_environment(const berth_answer *answer, size_t task, c
         return fail(error, BERTH_INVALID, "the answer has no task %zu", task);
     environment_of(&answer->grant, &answer->grant.placement.tasks[task], (int)task, &arena, &strings);
     *variables = arena.failed ? NULL : pack(&strings);
-    arena_free(&arena);
     return *variables ? BERTH_OK : fail_memory(error);
 }

@@ -92,7 +92,7 @@ struct berth_ledger {
     bool may_create;
     struct sqlite3 *db; /* NULL while the ledger does not exist */
     int leases;         /* a descriptor for testing leases, or -1 */
-    int writer_lock;          /* in berthd, for queueing at the write lock; else -1 */
+    int writer_lock;    /* in berthd, for queueing at the write lock; else -1 */
     int64_t commit;     /* the number of the durable transaction that is open; else 0 */
 
     void (*on_wait)(const berth_answer *answer, void *context);

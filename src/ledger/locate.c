@@ -71,8 +71,8 @@ static bool is_served(berth_ledger *ledger, const char *folder, const char *sock
 {
     const char *notify_file = arena_printf(&ledger->arena, "%s" NOTIFY_SUFFIX, socket);
 
-    return may_exist(socket) ||
-           (notify_file && access(notify_file, F_OK) == 0 && eaccess(folder, R_OK | X_OK) != 0 && errno == EACCES);
+    return may_exist(socket) || (notify_file && access(notify_file, F_OK) == 0 &&
+                                 eaccess(folder, R_OK | X_OK) != 0 && errno == EACCES);
 }
 
 static berth_status locate(berth_ledger *ledger, const char *chosen, berth_error *error)

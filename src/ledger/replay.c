@@ -113,8 +113,8 @@ static berth_status canonical_of(const berth_machine *machine, const struct doc 
     return *canonical ? BERTH_OK : fail_memory(error);
 }
 
-static berth_status repeat(berth_replay *replay, const struct named_grant *named_grant, const struct doc *event,
-                           struct arena *arena, berth_error *error)
+static berth_status repeat(berth_replay *replay, const struct named_grant *named_grant,
+                           const struct doc *event, struct arena *arena, berth_error *error)
 {
     const berth_machine *machine = replay->state->machine;
     const struct doc *document = NULL;
@@ -193,19 +193,16 @@ static berth_status apply(berth_replay *replay, json_t *json, struct arena *aren
 
 static berth_status parse_and_apply(berth_replay *replay, const char *line, size_t length, berth_error *error)
 {
-    struct arena arena = {0};
+    CLEANUP(arena_free) struct arena arena = {0};
     berth_error syntax;
-    json_t *json;
+    json_auto_t *json = NULL;
     berth_status status = json_read(line, length, &json, &syntax);
 
     if (status == BERTH_NO_MEMORY)
         return fail_memory(error);
     if (status != BERTH_OK)
         return fail(error, status, "events:%d: not valid JSON: %s", replay->line, syntax.message);
-    status = apply(replay, json, &arena, error);
-    json_decref(json);
-    arena_free(&arena);
-    return status;
+    return apply(replay, json, &arena, error);
 }
 
 static bool is_blank(const char *line, size_t length)

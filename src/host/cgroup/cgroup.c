@@ -47,15 +47,12 @@ static berth_status set(const char *cgroup, const char *file, const char *shown_
 
 static berth_status set_ids(const char *cgroup, const char *file, const struct idset *ids, berth_error *error)
 {
-    struct strbuf list = {0};
+    CLEANUP(strbuf_free) struct strbuf list = {0};
     char effective[64];
 
     snprintf(effective, sizeof effective, "%s.effective", file);
     strbuf_add_idset(&list, ids);
-    berth_status status =
-        list.failed ? fail_memory(error) : set(cgroup, file, effective, strbuf_string(&list), error);
-    strbuf_free(&list);
-    return status;
+    return list.failed ? fail_memory(error) : set(cgroup, file, effective, strbuf_string(&list), error);
 }
 
 static berth_status set_bytes(const char *cgroup, const char *file, int64_t bytes, berth_error *error)
@@ -84,18 +81,17 @@ static berth_status limit_memory(const char *cgroup, const struct task_alloc *al
 /* Sizes not granted get 0. The limit on reservations makes mmap fail, where the other sends SIGBUS. */
 static berth_status limit_huge_pages(const char *cgroup, const struct task_alloc *alloc, berth_error *error)
 {
-    struct dir folder = dir_open(cgroup);
-    berth_status status = BERTH_OK;
+    CLEANUP(dir_close) struct dir dir = dir_open(cgroup);
 
-    for (const char *file; (file = dir_next(&folder, "hugetlb.*.max"));) {
+    for (const char *file; (file = dir_next(&dir, "hugetlb.*.max"));) {
         const char *size = file + strlen("hugetlb.");
         int64_t page_size;
 
-        if (status == BERTH_OK && size_scan(&size, &page_size))
-            status = set_bytes(cgroup, file, task_alloc_bytes(alloc, NONE, page_size), error);
+        if (size_scan(&size, &page_size))
+            TRY(set_bytes(cgroup, file, task_alloc_bytes(alloc, NONE, page_size), error));
     }
-    errno = folder.fault;
-    return folder.fault ? fail_errno(error, BERTH_FAILED, "cannot list %s", cgroup) : status;
+    errno = dir.fault;
+    return dir.fault ? fail_errno(error, BERTH_FAILED, "cannot list %s", cgroup) : BERTH_OK;
 }
 
 static berth_status make_task(const char *cgroup, const struct task_alloc *alloc, bool filters_devices,

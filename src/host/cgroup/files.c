@@ -23,13 +23,11 @@ berth_status cgroup_write(const char *cgroup, const char *file, const char *valu
     char path[PATH_MAX];
 
     snprintf(path, sizeof path, "%s/%s", cgroup, file);
-    int descriptor = open(path, O_WRONLY | O_CLOEXEC);
+    CLEANUP(closep) int descriptor = open(path, O_WRONLY | O_CLOEXEC);
     bool written = descriptor >= 0 && write(descriptor, value, strlen(value)) == (ssize_t)strlen(value);
     int cause = errno;
     berth_status status =
         written ? BERTH_OK : fail_errno(error, BERTH_FAILED, "cannot write %.100s to %s", value, path);
-    if (descriptor >= 0)
-        close(descriptor);
     errno = cause;
     return status;
 }

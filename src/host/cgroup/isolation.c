@@ -8,16 +8,16 @@
 #include "util/dir.h"
 #include "util/file.h"
 
-/* The kernel would refuse too, but only once there is no falling back. An ended job's subtree is no rival. */
+/* The kernel would refuse too, but only once there is no falling back. An ended job's subtree does not count.
+ */
 static berth_status check_other_cpusets(const struct idset *held, berth_error *error)
 {
-    berth_status status = BERTH_OK;
-    struct arena arena = {0};
+    CLEANUP(arena_free) struct arena arena = {0};
     const struct strings files = dir_match(&arena, CGROUP_ROOT, "*/cpuset.cpus");
 
     if (arena.failed)
-        status = fail_memory(error);
-    for (int i = 0; i < files.count && status == BERTH_OK; i++) {
+        return fail_memory(error);
+    for (int i = 0; i < files.count; i++) {
         const char *file = files.item[i];
         char line[MAX_ID_LIST];
         struct idset named = {0};
@@ -25,11 +25,10 @@ static berth_status check_other_cpusets(const struct idset *held, berth_error *e
         if (strncmp(file, JOB_SUBTREE, strlen(JOB_SUBTREE)) != 0 &&
             file_read_line(line, sizeof line, "%s", file) && idset_parse(line, &named) &&
             idset_overlaps(&named, held))
-            status = fail(error, BERTH_FAILED, "cannot isolate %s: %s is %s", idset_named("CPU", held).text,
-                          file, idset_shortstr(&named).text);
+            return fail(error, BERTH_FAILED, "cannot isolate %s: %s is %s", idset_named("CPU", held).text,
+                        file, idset_shortstr(&named).text);
     }
-    arena_free(&arena);
-    return status;
+    return BERTH_OK;
 }
 
 berth_status isolation_check(const struct grant *grant, berth_error *error)
@@ -45,16 +44,13 @@ berth_status isolation_check(const struct grant *grant, berth_error *error)
 
 static berth_status allow_cpus(const char *subtree, const struct idset *cpus, berth_error *error)
 {
-    struct strbuf list = {0};
+    CLEANUP(strbuf_free) struct strbuf list = {0};
 
     if (subtree_scope(subtree))
         TRY(systemd_allow_cpus(subtree_scope(subtree), cpus, error));
     strbuf_add_idset(&list, cpus);
     strbuf_add(&list, "\n");
-    berth_status status =
-        list.failed ? fail_memory(error) : cgroup_write(subtree, "cpuset.cpus", list.data, error);
-    strbuf_free(&list);
-    return status;
+    return list.failed ? fail_memory(error) : cgroup_write(subtree, "cpuset.cpus", list.data, error);
 }
 
 bool isolation_holds(const struct grant *grant)

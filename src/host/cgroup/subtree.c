@@ -140,21 +140,27 @@ static berth_status enter_scope(const char *subtree, pid_t scope_holder, berth_e
     return fail(error, BERTH_FAILED, "systemd did not move process %d to %s", (int)scope_holder, subtree);
 }
 
+static berth_status hold_scope(const char *subtree, const char *leaf_name, pid_t holder, berth_error *error)
+{
+    struct cgroup_path leaf;
+
+    snprintf(leaf.text, sizeof leaf.text, "%s%s", subtree, leaf_name);
+    TRY(enter_scope(subtree, holder, error));
+    TRY(cgroup_make(leaf.text, error));
+    return cgroup_admit(leaf.text, holder, error);
+}
+
 static berth_status make_scope(const char *subtree, const char *job, const struct attach_args *attach,
                                berth_error *error)
 {
-    pid_t scope_holder = attach->start_scope_holder ? attach->start_scope_holder(job) : attach->scope_holder;
-    struct cgroup_path leaf;
-
-    snprintf(leaf.text, sizeof leaf.text, "%s%s", subtree, attach->start_scope_holder ? HOLDER_LEAF : LEAF);
-    berth_status status = scope_holder ? enter_scope(subtree, scope_holder, error)
-                                 : fail_errno(error, BERTH_FAILED, "cannot start a process");
-    if (status == BERTH_OK)
-        status = cgroup_make(leaf.text, error);
-    if (status == BERTH_OK)
-        status = cgroup_admit(leaf.text, scope_holder, error);
-    if (status != BERTH_OK && scope_holder && attach->start_scope_holder)
-        kill(scope_holder, SIGKILL);
+    if (!attach->start_scope_holder)
+        return hold_scope(subtree, LEAF, attach->scope_holder, error);
+    pid_t holder = attach->start_scope_holder(job);
+    if (!holder)
+        return fail_errno(error, BERTH_FAILED, "cannot start a process");
+    berth_status status = hold_scope(subtree, HOLDER_LEAF, holder, error);
+    if (status != BERTH_OK)
+        kill(holder, SIGKILL);
     return status;
 }
 

@@ -127,7 +127,7 @@ static void add_dynamic_range(const char *devices, const char *line_end, struct 
 
 berth_status device_files_ranges(const char *proc, struct device_ranges *ranges, berth_error *error)
 {
-    struct strbuf devices = {0};
+    CLEANUP(strbuf_free) struct strbuf devices = {0};
     char path[PATH_MAX];
 
     *ranges = (struct device_ranges){{{NVIDIA_MAJOR, NVIDIA_MINORS}, {DRM_MAJOR, ALL_MINORS}}, 2};
@@ -137,6 +137,5 @@ berth_status device_files_ranges(const char *proc, struct device_ranges *ranges,
         add_dynamic_range(strbuf_string(&devices), " vfio\n", ranges);
         add_dynamic_range(strbuf_string(&devices), " vfio-dev\n", ranges);
     }
-    strbuf_free(&devices);
     return status == BERTH_INVALID ? BERTH_FAILED : status;
 }

@@ -157,25 +157,21 @@ static bool is_attached(int folder, int filter)
 
 static berth_status install(const char *cgroup, const struct program *program, berth_error *error)
 {
-    berth_status status = BERTH_OK;
-    int filter = load(program);
+    CLEANUP(closep) int filter = load(program);
 
     if (filter < 0)
         return fail_errno(error, BERTH_FAILED, "cannot load a device filter for %s", cgroup);
-    int folder = open(cgroup, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    CLEANUP(closep) int folder = open(cgroup, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder < 0 || !attach(folder, filter))
-        status = fail_errno(error, BERTH_FAILED, "cannot attach a device filter to %s", cgroup);
-    else if (!is_attached(folder, filter))
-        status = fail(error, BERTH_FAILED, "the device filter of %s did not take", cgroup);
-    if (folder >= 0)
-        close(folder);
-    close(filter);
-    return status;
+        return fail_errno(error, BERTH_FAILED, "cannot attach a device filter to %s", cgroup);
+    if (!is_attached(folder, filter))
+        return fail(error, BERTH_FAILED, "the device filter of %s did not take", cgroup);
+    return BERTH_OK;
 }
 
 berth_status device_filter_attach(const char *cgroup, const struct task_alloc *alloc, berth_error *error)
 {
-    struct arena arena = {0};
+    CLEANUP(arena_free) struct arena arena = {0};
     struct program program = {.arena = &arena};
     struct device_files granted = {0};
     struct device_ranges guarded;
@@ -183,7 +179,5 @@ berth_status device_filter_attach(const char *cgroup, const struct task_alloc *a
     TRY(device_files_ranges("/proc", &guarded, error));
     device_files_find("/sys", "/proc", alloc, &arena, &granted);
     compile(&program, &granted, &guarded);
-    berth_status status = arena.failed ? fail_memory(error) : install(cgroup, &program, error);
-    arena_free(&arena);
-    return status;
+    return arena.failed ? fail_memory(error) : install(cgroup, &program, error);
 }

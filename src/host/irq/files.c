@@ -46,14 +46,10 @@ bool interrupt_write_mask(const char *path, const struct idset *cpus)
             length += (size_t)snprintf(line + length, sizeof line - length,
                                        length ? ",%08" PRIx32 : "%" PRIx32, bits);
     }
-    int descriptor = open(path, O_WRONLY | O_CLOEXEC);
+    CLEANUP(closep) int descriptor = open(path, O_WRONLY | O_CLOEXEC);
     if (descriptor < 0)
         return false;
-    bool written = write(descriptor, line, length) >= 0;
-    int reason = errno;
-    close(descriptor);
-    errno = reason;
-    return written;
+    return write(descriptor, line, length) >= 0;
 }
 
 /* Recent kernels show the file of an unmovable interrupt as read-only. Older ones only refuse the write. */

@@ -39,7 +39,7 @@ static struct idset inherited(const struct interrupt *interrupt, struct idset cp
 
 /* One that appeared while the default was displaced goes back to what it would have got otherwise. */
 static void recall_new_interrupt(struct interrupt *interrupt, const struct interrupt *by_default,
-                            const struct idset *online)
+                                 const struct idset *online)
 {
     struct idset given = inherited(interrupt, by_default->current, online);
 
@@ -51,7 +51,7 @@ static void recall_new_interrupt(struct interrupt *interrupt, const struct inter
 
 static berth_status recall_originals(struct interrupts *all, const struct idset *online, berth_error *error)
 {
-    json_t *records;
+    json_auto_t *records = NULL;
 
     TRY(interrupt_records_load(&records, error));
     for (int i = 0; records && i < all->count; i++) {
@@ -66,7 +66,6 @@ static berth_status recall_originals(struct interrupts *all, const struct idset 
             /* The kernel takes no affinity whose CPUs have all gone offline. */
             interrupt->original = idset_overlaps(&original, online) ? original : *online;
     }
-    json_decref(records);
     return BERTH_OK;
 }
 
@@ -142,7 +141,7 @@ static bool has_work(struct source source, struct idset *cpus)
 
 static berth_status take_turn(int lock, struct source source, berth_error *error)
 {
-    struct arena arena = {0};
+    CLEANUP(arena_free) struct arena arena = {0};
     struct idset cpus;
 
     while (flock(lock, LOCK_EX) != 0)
@@ -151,9 +150,7 @@ static berth_status take_turn(int lock, struct source source, berth_error *error
     if (!has_work(source, &cpus))
         return BERTH_OK;
     struct interrupts all = interrupts_list(&arena);
-    berth_status status = arena.failed ? fail_memory(error) : reconcile(&all, &cpus, error);
-    arena_free(&arena);
-    return status;
+    return arena.failed ? fail_memory(error) : reconcile(&all, &cpus, error);
 }
 
 static berth_status keep_off(struct source source, berth_error *error)
@@ -167,12 +164,10 @@ static berth_status keep_off(struct source source, berth_error *error)
         chmod(RECORDS_FOLDER, 0755); /* whatever the umask */
     else if (errno != EEXIST)
         return fail_errno(error, BERTH_FAILED, "cannot move interrupts: cannot make " RECORDS_FOLDER);
-    int lock = open(LOCK, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    CLEANUP(closep) int lock = open(LOCK, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (lock < 0)
         return fail_errno(error, BERTH_FAILED, "cannot move interrupts: cannot open " LOCK);
-    berth_status status = take_turn(lock, source, error);
-    close(lock);
-    return status;
+    return take_turn(lock, source, error);
 }
 
 berth_status interrupts_keep_off(const struct idset *cpus, berth_error *error)
@@ -187,10 +182,10 @@ berth_status interrupts_keep_off_found(void (*find)(struct idset *cpus), berth_e
 
 void interrupts_find_on(const struct idset *cpus, struct arena *arena, struct strings *numbers)
 {
-    struct arena scratch = {0};
+    CLEANUP(arena_free) struct arena scratch = {0};
     struct interrupts all = interrupts_list(&scratch);
     berth_error ignored;
-    json_t *records;
+    json_auto_t *records = NULL;
 
     interrupt_records_load(&records, &ignored);
     for (int i = 1; i < all.count && !scratch.failed; i++)
@@ -198,6 +193,4 @@ void interrupts_find_on(const struct idset *cpus, struct arena *arena, struct st
             !json_object_get(json_object_get(records, all.item[i].name), "refused"))
             strings_add(arena, numbers, all.item[i].name);
     arena->failed |= scratch.failed;
-    json_decref(records);
-    arena_free(&scratch);
 }

@@ -15,8 +15,8 @@
 berth_status interrupt_records_load(json_t **records, berth_error *error)
 {
     enum { LARGEST = 1 << 30 };
-    int descriptor = open(RECORDS, O_RDONLY | O_CLOEXEC);
-    struct strbuf content = {0};
+    CLEANUP(closep) int descriptor = open(RECORDS, O_RDONLY | O_CLOEXEC);
+    CLEANUP(strbuf_free) struct strbuf content = {0};
     berth_error why;
 
     *records = NULL;
@@ -25,8 +25,6 @@ berth_status interrupt_records_load(json_t **records, berth_error *error)
     berth_status status = file_drain(descriptor, &content, LARGEST)
                               ? json_read(strbuf_string(&content), content.length, records, &why)
                               : fail_errno(&why, BERTH_FAILED, "the read failed");
-    close(descriptor);
-    strbuf_free(&content);
     return status == BERTH_OK ? BERTH_OK
                               : fail(error, BERTH_FAILED, "cannot read " RECORDS ": %s", why.message);
 }
@@ -88,7 +86,7 @@ static berth_status replace_records(const struct strbuf *content, berth_error *e
 
 berth_status interrupt_records_save(const struct interrupts *all, berth_error *error)
 {
-    struct strbuf content = {0};
+    CLEANUP(strbuf_free) struct strbuf content = {0};
 
     if (!any_displaced(all)) {
         unlink(NEW_RECORDS);
@@ -98,9 +96,7 @@ berth_status interrupt_records_save(const struct interrupts *all, berth_error *e
     }
     strbuf_add_json(&content, records_of(all));
     strbuf_add(&content, "\n");
-    berth_status status = content.failed ? fail_memory(error) : replace_records(&content, error);
-    strbuf_free(&content);
-    return status;
+    return content.failed ? fail_memory(error) : replace_records(&content, error);
 }
 
 bool interrupt_records_exist(void)

@@ -54,7 +54,7 @@ static int64_t start_time(int64_t pid)
 /* "NAMESPACE PID:START PID:START ..." */
 const char *pidref_list_make(struct arena *arena, const pid_t *pids, size_t count)
 {
-    struct strbuf text = {0};
+    CLEANUP(strbuf_free) struct strbuf text = {0};
 
     strbuf_printf(&text, "%" PRId64, process_pid_namespace(0));
     for (size_t i = 0; i < count; i++) {
@@ -65,7 +65,6 @@ const char *pidref_list_make(struct arena *arena, const pid_t *pids, size_t coun
     }
     arena->failed |= text.failed;
     const char *list = text.failed ? NULL : arena_string(arena, text.data);
-    strbuf_free(&text);
     return list;
 }
 

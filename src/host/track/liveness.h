@@ -29,7 +29,8 @@ berth_status lease_take(int leases, const char *token, berth_error *error);
 /* `leases` may be -1. */
 bool lease_is_held(int leases, const char *token);
 
-/* A pidref list has each process with its start time, so that a reused pid is not mistaken for it. NULL on failure. */
+/* A pidref list has each process with its start time, so that a reused pid is not mistaken for it. NULL on
+ * failure. */
 const char *pidref_list_make(struct arena *arena, const pid_t *pids, size_t count);
 
 /* The first of them that lives, or 0. `list` may be NULL. */

@@ -85,7 +85,7 @@ static berth_status open_or_set_up(berth_ledger *ledger, int folder, bool create
 
 berth_status store_connect(berth_ledger *ledger, bool create, berth_error *error)
 {
-    int folder;
+    CLEANUP(closep) int folder = -1;
 
     if (ledger->db)
         return BERTH_OK;
@@ -97,7 +97,6 @@ berth_status store_connect(berth_ledger *ledger, bool create, berth_error *error
     if (folder < 0)
         return BERTH_OK;
     berth_status status = open_or_set_up(ledger, folder, create, error);
-    close(folder);
     if (status != BERTH_OK)
         store_disconnect(ledger);
     if (ledger->db && ledger->leases < 0)

@@ -34,7 +34,8 @@ int store_open_leases(const berth_ledger *ledger)
 
 berth_status store_open_writer_lock(berth_ledger *ledger, berth_error *error)
 {
-    ledger->writer_lock = open(ledger_path(ledger, "turns").text, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+    ledger->writer_lock =
+        open(ledger_path(ledger, "turns").text, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
     return ledger->writer_lock >= 0 ? BERTH_OK : ledger_system_failure(ledger, errno, error);
 }
 

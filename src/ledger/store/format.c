@@ -82,20 +82,19 @@ static int64_t read_count(int descriptor)
  */
 static int64_t noted_count(const berth_ledger *ledger)
 {
-    int descriptor = open_count(ledger, O_RDONLY);
+    CLEANUP(closep) int descriptor = open_count(ledger, O_RDONLY);
 
     if (descriptor < 0)
         return 0;
     /* A read that meets a write may mix the digits of two counts. */
     int64_t first = read_count(descriptor);
     int64_t second = read_count(descriptor);
-    close(descriptor);
     return MIN(first, second);
 }
 
 void format_note_commit(const berth_ledger *ledger)
 {
-    int descriptor = open_count(ledger, O_WRONLY);
+    CLEANUP(closep) int descriptor = open_count(ledger, O_WRONLY);
     char line[32];
 
     if (descriptor < 0)
@@ -103,7 +102,6 @@ void format_note_commit(const berth_ledger *ledger)
     int length = snprintf(line, sizeof line, "%0*" PRId64 "\n", COUNT_DIGITS, ledger->commit);
     /* The commit stands, and after a failure the note only lags. */
     (void)!pwrite(descriptor, line, (size_t)length, 0);
-    close(descriptor);
 }
 
 berth_status format_count_commit(berth_ledger *ledger, berth_error *error)

@@ -53,7 +53,8 @@ static bool read_huge_pages(struct arena *arena, json_t *json, struct task_alloc
     json_object_foreach (json, key, pool) {
         int64_t page_size;
 
-        if (!scan_whole(key, size_scan, &page_size) || !page_size || !read_pool(arena, pool, page_size, alloc))
+        if (!scan_whole(key, size_scan, &page_size) || !page_size ||
+            !read_pool(arena, pool, page_size, alloc))
             return false;
     }
     return true;
@@ -138,11 +139,12 @@ static bool read_pod(const json_t *json, struct placement *placement)
     const json_t *uid = json_object_get(json, "pod");
     json_t *held = json_object_get(json, "held_hugepages");
 
-    placement->containers = arena_array(&placement->arena, struct container_alloc, json_array_size(containers));
+    placement->containers =
+        arena_array(&placement->arena, struct container_alloc, json_array_size(containers));
     placement->held_hugepages = held ? arena_new(&placement->arena, struct task_alloc) : NULL;
     for (size_t i = 0; i < json_array_size(containers); i++)
         if (!placement->containers || !read_container(json_array_get(containers, i), placement,
-                                                 &placement->containers[placement->container_count++]))
+                                                      &placement->containers[placement->container_count++]))
             return false;
     return (!uid || read_name(&placement->arena, uid, &placement->pod)) &&
            (!placement->held_hugepages ||

@@ -148,7 +148,7 @@ bool usage_memory_in_use(const struct host_usage *usage, int node)
 
 /* NULL if the node still has that memory. */
 static const char *memory_problem(const struct host_usage *usage, const struct mem_alloc *mem,
-                                 struct arena *arena)
+                                  struct arena *arena)
 {
     const berth_machine *machine = usage->machine;
     int node = machine_find_node(machine, mem->node_id);

@@ -31,13 +31,12 @@ static berth_status read_conditions(const struct doc *doc, struct arena *arena, 
 
         if (!pair->key)
             return doc_expected(pair, error, "KEY=VALUE, such as sockets=2 or cpus=16-");
-        struct strbuf joined = {0};
+        CLEANUP(strbuf_free) struct strbuf joined = {0};
         for (pair = pair->next; pair && !pair->key && whole.text; pair = pair->next)
             strbuf_printf(&joined, ",%s", pair->text);
         if (joined.length)
             whole.text = arena_printf(arena, "%s%s", whole.text, joined.data);
         arena->failed |= joined.failed;
-        strbuf_free(&joined);
         if (arena->failed)
             return fail_memory(error);
         TRY(read_condition(&whole, arena, host, error));

@@ -160,11 +160,9 @@ bool tasks_are_alike(const struct task *task, const struct task *other)
         task->mem_stated != other->mem_stated || task->mem_mode_stated != other->mem_mode_stated ||
         task->cpu_list)
         return false;
-    json_t *forms[] = {task_to_json(task), task_to_json(other)};
-    bool alike = json_equal(forms[0], forms[1]);
-    json_decref(forms[0]);
-    json_decref(forms[1]);
-    return alike;
+    json_auto_t *one_form = task_to_json(task);
+    json_auto_t *other_form = task_to_json(other);
+    return json_equal(one_form, other_form);
 }
 
 json_t *job_spec_to_json(const struct job_spec *job)

@@ -5,7 +5,8 @@
 #include "util/numbers.h"
 
 /* False unless the entry's key is KIND:NAME. */
-static bool key_as_device_req(const struct policy_entry *entry, struct compile_ctx ctx, struct device_req *key)
+static bool key_as_device_req(const struct policy_entry *entry, struct compile_ctx ctx,
+                              struct device_req *key)
 {
     *key = (struct device_req){.selector = entry->resource,
                                .name = entry->resource ? selector_name(entry->resource) : NULL};
@@ -29,7 +30,8 @@ static const char *key_for(const struct policy_table *table, struct compile_ctx 
     if (req->name && is_keyed(table, req->selector))
         return req->selector;
     for (int i = table->count - 1; i >= 0; i--)
-        if (key_as_device_req(&table->entries[i], ctx, &key) && ctx.coverage(ctx.machine, &key, req) == COVERS_ALL)
+        if (key_as_device_req(&table->entries[i], ctx, &key) &&
+            ctx.coverage(ctx.machine, &key, req) == COVERS_ALL)
             return key.selector;
     return req->selector;
 }

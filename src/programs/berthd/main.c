@@ -78,24 +78,18 @@ static void log_warnings(const berth_ledger *ledger)
 static berth_status check_host(const berth_config *config, berth_error *error)
 {
     const struct caller self = peer_self();
-    berth_machine *machine = NULL;
-    berth_ledger *ledger = NULL;
+    CLEANUP(berth_machine_freep) berth_machine *machine = NULL;
+    CLEANUP(berth_ledger_closep) berth_ledger *ledger = NULL;
     gid_t admins;
 
     if (config->service.admins)
         TRY(peer_admin_group(config, &admins, error));
-    berth_status status = berth_machine_load(NULL, NULL, config, &machine, error);
-    if (status == BERTH_OK)
-        status = berth_machine_check_live(machine, error);
-    if (status == BERTH_OK)
-        status = ledger_open_for(&self, machine, &ledger, error);
-    if (status == BERTH_OK)
-        status = local_take_over(ledger, error);
-    if (status == BERTH_OK)
-        log_warnings(ledger);
-    berth_ledger_close(ledger);
-    berth_machine_free(machine);
-    return status;
+    TRY(berth_machine_load(NULL, NULL, config, &machine, error));
+    TRY(berth_machine_check_live(machine, error));
+    TRY(ledger_open_for(&self, machine, &ledger, error));
+    TRY(local_take_over(ledger, error));
+    log_warnings(ledger);
+    return BERTH_OK;
 }
 
 /* The notify file outlasts berthd, for the waiters that listen to it. */

@@ -149,20 +149,30 @@ static void sleep_until_event(struct round *round, int listener)
         close(round->sources[i].fd);
 }
 
-static berth_status reap_until_failure(berth_ledger *ledger, berth_error *error)
+static void round_free(struct round *round)
 {
-    const berth_config *config = ledger->machine->config;
+    berth_snapshot_free(round->snapshot);
+}
+
+static berth_status reap_until_failure(const berth_config *config, berth_error *error)
+{
+    const struct caller self = peer_self();
+    CLEANUP(berth_machine_freep) berth_machine *machine = NULL;
+    CLEANUP(berth_ledger_closep) berth_ledger *ledger = NULL;
+    CLEANUP(strbuf_free) struct strbuf earlier = {0};
+    CLEANUP(closep) int listener = -1;
     /* A site that binds by affinity has its interrupts left alone, until a job asks to be isolated. */
     bool steers = !config->enforcement_stated || config->enforcement == ENFORCE_CGROUP;
-    int listener = ledger->ops->listen(ledger);
-    berth_status status = BERTH_OK;
-    struct strbuf earlier = {0};
 
-    while (status == BERTH_OK) {
-        struct round round = {.ledger = ledger, .until = FOREVER};
+    TRY(berth_machine_load(NULL, NULL, config, &machine, error));
+    TRY(ledger_open_for(&self, machine, &ledger, error));
+    listener = ledger->ops->listen(ledger);
+    for (;;) {
+        CLEANUP(round_free) struct round round = {.ledger = ledger, .until = FOREVER};
         struct strbuf summary = {0};
+        berth_status status = reap(&round, &summary, error);
 
-        status = reap(&round, &summary, error);
+        /* Also after a failure, which the waiters then hear of. */
         if (strcmp(strbuf_string(&summary), strbuf_string(&earlier)) != 0)
             wake_waiters(ledger);
         strbuf_free(&earlier);
@@ -170,30 +180,9 @@ static berth_status reap_until_failure(berth_ledger *ledger, berth_error *error)
         steers |= round.isolates;
         if (steers && geteuid() == 0)
             isolation_steer_interrupts(NULL);
-        if (status == BERTH_OK)
-            sleep_until_event(&round, listener);
-        berth_snapshot_free(round.snapshot);
+        TRY(status);
+        sleep_until_event(&round, listener);
     }
-    strbuf_free(&earlier);
-    if (listener >= 0)
-        close(listener);
-    return status;
-}
-
-static berth_status open_and_reap(const berth_config *config, berth_error *error)
-{
-    const struct caller self = peer_self();
-    berth_machine *machine = NULL;
-    berth_ledger *ledger = NULL;
-    berth_status status = berth_machine_load(NULL, NULL, config, &machine, error);
-
-    if (status == BERTH_OK)
-        status = ledger_open_for(&self, machine, &ledger, error);
-    if (status == BERTH_OK)
-        status = reap_until_failure(ledger, error);
-    berth_ledger_close(ledger);
-    berth_machine_free(machine);
-    return status;
 }
 
 void reaper_run(const berth_config *config)
@@ -202,7 +191,7 @@ void reaper_run(const berth_config *config)
     berth_error error;
 
     for (int64_t remind_at = 0;; milliseconds_sleep(RETRY_MS)) {
-        open_and_reap(config, &error);
+        reap_until_failure(config, &error);
         if (strcmp(error.message, told.message) == 0 && milliseconds_steady() < remind_at)
             continue;
         log_line("%s", error.message);

@@ -41,9 +41,9 @@ static berth_status serve(const berth_config *config, int client, json_t *call, 
 
 void worker_run(const berth_config *config, int client, const struct strbuf *line)
 {
-    json_t *call = NULL;
-    json_t *reply = json_object();
-    struct strbuf text = {0};
+    json_auto_t *call = NULL;
+    json_auto_t *reply = json_object();
+    CLEANUP(strbuf_free) struct strbuf text = {0};
     berth_error error;
 
     fcntl(client, F_SETFL, 0);
@@ -60,7 +60,4 @@ void worker_run(const berth_config *config, int client, const struct strbuf *lin
         alarm(SEND_SECONDS);
         socket_send_all(client, strbuf_string(&text), text.length);
     }
-    strbuf_free(&text);
-    json_decref(reply);
-    json_decref(call);
 }
