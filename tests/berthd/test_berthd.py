@@ -125,7 +125,20 @@ def test_its_config_rules_over_the_callers(berth, idle_daemon):
     berth.run("plan", *FIRST_CPU, status=69)
     answer = berth.json("run", *LAST_CPU, "--", "true")
     assert (ids(answer["cpus"]), "expires" in answer) == ({CPUS[-1]}, True)
-    assert berth.json("topo")["ledger"]["folder"] == str(berth.state)
+    topology = berth.json("topo")
+    assert (topology["ledger"]["folder"], topology["reserved_cpus"]) == (str(berth.state), str(CPUS[0]))
+
+
+def test_a_snapshot_has_no_tokens_and_no_caps(berth, idle_daemon, jobs):
+    idle_daemon.configure({"user-caps": {"4321": {"cpus": 77}}}, time="1h")
+    idle_daemon.start()
+    berth.run("alloc", "--name", "all", *ALL_CPUS)
+    queue(jobs, "alloc", "late", *ONE_CPU)
+    snapshot = idle_daemon.call(LIST)["snapshot"]
+    tokens = [token for (token,) in sql(berth, "SELECT token FROM grants UNION SELECT token FROM waiters")]
+    assert (len(tokens), len(snapshot["grants"]), len(snapshot["waiters"])) == (2, 1, 1)
+    assert [token for token in tokens if token in json.dumps(snapshot)] == []
+    assert snapshot["site"] == {"enforce": "affinity", "time": "1h"}
 
 
 # ---- Which ledger ----
@@ -267,6 +280,15 @@ def test_a_ticket_holds_no_place_for_another_request(berth, daemon):
     apply(daemon, "late", CPUS[-1])
     apply(daemon, "early", CPUS[-1], ticket)
     assert waiters(berth) == ["late", "early"]
+
+
+def test_a_waiter_is_withdrawn_only_by_its_token(berth, daemon):
+    berth.run("alloc", "--name", "first", *FIRST_CPU)
+    token = apply(daemon, "second", CPUS[0])["details"]["token"]
+    assert not daemon.call({"call": "release", "name": "second", "token": "0"})["flag"]
+    assert waiters(berth) == ["second"]
+    assert daemon.call({"call": "release", "name": "second", "token": token})["flag"]
+    assert waiters(berth) == []
 
 
 def test_looking_at_a_grant_gives_no_token(berth, daemon):

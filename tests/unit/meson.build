@@ -4,6 +4,7 @@ cmocka = dependency('cmocka')
 unit_tests = [
   'host/test_device_files',
   'programs/test_common',
+  'solver/test_backfill',
   'solver/test_transport',
   'solver/test_verify',
   'util/test_base',
@@ -22,14 +23,16 @@ foreach path : unit_tests
   )
 endforeach
 
-# This one is an outside program: it gets the public header and the shared library, and nothing else.
-test(
-  'api/test_library',
-  executable(
-    'test_library',
-    'api/test_library.c',
-    include_directories: include_directories('../../include'),
-    link_with: libberth,
-    dependencies: cmocka,
-  ),
-)
+# These are outside programs: they get the public header and the shared library, and nothing else.
+foreach path : ['api/test_library', 'api/test_typed']
+  test(
+    path,
+    executable(
+      path.split('/')[-1],
+      path + '.c',
+      include_directories: include_directories('../../include'),
+      link_with: libberth,
+      dependencies: cmocka,
+    ),
+  )
+endforeach
