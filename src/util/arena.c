@@ -48,7 +48,8 @@ static bool add_block(struct arena *arena, size_t needed)
     return true;
 }
 
-void *arena_alloc(struct arena *arena, size_t count, size_t size)
+/* As arena_alloc(), for memory that is about to be overwritten. */
+static void *take(struct arena *arena, size_t count, size_t size)
 {
     size_t bytes;
 
@@ -64,7 +65,14 @@ void *arena_alloc(struct arena *arena, size_t count, size_t size)
     }
     void *memory = arena->block->data + arena->block->used;
     arena->block->used += bytes;
-    return memset(memory, 0, bytes);
+    return memory;
+}
+
+void *arena_alloc(struct arena *arena, size_t count, size_t size)
+{
+    void *memory = take(arena, count, size);
+
+    return memory ? memset(memory, 0, count * size) : NULL;
 }
 
 void *arena_grow(struct arena *arena, void *items, int count, size_t size)
@@ -80,7 +88,7 @@ void *arena_grow(struct arena *arena, void *items, int count, size_t size)
 
 void *arena_copy(struct arena *arena, const void *items, size_t count, size_t size)
 {
-    void *copy = arena_alloc(arena, count, size);
+    void *copy = take(arena, count, size);
 
     if (copy && count)
         memcpy(copy, items, count * size);
@@ -89,9 +97,12 @@ void *arena_copy(struct arena *arena, const void *items, size_t count, size_t si
 
 char *arena_substring(struct arena *arena, const char *start, size_t length)
 {
-    char *copy = arena_alloc(arena, length + 1, 1);
+    char *copy = take(arena, length + 1, 1);
 
-    return copy ? memcpy(copy, start, length) : NULL;
+    if (!copy)
+        return NULL;
+    copy[length] = '\0';
+    return memcpy(copy, start, length);
 }
 
 char *arena_string(struct arena *arena, const char *string)

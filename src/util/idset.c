@@ -6,13 +6,28 @@
 #include "util/numbers.h"
 #include "util/range.h"
 
+/* Most sets have only a few low ids, so the loops pass over empty blocks of words with one test. */
+enum { BLOCK_WORDS = 16 };
+
+static inline bool block_is_empty(const struct idset *set, int first)
+{
+    uint64_t any = 0;
+
+    for (int i = 0; i < BLOCK_WORDS; i++)
+        any |= set->word[first + i];
+    return !any;
+}
+
 int idset_next(const struct idset *set, int from)
 {
     uint64_t mask = ~UINT64_C(0) << (from % 64);
 
-    for (int i = from / 64; i < IDSET_WORDS; i++, mask = ~UINT64_C(0))
+    for (int i = from / 64; i < IDSET_WORDS; i++, mask = ~UINT64_C(0)) {
         if (set->word[i] & mask)
             return i * 64 + __builtin_ctzll(set->word[i] & mask);
+        while ((i + 1) % BLOCK_WORDS == 0 && i + 1 < IDSET_WORDS && block_is_empty(set, i + 1))
+            i += BLOCK_WORDS;
+    }
     return NONE;
 }
 
@@ -20,9 +35,12 @@ int idset_count(const struct idset *set)
 {
     int count = 0;
 
-    for (int i = 0; i < IDSET_WORDS; i++)
-        if (set->word[i])
-            count += __builtin_popcountll(set->word[i]);
+    for (int block = 0; block < IDSET_WORDS; block += BLOCK_WORDS) {
+        if (block_is_empty(set, block))
+            continue;
+        for (int i = block; i < block + BLOCK_WORDS; i++)
+            count += set->word[i] ? __builtin_popcountll(set->word[i]) : 0;
+    }
     return count;
 }
 
@@ -61,8 +79,12 @@ void idset_fill(struct idset *set)
 
 void idset_unite(struct idset *set, const struct idset *other)
 {
-    for (int i = 0; i < IDSET_WORDS; i++)
-        set->word[i] |= other->word[i];
+    for (int block = 0; block < IDSET_WORDS; block += BLOCK_WORDS) {
+        if (block_is_empty(other, block))
+            continue;
+        for (int i = block; i < block + BLOCK_WORDS; i++)
+            set->word[i] |= other->word[i];
+    }
 }
 
 void idset_intersect(struct idset *set, const struct idset *other)

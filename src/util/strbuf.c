@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool reserve(struct strbuf *text, size_t more)
+bool strbuf_reserve(struct strbuf *text, size_t more)
 {
     if (text->failed)
         return false;
@@ -22,18 +22,9 @@ static bool reserve(struct strbuf *text, size_t more)
     return true;
 }
 
-void strbuf_append(struct strbuf *text, const char *bytes, size_t length)
-{
-    if (!reserve(text, length))
-        return;
-    memcpy(text->data + text->length, bytes, length);
-    text->length += length;
-    text->data[text->length] = '\0';
-}
-
 void strbuf_printf(struct strbuf *text, const char *format, ...)
 {
-    for (size_t needed = 0; reserve(text, needed);) {
+    for (size_t needed = 0; strbuf_reserve(text, needed);) {
         size_t room = text->capacity - text->length;
         va_list arguments;
 

@@ -13,7 +13,18 @@ struct strbuf {
     bool failed;
 };
 
-void strbuf_append(struct strbuf *text, const char *bytes, size_t length);
+/* Makes room for so many more bytes. False if it cannot, or has failed before. */
+bool strbuf_reserve(struct strbuf *text, size_t more);
+
+/* Inline, since answers are written in many short and constant pieces. */
+static inline void strbuf_append(struct strbuf *text, const char *bytes, size_t length)
+{
+    if ((text->failed || text->length + length >= text->capacity) && !strbuf_reserve(text, length))
+        return;
+    memcpy(text->data + text->length, bytes, length);
+    text->length += length;
+    text->data[text->length] = '\0';
+}
 
 static inline void strbuf_add(struct strbuf *text, const char *string)
 {

@@ -32,14 +32,6 @@ struct doc *doc_add(struct arena *arena, struct doc *parent, enum doc_type type,
     return doc;
 }
 
-const struct doc *doc_get(const struct doc *map, const char *key)
-{
-    doc_foreach (child, map)
-        if (child->key && *child->key == *key && strcmp(child->key, key) == 0)
-            return child;
-    return NULL;
-}
-
 static const char *or_empty(const char *text)
 {
     return text ? text : "";

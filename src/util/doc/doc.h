@@ -34,7 +34,13 @@ struct doc *doc_add(struct arena *arena, struct doc *parent, enum doc_type type,
                     const char *text);
 
 /* NULL if `map` is NULL or lacks the key. */
-const struct doc *doc_get(const struct doc *map, const char *key);
+static inline const struct doc *doc_get(const struct doc *map, const char *key)
+{
+    for (const struct doc *child = map ? map->first : NULL; child; child = child->next)
+        if (child->key && *child->key == *key && strcmp(child->key, key) == 0)
+            return child;
+    return NULL;
+}
 
 /* The bytes of its keys and scalars, and one for each value. */
 size_t doc_size(const struct doc *doc);

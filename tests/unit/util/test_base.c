@@ -235,9 +235,27 @@ TEST(folders_are_listed_under_a_path_that_looks_like_a_pattern)
     assert_false(arena.failed);
 }
 
+/* The loops skip empty blocks, so every gap between two ids is worth a try. */
+TEST(a_set_finds_its_ids_across_gaps)
+{
+    for (int low = 0; low < MAX_IDS; low += 509) {
+        for (int high = low + 1; high < MAX_IDS; high += 63) {
+            struct idset other = idset_from_array(&high, 1);
+            struct idset set = idset_from_array(&low, 1);
+
+            idset_unite(&set, &other);
+            assert_int_equal(idset_count(&set), 2);
+            assert_int_equal(idset_next(&set, 0), low);
+            assert_int_equal(idset_next(&set, low + 1), high);
+            assert_int_equal(idset_next(&set, high + 1), NONE);
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_set_finds_its_ids_across_gaps),
         cmocka_unit_test(sizes),
         cmocka_unit_test(ranges),
         cmocka_unit_test(id_lists),
