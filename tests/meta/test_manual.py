@@ -5,13 +5,15 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 
 import pytest
 
 from support.batch import meaning
+from support.daemon import ALL_CPUS, waiters
 from support.manual import PAGES, STAND_IN, SUITES, blocks, scripts_of, shown, yaml_in
-from support.program import BUILD, EXAMPLES, ROOT, ids
+from support.program import BUILD, EXAMPLES, ROOT, ids, wait_until
 
 REQUEST = "plan --machine examples/machines/edge.yaml --request"
 CONFIG = "topo --machine host.json --config"
@@ -92,13 +94,53 @@ def test_the_first_command_of_the_readme_binds_its_program(berth, shell):
     assert (berth.folder / "ran").read_text().split() == ["app", job["cpus"], job["cpus"]]
 
 
-def test_the_first_program_of_the_library_plans(berth, shell):
-    berth.file(shown("library", "int main", "c").text, "first.c")
+def build_with_the_library(berth, shell, source):
+    berth.file(source, "first.c")
     # A library that was built with the sanitizers loads only into a program that has them too.
     sanitizers = "-fsanitize=address,undefined" if "libasan" in shell(f"ldd {BUILD}/libberth.so") else ""
     shell(f"cc -Wall -Wextra -Werror {sanitizers} -I{ROOT}/include first.c -L{BUILD} -Wl,-rpath,{BUILD} -lberth")
+
+
+def test_the_first_program_of_the_library_plans(berth, shell):
+    build_with_the_library(berth, shell, shown("library", "int main", "c").text)
     cpu = min(ids(berth.json("plan", "--cores", "1", "--mem", "64M")["cpus"]))
     assert shell("./a.out") == f"the first CPU would be {cpu}\n"
+
+
+# It lives on after take(), so that only freeing the wait can have taken it out of the queue.
+CALLER_OF_TAKE = """
+static void on_signal(int number) { (void)number; }
+int main(void) {
+    berth_request *request = berth_request_new();
+    berth_config *config; berth_machine *machine; berth_ledger *ledger; berth_job *job; berth_answer *answer;
+    berth_error error;
+    signal(SIGINT, on_signal);
+    if (berth_request_set(request, "wait", "forever", NULL) || berth_config_load(NULL, &config, NULL) ||
+        berth_machine_load(NULL, NULL, config, &machine, NULL) || berth_job_compile(request, machine, &job, NULL) ||
+        berth_ledger_open(NULL, machine, BERTH_OPEN_CREATE, &ledger, NULL))
+        return 1;
+    puts(take(ledger, job, &answer, &error) == BERTH_OK ? berth_answer_name(answer) : error.message);
+    fflush(stdout);
+    for (;;)
+        pause();
+}
+"""
+
+
+@pytest.mark.parametrize("interrupted", [False, True])
+def test_the_wait_of_the_library_ends_with_room_or_a_signal(berth, either_way, jobs, shell, interrupted):
+    headers = "".join(f"#include <{name}.h>\n" for name in ("berth/berth", "poll", "signal", "stdio", "unistd"))
+    build_with_the_library(berth, shell, headers + shown("library", "berth_wait_step", "c").text + CALLER_OF_TAKE)
+    berth.run("alloc", "--name", "all", *ALL_CPUS)
+    program = jobs.popen([berth.folder / "a.out"], stdout=subprocess.PIPE, text=True)
+    wait_until(lambda: waiters(berth) == ["db"], "the program to queue")
+    if interrupted:
+        # A signal between two polls is lost, as in any such loop.
+        wait_until(lambda: program.send_signal(signal.SIGINT) or not waiters(berth), "the program to give up")
+    else:
+        berth.run("release", "all")
+    assert program.stdout.readline() == ("interrupted\n" if interrupted else "db\n")
+    assert [entry["name"] for entry in berth.json("list")] == (["all"] if interrupted else ["db"])
 
 
 def test_the_library_page_names_only_what_the_header_has():
