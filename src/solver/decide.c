@@ -7,18 +7,18 @@
 #include <limits.h>
 #include <stdlib.h>
 
-#include "solver/assign/realize.h"
+#include "solver/assign/assign.h"
 #include "solver/cluster/host.h"
-#include "solver/search/team.h"
+#include "solver/search/multi_task.h"
 
 struct decision {
     const struct host_usage *usage;
-    const struct job_spec *job;
+    const struct job_spec *spec;
     struct placement *placement;
     struct arena arena;
-    struct effort effort;
-    struct stock stock;
-    struct team team;
+    struct budget budget;
+    struct inventory inventory;
+    struct multi_task multi;
     int count;
 };
 
@@ -31,239 +31,243 @@ static bool has_hard_policy(const struct task *task)
 }
 
 /* Lower goes first: listed CPUs, then whole cores before threads, and the fussy and the large early. */
-static int64_t urgency(const berth_machine *machine, const struct task *task)
+static int64_t placing_order(const berth_machine *machine, const struct task *task)
 {
     int64_t size = task->unit == COUNT_UNSTATED ? 1 : range_least(&task->count);
-    int64_t class = task->cpu_list ? 0 : task->smt == SMT_SHARE ? 2 : 1;
+    int64_t group = task->cpu_list ? 0 : task->smt == SMT_SHARE ? 2 : 1;
 
-    return ((class * 2 + !has_hard_policy(task)) << 40) - size * cpus_per_count(machine, task);
+    return ((group * 2 + !has_hard_policy(task)) << 40) - size * cpus_per_count(machine, task);
 }
 
-static int by_urgency(const void *one, const void *other, void *context)
+static int by_placing_order(const void *one, const void *other, void *context)
 {
     const struct decision *decision = context;
-    const struct member *left = one;
-    const struct member *right = other;
+    const struct task_instance *left = one;
+    const struct task_instance *right = other;
     const berth_machine *machine = decision->usage->machine;
-    int order = compare(urgency(machine, &decision->job->tasks[left->task_index]),
-                        urgency(machine, &decision->job->tasks[right->task_index]));
+    int order = compare(placing_order(machine, &decision->spec->tasks[left->task_index]),
+                        placing_order(machine, &decision->spec->tasks[right->task_index]));
 
     if (!order)
         order = compare(left->task_index, right->task_index);
-    return order ? order : compare(left->part, right->part);
+    return order ? order : compare(left->rank, right->rank);
 }
 
 /* Entries of a list that ask for the same are copies, which need not be tried in each other's places. */
-static int first_alike(const struct job_spec *job, int index)
+static int first_alike(const struct job_spec *spec, int index)
 {
-    enum { MOST_COMPARED = 64 };
+    enum { MAX_COMPARED = 64 };
 
-    for (int i = 0; i < MIN(index, MOST_COMPARED); i++)
-        if (tasks_are_alike(&job->tasks[i], &job->tasks[index]))
+    for (int i = 0; i < MIN(index, MAX_COMPARED); i++)
+        if (tasks_are_alike(&spec->tasks[i], &spec->tasks[index]))
             return i;
     return index;
 }
 
-static bool line_up(struct decision *decision)
+static bool list_instances(struct decision *decision)
 {
-    const struct job_spec *job = decision->job;
-    struct team *team = &decision->team;
-    struct member *members = team->members = arena_array(&decision->arena, struct member, job->total);
+    const struct job_spec *spec = decision->spec;
+    struct multi_task *multi = &decision->multi;
+    struct task_instance *instances = multi->instances =
+        arena_array(&decision->arena, struct task_instance, spec->total);
 
-    if (!members)
+    if (!instances)
         return false;
-    for (int i = 0; i < job->task_count; i++)
-        for (int copy = 0, task = first_alike(job, i); copy < job->tasks[i].copies; copy++, team->count++)
-            members[team->count] = (struct member){task, team->count, 1};
-    qsort_r(members, (size_t)team->count, sizeof *members, by_urgency, decision);
-    for (int i = team->count - 2; i >= 0; i--)
-        if (members[i].task_index == members[i + 1].task_index)
-            members[i].copies_left += members[i + 1].copies_left;
+    for (int i = 0; i < spec->task_count; i++)
+        for (int copy = 0, task = first_alike(spec, i); copy < spec->tasks[i].copies; copy++, multi->count++)
+            instances[multi->count] = (struct task_instance){task, multi->count, 1};
+    qsort_r(instances, (size_t)multi->count, sizeof *instances, by_placing_order, decision);
+    for (int i = multi->count - 2; i >= 0; i--)
+        if (instances[i].task_index == instances[i + 1].task_index)
+            instances[i].copies_left += instances[i + 1].copies_left;
     return true;
 }
 
 /* A fresh stock, and a grant with empty parts. */
-static bool start_over(struct decision *decision, bool clear_placement)
+static bool reset(struct decision *decision, bool clear_placement)
 {
     struct placement *placement = decision->placement;
 
     if (clear_placement) {
-        placement->tasks = arena_array(&placement->arena, struct task_alloc, decision->job->total);
+        placement->tasks = arena_array(&placement->arena, struct task_alloc, decision->spec->total);
         placement->notes = (struct strings){0};
     }
-    return placement->tasks &&
-           stock_init(&decision->stock, decision->usage, decision->job, &decision->arena, &decision->effort);
+    return placement->tasks && inventory_init(&decision->inventory, decision->usage, decision->spec,
+                                              &decision->arena, &decision->budget);
 }
 
 /* A range leaves the tasks after it their least, and shares what is over with the other ranges. */
-static int fair_count(const struct team *team, int index)
+static int fair_count(const struct multi_task *multi, int index)
 {
-    const struct stock *stock = team->stock;
-    const struct task *own = &stock->job->tasks[team->members[index].task_index];
-    int64_t spare = stock_free_cpus(stock);
+    const struct inventory *inventory = multi->inventory;
+    const struct task *own = &inventory->spec->tasks[multi->instances[index].task_index];
+    int64_t spare = inventory_free_cpus(inventory);
     int64_t ranges = 0;
 
-    if (own->unit == COUNT_UNSTATED || range_is_exact(&own->count) || own->least || index == team->count - 1)
+    if (own->unit == COUNT_UNSTATED || range_is_exact(&own->count) || own->least || index == multi->count - 1)
         return INT_MAX;
-    for (int i = index; i < team->count; i += team->members[i].copies_left) {
-        const struct task *task = &stock->job->tasks[team->members[i].task_index];
+    for (int i = index; i < multi->count; i += multi->instances[i].copies_left) {
+        const struct task *task = &inventory->spec->tasks[multi->instances[i].task_index];
         bool stated = task->unit != COUNT_UNSTATED;
 
-        spare -= (stated ? range_least(&task->count) : 1) * cpus_per_count(stock->machine, task) *
-                 team->members[i].copies_left;
-        ranges += stated && !range_is_exact(&task->count) && !task->least ? team->members[i].copies_left : 0;
+        spare -= (stated ? range_least(&task->count) : 1) * cpus_per_count(inventory->machine, task) *
+                 multi->instances[i].copies_left;
+        ranges +=
+            stated && !range_is_exact(&task->count) && !task->least ? multi->instances[i].copies_left : 0;
     }
     return (int)(range_least(&own->count) +
-                 MAX(spare, 0) / MAX(ranges, 1) / cpus_per_count(stock->machine, own));
+                 MAX(spare, 0) / MAX(ranges, 1) / cpus_per_count(inventory->machine, own));
 }
 
-static bool place_member(struct decision *decision, int index)
+static bool place_greedily(struct decision *decision, int index)
 {
-    struct team *team = &decision->team;
-    struct lone_query query = {team->members[index].task_index, team->ambition, fair_count(team, index), 0};
-    struct task_alloc *part = &decision->placement->tasks[team->members[index].part];
+    struct multi_task *multi = &decision->multi;
+    struct single_task_query query = {multi->instances[index].task_index, multi->mode,
+                                      fair_count(multi, index), 0};
+    struct task_alloc *alloc = &decision->placement->tasks[multi->instances[index].rank];
     struct arena_mark mark = arena_mark(&decision->arena);
-    struct lone_result result;
+    struct single_task_result best;
     struct choice choice;
-    bool placed = lone_search(team->stock, query, &result) &&
-                  lone_choose(team->stock, &result, &team->kept, &choice) &&
-                  realize(team->stock, &choice, 1, &part, decision->placement);
+    bool placed = single_task_search(multi->inventory, query, &best) &&
+                  single_task_choose(multi->inventory, &best, &multi->arena, &choice) &&
+                  assign(multi->inventory, &choice, 1, &alloc, decision->placement);
 
     if (placed) {
-        score_add(&team->best, &result.score, 1);
-        decision->count = result.goal.count;
+        score_add(&multi->best, &best.score, 1);
+        decision->count = best.sized.count;
     }
     arena_rewind(&decision->arena, mark);
     return placed;
 }
 
-static void realize_team(struct decision *decision)
+static void assign_all(struct decision *decision)
 {
-    const struct team *team = &decision->team;
-    struct task_alloc **parts = arena_array(&decision->arena, struct task_alloc *, team->count);
+    const struct multi_task *multi = &decision->multi;
+    struct task_alloc **allocs = arena_array(&decision->arena, struct task_alloc *, multi->count);
 
-    if (!parts || !start_over(decision, true))
+    if (!allocs || !reset(decision, true))
         return;
-    for (int i = 0; i < team->count; i++)
-        parts[i] = &decision->placement->tasks[team->members[i].part];
-    realize(team->stock, team->choices, team->count, parts, decision->placement);
+    for (int i = 0; i < multi->count; i++)
+        allocs[i] = &decision->placement->tasks[multi->instances[i].rank];
+    assign(multi->inventory, multi->choices, multi->count, allocs, decision->placement);
 }
 
 static void search(struct decision *decision)
 {
-    struct team *team = &decision->team;
-    struct outlook outlook;
+    struct multi_task *multi = &decision->multi;
+    struct lower_bound bounds;
 
-    team->found = true;
-    for (int i = 0; i < team->count && team->found; i++)
-        team->found = place_member(decision, i);
-    if (team->count == 1 || (team->found && team->ambition == ANY_PLACEMENT))
+    multi->found = true;
+    for (int i = 0; i < multi->count && multi->found; i++)
+        multi->found = place_greedily(decision, i);
+    if (multi->count == 1 || (multi->found && multi->mode == ANY_PLACEMENT))
         return;
-    if (!start_over(decision, false) || !team_outlook(team, 0, 0, &outlook))
+    if (!reset(decision, false) || !multi_task_bound(multi, 0, 0, &bounds))
         return;
     /* Bettering a placement is worth less waiting than finding one. */
-    if (team->found)
-        decision->effort.steps_left = MIN(decision->effort.steps_left, SEARCH_STEPS / 10);
-    if (!team->found || score_compare(&team->best, &outlook.all, STEPS) > 0)
-        team_search(team, &outlook.all);
-    if (team->choices && !decision->arena.failed)
-        realize_team(decision);
+    if (multi->found)
+        decision->budget.steps_left = MIN(decision->budget.steps_left, SEARCH_STEPS / 10);
+    if (!multi->found || score_compare(&multi->best, &bounds.all, STEPS) > 0)
+        multi_task_search(multi, &bounds.all);
+    if (multi->choices && !decision->arena.failed)
+        assign_all(decision);
 }
 
 /* Each task is placed as a job of its own. With unlike tasks, another order might have fitted where this one
  * does not. */
-static berth_status decide_apart(struct host_usage *room, const struct job_spec *job, enum ambition ambition,
-                                 int64_t steps, struct placement *placement, struct search_result *verdict,
-                                 berth_error *error)
+static berth_status decide_apart(struct host_usage *remaining, const struct job_spec *spec,
+                                 enum search_mode mode, int64_t steps, struct placement *placement,
+                                 struct search_result *result, berth_error *error)
 {
-    struct task_alloc *parts = arena_array(&placement->arena, struct task_alloc, job->total);
+    struct task_alloc *allocs = arena_array(&placement->arena, struct task_alloc, spec->total);
     struct strings notes = {0};
     struct score score = {0};
     int placed = 0;
 
-    *verdict =
-        (struct search_result){.found = parts && job_suits_host(room->machine, job, NULL), .proven = true};
-    for (int i = 0; i < job->task_count; i++) {
-        struct task task = job->tasks[i];
+    *result = (struct search_result){.found = allocs && job_suits_host(remaining->machine, spec, NULL),
+                                     .proven = true};
+    for (int i = 0; i < spec->task_count; i++) {
+        struct task task = spec->tasks[i];
 
         task.copies = 1;
-        for (int copy = 0; copy < job->tasks[i].copies && verdict->found; copy++) {
-            TRY(decide(room, &(struct job_spec){.tasks = &task, .task_count = 1, .total = 1}, ambition, steps,
-                       placement, verdict, error));
+        for (int copy = 0; copy < spec->tasks[i].copies && result->found; copy++) {
+            TRY(decide(remaining, &(struct job_spec){.tasks = &task, .task_count = 1, .total = 1}, mode,
+                       steps, placement, result, error));
             for (int note = 0; note < placement->notes.count; note++)
                 strings_add(
                     &placement->arena, &notes,
                     arena_printf(&placement->arena, "task %d: %s", placed, placement->notes.item[note]));
-            if (verdict->found)
-                parts[placed++] = *placement->tasks;
+            if (result->found)
+                allocs[placed++] = *placement->tasks;
             score_add(&score, &placement->score, 1);
-            usage_book(room, placement);
+            usage_book(remaining, placement);
         }
     }
-    verdict->proven &= verdict->found || job->task_count == 1 || !placed;
-    placement->tasks = parts;
-    placement->task_count = verdict->found ? placed : 0;
-    placement->notes = verdict->found ? notes : (struct strings){0};
+    result->proven &= result->found || spec->task_count == 1 || !placed;
+    placement->tasks = allocs;
+    placement->task_count = result->found ? placed : 0;
+    placement->notes = result->found ? notes : (struct strings){0};
     placement->score = score;
     placement->has_tasks = true;
     return placement->arena.failed ? fail_memory(error) : BERTH_OK;
 }
 
-berth_status decide(const struct host_usage *usage, const struct job_spec *job, enum ambition ambition,
-                    int64_t steps, struct placement *placement, struct search_result *verdict,
+berth_status decide(const struct host_usage *usage, const struct job_spec *spec, enum search_mode mode,
+                    int64_t steps, struct placement *placement, struct search_result *result,
                     berth_error *error)
 {
     struct decision decision = {
-        .usage = usage, .job = job, .placement = placement, .effort.steps_left = steps};
-    struct host_usage room;
+        .usage = usage, .spec = spec, .placement = placement, .budget.steps_left = steps};
+    struct host_usage remaining;
 
-    if (job->exclusive_tasks && job->total > 1)
-        return usage_copy(&room, usage, &placement->arena)
-                   ? decide_apart(&room, job, ambition, steps, placement, verdict, error)
+    if (spec->exclusive_tasks && spec->total > 1)
+        return usage_copy(&remaining, usage, &placement->arena)
+                   ? decide_apart(&remaining, spec, mode, steps, placement, result, error)
                    : fail_memory(error);
 
-    decision.team = (struct team){.stock = &decision.stock, .ambition = ambition};
-    placement->has_tasks = job->has_tasks;
-    if (job_suits_host(usage->machine, job, NULL) && line_up(&decision) && start_over(&decision, true))
+    decision.multi = (struct multi_task){.inventory = &decision.inventory, .mode = mode};
+    placement->has_tasks = spec->has_tasks;
+    if (job_suits_host(usage->machine, spec, NULL) && list_instances(&decision) && reset(&decision, true))
         search(&decision);
-    bool failed = decision.arena.failed || decision.team.kept.failed || placement->arena.failed;
-    *verdict =
-        (struct search_result){decision.team.found && !failed, !decision.effort.cut_short, decision.count};
-    placement->score = decision.team.best;
-    placement->task_count = verdict->found ? job->total : 0;
-    if (verdict->found)
-        realize_exclusive(job, placement);
+    bool failed = decision.arena.failed || decision.multi.arena.failed || placement->arena.failed;
+    *result =
+        (struct search_result){decision.multi.found && !failed, !decision.budget.exhausted, decision.count};
+    placement->score = decision.multi.best;
+    placement->task_count = result->found ? spec->total : 0;
+    if (result->found)
+        assign_exclusive(spec, placement);
     else
         placement->notes = (struct strings){0};
-    arena_free(&decision.team.kept);
+    arena_free(&decision.multi.arena);
     arena_free(&decision.arena);
     return failed ? fail_memory(error) : BERTH_OK;
 }
 
 /* Only a task that others follow has to be given its very cores. */
-static berth_status decide_if_one_fits(const struct host_usage *usage, const struct job_spec *job,
-                                       int64_t steps, struct search_result *verdict, berth_error *error)
+static berth_status decide_if_one_fits(const struct host_usage *usage, const struct job_spec *spec,
+                                       int64_t steps, struct search_result *result, berth_error *error)
 {
     struct arena arena = {0};
-    struct effort effort = {.steps_left = steps};
-    struct stock stock;
-    struct lone_result result;
-    bool found = job_suits_host(usage->machine, job, NULL) &&
-                 stock_init(&stock, usage, job, &arena, &effort) &&
-                 lone_search(&stock, (struct lone_query){0, ANY_PLACEMENT, INT_MAX, 0}, &result);
+    struct budget budget = {.steps_left = steps};
+    struct inventory inventory;
+    struct single_task_result best;
+    bool found =
+        job_suits_host(usage->machine, spec, NULL) &&
+        inventory_init(&inventory, usage, spec, &arena, &budget) &&
+        single_task_search(&inventory, (struct single_task_query){0, ANY_PLACEMENT, INT_MAX, 0}, &best);
     bool failed = arena.failed;
 
-    *verdict = (struct search_result){found && !failed, !effort.cut_short, found ? result.goal.count : 0};
+    *result = (struct search_result){found && !failed, !budget.exhausted, found ? best.sized.count : 0};
     arena_free(&arena);
     return failed ? fail_memory(error) : BERTH_OK;
 }
 
-berth_status decide_if_fits(const struct host_usage *usage, const struct job_spec *job, int64_t steps,
-                            struct search_result *verdict, berth_error *error)
+berth_status decide_if_fits(const struct host_usage *usage, const struct job_spec *spec, int64_t steps,
+                            struct search_result *result, berth_error *error)
 {
-    if (job->total == 1)
-        return decide_if_one_fits(usage, job, steps, verdict, error);
+    if (spec->total == 1)
+        return decide_if_one_fits(usage, spec, steps, result, error);
     CLEANUP(placement_free) struct placement scratch = {.machine = usage->machine};
 
-    return decide(usage, job, ANY_PLACEMENT, steps, &scratch, verdict, error);
+    return decide(usage, spec, ANY_PLACEMENT, steps, &scratch, result, error);
 }

@@ -1,7 +1,7 @@
 /* One search for a whole job. */
 #pragma once
 
-#include "solver/search/lone.h"
+#include "solver/search/single_task.h"
 
 /* About a second's work. */
 enum { SEARCH_STEPS = 100 * 1000 * 1000 };
@@ -13,10 +13,10 @@ struct search_result {
 };
 
 /* If a placement is found, fills in the parts and notes of `placement`. Fails only if memory runs out. */
-berth_status decide(const struct host_usage *usage, const struct job_spec *job, enum ambition ambition,
-                    int64_t steps, struct placement *placement, struct search_result *verdict,
+berth_status decide(const struct host_usage *usage, const struct job_spec *spec, enum search_mode mode,
+                    int64_t steps, struct placement *placement, struct search_result *result,
                     berth_error *error);
 
 /* The same question, where only the verdict matters. */
-berth_status decide_if_fits(const struct host_usage *usage, const struct job_spec *job, int64_t steps,
-                            struct search_result *verdict, berth_error *error);
+berth_status decide_if_fits(const struct host_usage *usage, const struct job_spec *spec, int64_t steps,
+                            struct search_result *result, berth_error *error);

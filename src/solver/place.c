@@ -6,11 +6,11 @@
 
 /* A second search, on the empty machine, tells `busy` from `never`. */
 static berth_status refuse(const struct host_usage *usage, const struct job_spec *spec,
-                           struct search_result verdict, berth_answer *answer, berth_error *error)
+                           struct search_result result, berth_answer *answer, berth_error *error)
 {
     bool in_use = usage->grants || usage->restricted || drains_matter(usage->drains, usage->machine);
     CLEANUP(arena_free) struct arena arena = {0};
-    struct search_result when_empty = verdict;
+    struct search_result when_empty = result;
     struct host_usage empty;
 
     placement_free(&answer->grant.placement);
@@ -22,13 +22,13 @@ static berth_status refuse(const struct host_usage *usage, const struct job_spec
         answer->status = BERTH_NEVER;
         return explain_refusal(&empty, spec, false, &answer->refusal, error);
     }
-    if (when_empty.found && verdict.proven) {
+    if (when_empty.found && result.proven) {
         answer->status = BERTH_BUSY;
         return explain_refusal(usage, spec, true, &answer->refusal, error);
     }
     answer->status = BERTH_UNDECIDED;
     answer->refusal.reason =
-        verdict.proven
+        result.proven
             ? "it does not fit now, and the search ran out of steps before it knew whether it ever will"
             : "the search ran out of steps before it found a placement or ruled one out";
     return BERTH_OK;
@@ -38,19 +38,19 @@ berth_status place_spec(const struct host_usage *usage, const struct job_spec *s
                         berth_error *error)
 {
     CLEANUP(berth_answer_freep) berth_answer *found = answer_new(usage->machine);
-    struct search_result verdict;
+    struct search_result result;
 
     *answer = NULL;
     if (!found)
         return fail_memory(error);
     struct placement *placement = &found->grant.placement;
-    TRY(decide(usage, spec, BEST_PLACEMENT, SEARCH_STEPS, placement, &verdict, error));
-    placement->optimal = verdict.proven;
+    TRY(decide(usage, spec, BEST_PLACEMENT, SEARCH_STEPS, placement, &result, error));
+    placement->optimal = result.proven;
     /* The steps may all have gone on preferences. */
-    if (!verdict.found && !verdict.proven)
-        TRY(decide(usage, spec, ANY_PLACEMENT, SEARCH_STEPS, placement, &verdict, error));
-    TRY(verdict.found ? placement_verify(placement, spec, usage, error)
-                      : refuse(usage, spec, verdict, found, error));
+    if (!result.found && !result.proven)
+        TRY(decide(usage, spec, ANY_PLACEMENT, SEARCH_STEPS, placement, &result, error));
+    TRY(result.found ? placement_verify(placement, spec, usage, error)
+                     : refuse(usage, spec, result, found, error));
     return answer_hand_over(&found, answer, error);
 }
 

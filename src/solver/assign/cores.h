@@ -7,4 +7,5 @@
  * Takes the cores from the stock and adds them to the part. With `alone`, no other task is counting
  * on particular bins, so a home of one node may draw on whichever suit it best.
  */
-void cores_take(struct stock *stock, const struct choice *choice, bool alone, struct task_alloc *part);
+void cores_take(struct inventory *inventory, const struct choice *choice, bool alone,
+                struct task_alloc *alloc);

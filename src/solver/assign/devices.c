@@ -16,14 +16,14 @@ struct candidate {
     int device, distance;
 };
 
-struct picks picks_new(const struct stock *stock, const struct task *task)
+struct picks picks_new(const struct inventory *inventory, const struct task *task)
 {
     int count = 0;
 
     for (int i = 0; i < task->device_req_count; i++)
         count += task->device_reqs[i].near ? 0 : task->device_reqs[i].count;
     return (struct picks){
-        .item = arena_array(stock->arena, struct pick, MIN(count, stock->machine->device_count))};
+        .item = arena_array(inventory->arena, struct pick, MIN(count, inventory->machine->device_count))};
 }
 
 /* A direct link counts above one inner switch, and that above one outer switch. */
@@ -157,24 +157,27 @@ static void pick_nearest(const berth_machine *machine, const struct device_req *
     }
 }
 
-static int lot_distance(const struct stock *stock, const struct choice *choice, const struct device_req *req,
-                        int lot)
+static int class_distance(const struct inventory *inventory, const struct choice *choice,
+                          const struct device_req *req, int device_class)
 {
-    if (!scope_admits_lot(stock, choice->goal, &choice->scope, req, lot))
+    if (!scope_admits_devices(inventory, choice->sized, &choice->scope, req, device_class))
         return UNREACHABLE;
-    return locality_reach(machine_locality(stock->machine, stock->lots[lot].first), choice->home,
-                          choice->width, policy_is_on_home(req->policy));
+    return locality_distance(
+        machine_locality(inventory->machine, inventory->device_classes[device_class].first), choice->home,
+        choice->width, policy_is_on_home(req->policy));
 }
 
 /* Only GPUs differ within a lot, in their links; of other devices the first few will do. */
-static int list_free(const struct stock *stock, const bool *free, int lot, int distance, int wanted,
-                     const struct picks *picks, struct candidate *candidates)
+static int list_free(const struct inventory *inventory, const bool *free, int device_class, int distance,
+                     int wanted, const struct picks *picks, struct candidate *candidates)
 {
-    int most = lot_device(stock, lot)->gpu != NONE ? stock->lots[lot].count : wanted;
+    int most = device_class_first(inventory, device_class)->gpu != NONE
+                   ? inventory->device_classes[device_class].count
+                   : wanted;
     int count = 0;
 
-    for (int i = 0; i < stock->lots[lot].count && count < most; i++) {
-        int device = stock->lots[lot].first + i;
+    for (int i = 0; i < inventory->device_classes[device_class].count && count < most; i++) {
+        int device = inventory->device_classes[device_class].first + i;
 
         if (free[device] && !is_picked(picks, device))
             candidates[count++] = (struct candidate){device, distance};
@@ -182,11 +185,12 @@ static int list_free(const struct stock *stock, const bool *free, int lot, int d
     return count;
 }
 
-void devices_pick(const struct stock *stock, const struct choice *choice, struct picks *picks)
+void devices_pick(const struct inventory *inventory, const struct choice *choice, struct picks *picks)
 {
-    const struct task *task = choice->goal->task;
-    struct arena_mark mark = arena_mark(stock->arena);
-    struct candidate *candidates = arena_array(stock->arena, struct candidate, stock->machine->device_count);
+    const struct task *task = choice->sized->task;
+    struct arena_mark mark = arena_mark(inventory->arena);
+    struct candidate *candidates =
+        arena_array(inventory->arena, struct candidate, inventory->machine->device_count);
 
     /* GPUs go first, so that a NIC can be one that shares their switch. */
     for (int i = 0; i < 2 * task->device_req_count && candidates; i++) {
@@ -195,29 +199,29 @@ void devices_pick(const struct stock *stock, const struct choice *choice, struct
 
         if (req->near || (req->kind == KIND_GPU) != (i < task->device_req_count))
             continue;
-        for (int lot = 0; lot < stock->lot_count; lot++) {
-            int distance = lot_distance(stock, choice, req, lot);
+        for (int device_class = 0; device_class < inventory->device_class_count; device_class++) {
+            int distance = class_distance(inventory, choice, req, device_class);
 
             if (distance != UNREACHABLE)
-                count += list_free(stock, stock->device_free, lot, distance, req->count, picks,
-                                   &candidates[count]);
+                count += list_free(inventory, inventory->device_free, device_class, distance, req->count,
+                                   picks, &candidates[count]);
         }
-        pick_nearest(stock->machine, req, candidates, count, req->count, picks);
+        pick_nearest(inventory->machine, req, candidates, count, req->count, picks);
     }
-    arena_rewind(stock->arena, mark);
+    arena_rewind(inventory->arena, mark);
 }
 
-int near_distance(const struct stock *stock, const struct choice *choice, const struct device_req *req,
-                  int *device)
+int near_distance(const struct inventory *inventory, const struct choice *choice,
+                  const struct device_req *req, int *device)
 {
     int nearest = UNREACHABLE;
 
-    for (int lot = 0; lot < stock->lot_count; lot++) {
-        int distance = lot_distance(stock, choice, req, lot);
+    for (int device_class = 0; device_class < inventory->device_class_count; device_class++) {
+        int distance = class_distance(inventory, choice, req, device_class);
 
         if (distance < nearest) {
             nearest = distance;
-            *device = stock->lots[lot].first;
+            *device = inventory->device_classes[device_class].first;
         }
     }
     return nearest;
@@ -242,38 +246,39 @@ static int64_t weight_of(const struct device_req *req)
                                              : WEIGHT_STEERING;
 }
 
-static void pose(const struct stock *stock, const struct choice *choices, const struct row *rows,
-                 const struct transport *transport)
+static void fill_problem(const struct inventory *inventory, const struct choice *choices,
+                         const struct row *rows, const struct transport *transport)
 {
-    for (int lot = 0; lot < stock->lot_count; lot++)
-        transport->supply[lot] = stock->lots[lot].free;
+    for (int device_class = 0; device_class < inventory->device_class_count; device_class++)
+        transport->supply[device_class] = inventory->device_classes[device_class].free;
     for (int i = 0; i < transport->rows; i++) {
         transport->demand[i] = rows[i].req->count;
-        for (int lot = 0; lot < stock->lot_count; lot++) {
-            int distance = lot_distance(stock, &choices[rows[i].choice], rows[i].req, lot);
+        for (int device_class = 0; device_class < inventory->device_class_count; device_class++) {
+            int distance = class_distance(inventory, &choices[rows[i].choice], rows[i].req, device_class);
 
-            transport_costs(transport, i)[lot] =
+            transport_costs(transport, i)[device_class] =
                 distance == UNREACHABLE ? FORBIDDEN : distance * weight_of(rows[i].req);
         }
     }
 }
 
-static bool pick_as_routed(const struct stock *stock, const struct row *rows,
+static bool pick_as_routed(const struct inventory *inventory, const struct row *rows,
                            const struct transport *transport, struct picks *picks)
 {
-    size_t devices = (size_t)stock->machine->device_count;
-    bool *free = arena_copy(stock->arena, stock->device_free, devices, sizeof(bool));
-    struct candidate *candidates = arena_array(stock->arena, struct candidate, devices);
+    size_t devices = (size_t)inventory->machine->device_count;
+    bool *free = arena_copy(inventory->arena, inventory->device_free, devices, sizeof(bool));
+    struct candidate *candidates = arena_array(inventory->arena, struct candidate, devices);
 
     for (int i = 0; i < transport->rows && free && candidates; i++) {
         struct picks *own = &picks[rows[i].choice];
 
-        for (int lot = 0; lot < stock->lot_count; lot++) {
-            int wanted = (int)transport_flows(transport, i)[lot];
+        for (int device_class = 0; device_class < inventory->device_class_count; device_class++) {
+            int wanted = (int)transport_flows(transport, i)[device_class];
 
             if (wanted)
-                pick_nearest(stock->machine, rows[i].req, candidates,
-                             list_free(stock, free, lot, 0, wanted, own, candidates), wanted, own);
+                pick_nearest(inventory->machine, rows[i].req, candidates,
+                             list_free(inventory, free, device_class, 0, wanted, own, candidates), wanted,
+                             own);
         }
         for (int j = 0; j < own->count; j++)
             free[own->item[j].device] = false;
@@ -281,51 +286,51 @@ static bool pick_as_routed(const struct stock *stock, const struct row *rows,
     return free && candidates;
 }
 
-static bool share_out(const struct stock *stock, const struct choice *choices, int count, struct row *rows,
-                      struct picks *picks, struct score *score)
+static bool distribute(const struct inventory *inventory, const struct choice *choices, int count,
+                       struct row *rows, struct picks *picks, struct score *score)
 {
     struct transport transport;
     int row_count = 0;
     int device;
 
     for (int i = 0; i < count; i++) {
-        for (int j = 0; j < choices[i].goal->task->device_req_count; j++) {
-            const struct device_req *req = &choices[i].goal->task->device_reqs[j];
+        for (int j = 0; j < choices[i].sized->task->device_req_count; j++) {
+            const struct device_req *req = &choices[i].sized->task->device_reqs[j];
 
             if (req->near)
-                score_distance(req, near_distance(stock, &choices[i], req, &device), score);
+                score_distance(req, near_distance(inventory, &choices[i], req, &device), score);
             else
                 rows[row_count++] = (struct row){i, req};
         }
     }
-    if (!transport_init(&transport, stock, row_count, stock->lot_count))
+    if (!transport_init(&transport, inventory, row_count, inventory->device_class_count))
         return false;
-    pose(stock, choices, rows, &transport);
-    if (!transport_solve(&transport, stock))
+    fill_problem(inventory, choices, rows, &transport);
+    if (!transport_solve(&transport, inventory))
         return false;
     for (int i = 0; i < row_count; i++) {
-        for (int lot = 0; lot < stock->lot_count; lot++) {
-            int64_t distance = transport_costs(&transport, i)[lot] / weight_of(rows[i].req);
+        for (int device_class = 0; device_class < inventory->device_class_count; device_class++) {
+            int64_t distance = transport_costs(&transport, i)[device_class] / weight_of(rows[i].req);
 
-            score_distance(rows[i].req, transport_flows(&transport, i)[lot] * distance, score);
+            score_distance(rows[i].req, transport_flows(&transport, i)[device_class] * distance, score);
         }
     }
-    return !picks || pick_as_routed(stock, rows, &transport, picks);
+    return !picks || pick_as_routed(inventory, rows, &transport, picks);
 }
 
-bool devices_share_out(const struct stock *stock, const struct choice *choices, int count,
-                       struct picks *picks, struct score *score)
+bool devices_distribute(const struct inventory *inventory, const struct choice *choices, int count,
+                        struct picks *picks, struct score *score)
 {
-    struct arena_mark mark = arena_mark(stock->arena);
-    int wants = 0;
+    struct arena_mark mark = arena_mark(inventory->arena);
+    int req_count = 0;
 
     score->step[STEP_FIRST_DEVICES] = score->step[STEP_DEVICES] = 0;
     for (int i = 0; i < count; i++)
-        wants += choices[i].goal->task->device_req_count;
-    if (!wants)
+        req_count += choices[i].sized->task->device_req_count;
+    if (!req_count)
         return true;
-    struct row *rows = arena_array(stock->arena, struct row, wants);
-    bool enough = rows && share_out(stock, choices, count, rows, picks, score);
-    arena_rewind(stock->arena, mark);
+    struct row *rows = arena_array(inventory->arena, struct row, req_count);
+    bool enough = rows && distribute(inventory, choices, count, rows, picks, score);
+    arena_rewind(inventory->arena, mark);
     return enough;
 }

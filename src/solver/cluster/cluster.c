@@ -35,22 +35,22 @@ int *state_order(const berth_state *state, struct arena *arena)
     return order;
 }
 
-struct contest {
+struct host_selection {
     struct arena arena;
     const berth_state *state;
     const berth_job *job;
     unsigned flags;
     berth_answer *best;
     bool undecided;
-    int selected;                     /* hosts that the request selects */
-    const struct host_usage *nearest; /* of those that refuse, the one whose reason tells most */
-    berth_status nearest_status;
+    int selected;                           /* hosts that the request selects */
+    const struct host_usage *refusing_host; /* of those that refuse, the one whose reason tells most */
+    berth_status refusing_status;
 };
 
-static bool has_range(const struct job_spec *job)
+static bool has_range(const struct job_spec *spec)
 {
-    for (int i = 0; i < job->task_count; i++)
-        if (job->tasks[i].unit != COUNT_UNSTATED && !range_is_exact(&job->tasks[i].count))
+    for (int i = 0; i < spec->task_count; i++)
+        if (spec->tasks[i].unit != COUNT_UNSTATED && !range_is_exact(&spec->tasks[i].count))
             return true;
     return false;
 }
@@ -68,140 +68,141 @@ static bool is_better(const struct placement *placement, const struct placement 
 }
 
 /* A host that is only busy says more than one that is too small, and a large one more than a small one. */
-static void note_refusal(struct contest *contest, const struct host_usage *host, berth_status status)
+static void note_refusal(struct host_selection *selection, const struct host_usage *host, berth_status status)
 {
-    int order = compare(status == BERTH_BUSY, contest->nearest_status == BERTH_BUSY);
+    int order = compare(status == BERTH_BUSY, selection->refusing_status == BERTH_BUSY);
 
-    contest->undecided |= status == BERTH_UNDECIDED;
-    if (!contest->nearest || order > 0 ||
+    selection->undecided |= status == BERTH_UNDECIDED;
+    if (!selection->refusing_host || order > 0 ||
         (!order && status == BERTH_NEVER &&
-         host->machine->core_count > contest->nearest->machine->core_count)) {
-        contest->nearest = host;
-        contest->nearest_status = status;
+         host->machine->core_count > selection->refusing_host->machine->core_count)) {
+        selection->refusing_host = host;
+        selection->refusing_status = status;
     }
 }
 
 /* A host that cannot read the request lacks hardware that the request names, and is passed over. */
-static berth_status try_host(struct contest *contest, const struct host_usage *host, berth_error *error)
+static berth_status try_host(struct host_selection *selection, const struct host_usage *host,
+                             berth_error *error)
 {
-    const berth_job *job = job_on_host(contest->job, host->machine);
+    const berth_job *job = job_on_host(selection->job, host->machine);
     CLEANUP(berth_answer_freep) berth_answer *answer = NULL;
 
     if (!job)
         return BERTH_OK;
-    TRY(place(host, job, NULL, contest->flags & ~(unsigned)BERTH_EXPLAIN, &answer, error));
+    TRY(place(host, job, NULL, selection->flags & ~(unsigned)BERTH_EXPLAIN, &answer, error));
     if (answer->status != BERTH_OK)
-        note_refusal(contest, host, answer->status);
-    else if (!contest->best || is_better(&answer->grant.placement, &contest->best->grant.placement,
-                                         has_range(&contest->job->spec)))
-        answer_replace(&contest->best, TAKE(answer));
+        note_refusal(selection, host, answer->status);
+    else if (!selection->best || is_better(&answer->grant.placement, &selection->best->grant.placement,
+                                           has_range(&selection->job->spec)))
+        answer_replace(&selection->best, TAKE(answer));
     return BERTH_OK;
 }
 
-static berth_status try_each_host(struct contest *contest, berth_error *error)
+static berth_status try_each_host(struct host_selection *selection, berth_error *error)
 {
-    const berth_state *state = contest->state;
-    const int *order = state_order(state, &contest->arena);
-    bool *tried_idle = arena_array(&contest->arena, bool, state->count);
+    const berth_state *state = selection->state;
+    const int *order = state_order(state, &selection->arena);
+    bool *tried_idle = arena_array(&selection->arena, bool, state->count);
 
-    if (contest->arena.failed)
+    if (selection->arena.failed)
         return fail_memory(error);
     for (int i = 0; i < state->count; i++) {
         const struct host_usage *host = &state->hosts[order[i]];
         bool idle = !host->grants && !drains_matter(host->drains, host->machine);
 
-        if (contest->best && answer_machine(contest->best)->weight < host->machine->weight &&
-            !has_range(&contest->job->spec))
+        if (selection->best && answer_machine(selection->best)->weight < host->machine->weight &&
+            !has_range(&selection->job->spec))
             break;
-        if (!job_suits_host(host->machine, &contest->job->spec, NULL))
+        if (!job_suits_host(host->machine, &selection->job->spec, NULL))
             continue;
-        contest->selected++;
+        selection->selected++;
         if (!idle || !tried_idle[host->machine->host_class])
-            TRY(try_host(contest, host, error));
+            TRY(try_host(selection, host, error));
         tried_idle[host->machine->host_class] |= idle;
     }
     return BERTH_OK;
 }
 
-static berth_status refuse(struct contest *contest, berth_status status, const char *reason,
+static berth_status refuse(struct host_selection *selection, berth_status status, const char *reason,
                            berth_error *error)
 {
-    TRY(answer_refuse(contest->state->machine, status, reason, &contest->best, error));
-    contest->best->refusal.resource = "host";
+    TRY(answer_refuse(selection->state->machine, status, reason, &selection->best, error));
+    selection->best->refusal.resource = "host";
     return BERTH_OK;
 }
 
-static berth_status refuse_unselected(struct contest *contest, berth_error *error)
+static berth_status refuse_unselected(struct host_selection *selection, berth_error *error)
 {
-    const berth_machine *first = contest->state->hosts->machine;
+    const berth_machine *first = selection->state->hosts->machine;
     CLEANUP(strbuf_free) struct strbuf why = {0};
 
-    strbuf_printf(&why, "the request selects none of the %d hosts", contest->state->count);
-    if (!job_suits_host(first, &contest->job->spec, NULL))
+    strbuf_printf(&why, "the request selects none of the %d hosts", selection->state->count);
+    if (!job_suits_host(first, &selection->job->spec, NULL))
         strbuf_add(&why, ": ");
-    job_suits_host(first, &contest->job->spec, &why);
-    return refuse(contest, BERTH_NEVER, why.failed ? NULL : why.data, error);
+    job_suits_host(first, &selection->job->spec, &why);
+    return refuse(selection, BERTH_NEVER, why.failed ? NULL : why.data, error);
 }
 
-static berth_status refuse_one_host(struct contest *contest, berth_error *error)
+static berth_status refuse_one_host(struct host_selection *selection, berth_error *error)
 {
-    if (!contest->nearest)
-        return refuse_unselected(contest, error);
-    const berth_machine *host = contest->nearest->machine;
-    TRY(place(contest->nearest, job_on_host(contest->job, host), NULL, contest->flags, &contest->best,
-              error));
-    if (contest->undecided)
-        contest->best->status = BERTH_UNDECIDED;
-    struct refusal *refusal = &contest->best->refusal;
+    if (!selection->refusing_host)
+        return refuse_unselected(selection, error);
+    const berth_machine *host = selection->refusing_host->machine;
+    TRY(place(selection->refusing_host, job_on_host(selection->job, host), NULL, selection->flags,
+              &selection->best, error));
+    if (selection->undecided)
+        selection->best->status = BERTH_UNDECIDED;
+    struct refusal *refusal = &selection->best->refusal;
     if (strncmp(refusal->reason, host->name, strlen(host->name)) != 0)
         refusal->reason = arena_printf(&refusal->arena, "on %s, %s", host->name, refusal->reason);
-    if (refusal->reason && contest->selected > 1)
-        refusal->reason =
-            arena_printf(&refusal->arena, "none of %d hosts %s; %s", contest->selected,
-                         contest->best->status == BERTH_NEVER ? "can hold it" : "has room", refusal->reason);
+    if (refusal->reason && selection->selected > 1)
+        refusal->reason = arena_printf(&refusal->arena, "none of %d hosts %s; %s", selection->selected,
+                                       selection->best->status == BERTH_NEVER ? "can hold it" : "has room",
+                                       refusal->reason);
     return BERTH_OK;
 }
 
-static berth_status refuse_across(struct contest *contest, bool proven, berth_error *error)
+static berth_status refuse_across(struct host_selection *selection, bool proven, berth_error *error)
 {
-    CLEANUP(berth_state_freep) berth_state *idle = berth_state_new(contest->state->machine);
+    CLEANUP(berth_state_freep) berth_state *idle = berth_state_new(selection->state->machine);
     CLEANUP(berth_answer_freep) berth_answer *ever = NULL;
     bool proven_idle;
 
     if (!idle)
         return fail_memory(error);
-    TRY(place_across(idle, contest->job, &ever, &proven_idle, error));
-    bool busy = ever || contest->nearest_status == BERTH_BUSY;
-    if (contest->undecided || (busy ? !proven : !proven_idle))
-        return refuse(contest, BERTH_UNDECIDED,
+    TRY(place_across(idle, selection->job, &ever, &proven_idle, error));
+    bool busy = ever || selection->refusing_status == BERTH_BUSY;
+    if (selection->undecided || (busy ? !proven : !proven_idle))
+        return refuse(selection, BERTH_UNDECIDED,
                       "the search ran out of steps before it had shared the tasks out over the hosts", error);
-    return refuse(contest, busy ? BERTH_BUSY : BERTH_NEVER,
-                  explain_spread(contest->state, contest->job, !busy, &contest->arena), error);
+    return refuse(selection, busy ? BERTH_BUSY : BERTH_NEVER,
+                  explain_multi_host(selection->state, selection->job, !busy, &selection->arena), error);
 }
 
-static berth_status choose_hosts(struct contest *contest, berth_error *error)
+static berth_status choose_hosts(struct host_selection *selection, berth_error *error)
 {
-    const struct job_spec *spec = &contest->job->spec;
+    const struct job_spec *spec = &selection->job->spec;
     bool may_span = job_may_span_hosts(spec) && (spec->total > 1 || job_is_divisible(spec));
     bool proven = true;
 
     /* A range of hosts gets the most that fit. With any number, one host is best. */
     if (may_span && !spec->any_hosts)
-        TRY(place_across(contest->state, contest->job, &contest->best, &proven, error));
-    if (!contest->best)
-        TRY(try_each_host(contest, error));
-    if (may_span && spec->any_hosts && !contest->best)
-        TRY(place_across(contest->state, contest->job, &contest->best, &proven, error));
-    if (!contest->best)
-        return may_span ? refuse_across(contest, proven, error) : refuse_one_host(contest, error);
-    contest->best->grant.placement.optimal &= proven && !contest->undecided;
+        TRY(place_across(selection->state, selection->job, &selection->best, &proven, error));
+    if (!selection->best)
+        TRY(try_each_host(selection, error));
+    if (may_span && spec->any_hosts && !selection->best)
+        TRY(place_across(selection->state, selection->job, &selection->best, &proven, error));
+    if (!selection->best)
+        return may_span ? refuse_across(selection, proven, error) : refuse_one_host(selection, error);
+    selection->best->grant.placement.optimal &= proven && !selection->undecided;
     return BERTH_OK;
 }
 
-static void contest_free(struct contest *contest)
+static void selection_free(struct host_selection *selection)
 {
-    berth_answer_free(contest->best);
-    arena_free(&contest->arena);
+    berth_answer_free(selection->best);
+    arena_free(&selection->arena);
 }
 
 berth_status check_place_flags(unsigned flags, berth_error *error)
@@ -216,7 +217,7 @@ berth_status check_place_flags(unsigned flags, berth_error *error)
 berth_status berth_state_place(const berth_state *state, const berth_job *job, const berth_mask *within,
                                unsigned flags, berth_answer **answer, berth_error *error)
 {
-    CLEANUP(contest_free) struct contest contest = {.state = state, .job = job, .flags = flags};
+    CLEANUP(selection_free) struct host_selection selection = {.state = state, .job = job, .flags = flags};
 
     *answer = NULL;
     TRY(check_place_flags(flags, error));
@@ -228,8 +229,8 @@ berth_status berth_state_place(const berth_state *state, const berth_job *job, c
     if (within)
         return fail(error, BERTH_INVALID, "%s is a cluster, and a mask is for one host",
                     state->machine->name);
-    TRY(choose_hosts(&contest, error));
-    return answer_hand_over(&contest.best, answer, error);
+    TRY(choose_hosts(&selection, error));
+    return answer_hand_over(&selection.best, answer, error);
 }
 
 berth_status state_place_request(const berth_state *state, const berth_request *request, unsigned flags,

@@ -15,8 +15,8 @@ berth_status place_across(const berth_state *state, const berth_job *job, berth_
                           berth_error *error);
 
 /* Why place_across() finds no way: on the hosts as they are, or `when_idle`. NULL on failure. */
-const char *explain_spread(const berth_state *state, const berth_job *job, bool when_idle,
-                           struct arena *arena);
+const char *explain_multi_host(const berth_state *state, const berth_job *job, bool when_idle,
+                               struct arena *arena);
 
 /* As berth_state_place() with no mask, for a request that is placed only once. */
 berth_status state_place_request(const berth_state *state, const berth_request *request, unsigned flags,

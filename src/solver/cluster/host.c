@@ -125,41 +125,41 @@ static bool properties_match(const berth_machine *machine, const struct strings 
 
 bool host_matches(const berth_machine *machine, const struct host_filter *filter, struct strbuf *why)
 {
-    struct strbuf unwanted = {0};
+    struct strbuf discarded = {0};
 
-    why = why ? why : &unwanted;
+    why = why ? why : &discarded;
     bool matches = !filter || (measures_match(machine, filter, why) &&
                                word_matches("arch", &filter->arches, machine->arch, why) &&
                                word_matches("name", &filter->names, machine->name, why) &&
                                properties_match(machine, &filter->properties, why) &&
                                partition_matches(machine, &filter->partitions, why));
-    strbuf_free(&unwanted);
+    strbuf_free(&discarded);
     return matches;
 }
 
-static bool fits_one_host(const struct job_spec *job, struct strbuf *why)
+static bool fits_one_host(const struct job_spec *spec, struct strbuf *why)
 {
-    if (job->hosts.count && !range_has(&job->hosts, 1)) {
+    if (spec->hosts.count && !range_has(&spec->hosts, 1)) {
         strbuf_printf(why, "the request is for at least %" PRId64 " hosts, and this is one",
-                      range_least(&job->hosts));
+                      range_least(&spec->hosts));
         return false;
     }
-    if (job->per_host.count && !range_has(&job->per_host, job->total)) {
-        strbuf_printf(why, "the request has %d tasks, and wants at most %" PRId64 " on one host", job->total,
-                      range_most(&job->per_host));
+    if (spec->per_host.count && !range_has(&spec->per_host, spec->total)) {
+        strbuf_printf(why, "the request has %d tasks, and wants at most %" PRId64 " on one host", spec->total,
+                      range_most(&spec->per_host));
         return false;
     }
     return true;
 }
 
-bool job_suits_host(const berth_machine *machine, const struct job_spec *job, struct strbuf *why)
+bool job_suits_host(const berth_machine *machine, const struct job_spec *spec, struct strbuf *why)
 {
-    struct strbuf unwanted = {0};
+    struct strbuf discarded = {0};
 
-    why = why ? why : &unwanted;
-    bool suits = fits_one_host(job, why) && host_matches(machine, job->host, why);
-    for (int i = 0; i < job->task_count && suits; i++)
-        suits = host_matches(machine, job->tasks[i].host, why);
-    strbuf_free(&unwanted);
+    why = why ? why : &discarded;
+    bool suits = fits_one_host(spec, why) && host_matches(machine, spec->host, why);
+    for (int i = 0; i < spec->task_count && suits; i++)
+        suits = host_matches(machine, spec->tasks[i].host, why);
+    strbuf_free(&discarded);
     return suits;
 }

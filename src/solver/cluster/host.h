@@ -8,4 +8,4 @@
 bool host_matches(const berth_machine *machine, const struct host_filter *filter, struct strbuf *why);
 
 /* The same for the whole job on this one host. */
-bool job_suits_host(const berth_machine *machine, const struct job_spec *job, struct strbuf *why);
+bool job_suits_host(const berth_machine *machine, const struct job_spec *spec, struct strbuf *why);

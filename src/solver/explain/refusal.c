@@ -7,11 +7,11 @@
 #include "solver/explain/explain.h"
 #include "solver/explain/shortage.h"
 #include "solver/search/homes.h"
-#include "solver/search/team.h"
+#include "solver/search/multi_task.h"
 
-static bool explain_listed(struct inquiry *inquiry)
+static bool explain_listed(struct reason_ctx *ctx)
 {
-    const struct host_usage *usage = inquiry->stock->usage;
+    const struct host_usage *usage = ctx->inventory->usage;
     const berth_machine *machine = usage->machine;
     struct idset absent;
     struct idset barred = machine->cpus;
@@ -28,193 +28,193 @@ static bool explain_listed(struct inquiry *inquiry)
         {&usage->drains->cpus, "drained"},
     };
     for (size_t i = 0; i < LENGTH(faults); i++) {
-        struct idset cpus = *inquiry->goal.task->cpu_list;
+        struct idset cpus = *ctx->sized.task->cpu_list;
 
         idset_intersect(&cpus, faults[i].cpus);
         if (!idset_is_empty(&cpus)) {
-            strbuf_printf(inquiry->text, "%s %s %s", idset_named("CPU", &cpus).text,
+            strbuf_printf(ctx->text, "%s %s %s", idset_named("CPU", &cpus).text,
                           idset_count(&cpus) == 1 ? "is" : "are", faults[i].state);
-            inquiry->resource = "cpu";
+            ctx->resource = "cpu";
             return true;
         }
     }
     return false;
 }
 
-static bool explain_absent_device(struct inquiry *inquiry)
+static bool explain_absent_device(struct reason_ctx *ctx)
 {
-    const berth_machine *machine = inquiry->stock->machine;
+    const berth_machine *machine = ctx->inventory->machine;
 
-    for (int i = 0; i < inquiry->goal.task->device_req_count; i++) {
-        const struct device_req *req = &inquiry->goal.task->device_reqs[i];
+    for (int i = 0; i < ctx->sized.task->device_req_count; i++) {
+        const struct device_req *req = &ctx->sized.task->device_reqs[i];
         bool present = false;
 
-        for (int lot = 0; lot < inquiry->stock->lot_count; lot++)
-            present |= device_req_matches(req, lot_device(inquiry->stock, lot));
+        for (int device_class = 0; device_class < ctx->inventory->device_class_count; device_class++)
+            present |= device_req_matches(req, device_class_first(ctx->inventory, device_class));
         if (present)
             continue;
-        strbuf_printf(inquiry->text, "%s has no %s", machine->name,
+        strbuf_printf(ctx->text, "%s has no %s", machine->name,
                       req->kind == NONE ? "device" : machine->kinds.item[req->kind]);
         if (req->name)
-            strbuf_printf(inquiry->text, " called \"%s\"; %s", req->name,
+            strbuf_printf(ctx->text, " called \"%s\"; %s", req->name,
                           machine_device_advice(machine, req->name).text);
-        inquiry->resource = req->near ? "near" : req->selector;
+        ctx->resource = req->near ? "near" : req->selector;
         return true;
     }
     return false;
 }
 
 /* Rules that fail before any amount is counted. */
-static bool explain_premise(struct inquiry *inquiry, bool shape_divides)
+static bool explain_precondition(struct reason_ctx *ctx, bool shape_divides)
 {
-    const struct host_usage *usage = inquiry->stock->usage;
+    const struct host_usage *usage = ctx->inventory->usage;
     const berth_machine *machine = usage->machine;
-    const struct task *task = inquiry->goal.task;
-    size_t start = inquiry->text->length;
+    const struct task *task = ctx->sized.task;
+    size_t start = ctx->text->length;
 
-    inquiry->resource = "cpu";
+    ctx->resource = "cpu";
     if (usage->host_holders)
-        strbuf_printf(inquiry->text, "another job holds all of %s", machine->name);
+        strbuf_printf(ctx->text, "another job holds all of %s", machine->name);
     else if (task->exclusive == EXCLUSIVE_HOST && usage->grants)
-        strbuf_printf(inquiry->text, "exclusive=host needs an idle host, and %s has %d other grant%s",
+        strbuf_printf(ctx->text, "exclusive=host needs an idle host, and %s has %d other grant%s",
                       machine->name, usage->grants, plural(usage->grants));
     else if (!shape_divides)
-        strbuf_add(inquiry->text, "the cores cannot be split evenly in the shape asked for");
+        strbuf_add(ctx->text, "the cores cannot be split evenly in the shape asked for");
     else if (task_has_policy(task, POLICY_SINGLE_L3) && !machine->l3_count)
-        strbuf_printf(inquiry->text, "single-l3 needs an L3 cache, and %s has none", machine->name);
+        strbuf_printf(ctx->text, "single-l3 needs an L3 cache, and %s has none", machine->name);
     else if (task_has_policy(task, POLICY_SINGLE_GROUP) && !machine->groups.count)
-        strbuf_add(inquiry->text, "single-group needs a group of nodes, and the site's config defines none");
-    return inquiry->text->length > start || (task->cpu_list && explain_listed(inquiry)) ||
-           explain_absent_device(inquiry);
+        strbuf_add(ctx->text, "single-group needs a group of nodes, and the site's config defines none");
+    return ctx->text->length > start || (task->cpu_list && explain_listed(ctx)) || explain_absent_device(ctx);
 }
 
-static void add_nodes_without_memory(const struct inquiry *inquiry)
+static void add_nodes_without_memory(const struct reason_ctx *ctx)
 {
-    const berth_machine *machine = inquiry->stock->machine;
+    const berth_machine *machine = ctx->inventory->machine;
     struct idset nodes = {0};
 
     for (int node = 0; node < machine->node_count; node++)
         if (machine->nodes[node].core_count && !machine->nodes[node].has_memory)
             idset_add(&nodes, machine->nodes[node].id);
-    if (policy_is_hard(inquiry->goal.task->memory_policy) && !idset_is_empty(&nodes))
-        strbuf_printf(inquiry->text, "; there is no memory on %s", idset_named("node", &nodes).text);
+    if (policy_is_hard(ctx->sized.task->memory_policy) && !idset_is_empty(&nodes))
+        strbuf_printf(ctx->text, "; there is no memory on %s", idset_named("node", &nodes).text);
 }
 
-static void explain_rules_together(struct inquiry *inquiry)
+static void explain_rules_together(struct reason_ctx *ctx)
 {
-    const struct task *task = inquiry->goal.task;
+    const struct task *task = ctx->sized.task;
     size_t start;
 
-    strbuf_add(inquiry->text, "there is enough in all, but no set of nodes meets ");
-    start = inquiry->text->length;
-    add_hard_policies(inquiry, NONE);
+    strbuf_add(ctx->text, "there is enough in all, but no set of nodes meets ");
+    start = ctx->text->length;
+    add_hard_policies(ctx, NONE);
     if (task->sockets || task->cores_per_socket || task->numa_nodes) {
-        strbuf_separate(inquiry->text, start, " and ");
-        strbuf_add(inquiry->text, "the shape");
+        strbuf_separate(ctx->text, start, " and ");
+        strbuf_add(ctx->text, "the shape");
     }
-    if (inquiry->stock->machine->config->isolate_memory && inquiry->goal.need_count) {
-        strbuf_separate(inquiry->text, start, " and ");
-        strbuf_add(inquiry->text, "the site's isolate-memory, under which memory may span only unused nodes");
+    if (ctx->inventory->machine->config->isolate_memory && ctx->sized.mem_req_count) {
+        strbuf_separate(ctx->text, start, " and ");
+        strbuf_add(ctx->text, "the site's isolate-memory, under which memory may span only unused nodes");
     }
-    if (inquiry->text->length == start)
-        strbuf_add(inquiry->text, "all that is asked for together");
+    if (ctx->text->length == start)
+        strbuf_add(ctx->text, "all that is asked for together");
     if (task->cpu_policy == POLICY_RESTRICTED)
-        strbuf_printf(inquiry->text, " (cpu=restricted allows %d nodes)",
-                      restricted_width(inquiry->stock, &inquiry->goal));
-    if (inquiry->goal.need_count &&
+        strbuf_printf(ctx->text, " (cpu=restricted allows %d nodes)",
+                      restricted_width(ctx->inventory, &ctx->sized));
+    if (ctx->sized.mem_req_count &&
         (policy_is_on_home(task->memory_policy) || policy_is_on_home(task->huge_policy)))
-        strbuf_add(inquiry->text, ", each giving memory in proportion to its CPUs");
-    strbuf_add(inquiry->text, ": ");
-    add_node_inventory(inquiry);
-    add_nodes_without_memory(inquiry);
+        strbuf_add(ctx->text, ", each giving memory in proportion to its CPUs");
+    strbuf_add(ctx->text, ": ");
+    add_node_amounts(ctx);
+    add_nodes_without_memory(ctx);
 }
 
-static void explain_task(struct inquiry *inquiry, int task_index)
+static void explain_task(struct reason_ctx *ctx, int task_index)
 {
-    bool shape_divides = goal_smallest(inquiry->stock, task_index, &inquiry->goal);
+    bool shape_divides = sized_task_smallest(ctx->inventory, task_index, &ctx->sized);
 
-    if (explain_premise(inquiry, shape_divides) || explain_totals(inquiry) || explain_shape(inquiry) ||
-        explain_levels(inquiry))
+    if (explain_precondition(ctx, shape_divides) || explain_totals(ctx) || explain_shape(ctx) ||
+        explain_levels(ctx))
         return;
-    inquiry->resource = NULL;
-    explain_rules_together(inquiry);
+    ctx->resource = NULL;
+    explain_rules_together(ctx);
 }
 
 /* The first task that does not fit even alone, or NONE. */
-static int find_misfit(struct stock *stock)
+static int find_unfitting_task(struct inventory *inventory)
 {
-    for (int i = 0; i < stock->job->task_count; i++) {
-        struct lone_result result;
+    for (int i = 0; i < inventory->spec->task_count; i++) {
+        struct single_task_result found;
 
-        if (!lone_search(stock, (struct lone_query){i, ANY_PLACEMENT, INT_MAX, 0}, &result) &&
-            !stock->effort->cut_short)
+        if (!single_task_search(inventory, (struct single_task_query){i, ANY_PLACEMENT, INT_MAX, 0},
+                                &found) &&
+            !inventory->budget->exhausted)
             return i;
     }
     return NONE;
 }
 
-static void explain_job(struct inquiry *inquiry)
+static void explain_job(struct reason_ctx *ctx)
 {
-    const struct job_spec *job = inquiry->stock->job;
-    int misfit = job->total == 1 ? 0 : find_misfit(inquiry->stock);
+    const struct job_spec *spec = ctx->inventory->spec;
+    int unfitting = spec->total == 1 ? 0 : find_unfitting_task(ctx->inventory);
     int rank = 0;
 
-    for (int i = 0; i < misfit; i++)
-        rank += job->tasks[i].copies;
-    if (misfit != NONE) {
-        if (job->total > 1)
-            strbuf_printf(inquiry->text, job->task_count > 1 ? "task %d: " : "each task: ", rank);
-        explain_task(inquiry, misfit);
+    for (int i = 0; i < unfitting; i++)
+        rank += spec->tasks[i].copies;
+    if (unfitting != NONE) {
+        if (spec->total > 1)
+            strbuf_printf(ctx->text, spec->task_count > 1 ? "task %d: " : "each task: ", rank);
+        explain_task(ctx, unfitting);
         return;
     }
-    int room = job->task_count == 1 ? copies_that_could_fit(inquiry->stock, 0) : INT_MAX;
-    if (room < job->total && !inquiry->stock->effort->cut_short)
-        strbuf_printf(inquiry->text, "%d tasks are asked for, and there is room for at most %d: ", job->total,
+    int room = spec->task_count == 1 ? copies_that_could_fit(ctx->inventory, 0) : INT_MAX;
+    if (room < spec->total && !ctx->inventory->budget->exhausted)
+        strbuf_printf(ctx->text, "%d tasks are asked for, and there is room for at most %d: ", spec->total,
                       room);
     else
-        strbuf_printf(inquiry->text, "each of the %d tasks fits alone, but not all together: ", job->total);
-    inquiry->resource = "tasks";
-    goal_smallest(inquiry->stock, 0, &inquiry->goal);
-    add_node_inventory(inquiry);
+        strbuf_printf(ctx->text, "each of the %d tasks fits alone, but not all together: ", spec->total);
+    ctx->resource = "tasks";
+    sized_task_smallest(ctx->inventory, 0, &ctx->sized);
+    add_node_amounts(ctx);
 }
 
 /* What the numbers leave out, where the user may not know of it. */
-static void add_circumstances(const struct inquiry *inquiry)
+static void add_circumstances(const struct reason_ctx *ctx)
 {
-    const struct host_usage *usage = inquiry->stock->usage;
+    const struct host_usage *usage = ctx->inventory->usage;
     const berth_machine *machine = usage->machine;
-    bool about_cpus =
-        !inquiry->resource || word_is(inquiry->resource, "cpu") || word_is(inquiry->resource, "tasks");
+    bool about_cpus = !ctx->resource || word_is(ctx->resource, "cpu") || word_is(ctx->resource, "tasks");
 
-    if (about_cpus && inquiry->goal.units != inquiry->goal.count)
-        strbuf_printf(inquiry->text, "; the %d CPUs asked for take %d whole core%s", inquiry->goal.count,
-                      inquiry->goal.units, plural(inquiry->goal.units));
+    if (about_cpus && ctx->sized.units != ctx->sized.count)
+        strbuf_printf(ctx->text, "; the %d CPUs asked for take %d whole core%s", ctx->sized.count,
+                      ctx->sized.units, plural(ctx->sized.units));
     if (drains_matter(usage->drains, machine)) {
-        strbuf_add(inquiry->text, "; drained: ");
-        strbuf_add_drains(inquiry->text, usage->drains, machine);
+        strbuf_add(ctx->text, "; drained: ");
+        strbuf_add_drains(ctx->text, usage->drains, machine);
     }
-    if (about_cpus && !inquiry->now && !idset_is_empty(&machine->reserved_cpus))
-        strbuf_printf(inquiry->text, "; reserved: %s", idset_named("CPU", &machine->reserved_cpus).text);
+    if (about_cpus && !ctx->now && !idset_is_empty(&machine->reserved_cpus))
+        strbuf_printf(ctx->text, "; reserved: %s", idset_named("CPU", &machine->reserved_cpus).text);
     if (about_cpus && !idset_equal(&machine->allowed_cpus, &machine->cpus))
-        strbuf_printf(inquiry->text, "; the cpuset allows only %s",
+        strbuf_printf(ctx->text, "; the cpuset allows only %s",
                       idset_named("CPU", &machine->allowed_cpus).text);
 }
 
-berth_status explain_refusal(const struct host_usage *usage, const struct job_spec *job, bool now,
+berth_status explain_refusal(const struct host_usage *usage, const struct job_spec *spec, bool now,
                              struct refusal *refusal, berth_error *error)
 {
     struct arena arena = {0};
     struct strbuf reason = {0};
-    struct effort effort = {.steps_left = SEARCH_STEPS / 10};
-    struct stock stock;
-    struct inquiry inquiry = {.stock = &stock, .text = &reason, .now = now, .resource = "host"};
+    struct budget budget = {.steps_left = SEARCH_STEPS / 10};
+    struct inventory inventory;
+    struct reason_ctx ctx = {.inventory = &inventory, .text = &reason, .now = now, .resource = "host"};
 
-    if (job_suits_host(usage->machine, job, &reason) && stock_init(&stock, usage, job, &arena, &effort)) {
-        explain_job(&inquiry);
-        add_circumstances(&inquiry);
+    if (job_suits_host(usage->machine, spec, &reason) &&
+        inventory_init(&inventory, usage, spec, &arena, &budget)) {
+        explain_job(&ctx);
+        add_circumstances(&ctx);
     }
     refusal->reason = arena_string(&refusal->arena, strbuf_string(&reason));
-    refusal->resource = arena_string(&refusal->arena, inquiry.resource);
+    refusal->resource = arena_string(&refusal->arena, ctx.resource);
     bool failed = arena.failed || reason.failed || refusal->arena.failed;
     strbuf_free(&reason);
     arena_free(&arena);

@@ -11,110 +11,115 @@ enum { MAX_CLAUSES = 8 };
 /* The resources of a goal are numbered: its CPUs, then its needs, then its wants. */
 enum { CPUS = 0 };
 
-static int resource_count(const struct goal *goal)
+static int resource_count(const struct sized_task *sized)
 {
-    return 1 + goal->need_count + goal->task->device_req_count;
+    return 1 + sized->mem_req_count + sized->task->device_req_count;
 }
 
-static const struct need *need_of(const struct goal *goal, int resource)
+static const struct mem_req *mem_req_of(const struct sized_task *sized, int resource)
 {
-    return resource > CPUS && resource <= goal->need_count ? &goal->needs[resource - 1] : NULL;
+    return resource > CPUS && resource <= sized->mem_req_count ? &sized->mem_reqs[resource - 1] : NULL;
 }
 
-static const struct device_req *want_of(const struct goal *goal, int resource)
+static const struct device_req *device_req_of(const struct sized_task *sized, int resource)
 {
-    return resource > goal->need_count ? &goal->task->device_reqs[resource - 1 - goal->need_count] : NULL;
+    return resource > sized->mem_req_count ? &sized->task->device_reqs[resource - 1 - sized->mem_req_count]
+                                           : NULL;
 }
 
-static const char *key_of(const struct goal *goal, int resource)
+static const char *key_of(const struct sized_task *sized, int resource)
 {
-    const struct need *need = need_of(goal, resource);
-    const struct device_req *req = want_of(goal, resource);
+    const struct mem_req *mem_req = mem_req_of(sized, resource);
+    const struct device_req *req = device_req_of(sized, resource);
 
-    if (need)
-        return need->page_size == BASE_PAGE ? "memory" : "hugepages";
+    if (mem_req)
+        return mem_req->page_size == BASE_PAGE ? "memory" : "hugepages";
     return !req ? "cpu" : req->near ? "near" : req->selector;
 }
 
-static enum policy policy_of(const struct goal *goal, int resource)
+static enum policy policy_of(const struct sized_task *sized, int resource)
 {
-    const struct need *need = need_of(goal, resource);
-    const struct device_req *req = want_of(goal, resource);
+    const struct mem_req *mem_req = mem_req_of(sized, resource);
+    const struct device_req *req = device_req_of(sized, resource);
 
-    return need ? need->policy : req ? req->policy : goal->task->cpu_policy;
+    return mem_req ? mem_req->policy : req ? req->policy : sized->task->cpu_policy;
 }
 
-static int64_t asked_of(const struct goal *goal, int resource)
+static int64_t asked_of(const struct sized_task *sized, int resource)
 {
-    const struct need *need = need_of(goal, resource);
-    const struct device_req *req = want_of(goal, resource);
+    const struct mem_req *mem_req = mem_req_of(sized, resource);
+    const struct device_req *req = device_req_of(sized, resource);
 
-    return need ? need->pages : req ? req->count : goal->units;
+    return mem_req ? mem_req->pages : req ? req->count : sized->units;
 }
 
 /* How much of a resource a scope has: on one node, or on all if that is NONE. */
-static int64_t amount_in(const struct inquiry *inquiry, int resource, const struct scope *scope, int node)
+static int64_t amount_in(const struct reason_ctx *ctx, int resource, const struct scope *scope, int node)
 {
-    const struct stock *stock = inquiry->stock;
-    const struct goal *goal = &inquiry->goal;
-    const struct need *need = need_of(goal, resource);
-    const struct device_req *req = want_of(goal, resource);
+    const struct inventory *inventory = ctx->inventory;
+    const struct sized_task *sized = &ctx->sized;
+    const struct mem_req *mem_req = mem_req_of(sized, resource);
+    const struct device_req *req = device_req_of(sized, resource);
     int64_t amount = 0;
 
-    for (int bin = 0; resource == CPUS && bin < stock->bin_count; bin++)
-        if ((node == NONE || stock->bins[bin].node == node) &&
-            scope_admits_bin(stock, goal, scope, &stock->bins[bin]))
-            amount += bin_room(&stock->bins[bin], goal->measure);
-    for (int source = 0; need && need->pool != NONE && source < stock->machine->node_count; source++)
-        if (stock->machine->nodes[source].kind == goal->task->mem_kind &&
-            scope_admits_node(stock->machine, scope, need->policy, source) &&
-            (node == NONE || node == source || machine_serves(stock->machine, source, node)))
-            amount += stock->pages[source][need->pool];
-    for (int lot = 0; req && lot < stock->lot_count; lot++)
-        if (scope_admits_lot(stock, goal, scope, req, lot) &&
-            (node == NONE || machine_locality(stock->machine, stock->lots[lot].first)->local[node]))
-            amount += req->near ? stock->lots[lot].count : stock->lots[lot].free;
+    for (int core_class = 0; resource == CPUS && core_class < inventory->core_class_count; core_class++)
+        if ((node == NONE || inventory->core_classes[core_class].node == node) &&
+            scope_admits_cores(inventory, sized, scope, &inventory->core_classes[core_class]))
+            amount += core_class_units(&inventory->core_classes[core_class], sized->measure);
+    for (int source = 0; mem_req && mem_req->pool != NONE && source < inventory->machine->node_count;
+         source++)
+        if (inventory->machine->nodes[source].kind == sized->task->mem_kind &&
+            scope_admits_node(inventory->machine, scope, mem_req->policy, source) &&
+            (node == NONE || node == source || machine_serves(inventory->machine, source, node)))
+            amount += inventory->pages[source][mem_req->pool];
+    for (int device_class = 0; req && device_class < inventory->device_class_count; device_class++)
+        if (scope_admits_devices(inventory, sized, scope, req, device_class) &&
+            (node == NONE ||
+             machine_locality(inventory->machine, inventory->device_classes[device_class].first)
+                 ->local[node]))
+            amount += req->near ? inventory->device_classes[device_class].count
+                                : inventory->device_classes[device_class].free;
     return amount;
 }
 
 /* "4" or "2Gi". */
-static struct size_text figure(const struct goal *goal, int resource, int64_t amount)
+static struct size_text format_amount(const struct sized_task *sized, int resource, int64_t amount)
 {
-    const struct need *need = need_of(goal, resource);
+    const struct mem_req *mem_req = mem_req_of(sized, resource);
     struct size_text text;
 
-    if (need)
-        return amount == need->pages
-                   ? size_exact(need->pool == ORDINARY ? goal->mem : amount * need->page_size)
-                   : size_rounded(amount * need->page_size);
+    if (mem_req)
+        return amount == mem_req->pages
+                   ? size_exact(mem_req->pool == ORDINARY ? sized->mem : amount * mem_req->page_size)
+                   : size_rounded(amount * mem_req->page_size);
     snprintf(text.text, sizeof text.text, "%" PRId64, amount);
     return text;
 }
 
 /* "4 cores", "2Gi of memory", "1 vf". */
-static struct shortstr quantity(const struct goal *goal, int resource, int64_t amount)
+static struct shortstr format_quantity(const struct sized_task *sized, int resource, int64_t amount)
 {
-    const struct task *task = goal->task;
-    const struct need *need = need_of(goal, resource);
-    const struct device_req *req = want_of(goal, resource);
-    struct size_text number = figure(goal, resource, amount);
+    const struct task *task = sized->task;
+    const struct mem_req *mem_req = mem_req_of(sized, resource);
+    const struct device_req *req = device_req_of(sized, resource);
+    struct size_text number = format_amount(sized, resource, amount);
     const char *kind = task->mem_kind == MEMORY_DRAM ? NULL : memory_kind_names[task->mem_kind];
-    struct shortstr phrase;
+    struct shortstr words;
 
-    if (need && need->page_size == BASE_PAGE)
-        snprintf(phrase.text, sizeof phrase.text, "%s of %s%smemory", number.text, kind ? kind : "",
+    if (mem_req && mem_req->page_size == BASE_PAGE)
+        snprintf(words.text, sizeof words.text, "%s of %s%smemory", number.text, kind ? kind : "",
                  kind ? " " : "");
-    else if (need)
-        snprintf(phrase.text, sizeof phrase.text, "%s of %s huge pages", number.text,
-                 size_exact(need->page_size).text);
+    else if (mem_req)
+        snprintf(words.text, sizeof words.text, "%s of %s huge pages", number.text,
+                 size_exact(mem_req->page_size).text);
     else if (req)
-        snprintf(phrase.text, sizeof phrase.text, "%s %s", number.text, req->selector);
+        snprintf(words.text, sizeof words.text, "%s %s", number.text, req->selector);
     else
-        snprintf(phrase.text, sizeof phrase.text, "%s %s%s%s%s", number.text,
+        snprintf(words.text, sizeof words.text, "%s %s%s%s%s", number.text,
                  task->core_kind == NONE ? "" : core_kind_names[task->core_kind],
                  task->core_kind == NONE ? "" : " ",
-                 goal->measure == BY_THREAD || goal->measure == BY_FILL ? "CPU" : "core", plural(amount));
-    return phrase;
+                 sized->measure == BY_THREAD || sized->measure == BY_FILL ? "CPU" : "core", plural(amount));
+    return words;
 }
 
 /* Parts of the machine of which the same is said share a clause. */
@@ -123,75 +128,75 @@ struct clauses {
     struct clause {
         struct idset ids;
         const char *name; /* in place of ids */
-        const char *says;
+        const char *predicate;
     } item[MAX_CLAUSES];
-    int count, unsaid;
+    int count, omitted;
 };
 
-/* Takes `says`. */
-static void add_clause(const struct inquiry *inquiry, struct clauses *clauses, int id, const char *name,
-                       struct strbuf *says)
+/* Takes `predicate`. */
+static void add_clause(const struct reason_ctx *ctx, struct clauses *clauses, int id, const char *name,
+                       struct strbuf *predicate)
 {
     int i = 0;
 
-    while (i < clauses->count && (name || strcmp(clauses->item[i].says, strbuf_string(says)) != 0))
+    while (i < clauses->count && (name || strcmp(clauses->item[i].predicate, strbuf_string(predicate)) != 0))
         i++;
     if (i == clauses->count && i < MAX_CLAUSES) {
-        clauses->item[i] =
-            (struct clause){.name = name, .says = arena_string(inquiry->stock->arena, strbuf_string(says))};
-        clauses->count += clauses->item[i].says != NULL;
+        clauses->item[i] = (struct clause){
+            .name = name, .predicate = arena_string(ctx->inventory->arena, strbuf_string(predicate))};
+        clauses->count += clauses->item[i].predicate != NULL;
     }
     if (i < clauses->count)
         idset_add(&clauses->item[i].ids, id % MAX_IDS);
     else
-        clauses->unsaid++;
-    inquiry->text->failed |= says->failed;
-    strbuf_free(says);
+        clauses->omitted++;
+    ctx->text->failed |= predicate->failed;
+    strbuf_free(predicate);
 }
 
-static void say_clauses(const struct inquiry *inquiry, const struct clauses *clauses)
+static void add_clauses(const struct reason_ctx *ctx, const struct clauses *clauses)
 {
     for (int i = 0; i < clauses->count; i++) {
         const struct clause *clause = &clauses->item[i];
 
-        strbuf_add(inquiry->text, i ? "; " : "");
+        strbuf_add(ctx->text, i ? "; " : "");
         if (clause->name)
-            strbuf_printf(inquiry->text, "%s %s", clauses->noun, clause->name);
+            strbuf_printf(ctx->text, "%s %s", clauses->noun, clause->name);
         else
-            strbuf_add(inquiry->text, idset_named(clauses->noun, &clause->ids).text);
-        strbuf_printf(inquiry->text, " %s %s", idset_count(&clause->ids) == 1 ? "has" : "each have",
-                      clause->says);
+            strbuf_add(ctx->text, idset_named(clauses->noun, &clause->ids).text);
+        strbuf_printf(ctx->text, " %s %s", idset_count(&clause->ids) == 1 ? "has" : "each have",
+                      clause->predicate);
     }
-    if (clauses->unsaid)
-        strbuf_printf(inquiry->text, "; and %d more", clauses->unsaid);
+    if (clauses->omitted)
+        strbuf_printf(ctx->text, "; and %d more", clauses->omitted);
 }
 
-static void add_inventory(const struct inquiry *inquiry, int first, int end)
+static void add_amounts(const struct reason_ctx *ctx, int first, int end)
 {
-    const berth_machine *machine = inquiry->stock->machine;
+    const berth_machine *machine = ctx->inventory->machine;
     struct clauses clauses = {.noun = "node"};
-    enum memory_kind kind = need_of(&inquiry->goal, first) ? inquiry->goal.task->mem_kind : MEMORY_DRAM;
+    enum memory_kind kind = mem_req_of(&ctx->sized, first) ? ctx->sized.task->mem_kind : MEMORY_DRAM;
 
     for (int node = 0; node < machine->node_count; node++) {
-        struct strbuf says = {0};
+        struct strbuf predicate = {0};
 
         if (machine->nodes[node].kind != kind)
             continue;
         for (int resource = first; resource < end; resource++) {
-            strbuf_separate(&says, 0, resource == end - 1 ? " and " : ", ");
+            strbuf_separate(&predicate, 0, resource == end - 1 ? " and " : ", ");
             strbuf_add(
-                &says,
-                quantity(&inquiry->goal, resource, amount_in(inquiry, resource, &whole_machine, node)).text);
+                &predicate,
+                format_quantity(&ctx->sized, resource, amount_in(ctx, resource, &whole_machine, node)).text);
         }
-        strbuf_add(&says, inquiry->now ? " free" : "");
-        add_clause(inquiry, &clauses, machine->nodes[node].id, NULL, &says);
+        strbuf_add(&predicate, ctx->now ? " free" : "");
+        add_clause(ctx, &clauses, machine->nodes[node].id, NULL, &predicate);
     }
-    say_clauses(inquiry, &clauses);
+    add_clauses(ctx, &clauses);
 }
 
-void add_node_inventory(const struct inquiry *inquiry)
+void add_node_amounts(const struct reason_ctx *ctx)
 {
-    add_inventory(inquiry, CPUS, resource_count(&inquiry->goal));
+    add_amounts(ctx, CPUS, resource_count(&ctx->sized));
 }
 
 static bool reserves_memory(const berth_machine *machine)
@@ -202,88 +207,88 @@ static bool reserves_memory(const berth_machine *machine)
     return false;
 }
 
-bool explain_totals(struct inquiry *inquiry)
+bool explain_totals(struct reason_ctx *ctx)
 {
-    const struct goal *goal = &inquiry->goal;
-    const berth_machine *machine = inquiry->stock->machine;
+    const struct sized_task *sized = &ctx->sized;
+    const berth_machine *machine = ctx->inventory->machine;
 
-    for (int resource = CPUS; resource < resource_count(goal); resource++) {
-        int64_t total = amount_in(inquiry, resource, &whole_machine, NONE);
+    for (int resource = CPUS; resource < resource_count(sized); resource++) {
+        int64_t total = amount_in(ctx, resource, &whole_machine, NONE);
 
-        if (total >= asked_of(goal, resource))
+        if (total >= asked_of(sized, resource))
             continue;
-        inquiry->resource = key_of(goal, resource);
-        strbuf_printf(inquiry->text, "the job needs %s, and %s has %s%s",
-                      quantity(goal, resource, asked_of(goal, resource)).text, machine->name,
-                      total ? figure(goal, resource, total).text : "none", inquiry->now ? " free" : "");
-        if (resource == CPUS && goal->task->exclusive != EXCLUSIVE_NONE && inquiry->now)
-            strbuf_printf(inquiry->text, " where exclusive=%s finds no other job",
-                          exclusive_names[goal->task->exclusive]);
-        if (word_is(inquiry->resource, "memory") && goal->task->mem_kind == MEMORY_DRAM &&
+        ctx->resource = key_of(sized, resource);
+        strbuf_printf(ctx->text, "the job needs %s, and %s has %s%s",
+                      format_quantity(sized, resource, asked_of(sized, resource)).text, machine->name,
+                      total ? format_amount(sized, resource, total).text : "none", ctx->now ? " free" : "");
+        if (resource == CPUS && sized->task->exclusive != EXCLUSIVE_NONE && ctx->now)
+            strbuf_printf(ctx->text, " where exclusive=%s finds no other job",
+                          exclusive_names[sized->task->exclusive]);
+        if (word_is(ctx->resource, "memory") && sized->task->mem_kind == MEMORY_DRAM &&
             reserves_memory(machine))
-            strbuf_add(inquiry->text, " after its reserve");
+            strbuf_add(ctx->text, " after its reserve");
         if (total && machine->node_count > 1) {
-            strbuf_add(inquiry->text, ": ");
-            add_inventory(inquiry, resource, resource + 1);
+            strbuf_add(ctx->text, ": ");
+            add_amounts(ctx, resource, resource + 1);
         }
         return true;
     }
     return false;
 }
 
-static bool explain_parts(struct inquiry *inquiry, bool sockets, int each)
+static bool explain_parts(struct reason_ctx *ctx, bool sockets, int each)
 {
-    const berth_machine *machine = inquiry->stock->machine;
-    const struct goal *goal = &inquiry->goal;
+    const berth_machine *machine = ctx->inventory->machine;
+    const struct sized_task *sized = &ctx->sized;
     struct clauses clauses = {.noun = sockets ? "socket" : "node"};
-    int wanted = goal->units / each;
+    int wanted = sized->units / each;
     int enough = 0;
 
     for (int i = 0; i < (sockets ? machine->socket_count : machine->node_count); i++) {
         struct scope scope = {sockets ? i : NONE, NONE, NONE, NONE, NONE};
-        int64_t amount = amount_in(inquiry, CPUS, &scope, sockets ? NONE : i);
-        struct strbuf says = {0};
+        int64_t amount = amount_in(ctx, CPUS, &scope, sockets ? NONE : i);
+        struct strbuf predicate = {0};
 
         enough += amount >= each;
-        strbuf_printf(&says, "%" PRId64 "%s", amount, inquiry->now ? " free" : "");
-        add_clause(inquiry, &clauses, sockets ? machine->socket_ids[i] : machine->nodes[i].id, NULL, &says);
+        strbuf_printf(&predicate, "%" PRId64 "%s", amount, ctx->now ? " free" : "");
+        add_clause(ctx, &clauses, sockets ? machine->socket_ids[i] : machine->nodes[i].id, NULL, &predicate);
     }
     if (enough >= wanted)
         return false;
-    strbuf_printf(inquiry->text, "the shape needs %d %s%s with %s%s, and %s has %d: ", wanted, clauses.noun,
-                  plural(wanted), quantity(goal, CPUS, each).text, wanted > 1 ? " each" : "", machine->name,
-                  enough);
-    say_clauses(inquiry, &clauses);
-    inquiry->resource = "cpu";
+    strbuf_printf(ctx->text, "the shape needs %d %s%s with %s%s, and %s has %d: ", wanted, clauses.noun,
+                  plural(wanted), format_quantity(sized, CPUS, each).text, wanted > 1 ? " each" : "",
+                  machine->name, enough);
+    add_clauses(ctx, &clauses);
+    ctx->resource = "cpu";
     return true;
 }
 
-bool explain_shape(struct inquiry *inquiry)
+bool explain_shape(struct reason_ctx *ctx)
 {
-    return (inquiry->goal.per_socket && explain_parts(inquiry, true, inquiry->goal.per_socket)) ||
-           (inquiry->goal.per_node && explain_parts(inquiry, false, inquiry->goal.per_node));
+    return (ctx->sized.per_socket && explain_parts(ctx, true, ctx->sized.per_socket)) ||
+           (ctx->sized.per_node && explain_parts(ctx, false, ctx->sized.per_node));
 }
 
-static void add_policy(const struct inquiry *inquiry, size_t start, const char *key, enum policy own,
+static void add_policy(const struct reason_ctx *ctx, size_t start, const char *key, enum policy own,
                        int wanted)
 {
     if (wanted == NONE ? !policy_is_hard(own) : (int)own != wanted)
         return;
-    strbuf_separate(inquiry->text, start, ", ");
-    strbuf_printf(inquiry->text, "%s=%s", key, policy_name(own));
+    strbuf_separate(ctx->text, start, ", ");
+    strbuf_printf(ctx->text, "%s=%s", key, policy_name(own));
 }
 
-void add_hard_policies(const struct inquiry *inquiry, int policy)
+void add_hard_policies(const struct reason_ctx *ctx, int policy)
 {
-    const struct task *task = inquiry->goal.task;
-    size_t start = inquiry->text->length;
+    const struct task *task = ctx->sized.task;
+    size_t start = ctx->text->length;
 
-    add_policy(inquiry, start, "cpu", task->cpu_policy, policy);
-    add_policy(inquiry, start, "memory", task->memory_policy, policy);
+    add_policy(ctx, start, "cpu", task->cpu_policy, policy);
+    add_policy(ctx, start, "memory", task->memory_policy, policy);
     if (task->huge_count && task->huge_policy != task->memory_policy)
-        add_policy(inquiry, start, "hugepages", task->huge_policy, policy);
+        add_policy(ctx, start, "hugepages", task->huge_policy, policy);
     for (int i = 0; i < task->device_req_count; i++)
-        add_policy(inquiry, start, task->device_reqs[i].near ? "near" : task->device_reqs[i].selector,
+        add_policy(ctx, start, task->device_reqs[i].near ? "near" : task->device_reqs[i].selector,
                    task->device_reqs[i].policy, policy);
 }
 
@@ -326,63 +331,64 @@ static struct domain domain_at(const berth_machine *machine, enum policy level, 
 }
 
 /* Adds "4 of the 8 cores" for each resource that is short there, and returns the first; else NONE. */
-static int add_shortfalls(const struct inquiry *inquiry, const struct domain *domain, struct strbuf *says)
+static int add_shortfalls(const struct reason_ctx *ctx, const struct domain *domain, struct strbuf *predicate)
 {
-    const struct goal *goal = &inquiry->goal;
+    const struct sized_task *sized = &ctx->sized;
     int first = NONE;
 
-    for (int resource = CPUS; resource < resource_count(goal); resource++) {
-        bool confined = resource == CPUS || policy_is_on_home(policy_of(goal, resource));
-        int64_t amount = amount_in(inquiry, resource, &domain->scope, confined ? domain->node : NONE);
-        int64_t asked = asked_of(goal, resource);
+    for (int resource = CPUS; resource < resource_count(sized); resource++) {
+        bool confined = resource == CPUS || policy_is_on_home(policy_of(sized, resource));
+        int64_t amount = amount_in(ctx, resource, &domain->scope, confined ? domain->node : NONE);
+        int64_t asked = asked_of(sized, resource);
 
         if (amount >= asked)
             continue;
         first = first == NONE ? resource : first;
-        strbuf_separate(says, 0, " and ");
-        if (want_of(goal, resource) && !amount)
-            strbuf_printf(says, "no %s", want_of(goal, resource)->selector);
+        strbuf_separate(predicate, 0, " and ");
+        if (device_req_of(sized, resource) && !amount)
+            strbuf_printf(predicate, "no %s", device_req_of(sized, resource)->selector);
         else
-            strbuf_printf(says, "%s of the %s", amount ? figure(goal, resource, amount).text : "none",
-                          quantity(goal, resource, asked).text);
+            strbuf_printf(predicate, "%s of the %s",
+                          amount ? format_amount(sized, resource, amount).text : "none",
+                          format_quantity(sized, resource, asked).text);
     }
-    if (first == NONE && domain->node != NONE && policy_is_on_home(goal->task->memory_policy) &&
-        goal->task->mem_kind == MEMORY_DRAM && !inquiry->stock->machine->nodes[domain->node].has_memory) {
-        strbuf_add(says, "no memory");
+    if (first == NONE && domain->node != NONE && policy_is_on_home(sized->task->memory_policy) &&
+        sized->task->mem_kind == MEMORY_DRAM && !ctx->inventory->machine->nodes[domain->node].has_memory) {
+        strbuf_add(predicate, "no memory");
         return CPUS;
     }
-    strbuf_add(says, inquiry->now ? " free" : "");
+    strbuf_add(predicate, ctx->now ? " free" : "");
     return first;
 }
 
-static bool explain_level(struct inquiry *inquiry, enum policy level, const char *noun)
+static bool explain_level(struct reason_ctx *ctx, enum policy level, const char *noun)
 {
-    const berth_machine *machine = inquiry->stock->machine;
+    const berth_machine *machine = ctx->inventory->machine;
     struct clauses clauses = {.noun = noun};
     int blamed = CPUS;
 
     for (int i = 0; i < domain_count(machine, level); i++) {
         struct domain domain = domain_at(machine, level, i);
-        struct strbuf says = {0};
+        struct strbuf predicate = {0};
 
         if (domain.node != NONE && !machine->nodes[domain.node].core_count)
             continue;
-        int first = add_shortfalls(inquiry, &domain, &says);
-        add_clause(inquiry, &clauses, domain.id, domain.name, &says);
+        int first = add_shortfalls(ctx, &domain, &predicate);
+        add_clause(ctx, &clauses, domain.id, domain.name, &predicate);
         if (first == NONE)
             return false;
         /* Where the CPUs would fit, the next resource is what stands in the way. */
         blamed = MAX(blamed, first);
     }
-    inquiry->resource = key_of(&inquiry->goal, blamed);
-    strbuf_add(inquiry->text, "under ");
-    add_hard_policies(inquiry, (int)level);
-    strbuf_printf(inquiry->text, " one %s has to give it all, but ", noun);
-    say_clauses(inquiry, &clauses);
+    ctx->resource = key_of(&ctx->sized, blamed);
+    strbuf_add(ctx->text, "under ");
+    add_hard_policies(ctx, (int)level);
+    strbuf_printf(ctx->text, " one %s has to give it all, but ", noun);
+    add_clauses(ctx, &clauses);
     return true;
 }
 
-bool explain_levels(struct inquiry *inquiry)
+bool explain_levels(struct reason_ctx *ctx)
 {
     static const struct {
         enum policy policy;
@@ -391,12 +397,11 @@ bool explain_levels(struct inquiry *inquiry)
         {POLICY_SINGLE_NODE, "node"},   {POLICY_SINGLE_L3, "L3 cache"},      {POLICY_SINGLE_SOCKET, "socket"},
         {POLICY_SINGLE_GROUP, "group"}, {POLICY_SINGLE_SWITCH, "PCIe tree"},
     };
-    const struct task *task = inquiry->goal.task;
+    const struct task *task = ctx->sized.task;
 
     for (size_t i = 0; i < LENGTH(levels); i++)
-        if (task_has_policy(task, levels[i].policy) &&
-            explain_level(inquiry, levels[i].policy, levels[i].noun))
+        if (task_has_policy(task, levels[i].policy) && explain_level(ctx, levels[i].policy, levels[i].noun))
             return true;
-    return task->cpu_policy == POLICY_RESTRICTED && restricted_width(inquiry->stock, &inquiry->goal) == 1 &&
-           explain_level(inquiry, POLICY_RESTRICTED, "node");
+    return task->cpu_policy == POLICY_RESTRICTED && restricted_width(ctx->inventory, &ctx->sized) == 1 &&
+           explain_level(ctx, POLICY_RESTRICTED, "node");
 }

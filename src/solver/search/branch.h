@@ -4,33 +4,33 @@
 #include "solver/search/homes.h"
 
 struct branch {
-    const struct view *view;
+    const struct node_limits *limits;
     const berth_machine *machine;
-    struct hunt *hunt;
+    struct home_search *search;
     int width;
 
     int *capacity;    /* by node: its limit, less what the other home nodes must give */
     int *by_capacity; /* the candidates, largest first */
     int candidates;
-    bool nested; /* whether there is a socket shape, and each candidate lies in one socket */
+    bool check_sockets; /* whether there is a socket shape, and each candidate lies in one socket */
 
     bool *open;  /* by node: neither chosen nor ruled out */
     int *closed; /* a stack, for reopening */
     int closed_count;
     int *chosen;
     int chosen_count;
-    int units;      /* the capacity of the chosen */
-    int64_t spread; /* step 7 among the chosen */
-    int64_t *link;  /* by node: the sum of its round trips to the chosen */
+    int chosen_units;         /* the capacity of the chosen */
+    int64_t distance_sum;     /* step 7 among the chosen */
+    int64_t *trips_to_chosen; /* by node: the sum of its round trips to the chosen */
 
     /* How many nodes were chosen when no further one could bring a device nearer; NONE until then. */
     int settled_at;
-    struct score settled;
+    struct score device_bound;
 
     /* Scratch. */
     int64_t *values, *by_twin;
     int *open_nodes;
-    struct reach *reaches;
+    struct distance_count *distances;
     struct socket_tally *sockets;
 };
 

@@ -1,30 +1,33 @@
 /* What the search decides for one task. The very cores, pages and devices follow from it. */
 #pragma once
 
-#include "solver/search/view.h"
+#include "solver/search/node_limits.h"
 
-struct draw {
-    int bin, units;
+struct split_entry {
+    int core_class, units;
 };
 
 struct choice {
-    const struct goal *goal;
+    const struct sized_task *sized;
     struct scope scope;
     bool aligned;
     const int *home;
     int width;
 
     /* Set by a split. */
-    const struct draw *draws;
-    int draw_count;
+    const struct split_entry *split;
+    int split_length;
     const int *weights; /* by home node: what its share of memory is in proportion to */
     int total_weight;
 };
 
-static inline struct choice view_choice(const struct view *view, const int *home, int width)
+static inline struct choice choice_for_home(const struct node_limits *limits, const int *home, int width)
 {
-    return (struct choice){
-        .goal = view->goal, .scope = view->scope, .aligned = view->aligned, .home = home, .width = width};
+    return (struct choice){.sized = limits->sized,
+                           .scope = limits->scope,
+                           .aligned = limits->aligned,
+                           .home = home,
+                           .width = width};
 }
 
 static inline bool serves_home(const berth_machine *machine, int source, const int *home, int width)
@@ -48,9 +51,10 @@ static inline int choice_distance(const berth_machine *machine, const struct cho
 /* Gives the choice its own copies of all that it points to. False on failure. */
 static inline bool choice_keep(struct choice *choice, struct arena *arena)
 {
-    choice->goal = arena_copy(arena, choice->goal, 1, sizeof *choice->goal);
+    choice->sized = arena_copy(arena, choice->sized, 1, sizeof *choice->sized);
     choice->home = arena_copy(arena, choice->home, (size_t)choice->width, sizeof(int));
     choice->weights = arena_copy(arena, choice->weights, (size_t)choice->width, sizeof(int));
-    choice->draws = arena_copy(arena, choice->draws, (size_t)choice->draw_count, sizeof(struct draw));
+    choice->split =
+        arena_copy(arena, choice->split, (size_t)choice->split_length, sizeof(struct split_entry));
     return !arena->failed;
 }

@@ -47,34 +47,36 @@ static bool is_alike(struct gpu_share share, struct gpu_share other)
     return share.cores == other.cores;
 }
 
-bool gpu_share_admits(const berth_machine *machine, const struct goal *goal, const struct device *device)
+bool gpu_share_admits(const berth_machine *machine, const struct sized_task *sized,
+                      const struct device *device)
 {
-    return !goal->one_share || device->kind != KIND_GPU ||
-           is_alike(gpu_share_of(machine, device), goal->share);
+    return !sized->same_gpu_share || device->kind != KIND_GPU ||
+           is_alike(gpu_share_of(machine, device), sized->share);
 }
 
-static bool is_candidate(const struct stock *stock, const struct task *task, int lot)
+static bool is_candidate(const struct inventory *inventory, const struct task *task, int device_class)
 {
     for (int i = 0; i < task->device_req_count; i++)
         if (takes_gpus(&task->device_reqs[i]) &&
-            device_req_matches(&task->device_reqs[i], lot_device(stock, lot)))
+            device_req_matches(&task->device_reqs[i], device_class_first(inventory, device_class)))
             return true;
     return false;
 }
 
 /* The least memory in the class of lot `first`. False unless the class starts at that lot. */
-static bool class_share(const struct stock *stock, const struct task *task, int first,
-                        struct gpu_share *share, bool *only_class)
+static bool group_share(const struct inventory *inventory, const struct task *task, int first,
+                        struct gpu_share *share, bool *only_group)
 {
-    *share = gpu_share_of(stock->machine, lot_device(stock, first));
-    *only_class = true;
-    for (int lot = 0; lot < stock->lot_count; lot++) {
-        if (!is_candidate(stock, task, lot))
+    *share = gpu_share_of(inventory->machine, device_class_first(inventory, first));
+    *only_group = true;
+    for (int device_class = 0; device_class < inventory->device_class_count; device_class++) {
+        if (!is_candidate(inventory, task, device_class))
             continue;
-        struct gpu_share other = gpu_share_of(stock->machine, lot_device(stock, lot));
+        struct gpu_share other =
+            gpu_share_of(inventory->machine, device_class_first(inventory, device_class));
         if (!is_alike(*share, other))
-            *only_class = false;
-        else if (lot < first)
+            *only_group = false;
+        else if (device_class < first)
             return false;
         else
             share->mebibytes = MIN(share->mebibytes, other.mebibytes);
@@ -82,17 +84,19 @@ static bool class_share(const struct stock *stock, const struct task *task, int 
     return true;
 }
 
-static struct gpu_share smallest_shares(const struct stock *stock, const struct task *task, int gpus)
+static struct gpu_share smallest_shares(const struct inventory *inventory, const struct task *task, int gpus)
 {
-    int64_t *cores = arena_array(stock->arena, int64_t, stock->machine->gpu_count);
-    int64_t *mebibytes = arena_array(stock->arena, int64_t, stock->machine->gpu_count);
+    int64_t *cores = arena_array(inventory->arena, int64_t, inventory->machine->gpu_count);
+    int64_t *mebibytes = arena_array(inventory->arena, int64_t, inventory->machine->gpu_count);
     int count = 0;
 
-    for (int lot = 0; lot < stock->lot_count && cores && mebibytes; lot++) {
-        if (!is_candidate(stock, task, lot))
+    for (int device_class = 0; device_class < inventory->device_class_count && cores && mebibytes;
+         device_class++) {
+        if (!is_candidate(inventory, task, device_class))
             continue;
-        struct gpu_share share = gpu_share_of(stock->machine, lot_device(stock, lot));
-        for (int i = 0; i < stock->lots[lot].count; i++) {
+        struct gpu_share share =
+            gpu_share_of(inventory->machine, device_class_first(inventory, device_class));
+        for (int i = 0; i < inventory->device_classes[device_class].count; i++) {
             cores[count] = share.cores;
             mebibytes[count++] = share.mebibytes;
         }
@@ -102,26 +106,27 @@ static struct gpu_share smallest_shares(const struct stock *stock, const struct 
     return (struct gpu_share){sum_of_least(cores, count, gpus), sum_of_least(mebibytes, count, gpus)};
 }
 
-bool gpu_share_next(const struct stock *stock, struct goal *goal, int *cores, int64_t *mem)
+bool gpu_share_next(const struct inventory *inventory, struct sized_task *sized, int *cores, int64_t *mem)
 {
-    int gpus = MIN(count_gpus(goal->task), stock->machine->gpu_count);
+    int gpus = MIN(count_gpus(sized->task), inventory->machine->gpu_count);
     struct gpu_share total;
-    bool only_class = false;
-    int lot = goal->cursor;
+    bool only_group = false;
+    int device_class = sized->cursor;
 
-    while (lot < stock->lot_count && !(is_candidate(stock, goal->task, lot) &&
-                                       class_share(stock, goal->task, lot, &goal->share, &only_class)))
-        lot++;
-    if (lot > stock->lot_count)
+    while (device_class < inventory->device_class_count &&
+           !(is_candidate(inventory, sized->task, device_class) &&
+             group_share(inventory, sized->task, device_class, &sized->share, &only_group)))
+        device_class++;
+    if (device_class > inventory->device_class_count)
         return false;
-    bool mixed = lot == stock->lot_count;
+    bool mixed = device_class == inventory->device_class_count;
     if (mixed)
-        total = smallest_shares(stock, goal->task, gpus);
+        total = smallest_shares(inventory, sized->task, gpus);
     else
-        total = (struct gpu_share){goal->share.cores * gpus, goal->share.mebibytes * gpus};
-    goal->cursor = only_class ? stock->lot_count + 1 : lot + 1;
-    goal->one_share = !mixed && !only_class;
-    goal->rank = mixed;
+        total = (struct gpu_share){sized->share.cores * gpus, sized->share.mebibytes * gpus};
+    sized->cursor = only_group ? inventory->device_class_count + 1 : device_class + 1;
+    sized->same_gpu_share = !mixed && !only_group;
+    sized->rank = mixed;
     *cores = (int)(total.cores / ONE);
     *mem = total.mebibytes / ONE * MIB;
     return true;

@@ -11,15 +11,15 @@
 
 #include "solver/search/branch.h"
 
-struct walk {
+struct traversal {
     struct branch branch;
-    int *order; /* of the decisions */
-    int *cuts;  /* a left-out node for each set of twins that is used in part */
-    int cut_count;
+    int *order;           /* of the decisions */
+    int *partial_classes; /* a left-out node for each set of twins that is used in part */
+    int partial_count;
     int *home;
 };
 
-static bool is_twin(const struct branch *branch, int node, int other)
+static bool are_equidistant(const struct branch *branch, int node, int other)
 {
     return branch->machine->nodes[node].distance_class == branch->machine->nodes[other].distance_class;
 }
@@ -27,26 +27,27 @@ static bool is_twin(const struct branch *branch, int node, int other)
 /* Whether `node` can give all the CPUs and memory that `other` can. */
 static bool gives_as_much(const struct branch *branch, int node, int other)
 {
-    const struct view *view = branch->view;
+    const struct node_limits *limits = branch->limits;
 
-    if (view->texture[node] != view->texture[other] || branch->capacity[node] < branch->capacity[other])
+    if (limits->node_class[node] != limits->node_class[other] ||
+        branch->capacity[node] < branch->capacity[other])
         return false;
-    for (int i = 0; i < view->goal->need_count; i++) {
-        const struct need *need = &view->goal->needs[i];
-        bool matters = view_counts_off_home(view, need) ||
-                       (view->goal->measure == BY_WEIGHT && need_is_aligned(need, view->aligned));
+    for (int i = 0; i < limits->sized->mem_req_count; i++) {
+        const struct mem_req *mem_req = &limits->sized->mem_reqs[i];
+        bool matters = counts_off_home(limits, mem_req) ||
+                       (limits->sized->measure == BY_WEIGHT && mem_req_is_aligned(mem_req, limits->aligned));
 
-        if (matters && view->beside[i][node] < MIN(view->beside[i][other], need->pages))
+        if (matters && limits->local_pages[i][node] < MIN(limits->local_pages[i][other], mem_req->pages))
             return false;
     }
     return true;
 }
 
-static bool is_as_near_devices(const struct view *view, int node, int other)
+static bool is_as_near_devices(const struct node_limits *limits, int node, int other)
 {
-    for (int i = 0; i < view->demand_count; i++) {
-        for (int j = 0; j < view->demands[i].offer_count && view->demands[i].step != NONE; j++) {
-            const struct locality *locality = view->demands[i].offers[j].locality;
+    for (int i = 0; i < limits->demand_count; i++) {
+        for (int j = 0; j < limits->demands[i].supply_count && limits->demands[i].step != NONE; j++) {
+            const struct locality *locality = limits->demands[i].supplies[j].locality;
 
             if (locality->distance[node] > locality->distance[other] ||
                 locality->local[node] < locality->local[other])
@@ -62,109 +63,113 @@ static bool are_equally_good(const struct branch *branch, int node, int other)
 }
 
 /* A chosen twin that `node` could replace. Those chosen before the devices settled have to stay. */
-static int replaceable_twin(const struct branch *branch, int node)
+static int replaceable_node(const struct branch *branch, int node)
 {
     for (int i = branch->chosen_count - 1; branch->settled_at != NONE && i >= branch->settled_at; i--)
-        if (is_twin(branch, node, branch->chosen[i]) && are_equally_good(branch, node, branch->chosen[i]))
+        if (are_equidistant(branch, node, branch->chosen[i]) &&
+            are_equally_good(branch, node, branch->chosen[i]))
             return branch->chosen[i];
     return NONE;
 }
 
 /* False if leaving `node` out makes a second set of twins that is used in part. */
-static bool note_cut(struct walk *walk, int node)
+static bool note_partial_class(struct traversal *traversal, int node)
 {
-    const struct branch *branch = &walk->branch;
+    const struct branch *branch = &traversal->branch;
     const berth_machine *machine = branch->machine;
-    int twin = replaceable_twin(branch, node);
+    int replaceable = replaceable_node(branch, node);
 
-    if (twin == NONE)
+    if (replaceable == NONE)
         return true;
-    for (int i = 0; i < walk->cut_count; i++) {
-        int other = walk->cuts[i];
+    for (int i = 0; i < traversal->partial_count; i++) {
+        int other = traversal->partial_classes[i];
 
-        if (is_twin(branch, node, other) || !are_equally_good(branch, node, other))
+        if (are_equidistant(branch, node, other) || !are_equally_good(branch, node, other))
             continue;
-        int within = machine_round_trip(machine, node, twin) +
-                     machine_round_trip(machine, other, replaceable_twin(branch, other));
+        int within = machine_round_trip(machine, node, replaceable) +
+                     machine_round_trip(machine, other, replaceable_node(branch, other));
         if (within < 2 * machine_round_trip(machine, node, other))
             return false;
     }
-    walk->cuts[walk->cut_count++] = node;
+    traversal->partial_classes[traversal->partial_count++] = node;
     return true;
 }
 
 /* False if no best home leaves out this node, given the decisions before it. */
-static bool leave_out(struct walk *walk, int position)
+static bool leave_out(struct traversal *traversal, int position)
 {
-    struct branch *branch = &walk->branch;
-    int node = walk->order[position];
+    struct branch *branch = &traversal->branch;
+    int node = traversal->order[position];
 
-    if (branch->hunt->mode != HUNT_BEST)
+    if (branch->search->mode != VISIT_BEST)
         return true;
     for (int i = position + 1; i < branch->candidates; i++) {
-        int other = walk->order[i];
+        int other = traversal->order[i];
 
-        if (branch->open[other] && is_twin(branch, node, other) && gives_as_much(branch, node, other) &&
-            (branch->settled_at != NONE || is_as_near_devices(branch->view, node, other)))
+        if (branch->open[other] && are_equidistant(branch, node, other) &&
+            gives_as_much(branch, node, other) &&
+            (branch->settled_at != NONE || is_as_near_devices(branch->limits, node, other)))
             branch_close(branch, other);
     }
-    return note_cut(walk, node);
+    return note_partial_class(traversal, node);
 }
 
 static void count_chosen(struct branch *branch, int node, int sign)
 {
     const berth_machine *machine = branch->machine;
 
-    branch->units += sign * branch->capacity[node];
-    branch->spread += sign * (machine_distance(machine, node, node) + branch->link[node]);
+    branch->chosen_units += sign * branch->capacity[node];
+    branch->distance_sum += sign * (machine_distance(machine, node, node) + branch->trips_to_chosen[node]);
     for (int i = 0; i < branch->candidates; i++) {
         int other = branch->by_capacity[i];
 
         if (other != node)
-            branch->link[other] += (int64_t)sign * machine_round_trip(machine, node, other);
+            branch->trips_to_chosen[other] += (int64_t)sign * machine_round_trip(machine, node, other);
     }
 }
 
-static void offer_home(const struct view *view, struct hunt *hunt, const int *home, int width)
+static void visit_home(const struct node_limits *limits, struct home_search *search, const int *home,
+                       int width)
 {
     struct score score;
 
-    if (!view_score(view, home, width, &score))
+    if (!home_score(limits, home, width, &score))
         return;
-    int order = hunt->has_bar ? score_compare(&score, &hunt->bar, STEPS) : -1;
-    bool ties = hunt->mode == HUNT_TIES || (hunt->mode == HUNT_BEST && width == 1);
+    int order = search->has_incumbent ? score_compare(&score, &search->incumbent, STEPS) : -1;
+    bool ties = search->mode == VISIT_TIES || (search->mode == VISIT_BEST && width == 1);
     if (order < 0 || (order == 0 && ties))
-        hunt->stopped = !hunt->visit(hunt, view, home, width, &score);
+        search->stopped = !search->visit(search, limits, home, width, &score);
 }
 
-static bool is_over(const struct view *view, const struct hunt *hunt)
+static bool should_stop(const struct node_limits *limits, const struct home_search *search)
 {
-    return hunt->stopped || view->stock->effort->cut_short;
+    return search->stopped || limits->inventory->budget->exhausted;
 }
 
-static void reach_leaf(struct walk *walk)
+static void visit_leaf(struct traversal *traversal)
 {
-    struct branch *branch = &walk->branch;
+    struct branch *branch = &traversal->branch;
 
     if (!branch_is_promising(branch, 0))
         return;
-    memcpy(walk->home, branch->chosen, (size_t)branch->width * sizeof(int));
-    sort_ascending(walk->home, branch->width);
-    offer_home(branch->view, branch->hunt, walk->home, branch->width);
+    memcpy(traversal->home, branch->chosen, (size_t)branch->width * sizeof(int));
+    sort_ascending(traversal->home, branch->width);
+    visit_home(branch->limits, branch->search, traversal->home, branch->width);
 }
 
-static void descend(struct walk *walk, int position)
+static void descend(struct traversal *traversal, int position)
 {
-    struct branch *branch = &walk->branch;
+    struct branch *branch = &traversal->branch;
     int left = branch->width - branch->chosen_count;
     int closed_before = branch->closed_count;
-    int cuts_before = walk->cut_count;
+    int partial_before = traversal->partial_count;
     int settled_before = branch->settled_at;
 
     if (!left)
-        reach_leaf(walk);
-    for (; left && position < branch->candidates && !is_over(branch->view, branch->hunt); position++) {
-        int node = walk->order[position];
+        visit_leaf(traversal);
+    for (; left && position < branch->candidates && !should_stop(branch->limits, branch->search);
+         position++) {
+        int node = traversal->order[position];
 
         if (branch->open[node] && !branch_is_promising(branch, left))
             break;
@@ -173,27 +178,27 @@ static void descend(struct walk *walk, int position)
         branch_close(branch, node);
         count_chosen(branch, node, 1);
         branch->chosen[branch->chosen_count++] = node;
-        descend(walk, position + 1);
+        descend(traversal, position + 1);
         branch->chosen_count--;
         count_chosen(branch, node, -1);
-        if (!leave_out(walk, position))
+        if (!leave_out(traversal, position))
             break;
     }
     while (branch->closed_count > closed_before)
         branch->open[branch->closed[--branch->closed_count]] = true;
-    walk->cut_count = cuts_before;
+    traversal->partial_count = partial_before;
     branch->settled_at = settled_before;
 }
 
 /* The candidates nearest to some device are decided first, so that the devices settle early. */
 static void mark_nearest_devices(const struct branch *branch, bool *nearest)
 {
-    const struct view *view = branch->view;
+    const struct node_limits *limits = branch->limits;
 
-    for (int i = 0; i < view->demand_count; i++) {
-        for (int j = 0; j < view->demands[i].offer_count && view->demands[i].step != NONE; j++) {
-            const struct locality *locality = view->demands[i].offers[j].locality;
-            int least = locality_reach(locality, branch->by_capacity, branch->candidates, false);
+    for (int i = 0; i < limits->demand_count; i++) {
+        for (int j = 0; j < limits->demands[i].supply_count && limits->demands[i].step != NONE; j++) {
+            const struct locality *locality = limits->demands[i].supplies[j].locality;
+            int least = locality_distance(locality, branch->by_capacity, branch->candidates, false);
 
             for (int k = 0; k < branch->candidates; k++)
                 nearest[branch->by_capacity[k]] |= locality->distance[branch->by_capacity[k]] == least;
@@ -201,7 +206,7 @@ static void mark_nearest_devices(const struct branch *branch, bool *nearest)
     }
 }
 
-static int by_size(const void *one, const void *other, void *context)
+static int by_falling_capacity(const void *one, const void *other, void *context)
 {
     const struct branch *branch = context;
     int left = *(const int *)one;
@@ -209,129 +214,133 @@ static int by_size(const void *one, const void *other, void *context)
 
     if (branch->capacity[left] != branch->capacity[right])
         return compare(branch->capacity[right], branch->capacity[left]);
-    if (!is_twin(branch, left, right))
+    if (!are_equidistant(branch, left, right))
         return compare(branch->machine->nodes[left].distance_class,
                        branch->machine->nodes[right].distance_class);
-    const int64_t *pages = branch->view->beside[0];
+    const int64_t *pages = branch->limits->local_pages[0];
     return pages && pages[left] != pages[right] ? compare(pages[right], pages[left]) : compare(left, right);
 }
 
-static void line_up(struct walk *walk, bool *nearest)
+static void order_candidates(struct traversal *traversal, bool *nearest)
 {
-    struct branch *branch = &walk->branch;
-    const struct view *view = branch->view;
+    struct branch *branch = &traversal->branch;
+    const struct node_limits *limits = branch->limits;
     int placed = 0;
 
-    branch->nested = view->goal->per_socket > 0;
+    branch->check_sockets = limits->sized->per_socket > 0;
     for (int node = 0; node < branch->machine->node_count; node++) {
-        if (!view->limit[node])
+        if (!limits->max_units[node])
             continue;
-        branch->capacity[node] = MIN(view->limit[node], view->goal->units - (branch->width - 1));
+        branch->capacity[node] = MIN(limits->max_units[node], limits->sized->units - (branch->width - 1));
         branch->by_capacity[branch->candidates++] = node;
         branch->open[node] = true;
-        branch->nested &= view->socket[node] != NONE;
+        branch->check_sockets &= limits->socket[node] != NONE;
     }
-    qsort_r(branch->by_capacity, (size_t)branch->candidates, sizeof(int), by_size, branch);
+    qsort_r(branch->by_capacity, (size_t)branch->candidates, sizeof(int), by_falling_capacity, branch);
     mark_nearest_devices(branch, nearest);
     for (int pass = 1; pass >= 0; pass--)
         for (int i = 0; i < branch->candidates; i++)
             if (nearest[branch->by_capacity[i]] == pass)
-                walk->order[placed++] = branch->by_capacity[i];
+                traversal->order[placed++] = branch->by_capacity[i];
 }
 
-static void search_width(const struct view *view, struct hunt *hunt, int width)
+static void search_width(const struct node_limits *limits, struct home_search *search, int width)
 {
-    const berth_machine *machine = view->stock->machine;
-    struct arena *arena = view->stock->arena;
+    const berth_machine *machine = limits->inventory->machine;
+    struct arena *arena = limits->inventory->arena;
     struct arena_mark mark = arena_mark(arena);
     int nodes = machine->node_count;
     bool *nearest = arena_array(arena, bool, nodes);
-    struct walk walk = {
+    struct traversal traversal = {
         .branch =
             {
-                .view = view,
+                .limits = limits,
                 .machine = machine,
-                .hunt = hunt,
+                .search = search,
                 .width = width,
                 .capacity = arena_array(arena, int, nodes),
                 .by_capacity = arena_array(arena, int, nodes),
                 .open = arena_array(arena, bool, nodes),
                 .closed = arena_array(arena, int, nodes),
                 .chosen = arena_array(arena, int, width),
-                .link = arena_array(arena, int64_t, nodes),
+                .trips_to_chosen = arena_array(arena, int64_t, nodes),
                 .settled_at = NONE,
                 .values = arena_array(arena, int64_t, nodes),
                 .by_twin = arena_array(arena, int64_t, nodes),
                 .open_nodes = arena_array(arena, int, nodes),
-                .reaches = arena_array(arena, struct reach, view->most_offers + 1),
+                .distances = arena_array(arena, struct distance_count, limits->max_supplies + 1),
                 .sockets = arena_array(arena, struct socket_tally,
-                                       view->goal->per_socket ? machine->socket_count : 0),
+                                       limits->sized->per_socket ? machine->socket_count : 0),
             },
         .order = arena_array(arena, int, nodes),
-        .cuts = arena_array(arena, int, nodes),
+        .partial_classes = arena_array(arena, int, nodes),
         .home = arena_array(arena, int, width),
     };
 
-    if (stock_spend(view->stock, 16 + 4 * (int64_t)nodes)) {
-        line_up(&walk, nearest);
-        descend(&walk, 0);
+    if (inventory_spend(limits->inventory, 16 + 4 * (int64_t)nodes)) {
+        order_candidates(&traversal, nearest);
+        descend(&traversal, 0);
     }
     arena_rewind(arena, mark);
 }
 
 /* The score of steps 1 to 4 if every local-first device were as near as any candidate brings it. */
-static bool could_pass(const struct view *view, const struct hunt *hunt, int width)
+static bool width_is_promising(const struct node_limits *limits, const struct home_search *search, int width)
 {
-    struct score bound = view_base_score(view, width);
+    struct score bound = home_base_score(limits, width);
 
-    for (int i = 0; i < view->demand_count; i++) {
-        const struct demand *demand = &view->demands[i];
+    for (int i = 0; i < limits->demand_count; i++) {
+        const struct device_demand *demand = &limits->demands[i];
         int nearest = UNREACHABLE;
 
         if (demand->step != STEP_FIRST_DEVICES)
             continue;
-        for (int node = 0; node < view->stock->machine->node_count; node++)
-            for (int j = 0; j < demand->offer_count && view->limit[node]; j++)
-                nearest = MIN(nearest, demand->offers[j].locality->distance[node]);
+        for (int node = 0; node < limits->inventory->machine->node_count; node++)
+            for (int j = 0; j < demand->supply_count && limits->max_units[node]; j++)
+                nearest = MIN(nearest, demand->supplies[j].locality->distance[node]);
         bound.step[STEP_FIRST_DEVICES] += (int64_t)nearest * demand->count;
     }
-    return score_compare(&bound, &hunt->bar, STEP_WIDTH + 1) <= 0;
+    return score_compare(&bound, &search->incumbent, STEP_WIDTH + 1) <= 0;
 }
 
-static void homes_search(const struct view *view, struct hunt *hunt)
+static void homes_search(const struct node_limits *limits, struct home_search *search)
 {
-    bool widest_first = view->goal->task->cpu_policy == POLICY_SPREAD;
+    bool widest_first = limits->sized->task->cpu_policy == POLICY_SPREAD;
 
-    for (int i = 0; i <= view->max_width - view->min_width && !is_over(view, hunt); i++) {
-        int width = widest_first ? view->max_width - i : view->min_width + i;
+    for (int i = 0; i <= limits->max_width - limits->min_width && !should_stop(limits, search); i++) {
+        int width = widest_first ? limits->max_width - i : limits->min_width + i;
 
-        if (hunt->has_bar && !could_pass(view, hunt, width))
+        if (search->has_incumbent && !width_is_promising(limits, search, width))
             return;
-        if (width > 1 && view->goal->task->cpu_policy == POLICY_RESTRICTED &&
-            width > restricted_width(view->stock, view->goal))
+        if (width > 1 && limits->sized->task->cpu_policy == POLICY_RESTRICTED &&
+            width > restricted_width(limits->inventory, limits->sized))
             return;
         if (width > 1)
-            search_width(view, hunt, width);
-        for (int node = 0; width == 1 && node < view->stock->machine->node_count && !is_over(view, hunt);
+            search_width(limits, search, width);
+        for (int node = 0;
+             width == 1 && node < limits->inventory->machine->node_count && !should_stop(limits, search);
              node++)
-            if (view->limit[node])
-                offer_home(view, hunt, &node, 1);
+            if (limits->max_units[node])
+                visit_home(limits, search, &node, 1);
     }
 }
 
-void homes_search_scopes(struct stock *stock, struct goal *goal, bool aligned, int first_node,
-                         struct hunt *hunt)
+void homes_search_scopes(struct inventory *inventory, struct sized_task *sized, bool aligned, int first_node,
+                         struct home_search *search)
 {
     struct scope scope;
 
-    for (bool more = scope_first(stock, goal, &scope); more && !hunt->stopped;
-         more = scope_next(stock, goal, &scope)) {
-        struct arena_mark mark = arena_mark(stock->arena);
-        struct view view = {
-            .stock = stock, .goal = goal, .scope = scope, .aligned = aligned, .first_node = first_node};
+    for (bool more = scope_first(inventory, sized, &scope); more && !search->stopped;
+         more = scope_next(inventory, sized, &scope)) {
+        struct arena_mark mark = arena_mark(inventory->arena);
+        struct node_limits limits = {.inventory = inventory,
+                                     .sized = sized,
+                                     .scope = scope,
+                                     .aligned = aligned,
+                                     .first_node = first_node};
 
-        if (view_build(&view))
-            homes_search(&view, hunt);
-        arena_rewind(stock->arena, mark);
+        if (node_limits_build(&limits))
+            homes_search(&limits, search);
+        arena_rewind(inventory->arena, mark);
     }
 }

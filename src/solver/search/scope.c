@@ -4,15 +4,15 @@
 
 const struct scope whole_machine = {NONE, NONE, NONE, NONE, NONE};
 
-bool scope_first(const struct stock *stock, const struct goal *goal, struct scope *scope)
+bool scope_first(const struct inventory *inventory, const struct sized_task *sized, struct scope *scope)
 {
-    const berth_machine *machine = stock->machine;
+    const berth_machine *machine = inventory->machine;
 
     *scope = (struct scope){
-        .socket = task_has_policy(goal->task, POLICY_SINGLE_SOCKET) ? 0 : NONE,
-        .l3 = task_has_policy(goal->task, POLICY_SINGLE_L3) ? 0 : NONE,
-        .group = task_has_policy(goal->task, POLICY_SINGLE_GROUP) ? 0 : NONE,
-        .fabric = task_has_policy(goal->task, POLICY_SINGLE_SWITCH) ? 0 : NONE,
+        .socket = task_has_policy(sized->task, POLICY_SINGLE_SOCKET) ? 0 : NONE,
+        .l3 = task_has_policy(sized->task, POLICY_SINGLE_L3) ? 0 : NONE,
+        .group = task_has_policy(sized->task, POLICY_SINGLE_GROUP) ? 0 : NONE,
+        .fabric = task_has_policy(sized->task, POLICY_SINGLE_SWITCH) ? 0 : NONE,
         .shared_node = NONE,
     };
     return scope->l3 < machine->l3_count && scope->group < machine->groups.count &&
@@ -20,33 +20,34 @@ bool scope_first(const struct stock *stock, const struct goal *goal, struct scop
 }
 
 /* One wheel of an odometer. False if it wrapped round, or is not in use. */
-static bool turn(int *wheel, int count)
+static bool advance(int *digit, int count)
 {
-    if (*wheel == NONE)
+    if (*digit == NONE)
         return false;
-    *wheel = (*wheel + 1) % count;
-    return *wheel != 0;
+    *digit = (*digit + 1) % count;
+    return *digit != 0;
 }
 
-static bool next_shared_node(const struct stock *stock, const struct goal *goal, struct scope *scope)
+static bool next_shared_node(const struct inventory *inventory, const struct sized_task *sized,
+                             struct scope *scope)
 {
-    if (!stock->machine->config->isolate_memory || !goal->need_count)
+    if (!inventory->machine->config->isolate_memory || !sized->mem_req_count)
         return false;
-    while (++scope->shared_node < stock->machine->node_count)
-        if (usage_memory_in_use(stock->usage, scope->shared_node))
+    while (++scope->shared_node < inventory->machine->node_count)
+        if (usage_memory_in_use(inventory->usage, scope->shared_node))
             return true;
     scope->shared_node = NONE;
     return false;
 }
 
-bool scope_next(const struct stock *stock, const struct goal *goal, struct scope *scope)
+bool scope_next(const struct inventory *inventory, const struct sized_task *sized, struct scope *scope)
 {
-    const berth_machine *machine = stock->machine;
+    const berth_machine *machine = inventory->machine;
 
-    return !stock->effort->cut_short &&
-           (next_shared_node(stock, goal, scope) || turn(&scope->fabric, machine->fabric_count) ||
-            turn(&scope->group, machine->groups.count) || turn(&scope->l3, machine->l3_count) ||
-            turn(&scope->socket, machine->socket_count));
+    return !inventory->budget->exhausted &&
+           (next_shared_node(inventory, sized, scope) || advance(&scope->fabric, machine->fabric_count) ||
+            advance(&scope->group, machine->groups.count) || advance(&scope->l3, machine->l3_count) ||
+            advance(&scope->socket, machine->socket_count));
 }
 
 /* A node without CPUs goes with those that it is attached to, as it does in a socket. */
@@ -71,53 +72,55 @@ bool scope_admits_node(const berth_machine *machine, const struct scope *scope, 
     return true;
 }
 
-static bool can_be_exclusive(const struct stock *stock, enum exclusive level, const struct bin *bin)
+static bool can_be_exclusive(const struct inventory *inventory, enum exclusive level,
+                             const struct core_class *core_class)
 {
     switch (level) {
     case EXCLUSIVE_NUMA:
-        return stock->idle_nodes[bin->node];
+        return inventory->idle_nodes[core_class->node];
     case EXCLUSIVE_SOCKET:
-        return stock->idle_sockets[bin->socket];
+        return inventory->idle_sockets[core_class->socket];
     case EXCLUSIVE_HOST:
-        return stock->usage->grants == 0;
+        return inventory->usage->grants == 0;
     default:
         return true;
     }
 }
 
-bool scope_admits_bin(const struct stock *stock, const struct goal *goal, const struct scope *scope,
-                      const struct bin *bin)
+bool scope_admits_cores(const struct inventory *inventory, const struct sized_task *sized,
+                        const struct scope *scope, const struct core_class *core_class)
 {
-    const struct task *task = goal->task;
+    const struct task *task = sized->task;
 
-    return bin->owner == (task->cpu_list ? goal->task_index : NONE) &&
-           (task->core_kind == NONE || bin->kind == task->core_kind) &&
-           (scope->socket == NONE || bin->socket == scope->socket) &&
-           (scope->l3 == NONE || bin->l3 == scope->l3) &&
-           scope_admits_node(stock->machine, scope, POLICY_SINGLE_GROUP, bin->node) &&
-           can_be_exclusive(stock, task->exclusive, bin);
+    return core_class->owner == (task->cpu_list ? sized->task_index : NONE) &&
+           (task->core_kind == NONE || core_class->kind == task->core_kind) &&
+           (scope->socket == NONE || core_class->socket == scope->socket) &&
+           (scope->l3 == NONE || core_class->l3 == scope->l3) &&
+           scope_admits_node(inventory->machine, scope, POLICY_SINGLE_GROUP, core_class->node) &&
+           can_be_exclusive(inventory, task->exclusive, core_class);
 }
 
-bool scope_admits_source(const struct stock *stock, const struct goal *goal, const struct scope *scope,
-                         const struct need *need, int node)
+bool scope_admits_memory(const struct inventory *inventory, const struct sized_task *sized,
+                         const struct scope *scope, const struct mem_req *mem_req, int node)
 {
-    const berth_machine *machine = stock->machine;
+    const berth_machine *machine = inventory->machine;
 
-    if (need->pool == NONE || machine->nodes[node].kind != goal->task->mem_kind)
+    if (mem_req->pool == NONE || machine->nodes[node].kind != sized->task->mem_kind)
         return false;
     if (machine->config->isolate_memory &&
-        (scope->shared_node == NONE ? usage_memory_in_use(stock->usage, node) : scope->shared_node != node))
+        (scope->shared_node == NONE ? usage_memory_in_use(inventory->usage, node)
+                                    : scope->shared_node != node))
         return false;
-    return scope_admits_node(machine, scope, need->policy, node);
+    return scope_admits_node(machine, scope, mem_req->policy, node);
 }
 
-bool scope_admits_lot(const struct stock *stock, const struct goal *goal, const struct scope *scope,
-                      const struct device_req *req, int lot)
+bool scope_admits_devices(const struct inventory *inventory, const struct sized_task *sized,
+                          const struct scope *scope, const struct device_req *req, int device_class)
 {
-    const berth_machine *machine = stock->machine;
-    const struct device *device = lot_device(stock, lot);
+    const berth_machine *machine = inventory->machine;
+    const struct device *device = device_class_first(inventory, device_class);
 
-    if (!device_req_matches(req, device) || (!req->near && !gpu_share_admits(machine, goal, device)))
+    if (!device_req_matches(req, device) || (!req->near && !gpu_share_admits(machine, sized, device)))
         return false;
     if (req->policy == POLICY_SINGLE_SWITCH)
         return scope->fabric == NONE || device->fabric == scope->fabric;
@@ -128,7 +131,9 @@ bool scope_admits_lot(const struct stock *stock, const struct goal *goal, const 
     return false;
 }
 
-int bin_room(const struct bin *bin, enum measure measure)
+int core_class_units(const struct core_class *core_class, enum measure measure)
 {
-    return measure == BY_THREAD ? bin->cpus : measure == BY_FILL ? bin->cores * bin->size : bin->cores;
+    return measure == BY_THREAD ? core_class->cpus
+           : measure == BY_FILL ? core_class->cores * core_class->size
+                                : core_class->cores;
 }

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "solver/search/goal.h"
+#include "solver/search/sized_task.h"
 
 /* NONE where the task is not confined. */
 struct scope {
@@ -15,19 +15,19 @@ struct scope {
 
 extern const struct scope whole_machine;
 
-bool scope_first(const struct stock *stock, const struct goal *goal, struct scope *scope);
-bool scope_next(const struct stock *stock, const struct goal *goal, struct scope *scope);
+bool scope_first(const struct inventory *inventory, const struct sized_task *sized, struct scope *scope);
+bool scope_next(const struct inventory *inventory, const struct sized_task *sized, struct scope *scope);
 
 /* Whether something that sits on `node` may serve a resource with this policy. */
 bool scope_admits_node(const berth_machine *machine, const struct scope *scope, enum policy policy, int node);
 
 /* Whether the goal may draw on a bin, on a node's pool, or on a lot. */
-bool scope_admits_bin(const struct stock *stock, const struct goal *goal, const struct scope *scope,
-                      const struct bin *bin);
-bool scope_admits_source(const struct stock *stock, const struct goal *goal, const struct scope *scope,
-                         const struct need *need, int node);
-bool scope_admits_lot(const struct stock *stock, const struct goal *goal, const struct scope *scope,
-                      const struct device_req *req, int lot);
+bool scope_admits_cores(const struct inventory *inventory, const struct sized_task *sized,
+                        const struct scope *scope, const struct core_class *core_class);
+bool scope_admits_memory(const struct inventory *inventory, const struct sized_task *sized,
+                         const struct scope *scope, const struct mem_req *mem_req, int node);
+bool scope_admits_devices(const struct inventory *inventory, const struct sized_task *sized,
+                          const struct scope *scope, const struct device_req *req, int device_class);
 
 /* The units that a bin could give. */
-int bin_room(const struct bin *bin, enum measure measure);
+int core_class_units(const struct core_class *core_class, enum measure measure);

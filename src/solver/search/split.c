@@ -6,19 +6,19 @@
 
 /* A bin of the home. Cells are decided one by one, each within what still lets the rest be met. */
 struct cell {
-    int bin, slot; /* `slot` is the node's place in the home */
-    int room;
-    int floor; /* what it has to give, being its node's only cell */
+    int core_class, slot; /* `slot` is the node's place in the home */
+    int available;
+    int min_units; /* what it has to give, being its node's only cell */
     int size;
 };
 
-/* `room` and `floor` are sums over the cells not yet decided. */
+/* `available` and `min_units` are sums over the cells not yet decided. */
 struct tally {
-    int used, room, floor;
+    int used, available, min_units;
 };
 
-struct splitter {
-    const struct view *view;
+struct split_state {
+    const struct node_limits *limits;
     const int *home;
     int width;
     const int *targets;
@@ -26,117 +26,122 @@ struct splitter {
     void *context;
 
     struct cell *cells;
-    struct draw *draws;
+    struct split_entry *split;
     int cell_count;
     struct tally *nodes, *sockets;
-    int *later_most, *later_least; /* by slot: sums over the slots after it */
+    int *later_max, *later_min; /* by slot: sums over the slots after it */
     int *weights;
     int sockets_left;
-    bool core_parted;
+    bool has_partial_core;
     bool stopped;
 };
 
-static bool shares_fit(const struct splitter *splitter, const struct choice *choice)
+static bool shares_fit(const struct split_state *state, const struct choice *choice)
 {
-    const struct view *view = splitter->view;
+    const struct node_limits *limits = state->limits;
     struct score unused = {0};
 
-    for (int i = 0; i < view->goal->need_count; i++)
-        for (int slot = 0; slot < splitter->width && need_is_aligned(&view->goal->needs[i], view->aligned);
-             slot++)
-            if (choice_share_up(choice, &view->goal->needs[i], slot) > view->beside[i][splitter->home[slot]])
+    for (int i = 0; i < limits->sized->mem_req_count; i++)
+        for (int slot = 0;
+             slot < state->width && mem_req_is_aligned(&limits->sized->mem_reqs[i], limits->aligned); slot++)
+            if (choice_share_up(choice, &limits->sized->mem_reqs[i], slot) >
+                limits->local_pages[i][state->home[slot]])
                 return false;
-    return !view->shared_sources || memory_route(view->stock, choice, 1, NULL, &unused);
+    return !limits->shared_sources || memory_route(limits->inventory, choice, 1, NULL, &unused);
 }
 
-static void finish(struct splitter *splitter)
+static void finish(struct split_state *state)
 {
-    const struct view *view = splitter->view;
-    struct choice choice = view_choice(view, splitter->home, splitter->width);
+    const struct node_limits *limits = state->limits;
+    struct choice choice = choice_for_home(limits, state->home, state->width);
 
-    for (int slot = 0; slot < splitter->width; slot++)
-        splitter->weights[slot] = 0;
-    for (int i = 0; i < splitter->cell_count; i++) {
-        int weight =
-            splitter->draws[i].units * (view->goal->measure == BY_WEIGHT ? splitter->cells[i].size : 1);
+    for (int slot = 0; slot < state->width; slot++)
+        state->weights[slot] = 0;
+    for (int i = 0; i < state->cell_count; i++) {
+        int weight = state->split[i].units * (limits->sized->measure == BY_WEIGHT ? state->cells[i].size : 1);
 
-        splitter->weights[splitter->cells[i].slot] += weight;
+        state->weights[state->cells[i].slot] += weight;
         choice.total_weight += weight;
     }
-    choice.draws = splitter->draws;
-    choice.draw_count = splitter->cell_count;
-    choice.weights = splitter->weights;
-    if (stock_spend(view->stock, splitter->cell_count) && shares_fit(splitter, &choice))
-        splitter->stopped = !splitter->visit(splitter->context, &choice);
+    choice.split = state->split;
+    choice.split_length = state->cell_count;
+    choice.weights = state->weights;
+    if (inventory_spend(limits->inventory, state->cell_count) && shares_fit(state, &choice))
+        state->stopped = !state->visit(state->context, &choice);
 }
 
-static void decide(struct splitter *splitter, int index, int left);
+static void decide_cell(struct split_state *state, int index, int left);
 
-static void try_amount(struct splitter *splitter, int index, int left, int amount, struct tally *socket)
+static void try_amount(struct split_state *state, int index, int left, int amount, struct tally *socket)
 {
-    const struct goal *goal = splitter->view->goal;
-    const struct cell *cell = &splitter->cells[index];
-    bool parts_core = goal->measure == BY_FILL && amount % cell->size;
-    bool opens_socket = goal->per_socket && amount && !socket->used;
+    const struct sized_task *sized = state->limits->sized;
+    const struct cell *cell = &state->cells[index];
+    bool is_partial = sized->measure == BY_FILL && amount % cell->size;
+    bool opens_socket = sized->per_socket && amount && !socket->used;
 
-    if ((parts_core && splitter->core_parted) || (opens_socket && !splitter->sockets_left))
+    if ((is_partial && state->has_partial_core) || (opens_socket && !state->sockets_left))
         return;
-    if (goal->per_socket && socket->used + amount && socket->used + amount + socket->room < goal->per_socket)
+    if (sized->per_socket && socket->used + amount &&
+        socket->used + amount + socket->available < sized->per_socket)
         return;
-    splitter->draws[index] = (struct draw){cell->bin, amount};
-    splitter->core_parted |= parts_core;
-    splitter->sockets_left -= opens_socket;
-    splitter->nodes[cell->slot].used += amount;
+    state->split[index] = (struct split_entry){cell->core_class, amount};
+    state->has_partial_core |= is_partial;
+    state->sockets_left -= opens_socket;
+    state->nodes[cell->slot].used += amount;
     socket->used += amount;
-    decide(splitter, index + 1, left - amount);
+    decide_cell(state, index + 1, left - amount);
     socket->used -= amount;
-    splitter->nodes[cell->slot].used -= amount;
-    splitter->sockets_left += opens_socket;
-    splitter->core_parted &= !parts_core;
+    state->nodes[cell->slot].used -= amount;
+    state->sockets_left += opens_socket;
+    state->has_partial_core &= !is_partial;
 }
 
-static struct tally *socket_tally(const struct splitter *splitter, const struct cell *cell)
+static struct tally *socket_tally(const struct split_state *state, const struct cell *cell)
 {
-    const struct view *view = splitter->view;
+    const struct node_limits *limits = state->limits;
 
-    return &splitter->sockets[view->goal->per_socket ? view->stock->bins[cell->bin].socket : 0];
+    return &state
+                ->sockets[limits->sized->per_socket ? limits->inventory->core_classes[cell->core_class].socket
+                                                    : 0];
 }
 
-static void count_undecided(const struct splitter *splitter, const struct cell *cell, int sign)
+static void count_undecided(const struct split_state *state, const struct cell *cell, int sign)
 {
-    splitter->nodes[cell->slot].room += sign * cell->room;
-    socket_tally(splitter, cell)->room += sign * cell->room;
-    socket_tally(splitter, cell)->floor += sign * cell->floor;
+    state->nodes[cell->slot].available += sign * cell->available;
+    socket_tally(state, cell)->available += sign * cell->available;
+    socket_tally(state, cell)->min_units += sign * cell->min_units;
 }
 
-static void decide(struct splitter *splitter, int index, int left)
+static void decide_cell(struct split_state *state, int index, int left)
 {
-    const struct view *view = splitter->view;
+    const struct node_limits *limits = state->limits;
 
-    if (index == splitter->cell_count) {
-        finish(splitter);
+    if (index == state->cell_count) {
+        finish(state);
         return;
     }
-    const struct cell *cell = &splitter->cells[index];
-    const struct tally *node = &splitter->nodes[cell->slot];
-    struct tally *socket = socket_tally(splitter, cell);
-    int own = splitter->home[cell->slot];
+    const struct cell *cell = &state->cells[index];
+    const struct tally *node = &state->nodes[cell->slot];
+    struct tally *socket = socket_tally(state, cell);
+    int home_node = state->home[cell->slot];
 
-    count_undecided(splitter, cell, -1);
-    int low =
-        MAX(MAX(view->least[own] - node->used, left - splitter->later_most[cell->slot]) - node->room, 0);
-    int high = MIN(MIN(cell->room, view->limit[own] - node->used), left - splitter->later_least[cell->slot]);
-    if (view->goal->per_socket)
-        high = MIN(high, view->goal->per_socket - socket->used - socket->floor);
-    int aim = splitter->targets ? MAX(MIN(splitter->targets[cell->slot] - node->used, high), low) : high;
-    for (int turn = 0; low <= high && turn <= 2 * (high - low) && !splitter->stopped; turn++) {
-        int amount = turn % 2 ? aim + (turn + 1) / 2 : aim - turn / 2;
+    count_undecided(state, cell, -1);
+    int low = MAX(MAX(limits->min_units[home_node] - node->used, left - state->later_max[cell->slot]) -
+                      node->available,
+                  0);
+    int high = MIN(MIN(cell->available, limits->max_units[home_node] - node->used),
+                   left - state->later_min[cell->slot]);
+    if (limits->sized->per_socket)
+        high = MIN(high, limits->sized->per_socket - socket->used - socket->min_units);
+    int aim = state->targets ? MAX(MIN(state->targets[cell->slot] - node->used, high), low) : high;
+    for (int attempt = 0; low <= high && attempt <= 2 * (high - low) && !state->stopped; attempt++) {
+        int amount = attempt % 2 ? aim + (attempt + 1) / 2 : aim - attempt / 2;
 
-        splitter->stopped = !stock_spend(view->stock, 1);
-        if (amount >= low && amount <= high && !splitter->stopped)
-            try_amount(splitter, index, left, amount, socket);
+        state->stopped = !inventory_spend(limits->inventory, 1);
+        if (amount >= low && amount <= high && !state->stopped)
+            try_amount(state, index, left, amount, socket);
     }
-    count_undecided(splitter, cell, 1);
+    count_undecided(state, cell, 1);
 }
 
 /* Within a node, larger cores go first, and then the tighter fit. */
@@ -147,66 +152,69 @@ static int by_preference(const void *one, const void *other)
 
     if (left->size != right->size)
         return compare(right->size, left->size);
-    return left->room != right->room ? compare(left->room, right->room) : compare(left->bin, right->bin);
+    return left->available != right->available ? compare(left->available, right->available)
+                                               : compare(left->core_class, right->core_class);
 }
 
-static void add_cells(struct splitter *splitter, int slot)
+static void add_cells(struct split_state *state, int slot)
 {
-    const struct view *view = splitter->view;
-    const struct stock *stock = view->stock;
-    int node = splitter->home[slot];
-    struct cell *cells = &splitter->cells[splitter->cell_count];
+    const struct node_limits *limits = state->limits;
+    const struct inventory *inventory = limits->inventory;
+    int node = state->home[slot];
+    struct cell *cells = &state->cells[state->cell_count];
     int count = 0;
 
-    for (int bin = stock->first_bin[node]; bin < stock->first_bin[node + 1]; bin++)
-        if (view->room[bin])
-            cells[count++] = (struct cell){.bin = bin,
-                                           .slot = slot,
-                                           .room = MIN(view->room[bin], view->limit[node]),
-                                           .size = stock->bins[bin].size};
+    for (int core_class = inventory->first_class[node]; core_class < inventory->first_class[node + 1];
+         core_class++)
+        if (limits->available[core_class])
+            cells[count++] =
+                (struct cell){.core_class = core_class,
+                              .slot = slot,
+                              .available = MIN(limits->available[core_class], limits->max_units[node]),
+                              .size = inventory->core_classes[core_class].size};
     qsort(cells, (size_t)count, sizeof *cells, by_preference);
     if (count == 1)
-        cells->floor = view->least[node];
+        cells->min_units = limits->min_units[node];
     for (int i = 0; i < count; i++)
-        count_undecided(splitter, &cells[i], 1);
-    splitter->cell_count += count;
+        count_undecided(state, &cells[i], 1);
+    state->cell_count += count;
 }
 
-void split_search(const struct view *view, const int *home, int width, const int *targets,
+void split_search(const struct node_limits *limits, const int *home, int width, const int *targets,
                   split_visitor *visit, void *context)
 {
-    const struct stock *stock = view->stock;
-    const struct goal *goal = view->goal;
-    struct arena *arena = stock->arena;
+    const struct inventory *inventory = limits->inventory;
+    const struct sized_task *sized = limits->sized;
+    struct arena *arena = inventory->arena;
     struct arena_mark mark = arena_mark(arena);
-    int bins = 0;
+    int core_classes = 0;
 
     for (int slot = 0; slot < width; slot++)
-        bins += stock->first_bin[home[slot] + 1] - stock->first_bin[home[slot]];
-    struct splitter splitter = {
-        .view = view,
+        core_classes += inventory->first_class[home[slot] + 1] - inventory->first_class[home[slot]];
+    struct split_state state = {
+        .limits = limits,
         .home = home,
         .width = width,
         .targets = targets,
         .visit = visit,
         .context = context,
-        .cells = arena_array(arena, struct cell, bins),
-        .draws = arena_array(arena, struct draw, bins),
+        .cells = arena_array(arena, struct cell, core_classes),
+        .split = arena_array(arena, struct split_entry, core_classes),
         .nodes = arena_array(arena, struct tally, width),
-        .sockets = arena_array(arena, struct tally, goal->per_socket ? stock->machine->socket_count : 1),
-        .later_most = arena_array(arena, int, width),
-        .later_least = arena_array(arena, int, width),
+        .sockets = arena_array(arena, struct tally, sized->per_socket ? inventory->machine->socket_count : 1),
+        .later_max = arena_array(arena, int, width),
+        .later_min = arena_array(arena, int, width),
         .weights = arena_array(arena, int, width),
-        .sockets_left = goal->per_socket ? goal->units / goal->per_socket : 0,
+        .sockets_left = sized->per_socket ? sized->units / sized->per_socket : 0,
     };
-    if (stock_spend(stock, 4 + bins)) {
+    if (inventory_spend(inventory, 4 + core_classes)) {
         for (int slot = 0; slot < width; slot++)
-            add_cells(&splitter, slot);
+            add_cells(&state, slot);
         for (int slot = width - 2; slot >= 0; slot--) {
-            splitter.later_most[slot] = splitter.later_most[slot + 1] + view->limit[home[slot + 1]];
-            splitter.later_least[slot] = splitter.later_least[slot + 1] + view->least[home[slot + 1]];
+            state.later_max[slot] = state.later_max[slot + 1] + limits->max_units[home[slot + 1]];
+            state.later_min[slot] = state.later_min[slot + 1] + limits->min_units[home[slot + 1]];
         }
-        decide(&splitter, 0, goal->units);
+        decide_cell(&state, 0, sized->units);
     }
     arena_rewind(arena, mark);
 }
@@ -218,10 +226,10 @@ static bool note_found(void *found, const struct choice *choice)
     return false;
 }
 
-bool split_exists(const struct view *view, const int *home, int width)
+bool split_exists(const struct node_limits *limits, const int *home, int width)
 {
     bool found = false;
 
-    split_search(view, home, width, NULL, note_found, &found);
+    split_search(limits, home, width, NULL, note_found, &found);
     return found;
 }

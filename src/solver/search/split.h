@@ -10,7 +10,7 @@ typedef bool split_visitor(void *context, const struct choice *choice);
  * Visits every split that meets the hard rules, starting with one as near to `targets` (units by
  * home node) as they allow. With no targets, earlier nodes give all that they can.
  */
-void split_search(const struct view *view, const int *home, int width, const int *targets,
+void split_search(const struct node_limits *limits, const int *home, int width, const int *targets,
                   split_visitor *visit, void *context);
 
-bool split_exists(const struct view *view, const int *home, int width);
+bool split_exists(const struct node_limits *limits, const int *home, int width);

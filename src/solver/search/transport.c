@@ -7,21 +7,21 @@ struct paths {
     bool *changed; /* by row */
 };
 
-bool transport_init(struct transport *transport, const struct stock *stock, int rows, int columns)
+bool transport_init(struct transport *transport, const struct inventory *inventory, int rows, int columns)
 {
     *transport = (struct transport){
         .rows = rows,
         .columns = columns,
-        .demand = arena_array(stock->arena, int64_t, rows),
-        .supply = arena_array(stock->arena, int64_t, columns),
-        .cost = arena_array(stock->arena, int64_t, (int64_t)rows * columns),
-        .flow = arena_array(stock->arena, int64_t, (int64_t)rows * columns),
+        .demand = arena_array(inventory->arena, int64_t, rows),
+        .supply = arena_array(inventory->arena, int64_t, columns),
+        .cost = arena_array(inventory->arena, int64_t, (int64_t)rows * columns),
+        .flow = arena_array(inventory->arena, int64_t, (int64_t)rows * columns),
     };
-    stock_spend(stock, 4 + (int64_t)rows * columns / 2);
-    return !stock->arena->failed;
+    inventory_spend(inventory, 4 + (int64_t)rows * columns / 2);
+    return !inventory->arena->failed;
 }
 
-static void relax_row(const struct transport *transport, const struct paths *paths, int row, bool onward)
+static void relax_row(const struct transport *transport, const struct paths *paths, int row, bool reroute)
 {
     const int64_t *costs = transport_costs(transport, row);
 
@@ -31,7 +31,7 @@ static void relax_row(const struct transport *transport, const struct paths *pat
             continue;
         paths->to_column[column] = paths->to_row[row] + costs[column];
         paths->row_before[column] = row;
-        for (int other = 0; onward && other < transport->rows; other++) {
+        for (int other = 0; reroute && other < transport->rows; other++) {
             if (!transport_flows(transport, other)[column])
                 continue;
             int64_t cost = paths->to_column[column] - transport_costs(transport, other)[column];
@@ -61,18 +61,18 @@ static int nearest_supply(const struct transport *transport, const struct paths 
     return nearest != NONE && directly && least < paths->to_column[nearest] ? NONE : nearest;
 }
 
-static void start_paths(const struct transport *transport, const struct paths *paths, int start, bool onward)
+static void start_paths(const struct transport *transport, const struct paths *paths, int start, bool reroute)
 {
     for (int column = 0; column < transport->columns; column++)
         paths->to_column[column] = FORBIDDEN;
-    for (int row = 0; onward && row < transport->rows; row++)
+    for (int row = 0; reroute && row < transport->rows; row++)
         paths->to_row[row] = FORBIDDEN;
     paths->to_row[start] = 0;
-    relax_row(transport, paths, start, onward);
+    relax_row(transport, paths, start, reroute);
 }
 
 static int find_path(const struct transport *transport, const struct paths *paths, int start,
-                     const struct stock *stock)
+                     const struct inventory *inventory)
 {
     /* Moving another row never saves anything, so a cheapest column with supply left ends the search. */
     start_paths(transport, paths, start, false);
@@ -84,7 +84,7 @@ static int find_path(const struct transport *transport, const struct paths *path
         changed = false;
         for (int row = 0; row < transport->rows; row++) {
             if (paths->changed[row]) {
-                stock_spend(stock, 1 + (transport->rows + transport->columns) / 2);
+                inventory_spend(inventory, 1 + (transport->rows + transport->columns) / 2);
                 relax_row(transport, paths, row, true);
                 changed = true;
             }
@@ -112,21 +112,21 @@ static void augment(const struct transport *transport, const struct paths *paths
     }
 }
 
-bool transport_solve(struct transport *transport, const struct stock *stock)
+bool transport_solve(struct transport *transport, const struct inventory *inventory)
 {
     struct paths paths = {
-        .to_row = arena_array(stock->arena, int64_t, transport->rows),
-        .to_column = arena_array(stock->arena, int64_t, transport->columns),
-        .row_before = arena_array(stock->arena, int, transport->columns),
-        .column_before = arena_array(stock->arena, int, transport->rows),
-        .changed = arena_array(stock->arena, bool, transport->rows),
+        .to_row = arena_array(inventory->arena, int64_t, transport->rows),
+        .to_column = arena_array(inventory->arena, int64_t, transport->columns),
+        .row_before = arena_array(inventory->arena, int, transport->columns),
+        .column_before = arena_array(inventory->arena, int, transport->rows),
+        .changed = arena_array(inventory->arena, bool, transport->rows),
     };
 
-    if (stock->arena->failed)
+    if (inventory->arena->failed)
         return false;
     for (int row = 0; row < transport->rows; row++) {
         while (transport->demand[row]) {
-            int end = find_path(transport, &paths, row, stock);
+            int end = find_path(transport, &paths, row, inventory);
 
             if (end == NONE)
                 return false;

@@ -1,7 +1,7 @@
 /* The transportation problem: meet each row's demand from the columns' supplies, at the least cost. */
 #pragma once
 
-#include "solver/search/stock.h"
+#include "solver/search/inventory.h"
 
 #define FORBIDDEN INT64_MAX
 
@@ -12,10 +12,10 @@ struct transport {
 };
 
 /* Zeroed, in the stock's arena. False on failure. */
-bool transport_init(struct transport *transport, const struct stock *stock, int rows, int columns);
+bool transport_init(struct transport *transport, const struct inventory *inventory, int rows, int columns);
 
 /* False if the demands cannot be met. Among equal costs, earlier columns give first. */
-bool transport_solve(struct transport *transport, const struct stock *stock);
+bool transport_solve(struct transport *transport, const struct inventory *inventory);
 
 static inline int64_t *transport_costs(const struct transport *transport, int row)
 {

@@ -11,11 +11,11 @@
     } while (0)
 
 /* One task's part, with its CPUs counted. */
-struct subject {
+struct task_ctx {
     const berth_machine *machine;
     const struct host_usage *usage;
     const struct task *task;
-    const struct task_alloc *part;
+    const struct task_alloc *alloc;
     int cpus, cores, partial_cores;
     const struct core *first_core;
     bool one_socket, one_l3;
@@ -36,35 +36,35 @@ static bool takes_threads(const struct task *task)
     return task->smt == SMT_SHARE || task->unit == COUNT_LISTED;
 }
 
-static const char *count_cpus(struct subject *subject, const struct idset *blocked)
+static const char *count_cpus(struct task_ctx *ctx, const struct idset *blocked)
 {
-    const struct task *task = subject->task;
+    const struct task *task = ctx->task;
 
-    subject->one_socket = subject->one_l3 = true;
-    for (int i = 0; i < subject->machine->core_count; i++) {
-        const struct core *core = &subject->machine->cores[i];
-        int granted = count_in(core, &subject->part->cpus);
+    ctx->one_socket = ctx->one_l3 = true;
+    for (int i = 0; i < ctx->machine->core_count; i++) {
+        const struct core *core = &ctx->machine->cores[i];
+        int granted = count_in(core, &ctx->alloc->cpus);
 
         if (!granted)
             continue;
         REQUIRE(task->core_kind == NONE || task->core_kind == (int)core->kind, "a core is of the wrong kind");
         REQUIRE(takes_threads(task) || !count_in(core, blocked), "a core is not wholly free");
-        REQUIRE(takes_threads(task) || count_in(core, &subject->part->held) == core->cpu_count,
+        REQUIRE(takes_threads(task) || count_in(core, &ctx->alloc->held) == core->cpu_count,
                 "a core is not wholly held");
         REQUIRE(task->smt != SMT_OFF || granted == 1, "smt is off, but siblings are granted");
-        if (!subject->first_core)
-            subject->first_core = core;
-        subject->one_socket &= core->socket == subject->first_core->socket;
-        subject->one_l3 &= core->l3 != NONE && core->l3 == subject->first_core->l3;
-        subject->partial_cores += granted < core->usable;
-        subject->cpus += granted;
-        subject->cores++;
-        subject->node_cpus[core->node] += granted;
-        subject->node_cores[core->node]++;
-        subject->socket_cpus[core->socket] += granted;
-        subject->socket_cores[core->socket]++;
+        if (!ctx->first_core)
+            ctx->first_core = core;
+        ctx->one_socket &= core->socket == ctx->first_core->socket;
+        ctx->one_l3 &= core->l3 != NONE && core->l3 == ctx->first_core->l3;
+        ctx->partial_cores += granted < core->usable;
+        ctx->cpus += granted;
+        ctx->cores++;
+        ctx->node_cpus[core->node] += granted;
+        ctx->node_cores[core->node]++;
+        ctx->socket_cpus[core->socket] += granted;
+        ctx->socket_cores[core->socket]++;
     }
-    REQUIRE(subject->cpus && subject->cpus == idset_count(&subject->part->cpus), "a CPU does not exist");
+    REQUIRE(ctx->cpus && ctx->cpus == idset_count(&ctx->alloc->cpus), "a CPU does not exist");
     return NULL;
 }
 
@@ -83,37 +83,37 @@ static bool splits_evenly(const int *amounts, int length, int parts, int each)
     return !parts || seen == parts;
 }
 
-static const char *check_count(const struct subject *subject)
+static const char *check_count(const struct task_ctx *ctx)
 {
-    const berth_machine *machine = subject->machine;
-    const struct task *task = subject->task;
+    const berth_machine *machine = ctx->machine;
+    const struct task *task = ctx->task;
     bool by_cpu = takes_threads(task) || (task->unit == COUNT_CPUS && machine->uneven);
 
     if (task->unit == COUNT_LISTED)
-        REQUIRE(idset_equal(task->cpu_list, &subject->part->cpus), "the CPUs are not those listed");
+        REQUIRE(idset_equal(task->cpu_list, &ctx->alloc->cpus), "the CPUs are not those listed");
     else if (task->unit != COUNT_UNSTATED)
-        REQUIRE(range_has(&task->count, task->unit == COUNT_CPUS ? subject->cpus : subject->cores),
+        REQUIRE(range_has(&task->count, task->unit == COUNT_CPUS ? ctx->cpus : ctx->cores),
                 "the number of CPUs is wrong");
     if (task->smt == SMT_ON && task->unit != COUNT_LISTED)
-        REQUIRE(subject->partial_cores <= (task->unit == COUNT_CPUS), "too many cores are partly used");
+        REQUIRE(ctx->partial_cores <= (task->unit == COUNT_CPUS), "too many cores are partly used");
     if (task->sockets || task->cores_per_socket)
-        REQUIRE(splits_evenly(by_cpu ? subject->socket_cpus : subject->socket_cores, machine->socket_count,
+        REQUIRE(splits_evenly(by_cpu ? ctx->socket_cpus : ctx->socket_cores, machine->socket_count,
                               task->sockets, task->cores_per_socket),
                 "the shape over sockets is wrong");
     if (task->numa_nodes)
-        REQUIRE(splits_evenly(by_cpu ? subject->node_cpus : subject->node_cores, machine->node_count,
+        REQUIRE(splits_evenly(by_cpu ? ctx->node_cpus : ctx->node_cores, machine->node_count,
                               task->numa_nodes, 0),
                 "the shape over nodes is wrong");
     for (int node = 0; node < machine->node_count; node++)
-        REQUIRE((subject->node_cpus[node] > 0) == idset_has(&subject->part->home, machine->nodes[node].id),
+        REQUIRE((ctx->node_cpus[node] > 0) == idset_has(&ctx->alloc->home, machine->nodes[node].id),
                 "the CPUs do not lie on the home");
     return NULL;
 }
 
-static bool serves_home(const struct subject *subject, int source)
+static bool serves_home(const struct task_ctx *ctx, int source)
 {
-    for (int node = 0; node < subject->machine->node_count; node++)
-        if (subject->node_cpus[node] && machine_serves(subject->machine, source, node))
+    for (int node = 0; node < ctx->machine->node_count; node++)
+        if (ctx->node_cpus[node] && machine_serves(ctx->machine, source, node))
             return true;
     return false;
 }
@@ -128,132 +128,130 @@ static bool serves_group(const berth_machine *machine, int source, const struct 
 }
 
 /* Whether a hard policy lets the task use something that sits on `node`. */
-static bool within_policy(const struct subject *subject, enum policy policy, int node,
-                          const struct idset *group)
+static bool within_policy(const struct task_ctx *ctx, enum policy policy, int node, const struct idset *group)
 {
     if (policy == POLICY_SINGLE_SOCKET)
-        return machine_in_socket(subject->machine, node, subject->first_core->socket);
+        return machine_in_socket(ctx->machine, node, ctx->first_core->socket);
     if (policy == POLICY_SINGLE_L3)
-        return machine_in_l3(subject->machine, node, subject->first_core->l3);
-    return policy != POLICY_SINGLE_GROUP || serves_group(subject->machine, node, group);
+        return machine_in_l3(ctx->machine, node, ctx->first_core->l3);
+    return policy != POLICY_SINGLE_GROUP || serves_group(ctx->machine, node, group);
 }
 
-static const char *check_aligned(const struct subject *subject, int64_t page_size, int64_t pages)
+static const char *check_aligned(const struct task_ctx *ctx, int64_t page_size, int64_t pages)
 {
-    const berth_machine *machine = subject->machine;
-    bool by_cpu = takes_threads(subject->task) || machine->uneven;
-    int total = by_cpu ? subject->cpus : subject->cores;
+    const berth_machine *machine = ctx->machine;
+    bool by_cpu = takes_threads(ctx->task) || machine->uneven;
+    int total = by_cpu ? ctx->cpus : ctx->cores;
 
     for (int node = 0; node < machine->node_count; node++) {
-        int weight = by_cpu ? subject->node_cpus[node] : subject->node_cores[node];
-        int64_t beside = 0;
+        int weight = by_cpu ? ctx->node_cpus[node] : ctx->node_cores[node];
+        int64_t local_pages = 0;
 
-        for (int i = 0; i < subject->part->mem_count && weight; i++) {
-            const struct mem_alloc *share = &subject->part->mem[i];
+        for (int i = 0; i < ctx->alloc->mem_count && weight; i++) {
+            const struct mem_alloc *mem = &ctx->alloc->mem[i];
 
-            if (share->page_size == page_size &&
-                machine_serves(machine, machine_find_node(machine, share->node_id), node))
-                beside += mem_alloc_pages(share);
+            if (mem->page_size == page_size &&
+                machine_serves(machine, machine_find_node(machine, mem->node_id), node))
+                local_pages += mem_alloc_pages(mem);
         }
-        REQUIRE(beside >= pages * weight / total, "a home node lacks its share of memory");
-        REQUIRE(subject->task->mem_kind != MEMORY_DRAM || beside <= divide_up(pages * weight, total),
+        REQUIRE(local_pages >= pages * weight / total, "a home node lacks its share of memory");
+        REQUIRE(ctx->task->mem_kind != MEMORY_DRAM || local_pages <= divide_up(pages * weight, total),
                 "a home node gives more than its share of memory");
     }
     return NULL;
 }
 
-static const char *check_pool(const struct subject *subject, int64_t page_size, enum policy policy,
+static const char *check_pool(const struct task_ctx *ctx, int64_t page_size, enum policy policy,
                               const struct idset *group)
 {
-    const berth_machine *machine = subject->machine;
+    const berth_machine *machine = ctx->machine;
     int64_t pages = 0;
 
-    for (int i = 0; i < subject->part->mem_count; i++) {
-        const struct mem_alloc *share = &subject->part->mem[i];
-        int node = machine_find_node(machine, share->node_id);
+    for (int i = 0; i < ctx->alloc->mem_count; i++) {
+        const struct mem_alloc *mem = &ctx->alloc->mem[i];
+        int node = machine_find_node(machine, mem->node_id);
 
-        if (share->page_size != page_size)
+        if (mem->page_size != page_size)
             continue;
-        pages += mem_alloc_pages(share);
-        REQUIRE(machine->nodes[node].kind == subject->task->mem_kind, "memory is of the wrong kind");
-        REQUIRE(within_policy(subject, policy, node, group), "memory lies outside its policy's bounds");
-        REQUIRE(!policy_is_on_home(policy) || serves_home(subject, node), "memory lies off the home");
-        REQUIRE(policy == POLICY_NONE || idset_has(&subject->part->bound, share->node_id),
-                "memory is not bound");
+        pages += mem_alloc_pages(mem);
+        REQUIRE(machine->nodes[node].kind == ctx->task->mem_kind, "memory is of the wrong kind");
+        REQUIRE(within_policy(ctx, policy, node, group), "memory lies outside its policy's bounds");
+        REQUIRE(!policy_is_on_home(policy) || serves_home(ctx, node), "memory lies off the home");
+        REQUIRE(policy == POLICY_NONE || idset_has(&ctx->alloc->bound, mem->node_id), "memory is not bound");
     }
-    return policy_is_on_home(policy) ? check_aligned(subject, page_size, pages) : NULL;
+    return policy_is_on_home(policy) ? check_aligned(ctx, page_size, pages) : NULL;
 }
 
-static const char *check_memory(const struct subject *subject, const struct idset *group)
+static const char *check_memory(const struct task_ctx *ctx, const struct idset *group)
 {
-    const struct task *task = subject->task;
-    const struct task_alloc *part = subject->part;
-    const char *broken = check_pool(subject, 0, task->memory_policy, group);
+    const struct task *task = ctx->task;
+    const struct task_alloc *alloc = ctx->alloc;
+    const char *broken = check_pool(ctx, 0, task->memory_policy, group);
     int64_t surplus = 0;
 
-    REQUIRE(task_alloc_bytes(part, NONE, 0) == task->mem ||
+    REQUIRE(task_alloc_bytes(alloc, NONE, 0) == task->mem ||
                 (task->unit == COUNT_UNSTATED && !task->mem_stated),
             "the amount of memory is wrong");
-    for (int i = 0; i < part->mem_count; i++)
-        surplus += part->mem[i].page_size * part->mem[i].amount;
+    for (int i = 0; i < alloc->mem_count; i++)
+        surplus += alloc->mem[i].page_size * alloc->mem[i].amount;
     for (int i = 0; i < task->huge_count && !broken; i++) {
         int64_t bytes = task->huge[i].page_size * task->huge[i].count;
 
-        REQUIRE(task_alloc_bytes(part, NONE, task->huge[i].page_size) == bytes,
+        REQUIRE(task_alloc_bytes(alloc, NONE, task->huge[i].page_size) == bytes,
                 "the number of huge pages is wrong");
         surplus -= bytes;
-        broken = check_pool(subject, task->huge[i].page_size, task->huge_policy, group);
+        broken = check_pool(ctx, task->huge[i].page_size, task->huge_policy, group);
     }
     REQUIRE(broken || !surplus, "huge pages were not asked for");
-    REQUIRE(!policy_is_hard(task->memory_policy) || !idset_is_empty(&part->bound), "memory is not bound");
-    for (int node = 0; node < subject->machine->node_count && task->mem_kind == MEMORY_DRAM; node++)
-        REQUIRE(!policy_is_on_home(task->memory_policy) || !subject->node_cpus[node] ||
-                    subject->machine->nodes[node].has_memory,
+    REQUIRE(!policy_is_hard(task->memory_policy) || !idset_is_empty(&alloc->bound), "memory is not bound");
+    for (int node = 0; node < ctx->machine->node_count && task->mem_kind == MEMORY_DRAM; node++)
+        REQUIRE(!policy_is_on_home(task->memory_policy) || !ctx->node_cpus[node] ||
+                    ctx->machine->nodes[node].has_memory,
                 "a home node has no memory");
     return broken;
 }
 
-static bool device_obeys(const struct subject *subject, int device, enum policy policy,
+static bool device_obeys(const struct task_ctx *ctx, int device, enum policy policy,
                          const struct idset *group)
 {
-    const struct locality *locality = machine_locality(subject->machine, device);
+    const struct locality *locality = machine_locality(ctx->machine, device);
 
-    for (int node = 0; node < subject->machine->node_count; node++)
-        if (locality->local[node] && within_policy(subject, policy, node, group) &&
-            (!policy_is_on_home(policy) || subject->node_cpus[node]))
+    for (int node = 0; node < ctx->machine->node_count; node++)
+        if (locality->local[node] && within_policy(ctx, policy, node, group) &&
+            (!policy_is_on_home(policy) || ctx->node_cpus[node]))
             return true;
     return false;
 }
 
-static const char *check_near(const struct subject *subject, const struct device_req *req,
+static const char *check_near(const struct task_ctx *ctx, const struct device_req *req,
                               const struct idset *group)
 {
-    for (int device = 0; device < subject->machine->device_count; device++)
-        if (device_req_matches(req, &subject->machine->devices[device]) &&
-            device_obeys(subject, device, req->policy, group))
+    for (int device = 0; device < ctx->machine->device_count; device++)
+        if (device_req_matches(req, &ctx->machine->devices[device]) &&
+            device_obeys(ctx, device, req->policy, group))
             return NULL;
     return "the job is not near its device";
 }
 
-static const char *check_devices(const struct subject *subject, const struct idset *group)
+static const char *check_devices(const struct task_ctx *ctx, const struct idset *group)
 {
-    const struct task_alloc *part = subject->part;
+    const struct task_alloc *alloc = ctx->alloc;
     int fabric = NONE;
     int wanted = 0;
 
-    for (int i = 0; i < subject->task->device_req_count; i++) {
-        const struct device_req *req = &subject->task->device_reqs[i];
-        const char *broken = req->near ? check_near(subject, req, group) : NULL;
+    for (int i = 0; i < ctx->task->device_req_count; i++) {
+        const struct device_req *req = &ctx->task->device_reqs[i];
+        const char *broken = req->near ? check_near(ctx, req, group) : NULL;
         int given = 0;
 
         REQUIRE(!broken, broken);
-        for (int j = 0; j < part->device_count && !req->near; j++) {
-            if (strcmp(part->devices[j].selector, req->selector) != 0)
+        for (int j = 0; j < alloc->device_count && !req->near; j++) {
+            if (strcmp(alloc->devices[j].selector, req->selector) != 0)
                 continue;
-            int index = granted_device_find(subject->machine, &part->devices[j]);
-            const struct device *device = &subject->machine->devices[index];
+            int index = granted_device_find(ctx->machine, &alloc->devices[j]);
+            const struct device *device = &ctx->machine->devices[index];
             REQUIRE(device_req_matches(req, device), "a device does not match its selector");
-            REQUIRE(device_obeys(subject, index, req->policy, group),
+            REQUIRE(device_obeys(ctx, index, req->policy, group),
                     "a device lies outside its policy's bounds");
             if (req->policy == POLICY_SINGLE_SWITCH) {
                 REQUIRE(fabric == NONE || fabric == device->fabric, "devices are under several switches");
@@ -264,32 +262,32 @@ static const char *check_devices(const struct subject *subject, const struct ids
         REQUIRE(req->near || given == req->count, "the number of devices is wrong");
         wanted += given;
     }
-    return wanted == part->device_count ? NULL : "a device was not asked for";
+    return wanted == alloc->device_count ? NULL : "a device was not asked for";
 }
 
-static const char *check_resources(const struct subject *subject, const struct idset *group)
+static const char *check_resources(const struct task_ctx *ctx, const struct idset *group)
 {
-    const char *broken = check_memory(subject, group);
+    const char *broken = check_memory(ctx, group);
 
-    return broken ? broken : check_devices(subject, group);
+    return broken ? broken : check_devices(ctx, group);
 }
 
-static const char *check_levels(const struct subject *subject)
+static const char *check_levels(const struct task_ctx *ctx)
 {
-    const struct node_groups *groups = &subject->machine->groups;
-    const struct task *task = subject->task;
+    const struct node_groups *groups = &ctx->machine->groups;
+    const struct task *task = ctx->task;
     const char *broken = "the home lies in no one group";
 
-    REQUIRE(!task_has_policy(task, POLICY_SINGLE_NODE) || idset_count(&subject->part->home) == 1,
+    REQUIRE(!task_has_policy(task, POLICY_SINGLE_NODE) || idset_count(&ctx->alloc->home) == 1,
             "the home is not one node");
-    REQUIRE(!task_has_policy(task, POLICY_SINGLE_SOCKET) || subject->one_socket,
+    REQUIRE(!task_has_policy(task, POLICY_SINGLE_SOCKET) || ctx->one_socket,
             "the CPUs are not in one socket");
-    REQUIRE(!task_has_policy(task, POLICY_SINGLE_L3) || subject->one_l3, "the CPUs are not under one L3");
+    REQUIRE(!task_has_policy(task, POLICY_SINGLE_L3) || ctx->one_l3, "the CPUs are not under one L3");
     if (!task_has_policy(task, POLICY_SINGLE_GROUP))
-        return check_resources(subject, NULL);
+        return check_resources(ctx, NULL);
     for (int i = 0; i < groups->count && broken; i++)
-        if (idset_within(&subject->part->home, &groups->item[i].nodes))
-            broken = check_resources(subject, &groups->item[i].nodes);
+        if (idset_within(&ctx->alloc->home, &groups->item[i].nodes))
+            broken = check_resources(ctx, &groups->item[i].nodes);
     return broken;
 }
 
@@ -299,11 +297,11 @@ static int by_falling_value(const void *left, const void *right)
 }
 
 /* How many of the task's cores, or CPUs, a node of the empty machine could hold. */
-static int64_t room_when_empty(const struct subject *subject, int node, int units)
+static int64_t capacity_when_empty(const struct task_ctx *ctx, int node, int units)
 {
-    const berth_machine *machine = subject->machine;
+    const berth_machine *machine = ctx->machine;
     const struct node *hardware = &machine->nodes[node];
-    const struct task *task = subject->task;
+    const struct task *task = ctx->task;
     int64_t room = 0;
 
     for (int i = 0; i < hardware->core_count; i++) {
@@ -316,7 +314,7 @@ static int64_t room_when_empty(const struct subject *subject, int node, int unit
         room += whole && !takes_threads(task);
     }
     for (int pool = 0; pool < machine->pool_count; pool++) {
-        int64_t bytes = task_alloc_bytes(subject->part, NONE, machine_huge_page_size(machine, pool));
+        int64_t bytes = task_alloc_bytes(ctx->alloc, NONE, machine_huge_page_size(machine, pool));
 
         if (bytes && policy_is_on_home(pool == ORDINARY ? task->memory_policy : task->huge_policy))
             room = MIN(room, hardware->capacity[pool] * units / divide_up(bytes, machine->page_size[pool]));
@@ -326,39 +324,38 @@ static int64_t room_when_empty(const struct subject *subject, int node, int unit
 
 /* With a shape, restricted devices or special hardware the limit takes a search, which is not repeated here.
  */
-static const char *check_width(const struct subject *subject, int64_t *rooms)
+static const char *check_width(const struct task_ctx *ctx, int64_t *capacities)
 {
-    const struct task *task = subject->task;
-    int units = takes_threads(task) ? subject->cpus : subject->cores;
+    const struct task *task = ctx->task;
+    int units = takes_threads(task) ? ctx->cpus : ctx->cores;
     int64_t held = 0;
 
     for (int i = 0; i < task->device_req_count; i++)
         if (task->device_reqs[i].policy == POLICY_RESTRICTED)
             return NULL;
     if (task->sockets || task->cores_per_socket || task->numa_nodes || task->cpu_list ||
-        task->core_kind != NONE || task->mem_kind != MEMORY_DRAM || subject->machine->uneven)
+        task->core_kind != NONE || task->mem_kind != MEMORY_DRAM || ctx->machine->uneven)
         return NULL;
-    for (int node = 0; node < subject->machine->node_count; node++)
-        rooms[node] = room_when_empty(subject, node, units);
-    qsort(rooms, (size_t)subject->machine->node_count, sizeof *rooms, by_falling_value);
-    for (int fewer = idset_count(&subject->part->home) - 1; fewer > 0; fewer--)
-        held += rooms[fewer - 1];
+    for (int node = 0; node < ctx->machine->node_count; node++)
+        capacities[node] = capacity_when_empty(ctx, node, units);
+    qsort(capacities, (size_t)ctx->machine->node_count, sizeof *capacities, by_falling_value);
+    for (int fewer = idset_count(&ctx->alloc->home) - 1; fewer > 0; fewer--)
+        held += capacities[fewer - 1];
     return held < units ? NULL : "the home is wider than it has to be";
 }
 
-static const char *check_exclusive(const struct subject *subject, const struct placement *placement,
+static const char *check_exclusive(const struct task_ctx *ctx, const struct placement *placement,
                                    const struct task_alloc *total)
 {
-    const berth_machine *machine = subject->machine;
-    enum exclusive level = subject->task->exclusive;
+    const berth_machine *machine = ctx->machine;
+    enum exclusive level = ctx->task->exclusive;
 
-    REQUIRE(level != EXCLUSIVE_HOST || (placement->whole_host && !subject->usage->grants),
-            "the host is shared");
+    REQUIRE(level != EXCLUSIVE_HOST || (placement->whole_host && !ctx->usage->grants), "the host is shared");
     for (int i = 0; i < machine->core_count; i++) {
         const struct core *core = &machine->cores[i];
 
-        if ((level == EXCLUSIVE_NUMA && !subject->node_cpus[core->node]) ||
-            (level == EXCLUSIVE_SOCKET && !subject->socket_cpus[core->socket]))
+        if ((level == EXCLUSIVE_NUMA && !ctx->node_cpus[core->node]) ||
+            (level == EXCLUSIVE_SOCKET && !ctx->socket_cpus[core->socket]))
             continue;
         for (int j = 0; j < core->cpu_count; j++)
             REQUIRE(idset_has(&total->held, core->cpus[j]) ||
@@ -371,37 +368,37 @@ static const char *check_exclusive(const struct subject *subject, const struct p
     return NULL;
 }
 
-static const char *check_isolation(const struct task_alloc *part)
+static const char *check_isolation(const struct task_alloc *alloc)
 {
     struct idset nodes = {0};
 
-    for (int i = 0; i < part->mem_count; i++)
-        idset_add(&nodes, part->mem[i].node_id);
-    REQUIRE(idset_count(&nodes) < 2 || idset_within(&nodes, &part->exclusive_nodes),
+    for (int i = 0; i < alloc->mem_count; i++)
+        idset_add(&nodes, alloc->mem[i].node_id);
+    REQUIRE(idset_count(&nodes) < 2 || idset_within(&nodes, &alloc->exclusive_nodes),
             "memory spans nodes that it shares");
-    return idset_within(&nodes, &part->bound) ? NULL : "isolated memory is not bound";
+    return idset_within(&nodes, &alloc->bound) ? NULL : "isolated memory is not bound";
 }
 
-static const char *check_part(struct subject *subject, const struct placement *placement,
+static const char *check_task(struct task_ctx *ctx, const struct placement *placement,
                               const struct task_alloc *total, const struct idset *blocked,
                               struct arena *arena)
 {
-    const berth_machine *machine = subject->machine;
-    int64_t *rooms = arena_array(arena, int64_t, machine->node_count);
+    const berth_machine *machine = ctx->machine;
+    int64_t *capacities = arena_array(arena, int64_t, machine->node_count);
 
-    subject->node_cpus = arena_array(arena, int, machine->node_count);
-    subject->node_cores = arena_array(arena, int, machine->node_count);
-    subject->socket_cpus = arena_array(arena, int, machine->socket_count);
-    subject->socket_cores = arena_array(arena, int, machine->socket_count);
+    ctx->node_cpus = arena_array(arena, int, machine->node_count);
+    ctx->node_cores = arena_array(arena, int, machine->node_count);
+    ctx->socket_cpus = arena_array(arena, int, machine->socket_count);
+    ctx->socket_cores = arena_array(arena, int, machine->socket_count);
     REQUIRE(!arena->failed, "out of memory");
-    const char *broken = count_cpus(subject, blocked);
-    broken = broken ? broken : check_count(subject);
-    broken = broken ? broken : check_levels(subject);
-    if (!broken && subject->task->cpu_policy == POLICY_RESTRICTED)
-        broken = check_width(subject, rooms);
-    if (!broken && subject->task->exclusive != EXCLUSIVE_NONE)
-        broken = check_exclusive(subject, placement, total);
-    return broken || !machine->config->isolate_memory ? broken : check_isolation(subject->part);
+    const char *broken = count_cpus(ctx, blocked);
+    broken = broken ? broken : check_count(ctx);
+    broken = broken ? broken : check_levels(ctx);
+    if (!broken && ctx->task->cpu_policy == POLICY_RESTRICTED)
+        broken = check_width(ctx, capacities);
+    if (!broken && ctx->task->exclusive != EXCLUSIVE_NONE)
+        broken = check_exclusive(ctx, placement, total);
+    return broken || !machine->config->isolate_memory ? broken : check_isolation(ctx->alloc);
 }
 
 static const char *check_memory_is_free(const struct placement *placement, const struct host_usage *usage,
@@ -410,18 +407,18 @@ static const char *check_memory_is_free(const struct placement *placement, const
     const berth_machine *machine = usage->machine;
 
     for (int i = 0; i < placement->task_count; i++) {
-        const struct task_alloc *part = &placement->tasks[i];
+        const struct task_alloc *alloc = &placement->tasks[i];
 
-        for (int j = 0; j < part->mem_count; j++) {
-            int node = machine_find_node(machine, part->mem[j].node_id);
-            int pool = machine_find_pool(machine, part->mem[j].page_size);
+        for (int j = 0; j < alloc->mem_count; j++) {
+            int node = machine_find_node(machine, alloc->mem[j].node_id);
+            int pool = machine_find_pool(machine, alloc->mem[j].page_size);
 
             REQUIRE(node != NONE && pool != NONE, "memory does not exist");
-            taken[node].booked[pool] += mem_alloc_pages(&part->mem[j]);
+            taken[node].booked[pool] += mem_alloc_pages(&alloc->mem[j]);
             REQUIRE(taken[node].booked[pool] <= usage_free_pages(usage, node, pool), "memory is not free");
         }
         for (int node = 0; node < machine->node_count; node++)
-            REQUIRE(!idset_has(&part->exclusive_nodes, machine->nodes[node].id) ||
+            REQUIRE(!idset_has(&alloc->exclusive_nodes, machine->nodes[node].id) ||
                         !usage_memory_in_use(usage, node),
                     "a held node gives memory to another job");
     }
@@ -456,35 +453,35 @@ static const char *check_is_free(const struct placement *placement, const struct
     return check_memory_is_free(placement, usage, nodes);
 }
 
-static const char *check_grant(const struct placement *placement, const struct job_spec *job,
-                               const struct host_usage *usage, struct arena *arena)
+static const char *check_placement(const struct placement *placement, const struct job_spec *spec,
+                                   const struct host_usage *usage, struct arena *arena)
 {
-    const struct task_alloc *part = placement->tasks;
+    const struct task_alloc *alloc = placement->tasks;
     struct idset blocked;
 
-    REQUIRE(placement->task_count == job->total, "the number of tasks is wrong");
+    REQUIRE(placement->task_count == spec->total, "the number of tasks is wrong");
     const struct task_alloc *total = placement_total(placement, arena);
     REQUIRE(total, "out of memory");
     usage_blocked_cpus(usage, &blocked);
     const char *broken = check_is_free(placement, total, usage, &blocked, arena);
-    for (int i = 0; i < job->task_count; i++) {
-        for (int copy = 0; copy < job->tasks[i].copies && !broken; copy++) {
-            struct subject subject = {
-                .machine = usage->machine, .usage = usage, .task = &job->tasks[i], .part = part++};
+    for (int i = 0; i < spec->task_count; i++) {
+        for (int copy = 0; copy < spec->tasks[i].copies && !broken; copy++) {
+            struct task_ctx ctx = {
+                .machine = usage->machine, .usage = usage, .task = &spec->tasks[i], .alloc = alloc++};
             struct arena_mark mark = arena_mark(arena);
 
-            broken = check_part(&subject, placement, total, &blocked, arena);
+            broken = check_task(&ctx, placement, total, &blocked, arena);
             arena_rewind(arena, mark);
         }
     }
     return broken;
 }
 
-berth_status placement_verify(const struct placement *placement, const struct job_spec *job,
+berth_status placement_verify(const struct placement *placement, const struct job_spec *spec,
                               const struct host_usage *usage, berth_error *error)
 {
     struct arena arena = {0};
-    const char *broken = check_grant(placement, job, usage, &arena);
+    const char *broken = check_placement(placement, spec, usage, &arena);
     bool exhausted = arena.failed;
 
     arena_free(&arena);

@@ -46,15 +46,15 @@ TEST(finds_the_cheapest_flow_or_that_there_is_none)
 
     for (int round = 0; round < 4000; round++) {
         struct arena arena = {0};
-        struct effort effort = {.steps_left = INT32_MAX};
-        struct stock stock = {.arena = &arena, .effort = &effort};
+        struct budget budget = {.steps_left = INT32_MAX};
+        struct inventory inventory = {.arena = &arena, .budget = &budget};
         struct transport problem;
         int64_t cost = 0;
 
-        assert_true(transport_init(&problem, &stock, 1 + round % 4, 1 + round / 4 % 4));
+        assert_true(transport_init(&problem, &inventory, 1 + round % 4, 1 + round / 4 % 4));
         fill_at_random(&problem, &seed);
         int64_t due = cheapest(&problem, 0);
-        bool possible = transport_solve(&problem, &stock);
+        bool possible = transport_solve(&problem, &inventory);
         for (int i = 0; i < problem.rows * problem.columns; i++)
             cost += problem.flow[i] ? problem.flow[i] * problem.cost[i] : 0;
         assert_int_equal(possible ? cost : FORBIDDEN, due);

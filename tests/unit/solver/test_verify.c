@@ -54,7 +54,7 @@ static const struct {
     {"tasks: 2", "tasks: 3", "number of tasks"},
 };
 
-struct bench {
+struct fixture {
     berth_config *config;
     berth_machine *machine;
     struct arena arena;
@@ -62,68 +62,68 @@ struct bench {
     struct host_usage usage;
 };
 
-static void set_up(struct bench *bench)
+static void set_up(struct fixture *fixture)
 {
-    *bench = (struct bench){0};
-    assert_int_equal(berth_config_load(temporary_file("{}").path, &bench->config, NULL), BERTH_OK);
+    *fixture = (struct fixture){0};
+    assert_int_equal(berth_config_load(temporary_file("{}").path, &fixture->config, NULL), BERTH_OK);
     assert_int_equal(
-        berth_machine_load(temporary_file(description).path, NULL, bench->config, &bench->machine, NULL),
+        berth_machine_load(temporary_file(description).path, NULL, fixture->config, &fixture->machine, NULL),
         BERTH_OK);
-    assert_true(usage_init(&bench->usage, bench->machine, &bench->drains, &bench->arena));
+    assert_true(usage_init(&fixture->usage, fixture->machine, &fixture->drains, &fixture->arena));
 }
 
-static void tear_down(struct bench *bench)
+static void tear_down(struct fixture *fixture)
 {
-    drains_free(&bench->drains);
-    arena_free(&bench->arena);
-    berth_machine_free(bench->machine);
-    berth_config_free(bench->config);
+    drains_free(&fixture->drains);
+    arena_free(&fixture->arena);
+    berth_machine_free(fixture->machine);
+    berth_config_free(fixture->config);
 }
 
-static berth_request request_of(struct bench *bench, const char *yaml)
+static berth_request request_of(struct fixture *fixture, const char *yaml)
 {
     berth_request request = {0};
 
-    assert_int_equal(doc_parse(&bench->arena, "test", yaml, &request.document, NULL), BERTH_OK);
+    assert_int_equal(doc_parse(&fixture->arena, "test", yaml, &request.document, NULL), BERTH_OK);
     return request;
 }
 
-static berth_answer *grant_for(struct bench *bench, const char *yaml)
+static berth_answer *grant_for(struct fixture *fixture, const char *yaml)
 {
-    berth_request request = request_of(bench, yaml);
+    berth_request request = request_of(fixture, yaml);
     berth_answer *grant;
     berth_job job;
 
-    assert_int_equal(job_compile(&request, bench->machine, &bench->arena, &job, NULL), BERTH_OK);
-    assert_int_equal(place(&bench->usage, &job, NULL, 0, &grant, NULL), BERTH_OK);
+    assert_int_equal(job_compile(&request, fixture->machine, &fixture->arena, &job, NULL), BERTH_OK);
+    assert_int_equal(place(&fixture->usage, &job, NULL, 0, &grant, NULL), BERTH_OK);
     assert_int_equal(berth_answer_status(grant), BERTH_OK);
     return grant;
 }
 
-static void expect_broken(struct bench *bench, const berth_answer *grant, const char *yaml, const char *rule)
+static void expect_broken(struct fixture *fixture, const berth_answer *grant, const char *yaml, const char *rule)
 {
-    berth_request request = request_of(bench, yaml);
+    berth_request request = request_of(fixture, yaml);
     berth_error error = {"it passed"};
-    struct job_spec job;
+    struct job_spec spec;
 
-    assert_int_equal(spec_compile(&request, bench->machine, &bench->arena, &job, NULL), BERTH_OK);
-    if (placement_verify(&grant->grant.placement, &job, &bench->usage, &error) != BERTH_FAILED ||
+    assert_int_equal(spec_compile(&request, fixture->machine, &fixture->arena, &spec, NULL), BERTH_OK);
+    if (placement_verify(&grant->grant.placement, &spec, &fixture->usage, &error) != BERTH_FAILED ||
         !strstr(error.message, rule))
         complain("%s should break \"%s\", but %s", yaml, rule, error.message);
 }
 
 TEST(each_hard_rule_is_checked)
 {
-    struct bench bench;
+    struct fixture fixture;
 
-    set_up(&bench);
+    set_up(&fixture);
     EACH (row, mismatches) {
-        berth_answer *grant = grant_for(&bench, row->granted);
+        berth_answer *grant = grant_for(&fixture, row->granted);
 
-        expect_broken(&bench, grant, row->asked, row->rule);
+        expect_broken(&fixture, grant, row->asked, row->rule);
         berth_answer_free(grant);
     }
-    tear_down(&bench);
+    tear_down(&fixture);
 }
 
 TEST(what_is_taken_is_not_granted_again)
@@ -136,22 +136,22 @@ TEST(what_is_taken_is_not_granted_again)
         {"{cpu-list: 2, mem: 2G}", "memory is not free"},
         {"{cpu-list: 2, devices: 'gpu:gpu0=1'}", "a device is not free"},
     };
-    struct bench bench;
+    struct fixture fixture;
 
-    set_up(&bench);
-    berth_answer *grant = grant_for(&bench, asked);
+    set_up(&fixture);
+    berth_answer *grant = grant_for(&fixture, asked);
     EACH (row, rivals) {
-        berth_answer *rival = grant_for(&bench, row->rival);
+        berth_answer *rival = grant_for(&fixture, row->rival);
 
-        usage_book(&bench.usage, &rival->grant.placement);
-        expect_broken(&bench, grant, asked, row->rule);
-        usage_unbook(&bench.usage, &rival->grant.placement);
+        usage_book(&fixture.usage, &rival->grant.placement);
+        expect_broken(&fixture, grant, asked, row->rule);
+        usage_unbook(&fixture.usage, &rival->grant.placement);
         berth_answer_free(rival);
     }
-    assert_int_equal(drains_change(&bench.drains, bench.machine, DRAIN, "cpu:0", NULL), BERTH_OK);
-    expect_broken(&bench, grant, asked, "drained");
+    assert_int_equal(drains_change(&fixture.drains, fixture.machine, DRAIN, "cpu:0", NULL), BERTH_OK);
+    expect_broken(&fixture, grant, asked, "drained");
     berth_answer_free(grant);
-    tear_down(&bench);
+    tear_down(&fixture);
 }
 
 int main(void)

@@ -36,8 +36,8 @@ static const char *type_of(const struct shaping *shaping, const struct device_re
 }
 
 /* A soft policy asks only for the count: Slurm would keep it waiting for a socket with the device. */
-static void add_want(struct gres_list *list, const struct shaping *shaping, const struct device_req *req,
-                     int count)
+static void add_device_req(struct gres_list *list, const struct shaping *shaping,
+                           const struct device_req *req, int count)
 {
     const char *kind = arena_substring(&list->arena, req->selector, strcspn(req->selector, ":"));
     const char *type = type_of(shaping, req);
@@ -66,26 +66,26 @@ static bool takes_every_socket(const struct shaping *shaping)
     return true;
 }
 
-bool slurm_would_spread(const struct shaping *shaping, const struct job_spec *job)
+bool slurm_would_spread(const struct shaping *shaping, const struct job_spec *spec)
 {
     const struct slurm_shape *shape = &shaping->shape;
     bool tied = shaping->steered;
 
-    for (int i = 0; i < job->task_count; i++)
-        tied |= task_wants_gpus(&job->tasks[i]);
+    for (int i = 0; i < spec->task_count; i++)
+        tied |= task_wants_gpus(&spec->tasks[i]);
     return shape->with_devices && shape->sockets && shape->cores > 1 && !tied && !takes_every_socket(shaping);
 }
 
 bool strbuf_add_gres(struct strbuf *text, const char *prefix, const struct shaping *shaping,
-                     const struct job_spec *job, bool with_gpus)
+                     const struct job_spec *spec, bool with_gpus)
 {
-    struct gres_list list = {.counts_all = shaping->open_hosts || !slurm_would_spread(shaping, job)};
+    struct gres_list list = {.counts_all = shaping->open_hosts || !slurm_would_spread(shaping, spec)};
 
-    for (const struct task *task = job->tasks; task < job->tasks + job->task_count; task++)
+    for (const struct task *task = spec->tasks; task < spec->tasks + spec->task_count; task++)
         for (const struct device_req *req = task->device_reqs;
              req < task->device_reqs + task->device_req_count; req++)
             if (!req->near && (with_gpus || req->kind != KIND_GPU))
-                add_want(&list, shaping, req, req->count * task->copies);
+                add_device_req(&list, shaping, req, req->count * task->copies);
     for (int i = 0; !list.arena.failed && i < list.names.count; i++) {
         strbuf_separate(text, 0, ",");
         strbuf_printf(text, "%s%s:%d", prefix, list.names.item[i], list.counts[i]);

@@ -10,9 +10,9 @@ bool task_needs_local_devices(const struct task *task, bool or_near)
     return false;
 }
 
-bool job_needs_whole_host(const struct job_spec *job)
+bool job_needs_whole_host(const struct job_spec *spec)
 {
-    for (const struct task *task = job->tasks; task < job->tasks + job->task_count; task++)
+    for (const struct task *task = spec->tasks; task < spec->tasks + spec->task_count; task++)
         if (task->exclusive == EXCLUSIVE_HOST || task->cpu_list || task->core_kind != NONE)
             return true;
     return false;
@@ -23,9 +23,9 @@ static bool is_tied(enum policy policy)
     return policy_is_hard(policy) && policy != POLICY_RESTRICTED;
 }
 
-bool job_needs_sockets(const struct job_spec *job)
+bool job_needs_sockets(const struct job_spec *spec)
 {
-    for (const struct task *task = job->tasks; task < job->tasks + job->task_count; task++)
+    for (const struct task *task = spec->tasks; task < spec->tasks + spec->task_count; task++)
         if (policy_is_hard(task->cpu_policy) || is_tied(task->memory_policy) ||
             (task->huge_count && is_tied(task->huge_policy)) || task->sockets || task->cores_per_socket ||
             task->numa_nodes || task->exclusive != EXCLUSIVE_NONE || task_needs_local_devices(task, true))
@@ -33,23 +33,23 @@ bool job_needs_sockets(const struct job_spec *job)
     return false;
 }
 
-bool job_has_hard_memory(const struct job_spec *job)
+bool job_has_hard_memory(const struct job_spec *spec)
 {
-    for (int i = 0; i < job->task_count; i++)
-        if (policy_is_hard(job->tasks[i].memory_policy))
+    for (int i = 0; i < spec->task_count; i++)
+        if (policy_is_hard(spec->tasks[i].memory_policy))
             return true;
     return false;
 }
 
-bool job_may_scatter(const struct job_spec *job)
+bool job_may_scatter(const struct job_spec *spec)
 {
-    for (int i = 0; i < job->task_count; i++)
-        if (job->tasks[i].huge_count)
+    for (int i = 0; i < spec->task_count; i++)
+        if (spec->tasks[i].huge_count)
             return false;
-    return !job_needs_sockets(job) && !job_needs_whole_host(job);
+    return !job_needs_sockets(spec) && !job_needs_whole_host(spec);
 }
 
-bool job_needs_shaping(const struct job_spec *job)
+bool job_needs_shaping(const struct job_spec *spec)
 {
-    return !job_may_scatter(job) || job_has_hard_memory(job);
+    return !job_may_scatter(spec) || job_has_hard_memory(spec);
 }

@@ -9,27 +9,28 @@
 #include "solver/place.h"
 
 /* Hosts that differ only by name. */
-struct model {
+struct host_model {
     const berth_machine *machine;
     struct slurm_view view;
-    struct job_spec job;
+    struct job_spec spec;
     const struct task_alloc *plan; /* on the idle host; NULL if the job does not fit there */
     int *devices;                  /* the plan's, by index */
     int *sockets;                  /* in the order in which Slurm might pick them for the worst */
-    int64_t worth;                 /* the cores of all such hosts */
-    struct slurm_shape own;
+    int64_t total_cores;           /* the cores of all such hosts */
+    struct slurm_shape own_shape;
 };
 
-struct search {
+struct shape_search {
     struct shaping *shaping;
     struct arena arena;
-    struct model **models; /* by a host's host_class; NULL for other indexes */
+    struct host_model **models; /* by a host's host_class; NULL for other indexes */
 };
 
 /* ---- Whether a shape suffices ---- */
 
 /* `count` cores of a socket, or of any if that is NONE: side by side, or as far apart as can be. */
-static bool pick_cores(const struct model *model, int socket, int count, bool apart, struct idset *picked)
+static bool pick_cores(const struct host_model *model, int socket, int count, bool scattered,
+                       struct idset *picked)
 {
     const berth_machine *machine = model->machine;
     struct idset free = {0};
@@ -43,22 +44,22 @@ static bool pick_cores(const struct model *model, int socket, int count, bool ap
     if (total < count)
         return false;
     idset_foreach (core, &free) {
-        if (apart ? seen * count % total < count : seen < count)
+        if (scattered ? seen * count % total < count : seen < count)
             idset_add(picked, core);
         seen++;
     }
     return true;
 }
 
-static bool pick(const struct model *model, const struct slurm_shape *shape, bool apart, bool steered,
-                 struct idset *picked)
+static bool pick_shape(const struct host_model *model, const struct slurm_shape *shape, bool scattered,
+                       bool steered, struct idset *picked)
 {
     int sockets = model->view.sockets;
     int found = 0;
 
     if (!shape->sockets)
-        return pick_cores(model, NONE, shape->cores, apart, picked);
-    for (int i = 0; apart && !steered && shape->sockets > 1 && i < sockets; i++)
+        return pick_cores(model, NONE, shape->cores, scattered, picked);
+    for (int i = 0; scattered && !steered && shape->sockets > 1 && i < sockets; i++)
         if (i * shape->sockets % sockets < shape->sockets)
             found += pick_cores(model, i, shape->cores, true, picked);
     if (found == shape->sockets)
@@ -66,12 +67,12 @@ static bool pick(const struct model *model, const struct slurm_shape *shape, boo
     *picked = (struct idset){0};
     found = 0;
     for (int i = 0; i < sockets && found < shape->sockets; i++)
-        found += pick_cores(model, model->sockets[i], shape->cores, apart, picked);
+        found += pick_cores(model, model->sockets[i], shape->cores, scattered, picked);
     return found == shape->sockets;
 }
 
 /* The picked cores, and their share of what Slurm cannot count. NULL on failure. */
-static berth_mask *mask_of_cores(const struct model *model, const struct idset *picked)
+static berth_mask *mask_of_cores(const struct host_model *model, const struct idset *picked)
 {
     const berth_machine *machine = model->machine;
     berth_mask *mask = berth_mask_new(machine);
@@ -82,26 +83,28 @@ static berth_mask *mask_of_cores(const struct model *model, const struct idset *
     for (int at = 0; at < machine->node_count; at++) {
         const struct node *node = &machine->nodes[at];
         int cores = 0;
-        int own = 0;
+        int own_shape = 0;
 
         for (int i = node->first_core; i < node->first_core + node->core_count; i++) {
             cores += core_is_grantable(machine, &machine->cores[i]);
-            own += idset_has(picked, i);
+            own_shape += idset_has(picked, i);
             if (idset_has(picked, i))
                 core_add_cpus(&machine->cores[i], &mask->cpus);
         }
-        for (int pool = job_has_hard_memory(&model->job) ? 0 : 1; cores && pool < machine->pool_count; pool++)
-            mask->pages[at][pool] = node->capacity[pool] * own / cores;
+        for (int pool = job_has_hard_memory(&model->spec) ? 0 : 1; cores && pool < machine->pool_count;
+             pool++)
+            mask->pages[at][pool] = node->capacity[pool] * own_shape / cores;
     }
     return mask;
 }
 
 /* A failure shows in the search's arena. */
-static bool fits_on_cores(struct search *search, const struct model *model, const struct idset *picked)
+static bool fits_on_cores(struct shape_search *search, const struct host_model *model,
+                          const struct idset *picked)
 {
     CLEANUP(berth_mask_freep) berth_mask *mask = mask_of_cores(model, picked);
     CLEANUP(arena_free) struct arena arena = {0};
-    struct search_result verdict = {0};
+    struct search_result result = {0};
     struct host_usage usage;
 
     if (!mask || !usage_init(&usage, model->machine, NULL, &arena)) {
@@ -110,8 +113,8 @@ static bool fits_on_cores(struct search *search, const struct model *model, cons
     }
     usage_restrict(&usage, mask);
     search->arena.failed |=
-        decide_if_fits(&usage, &model->job, SEARCH_STEPS / 100, &verdict, NULL) != BERTH_OK;
-    return verdict.found;
+        decide_if_fits(&usage, &model->spec, SEARCH_STEPS / 100, &result, NULL) != BERTH_OK;
+    return result.found;
 }
 
 int slurm_shape_cpus_per_task(const struct slurm_shape *shape)
@@ -123,7 +126,8 @@ int slurm_shape_cpus_per_task(const struct slurm_shape *shape)
     return shape->with_devices && cpus > threads ? (int)divide_up(cpus, threads) * threads : cpus;
 }
 
-static bool suffices(struct search *search, const struct model *model, const struct slurm_shape *shape)
+static bool suffices(struct shape_search *search, const struct host_model *model,
+                     const struct slurm_shape *shape)
 {
     const struct shaping *shaping = search->shaping;
     bool fits = model->plan != NULL;
@@ -134,10 +138,11 @@ static bool suffices(struct search *search, const struct model *model, const str
     if ((shape->threads && shape->threads != model->view.threads) ||
         shape->tasks * slurm_shape_cpus_per_task(shape) > shape->cores * MAX(shape->threads, 1))
         return false;
-    for (int apart = 0; fits && apart <= 1; apart++) {
+    for (int scattered = 0; fits && scattered <= 1; scattered++) {
         struct idset picked = {0};
 
-        fits = pick(model, shape, apart, shaping->steered, &picked) && fits_on_cores(search, model, &picked);
+        fits = pick_shape(model, shape, scattered, shaping->steered, &picked) &&
+               fits_on_cores(search, model, &picked);
     }
     return fits;
 }
@@ -145,7 +150,7 @@ static bool suffices(struct search *search, const struct model *model, const str
 /* ---- Each model's own shape ---- */
 
 /* Pages for each core: of the largest size that the job takes. */
-static int64_t wealth(const struct model *model, const struct core *core)
+static int64_t pages_per_core(const struct host_model *model, const struct core *core)
 {
     const struct task_alloc *plan = model->plan;
     const struct node *node = &model->machine->nodes[core->node];
@@ -155,7 +160,7 @@ static int64_t wealth(const struct model *model, const struct core *core)
 }
 
 /* The poorest come first, unless devices steer Slurm to the plan's own. */
-static void order_sockets(struct search *search, struct model *model)
+static void order_sockets(struct shape_search *search, struct host_model *model)
 {
     const berth_machine *machine = model->machine;
     int count = model->view.sockets;
@@ -170,7 +175,7 @@ static void order_sockets(struct search *search, struct model *model)
         if (socket != NONE && keys[socket] != NONE)
             keys[socket] = search->shaping->steered && core_overlaps(core, &model->plan->cpus)
                                ? NONE
-                               : wealth(model, core);
+                               : pages_per_core(model, core);
     }
     for (int socket = 0; socket < count; socket++) {
         int at = socket;
@@ -182,7 +187,8 @@ static void order_sockets(struct search *search, struct model *model)
 }
 
 /* The least from `shape->cores` to `most` that suffices. Failing that, each CPU becomes a task. */
-static bool find_cores(struct search *search, const struct model *model, int most, struct slurm_shape *shape)
+static bool find_cores(struct shape_search *search, const struct host_model *model, int most,
+                       struct slurm_shape *shape)
 {
     int least = shape->cores;
 
@@ -199,7 +205,7 @@ static bool find_cores(struct search *search, const struct model *model, int mos
 }
 
 /* Slurm gives a job some cores beside each of its GPUs. */
-static int sockets_with_gpus(const struct model *model)
+static int sockets_with_gpus(const struct host_model *model)
 {
     const berth_machine *machine = model->machine;
     struct idset sockets = {0};
@@ -218,7 +224,7 @@ static int sockets_with_gpus(const struct model *model)
     return idset_count(&sockets);
 }
 
-static struct slurm_shape own_shape(struct search *search, const struct model *model)
+static struct slurm_shape find_own_shape(struct shape_search *search, const struct host_model *model)
 {
     const berth_machine *machine = model->machine;
     const struct slurm_shape whole = {.whole_host = true, .tasks = search->shaping->ranks};
@@ -227,12 +233,12 @@ static struct slurm_shape own_shape(struct search *search, const struct model *m
     int least = (int)divide_up(search->shaping->ranks, MAX(shape.threads, 1));
     int cores = 0;
 
-    if (job_needs_whole_host(&model->job))
+    if (job_needs_whole_host(&model->spec))
         return whole;
     for (int i = 0; i < machine->core_count; i++)
         cores += core_overlaps(&machine->cores[i], &model->plan->cpus);
     shape.cores = cores = MAX(cores, least);
-    if (!job_needs_sockets(&model->job) && find_cores(search, model, cores, &shape))
+    if (!job_needs_sockets(&model->spec) && find_cores(search, model, cores, &shape))
         return shape;
     for (shape.sockets = MAX(sockets_with_gpus(model), 1); shape.sockets <= model->view.sockets;
          shape.sockets++) {
@@ -253,22 +259,22 @@ static berth_status check_gpus(const struct task *task, berth_error *error)
     return BERTH_OK;
 }
 
-static berth_status plan_when_idle(struct search *search, struct model *model, const struct host_usage *idle,
-                                   berth_error *error)
+static berth_status plan_when_idle(struct shape_search *search, struct host_model *model,
+                                   const struct host_usage *idle, berth_error *error)
 {
     struct arena *arena = &search->arena;
     berth_answer *answer;
-    berth_status status = spec_compile(search->shaping->request, model->machine, arena, &model->job, error);
+    berth_status status = spec_compile(search->shaping->request, model->machine, arena, &model->spec, error);
 
     /* This model may lack a kind of device that others have. */
     if (status != BERTH_OK)
         return status == BERTH_INVALID ? BERTH_OK : status;
-    for (int i = 0; i < model->job.task_count; i++) {
-        TRY(check_gpus(&model->job.tasks[i], error));
-        model->job.tasks[i].least = true;
-        search->shaping->steered |= task_needs_local_devices(&model->job.tasks[i], false);
+    for (int i = 0; i < model->spec.task_count; i++) {
+        TRY(check_gpus(&model->spec.tasks[i], error));
+        model->spec.tasks[i].least = true;
+        search->shaping->steered |= task_needs_local_devices(&model->spec.tasks[i], false);
     }
-    TRY(place_spec(idle, &model->job, &answer, error));
+    TRY(place_spec(idle, &model->spec, &answer, error));
     const struct task_alloc *total =
         answer->status == BERTH_OK ? placement_total(&answer->grant.placement, arena) : NULL;
     struct task_alloc *plan = total ? arena_copy(arena, total, 1, sizeof *total) : NULL;
@@ -282,13 +288,14 @@ static berth_status plan_when_idle(struct search *search, struct model *model, c
     return arena->failed ? fail_memory(error) : BERTH_OK;
 }
 
-static berth_status add_host(struct search *search, int host, berth_error *error)
+static berth_status add_host(struct shape_search *search, int host, berth_error *error)
 {
     const struct host_usage *idle = &search->shaping->state->hosts[host];
-    struct model *model = search->models[idle->machine->host_class];
+    struct host_model *model = search->models[idle->machine->host_class];
 
     if (!model) {
-        if (!(model = search->models[idle->machine->host_class] = arena_new(&search->arena, struct model)))
+        if (!(model = search->models[idle->machine->host_class] =
+                  arena_new(&search->arena, struct host_model)))
             return fail_memory(error);
         model->machine = idle->machine;
         slurm_view_of(model->machine, &model->view);
@@ -296,39 +303,40 @@ static berth_status add_host(struct search *search, int host, berth_error *error
         if (model->plan)
             order_sockets(search, model);
         if (model->plan && !search->arena.failed)
-            model->own = own_shape(search, model);
+            model->own_shape = find_own_shape(search, model);
     }
-    model->worth += model->machine->core_count;
+    model->total_cores += model->machine->core_count;
     search->shaping->fitting += model->plan != NULL;
     return search->arena.failed ? fail_memory(error) : BERTH_OK;
 }
 
 /* ---- The choice among them ---- */
 
-static int64_t worth_of(struct search *search, const struct slurm_shape *shape)
+static int64_t cores_served(struct shape_search *search, const struct slurm_shape *shape)
 {
-    int64_t worth = 0;
+    int64_t total_cores = 0;
 
     /* A whole host suffices everywhere, and is the last resort. */
     for (int i = 0; i < search->shaping->state->count && !shape->whole_host; i++)
         if (search->models[i] && suffices(search, search->models[i], shape))
-            worth += search->models[i]->worth;
-    return worth;
+            total_cores += search->models[i]->total_cores;
+    return total_cores;
 }
 
-static void choose(struct search *search)
+static void choose(struct shape_search *search)
 {
     struct shaping *shaping = search->shaping;
     int64_t most = NONE;
 
     for (int i = 0; i < shaping->state->count; i++) {
-        const struct model *model = search->models[i];
-        int64_t worth = model && model->plan ? worth_of(search, &model->own) : NONE;
+        const struct host_model *model = search->models[i];
+        int64_t total_cores = model && model->plan ? cores_served(search, &model->own_shape) : NONE;
 
-        if (worth > most || (worth > 0 && worth == most &&
-                             slurm_shape_cores(&model->own) < slurm_shape_cores(&shaping->shape))) {
-            most = worth;
-            shaping->shape = model->own;
+        if (total_cores > most ||
+            (total_cores > 0 && total_cores == most &&
+             slurm_shape_cores(&model->own_shape) < slurm_shape_cores(&shaping->shape))) {
+            most = total_cores;
+            shaping->shape = model->own_shape;
             shaping->shape.mem = task_alloc_bytes(model->plan, NONE, 0);
         }
     }
@@ -343,9 +351,9 @@ static void choose(struct search *search)
 
 berth_status slurm_shape_find(struct shaping *shaping, berth_error *error)
 {
-    struct search search = {.shaping = shaping};
+    struct shape_search search = {.shaping = shaping};
 
-    search.models = arena_array(&search.arena, struct model *, shaping->state->count);
+    search.models = arena_array(&search.arena, struct host_model *, shaping->state->count);
     berth_status status = search.models ? BERTH_OK : fail_memory(error);
     for (int i = 0; status == BERTH_OK && i < shaping->state->count; i++)
         if (shaping->hosts[i])

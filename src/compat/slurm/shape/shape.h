@@ -51,11 +51,11 @@ int slurm_shape_cpus_per_task(const struct slurm_shape *shape);
  * Such a job either leaves its number of hosts open, which takes two tasks or more, or leaves its devices for
  * berth to count.
  */
-bool slurm_would_spread(const struct shaping *shaping, const struct job_spec *job);
+bool slurm_would_spread(const struct shaping *shaping, const struct job_spec *spec);
 
 /*
  * Adds the job's devices as Slurm counts them, such as "vf:1,local_vf:1", each after `prefix`. Returns
  * whether Slurm has to enforce their binding.
  */
 bool strbuf_add_gres(struct strbuf *text, const char *prefix, const struct shaping *shaping,
-                     const struct job_spec *job, bool with_gpus);
+                     const struct job_spec *spec, bool with_gpus);

@@ -3,22 +3,22 @@
 
 #include "solver/search/choice.h"
 
-enum ambition {
+enum search_mode {
     ANY_PLACEMENT,  /* the first that meets the hard rules */
     BEST_SCORE,     /* steps 1 to 7 */
     BEST_PLACEMENT, /* and step 8 */
 };
 
-struct lone_query {
+struct single_task_query {
     int task_index;
-    enum ambition ambition;
-    int most;       /* of a range */
+    enum search_mode mode;
+    int max_count;  /* of a range */
     int first_node; /* that may be home */
 };
 
-struct lone_result {
+struct single_task_result {
     struct score score;
-    struct goal goal;
+    struct sized_task sized;
     struct scope scope;
     bool aligned;
     int *home; /* in the stock's arena */
@@ -26,7 +26,9 @@ struct lone_result {
 };
 
 /* False if there is no placement, or none was found before the effort ran out. */
-bool lone_search(struct stock *stock, struct lone_query query, struct lone_result *best);
+bool single_task_search(struct inventory *inventory, struct single_task_query query,
+                        struct single_task_result *best);
 
 /* Splits the result over its home. The choice lives in `arena`, which is not the stock's. */
-bool lone_choose(struct stock *stock, struct lone_result *result, struct arena *arena, struct choice *choice);
+bool single_task_choose(struct inventory *inventory, struct single_task_result *result, struct arena *arena,
+                        struct choice *choice);

@@ -1,0 +1,18 @@
+/* The bound on the work of a search. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* A step is about the work of looking at one node once. */
+struct budget {
+    int64_t steps_left;
+    bool exhausted;
+};
+
+static inline bool budget_spend(struct budget *budget, int64_t steps)
+{
+    budget->steps_left -= steps;
+    budget->exhausted |= budget->steps_left < 0;
+    return !budget->exhausted;
+}

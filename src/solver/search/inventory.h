@@ -1,0 +1,63 @@
+/*
+ * What is free, as one job sees it. Cores that none of the job's rules can tell apart share a bin,
+ * and such devices share a lot, so that the search counts them rather than chooses among them.
+ */
+#pragma once
+
+#include "model/alloc/score.h"
+#include "model/alloc/usage.h"
+#include "solver/budget.h"
+
+/* An attribute that the job does not care about is NONE. */
+struct core_class {
+    int node, socket, l3, kind;
+    int size;  /* usable CPUs in each core */
+    int owner; /* the task whose cpu-list names these CPUs */
+    int cores; /* wholly free */
+    int cpus;  /* free, in whole cores or not */
+};
+
+/* Devices that lie side by side in the machine. */
+struct device_class {
+    int first, count;
+    int free;
+};
+
+struct inventory {
+    const berth_machine *machine;
+    const struct host_usage *usage;
+    const struct job_spec *spec;
+    struct arena *arena; /* a failure in it also cuts the search short */
+    struct budget *budget;
+
+    struct idset blocked;            /* CPUs */
+    struct core_class *core_classes; /* in order of node */
+    int core_class_count;
+    int *first_class;   /* by node, and one past the last */
+    int *class_of_core; /* NONE for a core outside the caller's cpuset */
+    int64_t (*pages)[MAX_POOLS];
+    struct device_class *device_classes;
+    int device_class_count;
+    bool *device_free;
+    bool *idle_nodes, *idle_sockets; /* untouched by other jobs; only for an exclusive job */
+};
+
+/* False if memory ran out. */
+bool inventory_init(struct inventory *inventory, const struct host_usage *usage, const struct job_spec *spec,
+                    struct arena *arena, struct budget *budget);
+
+/* False once the search has to stop. */
+static inline bool inventory_spend(const struct inventory *inventory, int64_t steps)
+{
+    inventory->budget->exhausted |= inventory->arena->failed;
+    return budget_spend(inventory->budget, steps);
+}
+
+static inline const struct device *device_class_first(const struct inventory *inventory, int device_class)
+{
+    return &inventory->machine->devices[inventory->device_classes[device_class].first];
+}
+
+int inventory_free_threads(const struct inventory *inventory, const struct core *core);
+int inventory_free_cores(const struct inventory *inventory);
+int inventory_free_cpus(const struct inventory *inventory);

@@ -1,0 +1,170 @@
+/*
+ * Backtracking over tasks. Only CPUs and aligned memory are fixed as a task is placed. Devices and
+ * other memory are shared out afresh over all tasks so far, so no early task can take a later one's.
+ */
+#include <limits.h>
+
+#include "solver/assign/devices.h"
+#include "solver/assign/memory.h"
+#include "solver/search/homes.h"
+#include "solver/search/multi_task.h"
+#include "solver/search/split.h"
+
+/* Each task takes a few stack frames. */
+enum { MAX_DEPTH = 512 };
+
+struct backtrack {
+    struct multi_task *multi;
+    const struct score *lower_bound;
+    struct choice *choices;
+    bool done;
+};
+
+/* The state of one member's turn. */
+struct level {
+    struct backtrack *backtrack;
+    int index;
+    struct score placed; /* of the members before it */
+    struct score later;  /* a bound on those after it */
+    struct score own;    /* of its present home, alone */
+};
+
+static void place_instance(struct backtrack *backtrack, int index, const struct score *placed);
+
+static void reserve(struct inventory *inventory, const struct choice *choice, int sign)
+{
+    for (int i = 0; i < choice->split_length; i++) {
+        struct core_class *core_class = &inventory->core_classes[choice->split[i].core_class];
+        int units = choice->split[i].units;
+
+        /* Tasks that take threads come last, so they need not say which cores they break. */
+        int cores = choice->sized->measure == BY_THREAD ? 0
+                    : choice->sized->measure == BY_FILL ? (int)divide_up(units, core_class->size)
+                                                        : units;
+        core_class->cores -= sign * cores;
+        core_class->cpus -= sign * (cores ? cores * core_class->size : units);
+    }
+    memory_reserve(inventory, choice, sign);
+}
+
+static bool can_improve(const struct multi_task *multi, const struct score *placed, const struct score *rest)
+{
+    struct score total = *placed;
+
+    score_add(&total, rest, 1);
+    return !multi->found || score_compare(&total, &multi->best, STEPS) < 0;
+}
+
+static void keep_best(struct backtrack *backtrack, const struct score *score)
+{
+    struct multi_task *multi = backtrack->multi;
+
+    arena_free(&multi->arena);
+    multi->choices =
+        arena_copy(&multi->arena, backtrack->choices, (size_t)multi->count, sizeof *multi->choices);
+    for (int i = 0; i < multi->count && multi->choices; i++)
+        choice_keep(&multi->choices[i], &multi->arena);
+    multi->inventory->arena->failed |= multi->arena.failed;
+    multi->found = true;
+    multi->best = *score;
+    backtrack->done =
+        multi->mode == ANY_PLACEMENT || score_compare(score, backtrack->lower_bound, STEPS) <= 0;
+}
+
+static bool try_split(void *context, const struct choice *choice)
+{
+    struct level *level = context;
+    struct backtrack *backtrack = level->backtrack;
+    struct inventory *inventory = backtrack->multi->inventory;
+    struct score placed = level->placed;
+
+    score_add(&placed, &level->own, 1);
+    if (!can_improve(backtrack->multi, &placed, &level->later))
+        return false;
+    backtrack->choices[level->index] = *choice;
+    reserve(inventory, choice, 1);
+    if (inventory_spend(inventory, 1 + level->index / 4) &&
+        memory_route(inventory, backtrack->choices, level->index + 1, NULL, &placed) &&
+        devices_distribute(inventory, backtrack->choices, level->index + 1, NULL, &placed) &&
+        can_improve(backtrack->multi, &placed, &level->later))
+        place_instance(backtrack, level->index + 1, &placed);
+    reserve(inventory, choice, -1);
+    return !backtrack->done;
+}
+
+/* The copy before this member, or NULL. Copies are interchangeable, so their homes are kept in order. */
+static const struct choice *previous_copy(const struct backtrack *backtrack, int index)
+{
+    return index && backtrack->multi->instances[index - 1].copies_left > 1 ? &backtrack->choices[index - 1]
+                                                                           : NULL;
+}
+
+static bool comes_before(const int *home, int width, const struct choice *other)
+{
+    for (int i = 0; i < MIN(width, other->width); i++)
+        if (home[i] != other->home[i])
+            return home[i] < other->home[i];
+    return width < other->width;
+}
+
+static void set_incumbent(const struct level *level, struct home_search *search)
+{
+    search->has_incumbent = level->backtrack->multi->found;
+    search->incumbent = level->backtrack->multi->best;
+    score_add(&search->incumbent, &level->placed, -1);
+    score_add(&search->incumbent, &level->later, -1);
+}
+
+static bool try_home(struct home_search *search, const struct node_limits *limits, const int *home, int width,
+                     const struct score *score)
+{
+    struct level *level = search->context;
+    const struct choice *previous = previous_copy(level->backtrack, level->index);
+
+    if (previous && comes_before(home, width, previous))
+        return true;
+    if (width == 1 && is_symmetric_to_earlier_node(limits->inventory, level->backtrack->choices, level->index,
+                                                   limits->first_node, home[0]))
+        return true;
+    level->own = *score;
+    split_search(limits, home, width, NULL, try_split, level);
+    set_incumbent(level, search);
+    return !level->backtrack->done;
+}
+
+static void place_instance(struct backtrack *backtrack, int index, const struct score *placed)
+{
+    struct multi_task *multi = backtrack->multi;
+    const struct choice *previous = index < multi->count ? previous_copy(backtrack, index) : NULL;
+    int first_node = previous ? previous->home[0] : 0;
+    struct lower_bound bounds;
+
+    if (index == multi->count) {
+        keep_best(backtrack, placed);
+        return;
+    }
+    if (!multi_task_bound(multi, index, first_node, &bounds) || !can_improve(multi, placed, &bounds.all))
+        return;
+    struct level level = {.backtrack = backtrack, .index = index, .placed = *placed, .later = bounds.later};
+    struct home_search search = {.mode = VISIT_BETTER, .visit = try_home, .context = &level};
+    struct sized_task sized = sized_task_start(multi->inventory, multi->instances[index].task_index);
+    set_incumbent(&level, &search);
+    while (!search.stopped && inventory_spend(multi->inventory, 1) &&
+           sized_task_next(multi->inventory, &sized, INT_MAX)) {
+        if (search.has_incumbent && sized.rank > search.incumbent.step[STEP_COUNT])
+            break;
+        homes_search_scopes(multi->inventory, &sized, true, first_node, &search);
+        if (sized_task_may_misalign(&sized))
+            homes_search_scopes(multi->inventory, &sized, false, first_node, &search);
+    }
+}
+
+void multi_task_search(struct multi_task *multi, const struct score *lower_bound)
+{
+    struct backtrack backtrack = {multi, lower_bound,
+                                  arena_array(multi->inventory->arena, struct choice, multi->count), false};
+
+    multi->inventory->budget->exhausted |= multi->count > MAX_DEPTH;
+    if (inventory_spend(multi->inventory, 1))
+        place_instance(&backtrack, 0, &(struct score){0});
+}
