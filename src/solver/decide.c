@@ -22,6 +22,12 @@ struct decision {
     int count;
 };
 
+static void decision_free(struct decision *decision)
+{
+    arena_free(&decision->multi.arena);
+    arena_free(&decision->arena);
+}
+
 static bool has_hard_policy(const struct task *task)
 {
     for (int policy = POLICY_RESTRICTED; policy <= POLICY_SINGLE_SWITCH; policy++)
@@ -125,19 +131,17 @@ static bool place_greedily(struct decision *decision, int index)
     struct single_task_query query = {multi->instances[index].task_index, multi->mode,
                                       fair_count(multi, index), 0};
     struct task_alloc *alloc = &decision->placement->tasks[multi->instances[index].rank];
-    struct arena_mark mark = arena_mark(&decision->arena);
+    SCRATCH_SCOPE(&decision->arena);
     struct single_task_result best;
     struct choice choice;
-    bool placed = single_task_search(multi->inventory, query, &best) &&
-                  single_task_choose(multi->inventory, &best, &multi->arena, &choice) &&
-                  assign(multi->inventory, &choice, 1, &alloc, decision->placement);
 
-    if (placed) {
-        score_add(&multi->best, &best.score, 1);
-        decision->count = best.sized.count;
-    }
-    arena_rewind(&decision->arena, mark);
-    return placed;
+    if (!single_task_search(multi->inventory, query, &best) ||
+        !single_task_choose(multi->inventory, &best, &multi->arena, &choice) ||
+        !assign(multi->inventory, &choice, 1, &alloc, decision->placement))
+        return false;
+    score_add(&multi->best, &best.score, 1);
+    decision->count = best.sized.count;
+    return true;
 }
 
 static void assign_all(struct decision *decision)
@@ -216,6 +220,7 @@ berth_status decide(const struct host_usage *usage, const struct job_spec *spec,
                     int64_t steps, struct placement *placement, struct search_result *result,
                     berth_error *error)
 {
+    CLEANUP(decision_free)
     struct decision decision = {
         .usage = usage, .spec = spec, .placement = placement, .budget.steps_left = steps};
     struct host_usage remaining;
@@ -238,8 +243,6 @@ berth_status decide(const struct host_usage *usage, const struct job_spec *spec,
         assign_exclusive(spec, placement);
     else
         placement->notes = (struct strings){0};
-    arena_free(&decision.multi.arena);
-    arena_free(&decision.arena);
     return failed ? fail_memory(error) : BERTH_OK;
 }
 
@@ -247,7 +250,7 @@ berth_status decide(const struct host_usage *usage, const struct job_spec *spec,
 static berth_status decide_if_one_fits(const struct host_usage *usage, const struct job_spec *spec,
                                        int64_t steps, struct search_result *result, berth_error *error)
 {
-    struct arena arena = {0};
+    CLEANUP(arena_free) struct arena arena = {0};
     struct budget budget = {.steps_left = steps};
     struct inventory inventory;
     struct single_task_result best;
@@ -255,11 +258,9 @@ static berth_status decide_if_one_fits(const struct host_usage *usage, const str
         job_suits_host(usage->machine, spec, NULL) &&
         inventory_init(&inventory, usage, spec, &arena, &budget) &&
         single_task_search(&inventory, (struct single_task_query){0, ANY_PLACEMENT, INT_MAX, 0}, &best);
-    bool failed = arena.failed;
 
-    *result = (struct search_result){found && !failed, !budget.exhausted, found ? best.sized.count : 0};
-    arena_free(&arena);
-    return failed ? fail_memory(error) : BERTH_OK;
+    *result = (struct search_result){found && !arena.failed, !budget.exhausted, found ? best.sized.count : 0};
+    return arena.failed ? fail_memory(error) : BERTH_OK;
 }
 
 berth_status decide_if_fits(const struct host_usage *usage, const struct job_spec *spec, int64_t steps,

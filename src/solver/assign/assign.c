@@ -113,7 +113,7 @@ static void trim_last_page(const struct sized_task *sized, struct task_alloc *al
 bool assign(struct inventory *inventory, const struct choice *choices, int count, struct task_alloc **allocs,
             struct placement *placement)
 {
-    struct arena_mark mark = arena_mark(inventory->arena);
+    SCRATCH_SCOPE(inventory->arena);
     struct memory_output output = {allocs, &placement->arena};
     struct score unused;
 
@@ -121,16 +121,15 @@ bool assign(struct inventory *inventory, const struct choice *choices, int count
         cores_take(inventory, &choices[i], count == 1, allocs[i]);
         memory_take_aligned(inventory, &choices[i], allocs[i], &placement->arena);
     }
-    bool done = memory_route(inventory, choices, count, &output, &unused) &&
-                assign_devices(inventory, choices, count, allocs, &placement->arena) &&
-                !placement->arena.failed;
-    for (int i = 0; i < count && done; i++) {
+    if (!memory_route(inventory, choices, count, &output, &unused) ||
+        !assign_devices(inventory, choices, count, allocs, &placement->arena) || placement->arena.failed)
+        return false;
+    for (int i = 0; i < count; i++) {
         trim_last_page(choices[i].sized, allocs[i]);
         set_binding(inventory->machine, &choices[i], allocs[i]);
         note_unmet_preferences(inventory, &choices[i], allocs[i], placement);
     }
-    arena_rewind(inventory->arena, mark);
-    return done && !inventory->arena->failed && !placement->arena.failed;
+    return !inventory->arena->failed && !placement->arena.failed;
 }
 
 static void find_touched(const berth_machine *machine, enum exclusive level, struct task_alloc *alloc,

@@ -130,7 +130,7 @@ static void take_from_l3_group(struct core_selection *selection, const struct l3
 static void take_units(struct core_selection *selection, int node, int core_class, int units)
 {
     struct arena *arena = selection->inventory->arena;
-    struct arena_mark mark = arena_mark(arena);
+    SCRATCH_SCOPE(arena);
     int *costs = arena_array(arena, int, selection->inventory->machine->nodes[node].core_count);
 
     selection->node = node;
@@ -143,7 +143,6 @@ static void take_units(struct core_selection *selection, int node, int core_clas
             break; /* the verifier will say so */
         take_from_l3_group(selection, &group, costs);
     }
-    arena_rewind(arena, mark);
 }
 
 void cores_take(struct inventory *inventory, const struct choice *choice, bool alone,

@@ -188,7 +188,7 @@ static int list_free(const struct inventory *inventory, const bool *free, int de
 void devices_pick(const struct inventory *inventory, const struct choice *choice, struct picks *picks)
 {
     const struct task *task = choice->sized->task;
-    struct arena_mark mark = arena_mark(inventory->arena);
+    SCRATCH_SCOPE(inventory->arena);
     struct candidate *candidates =
         arena_array(inventory->arena, struct candidate, inventory->machine->device_count);
 
@@ -208,7 +208,6 @@ void devices_pick(const struct inventory *inventory, const struct choice *choice
         }
         pick_nearest(inventory->machine, req, candidates, count, req->count, picks);
     }
-    arena_rewind(inventory->arena, mark);
 }
 
 int near_distance(const struct inventory *inventory, const struct choice *choice,
@@ -286,13 +285,23 @@ static bool pick_as_routed(const struct inventory *inventory, const struct row *
     return free && candidates;
 }
 
-static bool distribute(const struct inventory *inventory, const struct choice *choices, int count,
-                       struct row *rows, struct picks *picks, struct score *score)
+bool devices_distribute(const struct inventory *inventory, const struct choice *choices, int count,
+                        struct picks *picks, struct score *score)
 {
     struct transport transport;
+    int req_count = 0;
     int row_count = 0;
     int device;
 
+    score->step[STEP_FIRST_DEVICES] = score->step[STEP_DEVICES] = 0;
+    for (int i = 0; i < count; i++)
+        req_count += choices[i].sized->task->device_req_count;
+    if (!req_count)
+        return true;
+    SCRATCH_SCOPE(inventory->arena);
+    struct row *rows = arena_array(inventory->arena, struct row, req_count);
+    if (!rows)
+        return false;
     for (int i = 0; i < count; i++) {
         for (int j = 0; j < choices[i].sized->task->device_req_count; j++) {
             const struct device_req *req = &choices[i].sized->task->device_reqs[j];
@@ -316,21 +325,4 @@ static bool distribute(const struct inventory *inventory, const struct choice *c
         }
     }
     return !picks || pick_as_routed(inventory, rows, &transport, picks);
-}
-
-bool devices_distribute(const struct inventory *inventory, const struct choice *choices, int count,
-                        struct picks *picks, struct score *score)
-{
-    struct arena_mark mark = arena_mark(inventory->arena);
-    int req_count = 0;
-
-    score->step[STEP_FIRST_DEVICES] = score->step[STEP_DEVICES] = 0;
-    for (int i = 0; i < count; i++)
-        req_count += choices[i].sized->task->device_req_count;
-    if (!req_count)
-        return true;
-    struct row *rows = arena_array(inventory->arena, struct row, req_count);
-    bool enough = rows && distribute(inventory, choices, count, rows, picks, score);
-    arena_rewind(inventory->arena, mark);
-    return enough;
 }

@@ -164,12 +164,11 @@ static bool route_pool(struct inventory *inventory, const struct choice *choices
 bool memory_route(struct inventory *inventory, const struct choice *choices, int count,
                   const struct memory_output *output, struct score *score)
 {
-    struct arena_mark mark = arena_mark(inventory->arena);
-    bool fits = true;
+    SCRATCH_SCOPE(inventory->arena);
 
     score->step[STEP_OFF_HOME] = 0;
-    for (int pool = 0; pool < inventory->machine->pool_count && fits; pool++)
-        fits = route_pool(inventory, choices, count, pool, output, score);
-    arena_rewind(inventory->arena, mark);
-    return fits;
+    for (int pool = 0; pool < inventory->machine->pool_count; pool++)
+        if (!route_pool(inventory, choices, count, pool, output, score))
+            return false;
+    return true;
 }

@@ -125,16 +125,14 @@ static bool properties_match(const berth_machine *machine, const struct strings 
 
 bool host_matches(const berth_machine *machine, const struct host_filter *filter, struct strbuf *why)
 {
-    struct strbuf discarded = {0};
+    CLEANUP(strbuf_free) struct strbuf discarded = {0};
 
     why = why ? why : &discarded;
-    bool matches = !filter || (measures_match(machine, filter, why) &&
-                               word_matches("arch", &filter->arches, machine->arch, why) &&
-                               word_matches("name", &filter->names, machine->name, why) &&
-                               properties_match(machine, &filter->properties, why) &&
-                               partition_matches(machine, &filter->partitions, why));
-    strbuf_free(&discarded);
-    return matches;
+    return !filter || (measures_match(machine, filter, why) &&
+                       word_matches("arch", &filter->arches, machine->arch, why) &&
+                       word_matches("name", &filter->names, machine->name, why) &&
+                       properties_match(machine, &filter->properties, why) &&
+                       partition_matches(machine, &filter->partitions, why));
 }
 
 static bool fits_one_host(const struct job_spec *spec, struct strbuf *why)
@@ -154,12 +152,13 @@ static bool fits_one_host(const struct job_spec *spec, struct strbuf *why)
 
 bool job_suits_host(const berth_machine *machine, const struct job_spec *spec, struct strbuf *why)
 {
-    struct strbuf discarded = {0};
+    CLEANUP(strbuf_free) struct strbuf discarded = {0};
 
     why = why ? why : &discarded;
-    bool suits = fits_one_host(spec, why) && host_matches(machine, spec->host, why);
-    for (int i = 0; i < spec->task_count && suits; i++)
-        suits = host_matches(machine, spec->tasks[i].host, why);
-    strbuf_free(&discarded);
-    return suits;
+    if (!fits_one_host(spec, why) || !host_matches(machine, spec->host, why))
+        return false;
+    for (int i = 0; i < spec->task_count; i++)
+        if (!host_matches(machine, spec->tasks[i].host, why))
+            return false;
+    return true;
 }

@@ -45,7 +45,7 @@ bool multi_host_spec(struct multi_host *multi, int host, const int *counts, stru
 bool multi_host_fits(struct multi_host *multi, int host, const int *counts)
 {
     struct search_result result = {.proven = true};
-    struct arena arena = {0};
+    CLEANUP(arena_free) struct arena arena = {0};
     struct job_spec host_spec;
 
     if (multi_host_spec(multi, host, counts, &arena, &host_spec) &&
@@ -53,7 +53,6 @@ bool multi_host_fits(struct multi_host *multi, int host, const int *counts)
         arena.failed = true;
     multi->arena.failed |= arena.failed;
     multi->exhausted |= !result.found && !result.proven;
-    arena_free(&arena);
     return result.found;
 }
 

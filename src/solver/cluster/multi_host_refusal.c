@@ -40,7 +40,7 @@ static const char *find_unselected(const struct multi_host *multi, struct arena 
     const char *reason = NULL;
 
     for (const struct task *task = spec->tasks; task < spec->tasks + spec->task_count && !reason; task++) {
-        struct strbuf why = {0};
+        CLEANUP(strbuf_free) struct strbuf why = {0};
         bool selects = false;
 
         for (int i = 0; i < state->count && !selects; i++)
@@ -49,7 +49,6 @@ static const char *find_unselected(const struct multi_host *multi, struct arena 
         if (!selects)
             reason = arena_printf(arena, "the request selects none of the %d hosts: %s", state->count,
                                   strbuf_string(&why));
-        strbuf_free(&why);
     }
     return reason;
 }

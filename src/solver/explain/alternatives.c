@@ -53,7 +53,7 @@ static bool fits_with(struct suggest_ctx *ctx, const struct change *changes, int
 
 static bool suggest(struct suggest_ctx *ctx, const char *key, const char *value)
 {
-    struct strbuf flag = {0};
+    CLEANUP(strbuf_free) struct strbuf flag = {0};
 
     if (!fits_with(ctx, &(struct change){key, value}, 1))
         return false;
@@ -62,7 +62,6 @@ static bool suggest(struct suggest_ctx *ctx, const char *key, const char *value)
     strings_intern(&ctx->refusal->arena, &ctx->refusal->would_fit, strbuf_string(&flag));
     if (flag.failed)
         ctx->status = BERTH_NO_MEMORY;
-    strbuf_free(&flag);
     return true;
 }
 
@@ -109,7 +108,7 @@ static const char *join_except(struct strbuf *text, const struct strings *relaxa
 static void suggest_policies(struct suggest_ctx *ctx, struct arena *arena)
 {
     struct strings relaxations = {0};
-    struct strbuf joined = {0};
+    CLEANUP(strbuf_free) struct strbuf joined = {0};
     bool kept_hard[MAX_RULES] = {false};
     bool found = false;
     bool memory_suffices = false;
@@ -133,7 +132,6 @@ static void suggest_policies(struct suggest_ctx *ctx, struct arena *arena)
         suggest(ctx, "policy", join_except(&joined, &relaxations, kept_hard));
     }
     arena->failed |= joined.failed;
-    strbuf_free(&joined);
 }
 
 /* A number in a flag: `prefix`, then a multiple of `unit`, written as a size if `is_size`. */

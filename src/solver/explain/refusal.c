@@ -202,8 +202,8 @@ static void add_circumstances(const struct reason_ctx *ctx)
 berth_status explain_refusal(const struct host_usage *usage, const struct job_spec *spec, bool now,
                              struct refusal *refusal, berth_error *error)
 {
-    struct arena arena = {0};
-    struct strbuf reason = {0};
+    CLEANUP(arena_free) struct arena arena = {0};
+    CLEANUP(strbuf_free) struct strbuf reason = {0};
     struct budget budget = {.steps_left = SEARCH_STEPS / 10};
     struct inventory inventory;
     struct reason_ctx ctx = {.inventory = &inventory, .text = &reason, .now = now, .resource = "host"};
@@ -215,8 +215,5 @@ berth_status explain_refusal(const struct host_usage *usage, const struct job_sp
     }
     refusal->reason = arena_string(&refusal->arena, strbuf_string(&reason));
     refusal->resource = arena_string(&refusal->arena, ctx.resource);
-    bool failed = arena.failed || reason.failed || refusal->arena.failed;
-    strbuf_free(&reason);
-    arena_free(&arena);
-    return failed ? fail_memory(error) : BERTH_OK;
+    return arena.failed || reason.failed || refusal->arena.failed ? fail_memory(error) : BERTH_OK;
 }

@@ -133,9 +133,9 @@ struct clauses {
     int count, omitted;
 };
 
-/* Takes `predicate`. */
+/* Adds one node, socket or the like to the clause with this predicate, or starts a new clause. */
 static void add_clause(const struct reason_ctx *ctx, struct clauses *clauses, int id, const char *name,
-                       struct strbuf *predicate)
+                       const struct strbuf *predicate)
 {
     int i = 0;
 
@@ -151,7 +151,6 @@ static void add_clause(const struct reason_ctx *ctx, struct clauses *clauses, in
     else
         clauses->omitted++;
     ctx->text->failed |= predicate->failed;
-    strbuf_free(predicate);
 }
 
 static void add_clauses(const struct reason_ctx *ctx, const struct clauses *clauses)
@@ -178,7 +177,7 @@ static void add_amounts(const struct reason_ctx *ctx, int first, int end)
     enum memory_kind kind = mem_req_of(&ctx->sized, first) ? ctx->sized.task->mem_kind : MEMORY_DRAM;
 
     for (int node = 0; node < machine->node_count; node++) {
-        struct strbuf predicate = {0};
+        CLEANUP(strbuf_free) struct strbuf predicate = {0};
 
         if (machine->nodes[node].kind != kind)
             continue;
@@ -247,7 +246,7 @@ static bool explain_parts(struct reason_ctx *ctx, bool sockets, int each)
     for (int i = 0; i < (sockets ? machine->socket_count : machine->node_count); i++) {
         struct scope scope = {sockets ? i : NONE, NONE, NONE, NONE, NONE};
         int64_t amount = amount_in(ctx, CPUS, &scope, sockets ? NONE : i);
-        struct strbuf predicate = {0};
+        CLEANUP(strbuf_free) struct strbuf predicate = {0};
 
         enough += amount >= each;
         strbuf_printf(&predicate, "%" PRId64 "%s", amount, ctx->now ? " free" : "");
@@ -369,7 +368,7 @@ static bool explain_level(struct reason_ctx *ctx, enum policy level, const char 
 
     for (int i = 0; i < domain_count(machine, level); i++) {
         struct domain domain = domain_at(machine, level, i);
-        struct strbuf predicate = {0};
+        CLEANUP(strbuf_free) struct strbuf predicate = {0};
 
         if (domain.node != NONE && !machine->nodes[domain.node].core_count)
             continue;

@@ -101,11 +101,14 @@ static bool score_memory(const struct node_limits *limits, const int *home, int 
     return true;
 }
 
-static bool score_home(const struct node_limits *limits, const int *home, int width, struct score *score)
+bool home_score(const struct node_limits *limits, const int *home, int width, struct score *score)
 {
+    SCRATCH_SCOPE(limits->inventory->arena);
     int max_units = 0;
     int min_units = 0;
 
+    if (!inventory_spend(limits->inventory, 1 + (int64_t)width * (width + limits->max_supplies) / 4))
+        return false;
     for (int i = 0; i < width; i++) {
         max_units += limits->max_units[home[i]];
         min_units += limits->min_units[home[i]];
@@ -119,15 +122,4 @@ static bool score_home(const struct node_limits *limits, const int *home, int wi
     return score_memory(limits, home, width, score) &&
            (!limits->demand_count || score_devices(limits, home, width, score)) &&
            (limits->sum_suffices || split_exists(limits, home, width));
-}
-
-bool home_score(const struct node_limits *limits, const int *home, int width, struct score *score)
-{
-    struct arena_mark mark = arena_mark(limits->inventory->arena);
-    bool valid =
-        inventory_spend(limits->inventory, 1 + (int64_t)width * (width + limits->max_supplies) / 4) &&
-        score_home(limits, home, width, score);
-
-    arena_rewind(limits->inventory->arena, mark);
-    return valid;
 }

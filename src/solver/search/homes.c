@@ -248,7 +248,7 @@ static void search_width(const struct node_limits *limits, struct home_search *s
 {
     const berth_machine *machine = limits->inventory->machine;
     struct arena *arena = limits->inventory->arena;
-    struct arena_mark mark = arena_mark(arena);
+    SCRATCH_SCOPE(arena);
     int nodes = machine->node_count;
     bool *nearest = arena_array(arena, bool, nodes);
     struct traversal traversal = {
@@ -281,7 +281,6 @@ static void search_width(const struct node_limits *limits, struct home_search *s
         order_candidates(&traversal, nearest);
         descend(&traversal, 0);
     }
-    arena_rewind(arena, mark);
 }
 
 /* The score of steps 1 to 4 if every local-first device were as near as any candidate brings it. */
@@ -332,7 +331,7 @@ void homes_search_scopes(struct inventory *inventory, struct sized_task *sized, 
 
     for (bool more = scope_first(inventory, sized, &scope); more && !search->stopped;
          more = scope_next(inventory, sized, &scope)) {
-        struct arena_mark mark = arena_mark(inventory->arena);
+        SCRATCH_SCOPE(inventory->arena);
         struct node_limits limits = {.inventory = inventory,
                                      .sized = sized,
                                      .scope = scope,
@@ -341,6 +340,5 @@ void homes_search_scopes(struct inventory *inventory, struct sized_task *sized, 
 
         if (node_limits_build(&limits))
             homes_search(&limits, search);
-        arena_rewind(inventory->arena, mark);
     }
 }

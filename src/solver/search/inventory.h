@@ -7,6 +7,7 @@
 #include "model/alloc/score.h"
 #include "model/alloc/usage.h"
 #include "solver/budget.h"
+#include "solver/scratch.h"
 
 /* An attribute that the job does not care about is NONE. */
 struct core_class {

@@ -61,7 +61,7 @@ static struct capacity count_capacity(struct inventory *inventory, struct sized_
 
     for (bool more = scope_first(inventory, sized, &scope); more;
          more = scope_next(inventory, sized, &scope)) {
-        struct arena_mark mark = arena_mark(inventory->arena);
+        SCRATCH_SCOPE(inventory->arena);
         struct node_limits limits = {.inventory = inventory,
                                      .sized = sized,
                                      .scope = scope,
@@ -79,7 +79,6 @@ static struct capacity count_capacity(struct inventory *inventory, struct sized_
             capacity.copies += limits.max_width == 1 ? MIN(narrow, copies) : copies;
             capacity.narrow_copies += MIN(narrow, copies);
         }
-        arena_rewind(inventory->arena, mark);
     }
     return capacity;
 }
@@ -246,7 +245,7 @@ static struct score trivial_bound(const struct inventory *inventory, const struc
 bool multi_task_bound(const struct multi_task *multi, int first, int first_node, struct lower_bound *bounds)
 {
     struct inventory *inventory = multi->inventory;
-    struct arena_mark mark = arena_mark(inventory->arena);
+    SCRATCH_SCOPE(inventory->arena);
     bool possible = totals_suffice(multi, first);
 
     *bounds = (struct lower_bound){0};
@@ -263,6 +262,5 @@ bool multi_task_bound(const struct multi_task *multi, int first, int first_node,
         score_add(&bounds->all, &all, 1);
         score_add(&bounds->later, &later, 1);
     }
-    arena_rewind(inventory->arena, mark);
     return possible && !inventory->budget->exhausted;
 }

@@ -68,12 +68,12 @@ static int width_for_devices(struct inventory *empty, const struct sized_task *o
 
 int restricted_width(const struct inventory *inventory, struct sized_task *sized)
 {
-    struct arena_mark mark = arena_mark(inventory->arena);
     struct host_usage usage;
     struct inventory empty;
 
     if (sized->width_limit)
         return sized->width_limit;
+    SCRATCH_SCOPE(inventory->arena);
     sized->width_limit = 1;
     if (usage_init(&usage, inventory->machine, NULL, inventory->arena) &&
         inventory_init(&empty, &usage, inventory->spec, inventory->arena, inventory->budget)) {
@@ -83,6 +83,5 @@ int restricted_width(const struct inventory *inventory, struct sized_task *sized
         sized->width_limit = MAX(MAX(for_cpus, for_devices), 1);
     }
     inventory_spend(inventory, inventory->machine->core_count);
-    arena_rewind(inventory->arena, mark);
     return sized->width_limit;
 }

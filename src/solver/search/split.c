@@ -186,7 +186,7 @@ void split_search(const struct node_limits *limits, const int *home, int width, 
     const struct inventory *inventory = limits->inventory;
     const struct sized_task *sized = limits->sized;
     struct arena *arena = inventory->arena;
-    struct arena_mark mark = arena_mark(arena);
+    SCRATCH_SCOPE(arena);
     int core_classes = 0;
 
     for (int slot = 0; slot < width; slot++)
@@ -216,7 +216,6 @@ void split_search(const struct node_limits *limits, const int *home, int width, 
         }
         decide_cell(&state, 0, sized->units);
     }
-    arena_rewind(arena, mark);
 }
 
 static bool note_found(void *found, const struct choice *choice)

@@ -46,15 +46,13 @@ struct node_state *tiebreak_node_states(const struct inventory *inventory, const
 static int64_t gpu_closeness(const struct node_limits *limits, const int *home, int width)
 {
     const struct inventory *inventory = limits->inventory;
-    struct arena_mark mark = arena_mark(inventory->arena);
+    SCRATCH_SCOPE(inventory->arena);
     struct choice choice = choice_for_home(limits, home, width);
     struct picks picks = picks_new(inventory, limits->sized->task);
 
     if (picks.item)
         devices_pick(inventory, &choice, &picks);
-    int64_t closeness = picks_closeness(inventory->machine, &picks);
-    arena_rewind(inventory->arena, mark);
-    return closeness;
+    return picks_closeness(inventory->machine, &picks);
 }
 
 /* Jobs mostly come in powers of two. This counts the blocks of 2, 4, 8 cores and so on that the node would

@@ -3,11 +3,21 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "solver/scratch.h"
+
 /* Each check returns the rule that is broken, or NULL. */
 #define REQUIRE(condition, rule)                                                                             \
     do {                                                                                                     \
         if (!(condition))                                                                                    \
             return rule;                                                                                     \
+    } while (0)
+
+/* Passes on the rule that another check found broken. */
+#define CHECK(call)                                                                                          \
+    do {                                                                                                     \
+        const char *broken_rule = (call);                                                                    \
+        if (broken_rule)                                                                                     \
+            return broken_rule;                                                                              \
     } while (0)
 
 /* One task's part, with its CPUs counted. */
@@ -241,10 +251,10 @@ static const char *check_devices(const struct task_ctx *ctx, const struct idset 
 
     for (int i = 0; i < ctx->task->device_req_count; i++) {
         const struct device_req *req = &ctx->task->device_reqs[i];
-        const char *broken = req->near ? check_near(ctx, req, group) : NULL;
         int given = 0;
 
-        REQUIRE(!broken, broken);
+        if (req->near)
+            CHECK(check_near(ctx, req, group));
         for (int j = 0; j < alloc->device_count && !req->near; j++) {
             if (strcmp(alloc->devices[j].selector, req->selector) != 0)
                 continue;
@@ -267,9 +277,8 @@ static const char *check_devices(const struct task_ctx *ctx, const struct idset 
 
 static const char *check_resources(const struct task_ctx *ctx, const struct idset *group)
 {
-    const char *broken = check_memory(ctx, group);
-
-    return broken ? broken : check_devices(ctx, group);
+    CHECK(check_memory(ctx, group));
+    return check_devices(ctx, group);
 }
 
 static const char *check_levels(const struct task_ctx *ctx)
@@ -391,14 +400,14 @@ static const char *check_task(struct task_ctx *ctx, const struct placement *plac
     ctx->socket_cpus = arena_array(arena, int, machine->socket_count);
     ctx->socket_cores = arena_array(arena, int, machine->socket_count);
     REQUIRE(!arena->failed, "out of memory");
-    const char *broken = count_cpus(ctx, blocked);
-    broken = broken ? broken : check_count(ctx);
-    broken = broken ? broken : check_levels(ctx);
-    if (!broken && ctx->task->cpu_policy == POLICY_RESTRICTED)
-        broken = check_width(ctx, capacities);
-    if (!broken && ctx->task->exclusive != EXCLUSIVE_NONE)
-        broken = check_exclusive(ctx, placement, total);
-    return broken || !machine->config->isolate_memory ? broken : check_isolation(ctx->alloc);
+    CHECK(count_cpus(ctx, blocked));
+    CHECK(check_count(ctx));
+    CHECK(check_levels(ctx));
+    if (ctx->task->cpu_policy == POLICY_RESTRICTED)
+        CHECK(check_width(ctx, capacities));
+    if (ctx->task->exclusive != EXCLUSIVE_NONE)
+        CHECK(check_exclusive(ctx, placement, total));
+    return machine->config->isolate_memory ? check_isolation(ctx->alloc) : NULL;
 }
 
 static const char *check_memory_is_free(const struct placement *placement, const struct host_usage *usage,
@@ -463,29 +472,26 @@ static const char *check_placement(const struct placement *placement, const stru
     const struct task_alloc *total = placement_total(placement, arena);
     REQUIRE(total, "out of memory");
     usage_blocked_cpus(usage, &blocked);
-    const char *broken = check_is_free(placement, total, usage, &blocked, arena);
+    CHECK(check_is_free(placement, total, usage, &blocked, arena));
     for (int i = 0; i < spec->task_count; i++) {
-        for (int copy = 0; copy < spec->tasks[i].copies && !broken; copy++) {
+        for (int copy = 0; copy < spec->tasks[i].copies; copy++) {
             struct task_ctx ctx = {
                 .machine = usage->machine, .usage = usage, .task = &spec->tasks[i], .alloc = alloc++};
-            struct arena_mark mark = arena_mark(arena);
+            SCRATCH_SCOPE(arena);
 
-            broken = check_task(&ctx, placement, total, &blocked, arena);
-            arena_rewind(arena, mark);
+            CHECK(check_task(&ctx, placement, total, &blocked, arena));
         }
     }
-    return broken;
+    return NULL;
 }
 
 berth_status placement_verify(const struct placement *placement, const struct job_spec *spec,
                               const struct host_usage *usage, berth_error *error)
 {
-    struct arena arena = {0};
+    CLEANUP(arena_free) struct arena arena = {0};
     const char *broken = check_placement(placement, spec, usage, &arena);
-    bool exhausted = arena.failed;
 
-    arena_free(&arena);
-    if (exhausted)
+    if (arena.failed)
         return fail_memory(error);
     if (broken)
         return fail(error, BERTH_FAILED,

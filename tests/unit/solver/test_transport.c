@@ -45,7 +45,7 @@ TEST(finds_the_cheapest_flow_or_that_there_is_none)
     int solved[2] = {0, 0};
 
     for (int round = 0; round < 4000; round++) {
-        struct arena arena = {0};
+        CLEANUP(arena_free) struct arena arena = {0};
         struct budget budget = {.steps_left = INT32_MAX};
         struct inventory inventory = {.arena = &arena, .budget = &budget};
         struct transport problem;
@@ -59,7 +59,6 @@ TEST(finds_the_cheapest_flow_or_that_there_is_none)
             cost += problem.flow[i] ? problem.flow[i] * problem.cost[i] : 0;
         assert_int_equal(possible ? cost : FORBIDDEN, due);
         solved[possible]++;
-        arena_free(&arena);
     }
     assert_true(solved[false] > 500 && solved[true] > 500);
 }

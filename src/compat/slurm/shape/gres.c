@@ -11,6 +11,11 @@ struct gres_list {
     bool counts_all;
 };
 
+static void gres_list_free(struct gres_list *list)
+{
+    arena_free(&list->arena);
+}
+
 static void add(struct gres_list *list, const char *name, int count)
 {
     int known = list->names.count;
@@ -79,6 +84,7 @@ bool slurm_would_spread(const struct shaping *shaping, const struct job_spec *sp
 bool strbuf_add_gres(struct strbuf *text, const char *prefix, const struct shaping *shaping,
                      const struct job_spec *spec, bool with_gpus)
 {
+    CLEANUP(gres_list_free)
     struct gres_list list = {.counts_all = shaping->open_hosts || !slurm_would_spread(shaping, spec)};
 
     for (const struct task *task = spec->tasks; task < spec->tasks + spec->task_count; task++)
@@ -91,7 +97,6 @@ bool strbuf_add_gres(struct strbuf *text, const char *prefix, const struct shapi
         strbuf_printf(text, "%s%s:%d", prefix, list.names.item[i], list.counts[i]);
     }
     text->failed |= list.arena.failed;
-    arena_free(&list.arena);
     /* Enforced, it would give no cores on a socket without the device. */
     return shaping->steered && shaping->shape.sockets == 1;
 }

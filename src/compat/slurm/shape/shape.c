@@ -263,7 +263,7 @@ static berth_status plan_when_idle(struct shape_search *search, struct host_mode
                                    const struct host_usage *idle, berth_error *error)
 {
     struct arena *arena = &search->arena;
-    berth_answer *answer;
+    CLEANUP(berth_answer_freep) berth_answer *answer = NULL;
     berth_status status = spec_compile(search->shaping->request, model->machine, arena, &model->spec, error);
 
     /* This model may lack a kind of device that others have. */
@@ -284,7 +284,6 @@ static berth_status plan_when_idle(struct shape_search *search, struct host_mode
     for (int i = 0; plan && model->devices && i < plan->device_count; i++)
         model->devices[i] = granted_device_find(model->machine, &plan->devices[i]);
     model->plan = plan;
-    berth_answer_free(answer);
     return arena->failed ? fail_memory(error) : BERTH_OK;
 }
 
@@ -349,19 +348,21 @@ static void choose(struct shape_search *search)
     }
 }
 
+static void shape_search_free(struct shape_search *search)
+{
+    arena_free(&search->arena);
+}
+
 berth_status slurm_shape_find(struct shaping *shaping, berth_error *error)
 {
-    struct shape_search search = {.shaping = shaping};
+    CLEANUP(shape_search_free) struct shape_search search = {.shaping = shaping};
 
     search.models = arena_array(&search.arena, struct host_model *, shaping->state->count);
-    berth_status status = search.models ? BERTH_OK : fail_memory(error);
-    for (int i = 0; status == BERTH_OK && i < shaping->state->count; i++)
+    if (!search.models)
+        return fail_memory(error);
+    for (int i = 0; i < shaping->state->count; i++)
         if (shaping->hosts[i])
-            status = add_host(&search, i, error);
-    if (status == BERTH_OK)
-        choose(&search);
-    if (status == BERTH_OK && search.arena.failed)
-        status = fail_memory(error);
-    arena_free(&search.arena);
-    return status;
+            TRY(add_host(&search, i, error));
+    choose(&search);
+    return search.arena.failed ? fail_memory(error) : BERTH_OK;
 }
