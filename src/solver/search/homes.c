@@ -1,10 +1,17 @@
 /*
- * For each width, decides node by node whether it is in the home. Two rules cut the homes that
- * need looking at. Both rest on twins: nodes that are equally far from all the others.
+ * Branch and bound over the homes of one width at a time. The search decides node by node whether the node is
+ * in the home, and branch.c cuts the branches that cannot beat the incumbent.
  *
- *  - A node is not used while a twin that is at least as good in every way is left out.
- *  - Of equally good nodes, at most one set of twins is used in part. Were two, then moving a
- *    node from one to the other, in one direction or the other, would draw the home closer.
+ * Bounds do not help where many homes tie, so VISIT_BEST also uses symmetry. A distance class is a set of
+ * nodes that have the same distance to every other node.
+ *
+ *   1. A node is not used while a node of its distance class that is at least as good is left out. Swapping
+ *      the two keeps the width and step 7, and makes no other step worse. See leave_out().
+ *   2. Among equally good nodes, at most one distance class is used in part. If two were, moving a node from
+ *      one to the other, in one of the two directions, would lower step 7. See note_partial_class().
+ *
+ * The invariant: for each valid home that the search skips, it visits one that is at least as good, or the
+ * incumbent already is.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -13,10 +20,10 @@
 
 struct traversal {
     struct branch branch;
-    int *order;           /* of the decisions */
-    int *partial_classes; /* a left-out node for each set of twins that is used in part */
+    int *order;           /* the candidates, in the order in which they are decided */
+    int *partial_classes; /* one left-out node for each distance class that is used in part */
     int partial_count;
-    int *home;
+    int *home; /* the chosen nodes in ascending order, at a leaf */
 };
 
 static bool are_equidistant(const struct branch *branch, int node, int other)
@@ -43,6 +50,7 @@ static bool gives_as_much(const struct branch *branch, int node, int other)
     return true;
 }
 
+/* Whether `node` is at least as near as `other` to every device whose distance counts. */
 static bool is_as_near_devices(const struct node_limits *limits, int node, int other)
 {
     for (int i = 0; i < limits->demand_count; i++) {
@@ -62,7 +70,10 @@ static bool are_equally_good(const struct branch *branch, int node, int other)
     return gives_as_much(branch, node, other) && gives_as_much(branch, other, node);
 }
 
-/* A chosen twin that `node` could replace. Those chosen before the devices settled have to stay. */
+/*
+ * A chosen node of the same distance class that is exactly as good as `node`, or NONE. Nodes that were chosen
+ * before the devices settled do not count, because the devices' distances may depend on them.
+ */
 static int replaceable_node(const struct branch *branch, int node)
 {
     for (int i = branch->chosen_count - 1; branch->settled_at != NONE && i >= branch->settled_at; i--)
@@ -72,7 +83,14 @@ static int replaceable_node(const struct branch *branch, int node)
     return NONE;
 }
 
-/* False if leaving `node` out makes a second set of twins that is used in part. */
+/*
+ * Applies rule 2 to leaving `node` out. False if that makes a second distance class that is used in part.
+ *
+ * Take the two moves of one node between the classes, one in each direction, and add up their changes to step
+ * 7. The distances to all other home nodes cancel. What remains is a round trip within each class, less two
+ * round trips between the classes. If that is negative, one of the moves improves the home. The test makes
+ * the rule safe for any distance matrix.
+ */
 static bool note_partial_class(struct traversal *traversal, int node)
 {
     const struct branch *branch = &traversal->branch;
@@ -95,7 +113,10 @@ static bool note_partial_class(struct traversal *traversal, int node)
     return true;
 }
 
-/* False if no best home leaves out this node, given the decisions before it. */
+/*
+ * Leaves out the node at `position`, and by rule 1 closes the later nodes that are no better. False if no
+ * best home leaves this node out, given the decisions before it.
+ */
 static bool leave_out(struct traversal *traversal, int position)
 {
     struct branch *branch = &traversal->branch;
@@ -114,6 +135,7 @@ static bool leave_out(struct traversal *traversal, int position)
     return note_partial_class(traversal, node);
 }
 
+/* Adds a node to the branch's running sums if `sign` is 1, and takes it out again if `sign` is -1. */
 static void count_chosen(struct branch *branch, int node, int sign)
 {
     const berth_machine *machine = branch->machine;
@@ -157,6 +179,10 @@ static void visit_leaf(struct traversal *traversal)
     visit_home(branch->limits, branch->search, traversal->home, branch->width);
 }
 
+/*
+ * Tries each open candidate from `position` on as the next home node, and leaves it out afterwards. Returns
+ * with the branch as it found it.
+ */
 static void descend(struct traversal *traversal, int position)
 {
     struct branch *branch = &traversal->branch;
@@ -173,6 +199,7 @@ static void descend(struct traversal *traversal, int position)
 
         if (branch->open[node] && !branch_is_promising(branch, left))
             break;
+        /* The bounds may just have closed it. */
         if (!branch->open[node])
             continue;
         branch_close(branch, node);
@@ -190,7 +217,7 @@ static void descend(struct traversal *traversal, int position)
     branch->settled_at = settled_before;
 }
 
-/* The candidates nearest to some device are decided first, so that the devices settle early. */
+/* Marks the candidates that are nearest to some device. Deciding those first settles the devices early. */
 static void mark_nearest_devices(const struct branch *branch, bool *nearest)
 {
     const struct node_limits *limits = branch->limits;
@@ -238,10 +265,20 @@ static void order_candidates(struct traversal *traversal, bool *nearest)
     }
     qsort_r(branch->by_capacity, (size_t)branch->candidates, sizeof(int), by_falling_capacity, branch);
     mark_nearest_devices(branch, nearest);
-    for (int pass = 1; pass >= 0; pass--)
-        for (int i = 0; i < branch->candidates; i++)
-            if (nearest[branch->by_capacity[i]] == pass)
-                traversal->order[placed++] = branch->by_capacity[i];
+    for (int i = 0; i < branch->candidates; i++)
+        if (nearest[branch->by_capacity[i]])
+            traversal->order[placed++] = branch->by_capacity[i];
+    for (int i = 0; i < branch->candidates; i++)
+        if (!nearest[branch->by_capacity[i]])
+            traversal->order[placed++] = branch->by_capacity[i];
+}
+
+/* Homes of one node need no branching. */
+static void search_single_nodes(const struct node_limits *limits, struct home_search *search)
+{
+    for (int node = 0; node < limits->inventory->machine->node_count && !should_stop(limits, search); node++)
+        if (limits->max_units[node])
+            visit_home(limits, search, &node, 1);
 }
 
 static void search_width(const struct node_limits *limits, struct home_search *search, int width)
@@ -252,38 +289,22 @@ static void search_width(const struct node_limits *limits, struct home_search *s
     int nodes = machine->node_count;
     bool *nearest = arena_array(arena, bool, nodes);
     struct traversal traversal = {
-        .branch =
-            {
-                .limits = limits,
-                .machine = machine,
-                .search = search,
-                .width = width,
-                .capacity = arena_array(arena, int, nodes),
-                .by_capacity = arena_array(arena, int, nodes),
-                .open = arena_array(arena, bool, nodes),
-                .closed = arena_array(arena, int, nodes),
-                .chosen = arena_array(arena, int, width),
-                .trips_to_chosen = arena_array(arena, int64_t, nodes),
-                .settled_at = NONE,
-                .values = arena_array(arena, int64_t, nodes),
-                .by_twin = arena_array(arena, int64_t, nodes),
-                .open_nodes = arena_array(arena, int, nodes),
-                .distances = arena_array(arena, struct distance_count, limits->max_supplies + 1),
-                .sockets = arena_array(arena, struct socket_tally,
-                                       limits->sized->per_socket ? machine->socket_count : 0),
-            },
         .order = arena_array(arena, int, nodes),
         .partial_classes = arena_array(arena, int, nodes),
         .home = arena_array(arena, int, width),
     };
 
+    branch_init(&traversal.branch, limits, search, width);
     if (inventory_spend(limits->inventory, 16 + 4 * (int64_t)nodes)) {
         order_candidates(&traversal, nearest);
         descend(&traversal, 0);
     }
 }
 
-/* The score of steps 1 to 4 if every local-first device were as near as any candidate brings it. */
+/*
+ * Whether a home of this width could equal the incumbent in steps 1 to 4. The bound takes every local-first
+ * device to be as near as the nearest one is to any candidate.
+ */
 static bool width_is_promising(const struct node_limits *limits, const struct home_search *search, int width)
 {
     struct score bound = home_base_score(limits, width);
@@ -302,6 +323,7 @@ static bool width_is_promising(const struct node_limits *limits, const struct ho
     return score_compare(&bound, &search->incumbent, STEP_WIDTH + 1) <= 0;
 }
 
+/* Tries the widths from best to worst, so the first width that cannot equal the incumbent ends the search. */
 static void homes_search(const struct node_limits *limits, struct home_search *search)
 {
     bool widest_first = limits->sized->task->cpu_policy == POLICY_SPREAD;
@@ -314,13 +336,10 @@ static void homes_search(const struct node_limits *limits, struct home_search *s
         if (width > 1 && limits->sized->task->cpu_policy == POLICY_RESTRICTED &&
             width > restricted_width(limits->inventory, limits->sized))
             return;
-        if (width > 1)
+        if (width == 1)
+            search_single_nodes(limits, search);
+        else
             search_width(limits, search, width);
-        for (int node = 0;
-             width == 1 && node < limits->inventory->machine->node_count && !should_stop(limits, search);
-             node++)
-            if (limits->max_units[node])
-                visit_home(limits, search, &node, 1);
     }
 }
 
