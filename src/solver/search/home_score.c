@@ -44,7 +44,7 @@ struct score home_base_score(const struct node_limits *limits, int width)
 
     score.step[STEP_COUNT] = limits->sized->rank;
     score.step[STEP_UNALIGNED] = !limits->aligned && sized_task_may_misalign(limits->sized);
-    score.step[STEP_WIDTH] = limits->sized->task->cpu_policy == POLICY_SPREAD ? -width : width;
+    score.step[STEP_WIDTH] = width_rank(limits->sized->task, width);
     return score;
 }
 

@@ -43,7 +43,7 @@ static bool divides_evenly(const struct task *task, int amount)
     return amount % MAX(task->sockets, 1) == 0 && amount % MAX(task->numa_nodes, 1) == 0;
 }
 
-/* False if the shape does not divide the count, or the cores that it takes. */
+/* False if the shape does not divide the count, or does not divide the cores that the count takes. */
 static bool set_size(const berth_machine *machine, struct sized_task *sized, int count, int64_t mem)
 {
     const struct task *task = sized->task;
@@ -70,11 +70,12 @@ static bool next_count(const struct inventory *inventory, struct sized_task *siz
     if (high > low)
         high = MIN(high, in_cpus ? inventory_free_cpus(inventory) : inventory_free_cores(inventory));
     int step = task->least ? 1 : -1;
-    int count = sized->cursor ? sized->cursor + step : task->least ? low : high;
-    for (; count >= low && count <= high; count += step) {
+    int preferred = task->least ? low : high;
+    for (int count = sized->cursor ? sized->cursor + step : preferred; count >= low && count <= high;
+         count += step) {
         if (range_has(range, count) && set_size(inventory->machine, sized, count, task->mem)) {
             sized->cursor = count;
-            sized->rank = count * step;
+            sized->rank = (int)count_rank(task, count);
             return true;
         }
     }
@@ -93,15 +94,19 @@ static int shape_step(const struct task *task)
     return step;
 }
 
-/* With no count, a job gets its GPUs' share, or else one core for each part of its shape. */
+/*
+ * A task that states no count gets its GPUs' share of the cores, or else the fewest that its shape divides.
+ */
 static bool next_unstated(const struct inventory *inventory, struct sized_task *sized)
 {
     const struct task *task = sized->task;
     int step = shape_step(task);
     int cores = 0;
     int64_t mem = 0;
+    bool has_next =
+        task_takes_gpus(task) ? gpu_share_next(inventory, sized, &cores, &mem) : sized->cursor++ == 0;
 
-    if (!task_takes_gpus(task) ? sized->cursor++ > 0 : !gpu_share_next(inventory, sized, &cores, &mem))
+    if (!has_next)
         return false;
     return set_size(inventory->machine, sized, MAX(cores / step, 1) * step,
                     task->mem_stated || task->mem_kind != MEMORY_DRAM ? task->mem : mem);
