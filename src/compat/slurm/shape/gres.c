@@ -21,13 +21,18 @@ static void add(struct gres_list *list, const char *name, int count)
     int known = list->names.count;
     int at = name ? strings_intern(&list->arena, &list->names, name) : NONE;
 
-    if (at == known && (list->counts = arena_grow(&list->arena, list->counts, known, sizeof *list->counts)))
-        list->counts[at] = 0;
-    if (at != NONE && list->counts)
+    if (at == NONE)
+        return;
+    if (at == known) {
+        list->counts = arena_grow(&list->arena, list->counts, known, sizeof *list->counts);
+        if (list->counts)
+            list->counts[at] = 0;
+    }
+    if (list->counts)
         list->counts[at] += count;
 }
 
-/* NULL if any of the kind will do. */
+/* The GRES type of the device that the request names, or NULL if any device of the kind will do. */
 static const char *type_of(const struct shaping *shaping, const struct device_req *req)
 {
     for (int host = 0; req->name && host < shaping->state->count; host++) {
@@ -40,7 +45,10 @@ static const char *type_of(const struct shaping *shaping, const struct device_re
     return NULL;
 }
 
-/* A soft policy asks only for the count: Slurm would keep it waiting for a socket with the device. */
+/*
+ * Only a hard policy asks for the local GRES, because Slurm keeps a job waiting for a socket with that
+ * device.
+ */
 static void add_device_req(struct gres_list *list, const struct shaping *shaping,
                            const struct device_req *req, int count)
 {
@@ -97,6 +105,9 @@ bool strbuf_add_gres(struct strbuf *text, const char *prefix, const struct shapi
         strbuf_printf(text, "%s%s:%d", prefix, list.names.item[i], list.counts[i]);
     }
     text->failed |= list.arena.failed;
-    /* Enforced, it would give no cores on a socket without the device. */
+    /*
+     * With binding enforced, Slurm gives no cores on a socket without the device, so the shape must have one
+     * socket.
+     */
     return shaping->steered && shaping->shape.sockets == 1;
 }

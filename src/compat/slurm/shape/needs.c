@@ -18,6 +18,7 @@ bool job_needs_whole_host(const struct job_spec *spec)
     return false;
 }
 
+/* Whether a memory policy confines the CPUs too, as the single- policies do. */
 static bool is_tied(enum policy policy)
 {
     return policy_is_hard(policy) && policy != POLICY_RESTRICTED;

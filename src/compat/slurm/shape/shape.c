@@ -1,3 +1,17 @@
+/*
+ * Finds the shape to ask Slurm for: so many cores on each of so many sockets.
+ *
+ * Slurm picks the cores, and berth then has to place the job on them. A shape suffices for a host if the job
+ * fits on the cores that Slurm might pick. Trying every pick would take too long, so two extremes are tried:
+ * adjacent cores, and cores scattered evenly, which touch the most nodes and caches. Slurm does not count
+ * pages by node, so each picked core brings only its equal share of its node's pages.
+ *
+ * Each model of host gets the smallest shape that suffices for it. Of those shapes, the one that suffices for
+ * the most cores of the cluster is chosen.
+ *
+ * The invariant: for every host that is left in `hosts`, either the shape is the whole host and the job fits
+ * there, or the solver has placed the job on both extreme picks.
+ */
 #include "compat/slurm/shape/shape.h"
 
 #include <inttypes.h>
@@ -13,9 +27,9 @@ struct host_model {
     const berth_machine *machine;
     struct slurm_view view;
     struct job_spec spec;
-    const struct task_alloc *plan; /* on the idle host; NULL if the job does not fit there */
-    int *devices;                  /* the plan's, by index */
-    int *sockets;                  /* in the order in which Slurm might pick them for the worst */
+    const struct task_alloc *plan; /* the job's placement on the idle host; NULL if it does not fit there */
+    int *devices;                  /* the indexes of the plan's devices */
+    int *sockets;                  /* in the order that order_sockets() assumes Slurm picks them */
     int64_t total_cores;           /* the cores of all such hosts */
     struct slurm_shape own_shape;
 };
@@ -23,12 +37,24 @@ struct host_model {
 struct shape_search {
     struct shaping *shaping;
     struct arena arena;
-    struct host_model **models; /* by a host's host_class; NULL for other indexes */
+    struct host_model **models; /* by host class; NULL at other indexes */
 };
 
 /* ---- Whether a shape suffices ---- */
 
-/* `count` cores of a socket, or of any if that is NONE: side by side, or as far apart as can be. */
+/*
+ * Whether item `index` is among `count` items that are spaced evenly over `total`.
+ *
+ * As the index runs through all items, index * count advances in strides of `count` and passes exactly
+ * `count` multiples of `total`. An item is taken if its stride has just reached one, so that the remainder is
+ * less than a stride. For 3 of 8, the remainders are 0 3 6 1 4 7 2 5, which takes items 0, 3 and 6.
+ */
+static bool is_evenly_spaced(int64_t index, int count, int total)
+{
+    return index * count % total < count;
+}
+
+/* Adds `count` cores of a socket, or of the host if that is NONE, to `picked`. False if there are too few. */
 static bool pick_cores(const struct host_model *model, int socket, int count, bool scattered,
                        struct idset *picked)
 {
@@ -44,13 +70,17 @@ static bool pick_cores(const struct host_model *model, int socket, int count, bo
     if (total < count)
         return false;
     idset_foreach (core, &free) {
-        if (scattered ? seen * count % total < count : seen < count)
+        if (scattered ? is_evenly_spaced(seen, count, total) : seen < count)
             idset_add(picked, core);
         seen++;
     }
     return true;
 }
 
+/*
+ * The cores that Slurm might pick for a shape: adjacent or scattered. A scattered pick also scatters the
+ * sockets, unless devices steer Slurm's choice or one of those sockets is too small.
+ */
 static bool pick_shape(const struct host_model *model, const struct slurm_shape *shape, bool scattered,
                        bool steered, struct idset *picked)
 {
@@ -59,22 +89,28 @@ static bool pick_shape(const struct host_model *model, const struct slurm_shape 
 
     if (!shape->sockets)
         return pick_cores(model, NONE, shape->cores, scattered, picked);
-    for (int i = 0; scattered && !steered && shape->sockets > 1 && i < sockets; i++)
-        if (i * shape->sockets % sockets < shape->sockets)
-            found += pick_cores(model, i, shape->cores, true, picked);
-    if (found == shape->sockets)
-        return true;
-    *picked = (struct idset){0};
-    found = 0;
+    if (scattered && !steered && shape->sockets > 1) {
+        for (int i = 0; i < sockets; i++)
+            if (is_evenly_spaced(i, shape->sockets, sockets))
+                found += pick_cores(model, i, shape->cores, true, picked);
+        if (found == shape->sockets)
+            return true;
+        *picked = (struct idset){0};
+        found = 0;
+    }
     for (int i = 0; i < sockets && found < shape->sockets; i++)
         found += pick_cores(model, model->sockets[i], shape->cores, scattered, picked);
     return found == shape->sockets;
 }
 
-/* The picked cores, and their share of what Slurm cannot count. NULL on failure. */
+/*
+ * A mask of the picked cores and their share of each node's huge pages. Ordinary memory is limited in the
+ * same way only under a hard policy. NULL on failure.
+ */
 static berth_mask *mask_of_cores(const struct host_model *model, const struct idset *picked)
 {
     const berth_machine *machine = model->machine;
+    int first_pool = job_has_hard_memory(&model->spec) ? ORDINARY : ORDINARY + 1;
     berth_mask *mask = berth_mask_new(machine);
 
     if (!mask)
@@ -83,17 +119,16 @@ static berth_mask *mask_of_cores(const struct host_model *model, const struct id
     for (int at = 0; at < machine->node_count; at++) {
         const struct node *node = &machine->nodes[at];
         int cores = 0;
-        int own_shape = 0;
+        int taken = 0;
 
         for (int i = node->first_core; i < node->first_core + node->core_count; i++) {
             cores += core_is_grantable(machine, &machine->cores[i]);
-            own_shape += idset_has(picked, i);
+            taken += idset_has(picked, i);
             if (idset_has(picked, i))
                 core_add_cpus(&machine->cores[i], &mask->cpus);
         }
-        for (int pool = job_has_hard_memory(&model->spec) ? 0 : 1; cores && pool < machine->pool_count;
-             pool++)
-            mask->pages[at][pool] = node->capacity[pool] * own_shape / cores;
+        for (int pool = first_pool; cores && pool < machine->pool_count; pool++)
+            mask->pages[at][pool] = node->capacity[pool] * taken / cores;
     }
     return mask;
 }
@@ -117,6 +152,15 @@ static bool fits_on_cores(struct shape_search *search, const struct host_model *
     return result.found;
 }
 
+static bool fits_on_pick(struct shape_search *search, const struct host_model *model,
+                         const struct slurm_shape *shape, bool scattered)
+{
+    struct idset picked = {0};
+
+    return pick_shape(model, shape, scattered, search->shaping->steered, &picked) &&
+           fits_on_cores(search, model, &picked);
+}
+
 int slurm_shape_cpus_per_task(const struct slurm_shape *shape)
 {
     int threads = MAX(shape->threads, 1);
@@ -126,30 +170,30 @@ int slurm_shape_cpus_per_task(const struct slurm_shape *shape)
     return shape->with_devices && cpus > threads ? (int)divide_up(cpus, threads) * threads : cpus;
 }
 
+/* Whether Slurm can be asked for the shape on this model, and the job fits on both extreme picks. */
 static bool suffices(struct shape_search *search, const struct host_model *model,
                      const struct slurm_shape *shape)
 {
-    const struct shaping *shaping = search->shaping;
-    bool fits = model->plan != NULL;
-
-    if (!fits || shape->whole_host)
-        return fits;
-    /* Cores can be asked for only through tasks, which are all alike. Not every release heeds --mincpus. */
+    if (!model->plan)
+        return false;
+    if (shape->whole_host)
+        return true;
+    /*
+     * Slurm is asked for cores through identical tasks, because not every release heeds --mincpus. So the
+     * tasks' CPUs must fit in the shape's cores.
+     */
     if ((shape->threads && shape->threads != model->view.threads) ||
         shape->tasks * slurm_shape_cpus_per_task(shape) > shape->cores * MAX(shape->threads, 1))
         return false;
-    for (int scattered = 0; fits && scattered <= 1; scattered++) {
-        struct idset picked = {0};
-
-        fits = pick_shape(model, shape, scattered, shaping->steered, &picked) &&
-               fits_on_cores(search, model, &picked);
-    }
-    return fits;
+    return fits_on_pick(search, model, shape, false) && fits_on_pick(search, model, shape, true);
 }
 
 /* ---- Each model's own shape ---- */
 
-/* Pages for each core: of the largest size that the job takes. */
+/*
+ * The pages that each core of this core's node stands for, in units of 1/1024 page. Only the largest page
+ * size that the job takes counts.
+ */
 static int64_t pages_per_core(const struct host_model *model, const struct core *core)
 {
     const struct task_alloc *plan = model->plan;
@@ -159,12 +203,32 @@ static int64_t pages_per_core(const struct host_model *model, const struct core 
     return node->capacity[machine_find_pool(model->machine, page_size)] * KIB / node->core_count;
 }
 
-/* The poorest come first, unless devices steer Slurm to the plan's own. */
+struct socket_key {
+    bool in_plan; /* set only where devices steer Slurm */
+    int64_t pages_per_core;
+};
+
+static int by_socket_key(const void *one, const void *other, void *context)
+{
+    const struct socket_key *keys = context;
+    int left = *(const int *)one;
+    int right = *(const int *)other;
+    int order = compare(keys[right].in_plan, keys[left].in_plan);
+
+    if (!order && !keys[left].in_plan)
+        order = compare(keys[left].pages_per_core, keys[right].pages_per_core);
+    return order ? order : compare(left, right);
+}
+
+/*
+ * Assumes the worst of Slurm: that it picks the sockets with the fewest pages for each core. But where
+ * devices steer Slurm, the sockets of the plan come first.
+ */
 static void order_sockets(struct shape_search *search, struct host_model *model)
 {
     const berth_machine *machine = model->machine;
     int count = model->view.sockets;
-    int64_t *keys = arena_array(&search->arena, int64_t, count);
+    struct socket_key *keys = arena_array(&search->arena, struct socket_key, count);
 
     model->sockets = arena_array(&search->arena, int, count);
     if (search->arena.failed)
@@ -172,31 +236,31 @@ static void order_sockets(struct shape_search *search, struct host_model *model)
     for (const struct core *core = machine->cores; core < machine->cores + machine->core_count; core++) {
         int socket = slurm_socket_of(&model->view, core);
 
-        if (socket != NONE && keys[socket] != NONE)
-            keys[socket] = search->shaping->steered && core_overlaps(core, &model->plan->cpus)
-                               ? NONE
-                               : pages_per_core(model, core);
+        if (socket == NONE)
+            continue;
+        keys[socket].in_plan |= search->shaping->steered && core_overlaps(core, &model->plan->cpus);
+        keys[socket].pages_per_core = pages_per_core(model, core);
     }
-    for (int socket = 0; socket < count; socket++) {
-        int at = socket;
-
-        for (; at > 0 && keys[model->sockets[at - 1]] > keys[socket]; at--)
-            model->sockets[at] = model->sockets[at - 1];
-        model->sockets[at] = socket;
-    }
+    for (int socket = 0; socket < count; socket++)
+        model->sockets[socket] = socket;
+    qsort_r(model->sockets, (size_t)count, sizeof *model->sockets, by_socket_key, keys);
 }
 
-/* The least from `shape->cores` to `most` that suffices. Failing that, each CPU becomes a task. */
-static bool find_cores(struct shape_search *search, const struct host_model *model, int most,
+/*
+ * Raises `shape->cores` to the least number, up to `max_cores`, that suffices. If none does with the job's
+ * own number of tasks, tries again with one task for each CPU.
+ */
+static bool find_cores(struct shape_search *search, const struct host_model *model, int max_cores,
                        struct slurm_shape *shape)
 {
-    int least = shape->cores;
+    int min_cores = shape->cores;
 
     shape->tasks = (int)divide_up(search->shaping->ranks, MAX(shape->sockets, 1));
-    for (; shape->cores <= most; shape->cores++)
+    for (; shape->cores <= max_cores; shape->cores++)
         if (suffices(search, model, shape))
             return true;
-    for (shape->cores = least; shape->cores <= most && !search->shaping->keeps_tasks; shape->cores++) {
+    for (shape->cores = min_cores; shape->cores <= max_cores && !search->shaping->keeps_tasks;
+         shape->cores++) {
         shape->tasks = shape->cores * MAX(shape->threads, 1);
         if (suffices(search, model, shape))
             return true;
@@ -204,7 +268,7 @@ static bool find_cores(struct shape_search *search, const struct host_model *mod
     return false;
 }
 
-/* Slurm gives a job some cores beside each of its GPUs. */
+/* Slurm gives a job some cores beside each of its GPUs, so the shape needs at least this many sockets. */
 static int sockets_with_gpus(const struct host_model *model)
 {
     const berth_machine *machine = model->machine;
@@ -224,6 +288,10 @@ static int sockets_with_gpus(const struct host_model *model)
     return idset_count(&sockets);
 }
 
+/*
+ * The smallest shape that suffices for one model: on any sockets if the job allows that, otherwise on the
+ * fewest sockets, and as a last resort the whole host.
+ */
 static struct slurm_shape find_own_shape(struct shape_search *search, const struct host_model *model)
 {
     const berth_machine *machine = model->machine;
@@ -293,9 +361,10 @@ static berth_status add_host(struct shape_search *search, int host, berth_error 
     struct host_model *model = search->models[idle->machine->host_class];
 
     if (!model) {
-        if (!(model = search->models[idle->machine->host_class] =
-                  arena_new(&search->arena, struct host_model)))
+        model = arena_new(&search->arena, struct host_model);
+        if (!model)
             return fail_memory(error);
+        search->models[idle->machine->host_class] = model;
         model->machine = idle->machine;
         slurm_view_of(model->machine, &model->view);
         TRY(plan_when_idle(search, model, idle, error));
@@ -311,30 +380,34 @@ static berth_status add_host(struct shape_search *search, int host, berth_error 
 
 /* ---- The choice among them ---- */
 
+/* The cores of all the hosts for which the shape suffices. */
 static int64_t cores_served(struct shape_search *search, const struct slurm_shape *shape)
 {
-    int64_t total_cores = 0;
+    int64_t cores = 0;
 
-    /* A whole host suffices everywhere, and is the last resort. */
+    /* A whole host suffices everywhere. It counts as 0, so that it stays the last resort. */
     for (int i = 0; i < search->shaping->state->count && !shape->whole_host; i++)
         if (search->models[i] && suffices(search, search->models[i], shape))
-            total_cores += search->models[i]->total_cores;
-    return total_cores;
+            cores += search->models[i]->total_cores;
+    return cores;
 }
 
+/*
+ * Takes the shape that serves the most cores, and of those the smallest. Drops the hosts that it does not
+ * serve.
+ */
 static void choose(struct shape_search *search)
 {
     struct shaping *shaping = search->shaping;
-    int64_t most = NONE;
+    int64_t best = NONE;
 
     for (int i = 0; i < shaping->state->count; i++) {
         const struct host_model *model = search->models[i];
-        int64_t total_cores = model && model->plan ? cores_served(search, &model->own_shape) : NONE;
+        int64_t served = model && model->plan ? cores_served(search, &model->own_shape) : NONE;
 
-        if (total_cores > most ||
-            (total_cores > 0 && total_cores == most &&
-             slurm_shape_cores(&model->own_shape) < slurm_shape_cores(&shaping->shape))) {
-            most = total_cores;
+        if (served > best || (served > 0 && served == best &&
+                              slurm_shape_cores(&model->own_shape) < slurm_shape_cores(&shaping->shape))) {
+            best = served;
             shaping->shape = model->own_shape;
             shaping->shape.mem = task_alloc_bytes(model->plan, NONE, 0);
         }

@@ -1,9 +1,9 @@
 /*
- * What to ask Slurm for, so that a job's hard rules hold on whichever cores it then chooses.
+ * What to ask Slurm for, so that a job's hard rules hold on whichever cores Slurm then chooses.
  *
  * Slurm can wait for so many free cores on so many sockets, but counts memory only by host, and huge pages
- * not at all. So each core stands for an equal share of its node's, and a job that needs more gets more
- * cores.
+ * not at all. So each core stands for an equal share of its node's pages, and a job that needs more pages
+ * gets more cores.
  */
 #pragma once
 
@@ -13,9 +13,9 @@
 struct slurm_shape {
     bool whole_host;
     int sockets; /* 0 if any will do */
-    int cores;   /* on each of those, or else in all */
-    int threads; /* of a core, where Slurm is asked for CPUs; 0 where it is asked for cores */
-    int tasks;   /* of Slurm's on each socket, or else in all */
+    int cores;   /* on each socket, or in all if `sockets` is 0 */
+    int threads; /* per core if Slurm is asked for CPUs; 0 if it is asked for cores */
+    int tasks;   /* Slurm tasks on each socket, or in all if `sockets` is 0 */
     bool with_devices;
     int64_t mem; /* bytes */
 };
@@ -25,17 +25,18 @@ static inline int slurm_shape_cores(const struct slurm_shape *shape)
     return MAX(shape->sockets, 1) * shape->cores;
 }
 
+/* The input and the output of slurm_shape_find(). */
 struct shaping {
     const berth_state *state;
     const berth_request *request; /* for one host */
     int ranks;                    /* Slurm's tasks */
-    bool keeps_tasks;             /* whether it must have no more tasks than that */
+    bool keeps_tasks;             /* whether the shape may have no more tasks than that */
     bool in_cpus;
 
-    bool *hosts; /* those to consider, and afterwards those for which the shape suffices */
+    bool *hosts; /* by host: those to consider; afterwards, those for which the shape suffices */
     struct slurm_shape shape;
     bool steered;    /* whether Slurm has to choose sockets by their devices */
-    bool open_hosts; /* the caller's to set, where slurm_would_spread() */
+    bool open_hosts; /* whether the number of hosts is left open; see slurm_would_spread() */
     int fitting;     /* how many hosts the job would fit, were berth to choose its cores */
     int served;      /* how many are left in `hosts` */
 };
@@ -43,7 +44,7 @@ struct shaping {
 /* Of the shapes that some host needs, takes the one that suffices for most of the cluster. */
 berth_status slurm_shape_find(struct shaping *shaping, berth_error *error);
 
-/* The fewest CPUs for each task with which they take all the shape's cores. */
+/* The fewest CPUs per task with which the tasks take all the shape's cores. */
 int slurm_shape_cpus_per_task(const struct slurm_shape *shape);
 
 /*
