@@ -1,4 +1,6 @@
-/* The bound on the work of a search. */
+/*
+ * Limits the work of a search. It counts steps rather than time, so that equal input gives an equal answer.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -10,6 +12,7 @@ struct budget {
     bool exhausted;
 };
 
+/* False once the budget is exhausted. */
 static inline bool budget_spend(struct budget *budget, int64_t steps)
 {
     budget->steps_left -= steps;

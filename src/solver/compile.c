@@ -1,5 +1,6 @@
 #include "solver/compile.h"
 
+/* How many of the devices that `req` selects are also selected by a policy's `key`. */
 static enum coverage coverage(const berth_machine *machine, const struct device_req *key,
                               const struct device_req *req)
 {
@@ -12,7 +13,9 @@ static enum coverage coverage(const berth_machine *machine, const struct device_
             covered += device_req_matches(key, &machine->devices[i]);
         }
     }
-    return !covered ? COVERS_NONE : covered < wanted ? COVERS_SOME : COVERS_ALL;
+    if (!covered)
+        return COVERS_NONE;
+    return covered < wanted ? COVERS_SOME : COVERS_ALL;
 }
 
 static berth_status compile_for_host(berth_job *job, struct arena *arena, berth_error *error)
@@ -26,7 +29,10 @@ static berth_status compile_for_host(berth_job *job, struct arena *arena, berth_
                              : request_compile(job->request, ctx, arena, &job->spec, error);
 }
 
-/* It is enough that some host knows what the request names. If none does, the first tells why. */
+/*
+ * The request is valid if some model has all that it names. If none has, the error is that of the first
+ * model.
+ */
 static berth_status compile_for_cluster(berth_job *job, struct arena *arena, berth_error *error)
 {
     const berth_machine *cluster = job->machine;
@@ -120,9 +126,13 @@ json_t *job_canonical(const berth_job *job)
 {
     json_t *canonical = job_spec_to_json(&job->spec);
 
-    /* In a cluster, the last model that reads the request gave `spec`. */
-    for (int i = job->machine->model_count - 1; i >= 0 && job->by_model; i--)
-        job = job->by_model[i] ? job->by_model[i] : job;
+    /* In a cluster, the canonical form comes from the same model as `spec`. */
+    for (int i = job->machine->model_count - 1; i >= 0; i--) {
+        if (job->by_model && job->by_model[i]) {
+            job = job->by_model[i];
+            break;
+        }
+    }
     if (job->request->ops)
         job->request->ops->extend_canonical(job, &canonical);
     return canonical;

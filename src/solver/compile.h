@@ -12,7 +12,7 @@ struct berth_job {
     struct arena arena;
     const berth_request *request; /* for suggestions, which are tried as the flags that they print */
     const berth_machine *machine;
-    struct job_spec spec; /* in a cluster, as some host reads it */
+    struct job_spec spec; /* in a cluster, as compiled for the last model that accepts the request */
     const void *detail;   /* whatever the request's `ops` keep */
 
     /* In a cluster, by model; NULL for one that lacks hardware which the request names. */
@@ -21,8 +21,7 @@ struct berth_job {
 
 DEFINE_CLEANUP(berth_job *, berth_job_free)
 
-/* What a request does for itself if it is more than a list of tasks, as a pod is. The solver knows no pods.
- */
+/* Hooks for a request that is more than a list of tasks, such as a pod. They keep pods out of the solver. */
 struct request_ops {
     /* Sets the job's `spec` and `detail`, in `arena`. */
     berth_status (*compile)(berth_job *job, struct arena *arena, berth_error *error);
@@ -43,7 +42,7 @@ berth_status job_compile(const berth_request *request, const berth_machine *mach
 berth_status spec_compile(const berth_request *request, const berth_machine *machine, struct arena *arena,
                           struct job_spec *spec, berth_error *error);
 
-/* The job as one host of its machine reads it; NULL if the host cannot. */
+/* The job as compiled for one host of its machine; NULL if the host lacks hardware that the request names. */
 static inline const berth_job *job_on_host(const berth_job *job, const berth_machine *host)
 {
     return job->by_model ? job->by_model[host->model] : job;

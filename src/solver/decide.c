@@ -1,6 +1,7 @@
 /*
- * Tasks are first placed one after another, each at its own best. That is the answer for a lone
- * task, and often provably so for several; only otherwise does backtracking start.
+ * The tasks are first placed greedily: one after another, each as well as it can be. That is the answer for a
+ * single task. For several tasks it is the answer if it meets the lower bound. Only otherwise does
+ * backtracking start.
  */
 #include "solver/decide.h"
 
@@ -36,11 +37,16 @@ static bool has_hard_policy(const struct task *task)
     return false;
 }
 
-/* Lower goes first: listed CPUs, then whole cores before threads, and the fussy and the large early. */
+/*
+ * A sort key, of which lower is placed first. It orders by group, then puts tasks with a hard policy first,
+ * and then larger tasks. The groups are listed CPUs, whole cores, and single threads.
+ */
 static int64_t placing_order(const berth_machine *machine, const struct task *task)
 {
     int64_t size = task->unit == COUNT_UNSTATED ? 1 : range_least(&task->count);
-    int64_t group = task->cpu_list ? 0 : task->smt == SMT_SHARE ? 2 : 1;
+    enum { LISTED, WHOLE_CORES, THREADS };
+    int64_t unlisted = task->smt == SMT_SHARE ? THREADS : WHOLE_CORES;
+    int64_t group = task->cpu_list ? LISTED : unlisted;
 
     return ((group * 2 + !has_hard_policy(task)) << 40) - size * cpus_per_count(machine, task);
 }
@@ -59,7 +65,10 @@ static int by_placing_order(const void *one, const void *other, void *context)
     return order ? order : compare(left->rank, right->rank);
 }
 
-/* Entries of a list that ask for the same are copies, which need not be tried in each other's places. */
+/*
+ * The first task of the list that asks for the same. Treating such tasks as copies saves trying their
+ * permutations.
+ */
 static int first_alike(const struct job_spec *spec, int index)
 {
     enum { MAX_COMPARED = 64 };
@@ -89,7 +98,7 @@ static bool list_instances(struct decision *decision)
     return true;
 }
 
-/* A fresh stock, and a grant with empty parts. */
+/* Rebuilds the inventory. With `clear_placement`, also empties the tasks' allocations and the notes. */
 static bool reset(struct decision *decision, bool clear_placement)
 {
     struct placement *placement = decision->placement;
@@ -102,7 +111,10 @@ static bool reset(struct decision *decision, bool clear_placement)
                                               &decision->arena, &decision->budget);
 }
 
-/* A range leaves the tasks after it their least, and shares what is over with the other ranges. */
+/*
+ * The most that a range may take in the greedy pass. It leaves each later task its minimum, and shares the
+ * spare CPUs equally with the other ranges.
+ */
 static int fair_count(const struct multi_task *multi, int index)
 {
     const struct inventory *inventory = multi->inventory;
@@ -144,6 +156,7 @@ static bool place_greedily(struct decision *decision, int index)
     return true;
 }
 
+/* Replaces the greedy placement by the one that backtracking found. */
 static void assign_all(struct decision *decision)
 {
     const struct multi_task *multi = &decision->multi;
@@ -168,7 +181,7 @@ static void search(struct decision *decision)
         return;
     if (!reset(decision, false) || !multi_task_bound(multi, 0, 0, &bounds))
         return;
-    /* Bettering a placement is worth less waiting than finding one. */
+    /* Improving a placement gets a smaller budget than finding one. */
     if (multi->found)
         decision->budget.steps_left = MIN(decision->budget.steps_left, SEARCH_STEPS / 10);
     if (!multi->found || score_compare(&multi->best, &bounds.all, STEPS) > 0)
@@ -177,8 +190,10 @@ static void search(struct decision *decision)
         assign_all(decision);
 }
 
-/* Each task is placed as a job of its own. With unlike tasks, another order might have fitted where this one
- * does not. */
+/*
+ * For tasks that are exclusive of each other: places each as a job of its own. With unlike tasks another
+ * order might have fitted, so a failure after the first task proves nothing.
+ */
 static berth_status decide_apart(struct host_usage *remaining, const struct job_spec *spec,
                                  enum search_mode mode, int64_t steps, struct placement *placement,
                                  struct search_result *result, berth_error *error)
@@ -246,7 +261,7 @@ berth_status decide(const struct host_usage *usage, const struct job_spec *spec,
     return failed ? fail_memory(error) : BERTH_OK;
 }
 
-/* Only a task that others follow has to be given its very cores. */
+/* With one task, finding a home is enough. No later task depends on which cores it would take. */
 static berth_status decide_if_one_fits(const struct host_usage *usage, const struct job_spec *spec,
                                        int64_t steps, struct search_result *result, berth_error *error)
 {

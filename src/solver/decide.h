@@ -1,4 +1,4 @@
-/* One search for a whole job. */
+/* Runs the search for a whole job on one host, within a budget of steps. */
 #pragma once
 
 #include "solver/search/single_task.h"
@@ -8,15 +8,17 @@ enum { SEARCH_STEPS = 100 * 1000 * 1000 };
 
 struct search_result {
     bool found;
-    bool proven; /* that it is the best, or that there is none */
-    int count;   /* that a lone task's range came to */
+    bool proven; /* that the placement is the best, or that there is none */
+    int count;   /* the count that a single task got from its range */
 };
 
-/* If a placement is found, fills in the parts and notes of `placement`. Fails only if memory runs out. */
+/*
+ * If a placement is found, fills in the tasks, notes and score of `placement`. Fails only if memory runs out.
+ */
 berth_status decide(const struct host_usage *usage, const struct job_spec *spec, enum search_mode mode,
                     int64_t steps, struct placement *placement, struct search_result *result,
                     berth_error *error);
 
-/* The same question, where only the verdict matters. */
+/* Only tells whether some placement exists. */
 berth_status decide_if_fits(const struct host_usage *usage, const struct job_spec *spec, int64_t steps,
                             struct search_result *result, berth_error *error);

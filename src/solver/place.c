@@ -46,7 +46,7 @@ berth_status place_spec(const struct host_usage *usage, const struct job_spec *s
     struct placement *placement = &found->grant.placement;
     TRY(decide(usage, spec, BEST_PLACEMENT, SEARCH_STEPS, placement, &result, error));
     placement->optimal = result.proven;
-    /* The steps may all have gone on preferences. */
+    /* The budget may have gone on preferences, so try again for any placement at all. */
     if (!result.found && !result.proven)
         TRY(decide(usage, spec, ANY_PLACEMENT, SEARCH_STEPS, placement, &result, error));
     TRY(result.found ? placement_verify(placement, spec, usage, error)

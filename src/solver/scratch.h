@@ -15,5 +15,6 @@ static inline void scratch_scope_end(const struct scratch_scope *scope)
 }
 
 /* Rewinds `arena` to its present position when the block is left. */
-#define SCRATCH_SCOPE(arena) \
-    CLEANUP(scratch_scope_end) __attribute__((unused)) struct scratch_scope scratch_scope = {arena, arena_mark(arena)}
+#define SCRATCH_SCOPE(arena)                                                                                 \
+    CLEANUP(scratch_scope_end)                                                                               \
+    __attribute__((unused)) struct scratch_scope scratch_scope = {arena, arena_mark(arena)}

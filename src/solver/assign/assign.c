@@ -61,7 +61,10 @@ static bool assign_devices(struct inventory *inventory, const struct choice *cho
     return true;
 }
 
-/* With no amount to go by: the home's own memory, or else all that the policy allows. */
+/*
+ * Binds a task that asks for no amount of memory: to the home's own memory, or else to all that the policy
+ * allows.
+ */
 static void bind_to_home(const berth_machine *machine, const struct choice *choice, struct task_alloc *alloc)
 {
     const struct task *task = choice->sized->task;
@@ -103,7 +106,7 @@ static void set_binding(const berth_machine *machine, const struct choice *choic
         bind_to_home(machine, choice, alloc);
 }
 
-/* Pages were booked whole; the grant says the very bytes that were asked for. */
+/* Pages were booked whole, but the grant states the exact bytes that were asked for. */
 static void trim_last_page(const struct sized_task *sized, struct task_alloc *alloc)
 {
     if (sized->mem && alloc->mem_count)
@@ -132,6 +135,9 @@ bool assign(struct inventory *inventory, const struct choice *choices, int count
     return !inventory->arena->failed && !placement->arena.failed;
 }
 
+/*
+ * Adds the CPUs of the nodes, sockets or host that the task uses to `cpus`, and marks their nodes exclusive.
+ */
 static void find_touched(const berth_machine *machine, enum exclusive level, struct task_alloc *alloc,
                          struct idset *cpus)
 {

@@ -2,6 +2,7 @@
 
 #include <limits.h>
 
+/* The state of taking some units from one node. */
 struct core_selection {
     struct inventory *inventory;
     const struct choice *choice;
@@ -12,7 +13,7 @@ struct core_selection {
     int cpus_left;
 };
 
-/* The cores of a node that share a socket and an L3. They lie side by side in the machine. */
+/* The cores of a node that share a socket and an L3. They have consecutive indexes in the machine. */
 struct l3_group {
     int first, end;
     int available, fast_available;
@@ -31,7 +32,9 @@ static int core_units(const struct core_selection *selection, int index)
         return 0;
     if (measure == BY_THREAD)
         return inventory_free_threads(inventory, core);
-    return core_overlaps(core, &inventory->blocked) ? 0 : measure == BY_FILL ? core->usable : 1;
+    if (core_overlaps(core, &inventory->blocked))
+        return 0;
+    return measure == BY_FILL ? core->usable : 1;
 }
 
 static struct l3_group l3_group_at(const struct core_selection *selection, int first)
@@ -53,7 +56,7 @@ static struct l3_group l3_group_at(const struct core_selection *selection, int f
     return group;
 }
 
-/* Lower is better: the tightest fit on fast cores, then on any, and failing both the most room. */
+/* Lower is better: the tightest fit on fast cores, then the tightest on any cores, then the largest group. */
 static int l3_group_cost(const struct l3_group *group, int units)
 {
     if (group->available < units)
@@ -83,7 +86,8 @@ static void take_core(struct core_selection *selection, int index)
     const struct core *core = &inventory->machine->cores[index];
     struct core_class *core_class = &inventory->core_classes[inventory->class_of_core[index]];
     bool by_cpu = sized->measure == BY_THREAD || sized->measure == BY_FILL;
-    int wanted = sized->task->smt == SMT_OFF ? 1 : by_cpu ? selection->units_left : selection->cpus_left;
+    int missing_cpus = by_cpu ? selection->units_left : selection->cpus_left;
+    int wanted = sized->task->smt == SMT_OFF ? 1 : missing_cpus;
     int granted = 0;
 
     core_class->cores -= !core_overlaps(core, &inventory->blocked);
@@ -106,7 +110,10 @@ static void take_core(struct core_selection *selection, int index)
     selection->cpus_left -= granted;
 }
 
-/* Cores that are already shared are filled first, so that whole ones stay whole. Then the fast and large. */
+/*
+ * A sort key, of which lower is taken first. Partly used cores go first, so that whole ones stay whole. Then
+ * come fast cores, and then large ones. The key modulo MAX_IDS is the core's index.
+ */
 static int core_cost(const struct core_selection *selection, int index)
 {
     const struct core *core = &selection->inventory->machine->cores[index];
@@ -140,7 +147,7 @@ static void take_units(struct core_selection *selection, int node, int core_clas
         struct l3_group group = best_l3_group(selection);
 
         if (!group.available)
-            break; /* the verifier will say so */
+            break; /* a bug, which the verifier reports */
         take_from_l3_group(selection, &group, costs);
     }
 }

@@ -1,7 +1,6 @@
 #include "solver/assign/devices.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "solver/search/transport.h"
 
@@ -96,7 +95,9 @@ static void grow_from(const struct tie *tie, int seed, struct picks *picks)
     }
 }
 
-/* How much the picks are tied to the devices left behind, whose sets they would break up. */
+/*
+ * How closely the picks are linked to the devices that are left, whose linked sets the picks would break up.
+ */
 static int64_t links_broken(const struct tie *tie, const struct picks *picks)
 {
     int64_t sum = 0;
@@ -107,10 +108,14 @@ static int64_t links_broken(const struct tie *tie, const struct picks *picks)
     return sum;
 }
 
+/*
+ * Picks the set that is best linked within itself, and of those the one that breaks the fewest other links.
+ */
 static void break_tie(const struct tie *tie, struct picks *picks)
 {
     int before = picks->count;
-    int64_t best[2] = {NONE, 0};
+    int64_t best_closeness = NONE;
+    int64_t best_broken = 0;
     int best_seed = 0;
 
     if (tie->count == tie->wanted || !tie->machine->gpu_count || tie->wanted > MAX_SEEDS) {
@@ -120,9 +125,11 @@ static void break_tie(const struct tie *tie, struct picks *picks)
     }
     for (int seed = 0; seed < MIN(tie->count, MAX_SEEDS); seed++) {
         grow_from(tie, seed, picks);
-        int64_t found[2] = {picks_closeness(tie->machine, picks), -links_broken(tie, picks)};
-        if (found[0] > best[0] || (found[0] == best[0] && found[1] > best[1])) {
-            memcpy(best, found, sizeof best);
+        int64_t linked = picks_closeness(tie->machine, picks);
+        int64_t broken = links_broken(tie, picks);
+        if (linked > best_closeness || (linked == best_closeness && broken < best_broken)) {
+            best_closeness = linked;
+            best_broken = broken;
             best_seed = seed;
         }
         picks->count = before;
@@ -167,7 +174,10 @@ static int class_distance(const struct inventory *inventory, const struct choice
         choice->width, policy_is_on_home(req->policy));
 }
 
-/* Only GPUs differ within a lot, in their links; of other devices the first few will do. */
+/*
+ * Lists the free devices of a class. Only GPUs differ within a class, by their links. Of other devices the
+ * first `wanted` will do.
+ */
 static int list_free(const struct inventory *inventory, const bool *free, int device_class, int distance,
                      int wanted, const struct picks *picks, struct candidate *candidates)
 {
@@ -192,7 +202,7 @@ void devices_pick(const struct inventory *inventory, const struct choice *choice
     struct candidate *candidates =
         arena_array(inventory->arena, struct candidate, inventory->machine->device_count);
 
-    /* GPUs go first, so that a NIC can be one that shares their switch. */
+    /* Two passes over the requests, the first for GPUs, so that a NIC can be one that shares their switch. */
     for (int i = 0; i < 2 * task->device_req_count && candidates; i++) {
         const struct device_req *req = &task->device_reqs[i % task->device_req_count];
         int count = 0;
@@ -232,7 +242,9 @@ static void score_distance(const struct device_req *req, int64_t distance, struc
         score->step[req->policy == POLICY_LOCAL_FIRST ? STEP_FIRST_DEVICES : STEP_DEVICES] += distance;
 }
 
-/* One want of one choice. */
+/*
+ * A row of the transportation problem: one device request of one choice. The columns are the device classes.
+ */
 struct row {
     int choice;
     const struct device_req *req;
@@ -240,9 +252,9 @@ struct row {
 
 static int64_t weight_of(const struct device_req *req)
 {
-    return req->policy == POLICY_LOCAL_FIRST ? WEIGHT_LOCAL_FIRST
-           : req->policy == POLICY_NONE      ? 1
-                                             : WEIGHT_STEERING;
+    if (req->policy == POLICY_NONE)
+        return 1;
+    return req->policy == POLICY_LOCAL_FIRST ? WEIGHT_LOCAL_FIRST : WEIGHT_STEERING;
 }
 
 static void fill_problem(const struct inventory *inventory, const struct choice *choices,

@@ -1,4 +1,4 @@
-/* Which devices a task gets, once its home is known. */
+/* Picks a task's devices, once its home is known. */
 #pragma once
 
 #include "solver/search/choice.h"
@@ -16,13 +16,16 @@ struct picks {
 /* Room for all the devices that the task takes. `item` is NULL on failure. */
 struct picks picks_new(const struct inventory *inventory, const struct task *task);
 
-/* The nearest free devices for each want in turn, linked ones together. Takes nothing. */
+/*
+ * Picks the nearest free devices for each request in turn, and of those the best linked. Changes no
+ * inventory.
+ */
 void devices_pick(const struct inventory *inventory, const struct choice *choice, struct picks *picks);
 
 /*
- * For wants that compete, within a task or across tasks: shares the devices out with the least
- * distances, and sets those steps of `score`. With `picks` (one for each choice), also says
- * which they are. False if there are too few.
+ * For requests that compete for devices, within a task or across tasks. Distributes the devices with the
+ * least distances, and sets steps 3 and 6 of `score`. With `picks`, one for each choice, also picks the
+ * devices. False if there are too few.
  */
 bool devices_distribute(const struct inventory *inventory, const struct choice *choices, int count,
                         struct picks *picks, struct score *score);
@@ -30,6 +33,9 @@ bool devices_distribute(const struct inventory *inventory, const struct choice *
 /* Higher for GPUs that are better connected to each other. */
 int64_t picks_closeness(const berth_machine *machine, const struct picks *picks);
 
-/* The least distance to a device that `want` is to be near; UNREACHABLE if its policy allows none. */
+/*
+ * For a `near` request: the distance to the nearest matching device, which goes to `device`. UNREACHABLE if
+ * the policy allows none.
+ */
 int near_distance(const struct inventory *inventory, const struct choice *choice,
                   const struct device_req *req, int *device);

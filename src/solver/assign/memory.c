@@ -9,7 +9,7 @@
 #define COST_PER_DISTANCE (INT64_C(1) << 14)
 enum { COST_OTHER_HOME_NODE = 1 };
 
-/* One home node's share of one need. */
+/* A row of the transportation problem: one home node's share of one request. The columns are the nodes. */
 struct row {
     int choice, slot;
     const struct mem_req *mem_req;
@@ -21,7 +21,9 @@ static bool is_fixed(const struct choice *choice, const struct mem_req *mem_req)
     return mem_req_is_aligned(mem_req, choice->aligned) && choice->sized->task->mem_kind == MEMORY_DRAM;
 }
 
-/* Rounding the running total keeps each share within a page of its due, and makes them add up. */
+/*
+ * Rounding the running total keeps each share within a page of its exact value, and makes the shares add up.
+ */
 static int64_t rounded_share(const struct choice *choice, const struct mem_req *mem_req, int slot)
 {
     int64_t before = 0;
@@ -105,7 +107,9 @@ struct pool_order {
     int pool;
 };
 
-/* Of equally near nodes the roomiest gives first, so that memory lies on few. */
+/*
+ * Of equally near nodes, the one with the most free pages gives first, so that the memory lies on few nodes.
+ */
 static int by_falling_free_pages(const void *one, const void *other, void *context)
 {
     const struct pool_order *which = context;

@@ -35,6 +35,7 @@ int *state_order(const berth_state *state, struct arena *arena)
     return order;
 }
 
+/* The state of choosing hosts for one job. */
 struct host_selection {
     struct arena arena;
     const berth_state *state;
@@ -43,7 +44,7 @@ struct host_selection {
     berth_answer *best;
     bool undecided;
     int selected;                           /* hosts that the request selects */
-    const struct host_usage *refusing_host; /* of those that refuse, the one whose reason tells most */
+    const struct host_usage *refusing_host; /* the host whose refusal is reported */
     berth_status refusing_status;
 };
 
@@ -55,7 +56,10 @@ static bool has_range(const struct job_spec *spec)
     return false;
 }
 
-/* Hosts come by weight and then by fullness, so an equal never replaces the best. */
+/*
+ * Compares by the count of a range, then by the host's weight, and then by steps 2 to 6. Hosts are tried in
+ * order of preference, so a tie keeps the earlier one.
+ */
 static bool is_better(const struct placement *placement, const struct placement *best, bool ranged)
 {
     int order = ranged ? score_compare(&placement->score, &best->score, STEP_COUNT + 1) : 0;
@@ -67,7 +71,9 @@ static bool is_better(const struct placement *placement, const struct placement 
     return (order ? order : score_compare(&own, &best->score, STEP_SPREAD)) < 0;
 }
 
-/* A host that is only busy says more than one that is too small, and a large one more than a small one. */
+/*
+ * Keeps the most telling refusal: a busy host's over that of one that is too small, and then a larger host's.
+ */
 static void note_refusal(struct host_selection *selection, const struct host_usage *host, berth_status status)
 {
     int order = compare(status == BERTH_BUSY, selection->refusing_status == BERTH_BUSY);
@@ -81,7 +87,7 @@ static void note_refusal(struct host_selection *selection, const struct host_usa
     }
 }
 
-/* A host that cannot read the request lacks hardware that the request names, and is passed over. */
+/* A host that lacks hardware which the request names has no compiled job, and is skipped. */
 static berth_status try_host(struct host_selection *selection, const struct host_usage *host,
                              berth_error *error)
 {
@@ -117,6 +123,7 @@ static berth_status try_each_host(struct host_selection *selection, berth_error 
         if (!job_suits_host(host->machine, &selection->job->spec, NULL))
             continue;
         selection->selected++;
+        /* Idle hosts of one class give the same answer, so only the first is tried. */
         if (!idle || !tried_idle[host->machine->host_class])
             TRY(try_host(selection, host, error));
         tried_idle[host->machine->host_class] |= idle;
@@ -186,7 +193,7 @@ static berth_status choose_hosts(struct host_selection *selection, berth_error *
     bool may_span = job_may_span_hosts(spec) && (spec->total > 1 || job_is_divisible(spec));
     bool proven = true;
 
-    /* A range of hosts gets the most that fit. With any number, one host is best. */
+    /* A range of hosts gets the most hosts that fit. With any number of hosts, a single host is best. */
     if (may_span && !spec->any_hosts)
         TRY(place_across(selection->state, selection->job, &selection->best, &proven, error));
     if (!selection->best)

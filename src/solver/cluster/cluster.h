@@ -1,4 +1,4 @@
-/* Choosing among the hosts of a cluster. berth_state_place() is the way in. */
+/* Chooses among the hosts of a cluster. The entry point is berth_state_place(). */
 #pragma once
 
 #include "model/alloc/state.h"
@@ -8,8 +8,8 @@
 int *state_order(const berth_state *state, struct arena *arena);
 
 /*
- * Shares the tasks out over two or more hosts, as the job allows. Leaves `answer` NULL if there is no way,
- * and `proven` then tells whether that is certain.
+ * Distributes the tasks over two or more hosts, as the job allows. Leaves `answer` NULL if it finds no way,
+ * and `proven` then tells whether there certainly is none.
  */
 berth_status place_across(const berth_state *state, const berth_job *job, berth_answer **answer, bool *proven,
                           berth_error *error);

@@ -3,7 +3,7 @@
 #include <fnmatch.h>
 #include <inttypes.h>
 
-/* The hardware counts, whatever is reserved. Nodes without CPUs are another kind of thing. */
+/* Measures all the hardware, reserved or not. Nodes without CPUs, and their memory, do not count. */
 static void measure_host(const berth_machine *machine, int64_t measures[HOST_MEASURES])
 {
     struct idset sockets = {0};
@@ -23,7 +23,7 @@ static void measure_host(const berth_machine *machine, int64_t measures[HOST_MEA
     }
 }
 
-/* Firmware and the kernel keep some of what is on the label. */
+/* Matches memory within 5%, because firmware and the kernel keep some of the nominal size. */
 static bool has_about(const struct range *range, int64_t bytes)
 {
     for (int i = 0; i < range->count; i++) {
@@ -77,9 +77,9 @@ static void add_list(struct strbuf *text, const struct strings *list)
 /* Debian, Go and the kernel each have their own word for one architecture. */
 static const char *kernel_arch(const char *arch)
 {
-    return word_is(arch, "amd64") || word_is(arch, "x86-64") ? "x86_64"
-           : word_is(arch, "arm64")                          ? "aarch64"
-                                                             : arch;
+    if (word_is(arch, "amd64") || word_is(arch, "x86-64"))
+        return "x86_64";
+    return word_is(arch, "arm64") ? "aarch64" : arch;
 }
 
 static bool word_matches(const char *key, const struct strings *wanted, const char *own, struct strbuf *why)

@@ -4,7 +4,10 @@
 #include "model/machine/machine.h"
 #include "model/request/job.h"
 
-/* If it is not, `why` (unless NULL) gets the reason. A NULL `filter` selects all. */
+/*
+ * If the filter does not select the machine, the reason is added to `why`. Both `filter` and `why` may be
+ * NULL.
+ */
 bool host_matches(const berth_machine *machine, const struct host_filter *filter, struct strbuf *why);
 
 /* The same for the whole job on this one host. */

@@ -1,6 +1,7 @@
 /*
- * Sharing tasks out over hosts. Hosts are visited best first, and each takes as many as it should. Tasks that
- * are all alike never need a step back; for unlike ones this is bin packing, and the search is bounded.
+ * Distributes a job's tasks over hosts. Hosts are visited best first, and fill_host() decides how many tasks
+ * each takes. Identical tasks never need backtracking. For unlike tasks this is bin packing, so the number of
+ * trials is limited.
  */
 #include "solver/cluster/multi_host.h"
 
@@ -12,13 +13,13 @@
 struct host_packing {
     struct multi_host *multi;
     int tasks;
-    int *left; /* by task */
+    int *left; /* by task: the copies that have no host yet */
     int total_left;
     int hosts_left; /* exactly so many more have to be used; NONE for any number */
     int *taken;     /* by position and task */
-    int *used;      /* the positions that have taken some, in order */
+    int *used;      /* the positions of the hosts that have taken tasks, in order */
     int used_count;
-    int *capacities;
+    int *capacities; /* working space of may_suffice() */
 };
 
 static int *taken_by(const struct host_packing *packing, int position)
@@ -31,8 +32,10 @@ static int by_falling(const void *left, const void *right)
     return compare(*(const int *)right, *(const int *)left);
 }
 
-/* Whether the hosts from `first` on could take what is left, if tasks of different kinds did not get in each
- * other's way. */
+/*
+ * Whether the hosts from `first` on could take the remaining copies, if unlike tasks did not compete for
+ * room.
+ */
 static bool may_suffice(const struct host_packing *packing, int first)
 {
     const struct multi_host *multi = packing->multi;
@@ -72,6 +75,10 @@ static bool spend_trial(struct multi_host *multi)
     return multi->trials_left >= 0 && !multi->arena.failed;
 }
 
+/*
+ * Keeps the copies that the host at `position` has taken, of `kinds` different tasks, and packs the rest on
+ * later hosts. The capacities already prove that copies of one undivided task fit.
+ */
 static bool try_next_host(struct host_packing *packing, int position, int kinds)
 {
     struct multi_host *multi = packing->multi;
@@ -89,7 +96,10 @@ static bool try_next_host(struct host_packing *packing, int position, int kinds)
     return false;
 }
 
-/* Makes up `wanted` more tasks for a host from the kinds that start at `task`, the earlier kinds first. */
+/*
+ * Gives a host `wanted` more copies, of the tasks from `task` on, preferring earlier tasks. Tries each such
+ * mix.
+ */
 static bool choose_copies(struct host_packing *packing, int position, int task, int wanted, int kinds)
 {
     const int *capacity = multi_host_capacity(packing->multi, position);
@@ -104,7 +114,8 @@ static bool choose_copies(struct host_packing *packing, int position, int task, 
         later -= MIN(capacity[task], packing->left[task]);
         for (int count = MIN(MIN(capacity[task], packing->left[task]), wanted);
              count >= MAX(wanted - later, 1); count--) {
-            packing->left[task] -= taken[task] = count;
+            taken[task] = count;
+            packing->left[task] -= count;
             packing->total_left -= count;
             if (choose_copies(packing, position, task + 1, wanted - count, kinds + 1))
                 return true;
@@ -116,8 +127,10 @@ static bool choose_copies(struct host_packing *packing, int position, int task, 
     return false;
 }
 
-/* Over a given number of hosts, a host takes its even share if it can, else more, else less. Otherwise all it
- * can. */
+/*
+ * If the number of hosts is given, tries the host's even share first, then more, and then fewer. Otherwise
+ * tries the most that the host can take first.
+ */
 static bool fill_host(struct host_packing *packing, int position)
 {
     const struct range *per_host = &packing->multi->spec.per_host;
@@ -137,7 +150,7 @@ static bool fill_host(struct host_packing *packing, int position)
     return false;
 }
 
-/* To pass a host over for one that is just like it leads nowhere new. */
+/* Skipping a host for the next one is pointless if the two are interchangeable. */
 static bool is_like_previous_host(const struct host_packing *packing, int position)
 {
     const struct multi_host *multi = packing->multi;
@@ -189,7 +202,7 @@ static bool pack(struct host_packing *packing)
     return false;
 }
 
-/* Ranks follow the order of the tasks, and within one kind the order of the hosts. */
+/* Ranks follow the order of the tasks, and the copies of one task follow the order of the hosts. */
 static void list_tasks(const struct host_packing *packing, struct placement *whole, int *next_task)
 {
     for (int task = 0; task < packing->tasks; task++) {

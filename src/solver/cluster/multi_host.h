@@ -1,4 +1,4 @@
-/* A job's tasks, and how many of them each host can take. */
+/* A job that may span hosts, and how many copies of each of its tasks each host can take. */
 #pragma once
 
 #include "solver/cluster/cluster.h"
@@ -7,14 +7,14 @@ struct multi_host {
     struct arena arena;
     const berth_state *state;
     const berth_job *job;
-    struct job_spec spec; /* as some host reads it */
-    bool divides;         /* its one task, whose count then stands as copies in `job` */
+    struct job_spec spec; /* a copy of the job's */
+    bool divides;         /* whether the one task's count is divided; `spec` then has a copy per unit */
     int64_t trials_left;
     bool exhausted;
 
     int host_count;
-    int *hosts;    /* those that can take any task, best first */
-    int *capacity; /* by one of those and by task: the most copies that it can take of that task alone */
+    int *hosts;    /* the indexes of the hosts that can take some task, best first */
+    int *capacity; /* by position in `hosts` and by task: the most copies of that task alone */
 };
 
 /* The caller frees it either way. */
@@ -26,7 +26,9 @@ static inline void multi_host_free(struct multi_host *multi)
     arena_free(&multi->arena);
 }
 
-/* The job that is `counts` copies of each task, as the host of this index reads it. False if it cannot. */
+/*
+ * The spec of `counts` copies of each task, for the host with this index. False if that host cannot run them.
+ */
 bool multi_host_spec(struct multi_host *multi, int host, const int *counts, struct arena *arena,
                      struct job_spec *host_spec);
 bool multi_host_fits(struct multi_host *multi, int host, const int *counts);

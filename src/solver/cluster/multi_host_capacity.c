@@ -1,12 +1,12 @@
-/* How many copies of each task each host can take. */
+/* Measures how many copies of each task each host can take. */
 #include "solver/cluster/multi_host.h"
 #include "solver/decide.h"
 #include "solver/place.h"
 
 enum { TRIAL_STEPS = SEARCH_STEPS / 50, MAX_TRIALS = 20 * 1000 };
 
-/* A part of the one task, with its share of the memory. */
-static bool divide(const struct multi_host *multi, int count, struct job_spec *host_spec)
+/* Cuts the job's one task down to `count`, with a proportional share of its memory. */
+static void divide(const struct multi_host *multi, int count, struct job_spec *host_spec)
 {
     struct task *task = host_spec->tasks;
     int64_t whole = multi->spec.total;
@@ -14,7 +14,6 @@ static bool divide(const struct multi_host *multi, int count, struct job_spec *h
     task->count = range_exactly(count);
     task->mem = task->mem / whole * count + divide_up(task->mem % whole * count, whole);
     host_spec->total = task->copies = 1;
-    return true;
 }
 
 bool multi_host_spec(struct multi_host *multi, int host, const int *counts, struct arena *arena,
@@ -35,11 +34,14 @@ bool multi_host_spec(struct multi_host *multi, int host, const int *counts, stru
         if (!counts[i])
             continue;
         tasks[host_spec->task_count] = own->tasks[i];
-        host_spec->total += tasks[host_spec->task_count++].copies = counts[i];
+        tasks[host_spec->task_count++].copies = counts[i];
+        host_spec->total += counts[i];
         if (counts[i] > 1 && own->tasks[i].cpu_list)
             return false;
     }
-    return !multi->divides || divide(multi, counts[0], host_spec);
+    if (multi->divides)
+        divide(multi, counts[0], host_spec);
+    return true;
 }
 
 bool multi_host_fits(struct multi_host *multi, int host, const int *counts)
@@ -56,8 +58,10 @@ bool multi_host_fits(struct multi_host *multi, int host, const int *counts)
     return result.found;
 }
 
-/* Fewer copies fit wherever more do, so this may bisect. For a divided count it may miss by a page's
- * rounding. */
+/*
+ * Bisects, since fewer copies fit wherever more do. For a divided count, rounding to pages can break that
+ * rule, and the result may then be too low.
+ */
 static int max_copies(struct multi_host *multi, int host, int task, int *counts)
 {
     const struct job_spec *spec = &multi->spec;
@@ -90,6 +94,7 @@ static bool selects_by_name(const struct job_spec *spec)
     return spec->host && spec->host->names.count;
 }
 
+/* Idle hosts of one class have the same capacity, which is measured once and kept in `idle_capacity`. */
 static void measure_hosts(struct multi_host *multi, const int *order, int *counts, int **idle_capacity)
 {
     int tasks = multi->spec.task_count;
@@ -102,8 +107,10 @@ static void measure_hosts(struct multi_host *multi, const int *order, int *count
         int *capacity = multi_host_capacity(multi, multi->host_count);
         int any = 0;
 
-        for (int task = 0; task < tasks; task++)
-            any += capacity[task] = known ? known[task] : max_copies(multi, order[i], task, counts);
+        for (int task = 0; task < tasks; task++) {
+            capacity[task] = known ? known[task] : max_copies(multi, order[i], task, counts);
+            any += capacity[task];
+        }
         if (reusable && !known)
             idle_capacity[host->machine->host_class] =
                 arena_copy(&multi->arena, capacity, (size_t)tasks, sizeof *capacity);

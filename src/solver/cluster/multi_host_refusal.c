@@ -1,6 +1,13 @@
-/* Why a job's tasks cannot be shared out over the hosts. */
+/* Writes the reason why a job's tasks cannot be distributed over the hosts. */
 #include "solver/cluster/host.h"
 #include "solver/cluster/multi_host.h"
+
+static const char *unit_name(const struct multi_host *multi)
+{
+    if (!multi->divides)
+        return "tasks";
+    return multi->spec.tasks->unit == COUNT_CPUS ? "CPUs" : "cores";
+}
 
 static const char *find_shortage(const struct multi_host *multi, const char *when, struct arena *arena)
 {
@@ -15,11 +22,7 @@ static const char *find_shortage(const struct multi_host *multi, const char *whe
             continue;
         if (spec->task_count == 1)
             return arena_printf(arena, "the hosts that it may use have room for %d of its %d %s%s", capacity,
-                                spec->total,
-                                !multi->divides                   ? "tasks"
-                                : spec->tasks->unit == COUNT_CPUS ? "CPUs"
-                                                                  : "cores",
-                                when);
+                                spec->total, unit_name(multi), when);
         return arena_printf(arena,
                             "the hosts that it may use have room for %d of the %d tasks of its entry %d%s",
                             capacity, spec->tasks[task].copies, task + 1, when);
@@ -32,7 +35,7 @@ static const char *find_shortage(const struct multi_host *multi, const char *whe
                         spec->total, multi->host_count, when);
 }
 
-/* NULL if each task selects some host. */
+/* The reason if some task selects no host, and otherwise NULL. */
 static const char *find_unselected(const struct multi_host *multi, struct arena *arena)
 {
     const berth_state *state = multi->state;

@@ -11,10 +11,10 @@ enum { TRIAL_STEPS = SEARCH_STEPS / 200, MAX_RULES = 64 };
 struct suggest_ctx {
     const struct host_usage *usage;
     const berth_job *job;
-    const struct job_spec *spec; /* its tasks that were refused */
+    const struct job_spec *spec; /* the job's tasks that were refused */
     struct refusal *refusal;
     berth_status status;
-    int count; /* that the last trial's range came to */
+    int count; /* the count that the last trial got from its range */
 };
 
 struct change {
@@ -65,7 +65,7 @@ static bool suggest(struct suggest_ctx *ctx, const char *key, const char *value)
     return true;
 }
 
-/* The hard policies, each as the KEY=POLICY that softens it. */
+/* Lists the hard policies, each as the KEY=POLICY that relaxes it. */
 static void list_relaxations(const struct suggest_ctx *ctx, struct arena *arena, struct strings *relaxations)
 {
     const struct job_spec *spec = ctx->spec;
@@ -104,7 +104,10 @@ static const char *join_except(struct strbuf *text, const struct strings *relaxa
     return strbuf_string(text);
 }
 
-/* One policy if that is enough; otherwise all, less those that turn out not to matter. */
+/*
+ * Suggests relaxing one policy if that is enough. Otherwise relaxes all, less those that turn out not to
+ * matter.
+ */
 static void suggest_policies(struct suggest_ctx *ctx, struct arena *arena)
 {
     struct strings relaxations = {0};
@@ -115,7 +118,7 @@ static void suggest_policies(struct suggest_ctx *ctx, struct arena *arena)
 
     list_relaxations(ctx, arena, &relaxations);
     for (int i = 0; i < relaxations.count; i++) {
-        /* Softening memory softens the huge pages too, so that would say the same twice. */
+        /* Relaxing memory relaxes the huge pages too, so this would repeat that suggestion. */
         if (memory_suffices && word_is(relaxations.item[i], "hugepages=best-effort"))
             continue;
         bool fits = suggest(ctx, "policy", relaxations.item[i]);
@@ -134,7 +137,7 @@ static void suggest_policies(struct suggest_ctx *ctx, struct arena *arena)
     arena->failed |= joined.failed;
 }
 
-/* A number in a flag: `prefix`, then a multiple of `unit`, written as a size if `is_size`. */
+/* A flag whose value is `prefix` and then a multiple of `unit`, which is written as a size if `is_size`. */
 struct numeric_flag {
     const char *key, *prefix;
     int64_t unit;
@@ -152,6 +155,7 @@ static struct shortstr flag_value(const struct numeric_flag *flag, int64_t multi
     return value;
 }
 
+/* Suggests the greatest value below `asked` that fits, by bisection. */
 static void suggest_less(struct suggest_ctx *ctx, struct numeric_flag flag, int64_t asked)
 {
     int64_t fits = 1;
@@ -162,8 +166,10 @@ static void suggest_less(struct suggest_ctx *ctx, struct numeric_flag flag, int6
     while (fails - fits > 1) {
         int64_t middle = fits + (fails - fits) / 2;
 
-        *(fits_with(ctx, &(struct change){flag.key, flag_value(&flag, middle).text}, 1) ? &fits : &fails) =
-            middle;
+        if (fits_with(ctx, &(struct change){flag.key, flag_value(&flag, middle).text}, 1))
+            fits = middle;
+        else
+            fails = middle;
     }
     suggest(ctx, flag.key, flag_value(&flag, fits).text);
 }
@@ -201,7 +207,7 @@ static void suggest_fewer_cpus(struct suggest_ctx *ctx, const struct task *task,
     }
 }
 
-/* Fewer parts make each larger, so this is not monotonic either. */
+/* Fewer sockets or nodes need more from each, so fitting is not monotonic here either. */
 static void suggest_fewer_parts(struct suggest_ctx *ctx, const char *key, int asked, int present)
 {
     enum { MAX_TRIED = 64 };

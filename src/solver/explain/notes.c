@@ -1,4 +1,4 @@
-/* Says which preferences a placement does not meet. */
+/* Writes a note for each preference that a placement does not meet. */
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>

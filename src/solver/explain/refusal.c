@@ -1,4 +1,4 @@
-/* Words the reason for a refusal: the plainest rule that fails, with the numbers node by node. */
+/* Writes the reason for a refusal: the simplest rule that fails, with the numbers for each node. */
 #include <limits.h>
 #include <string.h>
 
@@ -178,7 +178,7 @@ static void explain_job(struct reason_ctx *ctx)
     add_node_amounts(ctx);
 }
 
-/* What the numbers leave out, where the user may not know of it. */
+/* Adds what lowers the numbers and the user may not know of: whole cores, drains, reserves and the cpuset. */
 static void add_circumstances(const struct reason_ctx *ctx)
 {
     const struct host_usage *usage = ctx->inventory->usage;

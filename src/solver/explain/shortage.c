@@ -8,7 +8,7 @@
 
 enum { MAX_CLAUSES = 8 };
 
-/* The resources of a goal are numbered: its CPUs, then its needs, then its wants. */
+/* A task's resources are numbered: its CPUs, then its memory requests, then its device requests. */
 enum { CPUS = 0 };
 
 static int resource_count(const struct sized_task *sized)
@@ -34,7 +34,9 @@ static const char *key_of(const struct sized_task *sized, int resource)
 
     if (mem_req)
         return mem_req->page_size == BASE_PAGE ? "memory" : "hugepages";
-    return !req ? "cpu" : req->near ? "near" : req->selector;
+    if (!req)
+        return "cpu";
+    return req->near ? "near" : req->selector;
 }
 
 static enum policy policy_of(const struct sized_task *sized, int resource)
@@ -42,7 +44,9 @@ static enum policy policy_of(const struct sized_task *sized, int resource)
     const struct mem_req *mem_req = mem_req_of(sized, resource);
     const struct device_req *req = device_req_of(sized, resource);
 
-    return mem_req ? mem_req->policy : req ? req->policy : sized->task->cpu_policy;
+    if (mem_req)
+        return mem_req->policy;
+    return req ? req->policy : sized->task->cpu_policy;
 }
 
 static int64_t asked_of(const struct sized_task *sized, int resource)
@@ -50,7 +54,9 @@ static int64_t asked_of(const struct sized_task *sized, int resource)
     const struct mem_req *mem_req = mem_req_of(sized, resource);
     const struct device_req *req = device_req_of(sized, resource);
 
-    return mem_req ? mem_req->pages : req ? req->count : sized->units;
+    if (mem_req)
+        return mem_req->pages;
+    return req ? req->count : sized->units;
 }
 
 /* How much of a resource a scope has: on one node, or on all if that is NONE. */
@@ -122,7 +128,7 @@ static struct shortstr format_quantity(const struct sized_task *sized, int resou
     return words;
 }
 
-/* Parts of the machine of which the same is said share a clause. */
+/* A list such as "node 0 has 4; nodes 1-3 each have 2". Domains with the same predicate share a clause. */
 struct clauses {
     const char *noun;
     struct clause {
@@ -235,6 +241,10 @@ bool explain_totals(struct reason_ctx *ctx)
     return false;
 }
 
+/*
+ * Explains a shape that needs `each` units in each of several sockets, or else nodes, if too few have that
+ * many.
+ */
 static bool explain_parts(struct reason_ctx *ctx, bool sockets, int each)
 {
     const berth_machine *machine = ctx->inventory->machine;
@@ -301,11 +311,18 @@ struct domain {
 
 static int domain_count(const berth_machine *machine, enum policy level)
 {
-    return level == POLICY_SINGLE_SOCKET   ? machine->socket_count
-           : level == POLICY_SINGLE_L3     ? machine->l3_count
-           : level == POLICY_SINGLE_GROUP  ? machine->groups.count
-           : level == POLICY_SINGLE_SWITCH ? machine->fabric_count
-                                           : machine->node_count;
+    switch (level) {
+    case POLICY_SINGLE_SOCKET:
+        return machine->socket_count;
+    case POLICY_SINGLE_L3:
+        return machine->l3_count;
+    case POLICY_SINGLE_GROUP:
+        return machine->groups.count;
+    case POLICY_SINGLE_SWITCH:
+        return machine->fabric_count;
+    default:
+        return machine->node_count;
+    }
 }
 
 static struct domain domain_at(const berth_machine *machine, enum policy level, int index)
@@ -342,7 +359,8 @@ static int add_shortfalls(const struct reason_ctx *ctx, const struct domain *dom
 
         if (amount >= asked)
             continue;
-        first = first == NONE ? resource : first;
+        if (first == NONE)
+            first = resource;
         strbuf_separate(predicate, 0, " and ");
         if (device_req_of(sized, resource) && !amount)
             strbuf_printf(predicate, "no %s", device_req_of(sized, resource)->selector);
@@ -376,7 +394,7 @@ static bool explain_level(struct reason_ctx *ctx, enum policy level, const char 
         add_clause(ctx, &clauses, domain.id, domain.name, &predicate);
         if (first == NONE)
             return false;
-        /* Where the CPUs would fit, the next resource is what stands in the way. */
+        /* If the CPUs fit in some domain, the resource that is short there is the one to blame. */
         blamed = MAX(blamed, first);
     }
     ctx->resource = key_of(&ctx->sized, blamed);

@@ -1,4 +1,4 @@
-/* Counts what each part of the machine has against what a task needs, in words. */
+/* Writes reasons that compare what a task needs with what each node, socket or other domain has. */
 #pragma once
 
 #include "solver/search/scope.h"
@@ -8,16 +8,16 @@ struct reason_ctx {
     struct sized_task sized;
     bool now; /* whether the numbers are of what is free, rather than of what there is */
     struct strbuf *text;
-    const char *resource; /* that was found short */
+    const char *resource; /* the resource that was found short */
 };
 
-/* Each adds a reason and returns true, if its rule fails. */
+/* Each of these checks one kind of rule. If the rule fails, it adds the reason and returns true. */
 bool explain_totals(struct reason_ctx *ctx);
 bool explain_shape(struct reason_ctx *ctx);
 bool explain_levels(struct reason_ctx *ctx);
 
-/* "cpu=restricted, vf=restricted": those with this policy, or all hard ones if it is NONE. */
+/* Adds "cpu=restricted, vf=restricted": the keys with this policy, or with any hard one if that is NONE. */
 void add_hard_policies(const struct reason_ctx *ctx, int policy);
 
-/* "node 0 has 4 cores and 2Gi of memory; nodes 1-3 have ..." */
+/* Adds "node 0 has 4 cores and 2Gi of memory; nodes 1-3 have ...". */
 void add_node_amounts(const struct reason_ctx *ctx);

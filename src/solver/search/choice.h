@@ -1,8 +1,9 @@
-/* What the search decides for one task. The very cores, pages and devices follow from it. */
+/* What the search decides for one task. The individual cores, pages and devices are assigned from it. */
 #pragma once
 
 #include "solver/search/node_limits.h"
 
+/* The units that one core class gives. */
 struct split_entry {
     int core_class, units;
 };
@@ -14,10 +15,10 @@ struct choice {
     const int *home;
     int width;
 
-    /* Set by a split. */
+    /* Set by split_search(). */
     const struct split_entry *split;
     int split_length;
-    const int *weights; /* by home node: what its share of memory is in proportion to */
+    const int *weights; /* by home node: its share of memory is in proportion to this */
     int total_weight;
 };
 
@@ -30,6 +31,7 @@ static inline struct choice choice_for_home(const struct node_limits *limits, co
                            .width = width};
 }
 
+/* Whether the memory of `source` is local to some home node. */
 static inline bool serves_home(const berth_machine *machine, int source, const int *home, int width)
 {
     for (int i = 0; i < width; i++)
@@ -38,7 +40,7 @@ static inline bool serves_home(const berth_machine *machine, int source, const i
     return false;
 }
 
-/* From the nearest home node. */
+/* The distance to `node` from the nearest home node. */
 static inline int choice_distance(const berth_machine *machine, const struct choice *choice, int node)
 {
     int distance = MAX_DISTANCE;

@@ -1,6 +1,6 @@
 #include "solver/search/gpu_share.h"
 
-/* Parts are rounded up and sums down, so that thirds add up to a whole. */
+/* 1 in fixed point. Shares are rounded up and their sums down, so that three thirds make a whole. */
 #define ONE (INT64_C(1) << 20)
 
 static bool takes_gpus(const struct device_req *req)
@@ -63,7 +63,10 @@ static bool is_candidate(const struct inventory *inventory, const struct task *t
     return false;
 }
 
-/* The least memory in the class of lot `first`. False unless the class starts at that lot. */
+/*
+ * The share of the group of device class `first`, with the least memory that any of its GPUs has. False
+ * unless `first` is the group's first class, so that each group is used once.
+ */
 static bool group_share(const struct inventory *inventory, const struct task *task, int first,
                         struct gpu_share *share, bool *only_group)
 {
@@ -111,6 +114,7 @@ bool gpu_share_next(const struct inventory *inventory, struct sized_task *sized,
     int gpus = MIN(count_gpus(sized->task), inventory->machine->gpu_count);
     struct gpu_share total;
     bool only_group = false;
+    /* The cursor is the next device class to try. One past the last stands for the mixed size. */
     int device_class = sized->cursor;
 
     while (device_class < inventory->device_class_count &&

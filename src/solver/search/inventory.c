@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-/* The attributes of cores that some task's rules depend on. */
+/* The attributes of cores that some task's rules depend on, and which therefore tell classes apart. */
 struct class_keys {
     bool socket, l3, kind, exclusive, lists;
     struct idset listed;
@@ -24,6 +24,7 @@ static void find_class_keys(const struct job_spec *spec, struct class_keys *keys
     }
 }
 
+/* The class with the attributes of `key`, which is added if it is new. NONE if memory ran out. */
 static int find_class(struct inventory *inventory, struct core_class key)
 {
     for (int i = inventory->core_class_count - 1; i >= 0 && inventory->core_classes[i].node == key.node; i--)
@@ -48,7 +49,7 @@ int inventory_free_threads(const struct inventory *inventory, const struct core 
     return threads;
 }
 
-/* A CPU that a task lists is kept for that task, in a bin of its own. */
+/* A CPU that a task lists is kept for that task, in a class of its own. */
 static void set_listed_aside(struct inventory *inventory, const struct core *core, struct core_class key)
 {
     for (int i = 0; i < core->cpu_count; i++) {
@@ -128,7 +129,10 @@ static void find_idle(struct inventory *inventory)
     }
 }
 
-/* Whether the job wants the device at all, and whether each of its wants treats `previous` the same. */
+/*
+ * Whether some request of the job matches the device. `alike` tells whether it belongs in the class of
+ * `previous`.
+ */
 static bool is_requested(const struct job_spec *spec, const struct device *device,
                          const struct device *previous, bool *alike)
 {

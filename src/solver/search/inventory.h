@@ -1,6 +1,6 @@
 /*
- * What is free, as one job sees it. Cores that none of the job's rules can tell apart share a bin,
- * and such devices share a lot, so that the search counts them rather than chooses among them.
+ * What is free, as one job sees it. Cores that none of the job's rules can tell apart form a core class, and
+ * such devices form a device class. The search counts the members of a class rather than choosing among them.
  */
 #pragma once
 
@@ -9,7 +9,7 @@
 #include "solver/budget.h"
 #include "solver/scratch.h"
 
-/* An attribute that the job does not care about is NONE. */
+/* Interchangeable cores of one node. An attribute that the job does not care about is NONE. */
 struct core_class {
     int node, socket, l3, kind;
     int size;  /* usable CPUs in each core */
@@ -18,7 +18,7 @@ struct core_class {
     int cpus;  /* free, in whole cores or not */
 };
 
-/* Devices that lie side by side in the machine. */
+/* Interchangeable devices, which have consecutive indexes in the machine. */
 struct device_class {
     int first, count;
     int free;
@@ -28,15 +28,15 @@ struct inventory {
     const berth_machine *machine;
     const struct host_usage *usage;
     const struct job_spec *spec;
-    struct arena *arena; /* a failure in it also cuts the search short */
+    struct arena *arena; /* a failed allocation in it also ends the search */
     struct budget *budget;
 
-    struct idset blocked;            /* CPUs */
+    struct idset blocked;            /* the CPUs that are not free */
     struct core_class *core_classes; /* in order of node */
     int core_class_count;
-    int *first_class;   /* by node, and one past the last */
-    int *class_of_core; /* NONE for a core outside the caller's cpuset */
-    int64_t (*pages)[MAX_POOLS];
+    int *first_class;            /* by node: its first core class; one more entry ends the last node */
+    int *class_of_core;          /* NONE for a core outside the caller's cpuset */
+    int64_t (*pages)[MAX_POOLS]; /* free, by node and pool */
     struct device_class *device_classes;
     int device_class_count;
     bool *device_free;
@@ -47,13 +47,14 @@ struct inventory {
 bool inventory_init(struct inventory *inventory, const struct host_usage *usage, const struct job_spec *spec,
                     struct arena *arena, struct budget *budget);
 
-/* False once the search has to stop. */
+/* Charges steps to the budget. False once the search has to stop. */
 static inline bool inventory_spend(const struct inventory *inventory, int64_t steps)
 {
     inventory->budget->exhausted |= inventory->arena->failed;
     return budget_spend(inventory->budget, steps);
 }
 
+/* The first device of a class, which stands for all of them. */
 static inline const struct device *device_class_first(const struct inventory *inventory, int device_class)
 {
     return &inventory->machine->devices[inventory->device_classes[device_class].first];

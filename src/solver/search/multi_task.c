@@ -1,6 +1,7 @@
 /*
- * Backtracking over tasks. Only CPUs and aligned memory are fixed as a task is placed. Devices and
- * other memory are shared out afresh over all tasks so far, so no early task can take a later one's.
+ * Backtracks over the task instances. Placing an instance fixes only its CPUs and its aligned memory. Devices
+ * and other memory are distributed afresh over all instances so far, as a minimum-cost flow, so an early
+ * instance never takes what only a later one needs.
  */
 #include <limits.h>
 
@@ -10,7 +11,7 @@
 #include "solver/search/multi_task.h"
 #include "solver/search/split.h"
 
-/* Each task takes a few stack frames. */
+/* Limits the stack: each instance takes a few frames. */
 enum { MAX_DEPTH = 512 };
 
 struct backtrack {
@@ -20,27 +21,38 @@ struct backtrack {
     bool done;
 };
 
-/* The state of one member's turn. */
+/* One level of the recursion, which places one instance. */
 struct level {
     struct backtrack *backtrack;
     int index;
-    struct score placed; /* of the members before it */
-    struct score later;  /* a bound on those after it */
-    struct score own;    /* of its present home, alone */
+    struct score placed; /* the score of the instances before it */
+    struct score later;  /* a lower bound for the instances after it */
+    struct score own;    /* the score of its present home, before distribution */
 };
 
 static void place_instance(struct backtrack *backtrack, int index, const struct score *placed);
 
+/*
+ * The whole cores that so many units use up. Tasks that take single threads are placed last, so no later task
+ * needs to know which cores they break up.
+ */
+static int whole_cores(enum measure measure, const struct core_class *core_class, int units)
+{
+    if (measure == BY_THREAD)
+        return 0;
+    return measure == BY_FILL ? (int)divide_up(units, core_class->size) : units;
+}
+
+/*
+ * Takes a choice's cores and aligned memory from the inventory if `sign` is 1, and returns them if it is -1.
+ */
 static void reserve(struct inventory *inventory, const struct choice *choice, int sign)
 {
     for (int i = 0; i < choice->split_length; i++) {
         struct core_class *core_class = &inventory->core_classes[choice->split[i].core_class];
         int units = choice->split[i].units;
+        int cores = whole_cores(choice->sized->measure, core_class, units);
 
-        /* Tasks that take threads come last, so they need not say which cores they break. */
-        int cores = choice->sized->measure == BY_THREAD ? 0
-                    : choice->sized->measure == BY_FILL ? (int)divide_up(units, core_class->size)
-                                                        : units;
         core_class->cores -= sign * cores;
         core_class->cpus -= sign * (cores ? cores * core_class->size : units);
     }
@@ -92,7 +104,10 @@ static bool try_split(void *context, const struct choice *choice)
     return !backtrack->done;
 }
 
-/* The copy before this member, or NULL. Copies are interchangeable, so their homes are kept in order. */
+/*
+ * The choice of the previous copy of the same task, or NULL. Copies are interchangeable, so their homes are
+ * tried in ascending order only.
+ */
 static const struct choice *previous_copy(const struct backtrack *backtrack, int index)
 {
     return index && backtrack->multi->instances[index - 1].copies_left > 1 ? &backtrack->choices[index - 1]
@@ -107,6 +122,10 @@ static bool comes_before(const int *home, int width, const struct choice *other)
     return width < other->width;
 }
 
+/*
+ * What this instance has to beat: the best total, less the earlier instances' score and the later ones'
+ * bound.
+ */
 static void set_incumbent(const struct level *level, struct home_search *search)
 {
     search->has_incumbent = level->backtrack->multi->found;

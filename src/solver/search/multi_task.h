@@ -1,13 +1,13 @@
-/* The tasks of a job, placed together. */
+/* Places the tasks of a job together, by backtracking with lower bounds. */
 #pragma once
 
 #include "solver/search/single_task.h"
 
-/* One copy of a task. Members are placed in order, and copies of a task lie side by side. */
+/* One copy of a task. Instances are placed in order, and the copies of a task are consecutive. */
 struct task_instance {
     int task_index;
-    int rank;        /* its place in the grant */
-    int copies_left; /* itself included */
+    int rank;        /* its index among the placement's tasks */
+    int copies_left; /* the copies of its task from this one on */
 };
 
 struct multi_task {
@@ -18,31 +18,37 @@ struct multi_task {
 
     bool found;
     struct score best;
-    struct choice *choices; /* of the best, if the search together found it; else NULL */
-    struct arena arena;     /* holds those */
+    struct choice *choices; /* by instance, if backtracking found `best`; otherwise NULL */
+    struct arena arena;     /* holds the choices */
 };
 
-/* What is known of the members from some point on. */
+/* Lower bounds on the total score of the instances from some point on. */
 struct lower_bound {
-    struct score all;   /* no placement of them scores lower */
-    struct score later; /* nor one of all but the first */
+    struct score all;   /* for all of them */
+    struct score later; /* for all but the first */
 };
 
-/* False if the members from `first` on cannot all be placed. Copies of the first take no node before
- * `first_node`. */
+/*
+ * Bounds the instances from `first` on. Copies of the first one's task use no node before `first_node`. False
+ * if the instances cannot all be placed, or if the budget ran out.
+ */
 bool multi_task_bound(const struct multi_task *multi, int first, int first_node, struct lower_bound *bounds);
 
 /* The most copies of a task that could fit, going by capacity alone. */
 int copies_that_could_fit(struct inventory *inventory, int task_index);
 
-/* Backtracks over all members for a placement that beats `best`, if there is one. `lower_bound` bounds them
- * all. */
+/*
+ * Backtracks for a placement that beats `best`, or for any if none is `found`. Stops at one that meets
+ * `lower_bound`.
+ */
 void multi_task_search(struct multi_task *multi, const struct score *lower_bound);
 
-/* Whether, after the `count` choices so far, a node from `first_node` on that comes before `node` would do
- * just as well. */
+/*
+ * Whether an earlier node, from `first_node` on, is identical to `node` in all that the job could notice
+ * after the `count` choices so far. A home of that one node then need not be tried.
+ */
 bool is_symmetric_to_earlier_node(const struct inventory *inventory, const struct choice *choices, int count,
                                   int first_node, int node);
 
-/* The CPUs that one count of the task holds at least; heuristically so on uneven cores. */
+/* The CPUs that each unit of the task's count holds. With cores of different sizes this is an estimate. */
 int cpus_per_count(const berth_machine *machine, const struct task *task);

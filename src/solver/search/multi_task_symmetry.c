@@ -1,4 +1,4 @@
-/* Choices that only mirror another, which backtracking over tasks can skip. */
+/* Finds nodes that are symmetric to an earlier node, so that backtracking over tasks can skip them. */
 #include <string.h>
 
 #include "solver/search/multi_task.h"
@@ -40,7 +40,7 @@ static bool are_alike(const struct inventory *inventory, int node, int other)
     return true;
 }
 
-/* Groups and attached memory tell nodes apart in ways that the stock does not show. */
+/* Groups and attached memory tell nodes apart in ways that the inventory does not show. */
 static bool inventory_is_complete(const struct inventory *inventory)
 {
     for (int i = 0; i < inventory->spec->task_count; i++)
@@ -50,7 +50,9 @@ static bool inventory_is_complete(const struct inventory *inventory)
     return true;
 }
 
-/* Memory that is still to be routed would rather be on its own task's node than on a like one. */
+/*
+ * Memory that is not yet fixed prefers its own task's home, which makes those nodes differ from the others.
+ */
 static bool all_memory_is_fixed(const struct choice *choices, int count)
 {
     for (int i = 0; i < count; i++)

@@ -14,6 +14,13 @@ static void add_supply(struct device_demand *demand, const struct locality *loca
     demand->supplies[i].count += count;
 }
 
+static int step_of_policy(enum policy policy)
+{
+    if (policy == POLICY_NONE)
+        return NONE;
+    return policy == POLICY_LOCAL_FIRST ? STEP_FIRST_DEVICES : STEP_DEVICES;
+}
+
 static bool build_demand(const struct node_limits *limits, const struct device_req *req,
                          struct device_demand *demand)
 {
@@ -22,9 +29,7 @@ static bool build_demand(const struct node_limits *limits, const struct device_r
 
     *demand = (struct device_demand){
         .count = req->count,
-        .step = req->policy == POLICY_NONE          ? NONE
-                : req->policy == POLICY_LOCAL_FIRST ? STEP_FIRST_DEVICES
-                                                    : STEP_DEVICES,
+        .step = step_of_policy(req->policy),
         .on_home = policy_is_on_home(req->policy),
         .supplies = arena_array(inventory->arena, struct device_supply, inventory->machine->locality_count),
     };
@@ -57,6 +62,7 @@ static bool build_demands(struct node_limits *limits)
     return true;
 }
 
+/* Fills in the free pages that are local to each node. False if the whole scope has too few. */
 static bool count_pages(struct node_limits *limits, const struct mem_req *mem_req, int64_t *local_pages)
 {
     const berth_machine *machine = limits->inventory->machine;
@@ -126,7 +132,10 @@ static int cores_within(const struct node_limits *limits, int node, int64_t cpus
     return cores;
 }
 
-/* Exact, but by weight: there the job's total is not known yet, and is taken at its most. */
+/*
+ * The most units whose share of aligned memory the node has free. This is exact except under BY_WEIGHT, where
+ * the task's total weight is not known yet and is taken at its greatest.
+ */
 static int memory_limit(const struct node_limits *limits, int node)
 {
     const struct sized_task *sized = limits->sized;
@@ -167,7 +176,11 @@ static int units_in_socket(const struct node_limits *limits, int node, int socke
     return available;
 }
 
-/* Returns the node's texture as far as sockets go, or NONE if it is like no other. */
+/*
+ * Narrows the node's limits to the socket shape. Returns what the node's class takes from its sockets: 0 if
+ * it has its sockets to itself, 1 + the socket if it shares one with other nodes, and otherwise NONE, for a
+ * node that is like no other.
+ */
 static int fit_socket_shape(const struct node_limits *limits, int node, const int *socket_units)
 {
     const struct inventory *inventory = limits->inventory;
@@ -194,7 +207,7 @@ static int fit_socket_shape(const struct node_limits *limits, int node, const in
     return 0;
 }
 
-/* The size that all the node's free cores have, where sizes matter; NONE if they differ. */
+/* The size of the node's free cores, or NONE if they differ. 0 where sizes do not matter. */
 static int common_size(const struct node_limits *limits, int node)
 {
     const struct inventory *inventory = limits->inventory;
@@ -206,7 +219,8 @@ static int common_size(const struct node_limits *limits, int node)
          core_class++) {
         if (limits->available[core_class] && size && size != inventory->core_classes[core_class].size)
             return NONE;
-        size = limits->available[core_class] ? inventory->core_classes[core_class].size : size;
+        if (limits->available[core_class])
+            size = inventory->core_classes[core_class].size;
     }
     return size;
 }
@@ -256,6 +270,7 @@ static bool measure_nodes(const struct node_limits *limits)
     return true;
 }
 
+/* Sets the range of widths for which the limits could add up. False if there is none. */
 static bool find_widths(struct node_limits *limits)
 {
     const struct sized_task *sized = limits->sized;

@@ -1,20 +1,25 @@
 /*
- * One goal in one scope, reduced to a few numbers for each node. Aligned memory folds into the
- * most units that a node can give, which is what makes the bounds on homes strong.
+ * One sized task in one scope, reduced to a few numbers for each node.
+ *
+ * The main number is the node's limit: the most units that it can give. A task with C units and P pages needs
+ * c * P / C aligned pages from a node that gives c units. With F pages free, that holds exactly when c <= F *
+ * C / P, whatever the other nodes give. So aligned memory folds into the limit, and testing a home comes down
+ * to adding limits.
  */
 #pragma once
 
 #include "solver/search/scope.h"
 
-/* Free devices of one locality that would meet a want. */
+/* The available devices of one locality that match a request. */
 struct device_supply {
     const struct locality *locality;
     int count;
 };
 
+/* One device request, and the devices that could meet it. */
 struct device_demand {
     int count;
-    int step; /* that its distances count in; NONE if they steer nothing */
+    int step; /* the step of the score that its distances count in, or NONE */
     bool on_home;
     struct device_supply *supplies;
     int supply_count;
@@ -25,36 +30,39 @@ struct node_limits {
     struct sized_task *sized;
     struct scope scope;
     bool aligned;   /* whether memory with a soft policy has to be aligned */
-    int first_node; /* no node before it may be home */
+    int first_node; /* no node before this one may be in a home */
 
-    int *available; /* by bin */
-    int *max_units; /* by node: the most units that it can give; 0 if it cannot be home */
-    int *min_units; /* by node: the fewest, if it is home */
+    int *available; /* by core class: the units that the task may take */
+    int *max_units; /* by node: its limit; 0 if it cannot be in a home */
+    int *min_units; /* by node: the fewest units that it gives if it is in a home */
     int *socket;    /* by node, under a socket shape: the one socket that it can give from, or NONE */
-    /* By node. Of two with the same texture, the one with the higher limit can stand in for the other. */
+    /*
+     * By node. Of two nodes in the same class, the one with the higher limit can give any units that the
+     * other can. A node that is like no other has a negative class of its own.
+     */
     int *node_class;
-    int64_t *local_pages[MAX_POOLS]; /* by need and node: the free pages that are local to it */
+    int64_t *local_pages[MAX_POOLS]; /* by memory request and node: the free pages local to the node */
 
-    struct device_demand *demands; /* one for each want */
+    struct device_demand *demands; /* one for each device request */
     int demand_count;
     int max_supplies;
 
     int min_width, max_width;
-    bool sum_suffices;     /* whether limits that add up are all that a split takes */
+    bool sum_suffices;     /* whether every home whose limits add up has a valid split */
     bool shared_sources;   /* whether some memory is local to several nodes */
-    bool overlapping_reqs; /* whether two wants could take the same device */
+    bool overlapping_reqs; /* whether two device requests could take the same device */
 };
 
-/* Fills in the fields after `first_node`. False if no home can do. */
+/* Fills in the fields after `first_node`. False if no home can hold the task. */
 bool node_limits_build(struct node_limits *limits);
 
-/* A home is a list of nodes in ascending order. False if it breaks a hard rule. */
+/* The exact score of a home, which lists its nodes in ascending order. False if it breaks a hard rule. */
 bool home_score(const struct node_limits *limits, const int *home, int width, struct score *score);
 
 /* Steps 1, 2 and 4, which do not depend on which nodes are home. */
 struct score home_base_score(const struct node_limits *limits, int width);
 
-/* Whether the bytes of this need that lie off the home count in step 5. */
+/* Whether this request's pages count in step 5 when they lie off the home. */
 static inline bool counts_off_home(const struct node_limits *limits, const struct mem_req *mem_req)
 {
     return mem_req->policy != POLICY_NONE && !mem_req_is_aligned(mem_req, limits->aligned);
@@ -67,8 +75,8 @@ struct distance_count {
 
 enum { UNREACHABLE = INT32_MAX };
 
-/* The sum over the `wanted` nearest devices, or NONE if there are too few. */
+/* The sum of the distances of the `wanted` nearest devices, or NONE if there are too few. */
 int64_t sum_nearest(const struct distance_count *distances, int count, int wanted);
 
-/* From the nearest home node; UNREACHABLE if it has to be local and is not. */
+/* The distance from the nearest home node. UNREACHABLE if the locality must be local and is not. */
 int locality_distance(const struct locality *locality, const int *home, int width, bool must_be_local);

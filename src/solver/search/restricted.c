@@ -1,4 +1,4 @@
-/* How wide a home has to be: the limit of cpu=restricted, found by searching the empty machine. */
+/* Finds the width that cpu=restricted allows: the least that the task needs on the empty machine. */
 #include "solver/search/homes.h"
 
 static bool note_width(struct home_search *search, const struct node_limits *limits, const int *home,
@@ -9,7 +9,7 @@ static bool note_width(struct home_search *search, const struct node_limits *lim
     return false;
 }
 
-/* Widths are searched in rising order, so the first home is a narrowest. 0 if there is none. */
+/* The width of the narrowest home, or 0 if there is none. Widths are searched in rising order. */
 static int narrowest(struct inventory *empty, struct sized_task *sized)
 {
     int width = 0;
@@ -24,6 +24,7 @@ static enum policy only_on_home(enum policy policy)
     return policy_is_on_home(policy) ? POLICY_RESTRICTED : POLICY_NONE;
 }
 
+/* The width that the CPUs need, together with the memory that has to be on the home. */
 static int width_for_cpus(struct inventory *empty, struct sized_task sized)
 {
     struct task task = *sized.task;
@@ -41,6 +42,7 @@ static int width_for_cpus(struct inventory *empty, struct sized_task sized)
     return narrowest(empty, &sized);
 }
 
+/* The fewest nodes to which enough of the restricted devices are local, or 0. */
 static int width_for_devices(struct inventory *empty, const struct sized_task *original)
 {
     struct device_req reqs[MAX_DEVICE_REQS];

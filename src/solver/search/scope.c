@@ -19,7 +19,7 @@ bool scope_first(const struct inventory *inventory, const struct sized_task *siz
            scope->fabric < machine->fabric_count;
 }
 
-/* One wheel of an odometer. False if it wrapped round, or is not in use. */
+/* Advances one level of the scope, like a digit of a counter. False if it wrapped round, or is not in use. */
 static bool advance(int *digit, int count)
 {
     if (*digit == NONE)
@@ -50,7 +50,7 @@ bool scope_next(const struct inventory *inventory, const struct sized_task *size
             advance(&scope->socket, machine->socket_count));
 }
 
-/* A node without CPUs goes with those that it is attached to, as it does in a socket. */
+/* A node without CPUs is in a group if it is attached to one of the group's nodes. */
 static bool in_group(const berth_machine *machine, int node, const struct idset *group)
 {
     if (idset_has(group, machine->nodes[node].id))
@@ -133,7 +133,7 @@ bool scope_admits_devices(const struct inventory *inventory, const struct sized_
 
 int core_class_units(const struct core_class *core_class, enum measure measure)
 {
-    return measure == BY_THREAD ? core_class->cpus
-           : measure == BY_FILL ? core_class->cores * core_class->size
-                                : core_class->cores;
+    if (measure == BY_THREAD)
+        return core_class->cpus;
+    return measure == BY_FILL ? core_class->cores * core_class->size : core_class->cores;
 }

@@ -15,13 +15,14 @@ struct scope {
 
 extern const struct scope whole_machine;
 
+/* These two step through the task's scopes. Each returns false if there are no more. */
 bool scope_first(const struct inventory *inventory, const struct sized_task *sized, struct scope *scope);
 bool scope_next(const struct inventory *inventory, const struct sized_task *sized, struct scope *scope);
 
 /* Whether something that sits on `node` may serve a resource with this policy. */
 bool scope_admits_node(const berth_machine *machine, const struct scope *scope, enum policy policy, int node);
 
-/* Whether the goal may draw on a bin, on a node's pool, or on a lot. */
+/* Whether the task may use a core class, a node's pages, or a device class. */
 bool scope_admits_cores(const struct inventory *inventory, const struct sized_task *sized,
                         const struct scope *scope, const struct core_class *core_class);
 bool scope_admits_memory(const struct inventory *inventory, const struct sized_task *sized,
@@ -29,5 +30,5 @@ bool scope_admits_memory(const struct inventory *inventory, const struct sized_t
 bool scope_admits_devices(const struct inventory *inventory, const struct sized_task *sized,
                           const struct scope *scope, const struct device_req *req, int device_class);
 
-/* The units that a bin could give. */
+/* The free units of a core class. */
 int core_class_units(const struct core_class *core_class, enum measure measure);

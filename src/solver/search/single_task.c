@@ -6,7 +6,10 @@
 #include "solver/search/split.h"
 #include "solver/search/tiebreak.h"
 
-/* Ties among wide homes can be countless, and step 8 promises no optimum. */
+/*
+ * Breaking ties has a small budget of its own, since wide homes can tie in very many ways. So has the final
+ * split.
+ */
 enum { TIE_STEPS = 4000, SPLIT_STEPS = 10 * 1000 * 1000 };
 
 struct best_so_far {
@@ -36,6 +39,10 @@ static bool keep_if_better(struct home_search *search, const struct node_limits 
     return so_far->mode != ANY_PLACEMENT;
 }
 
+/*
+ * Searches with aligned memory, and without only if that finds nothing. Any aligned placement also fits
+ * without alignment, so ANY_PLACEMENT skips the aligned pass where it may.
+ */
 static void search_size(struct inventory *inventory, struct sized_task *sized,
                         const struct single_task_query *query, struct home_search *search)
 {
@@ -105,12 +112,12 @@ bool single_task_choose(struct inventory *inventory, struct single_task_result *
     struct node_limits limits = {
         .inventory = inventory, .sized = &result->sized, .scope = result->scope, .aligned = result->aligned};
 
-    /* The search may have used up its steps, and its result still has to be carried out. */
+    /* The search may have exhausted its budget, and its result still has to be split. */
     inventory->budget = &own_budget;
     if (node_limits_build(&limits)) {
         split_search(&limits, result->home, result->width,
                      tiebreak_split_targets(&limits, result->home, result->width), keep_split, &first);
-        /* The search found a split without targets, so that way is known to end. */
+        /* The search found a split without targets, so this is known to end. */
         own_budget = (struct budget){.steps_left = INT64_MAX};
         if (!first.found)
             split_search(&limits, result->home, result->width, NULL, keep_split, &first);

@@ -4,15 +4,18 @@
 
 #include "solver/assign/memory.h"
 
-/* A bin of the home. Cells are decided one by one, each within what still lets the rest be met. */
+/*
+ * One core class of the home. The cells' amounts are decided one by one, each within the range that still
+ * lets the later cells complete the task.
+ */
 struct cell {
     int core_class, slot; /* `slot` is the node's place in the home */
     int available;
-    int min_units; /* what it has to give, being its node's only cell */
+    int min_units; /* its node's minimum if it is the node's only cell; otherwise 0 */
     int size;
 };
 
-/* `available` and `min_units` are sums over the cells not yet decided. */
+/* The units of one node or socket. `available` and `min_units` are sums over the cells not yet decided. */
 struct tally {
     int used, available, min_units;
 };
@@ -29,13 +32,14 @@ struct split_state {
     struct split_entry *split;
     int cell_count;
     struct tally *nodes, *sockets;
-    int *later_max, *later_min; /* by slot: sums over the slots after it */
+    int *later_max, *later_min; /* by slot: the sums of the limits and minimums of the later slots */
     int *weights;
     int sockets_left;
     bool has_partial_core;
     bool stopped;
 };
 
+/* Whether each home node has its share of the aligned memory free. */
 static bool shares_fit(const struct split_state *state, const struct choice *choice)
 {
     const struct node_limits *limits = state->limits;
@@ -105,6 +109,7 @@ static struct tally *socket_tally(const struct split_state *state, const struct 
                                                     : 0];
 }
 
+/* Adds a cell to the tallies of undecided cells if `sign` is 1, and takes it out if `sign` is -1. */
 static void count_undecided(const struct split_state *state, const struct cell *cell, int sign)
 {
     state->nodes[cell->slot].available += sign * cell->available;
@@ -112,6 +117,7 @@ static void count_undecided(const struct split_state *state, const struct cell *
     socket_tally(state, cell)->min_units += sign * cell->min_units;
 }
 
+/* Tries each amount for one cell. `left` units are still to be given by this cell and the later ones. */
 static void decide_cell(struct split_state *state, int index, int left)
 {
     const struct node_limits *limits = state->limits;
@@ -134,6 +140,7 @@ static void decide_cell(struct split_state *state, int index, int left)
     if (limits->sized->per_socket)
         high = MIN(high, limits->sized->per_socket - socket->used - socket->min_units);
     int aim = state->targets ? MAX(MIN(state->targets[cell->slot] - node->used, high), low) : high;
+    /* The amounts alternate around the aim: aim, aim + 1, aim - 1, aim + 2 and so on. */
     for (int attempt = 0; low <= high && attempt <= 2 * (high - low) && !state->stopped; attempt++) {
         int amount = attempt % 2 ? aim + (attempt + 1) / 2 : aim - attempt / 2;
 

@@ -1,9 +1,9 @@
-/* The ways to split a goal's units over the bins of a home. */
+/* Enumerates the ways to split a task's units over the core classes of a home. */
 #pragma once
 
 #include "solver/search/choice.h"
 
-/* Gets a choice that is valid during the call, and returns whether to go on. */
+/* The choice is valid only during the call. Returns whether to continue. */
 typedef bool split_visitor(void *context, const struct choice *choice);
 
 /*

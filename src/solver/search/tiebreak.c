@@ -3,10 +3,22 @@
 #include "solver/assign/devices.h"
 #include "solver/search/gpu_share.h"
 
-/* Disks are everywhere, and few jobs ask for one. An idle GPU is the costliest to strand. */
+/*
+ * The cost of using up the CPUs beside a free device. Few jobs ask for a disk, and an unusable GPU costs the
+ * most. The values are bits, so that each counts once on a node.
+ */
 static int kind_value(int kind)
 {
-    return kind == KIND_NVME ? 0 : kind == KIND_NIC ? 1 : kind == KIND_VF ? 2 : 4;
+    switch (kind) {
+    case KIND_NVME:
+        return 0;
+    case KIND_NIC:
+        return 1;
+    case KIND_VF:
+        return 2;
+    default:
+        return 4;
+    }
 }
 
 static bool has_use_for(const struct task *task, int kind)
@@ -55,8 +67,10 @@ static int64_t gpu_closeness(const struct node_limits *limits, const int *home, 
     return picks_closeness(inventory->machine, &picks);
 }
 
-/* Jobs mostly come in powers of two. This counts the blocks of 2, 4, 8 cores and so on that the node would
- * lose. */
+/*
+ * Jobs mostly come in powers of two. Counts the free blocks of 2, 4, 8 and more cores that the node would
+ * lose.
+ */
 static int64_t blocks_broken(const struct node_limits *limits, int node, int free_cpus)
 {
     const berth_machine *machine = limits->inventory->machine;
@@ -103,10 +117,10 @@ int tiebreak_compare(const struct tiebreak *left, const struct tiebreak *right)
     return 0;
 }
 
-/* Each GPU pulls equally on the home nodes that it is local to. */
+/* Each GPU adds the same weight, divided equally among the home nodes that it is local to. */
 static void add_gpu_weights(const struct node_limits *limits, const int *home, int width, int64_t *weights)
 {
-    enum { DIVISIBLE = 720720 };
+    enum { DIVISIBLE = 720720 }; /* by every number up to 16 */
     const struct inventory *inventory = limits->inventory;
     struct choice choice = choice_for_home(limits, home, width);
     struct picks picks = picks_new(inventory, limits->sized->task);
@@ -125,8 +139,11 @@ static void add_gpu_weights(const struct node_limits *limits, const int *home, i
     }
 }
 
-/* The slot that is furthest below its proportion. With no pull left it is the roomiest, so that the job
- * shares few nodes with others, and whole ones come free when it ends. */
+/*
+ * The home node that gets the next unit: the one furthest below its proportion of the weights, by the
+ * Sainte-Lague method. Among nodes without weight it is the one with the highest limit, so that the job
+ * shares few nodes with others and frees whole ones when it ends. NONE if all are full.
+ */
 static int next_slot(const struct node_limits *limits, const int *home, int width, const int64_t *weights,
                      const int *targets)
 {

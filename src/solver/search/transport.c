@@ -1,4 +1,8 @@
-/* Successive shortest paths. A path may go on through a full column by moving another row out of it. */
+/*
+ * Solves by successive shortest paths: each row in turn sends its demand along the cheapest path to a column
+ * with supply left. A path may pass through a full column, by rerouting another row's flow out of that
+ * column.
+ */
 #include "solver/search/transport.h"
 
 struct paths {
@@ -21,6 +25,10 @@ bool transport_init(struct transport *transport, const struct inventory *invento
     return !inventory->arena->failed;
 }
 
+/*
+ * Extends the paths from `row` to each column. With `reroute`, also on to the rows with flow into that
+ * column.
+ */
 static void relax_row(const struct transport *transport, const struct paths *paths, int row, bool reroute)
 {
     const int64_t *costs = transport_costs(transport, row);
@@ -44,7 +52,9 @@ static void relax_row(const struct transport *transport, const struct paths *pat
     }
 }
 
-/* The nearest column with supply left, or NONE. With `directly`, only if no column is nearer. */
+/*
+ * The cheapest column with supply left, or NONE. With `directly`, also NONE if some full column is cheaper.
+ */
 static int nearest_supply(const struct transport *transport, const struct paths *paths, bool directly)
 {
     int64_t least = FORBIDDEN;
@@ -74,7 +84,10 @@ static void start_paths(const struct transport *transport, const struct paths *p
 static int find_path(const struct transport *transport, const struct paths *paths, int start,
                      const struct inventory *inventory)
 {
-    /* Moving another row never saves anything, so a cheapest column with supply left ends the search. */
+    /*
+     * Rerouting never saves anything, so if a cheapest column has supply left, the direct path is the
+     * shortest.
+     */
     start_paths(transport, paths, start, false);
     int end = nearest_supply(transport, paths, true);
     if (end != NONE)

@@ -11,7 +11,7 @@ struct transport {
     int64_t *cost, *flow;     /* by row, then column */
 };
 
-/* Zeroed, in the stock's arena. False on failure. */
+/* Zeroed, in the inventory's arena. False on failure. */
 bool transport_init(struct transport *transport, const struct inventory *inventory, int rows, int columns);
 
 /* False if the demands cannot be met. Among equal costs, earlier columns give first. */

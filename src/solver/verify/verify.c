@@ -20,7 +20,7 @@
             return broken_rule;                                                                              \
     } while (0)
 
-/* One task's part, with its CPUs counted. */
+/* One task and its allocation, with the CPUs counted by node and by socket. */
 struct task_ctx {
     const berth_machine *machine;
     const struct host_usage *usage;
@@ -78,6 +78,9 @@ static const char *count_cpus(struct task_ctx *ctx, const struct idset *blocked)
     return NULL;
 }
 
+/*
+ * Whether the amounts that are not 0 are equal. `parts` is their number and `each` their value, or 0 for any.
+ */
 static bool splits_evenly(const int *amounts, int length, int parts, int each)
 {
     int seen = 0;
@@ -331,7 +334,9 @@ static int64_t capacity_when_empty(const struct task_ctx *ctx, int node, int uni
     return policy_is_on_home(task->memory_policy) && !hardware->has_memory ? 0 : room;
 }
 
-/* With a shape, restricted devices or special hardware the limit takes a search, which is not repeated here.
+/*
+ * Checks cpu=restricted: one node fewer must be too few on the empty machine. With a shape, restricted
+ * devices or special hardware that would take a search, so those cases are not checked.
  */
 static const char *check_width(const struct task_ctx *ctx, int64_t *capacities)
 {

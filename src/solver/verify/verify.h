@@ -1,4 +1,7 @@
-/* A second opinion on every grant. It shares no code with the search, and reads only the finished grant. */
+/*
+ * Checks each finished placement against the hard rules and against what is free. It shares no logic with the
+ * search, so a bug there shows as an error and not as a bad grant.
+ */
 #pragma once
 
 #include "model/alloc/usage.h"

@@ -1,5 +1,4 @@
-/* The verifier has to catch a wrong grant. Each case holds the grant for one request against another request.
- */
+/* The verifier has to catch a wrong grant. Each case checks one request's grant against another request. */
 #include "unit.h"
 
 #include "solver/place.h"
