@@ -104,17 +104,17 @@ void report_request_warnings(const struct invocation *invocation);
 void print_options(const struct command *command);
 
 /* Each loads the config and the machine. The second checks the request against them. */
-berth_status load_machine_alone(struct invocation *invocation);
+berth_status load_machine(struct invocation *invocation);
 /* Sets `job`, from the request as it stands. */
 berth_status compile_request(struct invocation *invocation);
 
-berth_status load_machine(struct invocation *invocation);
+berth_status load_and_compile(struct invocation *invocation);
 
 /* Loads the machine too, if that is still to do. */
 berth_status open_ledger(struct invocation *invocation, unsigned flags);
 
 /* Creates nothing. A BERTH_STATE that is set for this host does not stop questions about a machine's file. */
-berth_status open_ledger_to_look(struct invocation *invocation);
+berth_status open_ledger_to_read(struct invocation *invocation);
 void invocation_free(struct invocation *invocation);
 
 /* Each of these prints, and returns the exit status. */
@@ -127,7 +127,7 @@ int report_done(const struct invocation *invocation, const char *what, const cha
 int report_text(const struct invocation *invocation, berth_status status, char *text);
 
 /* The same for the text of a check, which fails if it has found a `fault`. */
-int report_verdict(const struct invocation *invocation, berth_status status, char *text, bool fault);
+int report_check(const struct invocation *invocation, berth_status status, char *text, bool fault);
 
 /* Draws the ledger, with `plan` unless that is NULL. `status` is that of opening it and planning. */
 int report_picture(struct invocation *invocation, berth_status status, const berth_answer *plan);

@@ -4,7 +4,7 @@
 
 #include "programs/berth/cli.h"
 
-berth_status load_machine_alone(struct invocation *invocation)
+berth_status load_machine(struct invocation *invocation)
 {
     berth_error *error = &invocation->error;
     berth_status status = berth_config_load(invocation->config_path, &invocation->config, error);
@@ -21,14 +21,14 @@ berth_status compile_request(struct invocation *invocation)
     return berth_job_compile(invocation->request, invocation->machine, &invocation->job, &invocation->error);
 }
 
-berth_status load_machine(struct invocation *invocation)
+berth_status load_and_compile(struct invocation *invocation)
 {
-    berth_status status = load_machine_alone(invocation);
+    berth_status status = load_machine(invocation);
 
     return status == BERTH_OK && invocation->request ? compile_request(invocation) : status;
 }
 
-static void say_waiting(const berth_answer *answer, void *context)
+static void print_waiting(const berth_answer *answer, void *context)
 {
     const struct invocation *invocation = context;
     const char *reason = berth_answer_reason(answer);
@@ -43,19 +43,19 @@ static void say_waiting(const berth_answer *answer, void *context)
 
 berth_status open_ledger(struct invocation *invocation, unsigned flags)
 {
-    berth_status status = invocation->machine ? BERTH_OK : load_machine(invocation);
+    berth_status status = invocation->machine ? BERTH_OK : load_and_compile(invocation);
 
     if (status == BERTH_OK)
         status = berth_ledger_open(invocation->state, invocation->machine, flags, &invocation->ledger,
                                    &invocation->error);
     if (status == BERTH_OK)
-        berth_ledger_on_wait(invocation->ledger, say_waiting, invocation);
+        berth_ledger_on_wait(invocation->ledger, print_waiting, invocation);
     return status;
 }
 
-berth_status open_ledger_to_look(struct invocation *invocation)
+berth_status open_ledger_to_read(struct invocation *invocation)
 {
-    berth_status status = load_machine(invocation);
+    berth_status status = load_and_compile(invocation);
 
     if (status != BERTH_OK)
         return status;

@@ -27,7 +27,7 @@ program_sources = files(
   'cmd/submit.c',
   'cmd/submit_local.c',
   'cmd/topo.c',
-  'supervise/crew.c',
-  'supervise/front.c',
-  'supervise/keeper.c',
+  'supervise/tasks.c',
+  'supervise/proxy.c',
+  'supervise/supervisor.c',
 )

@@ -98,7 +98,7 @@ int report_text(const struct invocation *invocation, berth_status status, char *
     return status == BERTH_OK ? EXIT_SUCCESS : report_failure(invocation, status);
 }
 
-int report_verdict(const struct invocation *invocation, berth_status status, char *text, bool fault)
+int report_check(const struct invocation *invocation, berth_status status, char *text, bool fault)
 {
     int exit_status = report_text(invocation, status, text);
 

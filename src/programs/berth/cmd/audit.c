@@ -9,7 +9,7 @@ static int audit(struct invocation *invocation)
     if (status == BERTH_OK)
         status = berth_ledger_audit(invocation->ledger, invocation->repair, invocation->format, &text,
                                     &broken, &invocation->error);
-    return report_verdict(invocation, status, text, broken);
+    return report_check(invocation, status, text, broken);
 }
 
 const struct command audit_command = {

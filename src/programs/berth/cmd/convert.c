@@ -15,7 +15,7 @@ static int convert(struct invocation *invocation)
     if (!slurm && strcasecmp(target, "berth") != 0)
         status = berth_error_set(&invocation->error, BERTH_INVALID, "expected --to berth or --to slurm");
     if (status == BERTH_OK)
-        status = load_machine(invocation);
+        status = load_and_compile(invocation);
     if (status == BERTH_OK)
         status = berth_request_convert(invocation->request, invocation->machine,
                                        slurm ? BERTH_DIALECT_SLURM : BERTH_DIALECT_NONE, &text, &losses,

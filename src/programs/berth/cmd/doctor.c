@@ -2,14 +2,14 @@
 
 static int doctor(struct invocation *invocation)
 {
-    berth_status status = open_ledger_to_look(invocation);
+    berth_status status = open_ledger_to_read(invocation);
     bool conflict = false;
     char *text = NULL;
 
     if (status == BERTH_OK)
         status = berth_ledger_doctor(invocation->ledger, invocation->root, invocation->format, &text,
                                      &conflict, &invocation->error);
-    return report_verdict(invocation, status, text, conflict);
+    return report_check(invocation, status, text, conflict);
 }
 
 const struct command doctor_command = {

@@ -11,7 +11,7 @@ static int export(struct invocation *invocation)
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
         if (strcmp(invocation->operand, names[i]) == 0) {
             invocation->format = formats[i];
-            return report_ledger(invocation, open_ledger_to_look(invocation), berth_ledger_topology);
+            return report_ledger(invocation, open_ledger_to_read(invocation), berth_ledger_topology);
         }
     }
     return report_failure(invocation,

@@ -3,7 +3,7 @@
 static int plan(struct invocation *invocation)
 {
     berth_answer *answer = NULL;
-    berth_status status = open_ledger_to_look(invocation);
+    berth_status status = open_ledger_to_read(invocation);
 
     if (status == BERTH_OK)
         status = berth_ledger_plan_job(invocation->ledger, invocation->job, BERTH_EXPLAIN, &answer,

@@ -4,37 +4,37 @@
 #include "programs/berth/cli.h"
 #include "programs/berth/lines.h"
 
-struct player {
+struct replay_session {
     berth_replay *replay;
     bool malformed;
 };
 
-static berth_status play_line(void *context, const char *line, size_t length, berth_error *error)
+static berth_status replay_line(void *context, const char *line, size_t length, berth_error *error)
 {
-    struct player *player = context;
+    struct replay_session *session = context;
     const char *answer;
-    berth_status status = berth_replay_event(player->replay, line, length, &answer, error);
+    berth_status status = berth_replay_event(session->replay, line, length, &answer, error);
 
     if (answer)
         puts(answer);
-    player->malformed |= status == BERTH_INVALID;
+    session->malformed |= status == BERTH_INVALID;
     return status == BERTH_INVALID ? BERTH_OK : status;
 }
 
 static int replay(struct invocation *invocation)
 {
-    struct player player = {0};
-    berth_status status = load_machine(invocation);
+    struct replay_session session = {0};
+    berth_status status = load_and_compile(invocation);
 
     if (status == BERTH_OK) {
-        player.replay = berth_replay_new(invocation->machine, invocation->explain ? BERTH_EXPLAIN : 0);
-        status = player.replay ? read_lines(play_line, &player, &invocation->error)
-                               : berth_error_set(&invocation->error, BERTH_NO_MEMORY, "out of memory");
+        session.replay = berth_replay_new(invocation->machine, invocation->explain ? BERTH_EXPLAIN : 0);
+        status = session.replay ? read_lines(replay_line, &session, &invocation->error)
+                                : berth_error_set(&invocation->error, BERTH_NO_MEMORY, "out of memory");
     }
-    berth_replay_free(player.replay);
+    berth_replay_free(session.replay);
     if (status != BERTH_OK)
         return report_failure(invocation, status);
-    return player.malformed ? EXIT_USAGE : EXIT_SUCCESS;
+    return session.malformed ? EXIT_USAGE : EXIT_SUCCESS;
 }
 
 const struct command replay_command = {

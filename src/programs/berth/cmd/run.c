@@ -47,10 +47,10 @@ static int start(struct invocation *invocation, berth_status status)
 {
     if (status == BERTH_OK)
         status = compile_request(invocation);
-    return status == BERTH_OK ? job_run(invocation, take_grant) : report_failure(invocation, status);
+    return status == BERTH_OK ? supervise_job(invocation, take_grant) : report_failure(invocation, status);
 }
 
-static int run_in_pbs_job(struct invocation *invocation, const char *job)
+static int run_in_pbs_job(struct invocation *invocation, const char *pbs_job)
 {
     static const char *const rules[] = {"policy",    "hugepages", "devices",   "near", "tasks",
                                         "exclusive", "mem-kind",  "core-kind", "time", NULL};
@@ -66,9 +66,9 @@ static int run_in_pbs_job(struct invocation *invocation, const char *job)
         return run_in_place(invocation, *rule);
     /* The epilogue finds these names. Only one grant at a time can have all of the job's slots. */
     if (sized)
-        snprintf(name, sizeof name, "pbs-%.200s", job);
+        snprintf(name, sizeof name, "pbs-%.200s", pbs_job);
     else
-        snprintf(name, sizeof name, "pbs-%.200s+%d", job, (int)getpid());
+        snprintf(name, sizeof name, "pbs-%.200s+%d", pbs_job, (int)getpid());
     invocation->name = invocation->name ? invocation->name : name;
     int exit_status = start(invocation, status);
     invocation->name = NULL;
@@ -78,14 +78,14 @@ static int run_in_pbs_job(struct invocation *invocation, const char *job)
 static int run(struct invocation *invocation)
 {
     const char *pbs_job = getenv("PBS_JOBID");
-    berth_status status = load_machine_alone(invocation);
+    berth_status status = load_machine(invocation);
 
     if (status == BERTH_OK)
         status = berth_machine_check_live(invocation->machine, &invocation->error);
     if (status != BERTH_OK)
         return report_failure(invocation, status);
     if (invocation->command == &exec_command)
-        return job_run(invocation, find_grant);
+        return supervise_job(invocation, find_grant);
     return pbs_job && *pbs_job ? run_in_pbs_job(invocation, pbs_job) : start(invocation, BERTH_OK);
 }
 

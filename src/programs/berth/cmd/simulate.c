@@ -15,7 +15,7 @@ struct progress {
     bool on_terminal, shown;
 };
 
-static void show_progress(const char *contender, size_t done, size_t total, void *context)
+static void show_progress(const char *strategy, size_t done, size_t total, void *context)
 {
     struct progress *progress = context;
     time_t now = time(NULL);
@@ -24,8 +24,8 @@ static void show_progress(const char *contender, size_t done, size_t total, void
         return;
     progress->next = now + (progress->on_terminal ? 1 : LOG_SECONDS);
     progress->shown = true;
-    fprintf(stderr, "%sberth: %s: %zu of %zu jobs%s", progress->on_terminal ? "\r\033[K" : "", contender,
-            done, total, progress->on_terminal ? "" : "\n");
+    fprintf(stderr, "%sberth: %s: %zu of %zu jobs%s", progress->on_terminal ? "\r\033[K" : "", strategy, done,
+            total, progress->on_terminal ? "" : "\n");
 }
 
 /* The archives hand out their traces compressed, and a browser may unpack one but keep its name. */
@@ -55,7 +55,7 @@ static int simulate(struct invocation *invocation)
 {
     struct progress progress = {.next = time(NULL) + QUIET_SECONDS, .on_terminal = isatty(STDERR_FILENO)};
     char *text = NULL;
-    berth_status status = load_machine_alone(invocation);
+    berth_status status = load_machine(invocation);
 
     berth_simulation_on_progress(invocation->simulation, show_progress, &progress);
     if (status == BERTH_OK && invocation->trace)

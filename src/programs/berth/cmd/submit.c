@@ -32,7 +32,7 @@ static bool sbatch_lacks_plugin(void)
     return lacks;
 }
 
-static berth_status ask_sinfo(struct invocation *invocation)
+static berth_status load_cluster_from_sinfo(struct invocation *invocation)
 {
     struct descriptor_path path;
     int file = capture((const char *const[]){"sinfo", "--Node", "--format=%N %R %z %m %w %f %G", NULL}, false,
@@ -77,7 +77,7 @@ static berth_status load_target(struct invocation *invocation, unsigned *flags)
     path = path ? path : berth_config_cluster(invocation->config);
     *flags |= (path ? 0 : BERTH_SUBMIT_SKETCH) | (sbatch_lacks_plugin() ? BERTH_SUBMIT_NO_PLUGIN : 0);
     return path ? berth_machine_load(path, invocation->sysfs, invocation->config, &invocation->machine, error)
-                : ask_sinfo(invocation);
+                : load_cluster_from_sinfo(invocation);
 }
 
 int show_submission(struct invocation *invocation, const berth_submission *submission,
@@ -89,7 +89,7 @@ int show_submission(struct invocation *invocation, const berth_submission *submi
     return report_text(invocation, status, text);
 }
 
-static int become_sbatch(struct invocation *invocation, const berth_submission *submission)
+static int exec_sbatch(struct invocation *invocation, const berth_submission *submission)
 {
     const char *const *command = berth_submission_command(submission);
     struct descriptor_path path;
@@ -119,7 +119,7 @@ static int submit(struct invocation *invocation)
     report_request_warnings(invocation);
     for (size_t i = 0; !invocation->quiet && (warning = berth_submission_warning(submission, i)); i++)
         fprintf(stderr, "berth: warning: %s\n", warning);
-    int exit_status = (flags & BERTH_SUBMIT_LOCAL ? queue_here : become_sbatch)(invocation, submission);
+    int exit_status = (flags & BERTH_SUBMIT_LOCAL ? submit_local : exec_sbatch)(invocation, submission);
     berth_submission_free(submission);
     return exit_status;
 }

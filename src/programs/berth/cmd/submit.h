@@ -8,4 +8,4 @@ int show_submission(struct invocation *invocation, const berth_submission *submi
                     const char *const *command);
 
 /* Also returns in the processes that it starts, once their job is over. */
-int queue_here(struct invocation *invocation, const berth_submission *submission);
+int submit_local(struct invocation *invocation, const berth_submission *submission);

@@ -12,19 +12,20 @@
 #include "programs/berth/supervise/supervise.h"
 
 /* One element of an array, or the whole job. */
-struct element {
+struct array_element {
     struct invocation *invocation;
     const berth_submission *submission;
     int index;
     int submitter; /* gets a byte once the job is in the queue; -1 after that */
 };
 
-static berth_status open_stream(const struct element *element, int stream, const char *job, int *descriptor)
+static berth_status open_stream(const struct array_element *element, int stream, const char *job_name,
+                                int *descriptor)
 {
     berth_error *error = &element->invocation->error;
     char *path;
     berth_status status =
-        berth_submission_file(element->submission, stream, job, element->index, &path, error);
+        berth_submission_file(element->submission, stream, job_name, element->index, &path, error);
 
     if (status != BERTH_OK || (!path && stream == STDERR_FILENO))
         return status;
@@ -40,9 +41,9 @@ static berth_status open_stream(const struct element *element, int stream, const
 
 /* The files are named after the job, so they can be opened only now. The ledger takes an exit as any crash.
  */
-static void leave_submitter(const berth_answer *answer, void *context)
+static void detach_from_submitter(const berth_answer *answer, void *context)
 {
-    struct element *element = context;
+    struct array_element *element = context;
     int streams[] = {-1, -1, -1};
 
     if (element->submitter < 0)
@@ -65,26 +66,26 @@ static void leave_submitter(const berth_answer *answer, void *context)
 
 static berth_status take_grant(struct invocation *invocation, berth_answer **grant, int *lease)
 {
-    struct element *element = invocation->context;
-    const char *folder = berth_submission_folder(element->submission);
+    struct array_element *element = invocation->context;
+    const char *dir = berth_submission_folder(element->submission);
     berth_status status = open_ledger(invocation, BERTH_OPEN_CREATE);
 
     if (status != BERTH_OK)
         return status;
-    if (folder && chdir(folder) != 0)
-        return berth_error_set(&invocation->error, BERTH_INVALID, "cannot work in %s: %s", folder,
+    if (dir && chdir(dir) != 0)
+        return berth_error_set(&invocation->error, BERTH_INVALID, "cannot work in %s: %s", dir,
                                strerror(errno));
-    berth_ledger_on_wait(invocation->ledger, leave_submitter, element);
+    berth_ledger_on_wait(invocation->ledger, detach_from_submitter, element);
     status = berth_ledger_start(invocation->ledger, invocation->name, invocation->request,
                                 berth_submission_command(element->submission),
                                 BERTH_EXPLAIN | BERTH_JOIN_TASKS | invocation->enforcement, grant, lease,
                                 &invocation->error);
     if (status == BERTH_OK && berth_answer_status(*grant) == BERTH_OK)
-        leave_submitter(*grant, element);
+        detach_from_submitter(*grant, element);
     return status;
 }
 
-static int run_element(struct element *element)
+static int run_element(struct array_element *element)
 {
     struct invocation *invocation = element->invocation;
     struct descriptor_path script;
@@ -100,13 +101,13 @@ static int run_element(struct element *element)
     }
     invocation->program = program;
     invocation->context = element;
-    int status = job_run(invocation, take_grant);
+    int status = supervise_job(invocation, take_grant);
     invocation->program = NULL;
     return status;
 }
 
 /* Sets `is_job` in the processes that it starts. */
-static int queue_element(struct element element, bool *is_job)
+static int queue_element(struct array_element element, bool *is_job)
 {
     int ends[2];
     int status = 0;
@@ -129,9 +130,9 @@ static int queue_element(struct element element, bool *is_job)
                                                  : EXIT_FAILURE;
 }
 
-int queue_here(struct invocation *invocation, const berth_submission *submission)
+int submit_local(struct invocation *invocation, const berth_submission *submission)
 {
-    struct element element = {invocation, submission, berth_submission_next_index(submission, -1), -1};
+    struct array_element element = {invocation, submission, berth_submission_next_index(submission, -1), -1};
     berth_status status = BERTH_OK;
     bool is_job = false;
     int exit_status;

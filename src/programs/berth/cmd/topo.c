@@ -2,7 +2,7 @@
 
 static int topo(struct invocation *invocation)
 {
-    berth_status status = open_ledger_to_look(invocation);
+    berth_status status = open_ledger_to_read(invocation);
 
     return wants_picture(invocation) ? report_picture(invocation, status, NULL)
                                      : report_ledger(invocation, status, berth_ledger_topology);

@@ -1,36 +1,35 @@
 /*
  * Running a job takes two processes besides its tasks, all in the caller's process group:
  *
- *   the front    is the process that the caller started. It stands in for the command: it passes
+ *   the proxy    is the process that the caller started. It stands in for the command: it passes
  *                signals on, stops when the command stops, and exits when the command exits.
- *   the keeper   takes the grant, starts the tasks, adopts their orphans, and releases the grant
- *                after the last of them, however long after the front that is.
+ *   the supervisor   takes the grant, starts the tasks, adopts their orphans, and releases the grant
+ *                after the last of them, however long after the proxy that is.
  */
 #pragma once
 
 #include <signal.h>
 
+#include "model/request/job.h"
 #include "programs/berth/cli.h"
 
-enum { MOST_TASKS = 8192 };
-
-/* In memory that front and keeper share, so that the front can carry on if the keeper is killed. */
-struct crew {
+/* In memory that proxy and supervisor share, so that the proxy can carry on if the supervisor is killed. */
+struct task_table {
     size_t count, running, stopped;
-    _Atomic bool queued; /* whether the keeper has had to wait for room */
+    _Atomic bool queued; /* whether the supervisor has had to wait for room */
     _Atomic bool started;
-    _Atomic bool front_stops; /* set while the front is stopped, or about to be */
-    int exit_status;          /* the highest so far */
-    bool interrupted;         /* whether SIGINT ended a task */
-    pid_t pids[MOST_TASKS];   /* 0 once reaped */
-    bool is_stopped[MOST_TASKS];
+    _Atomic bool proxy_stopping; /* set while the proxy is stopped, or about to be */
+    int exit_status;             /* the highest so far */
+    bool interrupted;            /* whether SIGINT ended a task */
+    pid_t pids[MAX_TASKS];       /* 0 once reaped */
+    bool is_stopped[MAX_TASKS];
 };
 
 enum message_kind {
-    MESSAGE_SIGNAL,  /* front to keeper */
-    MESSAGE_STOPPED, /* the rest go keeper to front */
+    MESSAGE_SIGNAL,  /* proxy to supervisor */
+    MESSAGE_STOPPED, /* the rest go supervisor to proxy */
     MESSAGE_CONTINUED,
-    MESSAGE_ENDED, /* the tasks have ended, and the keeper stays for their orphans */
+    MESSAGE_ENDED, /* the tasks have ended, and the supervisor stays for their orphans */
 };
 
 struct message {
@@ -45,34 +44,34 @@ typedef berth_status grant_source(struct invocation *invocation, berth_answer **
 struct supervised_job {
     struct invocation *invocation;
     grant_source *source;
-    struct crew *crew;
-    pid_t front;
+    struct task_table *tasks;
+    pid_t proxy;
     int channel;
     /* As the caller left them, for the tasks to get back. */
     sigset_t mask;
     struct sigaction on_child;
 };
 
-/* Each returns an exit status: job_run() in both the front and the keeper. */
-int job_run(struct invocation *invocation, grant_source *source);
-int keeper_run(struct supervised_job *job);
+/* Each returns an exit status: supervise_job() in both the proxy and the supervisor. */
+int supervise_job(struct invocation *invocation, grant_source *source);
+int supervisor_run(struct supervised_job *job);
 
 /* Starts the tasks if all of them could be bound, and otherwise says why. */
-bool crew_start(struct supervised_job *job, const berth_answer *grant, int lease);
+bool tasks_start(struct supervised_job *job, const berth_answer *grant, int lease);
 
 /* Notes what waitpid() said of a child, which need not be a task. Returns whether it is one. */
-bool crew_note(struct crew *crew, pid_t pid, int wait_status);
+bool tasks_record_status(struct task_table *tasks, pid_t pid, int wait_status);
 
 /* With `to_group`, the caller's process group has had the signal, and it goes to those that left it. */
-void crew_signal(const struct crew *crew, int signal, bool to_group);
+void tasks_signal(const struct task_table *tasks, int signal, bool to_group);
 
 void message_send(const struct supervised_job *job, struct message message);
 
 /* Blocks all signals, and returns a descriptor that reads them without blocking; -1 on failure. */
-int take_over_signals(void);
+int block_signals_to_fd(void);
 
 /* Whoever waits for the job to close a standard stream must not wait for berth too. */
-void let_go_of_streams(void);
+void detach_streams(void);
 
 /* A wait status as a shell reports it. */
 int exit_status_of_wait(int wait_status);

@@ -20,7 +20,7 @@ enum { LEASE_DESCRIPTOR = 100 };
  * Each task waits for a byte on `confined`, since entering a cpuset resets its binding. It then binds itself,
  * writes a byte to `ready`, and waits for one on `go`.
  */
-struct gate {
+struct start_barriers {
     int confined[2], ready[2], go[2];
 };
 
@@ -53,23 +53,23 @@ int report_exec_failure(const char *program)
     return missing ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE;
 }
 
-_Noreturn static void become_task(const struct supervised_job *job, const berth_answer *grant, size_t rank,
-                                  int lease, const struct gate *gate)
+_Noreturn static void exec_task(const struct supervised_job *job, const berth_answer *grant, size_t rank,
+                                int lease, const struct start_barriers *barriers)
 {
     char **program = job->invocation->program;
     berth_error error;
     char byte = 0;
 
-    close(gate->confined[1]);
-    close(gate->go[1]);
-    if (read(gate->confined[0], &byte, 1) != 1)
+    close(barriers->confined[1]);
+    close(barriers->go[1]);
+    if (read(barriers->confined[0], &byte, 1) != 1)
         _exit(EXIT_FAILURE);
     if (prepare_task(grant, rank, lease, &error) != BERTH_OK) {
         fprintf(stderr, "berth: %s\n", error.message);
         _exit(EXIT_FAILURE);
     }
-    if (write(gate->ready[1], &byte, 1) != 1 || close(gate->ready[1]) != 0 ||
-        read(gate->go[0], &byte, 1) != 1)
+    if (write(barriers->ready[1], &byte, 1) != 1 || close(barriers->ready[1]) != 0 ||
+        read(barriers->go[0], &byte, 1) != 1)
         _exit(EXIT_FAILURE);
     sigaction(SIGCHLD, &job->on_child, NULL);
     sigprocmask(SIG_SETMASK, &job->mask, NULL);
@@ -77,17 +77,17 @@ _Noreturn static void become_task(const struct supervised_job *job, const berth_
     _exit(report_exec_failure(program[0]));
 }
 
-static bool let_through(const struct crew *crew, int gate)
+static bool release_barrier(const struct task_table *tasks, int barrier)
 {
-    static const char bytes[MOST_TASKS];
+    static const char bytes[MAX_TASKS];
 
-    return write(gate, bytes, crew->count) == (ssize_t)crew->count;
+    return write(barrier, bytes, tasks->count) == (ssize_t)tasks->count;
 }
 
 static bool confine(struct supervised_job *job, const berth_answer *grant)
 {
     struct invocation *invocation = job->invocation;
-    berth_status status = berth_ledger_confine(invocation->ledger, grant, job->crew->pids, job->crew->count,
+    berth_status status = berth_ledger_confine(invocation->ledger, grant, job->tasks->pids, job->tasks->count,
                                                &invocation->error);
 
     if (status != BERTH_OK)
@@ -96,37 +96,37 @@ static bool confine(struct supervised_job *job, const berth_answer *grant)
 }
 
 /* Returns how many tasks are bound and waiting. */
-static size_t line_up(struct supervised_job *job, const berth_answer *grant, int lease,
-                      const struct gate *gate)
+static size_t fork_tasks(struct supervised_job *job, const berth_answer *grant, int lease,
+                         const struct start_barriers *barriers)
 {
-    struct crew *crew = job->crew;
+    struct task_table *tasks = job->tasks;
     size_t ready = 0;
     char bytes[256];
 
-    for (size_t rank = 0; rank < berth_answer_tasks(grant) && rank < MOST_TASKS; rank++) {
+    for (size_t rank = 0; rank < berth_answer_tasks(grant) && rank < MAX_TASKS; rank++) {
         pid_t pid = fork();
 
         if (pid == 0)
-            become_task(job, grant, rank, lease, gate);
+            exec_task(job, grant, rank, lease, barriers);
         if (pid < 0) {
             perror("berth: cannot start a task");
             break;
         }
-        crew->pids[rank] = pid;
-        crew->running = crew->count = rank + 1;
+        tasks->pids[rank] = pid;
+        tasks->running = tasks->count = rank + 1;
     }
-    if (crew->count == berth_answer_tasks(grant) && confine(job, grant))
-        let_through(crew, gate->confined[1]);
-    close(gate->confined[0]);
-    close(gate->confined[1]);
-    close(gate->ready[1]);
-    for (ssize_t length; (length = read(gate->ready[0], bytes, sizeof bytes)) > 0;)
+    if (tasks->count == berth_answer_tasks(grant) && confine(job, grant))
+        release_barrier(tasks, barriers->confined[1]);
+    close(barriers->confined[0]);
+    close(barriers->confined[1]);
+    close(barriers->ready[1]);
+    for (ssize_t length; (length = read(barriers->ready[0], bytes, sizeof bytes)) > 0;)
         ready += (size_t)length;
     return ready;
 }
 
-/* The tasks were not there to get these, so the keeper must not take them for delivered to the group. */
-static void forget_signals(void)
+/* The tasks were not there to get these, so the supervisor must not take them for delivered to the group. */
+static void discard_pending_signals(void)
 {
     sigset_t all;
 
@@ -135,25 +135,25 @@ static void forget_signals(void)
         continue;
 }
 
-bool crew_start(struct supervised_job *job, const berth_answer *grant, int lease)
+bool tasks_start(struct supervised_job *job, const berth_answer *grant, int lease)
 {
-    struct crew *crew = job->crew;
-    struct gate gate;
+    struct task_table *tasks = job->tasks;
+    struct start_barriers barriers;
 
-    if (pipe2(gate.confined, O_CLOEXEC) != 0 || pipe2(gate.ready, O_CLOEXEC) != 0 ||
-        pipe2(gate.go, O_CLOEXEC) != 0) {
+    if (pipe2(barriers.confined, O_CLOEXEC) != 0 || pipe2(barriers.ready, O_CLOEXEC) != 0 ||
+        pipe2(barriers.go, O_CLOEXEC) != 0) {
         perror("berth: cannot start the job");
         return false;
     }
-    bool ready = line_up(job, grant, lease, &gate) == berth_answer_tasks(grant);
-    forget_signals();
-    /* A caller that has killed the front does not expect the command to start afterwards. */
-    ready = ready && getppid() == job->front;
-    crew->started = ready;
-    ready = ready && let_through(crew, gate.go[1]);
-    close(gate.ready[0]);
-    close(gate.go[0]);
-    close(gate.go[1]);
+    bool ready = fork_tasks(job, grant, lease, &barriers) == berth_answer_tasks(grant);
+    discard_pending_signals();
+    /* A caller that has killed the proxy does not expect the command to start afterwards. */
+    ready = ready && getppid() == job->proxy;
+    tasks->started = ready;
+    ready = ready && release_barrier(tasks, barriers.go[1]);
+    close(barriers.ready[0]);
+    close(barriers.go[0]);
+    close(barriers.go[1]);
     while (!ready && wait(NULL) > 0)
         continue;
     return ready;
@@ -164,31 +164,31 @@ int exit_status_of_wait(int wait_status)
     return WIFSIGNALED(wait_status) ? EXIT_SIGNALLED + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
 }
 
-bool crew_note(struct crew *crew, pid_t pid, int wait_status)
+bool tasks_record_status(struct task_table *tasks, pid_t pid, int wait_status)
 {
     size_t task = 0;
 
-    while (task < crew->count && crew->pids[task] != pid)
+    while (task < tasks->count && tasks->pids[task] != pid)
         task++;
-    if (task == crew->count)
+    if (task == tasks->count)
         return false;
-    crew->stopped -= crew->is_stopped[task];
-    crew->is_stopped[task] = WIFSTOPPED(wait_status);
-    crew->stopped += crew->is_stopped[task];
+    tasks->stopped -= tasks->is_stopped[task];
+    tasks->is_stopped[task] = WIFSTOPPED(wait_status);
+    tasks->stopped += tasks->is_stopped[task];
     if (!WIFEXITED(wait_status) && !WIFSIGNALED(wait_status))
         return true;
-    if (exit_status_of_wait(wait_status) > crew->exit_status)
-        crew->exit_status = exit_status_of_wait(wait_status);
-    crew->interrupted |= WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGINT;
-    crew->pids[task] = 0;
-    crew->running--;
+    if (exit_status_of_wait(wait_status) > tasks->exit_status)
+        tasks->exit_status = exit_status_of_wait(wait_status);
+    tasks->interrupted |= WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGINT;
+    tasks->pids[task] = 0;
+    tasks->running--;
     return true;
 }
 
-void crew_signal(const struct crew *crew, int signal, bool to_group)
+void tasks_signal(const struct task_table *tasks, int signal, bool to_group)
 {
-    for (size_t task = 0; task < crew->count; task++) {
-        pid_t pid = crew->pids[task];
+    for (size_t task = 0; task < tasks->count; task++) {
+        pid_t pid = tasks->pids[task];
         pid_t group = pid && to_group ? getpgid(pid) : 0;
 
         if (pid && !(to_group && group == getpgrp()))
@@ -201,7 +201,7 @@ void message_send(const struct supervised_job *job, struct message message)
     send(job->channel, &message, sizeof message, MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
-void let_go_of_streams(void)
+void detach_streams(void)
 {
     int nowhere = open("/dev/null", O_RDWR | O_CLOEXEC);
 
@@ -211,7 +211,7 @@ void let_go_of_streams(void)
         close(nowhere);
 }
 
-int take_over_signals(void)
+int block_signals_to_fd(void)
 {
     sigset_t all;
 

@@ -1,0 +1,169 @@
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "programs/berth/supervise/supervise.h"
+
+struct proxy {
+    struct supervised_job *job;
+    pid_t supervisor; /* 0 once it has ended */
+    int signals;
+    bool done;
+    int exit_status;
+    bool keyboard_interrupt;
+};
+
+static void deliver_pending(int signal)
+{
+    sigset_t only;
+
+    sigemptyset(&only);
+    sigaddset(&only, signal);
+    sigprocmask(SIG_UNBLOCK, &only, NULL);
+    sigprocmask(SIG_BLOCK, &only, NULL);
+}
+
+/* The stop is made pending first: the supervisor's SIGCONT cancels it from then on, and a message shows one
+ * before. */
+static void stop_with_job(const struct proxy *proxy, int signal)
+{
+    struct pollfd channel = {.fd = proxy->job->channel, .events = POLLIN};
+
+    signal = signal == SIGSTOP ? SIGTSTP : signal;
+    proxy->job->tasks->proxy_stopping = true;
+    raise(signal);
+    if (poll(&channel, 1, 0) > 0)
+        raise(SIGCONT);
+    deliver_pending(signal);
+    proxy->job->tasks->proxy_stopping = false;
+}
+
+static void read_message(struct proxy *proxy)
+{
+    struct message message;
+
+    if (recv(proxy->job->channel, &message, sizeof message, MSG_DONTWAIT) != sizeof message) {
+        close(proxy->job->channel);
+        proxy->job->channel = -1;
+    } else if (message.kind == MESSAGE_STOPPED) {
+        stop_with_job(proxy, message.signal);
+    } else if (message.kind == MESSAGE_ENDED) {
+        proxy->done = true;
+        proxy->exit_status = proxy->job->tasks->exit_status;
+    }
+}
+
+static void reap(struct proxy *proxy)
+{
+    struct task_table *tasks = proxy->job->tasks;
+    int status;
+    pid_t pid;
+
+    while (!proxy->done && (pid = waitpid(-1, &status, WNOHANG)) != 0) {
+        if (pid > 0 && pid == proxy->supervisor) {
+            proxy->supervisor = 0;
+            proxy->done = WIFEXITED(status) || !tasks->started;
+            proxy->exit_status = exit_status_of_wait(status);
+            tasks->interrupted |= !tasks->started && WIFSIGNALED(status) && WTERMSIG(status) == SIGINT;
+        } else if (pid > 0) {
+            tasks_record_status(tasks, pid, status);
+        }
+        /* A killed supervisor leaves its tasks to this process, and the grant to whoever next opens the
+         * ledger.
+         */
+        if (!proxy->done && !proxy->supervisor && (pid < 0 || !tasks->running)) {
+            proxy->done = true;
+            proxy->exit_status = tasks->exit_status;
+        }
+    }
+}
+
+static void forward_signal(const struct proxy *proxy, int signal, pid_t sender)
+{
+    message_send(proxy->job, (struct message){MESSAGE_SIGNAL, signal, sender});
+    /* While it waits for the ledger, the supervisor reads no messages, and dies of what would end the
+     * command. */
+    if (!proxy->job->tasks->started)
+        kill(proxy->supervisor, signal);
+}
+
+/* The shell gets its prompt back, and the supervisor keeps the place in the queue. */
+static void stop_while_queued(void)
+{
+    raise(SIGTSTP);
+    deliver_pending(SIGTSTP);
+}
+
+static void read_signals(struct proxy *proxy)
+{
+    struct signalfd_siginfo info;
+
+    while (!proxy->done && read(proxy->signals, &info, sizeof info) == sizeof info) {
+        int signal = (int)info.ssi_signo;
+        pid_t sender = (pid_t)info.ssi_pid;
+
+        proxy->keyboard_interrupt |= signal == SIGINT && info.ssi_code == SI_KERNEL;
+        if (signal == SIGCHLD)
+            reap(proxy);
+        else if (sender == getpid() || (sender && sender == proxy->supervisor))
+            continue;
+        else if (signal == SIGTSTP && proxy->job->tasks->queued && !proxy->job->tasks->started)
+            stop_while_queued();
+        else if (proxy->supervisor)
+            forward_signal(proxy, signal, sender);
+        else if (info.ssi_code != SI_KERNEL)
+            tasks_signal(proxy->job->tasks, signal, false);
+    }
+}
+
+static int proxy_run(struct proxy *proxy)
+{
+    /* Other descriptors stay, since closing one would drop a record lock that the caller left on it. */
+    detach_streams();
+    while (!proxy->done) {
+        struct pollfd sources[] = {{.fd = proxy->signals, .events = POLLIN},
+                                   {.fd = proxy->job->channel, .events = POLLIN}};
+
+        poll(sources, 2, -1);
+        read_signals(proxy);
+        if (sources[1].revents && !proxy->done)
+            read_message(proxy);
+    }
+    /* A shell leaves its loop or script only if Ctrl-C was the very death of its child. */
+    if (proxy->keyboard_interrupt && proxy->job->tasks->interrupted) {
+        raise(SIGINT);
+        deliver_pending(SIGINT);
+    }
+    return proxy->exit_status;
+}
+
+int supervise_job(struct invocation *invocation, grant_source *source)
+{
+    struct supervised_job job = {.invocation = invocation, .source = source, .proxy = getpid()};
+    struct proxy proxy = {.job = &job};
+    int channel[2];
+
+    job.tasks = mmap(NULL, sizeof *job.tasks, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    sigprocmask(SIG_SETMASK, NULL, &job.mask);
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &job.on_child);
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    if (job.tasks == MAP_FAILED || (proxy.signals = block_signals_to_fd()) < 0 ||
+        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, channel) != 0 ||
+        (proxy.supervisor = fork()) < 0) {
+        perror("berth: cannot start the job");
+        return EXIT_FAILURE;
+    }
+    bool is_supervisor = proxy.supervisor == 0;
+    job.channel = channel[is_supervisor];
+    close(channel[!is_supervisor]);
+    if (!is_supervisor)
+        return proxy_run(&proxy);
+    close(proxy.signals);
+    return supervisor_run(&job);
+}

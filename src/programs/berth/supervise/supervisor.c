@@ -1,0 +1,272 @@
+#include <dirent.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/timerfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "programs/berth/supervise/supervise.h"
+
+struct supervisor {
+    struct supervised_job *job;
+    const berth_answer *grant;
+    int signals;
+    int timer;        /* of the time limit, or -1 */
+    int error_stream; /* standard error, kept only to tell of that limit; or -1 */
+    bool has_children;
+    bool proxy_stopped;
+    /* Signals that reached this process too, and so were sent to the whole group. */
+    int seen[NSIG];
+    pid_t seen_from[NSIG];
+};
+
+/* `pkill -f berth` or `pkill -f app` would otherwise look like a signal to the whole group. */
+static void set_process_name(char **arguments)
+{
+    static const char name[] = "(keeper)";
+    size_t room = strlen(arguments[0]);
+
+    for (char **argument = arguments; *argument; argument++)
+        memset(*argument, 0, strlen(*argument));
+    memcpy(arguments[0], name, room < strlen(name) ? room : strlen(name));
+    prctl(PR_SET_NAME, name);
+}
+
+/* Whoever waits for the end of the job's output must not wait for the supervisor. Its own descriptors close
+ * on exec. */
+static void detach_from_caller(void)
+{
+    DIR *descriptors = opendir("/proc/self/fd");
+
+    for (const struct dirent *entry; descriptors && (entry = readdir(descriptors));) {
+        int descriptor = (int)strtol(entry->d_name, NULL, 10);
+
+        if (descriptor > STDERR_FILENO && fcntl(descriptor, F_GETFD) == 0)
+            close(descriptor);
+    }
+    if (descriptors)
+        closedir(descriptors);
+    detach_streams();
+    if (chdir("/") != 0)
+        return; /* it then only keeps a mount busy */
+}
+
+/* `signal` is what has just stopped a task, or 0. A task that went on and stopped again shows only the stop.
+ */
+static void mirror_stop(struct supervisor *supervisor, int signal)
+{
+    const struct task_table *tasks = supervisor->job->tasks;
+    bool stopped = tasks->running && tasks->stopped == tasks->running;
+
+    if ((stopped == supervisor->proxy_stopped && !(stopped && signal)) || getppid() != supervisor->job->proxy)
+        return;
+    supervisor->proxy_stopped = stopped;
+    message_send(supervisor->job, (struct message){stopped ? MESSAGE_STOPPED : MESSAGE_CONTINUED,
+                                                   signal ? signal : SIGSTOP, 0});
+    /* A needless SIGCONT would cancel a Ctrl-Z that the proxy has yet to read. */
+    if (!stopped && tasks->proxy_stopping)
+        kill(supervisor->job->proxy, SIGCONT);
+}
+
+static void reap(struct supervisor *supervisor)
+{
+    int stop_signal = 0;
+    int status;
+    pid_t pid;
+
+    while ((pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0)
+        if (tasks_record_status(supervisor->job->tasks, pid, status) && WIFSTOPPED(status))
+            stop_signal = WSTOPSIG(status);
+    supervisor->has_children = pid == 0;
+    mirror_stop(supervisor, stop_signal);
+}
+
+/* In the kernel, SIGCONT cancels the stop signals that are pending, and each of them cancels SIGCONT. */
+static bool cancel_opposites(struct supervisor *supervisor, int signal)
+{
+    static const int stops[] = {SIGTSTP, SIGTTIN, SIGTTOU};
+    bool cancelled = false;
+
+    for (size_t i = 0; i < sizeof stops / sizeof *stops; i++) {
+        int opposite = signal == SIGCONT ? stops[i] : signal == stops[i] ? SIGCONT : 0;
+
+        cancelled |= supervisor->seen[opposite] > 0;
+        supervisor->seen[opposite] = 0;
+    }
+    return cancelled;
+}
+
+static void read_signals(struct supervisor *supervisor)
+{
+    struct signalfd_siginfo info;
+
+    while (read(supervisor->signals, &info, sizeof info) == sizeof info) {
+        int signal = (int)info.ssi_signo;
+
+        if ((pid_t)info.ssi_pid == supervisor->job->proxy)
+            continue;
+        cancel_opposites(supervisor, signal);
+        /* Real-time signals queue, and the others merge. */
+        supervisor->seen[signal] = signal >= SIGRTMIN ? supervisor->seen[signal] + 1 : 1;
+        supervisor->seen_from[signal] = (pid_t)info.ssi_pid;
+    }
+}
+
+/* The kernel signals a group's newest member first, so the supervisor knows of a signal before the proxy
+ * tells it. */
+static void read_message(struct supervisor *supervisor)
+{
+    struct supervised_job *job = supervisor->job;
+    struct message message;
+
+    if (recv(job->channel, &message, sizeof message, MSG_DONTWAIT) != sizeof message) {
+        close(job->channel);
+        job->channel = -1;
+        return;
+    }
+    read_signals(supervisor);
+    bool to_group =
+        supervisor->seen[message.signal] && supervisor->seen_from[message.signal] == message.sender;
+    supervisor->seen[message.signal] = to_group ? supervisor->seen[message.signal] - 1 : 0;
+    /* After fg and a quick Ctrl-Z, word of the first can come once the second has wiped out its trace. */
+    if (!to_group && cancel_opposites(supervisor, message.signal))
+        return;
+    /*
+     * What the terminal sends is for its foreground group alone. But a command that makes a group of its own,
+     * as timeout does, would have stayed in that group if it had led it in the proxy's place.
+     */
+    if (!to_group || message.sender || getpgrp() == job->proxy)
+        tasks_signal(job->tasks, message.signal, to_group);
+}
+
+static void enforce_time_limit(struct supervisor *supervisor)
+{
+    const char *name = berth_answer_name(supervisor->grant);
+    bool cancelled;
+
+    close(supervisor->timer);
+    supervisor->timer = -1;
+    dprintf(supervisor->error_stream, "berth: %s has reached its time limit\n", name);
+    /* This does not depend on the ledger, which may be out of reach. */
+    if (berth_ledger_cancel(supervisor->job->invocation->ledger, name, &cancelled, NULL) != BERTH_OK ||
+        !cancelled)
+        tasks_signal(supervisor->job->tasks, SIGKILL, false);
+}
+
+static void handle_events(struct supervisor *supervisor)
+{
+    struct pollfd sources[] = {{.fd = supervisor->signals, .events = POLLIN},
+                               {.fd = supervisor->job->channel, .events = POLLIN},
+                               {.fd = supervisor->timer, .events = POLLIN}};
+
+    poll(sources, 3, -1);
+    read_signals(supervisor);
+    if (sources[1].revents)
+        read_message(supervisor);
+    if (sources[2].revents)
+        enforce_time_limit(supervisor);
+    reap(supervisor);
+}
+
+static void wait_for_tasks(struct supervisor *supervisor)
+{
+    for (reap(supervisor); supervisor->job->tasks->running && supervisor->has_children;)
+        handle_events(supervisor);
+}
+
+static void wait_for_orphans(struct supervisor *supervisor)
+{
+    setsid();
+    if (supervisor->error_stream >= 0)
+        close(supervisor->error_stream);
+    supervisor->error_stream = -1;
+    message_send(supervisor->job, (struct message){.kind = MESSAGE_ENDED});
+    while (supervisor->has_children)
+        handle_events(supervisor);
+}
+
+static bool start_timer(struct supervisor *supervisor)
+{
+    int64_t limit = berth_answer_time_limit(supervisor->grant);
+    struct itimerspec once = {.it_value = {.tv_sec = limit / 1000, .tv_nsec = limit % 1000 * 1000000}};
+
+    if (limit < 0)
+        return true;
+    supervisor->error_stream = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    supervisor->timer = timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC);
+    return supervisor->timer >= 0 && timerfd_settime(supervisor->timer, 0, &once, NULL) == 0;
+}
+
+static int run_tasks(struct supervised_job *job, const berth_answer *grant, int lease)
+{
+    struct supervisor supervisor = {
+        .job = job, .grant = grant, .signals = block_signals_to_fd(), .timer = -1, .error_stream = -1};
+
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    if (supervisor.signals < 0 || !start_timer(&supervisor)) {
+        perror("berth: cannot start the job");
+        return EXIT_FAILURE;
+    }
+    if (!tasks_start(job, grant, lease))
+        return EXIT_FAILURE;
+    set_process_name(job->invocation->arguments);
+    detach_from_caller();
+    wait_for_tasks(&supervisor);
+    if (supervisor.has_children)
+        wait_for_orphans(&supervisor);
+    return job->tasks->exit_status;
+}
+
+/*
+ * Until there are tasks, Ctrl-C ends the supervisor, which the ledger takes as it does any crash. Ctrl-Z
+ * waits for the tasks: it would stop the supervisor without the proxy, and perhaps with the ledger locked.
+ */
+static void unblock_fatal_signals(const struct supervised_job *job)
+{
+    sigset_t mask = job->mask;
+
+    sigaddset(&mask, SIGTSTP);
+    sigaddset(&mask, SIGTTIN);
+    sigaddset(&mask, SIGTTOU);
+    sigprocmask(SIG_SETMASK, &mask, NULL);
+}
+
+/* In bytes. */
+static int64_t child_peak_memory(void)
+{
+    struct rusage usage;
+
+    return getrusage(RUSAGE_CHILDREN, &usage) == 0 ? (int64_t)usage.ru_maxrss * 1024 : -1;
+}
+
+int supervisor_run(struct supervised_job *job)
+{
+    struct invocation *invocation = job->invocation;
+    berth_answer *grant = NULL;
+    int lease = -1;
+
+    invocation->queued = &job->tasks->queued;
+    unblock_fatal_signals(job);
+    /* Nobody would be left to want what a supervisor waits for. */
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != job->proxy)
+        return EXIT_FAILURE;
+    berth_status status = job->source(invocation, &grant, &lease);
+    prctl(PR_SET_PDEATHSIG, 0);
+    int exit_status =
+        status == BERTH_OK ? report_answer(invocation, grant) : report_failure(invocation, status);
+    if (exit_status == EXIT_SUCCESS)
+        exit_status = fflush(stdout) == 0 ? run_tasks(job, grant, lease) : EXIT_FAILURE;
+    /* Should this fail, the next process to use the ledger finds the job gone. */
+    if (grant && berth_answer_status(grant) == BERTH_OK)
+        berth_ledger_finish(invocation->ledger, grant, exit_status, child_peak_memory(), NULL);
+    berth_answer_free(grant);
+    return exit_status;
+}
