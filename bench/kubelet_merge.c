@@ -17,9 +17,9 @@ struct merge {
 /* The Memory Manager gives each kind of page the same hints: the sets that have enough of them all. */
 static bool suffices(const struct node_counts *counts, int resource, unsigned nodes)
 {
-    bool is_memory = resource >= FIRST_POOL && resource < FIRST_WANT;
+    bool is_memory = resource >= FIRST_POOL && resource < FIRST_DEVICE_REQ;
 
-    for (int each = is_memory ? FIRST_POOL : resource; each < (is_memory ? FIRST_WANT : resource + 1);
+    for (int each = is_memory ? FIRST_POOL : resource; each < (is_memory ? FIRST_DEVICE_REQ : resource + 1);
          each++) {
         int64_t sum = 0;
 

@@ -5,25 +5,25 @@
 #include "report/report.h"
 #include "util/doc/json.h"
 
-static bool reads_alike(const struct mem_alloc *share, const struct mem_alloc *other)
+static bool reads_alike(const struct mem_alloc *mem, const struct mem_alloc *other)
 {
-    return share->page_size ? share->amount == other->amount
-                            : word_is(size_rounded(share->amount).text, size_rounded(other->amount).text);
+    return mem->page_size ? mem->amount == other->amount
+                          : word_is(size_rounded(mem->amount).text, size_rounded(other->amount).text);
 }
 
 /* "1Gi on node 0, 512Mi on each of nodes 1-2" */
-static void strbuf_add_pool(struct strbuf *text, const struct task_alloc *part, int64_t page_size)
+static void strbuf_add_pool(struct strbuf *text, const struct task_alloc *alloc, int64_t page_size)
 {
     size_t start = text->length;
 
-    for (int i = 0; i < part->mem_count;) {
-        const struct mem_alloc *first = &part->mem[i];
+    for (int i = 0; i < alloc->mem_count;) {
+        const struct mem_alloc *first = &alloc->mem[i];
         struct idset nodes = {0};
 
-        for (; i < part->mem_count && part->mem[i].page_size == first->page_size &&
-               reads_alike(&part->mem[i], first);
+        for (; i < alloc->mem_count && alloc->mem[i].page_size == first->page_size &&
+               reads_alike(&alloc->mem[i], first);
              i++)
-            idset_add(&nodes, part->mem[i].node_id);
+            idset_add(&nodes, alloc->mem[i].node_id);
         if (first->page_size != page_size)
             continue;
         strbuf_separate(text, start, ", ");
@@ -41,48 +41,49 @@ static void start_line(struct strbuf *text, const char *label)
     strbuf_printf(text, "  %-11s", label);
 }
 
-static void add_memory(struct strbuf *text, const struct task_alloc *part)
+static void add_memory(struct strbuf *text, const struct task_alloc *alloc)
 {
     static const char *const verbs[] = {
         [MEM_BIND] = "bound to", [MEM_INTERLEAVE] = "interleaved over", [MEM_PREFERRED] = "preferred on"};
 
-    for (int i = 0; i < part->mem_count; i++) {
-        if (i && part->mem[i].page_size == part->mem[i - 1].page_size)
+    for (int i = 0; i < alloc->mem_count; i++) {
+        if (i && alloc->mem[i].page_size == alloc->mem[i - 1].page_size)
             continue;
-        start_line(text, part->mem[i].page_size ? "hugepages" : "memory");
-        strbuf_add_pool(text, part, part->mem[i].page_size);
+        start_line(text, alloc->mem[i].page_size ? "hugepages" : "memory");
+        strbuf_add_pool(text, alloc, alloc->mem[i].page_size);
         strbuf_add(text, "\n");
     }
-    if (part->mem_count || !idset_is_empty(&part->bound)) {
+    if (alloc->mem_count || !idset_is_empty(&alloc->bound)) {
         start_line(text, "binding");
-        if (idset_is_empty(&part->bound))
+        if (idset_is_empty(&alloc->bound))
             strbuf_add(text, "memory is counted, but not bound\n");
         else
-            strbuf_printf(text, "memory %s %s\n", verbs[part->mem_mode],
-                          idset_named("node", &part->bound).text);
+            strbuf_printf(text, "memory %s %s\n", verbs[alloc->mem_mode],
+                          idset_named("node", &alloc->bound).text);
     }
 }
 
-static void add_part(struct strbuf *text, const struct task_alloc *part)
+static void add_task(struct strbuf *text, const struct task_alloc *alloc)
 {
-    int cpus = idset_count(&part->cpus);
+    int cpus = idset_count(&alloc->cpus);
 
     start_line(text, "cpus");
-    strbuf_add_idset(text, &part->cpus);
+    strbuf_add_idset(text, &alloc->cpus);
     if (cpus)
-        strbuf_printf(text, " (%d CPU%s on %s)\n", cpus, plural(cpus), idset_named("node", &part->home).text);
+        strbuf_printf(text, " (%d CPU%s on %s)\n", cpus, plural(cpus),
+                      idset_named("node", &alloc->home).text);
     else
         strbuf_add(text, "the shared pool\n");
-    if (!idset_equal(&part->cpus, &part->held) || !idset_is_empty(&part->exclusive_nodes)) {
+    if (!idset_equal(&alloc->cpus, &alloc->held) || !idset_is_empty(&alloc->exclusive_nodes)) {
         start_line(text, "held");
-        strbuf_add_idset(text, &part->held);
-        if (!idset_is_empty(&part->exclusive_nodes))
-            strbuf_printf(text, ", and all memory of %s", idset_named("node", &part->exclusive_nodes).text);
+        strbuf_add_idset(text, &alloc->held);
+        if (!idset_is_empty(&alloc->exclusive_nodes))
+            strbuf_printf(text, ", and all memory of %s", idset_named("node", &alloc->exclusive_nodes).text);
         strbuf_add(text, "\n");
     }
-    add_memory(text, part);
-    for (int i = 0; i < part->device_count; i++) {
-        const struct granted_device *device = &part->devices[i];
+    add_memory(text, alloc);
+    for (int i = 0; i < alloc->device_count; i++) {
+        const struct granted_device *device = &alloc->devices[i];
 
         start_line(text, device->kind);
         strbuf_add(text, device->name);
@@ -105,12 +106,12 @@ static void add_pod(struct strbuf *text, const struct placement *placement)
         strbuf_add_pool(text, placement->held_hugepages, placement->held_hugepages->mem[i].page_size);
         strbuf_add(text, ", which the pod could reach\n");
     }
-    for (const struct container_alloc *seat = placement->containers;
-         seat < placement->containers + placement->container_count; seat++) {
-        strbuf_printf(text, "container %s: %s%s", seat->container, *seat->cpus ? "CPUs " : "shared CPUs",
-                      seat->cpus);
-        if (*seat->nodes)
-            strbuf_printf(text, ", memory nodes %s", seat->nodes);
+    for (const struct container_alloc *container = placement->containers;
+         container < placement->containers + placement->container_count; container++) {
+        strbuf_printf(text, "container %s: %s%s", container->container,
+                      *container->cpus ? "CPUs " : "shared CPUs", container->cpus);
+        if (*container->nodes)
+            strbuf_printf(text, ", memory nodes %s", container->nodes);
         strbuf_add(text, "\n");
     }
 }
@@ -125,7 +126,7 @@ void strbuf_describe_grant(struct strbuf *text, const struct grant *grant)
         if (placement->has_tasks)
             strbuf_printf(text, "task %d%s%s\n", i, placement->host_count ? " on " : "",
                           placement->host_count ? placement_host(placement, i)->name : "");
-        add_part(text, &placement->tasks[i]);
+        add_task(text, &placement->tasks[i]);
     }
     add_pod(text, placement);
     if (grant->enforcement && word_is(grant->enforcement, NO_ENFORCEMENT))

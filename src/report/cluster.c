@@ -58,7 +58,7 @@ void strbuf_add_cluster(struct strbuf *text, const berth_machine *cluster)
     for (int i = 0; i < cluster->host_count; i++)
         add_row(&table, cluster->hosts[i]);
     strbuf_printf(text, "%s: ", cluster->name);
-    strbuf_add_census(text, cluster);
+    strbuf_add_hardware_summary(text, cluster);
     strbuf_add(text, "\n");
     table_finish(&table, text);
 }

@@ -3,7 +3,7 @@
 
 const char grant_letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
 
-void strbuf_add_census(struct strbuf *text, const berth_machine *machine)
+void strbuf_add_hardware_summary(struct strbuf *text, const berth_machine *machine)
 {
     int cpus = idset_count(&machine->cpus);
     int cores = machine->core_count;
@@ -36,7 +36,7 @@ static bool is_sibling_vf(const struct device *device, const struct device *othe
                                             : device->parent == other->parent);
 }
 
-int device_family_end(const berth_machine *machine, int first)
+int vf_group_end(const berth_machine *machine, int first)
 {
     int end = first + 1;
 
@@ -45,12 +45,12 @@ int device_family_end(const berth_machine *machine, int first)
     return end;
 }
 
-int64_t task_alloc_huge_bytes(const struct task_alloc *part, int node_id)
+int64_t task_alloc_huge_bytes(const struct task_alloc *alloc, int node_id)
 {
     int64_t bytes = 0;
 
-    for (int i = 0; i < part->mem_count; i++)
-        if (node_id == NONE || part->mem[i].node_id == node_id)
-            bytes += part->mem[i].page_size * part->mem[i].amount;
+    for (int i = 0; i < alloc->mem_count; i++)
+        if (node_id == NONE || alloc->mem[i].node_id == node_id)
+            bytes += alloc->mem[i].page_size * alloc->mem[i].amount;
     return bytes;
 }

@@ -1,15 +1,15 @@
 #include "report/report.h"
 
-static void mark_part(const berth_machine *machine, const struct task_alloc *part, int entry,
+static void mark_task(const berth_machine *machine, const struct task_alloc *alloc, int holder,
                       struct holders *holders)
 {
-    idset_foreach (cpu, &part->held)
-        holders->of_cpu[cpu] = entry;
-    for (int i = 0; i < part->device_count; i++) {
-        int device = granted_device_find(machine, &part->devices[i]);
+    idset_foreach (cpu, &alloc->held)
+        holders->of_cpu[cpu] = holder;
+    for (int i = 0; i < alloc->device_count; i++) {
+        int device = granted_device_find(machine, &alloc->devices[i]);
 
         if (device != NONE)
-            holders->of_device[device] = entry;
+            holders->of_device[device] = holder;
     }
 }
 
@@ -30,6 +30,6 @@ bool holders_find(const berth_snapshot *snapshot, struct arena *arena, struct ho
         holders->of_device[device] = host_holder;
     for (int i = 0; i < snapshot->count; i++)
         for (int j = 0; j < snapshot->grants[i].placement.task_count; j++)
-            mark_part(machine, &snapshot->grants[i].placement.tasks[j], i, holders);
+            mark_task(machine, &snapshot->grants[i].placement.tasks[j], i, holders);
     return true;
 }

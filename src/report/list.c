@@ -26,7 +26,7 @@ static json_t *waiter_to_json(const struct waiter *waiter)
 
 static void add_row(struct table *table, const struct grant *grant, const struct task_alloc *total)
 {
-    enum { MOST_DEVICES = 4 };
+    enum { MAX_DEVICES_LISTED = 4 };
     int64_t huge_bytes = task_alloc_huge_bytes(total, NONE);
 
     table_put(table, grant->name);
@@ -41,10 +41,10 @@ static void add_row(struct table *table, const struct grant *grant, const struct
     table_put(table,
               task_alloc_bytes(total, NONE, 0) ? size_rounded(task_alloc_bytes(total, NONE, 0)).text : "");
     table_put(table, huge_bytes ? size_rounded(huge_bytes).text : "");
-    for (int i = 0; i < MIN(total->device_count, MOST_DEVICES); i++)
+    for (int i = 0; i < MIN(total->device_count, MAX_DEVICES_LISTED); i++)
         strbuf_printf(&table->cell, "%s%s", i ? "," : "", total->devices[i].name);
-    if (total->device_count > MOST_DEVICES)
-        strbuf_printf(&table->cell, " and %d more", total->device_count - MOST_DEVICES);
+    if (total->device_count > MAX_DEVICES_LISTED)
+        strbuf_printf(&table->cell, " and %d more", total->device_count - MAX_DEVICES_LISTED);
     table_next(table);
     table_put(table, grant->command ? grant->command : "");
 }

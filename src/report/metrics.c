@@ -79,21 +79,21 @@ static void add_devices(struct strbuf *text, const struct host_usage *usage)
 static void add_grants(struct strbuf *text, const berth_snapshot *snapshot)
 {
     int jobs = 0;
-    int compromised = 0;
-    int damaged = 0;
+    int with_notes = 0;
+    int with_problems = 0;
 
     for (int i = 0; i < snapshot->count; i++) {
         jobs += grant_is_job(&snapshot->grants[i]);
-        compromised += snapshot->grants[i].placement.notes.count > 0;
-        damaged += snapshot->grants[i].problems.count > 0;
+        with_notes += snapshot->grants[i].placement.notes.count > 0;
+        with_problems += snapshot->grants[i].problems.count > 0;
     }
     strbuf_add_metric_header(text, "berth_grants", "gauge", "Grants, by kind.");
     strbuf_printf(text, "berth_grants{kind=\"job\"} %d\nberth_grants{kind=\"named\"} %d\n", jobs,
                   snapshot->count - jobs);
     strbuf_add_metric(text, "berth_grants_with_notes", "gauge",
-                      "Grants whose placement has a note, such as a preference not met.", compromised);
+                      "Grants whose placement has a note, such as a preference not met.", with_notes);
     strbuf_add_metric(text, "berth_grants_with_problems", "gauge", "Grants of which some hardware has gone.",
-                      damaged);
+                      with_problems);
     strbuf_add_metric(text, "berth_waiters", "gauge", "Requests in the queue.", snapshot->waiter_count);
     strbuf_add_metric(text, "berth_longest_wait_seconds", "gauge", "How long the oldest of them has waited.",
                       snapshot->waiter_count ? MAX((int64_t)time(NULL) - snapshot->waiters[0].created, 0)

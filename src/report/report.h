@@ -5,7 +5,7 @@
 #include "util/user.h"
 
 /* Huge pages of all sizes from one node, or from all if `node_id` is NONE. */
-int64_t task_alloc_huge_bytes(const struct task_alloc *part, int node_id);
+int64_t task_alloc_huge_bytes(const struct task_alloc *alloc, int node_id);
 
 /* For people, as lines. */
 void strbuf_describe_grant(struct strbuf *text, const struct grant *grant);
@@ -25,12 +25,12 @@ void put_owner(json_t **json, uid_t uid, int64_t since, const char *command);
 extern const char grant_letters[];
 
 /* "2 sockets, 2 nodes, 8 cores, 16 CPUs"; of a cluster, "5 hosts, 304 cores". */
-void strbuf_add_census(struct strbuf *text, const berth_machine *machine);
+void strbuf_add_hardware_summary(struct strbuf *text, const berth_machine *machine);
 
 struct idset node_sockets(const berth_machine *machine, int node);
 
 /* The index after a device; or after all the VFs of its parent, if it is the first of them. */
-int device_family_end(const berth_machine *machine, int first);
+int vf_group_end(const berth_machine *machine, int first);
 
 json_t *list_to_json(const berth_snapshot *snapshot);
 void strbuf_add_list(struct strbuf *text, const berth_snapshot *snapshot);

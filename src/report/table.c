@@ -41,16 +41,16 @@ static int shown_width(const char *string)
 static void add_row(const struct table *table, const char *const *cells, const int *widths,
                     struct strbuf *text)
 {
-    int owed = 0;
+    int padding = 0;
 
     for (int column = 0; column < table->columns; column++) {
         if (!widths[column])
             continue;
         if (*cells[column]) {
-            strbuf_printf(text, "%*s%s", owed, "", cells[column]);
-            owed = -shown_width(cells[column]);
+            strbuf_printf(text, "%*s%s", padding, "", cells[column]);
+            padding = -shown_width(cells[column]);
         }
-        owed += widths[column] + GAP;
+        padding += widths[column] + GAP;
     }
     strbuf_add(text, "\n");
 }

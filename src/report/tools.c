@@ -27,35 +27,35 @@ static void add_env(struct strbuf *text, const struct grant *grant)
     arena_free(&arena);
 }
 
-static void add_numactl(struct strbuf *text, const struct task_alloc *part)
+static void add_numactl(struct strbuf *text, const struct task_alloc *alloc)
 {
     strbuf_add(text, "--physcpubind=");
-    strbuf_add_idset(text, &part->cpus);
-    if (idset_is_empty(&part->bound))
+    strbuf_add_idset(text, &alloc->cpus);
+    if (idset_is_empty(&alloc->bound))
         return;
     strbuf_printf(text, " --%s=",
-                  part->mem_mode == MEM_BIND         ? "membind"
-                  : part->mem_mode == MEM_INTERLEAVE ? "interleave"
-                  : idset_count(&part->bound) == 1   ? "preferred"
-                                                     : "preferred-many");
-    strbuf_add_idset(text, &part->bound);
+                  alloc->mem_mode == MEM_BIND         ? "membind"
+                  : alloc->mem_mode == MEM_INTERLEAVE ? "interleave"
+                  : idset_count(&alloc->bound) == 1   ? "preferred"
+                                                      : "preferred-many");
+    strbuf_add_idset(text, &alloc->bound);
 }
 
-static void add_docker(struct strbuf *text, const berth_machine *machine, const struct task_alloc *part)
+static void add_docker(struct strbuf *text, const berth_machine *machine, const struct task_alloc *alloc)
 {
     struct strbuf gpus = {0};
 
     strbuf_add(text, "--cpuset-cpus=");
-    strbuf_add_idset(text, &part->cpus);
-    if (!idset_is_empty(&part->bound) && part->mem_mode != MEM_PREFERRED) {
+    strbuf_add_idset(text, &alloc->cpus);
+    if (!idset_is_empty(&alloc->bound) && alloc->mem_mode != MEM_PREFERRED) {
         strbuf_add(text, " --cpuset-mems=");
-        strbuf_add_idset(text, &part->bound);
+        strbuf_add_idset(text, &alloc->bound);
     }
-    if (task_alloc_bytes(part, NONE, 0))
-        strbuf_printf(text, " --memory=%" PRId64, task_alloc_bytes(part, NONE, 0));
+    if (task_alloc_bytes(alloc, NONE, 0))
+        strbuf_printf(text, " --memory=%" PRId64, task_alloc_bytes(alloc, NONE, 0));
     /* Docker reads the value as CSV, so a list needs quotes of its own. */
     strbuf_add(&gpus, "\"device=");
-    int count = strbuf_add_gpus(&gpus, machine, part, VENDOR_NVIDIA, false);
+    int count = strbuf_add_gpus(&gpus, machine, alloc, VENDOR_NVIDIA, false);
     strbuf_add(&gpus, count > 1 ? "\"" : "");
     if (count && !gpus.failed) {
         strbuf_add(text, " --gpus=");
@@ -65,42 +65,43 @@ static void add_docker(struct strbuf *text, const berth_machine *machine, const 
     strbuf_free(&gpus);
 }
 
-static void add_dpdk_memory(struct strbuf *text, const berth_machine *machine, const struct task_alloc *part)
+static void add_dpdk_memory(struct strbuf *text, const berth_machine *machine, const struct task_alloc *alloc)
 {
     int last_id = 0;
 
-    if (!task_alloc_huge_bytes(part, NONE)) {
+    if (!task_alloc_huge_bytes(alloc, NONE)) {
         strbuf_add(text, " --no-huge");
-        if (task_alloc_bytes(part, NONE, 0) >= MIB)
-            strbuf_printf(text, " -m %" PRId64, task_alloc_bytes(part, NONE, 0) / MIB);
+        if (task_alloc_bytes(alloc, NONE, 0) >= MIB)
+            strbuf_printf(text, " -m %" PRId64, task_alloc_bytes(alloc, NONE, 0) / MIB);
         return;
     }
     for (int node = 0; node < machine->node_count; node++)
-        if (machine->nodes[node].core_count || task_alloc_huge_bytes(part, machine->nodes[node].id))
+        if (machine->nodes[node].core_count || task_alloc_huge_bytes(alloc, machine->nodes[node].id))
             last_id = machine->nodes[node].id;
     for (int id = 0; id <= last_id; id++)
-        strbuf_printf(text, "%s%" PRId64, id ? "," : " --socket-mem ", task_alloc_huge_bytes(part, id) / MIB);
+        strbuf_printf(text, "%s%" PRId64, id ? "," : " --socket-mem ",
+                      task_alloc_huge_bytes(alloc, id) / MIB);
 }
 
-static void add_dpdk(struct strbuf *text, const berth_machine *machine, const struct task_alloc *part)
+static void add_dpdk(struct strbuf *text, const berth_machine *machine, const struct task_alloc *alloc)
 {
     int lcore = 0;
 
-    if (idset_next(&part->cpus, DPDK_LCORES) == NONE) {
+    if (idset_next(&alloc->cpus, DPDK_LCORES) == NONE) {
         strbuf_add(text, "-l ");
-        strbuf_add_idset(text, &part->cpus);
+        strbuf_add_idset(text, &alloc->cpus);
     } else {
-        idset_foreach (cpu, &part->cpus) {
+        idset_foreach (cpu, &alloc->cpus) {
             strbuf_printf(text, "%s%d@%d", lcore ? "," : "--lcores ", lcore, cpu);
             lcore++;
         }
     }
-    add_dpdk_memory(text, machine, part);
+    add_dpdk_memory(text, machine, alloc);
     size_t start = text->length;
-    for (int i = 0; i < part->device_count; i++) {
-        if (part->devices[i].pci) {
+    for (int i = 0; i < alloc->device_count; i++) {
+        if (alloc->devices[i].pci) {
             strbuf_add(text, " -a ");
-            strbuf_add_quoted(text, part->devices[i].pci);
+            strbuf_add_quoted(text, alloc->devices[i].pci);
         }
     }
     /* With no device allowed by name, DPDK would take every one. */
@@ -109,13 +110,13 @@ static void add_dpdk(struct strbuf *text, const berth_machine *machine, const st
 }
 
 /* Open MPI counts cores logically, not CPUs as the kernel does. */
-static void add_rank(struct strbuf *text, const berth_machine *machine, const struct task_alloc *part,
+static void add_rank(struct strbuf *text, const berth_machine *machine, const struct task_alloc *alloc,
                      int rank)
 {
     struct idset slots = {0};
 
     for (int i = 0; i < machine->core_count; i++)
-        if (machine->cores[i].slot != NONE && core_overlaps(&machine->cores[i], &part->cpus))
+        if (machine->cores[i].slot != NONE && core_overlaps(&machine->cores[i], &alloc->cpus))
             idset_add(&slots, machine->cores[i].slot);
     strbuf_printf(text, "rank %d=%s slot=", rank, machine->name);
     strbuf_add_idset(text, &slots);

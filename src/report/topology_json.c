@@ -2,19 +2,19 @@
 #include "report/report.h"
 #include "util/doc/json.h"
 
-struct scene {
+struct topology_report {
     const berth_machine *machine;
     const berth_snapshot *snapshot;
     struct holders holders;
     struct idset free_cpus;
 };
 
-static json_t *holder_name(const struct scene *scene, int holder)
+static json_t *holder_name(const struct topology_report *report, int holder)
 {
-    return holder == NONE ? json_null() : json_string(scene->snapshot->grants[holder].name);
+    return holder == NONE ? json_null() : json_string(report->snapshot->grants[holder].name);
 }
 
-static json_t *core_to_json(const struct scene *scene, const struct core *core)
+static json_t *core_to_json(const struct topology_report *report, const struct core *core)
 {
     json_t *json = json_object();
     json_t *holders = json_array();
@@ -22,28 +22,28 @@ static json_t *core_to_json(const struct scene *scene, const struct core *core)
 
     core_add_cpus(core, &cpus);
     for (int i = 0; i < core->cpu_count; i++)
-        json_push(&holders, holder_name(scene, scene->holders.of_cpu[core->cpus[i]]));
+        json_push(&holders, holder_name(report, report->holders.of_cpu[core->cpus[i]]));
     json_put(&json, "cpus", json_id_list(&cpus));
-    json_put(&json, "socket", json_integer(scene->machine->socket_ids[core->socket]));
+    json_put(&json, "socket", json_integer(report->machine->socket_ids[core->socket]));
     json_put(&json, "l3", core->l3 == NONE ? json_null() : json_integer(core->l3));
     json_put(&json, "kind", json_string(core_kind_names[core->kind]));
     json_put(&json, "holders", holders);
     return json;
 }
 
-static json_t *pool_to_json(const struct scene *scene, int node, int pool)
+static json_t *pool_to_json(const struct topology_report *report, int node, int pool)
 {
-    const struct node *hardware = &scene->machine->nodes[node];
+    const struct node *hardware = &report->machine->nodes[node];
     json_int_t unit = pool == ORDINARY ? BASE_PAGE : 1;
 
     return json_pack("{sIsIsI}", "total", unit * hardware->installed[pool], "grantable",
                      unit * hardware->capacity[pool], "free",
-                     unit * usage_free_pages(scene->snapshot->usage, node, pool));
+                     unit * usage_free_pages(report->snapshot->usage, node, pool));
 }
 
-static json_t *node_to_json(const struct scene *scene, int node)
+static json_t *node_to_json(const struct topology_report *report, int node)
 {
-    const berth_machine *machine = scene->machine;
+    const berth_machine *machine = report->machine;
     const struct node *hardware = &machine->nodes[node];
     json_t *json = json_object();
     json_t *cores = json_array();
@@ -52,25 +52,25 @@ static json_t *node_to_json(const struct scene *scene, int node)
     struct idset cpus;
 
     for (int i = 0; i < hardware->core_count; i++)
-        json_push(&cores, core_to_json(scene, &machine->cores[hardware->first_core + i]));
+        json_push(&cores, core_to_json(report, &machine->cores[hardware->first_core + i]));
     for (int pool = ORDINARY + 1; pool < machine->pool_count; pool++)
-        json_put(&huge, size_exact(machine->page_size[pool]).text, pool_to_json(scene, node, pool));
+        json_put(&huge, size_exact(machine->page_size[pool]).text, pool_to_json(report, node, pool));
     machine_node_cpus(machine, node, &cpus);
     json_put(&json, "id", json_integer(hardware->id));
     json_put(&json, "kind", json_string(memory_kind_names[hardware->kind]));
     json_put(&json, "sockets", json_id_array(&sockets));
     json_put(&json, "cpus", json_id_list(&cpus));
-    idset_intersect(&cpus, &scene->free_cpus);
+    idset_intersect(&cpus, &report->free_cpus);
     json_put(&json, "free_cpus", json_id_list(&cpus));
-    json_put(&json, "memory", pool_to_json(scene, node, ORDINARY));
+    json_put(&json, "memory", pool_to_json(report, node, ORDINARY));
     json_put(&json, "hugepages", huge);
     json_put(&json, "cores", cores);
     return json;
 }
 
-static json_t *device_to_json(const struct scene *scene, int index)
+static json_t *device_to_json(const struct topology_report *report, int index)
 {
-    const berth_machine *machine = scene->machine;
+    const berth_machine *machine = report->machine;
     const struct device *device = &machine->devices[index];
     const struct locality *locality = machine_locality(machine, index);
     json_t *json = json_object();
@@ -88,8 +88,8 @@ static json_t *device_to_json(const struct scene *scene, int index)
     json_put(&json, "numa", locality->known ? json_id_array(&locality->nodes) : json_null());
     json_put(&json, "switch", device->inner_switch == NONE ? json_null() : json_integer(device->fabric));
     json_put(&json, "links", links);
-    json_put(&json, "free", json_boolean(usage_device_is_free(scene->snapshot->usage, index)));
-    json_put(&json, "holder", holder_name(scene, scene->holders.of_device[index]));
+    json_put(&json, "free", json_boolean(usage_device_is_free(report->snapshot->usage, index)));
+    json_put(&json, "holder", holder_name(report, report->holders.of_device[index]));
     return json;
 }
 
@@ -109,9 +109,9 @@ static json_t *drained_to_json(const berth_machine *machine, const struct drains
     return json;
 }
 
-static void put_hardware(json_t **json, const struct scene *scene)
+static void put_hardware(json_t **json, const struct topology_report *report)
 {
-    const berth_machine *machine = scene->machine;
+    const berth_machine *machine = report->machine;
     json_t *nodes = json_array();
     json_t *distances = json_array();
     json_t *devices = json_array();
@@ -123,10 +123,10 @@ static void put_hardware(json_t **json, const struct scene *scene)
         for (int other = 0; other < machine->node_count; other++)
             json_push(&row, json_integer(machine_distance(machine, node, other)));
         json_push(&distances, row);
-        json_push(&nodes, node_to_json(scene, node));
+        json_push(&nodes, node_to_json(report, node));
     }
     for (int i = 0; i < machine->device_count; i++)
-        json_push(&devices, device_to_json(scene, i));
+        json_push(&devices, device_to_json(report, i));
     for (int i = 0; i < machine->groups.count; i++)
         json_put(&groups, machine->groups.item[i].name, json_id_array(&machine->groups.item[i].nodes));
     json_put(json, "numa", nodes);
@@ -140,26 +140,27 @@ json_t *topology_to_json(const berth_snapshot *snapshot)
     static const char *const scopes[] = {
         [LEDGER_CHOSEN] = "chosen", [LEDGER_HOST] = "host", [LEDGER_USER] = "user"};
     const berth_machine *machine = snapshot->machine;
-    struct scene scene = {.machine = machine, .snapshot = snapshot, .free_cpus = machine->allowed_cpus};
+    struct topology_report report = {
+        .machine = machine, .snapshot = snapshot, .free_cpus = machine->allowed_cpus};
     struct arena arena = {0};
     struct idset blocked;
-    berth_error folder;
-    json_t *json = holders_find(snapshot, &arena, &scene.holders) ? json_object() : NULL;
+    berth_error dir;
+    json_t *json = holders_find(snapshot, &arena, &report.holders) ? json_object() : NULL;
 
     usage_blocked_cpus(snapshot->usage, &blocked);
-    idset_subtract(&scene.free_cpus, &blocked);
-    error_write(&folder, "%s", snapshot->place.folder);
+    idset_subtract(&report.free_cpus, &blocked);
+    error_write(&dir, "%s", snapshot->place.folder);
     json_put(&json, "name", json_string(machine->name));
     json_put(&json, "live", json_boolean(machine->origin == ORIGIN_LIVE));
     json_put(&json, "arch", json_string_or_null(machine->arch));
     json_put(&json, "ledger",
-             json_pack("{ssss}", "folder", folder.message, "scope", scopes[snapshot->place.scope]));
+             json_pack("{ssss}", "folder", dir.message, "scope", scopes[snapshot->place.scope]));
     json_put(&json, "cpus", json_id_list(&machine->cpus));
     json_put(&json, "allowed_cpus", json_id_list(&machine->allowed_cpus));
     json_put(&json, "reserved_cpus", json_id_list(&machine->reserved_cpus));
-    json_put(&json, "free_cpus", json_id_list(&scene.free_cpus));
+    json_put(&json, "free_cpus", json_id_list(&report.free_cpus));
     if (json)
-        put_hardware(&json, &scene);
+        put_hardware(&json, &report);
     json_put(&json, "partitions", json_strings(&machine->partitions));
     json_put(&json, "properties", json_strings(&machine->properties));
     json_put(&json, "drained", drained_to_json(machine, snapshot->usage->drains));

@@ -9,11 +9,11 @@ enum { CORES_PER_LINE = 32, LINE_WIDTH = 100, MAX_MATRIX = 8, MAX_LIST = 20 };
 
 enum mark {
     MARK_FREE,
-    MARK_SMALL,
+    MARK_EFFICIENCY,
     MARK_SHARED,
     MARK_RESERVED,
     MARK_DRAINED,
-    MARK_BARRED,
+    MARK_DISALLOWED,
     MARK_OTHER_JOB,
     MARKS
 };
@@ -71,16 +71,16 @@ static bool add_core(struct map *map, struct strbuf *text, const struct core *co
         return false;
     }
     enum mark mark = mixed                                                      ? MARK_SHARED
-                     : !core->usable                                            ? MARK_BARRED
+                     : !core->usable                                            ? MARK_DISALLOWED
                      : core_overlaps(core, &map->machine->reserved_cpus)        ? MARK_RESERVED
                      : core_overlaps(core, &map->snapshot->usage->drains->cpus) ? MARK_DRAINED
-                     : core->kind == CORE_EFFICIENCY                            ? MARK_SMALL
+                     : core->kind == CORE_EFFICIENCY                            ? MARK_EFFICIENCY
                                                                                 : MARK_FREE;
     add_mark(map, text, mark);
-    return mark == MARK_FREE || mark == MARK_SMALL;
+    return mark == MARK_FREE || mark == MARK_EFFICIENCY;
 }
 
-static bool starts_cluster(const struct core *core)
+static bool starts_group(const struct core *core)
 {
     return core->l3 != core[-1].l3 || core->socket != core[-1].socket;
 }
@@ -94,12 +94,12 @@ static int draw_cores(struct map *map, const struct node *node, struct arena *ar
     int free = 0;
 
     for (int i = 0; i < node->core_count; i++) {
-        bool starts = i && starts_cluster(&cores[i]);
-        int cluster = 1;
+        bool starts = i && starts_group(&cores[i]);
+        int group_size = 1;
 
-        while (starts && i + cluster < node->core_count && !starts_cluster(&cores[i + cluster]))
-            cluster++;
-        if (on_line + cluster > CORES_PER_LINE) {
+        while (starts && i + group_size < node->core_count && !starts_group(&cores[i + group_size]))
+            group_size++;
+        if (on_line + group_size > CORES_PER_LINE) {
             strings_add(arena, lines, strbuf_string(&line));
             strbuf_clear(&line);
             on_line = 0;
@@ -190,7 +190,7 @@ static int add_device(struct map *map, struct strbuf *item, int first)
     const berth_machine *machine = map->machine;
     const struct device *device = &machine->devices[first];
     int free = 0;
-    int end = device_family_end(machine, first);
+    int end = vf_group_end(machine, first);
 
     for (int i = first; i < end; i++)
         free += usage_device_is_free(map->snapshot->usage, i);
@@ -295,7 +295,7 @@ static void add_heading(const struct map *map, const berth_snapshot *snapshot)
 
     strbuf_printf(map->text, "%s%s: ", machine->name,
                   machine->origin == ORIGIN_LIVE ? "" : " (not this host)");
-    strbuf_add_census(map->text, machine);
+    strbuf_add_hardware_summary(map->text, machine);
     strbuf_printf(map->text, "\nledger: %s\n", snapshot->place.description);
     for (int i = 0; i < machine->groups.count; i++)
         strbuf_printf(map->text, "group %s: %s\n", machine->groups.item[i].name,

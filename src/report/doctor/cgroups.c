@@ -12,63 +12,63 @@
 
 static void change_kernel_line(struct doctor *doctor, bool add, const char *argument)
 {
-    const struct host *host = &doctor->host;
+    const struct host_files *host = &doctor->host;
 
-    advise(doctor, "%s %s %s the kernel's command line, and reboot.", add ? "Add" : "Take", argument,
-           add ? "to" : "off");
+    add_advice(doctor, "%s %s %s the kernel's command line, and reboot.", add ? "Add" : "Take", argument,
+               add ? "to" : "off");
     if (host_has(host, "/usr/sbin/grubby")) {
-        prescribe(doctor, "grubby --update-kernel=ALL --%sargs='%s'", add ? "" : "remove-", argument);
+        add_fix(doctor, "grubby --update-kernel=ALL --%sargs='%s'", add ? "" : "remove-", argument);
     } else if (host_has(host, "/usr/sbin/update-grub")) {
         if (add)
-            prescribe(doctor, "echo 'GRUB_CMDLINE_LINUX_DEFAULT=\"$GRUB_CMDLINE_LINUX_DEFAULT %s\"' >>" GRUB,
-                      argument);
+            add_fix(doctor, "echo 'GRUB_CMDLINE_LINUX_DEFAULT=\"$GRUB_CMDLINE_LINUX_DEFAULT %s\"' >>" GRUB,
+                    argument);
         else
-            prescribe(doctor, "sed -i 's/%s=[a-z_,]*//g' " GRUB, argument);
-        prescribe(doctor, "update-grub");
+            add_fix(doctor, "sed -i 's/%s=[a-z_,]*//g' " GRUB, argument);
+        add_fix(doctor, "update-grub");
     }
 }
 
-static void diagnose_missing(struct doctor *doctor, const berth_error *why)
+static void report_missing_controllers(struct doctor *doctor, const berth_error *why)
 {
-    const struct host *host = &doctor->host;
+    const struct host_files *host = &doctor->host;
 
-    diagnose(doctor, "cgroup", VERDICT_WARNING, "%s, so " AFFINITY_ONLY, why->message);
+    add_result(doctor, "cgroup", VERDICT_WARNING, "%s, so " AFFINITY_ONLY, why->message);
     if (host_find_line(host, host_read(host, "/proc/cmdline"), "cgroup_disable=[a-z_,]*(cpuset|memory)"))
         change_kernel_line(doctor, false, "cgroup_disable");
     else if (host_find_line(host, host_read(host, "/proc/cgroups"), "^(cpuset|memory)\t[1-9]"))
         change_kernel_line(doctor, true, "cgroup_no_v1=all");
     else
-        advise(doctor, "In a container, the host has to delegate cpuset and memory to it.");
+        add_advice(doctor, "In a container, the host has to delegate cpuset and memory to it.");
 }
 
 static bool check_version(struct doctor *doctor)
 {
-    const struct host *host = &doctor->host;
+    const struct host_files *host = &doctor->host;
     berth_error why;
 
     if (host_has(host, CGROUP_ROOT "/cgroup.controllers")) {
         if (cgroup_check_controllers(host_path(host, CGROUP_ROOT), &why) == BERTH_OK) {
-            diagnose(doctor, "cgroup", VERDICT_OK,
-                     "cgroup v2 can lock a job to its CPUs, nodes and amount of memory");
+            add_result(doctor, "cgroup", VERDICT_OK,
+                       "cgroup v2 can lock a job to its CPUs, nodes and amount of memory");
             return true;
         }
-        diagnose_missing(doctor, &why);
+        report_missing_controllers(doctor, &why);
     } else if (host_list(host, CGROUP_ROOT "/*/cgroup.procs").count) {
-        diagnose(doctor, "cgroup", VERDICT_WARNING, "this host has cgroup v1, so " AFFINITY_ONLY);
+        add_result(doctor, "cgroup", VERDICT_WARNING, "this host has cgroup v1, so " AFFINITY_ONLY);
         change_kernel_line(doctor, true, "systemd.unified_cgroup_hierarchy=1 cgroup_no_v1=all");
     } else {
-        diagnose(doctor, "cgroup", VERDICT_WARNING, "no cgroups are mounted, so " AFFINITY_ONLY);
-        prescribe(doctor, "mount -t cgroup2 none " CGROUP_ROOT);
+        add_result(doctor, "cgroup", VERDICT_WARNING, "no cgroups are mounted, so " AFFINITY_ONLY);
+        add_fix(doctor, "mount -t cgroup2 none " CGROUP_ROOT);
     }
     return false;
 }
 
-static void prescribe_berthd(struct doctor *doctor, const char *verb)
+static void add_berthd_fix(struct doctor *doctor, const char *verb)
 {
     if (host_has_systemd(&doctor->host))
-        prescribe(doctor, "systemctl %s berthd.socket berthd.service", verb);
+        add_fix(doctor, "systemctl %s berthd.socket berthd.service", verb);
     else
-        prescribe(doctor, "setsid --fork berthd");
+        add_fix(doctor, "setsid --fork berthd");
 }
 
 /* One that was killed leaves its socket behind. A ledger that the caller chose does not ask it. */
@@ -85,18 +85,18 @@ static void check_berthd(struct doctor *doctor, uid_t owner)
     berth_error why;
 
     if (!berthd_answers(doctor->ledger, &why)) {
-        diagnose(doctor, "delegation", VERDICT_WARNING, "no job can start: %s", why.message);
-        prescribe_berthd(doctor, "restart");
+        add_result(doctor, "delegation", VERDICT_WARNING, "no job can start: %s", why.message);
+        add_berthd_fix(doctor, "restart");
     } else if (owner != 0) {
-        diagnose(doctor, "delegation", VERDICT_WARNING, "berthd does not run as root, so " AFFINITY_ONLY);
-        advise(doctor, "Stop it, and start it as root.");
+        add_result(doctor, "delegation", VERDICT_WARNING, "berthd does not run as root, so " AFFINITY_ONLY);
+        add_advice(doctor, "Stop it, and start it as root.");
     } else if (config->enforcement_stated && config->enforcement == ENFORCE_AFFINITY) {
-        diagnose(doctor, "delegation", VERDICT_WARNING,
-                 "berthd runs, but the config says that " AFFINITY_ONLY);
-        advise(doctor, "Take enforce: affinity out of the config, and restart berthd.");
+        add_result(doctor, "delegation", VERDICT_WARNING,
+                   "berthd runs, but the config says that " AFFINITY_ONLY);
+        add_advice(doctor, "Take enforce: affinity out of the config, and restart berthd.");
     } else {
-        diagnose(doctor, "delegation", VERDICT_OK,
-                 "berthd locks each user's jobs in, and can isolate their cores and devices");
+        add_result(doctor, "delegation", VERDICT_OK,
+                   "berthd locks each user's jobs in, and can isolate their cores and devices");
     }
 }
 
@@ -115,18 +115,19 @@ static void check_delegation(struct doctor *doctor)
     }
     bool able = live && subtree_choose(false, "", getpid(), &subtree, &why) == BERTH_OK;
     if (able && geteuid() != 0) {
-        diagnose(doctor, "delegation", VERDICT_OK,
-                 "%s is delegated, so --enforce cgroup locks jobs in; only root and berthd can isolate cores "
-                 "and devices",
-                 subtree.path.text);
+        add_result(
+            doctor, "delegation", VERDICT_OK,
+            "%s is delegated, so --enforce cgroup locks jobs in; only root and berthd can isolate cores "
+            "and devices",
+            subtree.path.text);
     } else if (live && !able && geteuid() == 0) {
-        diagnose(doctor, "delegation", VERDICT_WARNING, "%s, so " AFFINITY_ONLY, why.message);
-        advise(doctor, "In a container, the host has to mount the cgroups writable.");
+        add_result(doctor, "delegation", VERDICT_WARNING, "%s, so " AFFINITY_ONLY, why.message);
+        add_advice(doctor, "In a container, the host has to mount the cgroups writable.");
     } else {
-        diagnose(doctor, "delegation", VERDICT_WARNING,
-                 "berthd does not run, so outside a delegated cgroup users' " AFFINITY_ONLY
-                 "; root has --enforce cgroup");
-        prescribe_berthd(doctor, "enable --now");
+        add_result(doctor, "delegation", VERDICT_WARNING,
+                   "berthd does not run, so outside a delegated cgroup users' " AFFINITY_ONLY
+                   "; root has --enforce cgroup");
+        add_berthd_fix(doctor, "enable --now");
     }
 }
 
@@ -136,18 +137,19 @@ static void check_hugetlb(struct doctor *doctor)
     const char *root = host_path(&doctor->host, CGROUP_ROOT);
 
     if (!cgroup_lists(root, "cgroup.controllers", "hugetlb")) {
-        diagnose(doctor, "hugetlb", VERDICT_WARNING,
-                 "there is no hugetlb controller, so a job can take more huge pages than it booked");
-        advise(
+        add_result(doctor, "hugetlb", VERDICT_WARNING,
+                   "there is no hugetlb controller, so a job can take more huge pages than it booked");
+        add_advice(
             doctor,
             "It needs a kernel with CONFIG_CGROUP_HUGETLB, and in a container the host has to delegate it.");
     } else if (host_has_systemd(&doctor->host) && !cgroup_lists(root, "cgroup.subtree_control", "hugetlb")) {
-        diagnose(doctor, "hugetlb", VERDICT_WARNING,
-                 "the hugetlb controller is not delegated, so a job can take more huge pages than it booked");
-        advise(doctor, "This lasts until a reboot. berthd.service does it at each start.");
-        prescribe(doctor, "echo +hugetlb >" CGROUP_ROOT "/cgroup.subtree_control");
+        add_result(
+            doctor, "hugetlb", VERDICT_WARNING,
+            "the hugetlb controller is not delegated, so a job can take more huge pages than it booked");
+        add_advice(doctor, "This lasts until a reboot. berthd.service does it at each start.");
+        add_fix(doctor, "echo +hugetlb >" CGROUP_ROOT "/cgroup.subtree_control");
     } else {
-        diagnose(doctor, "hugetlb", VERDICT_OK, "a job's cgroup can limit its number of huge pages");
+        add_result(doctor, "hugetlb", VERDICT_OK, "a job's cgroup can limit its number of huge pages");
     }
 }
 

@@ -23,50 +23,50 @@ __attribute__((format(printf, 2, 0))) static const char *shown(struct doctor *do
     return escaped ? escaped : "";
 }
 
-void diagnose(struct doctor *doctor, const char *check, enum verdict verdict, const char *format, ...)
+void add_result(struct doctor *doctor, const char *check, enum check_verdict verdict, const char *format, ...)
 {
-    struct diagnosis *all = arena_grow(&doctor->arena, doctor->diagnoses, doctor->count, sizeof *all);
+    struct check_result *all = arena_grow(&doctor->arena, doctor->results, doctor->count, sizeof *all);
     va_list arguments;
 
     if (!all)
         return;
-    doctor->diagnoses = all;
+    doctor->results = all;
     va_start(arguments, format);
     all[doctor->count++] =
-        (struct diagnosis){.check = check, .verdict = verdict, .reason = shown(doctor, format, arguments)};
+        (struct check_result){.check = check, .verdict = verdict, .reason = shown(doctor, format, arguments)};
     va_end(arguments);
 }
 
-void advise(struct doctor *doctor, const char *format, ...)
+void add_advice(struct doctor *doctor, const char *format, ...)
 {
     va_list arguments;
 
     va_start(arguments, format);
     if (!doctor->arena.failed)
-        doctor->diagnoses[doctor->count - 1].advice = shown(doctor, format, arguments);
+        doctor->results[doctor->count - 1].advice = shown(doctor, format, arguments);
     va_end(arguments);
 }
 
-void prescribe(struct doctor *doctor, const char *format, ...)
+void add_fix(struct doctor *doctor, const char *format, ...)
 {
     va_list arguments;
 
     va_start(arguments, format);
     if (!doctor->arena.failed)
-        strings_add(&doctor->arena, &doctor->diagnoses[doctor->count - 1].fix,
+        strings_add(&doctor->arena, &doctor->results[doctor->count - 1].fix,
                     shown(doctor, format, arguments));
     va_end(arguments);
 }
 
-void diagnose_unread(struct doctor *doctor, const char *check, const char *path)
+void report_unreadable(struct doctor *doctor, const char *check, const char *path)
 {
     bool denied = errno == EACCES;
     berth_error why;
 
     error_write_errno(&why, "cannot read %s", path);
-    diagnose(doctor, check, VERDICT_UNKNOWN, "%s", why.message);
+    add_result(doctor, check, VERDICT_UNKNOWN, "%s", why.message);
     if (denied)
-        advise(doctor, "Run berth doctor as root.");
+        add_advice(doctor, "Run berth doctor as root.");
 }
 
 const char *doctor_quote(struct doctor *doctor, const char *word)
@@ -81,7 +81,7 @@ static void add_as_json(struct strbuf *text, const struct doctor *doctor)
 {
     json_t *array = json_array();
 
-    for (const struct diagnosis *one = doctor->diagnoses; one < doctor->diagnoses + doctor->count; one++) {
+    for (const struct check_result *one = doctor->results; one < doctor->results + doctor->count; one++) {
         json_t *json = json_pack("{ssssssss?}", "check", one->check, "verdict", verdict_names[one->verdict],
                                  "reason", one->reason, "advice", one->advice);
 
@@ -97,7 +97,7 @@ static void add_as_text(struct strbuf *text, const struct doctor *doctor)
 {
     int commands = 0;
 
-    for (const struct diagnosis *one = doctor->diagnoses; one < doctor->diagnoses + doctor->count; one++) {
+    for (const struct check_result *one = doctor->results; one < doctor->results + doctor->count; one++) {
         strbuf_printf(text, "%-9s%-12s%s\n", verdict_names[one->verdict], one->check, one->reason);
         if (one->advice)
             strbuf_printf(text, "    # %s\n", one->advice);
@@ -109,7 +109,7 @@ static void add_as_text(struct strbuf *text, const struct doctor *doctor)
         strbuf_add(text, "\nThe indented commands are for root to run. berth has changed nothing.\n");
 }
 
-static berth_status check_subject(const struct doctor *doctor, const char *root, berth_error *error)
+static berth_status check_target(const struct doctor *doctor, const char *root, berth_error *error)
 {
     bool live = doctor->machine->origin == ORIGIN_LIVE;
 
@@ -144,14 +144,14 @@ berth_status berth_ledger_doctor(berth_ledger *ledger, const char *root, berth_f
 
     *text = NULL;
     *conflict = false;
-    berth_status status = check_subject(&doctor, root, error);
+    berth_status status = check_target(&doctor, root, error);
     TRY(doctor.arena.failed ? fail_memory(error) : status);
     for (size_t i = 0; i < LENGTH(checks); i++)
         checks[i](&doctor);
     if (doctor.arena.failed)
         return fail_memory(error);
     for (int i = 0; i < doctor.count; i++)
-        *conflict |= doctor.diagnoses[i].verdict == VERDICT_CONFLICT;
+        *conflict |= doctor.results[i].verdict == VERDICT_CONFLICT;
     (format == BERTH_FORMAT_JSON ? add_as_json : add_as_text)(&report, &doctor);
     return strbuf_take(&report, text, error);
 }

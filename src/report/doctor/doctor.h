@@ -4,11 +4,11 @@
 #include "report/doctor/host.h"
 #include "report/report.h"
 
-enum verdict { VERDICT_OK, VERDICT_WARNING, VERDICT_CONFLICT, VERDICT_UNKNOWN };
+enum check_verdict { VERDICT_OK, VERDICT_WARNING, VERDICT_CONFLICT, VERDICT_UNKNOWN };
 
-struct diagnosis {
+struct check_result {
     const char *check;
-    enum verdict verdict;
+    enum check_verdict verdict;
     const char *reason;
     const char *advice; /* may be NULL */
     struct strings fix; /* lines for root's shell */
@@ -16,21 +16,21 @@ struct diagnosis {
 
 struct doctor {
     struct arena arena;
-    struct host host;
+    struct host_files host;
     berth_ledger *ledger;
     const berth_machine *machine;
-    struct diagnosis *diagnoses;
+    struct check_result *results;
     int count;
 };
 
-/* A failure of any of these shows in the arena. The last two add to the latest diagnosis. */
-void diagnose(struct doctor *doctor, const char *check, enum verdict verdict, const char *format, ...)
+/* A failure of any of these shows in the arena. The last two add to the latest result. */
+void add_result(struct doctor *doctor, const char *check, enum check_verdict verdict, const char *format, ...)
     __attribute__((format(printf, 4, 5)));
-void advise(struct doctor *doctor, const char *format, ...) __attribute__((format(printf, 2, 3)));
-void prescribe(struct doctor *doctor, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void add_advice(struct doctor *doctor, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void add_fix(struct doctor *doctor, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* For a file that has just failed to be read. */
-void diagnose_unread(struct doctor *doctor, const char *check, const char *path);
+void report_unreadable(struct doctor *doctor, const char *check, const char *path);
 
 /* `word` as a shell reads it back. "" on failure. */
 const char *doctor_quote(struct doctor *doctor, const char *word);

@@ -13,25 +13,25 @@
 
 enum { MAX_FILE = 16 << 20 };
 
-const char *host_path(const struct host *host, const char *path)
+const char *host_path(const struct host_files *host, const char *path)
 {
     const char *whole = path ? arena_printf(host->arena, "%s%s", host->root, path) : NULL;
 
     return whole ? whole : "";
 }
 
-bool host_has(const struct host *host, const char *path)
+bool host_has(const struct host_files *host, const char *path)
 {
     return access(host_path(host, path), F_OK) == 0;
 }
 
-bool host_has_systemd(const struct host *host)
+bool host_has_systemd(const struct host_files *host)
 {
     return host_has(host, "/run/systemd/system");
 }
 
 /* It does not block, since some paths come from other programs' command lines. */
-static const char *read_bytes(const struct host *host, const char *path, size_t *length)
+static const char *read_bytes(const struct host_files *host, const char *path, size_t *length)
 {
     CLEANUP(strbuf_free) struct strbuf content = {0};
     CLEANUP(closep)
@@ -45,7 +45,7 @@ static const char *read_bytes(const struct host *host, const char *path, size_t 
     return whole ? arena_substring(host->arena, strbuf_string(&content), *length) : NULL;
 }
 
-const char *host_read(const struct host *host, const char *path_format, ...)
+const char *host_read(const struct host_files *host, const char *path_format, ...)
 {
     char path[PATH_MAX];
     size_t length;
@@ -57,7 +57,7 @@ const char *host_read(const struct host *host, const char *path_format, ...)
     return read_bytes(host, path, &length);
 }
 
-struct strings host_list(const struct host *host, const char *pattern)
+struct strings host_list(const struct host_files *host, const char *pattern)
 {
     struct strings paths = dir_match(host->arena, host->root, pattern);
 
@@ -67,33 +67,32 @@ struct strings host_list(const struct host *host, const char *pattern)
 }
 
 /* Any user can give a process any name, and its options end up in commands for root. */
-static bool runs_as_root(const struct host *host, const char *folder)
+static bool runs_as_root(const struct host_files *host, const char *dir)
 {
-    const char *status = host_read(host, "%s/status", folder);
+    const char *status = host_read(host, "%s/status", dir);
 
     return status && strstr(status, "\nUid:\t0\t");
 }
 
-struct strings host_find_process(const struct host *host, const char *name)
+struct strings host_find_process(const struct host_files *host, const char *name)
 {
-    struct strings folders = host_list(host, "/proc/[0-9]*");
+    struct strings dirs = host_list(host, "/proc/[0-9]*");
     struct strings words = {0};
 
-    for (int i = 0; i < folders.count && !words.count; i++) {
-        const char *known_as = host_read(host, "%s/comm", folders.item[i]);
+    for (int i = 0; i < dirs.count && !words.count; i++) {
+        const char *known_as = host_read(host, "%s/comm", dirs.item[i]);
         size_t length = 0;
 
-        if (!known_as || strcmp(known_as, name) != 0 || !runs_as_root(host, folders.item[i]))
+        if (!known_as || strcmp(known_as, name) != 0 || !runs_as_root(host, dirs.item[i]))
             continue;
-        const char *line =
-            read_bytes(host, arena_printf(host->arena, "%s/cmdline", folders.item[i]), &length);
+        const char *line = read_bytes(host, arena_printf(host->arena, "%s/cmdline", dirs.item[i]), &length);
         for (size_t at = 0; line && at < length; at += strlen(line + at) + 1)
             strings_add(host->arena, &words, line + at);
     }
     return words;
 }
 
-bool host_shows_processes(const struct host *host)
+bool host_shows_processes(const struct host_files *host)
 {
     return host_read(host, "/proc/1/comm") != NULL;
 }
@@ -114,7 +113,7 @@ const char *option_value(const struct strings *words, const char *name, const ch
     return value;
 }
 
-const char *host_find_line(const struct host *host, const char *content, const char *pattern)
+const char *host_find_line(const struct host_files *host, const char *content, const char *pattern)
 {
     CLEANUP(regfree) regex_t compiled = {0};
     regmatch_t match;

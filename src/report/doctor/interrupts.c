@@ -3,17 +3,17 @@
 
 #include "report/doctor/doctor.h"
 
-#define FOLDER "/proc/irq/"
+#define IRQ_DIR "/proc/irq/"
 
 /* Interrupts by where they would go. */
-struct moves {
+struct irq_moves {
     struct strings targets; /* lists of CPUs */
     struct strbuf *numbers; /* for each of those */
     int count;
 };
 
 /* The file of one that the kernel manages is read-only. */
-static bool read_movable(const struct host *host, const char *path, struct idset *cpus)
+static bool read_movable(const struct host_files *host, const char *path, struct idset *cpus)
 {
     const char *list = host_read(host, "%s", path);
     struct stat file;
@@ -23,13 +23,13 @@ static bool read_movable(const struct host *host, const char *path, struct idset
 }
 
 /* Each keeps what it can of its own CPUs, which are often those near its device. */
-static struct moves plan_moves(struct doctor *doctor, const struct strings *files, const struct idset *held,
-                               const struct idset *spare)
+static struct irq_moves plan_moves(struct doctor *doctor, const struct strings *files,
+                                   const struct idset *held, const struct idset *spare)
 {
-    struct moves moves = {.numbers = arena_array(&doctor->arena, struct strbuf, files->count)};
+    struct irq_moves moves = {.numbers = arena_array(&doctor->arena, struct strbuf, files->count)};
 
     for (int i = 0; i < files->count && moves.numbers; i++) {
-        const char *number = files->item[i] + strlen(FOLDER);
+        const char *number = files->item[i] + strlen(IRQ_DIR);
         struct idset cpus = {0};
 
         if (!read_movable(&doctor->host, files->item[i], &cpus) || !idset_overlaps(&cpus, held))
@@ -46,35 +46,36 @@ static struct moves plan_moves(struct doctor *doctor, const struct strings *file
 
 static void check_held(struct doctor *doctor, const struct idset *held)
 {
-    const struct strings files = host_list(&doctor->host, FOLDER "[0-9]*/smp_affinity_list");
+    const struct strings files = host_list(&doctor->host, IRQ_DIR "[0-9]*/smp_affinity_list");
     const struct shortstr granted = idset_named("CPU", held);
     struct idset spare = doctor->machine->cpus;
 
     idset_subtract(&spare, held);
-    struct moves moves = plan_moves(doctor, &files, held, &spare);
+    struct irq_moves moves = plan_moves(doctor, &files, held, &spare);
     if (!files.count)
-        diagnose(doctor, "interrupts", VERDICT_UNKNOWN,
-                 "the kernel does not show which CPUs take interrupts");
+        add_result(doctor, "interrupts", VERDICT_UNKNOWN,
+                   "the kernel does not show which CPUs take interrupts");
     else if (!moves.count)
-        diagnose(doctor, "interrupts", VERDICT_OK, "no movable interrupt may run on granted %s",
-                 granted.text);
+        add_result(doctor, "interrupts", VERDICT_OK, "no movable interrupt may run on granted %s",
+                   granted.text);
     else
-        diagnose(doctor, "interrupts", VERDICT_WARNING, "%d movable interrupt%s may run on granted %s",
-                 moves.count, plural(moves.count), granted.text);
+        add_result(doctor, "interrupts", VERDICT_WARNING, "%d movable interrupt%s may run on granted %s",
+                   moves.count, plural(moves.count), granted.text);
     bool can_move = moves.count && !idset_is_empty(&spare);
     if (moves.count)
-        advise(doctor, "%s",
-               can_move ? "This is for today's grants. With isolate: true in the config, berthd does it for "
-                          "each job, and undoes it."
-                        : "All CPUs are granted. Keep some back with reserved in the config.");
+        add_advice(doctor, "%s",
+                   can_move
+                       ? "This is for today's grants. With isolate: true in the config, berthd does it for "
+                         "each job, and undoes it."
+                       : "All CPUs are granted. Keep some back with reserved in the config.");
     if (can_move && host_has_systemd(&doctor->host) && host_find_process(&doctor->host, "irqbalance").count)
-        prescribe(doctor, "systemctl stop irqbalance.service");
+        add_fix(doctor, "systemctl stop irqbalance.service");
     for (int i = 0; i < moves.targets.count; i++) {
         const char *numbers = arena_take(&doctor->arena, &moves.numbers[i]);
 
         if (can_move)
-            prescribe(doctor, "for irq in%s; do echo %s >" FOLDER "$irq/smp_affinity_list; done", numbers,
-                      moves.targets.item[i]);
+            add_fix(doctor, "for irq in%s; do echo %s >" IRQ_DIR "$irq/smp_affinity_list; done", numbers,
+                    moves.targets.item[i]);
     }
 }
 
@@ -92,10 +93,10 @@ void check_interrupts(struct doctor *doctor)
     }
     doctor->arena.failed |= status == BERTH_NO_MEMORY;
     if (status != BERTH_OK)
-        diagnose(doctor, "interrupts", VERDICT_UNKNOWN, "cannot tell which cores are granted: %s",
-                 why.message);
+        add_result(doctor, "interrupts", VERDICT_UNKNOWN, "cannot tell which cores are granted: %s",
+                   why.message);
     else if (idset_is_empty(&held))
-        diagnose(doctor, "interrupts", VERDICT_OK, "no cores are granted now");
+        add_result(doctor, "interrupts", VERDICT_OK, "no cores are granted now");
     else
         check_held(doctor, &held);
 }

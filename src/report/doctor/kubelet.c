@@ -17,7 +17,7 @@ static const struct {
 /* The file that sets the policies, if taking their keys out of it is all that is needed; else NULL. */
 static const char *editable_config(struct doctor *doctor, const struct strings *kubelet)
 {
-    const struct host *host = &doctor->host;
+    const struct host_files *host = &doctor->host;
     const char *path = option_value(kubelet, "--config", "");
 
     for (size_t i = 0; i < LENGTH(managers); i++)
@@ -29,49 +29,51 @@ static const char *editable_config(struct doctor *doctor, const struct strings *
                : NULL;
 }
 
-static void prescribe_none(struct doctor *doctor, const struct strings *kubelet, const char *states)
+static void add_policy_none_fix(struct doctor *doctor, const struct strings *kubelet, const char *states)
 {
     const char *config = editable_config(doctor, kubelet);
 
     if (!config) {
-        advise(doctor,
-               "Drain the node, stop any kubelet, and set its CPU, memory and topology manager policies to "
-               "none. Then:");
-        prescribe(doctor, "rm -f%s", states);
+        add_advice(
+            doctor,
+            "Drain the node, stop any kubelet, and set its CPU, memory and topology manager policies to "
+            "none. Then:");
+        add_fix(doctor, "rm -f%s", states);
         return;
     }
-    advise(doctor, "Drain the node first. Pods are then pinned only once berth's agent runs.");
-    prescribe(doctor, "systemctl stop kubelet.service");
+    add_advice(doctor, "Drain the node first. Pods are then pinned only once berth's agent runs.");
+    add_fix(doctor, "systemctl stop kubelet.service");
     /* The hold space has the top-level key that a line belongs to. */
-    prescribe(doctor, "sed -i.bak -E '/^[^ #]/h; x; /" MANAGER_KEYS "/{x; d}; x' %s",
-              doctor_quote(doctor, config));
-    prescribe(doctor, "rm -f%s", states);
-    prescribe(doctor, "systemctl start kubelet.service");
+    add_fix(doctor, "sed -i.bak -E '/^[^ #]/h; x; /" MANAGER_KEYS "/{x; d}; x' %s",
+            doctor_quote(doctor, config));
+    add_fix(doctor, "rm -f%s", states);
+    add_fix(doctor, "systemctl start kubelet.service");
 }
 
-static void diagnose_no_pinning(struct doctor *doctor, bool runs)
+static void report_no_pinning(struct doctor *doctor, bool runs)
 {
     if (!runs && !host_shows_processes(&doctor->host))
-        diagnose_unread(doctor, "kubelet", "root's processes");
+        report_unreadable(doctor, "kubelet", "root's processes");
     else
-        diagnose(doctor, "kubelet", VERDICT_OK, "%s", runs ? "the kubelet pins no pods" : "no kubelet runs");
+        add_result(doctor, "kubelet", VERDICT_OK, "%s",
+                   runs ? "the kubelet pins no pods" : "no kubelet runs");
 }
 
 void check_kubelet(struct doctor *doctor)
 {
-    const struct host *host = &doctor->host;
+    const struct host_files *host = &doctor->host;
     const struct strings kubelet = host_find_process(host, "kubelet");
-    const char *folder = option_value(&kubelet, "--root-dir", "/var/lib/kubelet");
+    const char *dir = option_value(&kubelet, "--root-dir", "/var/lib/kubelet");
     CLEANUP(strbuf_free) struct strbuf pinned = {0};
     CLEANUP(strbuf_free) struct strbuf states = {0};
 
     for (size_t i = 0; i < LENGTH(managers); i++) {
         char path[PATH_MAX];
 
-        snprintf(path, sizeof path, "%s/%s", folder, managers[i].state);
+        snprintf(path, sizeof path, "%s/%s", dir, managers[i].state);
         const char *state = host_read(host, "%s", path);
         if (!state && errno != ENOENT && !pinned.length) {
-            diagnose_unread(doctor, "kubelet", path);
+            report_unreadable(doctor, "kubelet", path);
             return;
         }
         strbuf_printf(&states, " %s", doctor_quote(doctor, path));
@@ -81,16 +83,16 @@ void check_kubelet(struct doctor *doctor)
     const char *resources = arena_take(&doctor->arena, &pinned);
     const char *files = arena_take(&doctor->arena, &states);
     if (!*resources) {
-        diagnose_no_pinning(doctor, kubelet.count);
+        report_no_pinning(doctor, kubelet.count);
         return;
     }
     /* k3s and the like have a kubelet within a process of another name. */
     if (kubelet.count)
-        diagnose(doctor, "kubelet", VERDICT_CONFLICT,
-                 "the kubelet's static policy hands out the same %s as berth", resources);
+        add_result(doctor, "kubelet", VERDICT_CONFLICT,
+                   "the kubelet's static policy hands out the same %s as berth", resources);
     else
-        diagnose(doctor, "kubelet", VERDICT_WARNING,
-                 "no kubelet is seen, but the one that wrote %s hands out the same %s as berth", folder,
-                 resources);
-    prescribe_none(doctor, &kubelet, files);
+        add_result(doctor, "kubelet", VERDICT_WARNING,
+                   "no kubelet is seen, but the one that wrote %s hands out the same %s as berth", dir,
+                   resources);
+    add_policy_none_fix(doctor, &kubelet, files);
 }

@@ -2,7 +2,7 @@
 #include "report/doctor/doctor.h"
 #include "util/doc/json.h"
 
-#define USUAL_FOLDER "/etc/berth"
+#define DEFAULT_CONFIG_DIR "/etc/berth"
 
 /* A VF follows its parent, if that is a device too. */
 static bool needs_entry(const berth_machine *machine, int index)
@@ -16,7 +16,7 @@ static bool needs_entry(const berth_machine *machine, int index)
 /* Only YAML in block style, and without the key, stays valid with a key added at its end. */
 static bool can_append(struct doctor *doctor, const struct doc *config)
 {
-    const struct host here = {&doctor->arena, ""};
+    const struct host_files here = {&doctor->arena, ""};
     const char *content = host_read(&here, "%s", config->source);
     const char *first = host_find_line(&here, content, "^ *[^ #-]");
 
@@ -25,7 +25,7 @@ static bool can_append(struct doctor *doctor, const struct doc *config)
 }
 
 /* Only someone who knows the board can tell the nodes, so the command fails until they are set. */
-static void prescribe_entries(struct doctor *doctor, const struct strings *keys, const char *path)
+static void add_locality_fix(struct doctor *doctor, const struct strings *keys, const char *path)
 {
     struct strbuf words = {0};
 
@@ -38,10 +38,10 @@ static void prescribe_entries(struct doctor *doctor, const struct strings *keys,
         strbuf_printf(&words, " %s\"${NODE%d:?}\"", doctor_quote(doctor, arena_take(&doctor->arena, &entry)),
                       i + 1);
     }
-    prescribe(doctor, "printf '%%s\\n' '' locality:%s >>%s", arena_take(&doctor->arena, &words),
-              doctor_quote(doctor, path));
+    add_fix(doctor, "printf '%%s\\n' '' locality:%s >>%s", arena_take(&doctor->arena, &words),
+            doctor_quote(doctor, path));
     if (doctor->ledger->socket && host_has_systemd(&doctor->host))
-        prescribe(doctor, "systemctl try-restart berthd.service");
+        add_fix(doctor, "systemctl try-restart berthd.service");
 }
 
 void check_locality(struct doctor *doctor)
@@ -60,20 +60,20 @@ void check_locality(struct doctor *doctor)
     }
     const char *list = arena_take(&doctor->arena, &names);
     if (!keys.count) {
-        diagnose(doctor, "locality", VERDICT_OK, "no device is of unknown locality");
+        add_result(doctor, "locality", VERDICT_OK, "no device is of unknown locality");
         return;
     }
-    diagnose(doctor, "locality", VERDICT_WARNING,
-             "the firmware gives no node for %s, so berth cannot keep a job near %s", list,
-             keys.count > 1 ? "them" : "it");
+    add_result(doctor, "locality", VERDICT_WARNING,
+               "the firmware gives no node for %s, so berth cannot keep a job near %s", list,
+               keys.count > 1 ? "them" : "it");
     if (config && !can_append(doctor, config)) {
-        advise(doctor, "Give each its node under the key locality in %s, as in {\"%s\": 0}.", config->source,
-               keys.item[0]);
+        add_advice(doctor, "Give each its node under the key locality in %s, as in {\"%s\": 0}.",
+                   config->source, keys.item[0]);
         return;
     }
-    advise(doctor, "First set NODE1%s, from the board's manual.",
-           keys.count > 1 ? ", NODE2 and so on to their nodes in that order" : " to its node");
+    add_advice(doctor, "First set NODE1%s, from the board's manual.",
+               keys.count > 1 ? ", NODE2 and so on to their nodes in that order" : " to its node");
     if (!config)
-        prescribe(doctor, "mkdir -p " USUAL_FOLDER);
-    prescribe_entries(doctor, &keys, config ? config->source : USUAL_FOLDER "/config.yaml");
+        add_fix(doctor, "mkdir -p " DEFAULT_CONFIG_DIR);
+    add_locality_fix(doctor, &keys, config ? config->source : DEFAULT_CONFIG_DIR "/config.yaml");
 }

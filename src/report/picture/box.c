@@ -27,7 +27,7 @@ struct box *box_after(const struct box *box)
 
 static int padding(const struct box *box)
 {
-    return box->kind == BOX_CACHE || box->kind == BOX_DEVICE || box->kind == BOX_SHELF ? 5 : 8;
+    return box->kind == BOX_CACHE || box->kind == BOX_DEVICE || box->kind == BOX_DEVICE_GROUP ? 5 : 8;
 }
 
 static int title_width(const struct box *box)

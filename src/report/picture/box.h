@@ -10,7 +10,7 @@ enum box_kind {
     BOX_SOCKET,
     BOX_CACHE,
     BOX_NODE,
-    BOX_SHELF, /* around devices */
+    BOX_DEVICE_GROUP, /* around devices */
     BOX_DEVICE,
     /* These hold no boxes, and come with a size. */
     BOX_POOL,

@@ -3,7 +3,7 @@
 
 #include "report/picture/canvas.h"
 
-enum { INDENT = 30, SECTION_GAP = 10, MAX_NOTES = 6, MOST_DEVICES = 8, MAX_REMARKS = 99 };
+enum { INDENT = 30, SECTION_GAP = 10, MAX_NOTES = 6, MAX_DEVICES_LISTED = 8, MAX_FINDINGS = 99 };
 
 static struct rect area_below(const struct rect *page, int indent)
 {
@@ -30,24 +30,25 @@ static void paint_refusal(struct canvas *canvas, struct rect *page, const berth_
     page->height += area.height + 2 * PADDING + SECTION_GAP;
 }
 
-static void paint_remarks(struct canvas *canvas, struct rect *page)
+static void paint_findings(struct canvas *canvas, struct rect *page)
 {
     struct scene *scene = canvas->scene;
 
-    for (int i = 0; i < MIN(scene->remark_count, MAX_REMARKS); i++) {
-        const struct remark *remark = &scene->remarks[i];
+    for (int i = 0; i < MIN(scene->finding_count, MAX_FINDINGS); i++) {
+        const struct drawn_finding *finding = &scene->findings[i];
         struct rect area = area_below(page, INDENT - 6);
 
         paint_badge(canvas, (struct point){page->x + 8, area.y + 8}, i);
         svg_paragraph(&canvas->svg, &area, "",
-                      scene_printf(scene, "%s: %s%s%s", remark->verdict, remark->grant ? remark->grant : "",
-                                   remark->grant ? ": " : "", remark->text));
+                      scene_printf(scene, "%s: %s%s%s", finding->verdict,
+                                   finding->grant ? finding->grant : "", finding->grant ? ": " : "",
+                                   finding->text));
         page->height += area.height + 2;
     }
-    if (scene->remark_count > MAX_REMARKS)
+    if (scene->finding_count > MAX_FINDINGS)
         svg_paragraph(&canvas->svg, page, "",
-                      scene_printf(scene, "and %d more findings", scene->remark_count - MAX_REMARKS));
-    if (!scene->remark_count)
+                      scene_printf(scene, "and %d more findings", scene->finding_count - MAX_FINDINGS));
+    if (!scene->finding_count)
         svg_paragraph(&canvas->svg, page, "bold", "the kernel agrees with the ledger");
     page->height += SECTION_GAP;
 }
@@ -65,10 +66,10 @@ void paint_heading(struct canvas *canvas, struct rect *page)
     if (scene->refusal)
         paint_refusal(canvas, page, scene->refusal);
     if (scene->audited)
-        paint_remarks(canvas, page);
+        paint_findings(canvas, page);
 }
 
-static void add_holdings(struct strbuf *text, const struct task_alloc *total)
+static void add_resources(struct strbuf *text, const struct task_alloc *total)
 {
     if (idset_is_empty(&total->cpus))
         strbuf_add(text, "shared CPUs");
@@ -88,10 +89,10 @@ static void add_holdings(struct strbuf *text, const struct task_alloc *total)
             strbuf_printf(text, "; %s of memory", size_rounded(bytes).text);
         strbuf_printf(text, " on %s", idset_named("node", &nodes).text);
     }
-    for (int i = 0; i < MIN(total->device_count, MOST_DEVICES); i++)
+    for (int i = 0; i < MIN(total->device_count, MAX_DEVICES_LISTED); i++)
         strbuf_printf(text, "%s %s %s", i ? "," : ";", total->devices[i].kind, total->devices[i].name);
-    if (total->device_count > MOST_DEVICES)
-        strbuf_printf(text, " and %d more", total->device_count - MOST_DEVICES);
+    if (total->device_count > MAX_DEVICES_LISTED)
+        strbuf_printf(text, " and %d more", total->device_count - MAX_DEVICES_LISTED);
 }
 
 static const char *summary_of(struct scene *scene, const struct placement *placement)
@@ -105,7 +106,7 @@ static const char *summary_of(struct scene *scene, const struct placement *place
     if (placement->host_count)
         strbuf_printf(&text, " on %d host%s", placement->host_count, plural(placement->host_count));
     if (total)
-        add_holdings(&text, total);
+        add_resources(&text, total);
     if (placement->whole_host)
         strbuf_add(&text, "; holds the host alone");
     return arena_take(&scene->arena, &text);
@@ -113,21 +114,21 @@ static const char *summary_of(struct scene *scene, const struct placement *place
 
 /* A name is set apart from berth's own words, so that one in a script from right to left cannot reorder them.
  */
-static void paint_tenant(struct canvas *canvas, struct rect *page, const struct tenant *tenant,
+static void paint_holder(struct canvas *canvas, struct rect *page, const struct drawn_grant *holder,
                          int name_width)
 {
     struct scene *scene = canvas->scene;
-    const struct strings *notes = &tenant->placement->notes;
+    const struct strings *notes = &holder->placement->notes;
     struct rect area = area_below(page, INDENT + name_width + SECTION_GAP);
     struct rect swatch = {page->x, area.y, INDENT - 8, CELL_HEIGHT - 1};
 
-    svg_group_open(&canvas->svg, tenant->name);
-    paint_colour(canvas, swatch, 0, tenant, false);
-    svg_rect(&canvas->svg, swatch, 0, tenant->planned ? "planned" : "edge");
-    svg_label_within(&canvas->svg, swatch, "bold on-colour", tenant->letters);
+    svg_group_open(&canvas->svg, holder->name);
+    paint_colour(canvas, swatch, 0, holder, false);
+    svg_rect(&canvas->svg, swatch, 0, holder->planned ? "planned" : "edge");
+    svg_label_within(&canvas->svg, swatch, "bold on-colour", holder->letters);
     svg_label(&canvas->svg, (struct point){page->x + INDENT, area.y + FONT_PLAIN}, "bold",
-              svg_shortened(&scene->arena, tenant->name, FONT_BOLD, name_width));
-    svg_paragraph(&canvas->svg, &area, "", summary_of(scene, tenant->placement));
+              svg_shortened(&scene->arena, holder->name, FONT_BOLD, name_width));
+    svg_paragraph(&canvas->svg, &area, "", summary_of(scene, holder->placement));
     for (int i = 0; i < MIN(notes->count, MAX_NOTES); i++)
         svg_paragraph(&canvas->svg, &area, "faint", scene_printf(scene, "note: %s", notes->item[i]));
     if (notes->count > MAX_NOTES)
@@ -143,7 +144,7 @@ static void paint_sample(struct canvas *canvas, struct rect rect, enum sign sign
 
     svg_rect(&canvas->svg, rect, radius, "free");
     if (sign == SIGN_IDLE)
-        paint_colour(canvas, rect, 0, canvas->scene->tenants, true);
+        paint_colour(canvas, rect, 0, canvas->scene->holders, true);
     else if (sign != SIGN_EFFICIENCY)
         paint_sign(canvas, rect, 0, sign);
     if (sign < SIGN_REMOTE)
@@ -158,7 +159,7 @@ static void paint_key(struct canvas *canvas, struct rect *page)
         [SIGN_IDLE] = "kept idle for a job",
         [SIGN_RESERVED] = "reserved (#)",
         [SIGN_DRAINED] = "drained (!)",
-        [SIGN_BARRED] = "outside the cpuset (-)",
+        [SIGN_DISALLOWED] = "outside the cpuset (-)",
         [SIGN_REMOTE] = "remote from its job's CPUs",
         [SIGN_FAULT] = "named in a finding",
     };
@@ -191,9 +192,9 @@ void paint_legend(struct canvas *canvas, struct rect *page)
         svg_paragraph(
             &canvas->svg, page, "faint",
             scene_printf(scene, "and %d more host%s", scene->hosts_left_out, plural(scene->hosts_left_out)));
-    for (int i = 0; i < scene->tenant_count; i++)
-        name_width = MAX(name_width, MIN(svg_width(scene->tenants[i].name, FONT_BOLD), page->width / 3));
-    for (int i = 0; i < scene->tenant_count; i++)
-        paint_tenant(canvas, page, &scene->tenants[i], name_width);
+    for (int i = 0; i < scene->holder_count; i++)
+        name_width = MAX(name_width, MIN(svg_width(scene->holders[i].name, FONT_BOLD), page->width / 3));
+    for (int i = 0; i < scene->holder_count; i++)
+        paint_holder(canvas, page, &scene->holders[i], name_width);
     paint_key(canvas, page);
 }

@@ -1,7 +1,7 @@
 /* The distances between nodes: a sentence if all are equal, and otherwise a matrix, shaded by distance. */
 #include "report/picture/canvas.h"
 
-enum { MAX_WITH_NUMBERS = 16, MOST_NODES = 128, MAX_IN_KEY = 8, LABELS = 24, NUMBER_WIDTH = 26 };
+enum { MAX_WITH_NUMBERS = 16, MAX_MATRIX_NODES = 128, MAX_IN_KEY = 8, LABELS = 24, NUMBER_WIDTH = 26 };
 
 struct matrix {
     struct strbuf *svg;
@@ -92,11 +92,11 @@ void paint_distances(struct canvas *canvas, struct rect *page, const berth_machi
         for (int to = 0; to < nodes; to++)
             idset_add(from == to ? &matrix.values : &remote, machine_distance(machine, from, to));
     idset_unite(&matrix.values, &remote);
-    if (idset_count(&remote) == 1 || nodes > MOST_NODES)
+    if (idset_count(&remote) == 1 || nodes > MAX_MATRIX_NODES)
         svg_paragraph(
             &canvas->svg, page, "faint",
             scene_printf(canvas->scene, "distance between nodes: %s", idset_shortstr(&remote).text));
-    if (idset_count(&remote) <= 1 || nodes > MOST_NODES)
+    if (idset_count(&remote) <= 1 || nodes > MAX_MATRIX_NODES)
         return;
     page->height += 6;
     svg_paragraph(&canvas->svg, page, "faint", "distance from the node of each row to that of each column");

@@ -23,7 +23,7 @@ static void paint_hosts(struct canvas *canvas, struct rect *page, struct box **r
     int bottom = corner.y;
 
     for (int i = 0; i < canvas->scene->view_count; i++) {
-        const struct view *view = &canvas->scene->views[i];
+        const struct host_view *view = &canvas->scene->views[i];
         bool first_folded = i && view->folded && !view[-1].folded;
 
         if (i && (first_folded || corner.x + roots[i]->rect.width > page->x + page->width))
@@ -77,15 +77,15 @@ void strbuf_add_svg(struct strbuf *text, struct scene *scene)
 }
 
 /* What the picture cuts short is here in full. */
-static void add_details(struct strbuf *text, const struct tenant *tenant)
+static void add_details(struct strbuf *text, const struct drawn_grant *holder)
 {
     CLEANUP(strbuf_free) struct strbuf lines = {0};
 
-    strbuf_describe_grant(&lines, tenant->grant);
+    strbuf_describe_grant(&lines, holder->grant);
     text->failed |= lines.failed;
-    strbuf_printf(text, "<details%s><summary><b>%s</b> <bdi>", tenant->planned ? " open" : "",
-                  tenant->letters);
-    svg_add_text(text, tenant->name);
+    strbuf_printf(text, "<details%s><summary><b>%s</b> <bdi>", holder->planned ? " open" : "",
+                  holder->letters);
+    svg_add_text(text, holder->name);
     strbuf_add(text, "</bdi></summary><pre>");
     for (char *rest = lines.data; rest && *rest;) {
         svg_add_text(text, strsep(&rest, "\n"));
@@ -105,8 +105,8 @@ void strbuf_add_html(struct strbuf *text, struct scene *scene)
     svg_add_text(text, scene->title);
     strbuf_add(text, "</title>\n<figure>\n");
     strbuf_add_svg(text, scene);
-    strbuf_add(text, scene->tenant_count ? "</figure>\n<h2>Grants</h2>\n" : "</figure>\n");
-    for (int i = 0; i < scene->tenant_count; i++)
-        add_details(text, &scene->tenants[i]);
+    strbuf_add(text, scene->holder_count ? "</figure>\n<h2>Grants</h2>\n" : "</figure>\n");
+    for (int i = 0; i < scene->holder_count; i++)
+        add_details(text, &scene->holders[i]);
     strbuf_add(text, "</html>\n");
 }

@@ -10,13 +10,14 @@ static struct box *flow_in(struct scene *scene, struct box *parent, struct box b
 }
 
 /* The flow that the device goes into. */
-static struct box *shelf_for(struct scene *scene, struct box *flow, const struct device *device)
+static struct box *flow_for_device(struct scene *scene, struct box *flow, const struct device *device)
 {
     if (device->inner_switch == NONE)
         return flow;
-    box_foreach(box, flow) if (box->kind == BOX_SHELF && box->index == device->fabric) return box->first;
+    box_foreach(box,
+                flow) if (box->kind == BOX_DEVICE_GROUP && box->index == device->fabric) return box->first;
     return flow_in(scene, flow,
-                   (struct box){.kind = BOX_SHELF, .index = device->fabric, .title = "PCIe switch"},
+                   (struct box){.kind = BOX_DEVICE_GROUP, .index = device->fabric, .title = "PCIe switch"},
                    SWITCH_ROW, SWITCH_GAP);
 }
 
@@ -41,18 +42,18 @@ static struct box named_unit(struct scene *scene, const berth_machine *machine, 
     return box;
 }
 
-static void add_family(struct scene *scene, const berth_machine *machine, struct box *flow, int first,
-                       int end)
+static void add_vf_group(struct scene *scene, const berth_machine *machine, struct box *flow, int first,
+                         int end)
 {
     const struct device *vf = &machine->devices[first];
     int width = cell_width(scene, number_text(end - first - 1).text);
     const char *title =
         scene_printf(scene, "VFs %s %s", vf->parent ? "of" : "from", vf->parent ? vf->parent : vf->name);
-    struct box *family = box_add(
+    struct box *vf_group = box_add(
         &scene->arena, flow,
         (struct box){.kind = BOX_DEVICE, .title = svg_shortened(&scene->arena, title, FONT_PLAIN, MAX_NAME)});
     struct box *units = box_add(
-        &scene->arena, family,
+        &scene->arena, vf_group,
         (struct box){.kind = BOX_FLOW, .widest_row = UNITS_IN_A_ROW * (width + UNIT_GAP), .gap = UNIT_GAP});
 
     for (int device = first; device < end; device++) {
@@ -63,20 +64,20 @@ static void add_family(struct scene *scene, const berth_machine *machine, struct
     }
 }
 
-void frame_devices(struct scene *scene, const struct view *view, struct box *flow, int locality)
+void frame_devices(struct scene *scene, const struct host_view *view, struct box *flow, int locality)
 {
     const berth_machine *machine = view->machine;
 
     for (int first = 0, end; first < machine->device_count; first = end) {
         const struct device *device = &machine->devices[first];
 
-        end = device_family_end(machine, first);
+        end = vf_group_end(machine, first);
         if (device->locality != locality)
             continue;
-        struct box *shelf = shelf_for(scene, flow, device);
+        struct box *parent = flow_for_device(scene, flow, device);
         if (end - first > 1)
-            add_family(scene, machine, shelf, first, end);
+            add_vf_group(scene, machine, parent, first, end);
         else
-            box_add(&scene->arena, shelf, named_unit(scene, machine, first));
+            box_add(&scene->arena, parent, named_unit(scene, machine, first));
     }
 }

@@ -8,9 +8,9 @@ enum level { LEVEL_GROUP, LEVEL_SOCKET, LEVEL_CACHE, LEVELS };
 
 enum { HOST_ROW = 1400, LARGE_HOST_ROW = 1900, SOCKET_ROW = 1360, OUTER_GAP = 20, MAX_NAME = 320 };
 
-struct framer {
+struct host_frame {
     struct scene *scene;
-    const struct view *view;
+    const struct host_view *view;
     int (*around)[LEVELS]; /* by node: what is drawn around it, or NONE */
     struct box **nodes;
 };
@@ -61,9 +61,9 @@ static int cache_around(const berth_machine *machine, int node)
     return sharers > 1 ? l3 : NONE;
 }
 
-static void find_surroundings(struct framer *framer)
+static void find_surroundings(struct host_frame *frame)
 {
-    const berth_machine *machine = framer->view->machine;
+    const berth_machine *machine = frame->view->machine;
 
     for (int node = 0; node < machine->node_count; node++) {
         int first = 0;
@@ -72,28 +72,28 @@ static void find_surroundings(struct framer *framer)
         while (first < node && (machine->nodes[node].socket == NONE || !machine->nodes[first].core_count ||
                                 machine->nodes[first].socket != machine->nodes[node].socket))
             first++;
-        framer->around[node][LEVEL_GROUP] = group_around(machine, first);
-        framer->around[node][LEVEL_SOCKET] = machine->nodes[node].socket;
-        framer->around[node][LEVEL_CACHE] = cache_around(machine, node);
+        frame->around[node][LEVEL_GROUP] = group_around(machine, first);
+        frame->around[node][LEVEL_SOCKET] = machine->nodes[node].socket;
+        frame->around[node][LEVEL_CACHE] = cache_around(machine, node);
     }
 }
 
 /* Whether more of the socket or cache is drawn elsewhere. */
-static bool is_split(const struct framer *framer, enum level level, int index)
+static bool is_split(const struct host_frame *frame, enum level level, int index)
 {
-    const berth_machine *machine = framer->view->machine;
+    const berth_machine *machine = frame->view->machine;
 
     for (const struct core *core = machine->cores; core < machine->cores + machine->core_count; core++)
         if ((level == LEVEL_SOCKET ? core->socket : core->l3) == index &&
-            framer->around[core->node][level] != index)
+            frame->around[core->node][level] != index)
             return true;
     return false;
 }
 
-static struct box describe(const struct framer *framer, enum level level, int index)
+static struct box describe(const struct host_frame *frame, enum level level, int index)
 {
-    struct scene *scene = framer->scene;
-    const berth_machine *machine = framer->view->machine;
+    struct scene *scene = frame->scene;
+    const berth_machine *machine = frame->view->machine;
     struct box box = {.index = index};
 
     if (level == LEVEL_GROUP) {
@@ -106,25 +106,25 @@ static struct box describe(const struct framer *framer, enum level level, int in
     box.kind = level == LEVEL_SOCKET ? BOX_SOCKET : BOX_CACHE;
     box.title = level == LEVEL_SOCKET ? scene_printf(scene, "socket %d", machine->socket_ids[index])
                                       : scene_printf(scene, "L3 %d", index);
-    box.detail = is_split(framer, level, index) ? "in part" : NULL;
+    box.detail = is_split(frame, level, index) ? "in part" : NULL;
     return box;
 }
 
-static struct box *add_flow(const struct framer *framer, struct box *parent, int widest_row)
+static struct box *add_flow(const struct host_frame *frame, struct box *parent, int widest_row)
 {
     return box_add(
-        &framer->scene->arena, parent,
+        &frame->scene->arena, parent,
         (struct box){.kind = BOX_FLOW, .widest_row = widest_row, .gap = OUTER_GAP, .stretches = true});
 }
 
 /* The flow inside that group, socket or cache, which is added to `flow` if it is not there yet. */
-static struct box *enter(const struct framer *framer, struct box *flow, enum level level, int index)
+static struct box *enter(const struct host_frame *frame, struct box *flow, enum level level, int index)
 {
     static const enum box_kind kinds[LEVELS] = {BOX_GROUP, BOX_SOCKET, BOX_CACHE};
 
     box_foreach(box, flow) if (box->kind == kinds[level] && box->index == index) return box->first;
-    struct box *box = box_add(&framer->scene->arena, flow, describe(framer, level, index));
-    return box ? add_flow(framer, box, SOCKET_ROW) : NULL;
+    struct box *box = box_add(&frame->scene->arena, flow, describe(frame, level, index));
+    return box ? add_flow(frame, box, SOCKET_ROW) : NULL;
 }
 
 static bool is_within(const struct box *box, const struct box *outer)
@@ -135,45 +135,46 @@ static bool is_within(const struct box *box, const struct box *outer)
 }
 
 /* The smallest box around all the nodes of a locality. */
-static struct box *box_around(const struct framer *framer, struct box *root, const struct locality *locality)
+static struct box *box_around(const struct host_frame *frame, struct box *root,
+                              const struct locality *locality)
 {
     struct box *box = NULL;
 
-    for (int node = 0; node < framer->view->machine->node_count && locality->known; node++) {
-        if (!idset_has(&locality->nodes, framer->view->machine->nodes[node].id))
+    for (int node = 0; node < frame->view->machine->node_count && locality->known; node++) {
+        if (!idset_has(&locality->nodes, frame->view->machine->nodes[node].id))
             continue;
-        box = box ? box : framer->nodes[node];
-        while (box != root && (box->kind == BOX_FLOW || !is_within(framer->nodes[node], box)))
+        box = box ? box : frame->nodes[node];
+        while (box != root && (box->kind == BOX_FLOW || !is_within(frame->nodes[node], box)))
             box = box->parent;
     }
     return box ? box : root;
 }
 
-static void add_locality(const struct framer *framer, struct box *root, int index)
+static void add_locality(const struct host_frame *frame, struct box *root, int index)
 {
     enum { NODE_ROW = 340, DEVICE_GAP = 6 };
-    const berth_machine *machine = framer->view->machine;
+    const berth_machine *machine = frame->view->machine;
     const struct locality *locality = &machine->localities[index];
-    struct arena *arena = &framer->scene->arena;
-    struct box *box = machine->node_count == 1 ? framer->nodes[0] : box_around(framer, root, locality);
+    struct arena *arena = &frame->scene->arena;
+    struct box *box = machine->node_count == 1 ? frame->nodes[0] : box_around(frame, root, locality);
     bool used = false;
 
     for (int device = 0; device < machine->device_count; device++)
         used |= machine->devices[device].locality == index;
     if (!used)
         return;
-    const char *title = locality->known ? scene_printf(framer->scene, "devices of %s",
+    const char *title = locality->known ? scene_printf(frame->scene, "devices of %s",
                                                        idset_named("node", &locality->nodes).text)
                                         : "devices of unknown locality";
     int widest_row = box->kind == BOX_NODE ? NODE_ROW : 2 * NODE_ROW;
     if (box->kind != BOX_NODE)
-        box = box_add(arena, box, (struct box){.kind = BOX_SHELF, .title = title});
+        box = box_add(arena, box, (struct box){.kind = BOX_DEVICE_GROUP, .title = title});
     box = box_add(arena, box, (struct box){.kind = BOX_FLOW, .widest_row = widest_row, .gap = DEVICE_GAP});
     if (box)
-        frame_devices(framer->scene, framer->view, box, index);
+        frame_devices(frame->scene, frame->view, box, index);
 }
 
-static struct box describe_host(struct scene *scene, const struct view *view)
+static struct box describe_host(struct scene *scene, const struct host_view *view)
 {
     const berth_machine *machine = view->machine;
     struct strbuf detail = {0};
@@ -182,7 +183,7 @@ static struct box describe_host(struct scene *scene, const struct view *view)
         return (struct box){.kind = BOX_FLOW, .gap = OUTER_GAP};
     if (view->hosts > 1)
         strbuf_printf(&detail, "%d hosts, each with ", view->hosts);
-    strbuf_add_census(&detail, machine);
+    strbuf_add_hardware_summary(&detail, machine);
     for (int i = 0; i < machine->partitions.count; i++)
         strbuf_printf(&detail, "%s%s", i ? ", " : "; in ", machine->partitions.item[i]);
     return (struct box){
@@ -192,33 +193,33 @@ static struct box describe_host(struct scene *scene, const struct view *view)
     };
 }
 
-struct box *frame_host(struct scene *scene, const struct view *view)
+struct box *frame_host(struct scene *scene, const struct host_view *view)
 {
     const berth_machine *machine = view->machine;
     struct box *root = box_add(&scene->arena, NULL, describe_host(scene, view));
 
     if (!root || view->folded)
         return root;
-    struct framer framer = {
+    struct host_frame frame = {
         .scene = scene,
         .view = view,
-        .around = arena_alloc(&scene->arena, (size_t)machine->node_count, sizeof *framer.around),
+        .around = arena_alloc(&scene->arena, (size_t)machine->node_count, sizeof *frame.around),
         .nodes = arena_array(&scene->arena, struct box *, machine->node_count),
     };
-    struct box *top = add_flow(&framer, root, machine->node_count > 16 ? LARGE_HOST_ROW : HOST_ROW);
-    if (!top || !framer.around || !framer.nodes)
+    struct box *top = add_flow(&frame, root, machine->node_count > 16 ? LARGE_HOST_ROW : HOST_ROW);
+    if (!top || !frame.around || !frame.nodes)
         return NULL;
-    find_surroundings(&framer);
+    find_surroundings(&frame);
     for (int node = 0; node < machine->node_count; node++) {
         struct box *flow = top;
 
         for (enum level level = 0; level < LEVELS && flow; level++)
-            if (framer.around[node][level] != NONE)
-                flow = enter(&framer, flow, level, framer.around[node][level]);
-        if (!flow || !(framer.nodes[node] = frame_node(scene, view, flow, node)))
+            if (frame.around[node][level] != NONE)
+                flow = enter(&frame, flow, level, frame.around[node][level]);
+        if (!flow || !(frame.nodes[node] = frame_node(scene, view, flow, node)))
             return NULL;
     }
     for (int locality = 0; locality < machine->locality_count; locality++)
-        add_locality(&framer, root, locality);
+        add_locality(&frame, root, locality);
     return scene->arena.failed ? NULL : root;
 }

@@ -11,7 +11,7 @@ struct cores {
 int cell_width(const struct scene *scene, const char *label)
 {
     enum { MARGINS = 8, LETTER = 8 };
-    size_t letters = scene->tenant_count ? strlen(scene->tenants[scene->tenant_count - 1].letters) : 1;
+    size_t letters = scene->holder_count ? strlen(scene->holders[scene->holder_count - 1].letters) : 1;
 
     return svg_width(label, FONT_SMALL) + MARGINS + LETTER * (int)letters;
 }
@@ -89,8 +89,8 @@ static struct box describe_run(struct scene *scene, const berth_machine *machine
 }
 
 /* Parts the cores by socket, and then by cache. */
-static void add_parted(struct scene *scene, const berth_machine *machine, struct box *parent,
-                       struct cores cores, enum box_kind kind)
+static void add_core_groups(struct scene *scene, const berth_machine *machine, struct box *parent,
+                            struct cores cores, enum box_kind kind)
 {
     bool needless = is_drawn_around(parent, kind) ||
                     (index_in(kind, cores.first) == NONE && first_run(cores, kind).count == cores.count);
@@ -108,14 +108,14 @@ static void add_parted(struct scene *scene, const berth_machine *machine, struct
             needless ? parent : box_add(&scene->arena, flow, describe_run(scene, machine, run, kind));
 
         if (kind == BOX_SOCKET)
-            add_parted(scene, machine, box, run, BOX_CACHE);
+            add_core_groups(scene, machine, box, run, BOX_CACHE);
         else
             add_cores(scene, machine, box, run);
         cores = (struct cores){cores.first + run.count, cores.count - run.count};
     }
 }
 
-static void add_pools(struct scene *scene, const struct view *view, struct box *box)
+static void add_pools(struct scene *scene, const struct host_view *view, struct box *box)
 {
     enum { LABEL_GAP = 10 };
 
@@ -169,7 +169,7 @@ static const char *node_detail(struct scene *scene, const berth_machine *machine
     return *whole ? svg_shortened(&scene->arena, whole, FONT_SMALL, MAX_DETAIL) : NULL;
 }
 
-struct box *frame_node(struct scene *scene, const struct view *view, struct box *parent, int node)
+struct box *frame_node(struct scene *scene, const struct host_view *view, struct box *parent, int node)
 {
     const berth_machine *machine = view->machine;
     const struct node *hardware = &machine->nodes[node];
@@ -182,7 +182,8 @@ struct box *frame_node(struct scene *scene, const struct view *view, struct box 
     if (box)
         add_pools(scene, view, box);
     if (box && hardware->core_count)
-        add_parted(scene, machine, box,
-                   (struct cores){&machine->cores[hardware->first_core], hardware->core_count}, BOX_SOCKET);
+        add_core_groups(scene, machine, box,
+                        (struct cores){&machine->cores[hardware->first_core], hardware->core_count},
+                        BOX_SOCKET);
     return box;
 }

@@ -8,14 +8,14 @@
 enum { MAX_LINKS = 12 };
 
 struct link {
-    const struct tenant *tenant;
+    const struct drawn_grant *holder;
     const struct box *from, *to;
     int distance;
     struct route route;
 };
 
 struct links {
-    const struct view *view;
+    const struct host_view *view;
     const struct box *root;
     struct link item[MAX_LINKS];
     int count;
@@ -30,7 +30,7 @@ static const struct box *find_box(const struct box *box, enum box_kind kind, int
 
 /* `distances` are from each node, `stride` apart. One line serves for the VFs or devices that lie together.
  */
-static void add_link(struct links *links, struct link link, const struct task_alloc *part,
+static void add_link(struct links *links, struct link link, const struct task_alloc *alloc,
                      const int *distances, int stride)
 {
     const berth_machine *machine = links->view->machine;
@@ -39,7 +39,7 @@ static void add_link(struct links *links, struct link link, const struct task_al
     for (int node = 0; node < machine->node_count; node++) {
         int distance = distances[(ptrdiff_t)node * stride];
 
-        if (idset_has(&part->home, machine->nodes[node].id) &&
+        if (idset_has(&alloc->home, machine->nodes[node].id) &&
             (nearest == NONE || distance < link.distance)) {
             nearest = node;
             link.distance = distance;
@@ -49,35 +49,35 @@ static void add_link(struct links *links, struct link link, const struct task_al
     if (!link.from || !link.to || links->count == MAX_LINKS)
         return;
     for (const struct link *known = links->item; known < links->item + links->count; known++)
-        if (known->tenant == link.tenant && known->to == link.to &&
+        if (known->holder == link.holder && known->to == link.to &&
             (known->from == link.from ||
              (link.from->kind == BOX_UNIT && known->from->parent == link.from->parent)))
             return;
     links->item[links->count++] = link;
 }
 
-static void add_task(struct links *links, const struct tenant *tenant, const struct task_alloc *part)
+static void add_task(struct links *links, const struct drawn_grant *holder, const struct task_alloc *alloc)
 {
     const berth_machine *machine = links->view->machine;
 
-    for (int i = 0; i < part->device_count; i++) {
-        int device = granted_device_find(machine, &part->devices[i]);
+    for (int i = 0; i < alloc->device_count; i++) {
+        int device = granted_device_find(machine, &alloc->devices[i]);
 
         if (device != NONE && links->view->devices[device].remote)
-            add_link(links, (struct link){.tenant = tenant, .from = find_box(links->root, BOX_UNIT, device)},
-                     part, machine_locality(machine, device)->distance, 1);
+            add_link(links, (struct link){.holder = holder, .from = find_box(links->root, BOX_UNIT, device)},
+                     alloc, machine_locality(machine, device)->distance, 1);
     }
-    for (int i = 0; i < part->mem_count; i++) {
-        int node = machine_find_node(machine, part->mem[i].node_id);
+    for (int i = 0; i < alloc->mem_count; i++) {
+        int node = machine_find_node(machine, alloc->mem[i].node_id);
 
-        if (node != NONE && memory_is_remote(machine, part, node))
-            add_link(links, (struct link){.tenant = tenant, .from = find_box(links->root, BOX_NODE, node)},
-                     part, &machine->distances[node], machine->node_count);
+        if (node != NONE && memory_is_remote(machine, alloc, node))
+            add_link(links, (struct link){.holder = holder, .from = find_box(links->root, BOX_NODE, node)},
+                     alloc, &machine->distances[node], machine->node_count);
     }
 }
 
 /* Where the link meets the lower edge of a box. Those that meet the same one share it out. */
-static struct point foot(const struct links *links, const struct link *link, const struct box *box)
+static struct point link_end(const struct links *links, const struct link *link, const struct box *box)
 {
     int before = 0;
     int all = 0;
@@ -106,16 +106,16 @@ static void paint_line(struct canvas *canvas, const struct route *route)
 }
 
 /* A label must not hide the dot or the arrowhead of any link. */
-static void keep_ends_clear(struct terrain *terrain, const struct route *route)
+static void keep_ends_clear(struct cost_grid *grid, const struct route *route)
 {
     const struct point ends[] = {route->corners[0], route->corners[route->count - 1]};
 
     for (size_t i = 0; i < LENGTH(ends); i++)
-        terrain_occupy(terrain, (struct rect){ends[i].x - 4, ends[i].y, 8, 6});
+        grid_occupy(grid, (struct rect){ends[i].x - 4, ends[i].y, 8, 6});
 }
 
 /* Looks along the route for open ground, the nearer to the middle of a long stretch the better. */
-static bool find_room(const struct terrain *terrain, const struct route *route, int width, struct rect *room)
+static bool find_room(const struct cost_grid *grid, const struct route *route, int width, struct rect *room)
 {
     enum { PARTS = 8, CLEARANCE = 12 };
     int best = 0;
@@ -129,8 +129,7 @@ static bool find_room(const struct terrain *terrain, const struct route *route, 
                                 from->y + along.y * part / PARTS - CELL_HEIGHT / 2, width, CELL_HEIGHT};
             int clear = length * MIN(part, PARTS - part) / PARTS - (along.x ? width : CELL_HEIGHT) / 2;
 
-            if (clear > MAX(best, CLEARANCE / 2) && rect.x > 0 &&
-                terrain_is_open(terrain, rect_grown(rect, -2))) {
+            if (clear > MAX(best, CLEARANCE / 2) && rect.x > 0 && grid_is_open(grid, rect_grown(rect, -2))) {
                 best = clear;
                 *room = rect;
             }
@@ -140,19 +139,19 @@ static bool find_room(const struct terrain *terrain, const struct route *route, 
 }
 
 /* With no room for even the short label, the legend still gives the distance. */
-static void paint_label(struct canvas *canvas, struct terrain *terrain, const struct link *link)
+static void paint_label(struct canvas *canvas, struct cost_grid *grid, const struct link *link)
 {
     const char *const labels[] = {
-        scene_printf(canvas->scene, "%s: remote, distance %d", link->tenant->letters, link->distance),
-        scene_printf(canvas->scene, "%s: %d", link->tenant->letters, link->distance),
+        scene_printf(canvas->scene, "%s: remote, distance %d", link->holder->letters, link->distance),
+        scene_printf(canvas->scene, "%s: %d", link->holder->letters, link->distance),
     };
     struct rect room;
 
     for (size_t i = 0; i < LENGTH(labels); i++) {
-        if (!find_room(terrain, &link->route, svg_width(labels[i], FONT_SMALL) + 8, &room))
+        if (!find_room(grid, &link->route, svg_width(labels[i], FONT_SMALL) + 8, &room))
             continue;
-        terrain_occupy(terrain, rect_grown(room, 2));
-        paint_colour(canvas, room, CELL_HEIGHT / 2, link->tenant, false);
+        grid_occupy(grid, rect_grown(room, 2));
+        paint_colour(canvas, room, CELL_HEIGHT / 2, link->holder, false);
         svg_label_within(&canvas->svg, room, "on-colour", labels[i]);
         return;
     }
@@ -161,26 +160,26 @@ static void paint_label(struct canvas *canvas, struct terrain *terrain, const st
 /* A plan is what the reader has asked about, so then only its links are drawn. */
 static void find_links(const struct scene *scene, struct links *links)
 {
-    bool has_plan = scene->tenant_count && scene->tenants[scene->tenant_count - 1].planned;
+    bool has_plan = scene->holder_count && scene->holders[scene->holder_count - 1].planned;
 
-    for (int i = has_plan ? scene->tenant_count - 1 : 0; i < scene->tenant_count; i++)
-        for (int task = 0; task < scene->tenants[i].placement->task_count && links->count < MAX_LINKS; task++)
-            if (view_has_task(links->view, &scene->tenants[i], task))
-                add_task(links, &scene->tenants[i], &scene->tenants[i].placement->tasks[task]);
+    for (int i = has_plan ? scene->holder_count - 1 : 0; i < scene->holder_count; i++)
+        for (int task = 0; task < scene->holders[i].placement->task_count && links->count < MAX_LINKS; task++)
+            if (view_has_task(links->view, &scene->holders[i], task))
+                add_task(links, &scene->holders[i], &scene->holders[i].placement->tasks[task]);
 }
 
-int paint_links(struct canvas *canvas, const struct view *view, const struct box *root)
+int paint_links(struct canvas *canvas, const struct host_view *view, const struct box *root)
 {
     struct links links = {.view = view, .root = root};
-    struct terrain terrain;
+    struct cost_grid grid;
     int lowest = 0;
 
     if (!view->folded)
         find_links(canvas->scene, &links);
-    if (!links.count || !terrain_init(&terrain, &canvas->scene->arena, root))
+    if (!links.count || !grid_init(&grid, &canvas->scene->arena, root))
         return 0;
     for (struct link *link = links.item; link < links.item + links.count; link++) {
-        link->route = route_find(&terrain, foot(&links, link, link->from), foot(&links, link, link->to));
+        link->route = route_find(&grid, link_end(&links, link, link->from), link_end(&links, link, link->to));
         if (!link->route.count)
             return 0;
         paint_line(canvas, &link->route);
@@ -188,8 +187,8 @@ int paint_links(struct canvas *canvas, const struct view *view, const struct box
             lowest = MAX(lowest, link->route.corners[i].y + CELL_HEIGHT / 2);
     }
     for (int i = 0; i < links.count; i++)
-        keep_ends_clear(&terrain, &links.item[i].route);
+        keep_ends_clear(&grid, &links.item[i].route);
     for (int i = 0; i < links.count; i++)
-        paint_label(canvas, &terrain, &links.item[i]);
+        paint_label(canvas, &grid, &links.item[i]);
     return lowest;
 }

@@ -8,7 +8,7 @@ enum { BADGE_RADIUS = 8, MAX_BADGES = 3 };
 /* A CPU or a device. */
 struct cell {
     const char *label, *name;
-    struct holding holding;
+    struct occupancy occupancy;
     enum sign sign; /* free, reserved, drained or barred */
 };
 
@@ -16,7 +16,7 @@ static const struct {
     const char *classes, *symbol, *word;
 } signs[SIGNS] = {
     [SIGN_FREE] = {"free", "", "free"},           [SIGN_RESERVED] = {"reserved", "#", "reserved"},
-    [SIGN_DRAINED] = {"drained", "!", "drained"}, [SIGN_BARRED] = {"barred", "-", "outside the cpuset"},
+    [SIGN_DRAINED] = {"drained", "!", "drained"}, [SIGN_DISALLOWED] = {"barred", "-", "outside the cpuset"},
     [SIGN_REMOTE] = {"remote", "", ""},           [SIGN_FAULT] = {"fault", "", ""},
 };
 
@@ -26,51 +26,52 @@ void paint_sign(struct canvas *canvas, struct rect rect, int radius, enum sign s
     svg_rect(&canvas->svg, rect, radius, signs[sign].classes);
 }
 
-void paint_colour(struct canvas *canvas, struct rect rect, int radius, const struct tenant *tenant, bool idle)
+void paint_colour(struct canvas *canvas, struct rect rect, int radius, const struct drawn_grant *holder,
+                  bool idle)
 {
     char classes[32];
 
     canvas->shown[SIGN_IDLE] |= idle;
-    snprintf(classes, sizeof classes, "c%d%s", tenant->colour, idle ? " idle" : "");
+    snprintf(classes, sizeof classes, "c%d%s", holder->colour, idle ? " idle" : "");
     svg_rect(&canvas->svg, rect, radius, classes);
 }
 
-void paint_badge(struct canvas *canvas, struct point middle, int remark)
+void paint_badge(struct canvas *canvas, struct point middle, int finding)
 {
     struct rect disc = rect_grown((struct rect){middle.x, middle.y, 0, 0}, BADGE_RADIUS);
 
-    svg_rect(&canvas->svg, disc, BADGE_RADIUS, canvas->scene->remarks[remark].verdict);
-    svg_label_within(&canvas->svg, disc, "bold on-verdict", number_text(remark + 1).text);
+    svg_rect(&canvas->svg, disc, BADGE_RADIUS, canvas->scene->findings[finding].verdict);
+    svg_label_within(&canvas->svg, disc, "bold on-verdict", number_text(finding + 1).text);
 }
 
 static const char *tip_of(struct scene *scene, const struct cell *cell)
 {
-    const struct tenant *tenant = cell->holding.tenant;
+    const struct drawn_grant *holder = cell->occupancy.holder;
     struct strbuf tip = {0};
 
     strbuf_printf(&tip, "%s: ", cell->name);
-    if (tenant)
-        strbuf_printf(&tip, "%s %s", cell->holding.idle ? "kept idle for" : "held by", tenant->name);
-    if (tenant && tenant->placement->has_tasks && !cell->holding.idle)
-        strbuf_printf(&tip, ", task %d", cell->holding.task);
-    if (cell->holding.remote)
+    if (holder)
+        strbuf_printf(&tip, "%s %s", cell->occupancy.idle ? "kept idle for" : "held by", holder->name);
+    if (holder && holder->placement->has_tasks && !cell->occupancy.idle)
+        strbuf_printf(&tip, ", task %d", cell->occupancy.task);
+    if (cell->occupancy.remote)
         strbuf_add(&tip, ", remote");
-    if (!tenant || cell->sign != SIGN_FREE)
-        strbuf_printf(&tip, "%s%s", tenant ? ", " : "", signs[cell->sign].word);
+    if (!holder || cell->sign != SIGN_FREE)
+        strbuf_printf(&tip, "%s%s", holder ? ", " : "", signs[cell->sign].word);
     return arena_take(&scene->arena, &tip);
 }
 
 /* An idle holding has its letters in plain type, where one in use has them bold. */
 static void paint_cell(struct canvas *canvas, struct rect rect, int radius, const struct cell *cell)
 {
-    const struct tenant *tenant = cell->holding.tenant;
-    const char *mark = tenant ? tenant->letters : signs[cell->sign].symbol;
-    bool solid = tenant && !cell->holding.idle;
+    const struct drawn_grant *holder = cell->occupancy.holder;
+    const char *mark = holder ? holder->letters : signs[cell->sign].symbol;
+    bool solid = holder && !cell->occupancy.idle;
     int baseline = rect_middle(rect).y + 3;
 
     svg_group_open(&canvas->svg, tip_of(canvas->scene, cell));
-    if (tenant)
-        paint_colour(canvas, rect, radius, tenant, cell->holding.idle);
+    if (holder)
+        paint_colour(canvas, rect, radius, holder, cell->occupancy.idle);
     if (cell->sign != SIGN_FREE)
         paint_sign(canvas, rect, radius, cell->sign);
     canvas->shown[SIGN_FREE] |= !*mark;
@@ -86,29 +87,29 @@ static void paint_cell(struct canvas *canvas, struct rect rect, int radius, cons
     svg_group_close(&canvas->svg);
 }
 
-static bool is_planned(const struct holding *holding)
+static bool is_planned(const struct occupancy *occupancy)
 {
-    return holding->tenant && holding->tenant->planned && !holding->idle;
+    return occupancy->holder && occupancy->holder->planned && !occupancy->idle;
 }
 
 static bool is_at_fault(const struct scene *scene, const struct core *core)
 {
-    for (int i = 0; i < scene->remark_count; i++)
-        if (core_overlaps(core, &scene->remarks[i].cpus))
+    for (int i = 0; i < scene->finding_count; i++)
+        if (core_overlaps(core, &scene->findings[i].cpus))
             return true;
     return false;
 }
 
-static enum sign sign_of_cpu(const struct view *view, int cpu)
+static enum sign sign_of_cpu(const struct host_view *view, int cpu)
 {
-    if (!idset_has(&view->machine->allowed_cpus, cpu) && !view->cpus[cpu].tenant)
-        return SIGN_BARRED;
+    if (!idset_has(&view->machine->allowed_cpus, cpu) && !view->cpus[cpu].holder)
+        return SIGN_DISALLOWED;
     if (idset_has(&view->machine->reserved_cpus, cpu))
         return SIGN_RESERVED;
     return idset_has(&view->usage.drains->cpus, cpu) ? SIGN_DRAINED : SIGN_FREE;
 }
 
-static void paint_core(struct canvas *canvas, const struct view *view, const struct box *box)
+static void paint_core(struct canvas *canvas, const struct host_view *view, const struct box *box)
 {
     const struct core *core = &view->machine->cores[box->index];
     bool small = core->kind == CORE_EFFICIENCY;
@@ -123,7 +124,7 @@ static void paint_core(struct canvas *canvas, const struct view *view, const str
                                   scene_printf(canvas->scene, "CPU %d", cpu), view->cpus[cpu],
                                   sign_of_cpu(view, cpu)};
 
-        planned |= is_planned(&cell.holding);
+        planned |= is_planned(&cell.occupancy);
         paint_cell(canvas,
                    (struct rect){box->rect.x, box->rect.y + i * CELL_HEIGHT, box->rect.width, CELL_HEIGHT},
                    radius, &cell);
@@ -133,7 +134,7 @@ static void paint_core(struct canvas *canvas, const struct view *view, const str
         paint_sign(canvas, box->rect, radius, SIGN_FAULT);
 }
 
-static void paint_unit(struct canvas *canvas, const struct view *view, const struct box *box)
+static void paint_unit(struct canvas *canvas, const struct host_view *view, const struct box *box)
 {
     enum { RADIUS = 3 };
     const struct device *device = &view->machine->devices[box->index];
@@ -142,26 +143,26 @@ static void paint_unit(struct canvas *canvas, const struct view *view, const str
         .label = box->title,
         .name = scene_printf(canvas->scene, "%s %s%s%s", view->machine->kinds.item[device->kind],
                              device->name, has_address ? " at " : "", has_address ? device->pci : ""),
-        .holding = view->devices[box->index],
+        .occupancy = view->devices[box->index],
         .sign =
             strings_find(&view->usage.drains->devices, device_key(device)) == NONE ? SIGN_FREE : SIGN_DRAINED,
     };
 
     svg_rect(&canvas->svg, box->rect, RADIUS, box->parent->parent->kind == BOX_DEVICE ? "free" : "device");
     paint_cell(canvas, box->rect, RADIUS, &cell);
-    if (cell.holding.remote)
+    if (cell.occupancy.remote)
         paint_sign(canvas, box->rect, RADIUS, SIGN_REMOTE);
-    else if (cell.holding.tenant)
-        svg_rect(&canvas->svg, box->rect, RADIUS, is_planned(&cell.holding) ? "planned" : "edge");
+    else if (cell.occupancy.holder)
+        svg_rect(&canvas->svg, box->rect, RADIUS, is_planned(&cell.occupancy) ? "planned" : "edge");
 }
 
 static void paint_frame(struct canvas *canvas, const struct box *box)
 {
     static const char *const classes[] = {
-        [BOX_HOST] = "host", [BOX_GROUP] = "group", [BOX_SOCKET] = "socket", [BOX_CACHE] = "cache",
-        [BOX_NODE] = "node", [BOX_SHELF] = "group", [BOX_DEVICE] = "device"};
+        [BOX_HOST] = "host", [BOX_GROUP] = "group",        [BOX_SOCKET] = "socket", [BOX_CACHE] = "cache",
+        [BOX_NODE] = "node", [BOX_DEVICE_GROUP] = "group", [BOX_DEVICE] = "device"};
     bool major = box->kind == BOX_HOST || box->kind == BOX_NODE;
-    bool minor = box->kind == BOX_CACHE || box->kind == BOX_SHELF || box->kind == BOX_DEVICE;
+    bool minor = box->kind == BOX_CACHE || box->kind == BOX_DEVICE_GROUP || box->kind == BOX_DEVICE;
     struct rect title = box_title_rect(box);
     int baseline = title.y + FONT_PLAIN - 1;
 
@@ -183,11 +184,11 @@ static void paint_badges(struct canvas *canvas, const berth_machine *machine, co
     struct idset cpus;
 
     machine_node_cpus(machine, box->index, &cpus);
-    for (int i = 0, shown = 0; i < canvas->scene->remark_count && shown < MAX_BADGES; i++) {
-        const struct remark *remark = &canvas->scene->remarks[i];
+    for (int i = 0, shown = 0; i < canvas->scene->finding_count && shown < MAX_BADGES; i++) {
+        const struct drawn_finding *finding = &canvas->scene->findings[i];
 
-        if (!idset_has(&remark->nodes, machine->nodes[box->index].id) &&
-            !idset_overlaps(&remark->cpus, &cpus))
+        if (!idset_has(&finding->nodes, machine->nodes[box->index].id) &&
+            !idset_overlaps(&finding->cpus, &cpus))
             continue;
         paint_badge(canvas, at, i);
         at.x -= 2 * BADGE_RADIUS + 2;
@@ -195,7 +196,7 @@ static void paint_badges(struct canvas *canvas, const berth_machine *machine, co
     }
 }
 
-void paint_boxes(struct canvas *canvas, const struct view *view, const struct box *root)
+void paint_boxes(struct canvas *canvas, const struct host_view *view, const struct box *root)
 {
     for (const struct box *box = root; box; box = box_after(box)) {
         if (box->kind == BOX_CORE)

@@ -7,13 +7,13 @@ enum { BAR_HEIGHT = 14, THINNEST = 3 };
 
 struct bar {
     struct canvas *canvas;
-    const struct view *view;
+    const struct host_view *view;
     int node, pool;
     struct rect rect;
     int used; /* of its width */
 };
 
-const char *pool_name(struct scene *scene, const struct view *view, int pool)
+const char *pool_name(struct scene *scene, const struct host_view *view, int pool)
 {
     return pool == ORDINARY
                ? "memory"
@@ -26,7 +26,7 @@ static const char *amount_of(struct scene *scene, int pool, int64_t pages)
                                      : scene_printf(scene, "%" PRId64, pages);
 }
 
-const char *pool_usage(struct scene *scene, const struct view *view, int node, int pool)
+const char *pool_usage(struct scene *scene, const struct host_view *view, int node, int pool)
 {
     int64_t installed = view->machine->nodes[node].installed[pool];
     int64_t free = usage_free_pages(&view->usage, node, pool);
@@ -59,21 +59,22 @@ static void open_group(const struct bar *bar, int64_t pages, const char *state, 
                                 state, whose));
 }
 
-static void paint_held(struct bar *bar, const struct tenant *tenant, int64_t pages, bool idle, bool remote)
+static void paint_held(struct bar *bar, const struct drawn_grant *holder, int64_t pages, bool idle,
+                       bool remote)
 {
     struct strbuf *svg = &bar->canvas->svg;
 
     if (pages <= 0)
         return;
     struct rect rect = take(bar, pages);
-    open_group(bar, pages, idle ? "kept idle for " : remote ? "held remotely by " : "held by ", tenant->name);
-    paint_colour(bar->canvas, rect, 0, tenant, idle);
+    open_group(bar, pages, idle ? "kept idle for " : remote ? "held remotely by " : "held by ", holder->name);
+    paint_colour(bar->canvas, rect, 0, holder, idle);
     if (remote)
         paint_sign(bar->canvas, rect, 0, SIGN_REMOTE);
     else
-        svg_rect(svg, rect, 0, tenant->planned && !idle ? "planned" : "edge");
-    if (rect.width >= svg_width(tenant->letters, FONT_SMALL) + 2)
-        svg_label_within(svg, rect, idle ? "" : "bold on-colour", tenant->letters);
+        svg_rect(svg, rect, 0, holder->planned && !idle ? "planned" : "edge");
+    if (rect.width >= svg_width(holder->letters, FONT_SMALL) + 2)
+        svg_label_within(svg, rect, idle ? "" : "bold on-colour", holder->letters);
     svg_group_close(svg);
 }
 
@@ -86,36 +87,36 @@ static void paint_withheld(struct bar *bar, int64_t pages, enum sign sign, const
     svg_group_close(&bar->canvas->svg);
 }
 
-/* Returns whether the tenant keeps all the rest of the node's memory from others. */
-static bool paint_tenant(struct bar *bar, const struct tenant *tenant)
+/* Returns whether the holder keeps all the rest of the node's memory from others. */
+static bool paint_holder(struct bar *bar, const struct drawn_grant *holder)
 {
     const berth_machine *machine = bar->view->machine;
-    const struct placement *placement = tenant->placement;
+    const struct placement *placement = holder->placement;
     int64_t page_size = machine_huge_page_size(machine, bar->pool);
     int64_t unit = machine->page_size[bar->pool];
     int id = machine->nodes[bar->node].id;
     int64_t pages[2] = {0}; /* local and remote */
-    bool exclusive_holders = false;
+    bool holds_rest = false;
 
     for (int task = 0; task < placement->task_count; task++) {
-        const struct task_alloc *part = &placement->tasks[task];
+        const struct task_alloc *alloc = &placement->tasks[task];
 
-        if (!view_has_task(bar->view, tenant, task))
+        if (!view_has_task(bar->view, holder, task))
             continue;
-        int64_t bytes = task_alloc_bytes(part, id, page_size);
+        int64_t bytes = task_alloc_bytes(alloc, id, page_size);
         if (bytes)
-            pages[memory_is_remote(machine, part, bar->node)] += divide_up(bytes, unit);
-        exclusive_holders |= placement->whole_host || idset_has(&part->exclusive_nodes, id);
+            pages[memory_is_remote(machine, alloc, bar->node)] += divide_up(bytes, unit);
+        holds_rest |= placement->whole_host || idset_has(&alloc->exclusive_nodes, id);
     }
-    paint_held(bar, tenant, pages[0], false, false);
-    paint_held(bar, tenant, pages[1], false, true);
+    paint_held(bar, holder, pages[0], false, false);
+    paint_held(bar, holder, pages[1], false, true);
     if (placement->held_hugepages)
-        paint_held(bar, tenant, task_alloc_bytes(placement->held_hugepages, id, page_size) / unit, true,
+        paint_held(bar, holder, task_alloc_bytes(placement->held_hugepages, id, page_size) / unit, true,
                    false);
-    return exclusive_holders;
+    return holds_rest;
 }
 
-void paint_pool(struct canvas *canvas, const struct view *view, const struct box *box)
+void paint_pool(struct canvas *canvas, const struct host_view *view, const struct box *box)
 {
     struct scene *scene = canvas->scene;
     const struct node *node = &view->machine->nodes[box->index];
@@ -129,7 +130,7 @@ void paint_pool(struct canvas *canvas, const struct view *view, const struct box
     int64_t booked = view->usage.nodes[bar.node].booked[bar.pool];
     int64_t rest = node->capacity[bar.pool] - booked;
     int64_t withheld = node->installed[bar.pool] - MAX(node->capacity[bar.pool], booked);
-    const struct tenant *sealer = NULL;
+    const struct drawn_grant *exclusive_holder = NULL;
 
     svg_label(&canvas->svg, (struct point){area.x, area.y + FONT_SMALL - 1}, "small",
               pool_name(scene, view, bar.pool));
@@ -139,12 +140,12 @@ void paint_pool(struct canvas *canvas, const struct view *view, const struct box
     svg_rect(&canvas->svg, bar.rect, 0, "edge");
     if (node->has_memory)
         paint_withheld(&bar, withheld, SIGN_RESERVED, "reserved");
-    for (int i = 0; i < scene->tenant_count; i++)
-        sealer = paint_tenant(&bar, &scene->tenants[i]) ? &scene->tenants[i] : sealer;
+    for (int i = 0; i < scene->holder_count; i++)
+        exclusive_holder = paint_holder(&bar, &scene->holders[i]) ? &scene->holders[i] : exclusive_holder;
     if (!node->has_memory)
-        paint_withheld(&bar, withheld, SIGN_BARRED, "outside the cpuset");
-    else if (sealer)
-        paint_held(&bar, sealer, rest, true, false);
+        paint_withheld(&bar, withheld, SIGN_DISALLOWED, "outside the cpuset");
+    else if (exclusive_holder)
+        paint_held(&bar, exclusive_holder, rest, true, false);
     else if (idset_has(&view->usage.drains->nodes, node->id))
         paint_withheld(&bar, rest, SIGN_DRAINED, "drained");
 }

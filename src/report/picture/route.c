@@ -12,30 +12,30 @@ enum cost { OPEN = 2, INSIDE = 3, ON_ROUTE = 5, IN_NODE = 8, ON_EDGE = 14, TURN 
 
 enum axis { ACROSS, DOWN, AXES };
 
-static int place_of(const struct terrain *terrain, struct point point)
+static int place_of(const struct cost_grid *grid, struct point point)
 {
-    int column = (point.x - terrain->area.x + terrain->step / 2) / terrain->step;
-    int row = (point.y - terrain->area.y + terrain->step / 2) / terrain->step;
+    int column = (point.x - grid->area.x + grid->step / 2) / grid->step;
+    int row = (point.y - grid->area.y + grid->step / 2) / grid->step;
 
-    return MIN(MAX(row, 0), terrain->rows - 1) * terrain->columns + MIN(MAX(column, 0), terrain->columns - 1);
+    return MIN(MAX(row, 0), grid->rows - 1) * grid->columns + MIN(MAX(column, 0), grid->columns - 1);
 }
 
-static struct point point_of(const struct terrain *terrain, int place)
+static struct point point_of(const struct cost_grid *grid, int place)
 {
-    return (struct point){terrain->area.x + place % terrain->columns * terrain->step,
-                          terrain->area.y + place / terrain->columns * terrain->step};
+    return (struct point){grid->area.x + place % grid->columns * grid->step,
+                          grid->area.y + place / grid->columns * grid->step};
 }
 
 /* Raises the cost within `rect` to at least `cost`, and returns the highest that was there. */
-static int raise_cost(const struct terrain *terrain, struct rect rect, uint8_t cost)
+static int raise_cost(const struct cost_grid *grid, struct rect rect, uint8_t cost)
 {
-    int first = place_of(terrain, (struct point){rect.x, rect.y});
-    int last = place_of(terrain, (struct point){rect.x + rect.width, rect.y + rect.height});
+    int first = place_of(grid, (struct point){rect.x, rect.y});
+    int last = place_of(grid, (struct point){rect.x + rect.width, rect.y + rect.height});
     int highest = 0;
 
-    for (int row = first / terrain->columns; row <= last / terrain->columns; row++) {
-        for (int column = first % terrain->columns; column <= last % terrain->columns; column++) {
-            uint8_t *there = &terrain->costs[row * terrain->columns + column];
+    for (int row = first / grid->columns; row <= last / grid->columns; row++) {
+        for (int column = first % grid->columns; column <= last % grid->columns; column++) {
+            uint8_t *there = &grid->costs[row * grid->columns + column];
 
             highest = MAX(highest, *there);
             *there = MAX(*there, cost);
@@ -44,17 +44,17 @@ static int raise_cost(const struct terrain *terrain, struct rect rect, uint8_t c
     return highest;
 }
 
-void terrain_occupy(struct terrain *terrain, struct rect rect)
+void grid_occupy(struct cost_grid *grid, struct rect rect)
 {
-    raise_cost(terrain, rect, OCCUPIED);
+    raise_cost(grid, rect, OCCUPIED);
 }
 
-bool terrain_is_open(const struct terrain *terrain, struct rect rect)
+bool grid_is_open(const struct cost_grid *grid, struct rect rect)
 {
-    return raise_cost(terrain, rect, 0) < OCCUPIED;
+    return raise_cost(grid, rect, 0) < OCCUPIED;
 }
 
-static void add_box(struct terrain *terrain, const struct box *box)
+static void add_box(struct cost_grid *grid, const struct box *box)
 {
     const struct rect rect = box->rect;
     const struct rect edges[] = {{rect.x, rect.y, rect.width, 0},
@@ -63,40 +63,39 @@ static void add_box(struct terrain *terrain, const struct box *box)
                                  {rect.x + rect.width, rect.y, 0, rect.height}};
 
     if (box->kind >= BOX_POOL) {
-        terrain_occupy(terrain, rect);
+        grid_occupy(grid, rect);
         return;
     }
     struct rect title = box_title_rect(box);
     title.width = box->detail ? title.width : svg_width(box->title, FONT_PLAIN);
-    terrain_occupy(terrain, title);
-    raise_cost(terrain, rect, box->kind == BOX_NODE ? IN_NODE : INSIDE);
+    grid_occupy(grid, title);
+    raise_cost(grid, rect, box->kind == BOX_NODE ? IN_NODE : INSIDE);
     for (size_t i = 0; i < LENGTH(edges); i++)
-        raise_cost(terrain, rect_grown(edges[i], 2), ON_EDGE);
+        raise_cost(grid, rect_grown(edges[i], 2), ON_EDGE);
 }
 
-bool terrain_init(struct terrain *terrain, struct arena *arena, const struct box *root)
+bool grid_init(struct cost_grid *grid, struct arena *arena, const struct box *root)
 {
-    *terrain = (struct terrain){.arena = arena, .area = rect_grown(root->rect, MARGIN), .step = FINEST_STEP};
-    terrain->area.height += ROOM_BELOW;
-    while ((int64_t)(terrain->area.width / terrain->step) * (terrain->area.height / terrain->step) >
-           MAX_PLACES)
-        terrain->step++;
-    terrain->columns = terrain->area.width / terrain->step + 1;
-    terrain->rows = terrain->area.height / terrain->step + 1;
-    terrain->costs = arena_array(arena, uint8_t, terrain->columns * terrain->rows);
-    if (!terrain->costs)
+    *grid = (struct cost_grid){.arena = arena, .area = rect_grown(root->rect, MARGIN), .step = FINEST_STEP};
+    grid->area.height += ROOM_BELOW;
+    while ((int64_t)(grid->area.width / grid->step) * (grid->area.height / grid->step) > MAX_PLACES)
+        grid->step++;
+    grid->columns = grid->area.width / grid->step + 1;
+    grid->rows = grid->area.height / grid->step + 1;
+    grid->costs = arena_array(arena, uint8_t, grid->columns * grid->rows);
+    if (!grid->costs)
         return false;
-    raise_cost(terrain, terrain->area, OPEN);
+    raise_cost(grid, grid->area, OPEN);
     for (const struct box *box = root; box; box = box_after(box))
         if (box->kind != BOX_FLOW)
-            add_box(terrain, box);
+            add_box(grid, box);
     return true;
 }
 
 /* A state is a place times AXES, plus an axis. Steps are cheap, so a ring of lists by cost does as a queue.
  */
 struct search {
-    const struct terrain *terrain;
+    const struct cost_grid *grid;
     int *cost, *before;
     struct queued {
         int state, next;
@@ -119,17 +118,17 @@ static void reach(struct search *search, int state, int before, int cost)
 
 static void expand(struct search *search, int state)
 {
-    const struct terrain *terrain = search->terrain;
+    const struct cost_grid *grid = search->grid;
     int place = state / AXES;
     bool down = state % AXES == DOWN;
-    int along = down ? place / terrain->columns : place % terrain->columns;
+    int along = down ? place / grid->columns : place % grid->columns;
 
     reach(search, state ^ 1, state, search->cost[state] + TURN);
     for (int way = -1; way <= 1; way += 2) {
-        int next = place + way * (down ? terrain->columns : 1);
+        int next = place + way * (down ? grid->columns : 1);
 
-        if (along + way >= 0 && along + way < (down ? terrain->rows : terrain->columns))
-            reach(search, next * AXES + state % AXES, state, search->cost[state] + terrain->costs[next]);
+        if (along + way >= 0 && along + way < (down ? grid->rows : grid->columns))
+            reach(search, next * AXES + state % AXES, state, search->cost[state] + grid->costs[next]);
     }
 }
 
@@ -150,14 +149,14 @@ static void explore(struct search *search, int start, int goal)
 }
 
 /* The search runs backward, so that following it gives the corners in order. */
-struct route route_find(struct terrain *terrain, struct point from, struct point to)
+struct route route_find(struct cost_grid *grid, struct point from, struct point to)
 {
-    int states = terrain->columns * terrain->rows * AXES;
-    int start = place_of(terrain, (struct point){from.x, from.y + STUB}) * AXES + DOWN;
-    int end = place_of(terrain, (struct point){to.x, to.y + 4 * STUB}) * AXES + DOWN;
+    int states = grid->columns * grid->rows * AXES;
+    int start = place_of(grid, (struct point){from.x, from.y + STUB}) * AXES + DOWN;
+    int end = place_of(grid, (struct point){to.x, to.y + 4 * STUB}) * AXES + DOWN;
     CLEANUP(arena_free) struct arena scratch = {0};
     struct route route = {0};
-    struct search search = {.terrain = terrain,
+    struct search search = {.grid = grid,
                             .cost = arena_array(&scratch, int, states),
                             .before = arena_array(&scratch, int, states),
                             .entries = arena_array(&scratch, struct queued, 3 * states + 2)};
@@ -168,19 +167,19 @@ struct route route_find(struct terrain *terrain, struct point from, struct point
         explore(&search, end, start);
         for (int state = start; state != end; state = search.before[state])
             corners += search.before[state] == (state ^ 1);
-        route.corners = arena_array(terrain->arena, struct point, corners);
+        route.corners = arena_array(grid->arena, struct point, corners);
     }
     if (route.corners) {
-        route.corners[route.count++] = (struct point){point_of(terrain, start / AXES).x, from.y};
+        route.corners[route.count++] = (struct point){point_of(grid, start / AXES).x, from.y};
         for (int state = start; state != end; state = search.before[state]) {
-            struct point point = point_of(terrain, state / AXES);
+            struct point point = point_of(grid, state / AXES);
 
             if (search.before[state] == (state ^ 1))
                 route.corners[route.count++] = point;
-            raise_cost(terrain, rect_grown((struct rect){point.x, point.y, 0, 0}, 3), ON_ROUTE);
+            raise_cost(grid, rect_grown((struct rect){point.x, point.y, 0, 0}, 3), ON_ROUTE);
         }
-        route.corners[route.count++] = (struct point){point_of(terrain, end / AXES).x, to.y};
+        route.corners[route.count++] = (struct point){point_of(grid, end / AXES).x, to.y};
     }
-    terrain->arena->failed |= scratch.failed;
+    grid->arena->failed |= scratch.failed;
     return route;
 }

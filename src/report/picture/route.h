@@ -4,7 +4,7 @@
 #include "report/picture/box.h"
 
 /* What each step costs, on a grid over the boxes. */
-struct terrain {
+struct cost_grid {
     struct arena *arena;
     struct rect area;
     int step, columns, rows;
@@ -17,11 +17,11 @@ struct route {
 };
 
 /* False on failure. */
-bool terrain_init(struct terrain *terrain, struct arena *arena, const struct box *root);
+bool grid_init(struct cost_grid *grid, struct arena *arena, const struct box *root);
 
 /* Later routes keep off `rect` where they can. */
-void terrain_occupy(struct terrain *terrain, struct rect rect);
-bool terrain_is_open(const struct terrain *terrain, struct rect rect);
+void grid_occupy(struct cost_grid *grid, struct rect rect);
+bool grid_is_open(const struct cost_grid *grid, struct rect rect);
 
 /* A way that leaves `from` downward and reaches `to` upward. It has no corners on failure. */
-struct route route_find(struct terrain *terrain, struct point from, struct point to);
+struct route route_find(struct cost_grid *grid, struct point from, struct point to);

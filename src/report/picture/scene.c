@@ -19,17 +19,17 @@ const char *scene_printf(struct scene *scene, const char *format, ...)
     return kept ? kept : "";
 }
 
-bool view_has_task(const struct view *view, const struct tenant *tenant, int task)
+bool view_has_task(const struct host_view *view, const struct drawn_grant *holder, int task)
 {
-    return !view->in_cluster || placement_host(tenant->placement, task) == view->machine;
+    return !view->in_cluster || placement_host(holder->placement, task) == view->machine;
 }
 
-bool memory_is_remote(const berth_machine *machine, const struct task_alloc *part, int node)
+bool memory_is_remote(const berth_machine *machine, const struct task_alloc *alloc, int node)
 {
     for (int home = 0; home < machine->node_count; home++)
-        if (idset_has(&part->home, machine->nodes[home].id) && machine_serves(machine, node, home))
+        if (idset_has(&alloc->home, machine->nodes[home].id) && machine_serves(machine, node, home))
             return false;
-    return !idset_is_empty(&part->home);
+    return !idset_is_empty(&alloc->home);
 }
 
 /* Those of the map in text, and past its last, two or more. */
@@ -45,77 +45,79 @@ static void name_by_letters(int number, char *letters)
 }
 
 /* The first colour is kept for the plan. */
-static void add_tenant(struct scene *scene, const struct grant *grant, bool planned)
+static void add_holder(struct scene *scene, const struct grant *grant, bool planned)
 {
-    struct tenant *tenant = &scene->tenants[scene->tenant_count];
+    struct drawn_grant *holder = &scene->holders[scene->holder_count];
 
-    *tenant = (struct tenant){
+    *holder = (struct drawn_grant){
         .grant = grant,
         .placement = &grant->placement,
         .name = planned ? "this plan" : grant->name,
-        .colour = planned ? 0 : 1 + scene->tenant_count % (COLOURS - 1),
+        .colour = planned ? 0 : 1 + scene->holder_count % (COLOURS - 1),
         .planned = planned,
     };
-    name_by_letters(scene->tenant_count++, tenant->letters);
+    name_by_letters(scene->holder_count++, holder->letters);
 }
 
-static void hold_all(struct view *view, const struct tenant *tenant)
+static void hold_all(struct host_view *view, const struct drawn_grant *holder)
 {
-    const struct holding holding = {.tenant = tenant, .idle = true};
+    const struct occupancy occupancy = {.holder = holder, .idle = true};
 
     idset_foreach (cpu, &view->machine->cpus)
-        if (!view->cpus[cpu].tenant && !idset_has(&view->machine->reserved_cpus, cpu))
-            view->cpus[cpu] = holding;
+        if (!view->cpus[cpu].holder && !idset_has(&view->machine->reserved_cpus, cpu))
+            view->cpus[cpu] = occupancy;
     for (int device = 0; device < view->machine->device_count; device++)
-        if (!view->devices[device].tenant)
-            view->devices[device] = holding;
+        if (!view->devices[device].holder)
+            view->devices[device] = occupancy;
 }
 
-static void hold_task(struct view *view, const struct tenant *tenant, int task)
+static void hold_task(struct host_view *view, const struct drawn_grant *holder, int task)
 {
-    const struct task_alloc *part = &tenant->placement->tasks[task];
+    const struct task_alloc *alloc = &holder->placement->tasks[task];
 
-    if (tenant->placement->whole_host)
-        hold_all(view, tenant);
-    idset_foreach (cpu, &part->held)
+    if (holder->placement->whole_host)
+        hold_all(view, holder);
+    idset_foreach (cpu, &alloc->held)
         if (idset_has(&view->machine->cpus, cpu))
-            view->cpus[cpu] = (struct holding){tenant, task, !idset_has(&part->cpus, cpu), false};
-    for (const struct granted_device *one = part->devices; one < part->devices + part->device_count; one++) {
+            view->cpus[cpu] = (struct occupancy){holder, task, !idset_has(&alloc->cpus, cpu), false};
+    for (const struct granted_device *one = alloc->devices; one < alloc->devices + alloc->device_count;
+         one++) {
         int device = granted_device_find(view->machine, one);
 
         if (device != NONE)
-            view->devices[device] = (struct holding){tenant, task, false, one->locality_known && !one->local};
+            view->devices[device] =
+                (struct occupancy){holder, task, false, one->locality_known && !one->local};
     }
 }
 
-/* What the tenant has on this host, or NULL. */
-static const struct placement *piece_on(const struct view *view, const struct tenant *tenant)
+/* What the holder has on this host, or NULL. */
+static const struct placement *placement_on(const struct host_view *view, const struct drawn_grant *holder)
 {
-    for (int i = 0; i < tenant->placement->host_count; i++)
-        if (tenant->placement->hosts[i].machine == view->machine)
-            return &tenant->placement->hosts[i];
-    return view_has_task(view, tenant, 0) ? tenant->placement : NULL;
+    for (int i = 0; i < holder->placement->host_count; i++)
+        if (holder->placement->hosts[i].machine == view->machine)
+            return &holder->placement->hosts[i];
+    return view_has_task(view, holder, 0) ? holder->placement : NULL;
 }
 
 /* `usage` lacks the plan, and is NULL for an empty host. */
-static void fill_view(struct scene *scene, struct view *view, const struct host_usage *usage)
+static void fill_view(struct scene *scene, struct host_view *view, const struct host_usage *usage)
 {
     int last_cpu = 0;
 
     idset_foreach (cpu, &view->machine->cpus)
         last_cpu = cpu;
-    view->cpus = arena_array(&scene->arena, struct holding, last_cpu + 1);
-    view->devices = arena_array(&scene->arena, struct holding, view->machine->device_count);
+    view->cpus = arena_array(&scene->arena, struct occupancy, last_cpu + 1);
+    view->devices = arena_array(&scene->arena, struct occupancy, view->machine->device_count);
     bool ready = usage ? usage_copy(&view->usage, usage, &scene->arena)
                        : usage_init(&view->usage, view->machine, NULL, &scene->arena);
-    for (int i = 0; i < scene->tenant_count && ready && !scene->arena.failed; i++) {
-        const struct tenant *tenant = &scene->tenants[i];
+    for (int i = 0; i < scene->holder_count && ready && !scene->arena.failed; i++) {
+        const struct drawn_grant *holder = &scene->holders[i];
 
-        if (tenant->planned && piece_on(view, tenant))
-            usage_book(&view->usage, piece_on(view, tenant));
-        for (int task = 0; task < tenant->placement->task_count; task++)
-            if (view_has_task(view, tenant, task))
-                hold_task(view, tenant, task);
+        if (holder->planned && placement_on(view, holder))
+            usage_book(&view->usage, placement_on(view, holder));
+        for (int task = 0; task < holder->placement->task_count; task++)
+            if (view_has_task(view, holder, task))
+                hold_task(view, holder, task);
     }
 }
 
@@ -129,8 +131,8 @@ static void add_hosts(struct scene *scene, const berth_machine *host, const stru
         return;
     }
     strbuf_add_hostlist(&list, names);
-    struct view *view = &scene->views[scene->view_count++];
-    *view = (struct view){
+    struct host_view *view = &scene->views[scene->view_count++];
+    *view = (struct host_view){
         .machine = host, .name = arena_take(&scene->arena, &list), .hosts = names->count, .in_cluster = true};
     view->folded = folded || scene->view_count > MAX_HOSTS_DRAWN;
     if (!view->folded)
@@ -169,7 +171,7 @@ static void add_subtitles(struct scene *scene, const berth_snapshot *snapshot)
 {
     struct strbuf line = {0};
 
-    strbuf_add_census(&line, scene->machine);
+    strbuf_add_hardware_summary(&line, scene->machine);
     strings_add(&scene->arena, &scene->subtitles, arena_take(&scene->arena, &line));
     /* A picture of a file with no grants is the same wherever it is drawn. */
     if (snapshot && (snapshot->count || scene->machine->origin == ORIGIN_LIVE))
@@ -189,22 +191,23 @@ void scene_compose(struct scene *scene, const berth_machine *machine, const bert
     int grants = snapshot ? snapshot->count : 0;
 
     *scene = (struct scene){.machine = machine, .refusal = placement ? NULL : plan};
-    scene->tenants = arena_array(&scene->arena, struct tenant, grants + 1);
-    scene->views = arena_array(&scene->arena, struct view, MAX_HOSTS_NAMED);
-    if (!scene->tenants || !scene->views)
+    scene->holders = arena_array(&scene->arena, struct drawn_grant, grants + 1);
+    scene->views = arena_array(&scene->arena, struct host_view, MAX_HOSTS_NAMED);
+    if (!scene->holders || !scene->views)
         return;
     scene->title = plan ? scene_printf(scene, "%s on %s", placement ? "Placed" : "Refused", machine->name)
                         : machine->name;
     add_subtitles(scene, snapshot);
     for (int i = 0; i < grants; i++)
-        add_tenant(scene, &snapshot->grants[i], false);
+        add_holder(scene, &snapshot->grants[i], false);
     if (placement)
-        add_tenant(scene, &plan->grant, true);
+        add_holder(scene, &plan->grant, true);
     if (!snapshot) {
         compose_cluster(scene, placement);
         return;
     }
-    scene->views[scene->view_count++] = (struct view){.machine = machine, .name = machine->name, .hosts = 1};
+    scene->views[scene->view_count++] =
+        (struct host_view){.machine = machine, .name = machine->name, .hosts = 1};
     fill_view(scene, scene->views, snapshot->usage);
 }
 
@@ -212,11 +215,11 @@ void scene_add_findings(struct scene *scene, const struct findings *findings)
 {
     scene->audited = true;
     scene->title = scene_printf(scene, "Audit of %s", scene->machine->name);
-    scene->remarks = arena_array(&scene->arena, struct remark, findings->count);
-    for (int i = 0; scene->remarks && i < findings->count; i++) {
+    scene->findings = arena_array(&scene->arena, struct drawn_finding, findings->count);
+    for (int i = 0; scene->findings && i < findings->count; i++) {
         const struct finding *finding = &findings->item[i];
 
-        scene->remarks[scene->remark_count++] = (struct remark){
+        scene->findings[scene->finding_count++] = (struct drawn_finding){
             finding_verdict(finding), finding->text, finding->grant, finding->cpus, finding->nodes};
     }
 }

@@ -20,7 +20,7 @@ static void count_needs(const struct task *task, int cores, struct node_counts *
             pool == NONE ? MAX_IDS : task->huge[i].count;
     }
     for (int i = 0; i < task->device_req_count; i++)
-        counts->need[FIRST_WANT + i] = task->device_reqs[i].near ? 0 : task->device_reqs[i].count;
+        counts->need[FIRST_DEVICE_REQ + i] = task->device_reqs[i].near ? 0 : task->device_reqs[i].count;
 }
 
 static void count_devices(const struct host_usage *usage, const struct task *task, struct node_counts *counts)
@@ -32,9 +32,9 @@ static void count_devices(const struct host_usage *usage, const struct task *tas
             if (!device_req_matches(&task->device_reqs[req], &machine->devices[i]) ||
                 !usage_device_is_free(usage, i))
                 continue;
-            counts->total[FIRST_WANT + req]++;
+            counts->total[FIRST_DEVICE_REQ + req]++;
             for (int node = 0; node < machine->node_count; node++)
-                counts->free[node][FIRST_WANT + req] += machine_locality(machine, i)->local[node];
+                counts->free[node][FIRST_DEVICE_REQ + req] += machine_locality(machine, i)->local[node];
         }
     }
 }
@@ -51,8 +51,10 @@ bool count_by_node(const struct host_usage *usage, const struct task *task, int 
     const berth_machine *machine = usage->machine;
     struct idset blocked;
 
-    *counts = (struct node_counts){
-        .machine = machine, .usage = usage, .task = task, .resources = FIRST_WANT + task->device_req_count};
+    *counts = (struct node_counts){.machine = machine,
+                                   .usage = usage,
+                                   .task = task,
+                                   .resources = FIRST_DEVICE_REQ + task->device_req_count};
     if (!(counts->free = arena_alloc(arena, (size_t)machine->node_count, sizeof *counts->free)))
         return false;
     count_needs(task, cores, counts);
@@ -62,7 +64,7 @@ bool count_by_node(const struct host_usage *usage, const struct task *task, int 
     for (int node = 0; node < machine->node_count; node++) {
         for (int pool = 0; pool < machine->pool_count && machine->nodes[node].kind == task->mem_kind; pool++)
             counts->free[node][FIRST_POOL + pool] = usage_free_pages(usage, node, pool);
-        for (int resource = 0; resource < FIRST_WANT; resource++)
+        for (int resource = 0; resource < FIRST_DEVICE_REQ; resource++)
             counts->total[resource] += counts->free[node][resource];
     }
     count_devices(usage, task, counts);
@@ -113,9 +115,9 @@ bool set_suffices(const struct node_counts *counts, const struct idset *nodes, s
         int64_t need = counts->need[resource];
 
         if (need &&
-            (resource < FIRST_WANT
+            (resource < FIRST_DEVICE_REQ
                  ? sum_over(counts, nodes, resource)
-                 : devices_on(counts, &counts->task->device_reqs[resource - FIRST_WANT], nodes)) < need)
+                 : devices_on(counts, &counts->task->device_reqs[resource - FIRST_DEVICE_REQ], nodes)) < need)
             return false;
     }
     return true;

@@ -5,10 +5,10 @@
 #include "util/doc/json.h"
 #include "util/duration.h"
 
-enum { USUAL_JOBS = 10000, USUAL_LENGTH_MS = 3600 * 1000 };
-#define USUAL_LOAD 0.9
+enum { DEFAULT_JOBS = 10000, DEFAULT_LENGTH_MS = 3600 * 1000 };
+#define DEFAULT_LOAD 0.9
 
-struct entry_of_mix {
+struct mix_entry {
     int weight;
     int cores;
     int64_t length; /* the mean, in milliseconds */
@@ -41,11 +41,11 @@ static berth_status measure(const struct workload_source *source, const berth_st
 }
 
 static berth_status read_entry(const struct workload_source *source, const berth_state *idle,
-                               const struct doc *doc, struct entry_of_mix *entry, berth_error *error)
+                               const struct doc *doc, struct mix_entry *entry, berth_error *error)
 {
     static const char *const keys[] = {"request", "weight", "length", NULL};
 
-    *entry = (struct entry_of_mix){.weight = 1, .length = USUAL_LENGTH_MS};
+    *entry = (struct mix_entry){.weight = 1, .length = DEFAULT_LENGTH_MS};
     TRY(field_map(doc, keys, error));
     TRY(field_required(doc, "request", error));
     TRY(field_int(doc_get(doc, "weight"), 1, MAX_COUNT, &entry->weight, error));
@@ -55,7 +55,7 @@ static berth_status read_entry(const struct workload_source *source, const berth
     return measure(source, idle, doc_get(doc, "request"), &entry->cores, error);
 }
 
-static berth_status draw_jobs(const struct workload_source *source, const struct entry_of_mix *entries,
+static berth_status draw_jobs(const struct workload_source *source, const struct mix_entry *entries,
                               int count, int cores, struct workload *workload, berth_error *error)
 {
     uint64_t state = source->seed;
@@ -67,17 +67,17 @@ static berth_status draw_jobs(const struct workload_source *source, const struct
         weights += entries[i].weight;
         work += (double)entries[i].weight * entries[i].cores * (double)entries[i].length / 1000;
     }
-    double gap = work / weights / ((source->load > 0 ? source->load : USUAL_LOAD) * cores);
-    while (workload->count < (source->jobs ? source->jobs : USUAL_JOBS)) {
-        struct arrival_of_job *arrival = workload_add(workload);
-        double ticket = draw(&state) * weights;
+    double gap = work / weights / ((source->load > 0 ? source->load : DEFAULT_LOAD) * cores);
+    while (workload->count < (source->jobs ? source->jobs : DEFAULT_JOBS)) {
+        struct job_arrival *arrival = workload_add(workload);
+        double pick = draw(&state) * weights;
         int kind = 0;
 
         if (!arrival)
             return fail_memory(error);
-        while (kind + 1 < count && (ticket -= entries[kind].weight) >= 0)
+        while (kind + 1 < count && (pick -= entries[kind].weight) >= 0)
             kind++;
-        *arrival = (struct arrival_of_job){
+        *arrival = (struct job_arrival){
             .time = now, .length = -log(draw(&state)) * (double)entries[kind].length / 1000, .kind = kind};
         now -= log(draw(&state)) * gap;
     }
@@ -99,7 +99,7 @@ berth_status workload_from_mix(const struct workload_source *source, const berth
     TRY(field_list(doc, MAX_DOC_KEYS, error));
     if (!doc->count)
         return doc_expected(doc, error, "at least one job");
-    struct entry_of_mix *entries = arena_array(&workload->arena, struct entry_of_mix, doc->count);
+    struct mix_entry *entries = arena_array(&workload->arena, struct mix_entry, doc->count);
     if (!entries)
         return fail_memory(error);
     doc_foreach (entry, doc) {

@@ -27,27 +27,27 @@ static const char head[] =
     ".c4 { color: #cc79a7 } .c5 { color: #56b4e9 } .c6 { color: #000 } .c7 { color: #999 }\n"
     "</style>\n<h1>berth simulate</h1>\n";
 
-static void add_bars(struct strbuf *text, const struct results_of_runs *results, int which)
+static void add_bars(struct strbuf *text, const struct simulation_results *results, int which)
 {
-    int runs = results->simulation->contenders.count;
-    struct figure figures[FIGURES];
+    int runs = results->simulation->strategies.count;
+    struct metric metrics[METRICS];
     double most = 0;
 
     for (int run = 0; run < runs; run++) {
-        figures_of(&results->outcomes[run], figures);
-        most = MAX(most, figures[which].value);
+        metrics_of(&results->stats[run], metrics);
+        most = MAX(most, metrics[which].value);
     }
-    figures_of(results->outcomes, figures);
-    if (!figure_is_shown(&figures[which], results))
+    metrics_of(results->stats, metrics);
+    if (!metric_is_shown(&metrics[which], results))
         return;
-    strbuf_printf(text, "<section><h2>%s</h2><table>\n", figures[which].meaning);
+    strbuf_printf(text, "<section><h2>%s</h2><table>\n", metrics[which].meaning);
     for (int run = 0; run < runs; run++) {
-        figures_of(&results->outcomes[run], figures);
+        metrics_of(&results->stats[run], metrics);
         strbuf_add(text, "<tr><td>");
-        strbuf_add_markup(text, results->outcomes[run].contender);
+        strbuf_add_markup(text, results->stats[run].strategy);
         strbuf_printf(text, "<td>%s<td><div class='bar c%d' style='width: %ld%%'></div>\n",
-                      figure_text(&figures[which]).text, run % COLOURS,
-                      most > 0 ? lround(100 * figures[which].value / most) : 0);
+                      metric_text(&metrics[which]).text, run % COLOURS,
+                      most > 0 ? lround(100 * metrics[which].value / most) : 0);
     }
     strbuf_add(text, "</table></section>\n");
 }
@@ -59,62 +59,62 @@ static void start_line(struct strbuf *text, int run)
                   3 * (run / COLOURS));
 }
 
-static void add_legend(struct strbuf *text, const struct results_of_runs *results)
+static void add_legend(struct strbuf *text, const struct simulation_results *results)
 {
     strbuf_add(text, "<p>");
-    for (int run = 0; run < results->simulation->contenders.count; run++) {
+    for (int run = 0; run < results->simulation->strategies.count; run++) {
         strbuf_add(text, "<span class=key><svg width=28 height=10>");
         start_line(text, run);
         strbuf_add(text, "0,5 28,5' style='stroke-width: 3'/></svg> ");
-        strbuf_add_markup(text, results->outcomes[run].contender);
+        strbuf_add_markup(text, results->stats[run].strategy);
         strbuf_add(text, "</span>\n");
     }
 }
 
-static void add_axes(struct strbuf *text, struct figure top, double seconds)
+static void add_axes(struct strbuf *text, struct metric top, double seconds)
 {
     for (int tick = 0; tick <= TICKS; tick++) {
-        const struct figure level = {.unit = top.unit, .value = top.value * tick / TICKS};
-        const struct figure time = {.unit = AS_SECONDS, .value = seconds * tick / TICKS};
+        const struct metric level = {.unit = top.unit, .value = top.value * tick / TICKS};
+        const struct metric time = {.unit = AS_SECONDS, .value = seconds * tick / TICKS};
         int y = PLOT_HEIGHT - PLOT_HEIGHT * tick / TICKS;
 
         strbuf_printf(text, "<path class=grid d='M0 %dH%d'/><text text-anchor=end x=-6 y=%d>%s</text>", y,
-                      PLOT_WIDTH, y + 4, figure_text(&level).text);
+                      PLOT_WIDTH, y + 4, metric_text(&level).text);
         strbuf_printf(text, "<text text-anchor=middle x=%d y=%d>%s</text>\n", PLOT_WIDTH * tick / TICKS,
-                      PLOT_HEIGHT + 18, figure_text(&time).text);
+                      PLOT_HEIGHT + 18, metric_text(&time).text);
     }
     strbuf_printf(text, "<path class=axis d='M0 0V%dH%d'/>\n", PLOT_HEIGHT, PLOT_WIDTH);
 }
 
-static void add_plot(struct strbuf *text, const struct results_of_runs *results, bool of_queue)
+static void add_plot(struct strbuf *text, const struct simulation_results *results, bool of_queue)
 {
-    int runs = results->simulation->contenders.count;
-    struct figure top = {.unit = of_queue ? AS_COUNT : AS_SHARE, .value = of_queue ? TICKS : 1};
+    int runs = results->simulation->strategies.count;
+    struct metric top = {.unit = of_queue ? AS_COUNT : AS_SHARE, .value = of_queue ? TICKS : 1};
 
     for (int i = 0; of_queue && i < runs * SAMPLES; i++)
-        top.value = MAX(top.value, TICKS * ceil(results->outcomes[i / SAMPLES].waiting[i % SAMPLES] / TICKS));
+        top.value = MAX(top.value, TICKS * ceil(results->stats[i / SAMPLES].waiting[i % SAMPLES] / TICKS));
     strbuf_printf(text, "<h2>%s over time</h2>\n<svg role=img width=%d viewBox='%d -10 %d %d'>\n",
                   of_queue ? "Jobs waiting" : "Utilisation", PLOT_WIDTH + 2 * MARGIN, -MARGIN,
                   PLOT_WIDTH + 2 * MARGIN, PLOT_HEIGHT + 34);
     add_axes(text, top, results->span);
-    /* The first contender is drawn last, and so on top. */
+    /* The first strategy is drawn last, and so on top. */
     for (int run = runs - 1; run >= 0; run--) {
-        const double *values = of_queue ? results->outcomes[run].waiting : results->outcomes[run].busy;
+        const double *values = of_queue ? results->stats[run].waiting : results->stats[run].busy;
 
         start_line(text, run);
         for (int i = 0; i < SAMPLES; i++)
             strbuf_printf(text, "%d,%ld ", (2 * i + 1) * PLOT_WIDTH / (2 * SAMPLES),
                           lround(PLOT_HEIGHT * (1 - values[i] / top.value)));
         strbuf_add(text, "'><title>");
-        strbuf_add_markup(text, results->outcomes[run].contender);
+        strbuf_add_markup(text, results->stats[run].strategy);
         strbuf_add(text, "</title></polyline>\n");
     }
     strbuf_add(text, "</svg>\n");
     add_legend(text, results);
 }
 
-static void add_as_text(struct strbuf *text, const struct results_of_runs *results,
-                        void (*add)(struct strbuf *, const struct results_of_runs *))
+static void add_as_text(struct strbuf *text, const struct simulation_results *results,
+                        void (*add)(struct strbuf *, const struct simulation_results *))
 {
     struct strbuf plain = {0};
 
@@ -124,7 +124,7 @@ static void add_as_text(struct strbuf *text, const struct results_of_runs *resul
     strbuf_free(&plain);
 }
 
-void strbuf_add_results_page(struct strbuf *text, const struct results_of_runs *results)
+void strbuf_add_results_page(struct strbuf *text, const struct simulation_results *results)
 {
     strbuf_add(text, head);
     strbuf_add(text, "<p>");
@@ -134,7 +134,7 @@ void strbuf_add_results_page(struct strbuf *text, const struct results_of_runs *
                "itself.\n<p class=notes>");
     add_as_text(text, results, strbuf_add_results_notes);
     strbuf_add(text, "<div class=figures>\n");
-    for (int i = 0; i < FIGURES; i++)
+    for (int i = 0; i < METRICS; i++)
         add_bars(text, results, i);
     strbuf_add(text, "</div>\n");
     if (results->span > 0)

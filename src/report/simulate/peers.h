@@ -18,7 +18,12 @@ enum peer {
 extern const char *const peer_names[];
 
 /* A task's need of each resource: its cores, each pool's pages, and each want's devices. */
-enum { CORES, FIRST_POOL, FIRST_WANT = FIRST_POOL + MAX_POOLS, RESOURCES = FIRST_WANT + MAX_DEVICE_REQS };
+enum {
+    CORES,
+    FIRST_POOL,
+    FIRST_DEVICE_REQ = FIRST_POOL + MAX_POOLS,
+    RESOURCES = FIRST_DEVICE_REQ + MAX_DEVICE_REQS
+};
 
 /* Those from `first` to before `end`. */
 struct resource_span {
@@ -54,7 +59,7 @@ bool first_set(const struct node_counts *counts, int width, struct resource_span
 int narrowest_set(const struct node_counts *counts, struct resource_span span, struct idset *nodes);
 
 /* What the job asks for that no model can give, for a message; NULL if there is nothing. */
-const char *beyond_peers(const struct job_spec *job);
+const char *peers_unsupported(const struct job_spec *spec);
 
 /* Leaves `grant` NULL if the model refuses. Fails only if memory runs out. */
 berth_status peer_place(enum peer peer, const struct host_usage *usage, const struct task *task, int cores,

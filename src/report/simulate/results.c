@@ -7,58 +7,58 @@
 #include "report/table.h"
 #include "util/doc/json.h"
 
-void figures_of(const struct outcome_of_run *outcome, struct figure figures[FIGURES])
+void metrics_of(const struct run_stats *stats, struct metric metrics[METRICS])
 {
-    const struct figure all[FIGURES] = {
-        {"placed", "PLACED", "Jobs placed", ALWAYS, AS_COUNT, outcome->placed},
-        {"refused", "REFUSED", "Jobs refused", WITHOUT_QUEUE, AS_COUNT, outcome->refused},
-        {"never", "NEVER", "Jobs that can never fit", ALWAYS, AS_COUNT, outcome->never},
+    const struct metric all[METRICS] = {
+        {"placed", "PLACED", "Jobs placed", ALWAYS, AS_COUNT, stats->placed},
+        {"refused", "REFUSED", "Jobs refused", WITHOUT_QUEUE, AS_COUNT, stats->refused},
+        {"never", "NEVER", "Jobs that can never fit", ALWAYS, AS_COUNT, stats->never},
         {"fragmented", "FRAGMENTED", "Jobs held back though enough was free", ALWAYS, AS_COUNT,
-         outcome->fragmented},
-        {"mean_wait", "WAIT", "Mean wait", WITH_QUEUE, AS_SECONDS, outcome->mean_wait},
-        {"p95_wait", "P95", "95th percentile of the wait", WITH_QUEUE, AS_SECONDS, outcome->slow_wait},
-        {"utilisation", "BUSY", "Utilisation of the cores", ALWAYS, AS_SHARE, outcome->utilisation},
-        {"remote_memory", "REMOTE-MEM", "Jobs with remote memory", ALWAYS, AS_COUNT, outcome->remote_memory},
+         stats->fragmented},
+        {"mean_wait", "WAIT", "Mean wait", WITH_QUEUE, AS_SECONDS, stats->mean_wait},
+        {"p95_wait", "P95", "95th percentile of the wait", WITH_QUEUE, AS_SECONDS, stats->p95_wait},
+        {"utilisation", "BUSY", "Utilisation of the cores", ALWAYS, AS_SHARE, stats->utilisation},
+        {"remote_memory", "REMOTE-MEM", "Jobs with remote memory", ALWAYS, AS_COUNT, stats->remote_memory},
         {"remote_devices", "REMOTE-DEV", "Jobs with a remote device", ALWAYS, AS_COUNT,
-         outcome->remote_devices},
-        {"stranded_cores", "STRANDED", "Cores stranded, on average", ALWAYS, AS_MEAN, outcome->stranded},
+         stats->remote_devices},
+        {"stranded_cores", "STRANDED", "Cores stranded, on average", ALWAYS, AS_MEAN, stats->stranded},
     };
 
-    memcpy(figures, all, sizeof all);
+    memcpy(metrics, all, sizeof all);
 }
 
-bool figure_is_shown(const struct figure *figure, const struct results_of_runs *results)
+bool metric_is_shown(const struct metric *metric, const struct simulation_results *results)
 {
-    return figure->shown != (results->queues ? WITHOUT_QUEUE : WITH_QUEUE);
+    return metric->shown != (results->queues ? WITHOUT_QUEUE : WITH_QUEUE);
 }
 
 /* printf's own point would follow the caller's locale. */
 static struct shortstr in_tenths(double value, const char *unit)
 {
     long long tenths = llround(value * 10);
-    struct shortstr phrase;
+    struct shortstr shown;
 
-    snprintf(phrase.text, sizeof phrase.text, "%lld.%lld%s", tenths / 10, tenths % 10, unit);
-    return phrase;
+    snprintf(shown.text, sizeof shown.text, "%lld.%lld%s", tenths / 10, tenths % 10, unit);
+    return shown;
 }
 
-struct shortstr figure_text(const struct figure *figure)
+struct shortstr metric_text(const struct metric *metric)
 {
-    double value = figure->value;
-    struct shortstr phrase;
+    double value = metric->value;
+    struct shortstr shown;
 
-    if (figure->unit == AS_SECONDS && value > 0)
+    if (metric->unit == AS_SECONDS && value > 0)
         return value < 60      ? in_tenths(value, "s")
                : value < 3600  ? in_tenths(value / 60, "m")
                : value < 86400 ? in_tenths(value / 3600, "h")
                                : in_tenths(value / 86400, "d");
-    if (figure->unit == AS_SHARE || figure->unit == AS_MEAN)
-        return figure->unit == AS_SHARE ? in_tenths(value * 100, "%") : in_tenths(value, "");
-    snprintf(phrase.text, sizeof phrase.text, "%lld", llround(value));
-    return phrase;
+    if (metric->unit == AS_SHARE || metric->unit == AS_MEAN)
+        return metric->unit == AS_SHARE ? in_tenths(value * 100, "%") : in_tenths(value, "");
+    snprintf(shown.text, sizeof shown.text, "%lld", llround(value));
+    return shown;
 }
 
-void strbuf_add_results_title(struct strbuf *text, const struct results_of_runs *results)
+void strbuf_add_results_title(struct strbuf *text, const struct simulation_results *results)
 {
     const struct workload *workload = results->workload;
 
@@ -69,54 +69,53 @@ void strbuf_add_results_title(struct strbuf *text, const struct results_of_runs 
         strbuf_printf(text, "; %d of the trace's never ran, and are left out", workload->skipped);
 }
 
-void strbuf_add_results_notes(struct strbuf *text, const struct results_of_runs *results)
+void strbuf_add_results_notes(struct strbuf *text, const struct simulation_results *results)
 {
-    for (int run = 0; run < results->simulation->contenders.count; run++)
-        if (*results->outcomes[run].never_reason.text)
+    for (int run = 0; run < results->simulation->strategies.count; run++)
+        if (*results->stats[run].never_reason.text)
             strbuf_printf(text, "note: %s: the first job that can never fit: %s\n",
-                          results->outcomes[run].contender, results->outcomes[run].never_reason.text);
+                          results->stats[run].strategy, results->stats[run].never_reason.text);
 }
 
-void strbuf_add_results(struct strbuf *text, const struct results_of_runs *results)
+void strbuf_add_results(struct strbuf *text, const struct simulation_results *results)
 {
-    const char *headings[FIGURES + 2] = {"PLACED BY"};
-    struct figure figures[FIGURES];
+    const char *headings[METRICS + 2] = {"PLACED BY"};
+    struct metric metrics[METRICS];
     struct table table = {0};
 
     strbuf_add_results_title(text, results);
     strbuf_add(text, "\n");
-    figures_of(results->outcomes, figures);
-    for (int i = 0, column = 1; i < FIGURES; i++)
-        if (figure_is_shown(&figures[i], results))
-            headings[column++] = figures[i].heading;
+    metrics_of(results->stats, metrics);
+    for (int i = 0, column = 1; i < METRICS; i++)
+        if (metric_is_shown(&metrics[i], results))
+            headings[column++] = metrics[i].heading;
     table_head(&table, headings);
-    for (int run = 0; run < results->simulation->contenders.count; run++) {
-        table_put(&table, results->outcomes[run].contender);
-        figures_of(&results->outcomes[run], figures);
-        for (int i = 0; i < FIGURES; i++)
-            if (figure_is_shown(&figures[i], results))
-                table_put(&table, figure_text(&figures[i]).text);
+    for (int run = 0; run < results->simulation->strategies.count; run++) {
+        table_put(&table, results->stats[run].strategy);
+        metrics_of(&results->stats[run], metrics);
+        for (int i = 0; i < METRICS; i++)
+            if (metric_is_shown(&metrics[i], results))
+                table_put(&table, metric_text(&metrics[i]).text);
     }
     table_finish(&table, text);
     strbuf_add_results_notes(text, results);
 }
 
-json_t *results_to_json(const struct results_of_runs *results)
+json_t *results_to_json(const struct simulation_results *results)
 {
     json_t *runs = json_array();
 
-    for (int run = 0; run < results->simulation->contenders.count; run++) {
-        const struct outcome_of_run *outcome = &results->outcomes[run];
-        json_t *json =
-            json_pack("{sssiss?}", "by", outcome->contender, "with_devices", outcome->with_devices,
-                      "never_reason", *outcome->never_reason.text ? outcome->never_reason.text : NULL);
-        struct figure figures[FIGURES];
+    for (int run = 0; run < results->simulation->strategies.count; run++) {
+        const struct run_stats *stats = &results->stats[run];
+        json_t *json = json_pack("{sssiss?}", "by", stats->strategy, "with_devices", stats->with_devices,
+                                 "never_reason", *stats->never_reason.text ? stats->never_reason.text : NULL);
+        struct metric metrics[METRICS];
 
-        figures_of(outcome, figures);
-        for (int i = 0; i < FIGURES; i++)
-            json_put(&json, figures[i].key,
-                     figures[i].unit == AS_COUNT ? json_integer(llround(figures[i].value))
-                                                 : json_real(figures[i].value));
+        metrics_of(stats, metrics);
+        for (int i = 0; i < METRICS; i++)
+            json_put(&json, metrics[i].key,
+                     metrics[i].unit == AS_COUNT ? json_integer(llround(metrics[i].value))
+                                                 : json_real(metrics[i].value));
         json_push(&runs, json);
     }
     return json_pack("{sisisisfssso}", "jobs", results->workload->count, "skipped",

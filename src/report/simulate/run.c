@@ -9,44 +9,44 @@
 #include "solver/queue/backfill.h"
 #include "util/duration.h"
 
-enum { TELL_EVERY = 256 };
+enum { PROGRESS_EVERY = 256 };
 
-struct kind {
+struct job_kind {
     berth_request request;
     berth_job job;
     int cores; /* of berth's own plan, for a job that states none */
     bool known, never;
 };
 
-struct running {
+struct running_job {
     double end;
     berth_answer *grant;
     int cores;
 };
 
 struct run {
-    const struct results_of_runs *results;
+    const struct simulation_results *results;
     const struct workload *workload;
-    struct outcome_of_run *outcome;
+    struct run_stats *stats;
     int peer; /* NONE for berth itself */
     struct arena arena;
     berth_state *state, *idle;
-    struct kind *kinds;
+    struct job_kind *kinds;
 
     double now;
-    struct running *running; /* a heap, by end */
+    struct running_job *running; /* a heap, by end */
     int running_count, busy_cores;
     int *queue; /* of arrivals */
     int queue_start, queue_end;
     double *waits;
     double core_seconds;
-    int judged; /* arrivals that count for `stranded` */
+    int stranded_samples; /* arrivals that count for `stranded` */
 };
 
 /* ---- Placing ---- */
 
-static berth_status place_by_peer(const struct run *run, const berth_state *state, const struct kind *kind,
-                                  berth_answer **grant, berth_error *error)
+static berth_status place_by_peer(const struct run *run, const berth_state *state,
+                                  const struct job_kind *kind, berth_answer **grant, berth_error *error)
 {
     for (int host = 0; host < state->count && !*grant; host++)
         if (host_matches(state->hosts[host].machine, kind->job.spec.host, NULL))
@@ -56,7 +56,7 @@ static berth_status place_by_peer(const struct run *run, const berth_state *stat
 }
 
 /* Leaves `grant` NULL after a refusal. */
-static berth_status place_kind(const struct run *run, const struct kind *kind, berth_answer **grant,
+static berth_status place_kind(const struct run *run, const struct job_kind *kind, berth_answer **grant,
                                berth_error *error)
 {
     *grant = NULL;
@@ -71,43 +71,43 @@ static berth_status place_kind(const struct run *run, const struct kind *kind, b
 }
 
 /* The caller frees the request's arena either way. */
-static berth_status compile_kind(const struct results_of_runs *results, const char *contender, size_t index,
-                                 struct kind *kind, berth_error *error)
+static berth_status compile_kind(const struct simulation_results *results, const char *strategy, size_t index,
+                                 struct job_kind *kind, berth_error *error)
 {
     TRY(workload_request(json_array_get(results->workload->kinds, index), results->simulation->source.flags,
-                         contender_is_policies(contender) ? contender : NULL, &kind->request, error));
+                         strategy_is_policies(strategy) ? strategy : NULL, &kind->request, error));
     TRY(job_compile(&kind->request, results->machine, &kind->request.arena, &kind->job, error));
-    const char *limit = word_index(contender, peer_names) != NONE ? beyond_peers(&kind->job.spec) : NULL;
-    return limit ? fail(error, BERTH_INVALID, "%s places %s", contender, limit) : BERTH_OK;
+    const char *limit = word_index(strategy, peer_names) != NONE ? peers_unsupported(&kind->job.spec) : NULL;
+    return limit ? fail(error, BERTH_INVALID, "%s places %s", strategy, limit) : BERTH_OK;
 }
 
-bool contender_is_policies(const char *contender)
+bool strategy_is_policies(const char *strategy)
 {
-    return !word_is(contender, OWN_POLICIES) && word_index(contender, peer_names) == NONE;
+    return !word_is(strategy, OWN_POLICIES) && word_index(strategy, peer_names) == NONE;
 }
 
-berth_status simulation_check_one(const struct results_of_runs *results, const char *contender,
+berth_status simulation_check_one(const struct simulation_results *results, const char *strategy,
                                   berth_error *error)
 {
     berth_status status = BERTH_OK;
 
     for (size_t i = 0; status == BERTH_OK && i < json_array_size(results->workload->kinds); i++) {
-        struct kind kind = {0};
+        struct job_kind kind = {0};
 
-        status = compile_kind(results, contender, i, &kind, error);
+        status = compile_kind(results, strategy, i, &kind, error);
         arena_free(&kind.request.arena);
     }
     return status;
 }
 
-static berth_status learn_kind(struct run *run, int index, berth_error *error)
+static berth_status prepare_kind(struct run *run, int index, berth_error *error)
 {
-    struct shortstr *reason = &run->outcome->never_reason;
-    struct kind *kind = &run->kinds[index];
+    struct shortstr *reason = &run->stats->never_reason;
+    struct job_kind *kind = &run->kinds[index];
     berth_answer *plan;
 
     kind->known = true;
-    TRY(compile_kind(run->results, run->outcome->contender, (size_t)index, kind, error));
+    TRY(compile_kind(run->results, run->stats->strategy, (size_t)index, kind, error));
     TRY(berth_state_place(run->idle, &kind->job, NULL, 0, &plan, error));
     kind->never = plan->status != BERTH_OK;
     kind->cores = kind->never ? 1 : placement_cores(&plan->grant.placement, false);
@@ -126,17 +126,17 @@ static berth_status learn_kind(struct run *run, int index, berth_error *error)
 /* ---- Counting ---- */
 
 /* Some of a pool lies off the home, or a home node has none of it. */
-static bool has_remote_memory(const berth_machine *machine, const struct task_alloc *part)
+static bool has_remote_memory(const berth_machine *machine, const struct task_alloc *alloc)
 {
-    for (const struct mem_alloc *share = part->mem; share < part->mem + part->mem_count; share++) {
-        int source = machine_find_node(machine, share->node_id);
+    for (const struct mem_alloc *mem = alloc->mem; mem < alloc->mem + alloc->mem_count; mem++) {
+        int source = machine_find_node(machine, mem->node_id);
         bool local = false;
 
-        idset_foreach (id, &part->home) {
+        idset_foreach (id, &alloc->home) {
             local |= machine_serves(machine, source, machine_find_node(machine, id));
-            if (machine->nodes[source].kind == MEMORY_DRAM && !task_alloc_bytes(part, id, share->page_size) &&
-                (!share->page_size || task_alloc_bytes(part, NONE, share->page_size) / share->page_size >=
-                                          idset_count(&part->cpus)))
+            if (machine->nodes[source].kind == MEMORY_DRAM && !task_alloc_bytes(alloc, id, mem->page_size) &&
+                (!mem->page_size ||
+                 task_alloc_bytes(alloc, NONE, mem->page_size) / mem->page_size >= idset_count(&alloc->cpus)))
                 return true;
         }
         if (!local)
@@ -145,7 +145,7 @@ static bool has_remote_memory(const berth_machine *machine, const struct task_al
     return false;
 }
 
-static void count_placement(struct outcome_of_run *outcome, const struct placement *placement)
+static void count_placement(struct run_stats *stats, const struct placement *placement)
 {
     bool remote_memory = false;
     bool remote_device = false;
@@ -157,15 +157,15 @@ static void count_placement(struct outcome_of_run *outcome, const struct placeme
         for (int j = 0; j < placement->tasks[i].device_count; j++)
             remote_device |= !placement->tasks[i].devices[j].local;
     }
-    outcome->placed++;
-    outcome->remote_memory += remote_memory;
-    outcome->with_devices += devices > 0;
-    outcome->remote_devices += remote_device;
+    stats->placed++;
+    stats->remote_memory += remote_memory;
+    stats->with_devices += devices > 0;
+    stats->remote_devices += remote_device;
 }
 
 /* Whether some host has enough free in all. Adds the free cores that are of no use to a job that fits a node.
  */
-static bool survey(struct run *run, const struct kind *kind)
+static bool measure_fragmentation(struct run *run, const struct job_kind *kind)
 {
     struct arena_mark mark = arena_mark(&run->arena);
     bool enough = false;
@@ -185,28 +185,28 @@ static bool survey(struct run *run, const struct kind *kind)
             has_all &= now.total[resource] >= now.need[resource];
         enough |= has_all;
         for (int node = 0; node < now.machine->node_count; node++) {
-            fits_a_node |= node_suffices(&idle, node, FIRST_WANT);
-            if (node_suffices(&idle, node, FIRST_WANT) && !node_suffices(&now, node, FIRST_WANT))
+            fits_a_node |= node_suffices(&idle, node, FIRST_DEVICE_REQ);
+            if (node_suffices(&idle, node, FIRST_DEVICE_REQ) && !node_suffices(&now, node, FIRST_DEVICE_REQ))
                 stranded += now.free[node][CORES];
         }
         arena_rewind(&run->arena, mark);
     }
-    run->judged += fits_a_node;
-    run->outcome->stranded += (double)stranded;
+    run->stranded_samples += fits_a_node;
+    run->stats->stranded += (double)stranded;
     return enough;
 }
 
-static void pass_time(struct run *run, double until)
+static void advance_clock(struct run *run, double until)
 {
     double span = run->results->span;
-    double part = span / SAMPLES;
+    double interval = span / SAMPLES;
 
-    for (int i = span > 0 ? (int)MIN(run->now / part, SAMPLES) : SAMPLES; i < SAMPLES && i * part < until;
-         i++) {
-        double share = MAX(MIN(until, (i + 1) * part) - MAX(run->now, i * part), 0) / part;
+    for (int i = span > 0 ? (int)MIN(run->now / interval, SAMPLES) : SAMPLES;
+         i < SAMPLES && i * interval < until; i++) {
+        double share = MAX(MIN(until, (i + 1) * interval) - MAX(run->now, i * interval), 0) / interval;
 
-        run->outcome->busy[i] += share * run->busy_cores / run->results->cores;
-        run->outcome->waiting[i] += share * (run->queue_end - run->queue_start);
+        run->stats->busy[i] += share * run->busy_cores / run->results->cores;
+        run->stats->waiting[i] += share * (run->queue_end - run->queue_start);
     }
     run->core_seconds += (until - run->now) * run->busy_cores;
     run->now = until;
@@ -214,7 +214,7 @@ static void pass_time(struct run *run, double until)
 
 /* ---- Events ---- */
 
-static void push_running(struct run *run, struct running job)
+static void push_running(struct run *run, struct running_job job)
 {
     int at = run->running_count++;
 
@@ -223,10 +223,10 @@ static void push_running(struct run *run, struct running job)
     run->running[at] = job;
 }
 
-static struct running pop_running(struct run *run)
+static struct running_job pop_running(struct run *run)
 {
-    struct running first = run->running[0];
-    struct running last = run->running[--run->running_count];
+    struct running_job first = run->running[0];
+    struct running_job last = run->running[--run->running_count];
     int at = 0;
 
     for (int child; (child = 2 * at + 1) < run->running_count; at = child) {
@@ -239,10 +239,10 @@ static struct running pop_running(struct run *run)
     return first;
 }
 
-static berth_status try_to_start(struct run *run, const struct arrival_of_job *arrival, bool *started,
+static berth_status try_to_start(struct run *run, const struct job_arrival *arrival, bool *started,
                                  berth_error *error)
 {
-    const struct kind *kind = &run->kinds[arrival->kind];
+    const struct job_kind *kind = &run->kinds[arrival->kind];
     double length = kind->job.spec.time == FOREVER ? arrival->length
                                                    : MIN(arrival->length, (double)kind->job.spec.time / 1000);
     berth_answer *grant;
@@ -251,9 +251,9 @@ static berth_status try_to_start(struct run *run, const struct arrival_of_job *a
     *started = grant != NULL;
     if (!grant)
         return BERTH_OK;
-    struct running job = {run->now + length, grant, placement_cores(&grant->grant.placement, false)};
-    run->waits[run->outcome->placed] = run->now - arrival->time;
-    count_placement(run->outcome, &grant->grant.placement);
+    struct running_job job = {run->now + length, grant, placement_cores(&grant->grant.placement, false)};
+    run->waits[run->stats->placed] = run->now - arrival->time;
+    count_placement(run->stats, &grant->grant.placement);
     state_book(run->state, &grant->grant.placement);
     run->busy_cores += job.cores;
     push_running(run, job);
@@ -281,8 +281,8 @@ static berth_status schedule(struct run *run, berth_error *error)
 
 static berth_status end_first(struct run *run, berth_error *error)
 {
-    pass_time(run, run->running->end);
-    struct running job = pop_running(run);
+    advance_clock(run, run->running->end);
+    struct running_job job = pop_running(run);
     state_unbook(run->state, &job.grant->grant.placement);
     berth_answer_free(job.grant);
     run->busy_cores -= job.cores;
@@ -291,27 +291,27 @@ static berth_status end_first(struct run *run, berth_error *error)
 
 static berth_status arrive(struct run *run, int index, berth_error *error)
 {
-    const struct arrival_of_job *arrival = &run->workload->arrivals[index];
-    const struct kind *kind = &run->kinds[arrival->kind];
+    const struct job_arrival *arrival = &run->workload->arrivals[index];
+    const struct job_kind *kind = &run->kinds[arrival->kind];
     bool is_first = run->queue_start == run->queue_end;
 
-    pass_time(run, arrival->time);
+    advance_clock(run, arrival->time);
     if (!kind->known)
-        TRY(learn_kind(run, arrival->kind, error));
+        TRY(prepare_kind(run, arrival->kind, error));
     if (kind->never) {
-        run->outcome->never++;
+        run->stats->never++;
         return BERTH_OK;
     }
-    bool enough = survey(run, kind);
+    bool enough = measure_fragmentation(run, kind);
     run->queue[run->queue_end++] = index;
     /* Behind a job that waits, a pass would start nothing. */
     if (is_first)
         TRY(schedule(run, error));
     bool waits = run->queue_start < run->queue_end;
-    run->outcome->fragmented += is_first && waits && enough;
+    run->stats->fragmented += is_first && waits && enough;
     if (waits && !run->results->queues) {
         run->queue_end--;
-        run->outcome->refused++;
+        run->stats->refused++;
     }
     return run->arena.failed ? fail_memory(error) : BERTH_OK;
 }
@@ -322,22 +322,22 @@ static int by_value(const void *left, const void *right)
            (*(const double *)left < *(const double *)right);
 }
 
-static void sum_up(const struct run *run)
+static void finish_stats(const struct run *run)
 {
-    struct outcome_of_run *outcome = run->outcome;
+    struct run_stats *stats = run->stats;
 
-    qsort(run->waits, (size_t)outcome->placed, sizeof *run->waits, by_value);
-    for (int i = 0; i < outcome->placed; i++)
-        outcome->mean_wait += run->waits[i] / outcome->placed;
-    outcome->slow_wait = outcome->placed ? run->waits[divide_up(outcome->placed * INT64_C(95), 100) - 1] : 0;
+    qsort(run->waits, (size_t)stats->placed, sizeof *run->waits, by_value);
+    for (int i = 0; i < stats->placed; i++)
+        stats->mean_wait += run->waits[i] / stats->placed;
+    stats->p95_wait = stats->placed ? run->waits[divide_up(stats->placed * INT64_C(95), 100) - 1] : 0;
     for (int i = 0; i < SAMPLES; i++)
-        outcome->utilisation += outcome->busy[i] / SAMPLES;
+        stats->utilisation += stats->busy[i] / SAMPLES;
     if (run->results->span <= 0 && run->now > 0)
-        outcome->utilisation = run->core_seconds / run->now / run->results->cores;
-    outcome->stranded /= MAX(run->judged, 1);
+        stats->utilisation = run->core_seconds / run->now / run->results->cores;
+    stats->stranded /= MAX(run->stranded_samples, 1);
 }
 
-static berth_status play(struct run *run, berth_error *error)
+static berth_status run_events(struct run *run, berth_error *error)
 {
     const berth_simulation *simulation = run->results->simulation;
     const struct workload *workload = run->workload;
@@ -348,31 +348,32 @@ static berth_status play(struct run *run, berth_error *error)
             TRY(end_first(run, error));
         else
             TRY(arrive(run, next++, error));
-        if (simulation->tell && events % TELL_EVERY == 0)
-            simulation->tell(run->outcome->contender, (size_t)(next - (run->queue_end - run->queue_start)),
-                             (size_t)workload->count, simulation->context);
+        if (simulation->on_progress && events % PROGRESS_EVERY == 0)
+            simulation->on_progress(run->stats->strategy,
+                                    (size_t)(next - (run->queue_end - run->queue_start)),
+                                    (size_t)workload->count, simulation->context);
     }
-    sum_up(run);
+    finish_stats(run);
     return BERTH_OK;
 }
 
-berth_status simulation_run_one(const struct results_of_runs *results, struct outcome_of_run *outcome,
+berth_status simulation_run_one(const struct simulation_results *results, struct run_stats *stats,
                                 berth_error *error)
 {
     const struct workload *workload = results->workload;
     size_t kinds = json_array_size(workload->kinds);
     struct run run = {.results = results,
                       .workload = workload,
-                      .outcome = outcome,
-                      .peer = word_index(outcome->contender, peer_names)};
+                      .stats = stats,
+                      .peer = word_index(stats->strategy, peer_names)};
 
-    run.kinds = arena_array(&run.arena, struct kind, kinds);
-    run.running = arena_array(&run.arena, struct running, workload->count);
+    run.kinds = arena_array(&run.arena, struct job_kind, kinds);
+    run.running = arena_array(&run.arena, struct running_job, workload->count);
     run.queue = arena_array(&run.arena, int, workload->count);
     run.waits = arena_array(&run.arena, double, workload->count);
     bool ready = !run.arena.failed && (run.state = berth_state_new(results->machine)) &&
                  (run.idle = berth_state_new(results->machine));
-    berth_status status = ready ? play(&run, error) : fail_memory(error);
+    berth_status status = ready ? run_events(&run, error) : fail_memory(error);
     for (int i = 0; i < run.running_count; i++)
         berth_answer_free(run.running[i].grant);
     for (size_t i = 0; ready && i < kinds; i++)

@@ -29,15 +29,15 @@ void berth_simulation_free(berth_simulation *simulation)
 }
 
 void berth_simulation_on_progress(berth_simulation *simulation,
-                                  void (*tell)(const char *contender, size_t done, size_t total,
-                                               void *context),
+                                  void (*on_progress)(const char *strategy, size_t done, size_t total,
+                                                      void *context),
                                   void *context)
 {
-    simulation->tell = tell;
+    simulation->on_progress = on_progress;
     simulation->context = context;
 }
 
-static berth_status add_contender(berth_simulation *simulation, const char *value, berth_error *error)
+static berth_status add_strategy(berth_simulation *simulation, const char *value, berth_error *error)
 {
     bool all = word_is(value, "models");
 
@@ -48,9 +48,9 @@ static berth_status add_contender(berth_simulation *simulation, const char *valu
         return fail(error, BERTH_INVALID,
                     "--compare: expected policies, own, models or model:NAME, found \"%s\"", value);
     for (int i = 0; all && peer_names[i]; i++)
-        strings_intern(&simulation->arena, &simulation->contenders, peer_names[i]);
+        strings_intern(&simulation->arena, &simulation->strategies, peer_names[i]);
     if (!all)
-        strings_intern(&simulation->arena, &simulation->contenders, value);
+        strings_intern(&simulation->arena, &simulation->strategies, value);
     return BERTH_OK;
 }
 
@@ -99,7 +99,7 @@ static berth_status set(berth_simulation *simulation, const char *key, const cha
         source->label = arena_shown(&simulation->arena, value);
         return BERTH_OK;
     case COMPARE:
-        return add_contender(simulation, value, error);
+        return add_strategy(simulation, value, error);
     case LOAD:
         return read_load(simulation, value, error);
     case JOBS:
@@ -128,24 +128,24 @@ berth_status berth_simulation_set(berth_simulation *simulation, const char *key,
     return simulation->arena.failed ? fail_memory(error) : BERTH_OK;
 }
 
-static berth_status run_all(berth_simulation *simulation, struct results_of_runs *results,
+static berth_status run_all(berth_simulation *simulation, struct simulation_results *results,
                             berth_format format, char **report, berth_error *error)
 {
     const struct workload *workload = results->workload;
     struct strbuf text = {0};
 
-    if (!simulation->contenders.count)
-        strings_add(&simulation->arena, &simulation->contenders, OWN_POLICIES);
-    results->outcomes = arena_array(&simulation->arena, struct outcome_of_run, simulation->contenders.count);
+    if (!simulation->strategies.count)
+        strings_add(&simulation->arena, &simulation->strategies, OWN_POLICIES);
+    results->stats = arena_array(&simulation->arena, struct run_stats, simulation->strategies.count);
     if (simulation->arena.failed)
         return fail_memory(error);
     results->queues = simulation->queue == NONE ? simulation->is_trace : simulation->queue;
     results->span = workload->arrivals[workload->count - 1].time;
-    for (int i = 0; i < simulation->contenders.count; i++)
-        TRY(simulation_check_one(results, simulation->contenders.item[i], error));
-    for (int i = 0; i < simulation->contenders.count; i++) {
-        results->outcomes[i].contender = simulation->contenders.item[i];
-        TRY(simulation_run_one(results, &results->outcomes[i], error));
+    for (int i = 0; i < simulation->strategies.count; i++)
+        TRY(simulation_check_one(results, simulation->strategies.item[i], error));
+    for (int i = 0; i < simulation->strategies.count; i++) {
+        results->stats[i].strategy = simulation->strategies.item[i];
+        TRY(simulation_run_one(results, &results->stats[i], error));
     }
     if (format == BERTH_FORMAT_JSON) {
         strbuf_add_json(&text, results_to_json(results));
@@ -161,7 +161,7 @@ berth_status berth_simulation_run(berth_simulation *simulation, const berth_mach
                                   berth_error *error)
 {
     struct workload workload = {0};
-    struct results_of_runs results = {.simulation = simulation, .machine = machine, .workload = &workload};
+    struct simulation_results results = {.simulation = simulation, .machine = machine, .workload = &workload};
     CLEANUP(berth_state_freep) berth_state *idle = berth_state_new(machine);
 
     *text = NULL;
@@ -172,11 +172,11 @@ berth_status berth_simulation_run(berth_simulation *simulation, const berth_mach
     if (request->document)
         return fail(error, BERTH_INVALID,
                     "the trace or the mix has the requests; only berth's own flags add to them");
-    for (int i = 0; berth_request_has(request, "policy") && i < simulation->contenders.count; i++)
-        if (contender_is_policies(simulation->contenders.item[i]))
+    for (int i = 0; berth_request_has(request, "policy") && i < simulation->strategies.count; i++)
+        if (strategy_is_policies(simulation->strategies.item[i]))
             return fail(error, BERTH_INVALID,
                         "--policy would override --compare %s; give it as another --compare",
-                        simulation->contenders.item[i]);
+                        simulation->strategies.item[i]);
     simulation->source.flags = request;
     berth_status status = idle ? BERTH_OK : fail_memory(error);
     results.cores = idle ? MAX(state_cores(idle), 1) : 1;

@@ -1,4 +1,4 @@
-/* One workload, run once for each contender. */
+/* One workload, run once for each strategy. */
 #pragma once
 
 #include "report/simulate/workload.h"
@@ -7,19 +7,19 @@ enum { SAMPLES = 120 };
 
 /* How the jobs are placed: by their own policies, by other ones, or by a model. */
 #define OWN_POLICIES "own"
-bool contender_is_policies(const char *contender);
+bool strategy_is_policies(const char *strategy);
 
-struct outcome_of_run {
-    const char *contender;
+struct run_stats {
+    const char *strategy;
     int placed, refused, never;
     struct shortstr never_reason; /* for the first such job; a model gives none */
     int fragmented;               /* jobs that could not start on arrival, though a host had enough free */
     int remote_memory, with_devices, remote_devices;
-    double mean_wait, slow_wait; /* seconds: the mean, and the 95th percentile */
-    double utilisation;          /* of the cores, to the last arrival; if all come at once, to the last end */
-    double stranded;             /* the mean of the free cores on nodes too full for the arriving job */
-    double busy[SAMPLES];        /* the utilisation in each equal part of that time */
-    double waiting[SAMPLES];     /* and the mean number of jobs in the queue */
+    double mean_wait, p95_wait; /* seconds: the mean, and the 95th percentile */
+    double utilisation;         /* of the cores, to the last arrival; if all come at once, to the last end */
+    double stranded;            /* the mean of the free cores on nodes too full for the arriving job */
+    double busy[SAMPLES];       /* the utilisation in each equal part of that time */
+    double waiting[SAMPLES];    /* and the mean number of jobs in the queue */
 };
 
 struct berth_simulation {
@@ -27,49 +27,49 @@ struct berth_simulation {
     struct workload_source source;
     bool is_trace;
     int queue; /* whether a job that does not fit waits; NONE for the usual */
-    struct strings contenders;
+    struct strings strategies;
 
-    void (*tell)(const char *contender, size_t done, size_t total, void *context);
+    void (*on_progress)(const char *strategy, size_t done, size_t total, void *context);
     void *context;
 };
 
-struct results_of_runs {
+struct simulation_results {
     const berth_simulation *simulation;
     const berth_machine *machine;
     const struct workload *workload;
     bool queues;
     int cores;
     double span; /* seconds from the first arrival to the last */
-    struct outcome_of_run *outcomes;
+    struct run_stats *stats;
 };
 
 /* Finds bad input before any run has taken time. */
-berth_status simulation_check_one(const struct results_of_runs *results, const char *contender,
+berth_status simulation_check_one(const struct simulation_results *results, const char *strategy,
                                   berth_error *error);
-berth_status simulation_run_one(const struct results_of_runs *results, struct outcome_of_run *outcome,
+berth_status simulation_run_one(const struct simulation_results *results, struct run_stats *stats,
                                 berth_error *error);
 
-void strbuf_add_results(struct strbuf *text, const struct results_of_runs *results);
-void strbuf_add_results_page(struct strbuf *text, const struct results_of_runs *results);
+void strbuf_add_results(struct strbuf *text, const struct simulation_results *results);
+void strbuf_add_results_page(struct strbuf *text, const struct simulation_results *results);
 
 /* NULL on failure. */
-json_t *results_to_json(const struct results_of_runs *results);
+json_t *results_to_json(const struct simulation_results *results);
 
 /* What the table, the page and JSON all show. */
-struct figure {
+struct metric {
     const char *key, *heading, *meaning;
     enum { ALWAYS, WITH_QUEUE, WITHOUT_QUEUE } shown; /* in the table and the page */
     enum { AS_COUNT, AS_SECONDS, AS_SHARE, AS_MEAN } unit;
     double value;
 };
 
-enum { FIGURES = 10 };
-void figures_of(const struct outcome_of_run *outcome, struct figure figures[FIGURES]);
-bool figure_is_shown(const struct figure *figure, const struct results_of_runs *results);
-struct shortstr figure_text(const struct figure *figure);
+enum { METRICS = 10 };
+void metrics_of(const struct run_stats *stats, struct metric metrics[METRICS]);
+bool metric_is_shown(const struct metric *metric, const struct simulation_results *results);
+struct shortstr metric_text(const struct metric *metric);
 
 /* "10000 jobs of mix.yaml on edge (28 cores), ..." */
-void strbuf_add_results_title(struct strbuf *text, const struct results_of_runs *results);
+void strbuf_add_results_title(struct strbuf *text, const struct simulation_results *results);
 
 /* A line for each run that can tell why a job never fits. */
-void strbuf_add_results_notes(struct strbuf *text, const struct results_of_runs *results);
+void strbuf_add_results_notes(struct strbuf *text, const struct simulation_results *results);

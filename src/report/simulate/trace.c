@@ -24,7 +24,7 @@ enum field {
 /* A job that was interrupted has a line for each stretch, with these statuses, beside one for the whole. */
 enum { FIRST_STRETCH_STATUS = 2, LAST_STRETCH_STATUS = 4 };
 
-struct reader {
+struct trace_reader {
     const struct workload_source *source;
     struct workload *workload;
     const berth_state *idle;
@@ -53,7 +53,7 @@ static bool scan_field(const char **cursor, double *value)
 }
 
 /* NONE on failure. */
-static int kind_of(struct reader *reader, int slots, int64_t bytes)
+static int kind_of(struct trace_reader *reader, int slots, int64_t bytes)
 {
     char key[48];
 
@@ -77,7 +77,7 @@ static bool ends_line(const char *cursor)
     return strchr(";\n", cursor[strspn(cursor, " \t")]) != NULL;
 }
 
-static berth_status reject_field(const struct reader *reader, int index, const char *start,
+static berth_status reject_field(const struct trace_reader *reader, int index, const char *start,
                                  berth_error *error)
 {
     char found[48];
@@ -89,7 +89,7 @@ static berth_status reject_field(const struct reader *reader, int index, const c
         reader->source->label, reader->line, index + 1, found, syntax_hint_in_characters(found).text, FIELDS);
 }
 
-static berth_status read_fields(const struct reader *reader, const char *cursor, double fields[FIELDS],
+static berth_status read_fields(const struct trace_reader *reader, const char *cursor, double fields[FIELDS],
                                 berth_error *error)
 {
     for (int i = 0; i < FIELDS; i++) {
@@ -104,7 +104,7 @@ static berth_status read_fields(const struct reader *reader, const char *cursor,
     return BERTH_OK;
 }
 
-static berth_status read_job(struct reader *reader, const char *line, berth_error *error)
+static berth_status read_job(struct trace_reader *reader, const char *line, berth_error *error)
 {
     double fields[FIELDS] = {0};
 
@@ -124,17 +124,17 @@ static berth_status read_job(struct reader *reader, const char *line, berth_erro
         return fail(error, BERTH_INVALID, "%s:%d: a job has at most %d processors and 1Pi of memory",
                     reader->source->label, reader->line, MAX_COUNT);
     int kind = kind_of(reader, (int)slots, (int64_t)ceil(kib * slots / (double)KIB) * MIB);
-    struct arrival_of_job *arrival = kind == NONE ? NULL : workload_add(reader->workload);
+    struct job_arrival *arrival = kind == NONE ? NULL : workload_add(reader->workload);
     if (!arrival)
         return fail_memory(error);
-    *arrival = (struct arrival_of_job){fields[SUBMITTED], fields[RAN], kind, reader->line};
+    *arrival = (struct job_arrival){fields[SUBMITTED], fields[RAN], kind, reader->line};
     return BERTH_OK;
 }
 
 static int by_time(const void *one, const void *other)
 {
-    const struct arrival_of_job *left = one;
-    const struct arrival_of_job *right = other;
+    const struct job_arrival *left = one;
+    const struct job_arrival *right = other;
 
     if (left->time != right->time)
         return left->time < right->time ? -1 : 1;
@@ -149,7 +149,8 @@ static void start_clock(struct workload *workload)
 }
 
 /* Only a plan tells them, since flags and the site change what a slot is. 0 for a job that can never fit. */
-static berth_status cores_held(const struct reader *reader, json_t *kind, int *cores, berth_error *error)
+static berth_status cores_held(const struct trace_reader *reader, json_t *kind, int *cores,
+                               berth_error *error)
 {
     berth_request request;
     berth_status status = workload_request(kind, reader->source->flags, NULL, &request, error);
@@ -160,7 +161,7 @@ static berth_status cores_held(const struct reader *reader, json_t *kind, int *c
     return status;
 }
 
-static berth_status sum_core_seconds(const struct reader *reader, double *sum, berth_error *error)
+static berth_status sum_core_seconds(const struct trace_reader *reader, double *sum, berth_error *error)
 {
     struct workload *workload = reader->workload;
     int *cores = arena_array(&workload->arena, int, json_array_size(workload->kinds));
@@ -175,7 +176,7 @@ static berth_status sum_core_seconds(const struct reader *reader, double *sum, b
 }
 
 /* By moving the arrivals closer together, or apart. */
-static berth_status meet_load(const struct reader *reader, berth_error *error)
+static berth_status scale_to_load(const struct trace_reader *reader, berth_error *error)
 {
     struct workload *workload = reader->workload;
     double span = workload->arrivals[workload->count - 1].time;
@@ -191,7 +192,7 @@ static berth_status meet_load(const struct reader *reader, berth_error *error)
     return BERTH_OK;
 }
 
-static berth_status read_lines(struct reader *reader, const char *line, berth_error *error)
+static berth_status read_lines(struct trace_reader *reader, const char *line, berth_error *error)
 {
     int most = reader->source->jobs ? reader->source->jobs : MAX_ARRIVALS;
 
@@ -204,13 +205,14 @@ static berth_status read_lines(struct reader *reader, const char *line, berth_er
     if (!reader->workload->count)
         return fail(error, BERTH_INVALID, "%s has no job that ran", reader->source->label);
     start_clock(reader->workload);
-    return reader->source->load > 0 ? meet_load(reader, error) : BERTH_OK;
+    return reader->source->load > 0 ? scale_to_load(reader, error) : BERTH_OK;
 }
 
 berth_status workload_from_trace(const struct workload_source *source, const berth_state *idle,
                                  struct workload *workload, berth_error *error)
 {
-    struct reader reader = {.source = source, .workload = workload, .idle = idle, .known = json_object()};
+    struct trace_reader reader = {
+        .source = source, .workload = workload, .idle = idle, .known = json_object()};
     struct strbuf content = {0};
 
     *workload = (struct workload){.kinds = json_array()};

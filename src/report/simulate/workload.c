@@ -9,9 +9,9 @@ void workload_free(struct workload *workload)
     arena_free(&workload->arena);
 }
 
-struct arrival_of_job *workload_add(struct workload *workload)
+struct job_arrival *workload_add(struct workload *workload)
 {
-    struct arrival_of_job *grown =
+    struct job_arrival *grown =
         arena_grow(&workload->arena, workload->arrivals, workload->count, sizeof *grown);
 
     if (!grown)
@@ -70,12 +70,12 @@ int placement_cores(const struct placement *placement, bool with_idle)
 {
     int cores = 0;
 
-    for (int part = 0; part < placement->task_count; part++) {
-        const berth_machine *machine = placement_host(placement, part);
+    for (int task = 0; task < placement->task_count; task++) {
+        const berth_machine *machine = placement_host(placement, task);
 
         for (int i = 0; i < machine->core_count; i++)
             cores += core_overlaps(&machine->cores[i],
-                                   with_idle ? &placement->tasks[part].held : &placement->tasks[part].cpus);
+                                   with_idle ? &placement->tasks[task].held : &placement->tasks[task].cpus);
     }
     return cores;
 }

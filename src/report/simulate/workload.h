@@ -6,7 +6,7 @@
 
 enum { MAX_ARRIVALS = 10 * 1000 * 1000 };
 
-struct arrival_of_job {
+struct job_arrival {
     double time, length; /* seconds */
     int kind;
     int line; /* of a trace, which orders the jobs of one second */
@@ -14,8 +14,8 @@ struct arrival_of_job {
 
 struct workload {
     struct arena arena;
-    json_t *kinds;                   /* an array of request documents */
-    struct arrival_of_job *arrivals; /* in order of time */
+    json_t *kinds;                /* an array of request documents */
+    struct job_arrival *arrivals; /* in order of time */
     int count;
     int skipped; /* lines of a trace that tell of no run */
 };
@@ -36,7 +36,7 @@ berth_status workload_from_mix(const struct workload_source *source, const berth
 void workload_free(struct workload *workload);
 
 /* NULL on failure. */
-struct arrival_of_job *workload_add(struct workload *workload);
+struct job_arrival *workload_add(struct workload *workload);
 
 /*
  * Fills a request that must not outlive `flags`, and whose arena the caller frees either way. `policies`,
