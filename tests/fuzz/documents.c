@@ -4,7 +4,7 @@
 #include "fuzz.h"
 #include "model/alloc/answer.h"
 #include "model/alloc/usage.h"
-#include "model/machine/discover/draft_json.h"
+#include "model/machine/discover/builder_json.h"
 #include "util/doc/yaml_write.h"
 
 /* berth never writes a null or a merge key. */
@@ -85,36 +85,36 @@ bool fuzz_config(char *input, size_t length)
     return true;
 }
 
-static bool index_draft(struct draft *draft)
+static bool index_builder(struct machine_builder *builder)
 {
-    static berth_status (*const steps[])(struct draft *, berth_error *) = {
-        draft_apply_site, draft_index_nodes, draft_index_distances, draft_index_devices,
-        draft_index_resources};
+    static berth_status (*const steps[])(struct machine_builder *, berth_error *) = {
+        builder_apply_site, builder_index_nodes, builder_index_distances, builder_index_devices,
+        builder_index_resources};
     berth_error error;
 
     for (size_t i = 0; i < LENGTH(steps); i++)
-        if (!taken(steps[i](draft, &error), &error))
+        if (!taken(steps[i](builder, &error), &error))
             return false;
     return true;
 }
 
-/* The draft that is cached of the live host. */
+/* The builder that is cached of the live host. */
 bool fuzz_cache(char *input, size_t length)
 {
-    struct draft draft = {.machine = calloc(1, sizeof *draft.machine)};
+    struct machine_builder builder = {.machine = calloc(1, sizeof *builder.machine)};
     json_t *json = json_loadb(input, length, 0, NULL);
 
-    expect(draft.machine, "out of memory");
-    *draft.machine = (berth_machine){
+    expect(builder.machine, "out of memory");
+    *builder.machine = (berth_machine){
         .config = fixture_config, .name = "cached", .source = "the cache", .origin = ORIGIN_FILE};
     for (int i = 0; i < fixture_config->kinds.count; i++)
-        strings_add(&draft.machine->arena, &draft.machine->kinds, fixture_config->kinds.item[i]);
-    idset_fill(&draft.allowed_nodes);
-    bool read = draft_from_json(json, &draft) && index_draft(&draft);
+        strings_add(&builder.machine->arena, &builder.machine->kinds, fixture_config->kinds.item[i]);
+    idset_fill(&builder.allowed_nodes);
+    bool read = builder_from_json(json, &builder) && index_builder(&builder);
     if (read)
-        check_machine(draft.machine);
-    berth_machine_free(draft.machine);
-    arena_free(&draft.arena);
+        check_machine(builder.machine);
+    berth_machine_free(builder.machine);
+    arena_free(&builder.arena);
     json_decref(json);
     return read;
 }

@@ -49,7 +49,7 @@ static const struct policy_entry *find(const struct policy_table *table, int fir
 }
 
 /* A bare policy sets everything, so it also replaces what the entries before `first` say. */
-static void overrule(struct policy_table *table, int first, enum policy bare)
+static void apply_bare_policy(struct policy_table *table, int first, enum policy bare)
 {
     for (int i = 0; i < first; i++)
         if (table->entries[i].resource && applies(bare, table->entries[i].resource))
@@ -91,7 +91,7 @@ berth_status policy_table_read(struct arena *arena, const struct doc *doc, struc
         if (table->count == MAX_POLICIES)
             return doc_fail(pair, error, "more than %d policies", MAX_POLICIES);
         if (!entry.resource)
-            overrule(table, first, entry.policy);
+            apply_bare_policy(table, first, entry.policy);
         table->entries = arena_grow(arena, table->entries, table->count, sizeof entry);
         if (!table->entries)
             return fail_memory(error);
@@ -130,7 +130,7 @@ berth_status policy_table_check(const struct policy_table *table, const struct s
 }
 
 enum policy policy_lookup(const struct policy_table *table, const char *resource, const char *broader,
-                          enum policy usual)
+                          enum policy fallback)
 {
     const struct policy_entry *entry = find(table, 0, resource);
 
@@ -139,7 +139,7 @@ enum policy policy_lookup(const struct policy_table *table, const char *resource
     for (int i = table->count - 1; i >= 0 && !entry; i--)
         if (!table->entries[i].resource && applies(table->entries[i].policy, resource))
             entry = &table->entries[i];
-    return entry ? entry->policy : usual;
+    return entry ? entry->policy : fallback;
 }
 
 bool key_is_extended_resource(const char *key)

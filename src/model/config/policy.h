@@ -55,10 +55,10 @@ berth_status policy_table_check(const struct policy_table *table, const struct s
 
 /*
  * The policy for `resource`, or else for the `broader` key that covers it (which may be NULL), or
- * else the bare one, or else `usual`.
+ * else the bare one, or else `fallback`.
  */
 enum policy policy_lookup(const struct policy_table *table, const char *resource, const char *broader,
-                          enum policy usual);
+                          enum policy fallback);
 
 /* The one of `kinds` that a selector, KIND or KIND:NAME, starts with. */
 berth_status selector_kind(const char *selector, const struct strings *kinds, const struct doc *origin,

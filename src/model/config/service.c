@@ -7,7 +7,7 @@
 #include "util/numbers.h"
 
 /* Each waiter adds to the work of every decision. */
-enum { USUAL_WAITERS = 1000 };
+enum { DEFAULT_WAITERS = 1000 };
 
 static berth_status read_caps(struct arena *arena, const struct doc *doc, const struct strings *kinds,
                               struct caps *caps, berth_error *error)
@@ -57,7 +57,7 @@ berth_status service_config_read(struct arena *arena, const struct doc *doc, con
         return fail_memory(error);
     for (int kind = 0; kind < kinds->count; kind++)
         open[kind] = NONE;
-    service->everyone = (struct caps){NULL, NONE, USUAL_WAITERS, NONE, NONE, open};
+    service->everyone = (struct caps){NULL, NONE, DEFAULT_WAITERS, NONE, NONE, open};
     TRY(field_map(doc, keys, error));
     TRY(read_socket(doc_get(doc, "socket"), &service->socket, error));
     TRY(field_name(doc_get(doc, "admins"), &service->admins, error));

@@ -3,21 +3,21 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "model/machine/draft.h"
+#include "model/machine/builder.h"
 #include "util/hostlist.h"
 
 /* Each limit on its own is not enough: 65,536 hosts of 1,024 nodes would take gigabytes to plan on. */
 enum { MAX_ALL_NODES = 1024 * 1024, MAX_ALL_DEVICES = 16 * 1024 * 1024, MAX_MODELS_MIB = 128 };
 
 /* What tells one machine from another: a file by any of its names, or else the hash of a description. */
-struct identity {
+struct model_key {
     uint64_t device, inode, hash;
 };
 
-struct reader {
+struct cluster_reader {
     berth_machine *cluster;
     struct arena *scratch;
-    struct lookup identities;   /* of the models */
+    struct lookup model_keys;   /* of the models */
     const struct doc **origins; /* by model */
     size_t models_size;         /* with what each entry adds to its model */
     int64_t nodes, devices;     /* of all hosts */
@@ -25,7 +25,7 @@ struct reader {
 };
 
 /* A machine's file is found from the cluster's. */
-static const char *resolve(const struct reader *reader, const char *path)
+static const char *resolve(const struct cluster_reader *reader, const char *path)
 {
     const char *slash = strrchr(reader->cluster->source, '/');
 
@@ -36,7 +36,7 @@ static const char *resolve(const struct reader *reader, const char *path)
                  : arena_printf(reader->scratch, "./%s", path);
 }
 
-static berth_status add_model(struct reader *reader, const char *path, const struct doc *doc)
+static berth_status add_model(struct cluster_reader *reader, const char *path, const struct doc *doc)
 {
     berth_machine *cluster = reader->cluster;
     int count = cluster->model_count;
@@ -53,9 +53,9 @@ static berth_status add_model(struct reader *reader, const char *path, const str
     return BERTH_OK;
 }
 
-static berth_status find_model(struct reader *reader, const struct doc *doc, int *model)
+static berth_status find_model(struct cluster_reader *reader, const struct doc *doc, int *model)
 {
-    struct identity *identity = arena_new(reader->scratch, struct identity);
+    struct model_key *key = arena_new(reader->scratch, struct model_key);
     const char *path = NULL;
     struct stat file;
 
@@ -65,9 +65,8 @@ static berth_status find_model(struct reader *reader, const struct doc *doc, int
         return fail_memory(reader->error);
     if (path && stat(path, &file) != 0)
         return fail_errno(reader->error, BERTH_INVALID, "cannot read %s", path);
-    *identity =
-        path ? (struct identity){file.st_dev, file.st_ino, 0} : (struct identity){.hash = doc_hash(doc)};
-    int *known = lookup_add_bytes(reader->scratch, &reader->identities, identity, sizeof *identity);
+    *key = path ? (struct model_key){file.st_dev, file.st_ino, 0} : (struct model_key){.hash = doc_hash(doc)};
+    int *known = lookup_add_bytes(reader->scratch, &reader->model_keys, key, sizeof *key);
     if (!known)
         return fail_memory(reader->error);
     bool is_new = *known == NONE || (!path && !doc_equal(doc, reader->origins[*known]));
@@ -106,7 +105,8 @@ static berth_status read_groups(berth_machine *cluster, const struct doc *doc, b
 }
 
 /* A host is its model with a few fields of its own, and owns no memory. */
-static berth_status read_likeness(struct reader *reader, const struct doc *entry, berth_machine *host)
+static berth_status read_host_template(struct cluster_reader *reader, const struct doc *entry,
+                                       berth_machine *host)
 {
     static const char *const keys[] = {"name",   "machine", "partitions", "properties",
                                        "weight", "groups",  NULL};
@@ -128,8 +128,8 @@ static berth_status read_likeness(struct reader *reader, const struct doc *entry
     return read_groups(cluster, doc_get(entry, "groups"), host, reader->error);
 }
 
-static berth_status check_totals(struct reader *reader, const struct doc *entry, const berth_machine *host,
-                                 int count)
+static berth_status check_totals(struct cluster_reader *reader, const struct doc *entry,
+                                 const berth_machine *host, int count)
 {
     reader->nodes += (int64_t)count * host->node_count;
     reader->devices += (int64_t)count * host->device_count;
@@ -147,7 +147,7 @@ static berth_status check_totals(struct reader *reader, const struct doc *entry,
     return BERTH_OK;
 }
 
-static berth_status add_host(struct reader *reader, berth_machine *host, const struct doc *origin)
+static berth_status add_host(struct cluster_reader *reader, berth_machine *host, const struct doc *origin)
 {
     berth_machine *cluster = reader->cluster;
     int *index = lookup_add(&cluster->arena, &cluster->host_names, host->name);
@@ -164,7 +164,7 @@ static berth_status add_host(struct reader *reader, berth_machine *host, const s
     return hosts[*index] ? BERTH_OK : fail_memory(reader->error);
 }
 
-static berth_status read_entry(struct reader *reader, const struct doc *entry)
+static berth_status read_entry(struct cluster_reader *reader, const struct doc *entry)
 {
     berth_machine *cluster = reader->cluster;
     const struct doc *name = doc_get(entry, "name");
@@ -172,7 +172,7 @@ static berth_status read_entry(struct reader *reader, const struct doc *entry)
     struct strings names = {0};
     berth_machine host;
 
-    TRY(read_likeness(reader, entry, &host));
+    TRY(read_host_template(reader, entry, &host));
     reader->models_size += cluster->arena.size - size_before;
     TRY(field_check_bare(name, name->text, reader->error));
     bool read = name->text && hostlist_expand(&cluster->arena, name->text, &names);
@@ -188,11 +188,11 @@ static berth_status read_entry(struct reader *reader, const struct doc *entry)
     return cluster->arena.failed ? fail_memory(reader->error) : BERTH_OK;
 }
 
-berth_status draft_from_cluster(struct draft *draft, const struct doc *doc, berth_error *error)
+berth_status builder_from_cluster(struct machine_builder *builder, const struct doc *doc, berth_error *error)
 {
     static const char *const keys[] = {"name", "hosts", NULL};
-    berth_machine *cluster = draft->machine;
-    struct reader reader = {.cluster = cluster, .scratch = &draft->arena, .error = error};
+    berth_machine *cluster = builder->machine;
+    struct cluster_reader reader = {.cluster = cluster, .scratch = &builder->arena, .error = error};
     const struct doc *list = doc_get(doc, "hosts");
 
     TRY(field_map(doc, keys, error));

@@ -1,7 +1,7 @@
-/* Moves a draft's devices into the machine, with their localities, fabrics and links. */
+/* Moves a builder's devices into the machine, with their localities, fabrics and links. */
 #include <limits.h>
 
-#include "model/machine/draft.h"
+#include "model/machine/builder.h"
 
 enum { MAX_LINKED_GPUS = 1024, MAX_LOCALITIES = 2048 };
 
@@ -52,42 +52,42 @@ static berth_status add_locality(berth_machine *machine, const struct idset *nod
 }
 
 /* Readers number fabrics as they like. Here those, and the localities, become 0, 1, 2 and so on. */
-static berth_status number_devices(struct draft *draft, berth_error *error)
+static berth_status number_devices(struct machine_builder *builder, berth_error *error)
 {
-    berth_machine *machine = draft->machine;
+    berth_machine *machine = builder->machine;
     size_t set_size = (size_t)(machine->nodes[machine->node_count - 1].id / 64 + 1) * sizeof(uint64_t);
     struct lookup localities = {0};
     struct lookup fabrics = {0};
 
-    for (int i = 0; i < draft->device_count; i++) {
-        struct draft_device *entry = &draft->devices[i];
+    for (int i = 0; i < builder->device_count; i++) {
+        struct builder_device *found = &builder->devices[i];
 
-        if (entry->device.kind == NONE)
+        if (found->device.kind == NONE)
             continue;
-        int *locality = entry->nodes ? lookup_add_bytes(&draft->arena, &localities, entry->nodes, set_size)
-                                     : lookup_add(&draft->arena, &localities, "");
-        int *fabric = lookup_add_bytes(&draft->arena, &fabrics, &entry->device.fabric, sizeof(int));
+        int *locality = found->nodes ? lookup_add_bytes(&builder->arena, &localities, found->nodes, set_size)
+                                     : lookup_add(&builder->arena, &localities, "");
+        int *fabric = lookup_add_bytes(&builder->arena, &fabrics, &found->device.fabric, sizeof(int));
         if (!locality || !fabric)
             return fail_memory(error);
         if (*locality == NONE) {
             *locality = machine->locality_count;
-            TRY(add_locality(machine, entry->nodes, error));
+            TRY(add_locality(machine, found->nodes, error));
         }
         if (*fabric == NONE)
             *fabric = machine->fabric_count++;
-        if (entry->device.kind == KIND_GPU || entry->renamed_gpu)
-            entry->device.gpu = machine->gpu_count++;
+        if (found->device.kind == KIND_GPU || found->renamed_gpu)
+            found->device.gpu = machine->gpu_count++;
         struct device *device = &machine->devices[machine->device_count++];
-        *device = entry->device;
+        *device = found->device;
         device->locality = *locality;
         device->fabric = *fabric;
     }
     return BERTH_OK;
 }
 
-static berth_status index_links(const struct draft *draft, berth_error *error)
+static berth_status index_links(const struct machine_builder *builder, berth_error *error)
 {
-    berth_machine *machine = draft->machine;
+    berth_machine *machine = builder->machine;
     int count = machine->gpu_count;
 
     if (count > MAX_LINKED_GPUS)
@@ -96,10 +96,10 @@ static berth_status index_links(const struct draft *draft, berth_error *error)
     machine->gpu_links = arena_alloc(&machine->arena, (size_t)count * (size_t)count, sizeof(int));
     if (!machine->gpu_links)
         return fail_memory(error);
-    for (int i = 0; i < draft->link_count; i++) {
-        const struct draft_link *link = &draft->links[i];
-        int one = draft->devices[link->one].device.gpu;
-        int other = draft->devices[link->other].device.gpu;
+    for (int i = 0; i < builder->link_count; i++) {
+        const struct builder_link *link = &builder->links[i];
+        int one = builder->devices[link->one].device.gpu;
+        int other = builder->devices[link->other].device.gpu;
 
         if (one != NONE && other != NONE)
             machine->gpu_links[one * count + other] = machine->gpu_links[other * count + one] =
@@ -108,19 +108,19 @@ static berth_status index_links(const struct draft *draft, berth_error *error)
     return BERTH_OK;
 }
 
-berth_status draft_index_devices(struct draft *draft, berth_error *error)
+berth_status builder_index_devices(struct machine_builder *builder, berth_error *error)
 {
-    berth_machine *machine = draft->machine;
+    berth_machine *machine = builder->machine;
 
-    machine->devices = arena_array(&machine->arena, struct device, draft->device_count);
+    machine->devices = arena_array(&machine->arena, struct device, builder->device_count);
     if (!machine->devices)
         return fail_memory(error);
-    TRY(number_devices(draft, error));
+    TRY(number_devices(builder, error));
     for (int i = 0; i < machine->locality_count; i++)
         if (!measure(machine, &machine->localities[i]))
             return fail_memory(error);
     for (int i = 0; i < machine->device_count; i++)
         for (int node = 0; node < machine->node_count && machine->devices[i].gpu != NONE; node++)
             machine->nodes[node].gpus += machine_locality(machine, i)->local[node];
-    return draft->link_count ? index_links(draft, error) : BERTH_OK;
+    return builder->link_count ? index_links(builder, error) : BERTH_OK;
 }

@@ -1,18 +1,18 @@
 /* Works out how nodes relate: to sockets and caches, and to each other. */
 #include <limits.h>
 
-#include "model/machine/draft.h"
+#include "model/machine/builder.h"
 
 enum { LOCAL_DISTANCE = 10, SOCKET_DISTANCE = 12, REMOTE_DISTANCE = 21 };
 
-static const struct draft_node *as_found(const struct draft *draft, int node)
+static const struct builder_node *as_found(const struct machine_builder *builder, int node)
 {
-    return &draft->nodes[draft_find_node(draft, draft->machine->nodes[node].id)];
+    return &builder->nodes[builder_find_node(builder, builder->machine->nodes[node].id)];
 }
 
-static void place_in_sockets(const struct draft *draft)
+static void place_in_sockets(const struct machine_builder *builder)
 {
-    berth_machine *machine = draft->machine;
+    berth_machine *machine = builder->machine;
 
     for (int i = 0; i < machine->core_count; i++) {
         const struct core *core = &machine->cores[i];
@@ -22,22 +22,22 @@ static void place_in_sockets(const struct draft *draft)
             machine->in_l3[core->node * machine->l3_count + core->l3] = true;
     }
     for (int node = 0; node < machine->node_count; node++) {
-        int stated = machine_find_socket(machine, as_found(draft, node)->socket_id);
+        int stated = machine_find_socket(machine, as_found(builder, node)->socket_id);
 
         if (!machine->nodes[node].core_count && stated != NONE)
             machine->in_socket[node * machine->socket_count + stated] = true;
     }
 }
 
-static bool lies_near(const struct draft_node *found, int id)
+static bool lies_near(const struct builder_node *found, int id)
 {
     return found->near && idset_has(found->near, id);
 }
 
-static void set_default_distances(const struct draft *draft, int from)
+static void set_default_distances(const struct machine_builder *builder, int from)
 {
-    const berth_machine *machine = draft->machine;
-    const struct draft_node *found = as_found(draft, from);
+    const berth_machine *machine = builder->machine;
+    const struct builder_node *found = as_found(builder, from);
     int count = machine->node_count;
     int *row = &machine->distances[(ptrdiff_t)from * count];
 
@@ -54,24 +54,24 @@ static void set_default_distances(const struct draft *draft, int from)
     row[from] = LOCAL_DISTANCE;
 }
 
-static void set_stated_distances(const struct draft *draft)
+static void set_stated_distances(const struct machine_builder *builder)
 {
-    const berth_machine *machine = draft->machine;
+    const berth_machine *machine = builder->machine;
     int count = machine->node_count;
 
     for (int i = 0; i < count; i++) {
-        int *row = &machine->distances[(ptrdiff_t)machine_find_node(machine, draft->nodes[i].id) * count];
+        int *row = &machine->distances[(ptrdiff_t)machine_find_node(machine, builder->nodes[i].id) * count];
 
         for (int j = 0; j < count; j++)
-            if (draft->distances[i * count + j])
-                row[machine_find_node(machine, draft->nodes[j].id)] = draft->distances[i * count + j];
+            if (builder->distances[i * count + j])
+                row[machine_find_node(machine, builder->nodes[j].id)] = builder->distances[i * count + j];
     }
 }
 
-static void attach_memory_node(const struct draft *draft, int source)
+static void attach_memory_node(const struct machine_builder *builder, int source)
 {
-    const berth_machine *machine = draft->machine;
-    const struct draft_node *found = as_found(draft, source);
+    const berth_machine *machine = builder->machine;
+    const struct builder_node *found = as_found(builder, source);
     int nearest = INT_MAX;
 
     for (int node = 0; node < machine->node_count; node++)
@@ -108,7 +108,7 @@ static int only_socket(const berth_machine *machine, int node)
     return only;
 }
 
-static bool are_twins(const berth_machine *machine, int one, int other)
+static bool have_same_distances(const berth_machine *machine, int one, int other)
 {
     if (machine_distance(machine, one, one) != machine_distance(machine, other, other) ||
         machine_distance(machine, one, other) != machine_distance(machine, other, one))
@@ -132,9 +132,9 @@ static void sort_neighbours(const berth_machine *machine, int node)
         row[i] %= MAX_NODES;
 }
 
-berth_status draft_index_distances(struct draft *draft, berth_error *error)
+berth_status builder_index_distances(struct machine_builder *builder, berth_error *error)
 {
-    berth_machine *machine = draft->machine;
+    berth_machine *machine = builder->machine;
     size_t count = (size_t)machine->node_count;
 
     machine->distances = arena_alloc(&machine->arena, count * count, sizeof(int));
@@ -144,22 +144,22 @@ berth_status draft_index_distances(struct draft *draft, berth_error *error)
     machine->in_l3 = arena_alloc(&machine->arena, count * (size_t)machine->l3_count, sizeof(bool));
     if (machine->arena.failed)
         return fail_memory(error);
-    place_in_sockets(draft);
+    place_in_sockets(builder);
     for (int node = 0; node < machine->node_count; node++)
-        set_default_distances(draft, node);
-    if (draft->distances)
-        set_stated_distances(draft);
+        set_default_distances(builder, node);
+    if (builder->distances)
+        set_stated_distances(builder);
     for (int node = 0; node < machine->node_count; node++) {
-        int twin = 0;
+        int first_alike = 0;
 
         if (machine->nodes[node].core_count)
             machine->serves[node * machine->node_count + node] = true;
         else
-            attach_memory_node(draft, node);
-        while (twin < node &&
-               !(machine->nodes[twin].distance_class == twin && are_twins(machine, twin, node)))
-            twin++;
-        machine->nodes[node].distance_class = twin;
+            attach_memory_node(builder, node);
+        while (first_alike < node && !(machine->nodes[first_alike].distance_class == first_alike &&
+                                       have_same_distances(machine, first_alike, node)))
+            first_alike++;
+        machine->nodes[node].distance_class = first_alike;
         machine->nodes[node].socket = only_socket(machine, node);
         sort_neighbours(machine, node);
     }

@@ -1,8 +1,8 @@
-/* Orders a draft's nodes, sockets and cores, and counts each node's pools. */
+/* Orders a builder's nodes, sockets and cores, and counts each node's pools. */
 #include <stdlib.h>
 #include <string.h>
 
-#include "model/machine/draft.h"
+#include "model/machine/builder.h"
 
 static int by_id(const void *left, const void *right)
 {
@@ -37,13 +37,13 @@ static berth_status add_pool(berth_machine *machine, int64_t page_size, berth_er
     return BERTH_OK;
 }
 
-static berth_status index_pools(const struct draft *draft, berth_error *error)
+static berth_status index_pools(const struct machine_builder *builder, berth_error *error)
 {
-    draft->machine->pool_count = 1;
-    draft->machine->page_size[ORDINARY] = BASE_PAGE;
-    for (int i = 0; i < draft->node_count; i++)
-        for (int j = 0; j < draft->nodes[i].huge_count; j++)
-            TRY(add_pool(draft->machine, draft->nodes[i].huge[j].page_size, error));
+    builder->machine->pool_count = 1;
+    builder->machine->page_size[ORDINARY] = BASE_PAGE;
+    for (int i = 0; i < builder->node_count; i++)
+        for (int j = 0; j < builder->nodes[i].huge_count; j++)
+            TRY(add_pool(builder->machine, builder->nodes[i].huge[j].page_size, error));
     return BERTH_OK;
 }
 
@@ -53,19 +53,20 @@ static int64_t live_reserve(int64_t bytes)
     return MIN(bytes / 4, MIN(MAX(bytes / 20, 256 * MIB), 8 * GIB));
 }
 
-static void count_pools(const struct draft *draft, const struct draft_node *found, struct node *node)
+static void count_pools(const struct machine_builder *builder, const struct builder_node *found,
+                        struct node *node)
 {
-    const berth_machine *machine = draft->machine;
-    int64_t reserve = draft->reserve.memory;
+    const berth_machine *machine = builder->machine;
+    int64_t reserve = builder->reserve.memory;
 
-    if (!draft->reserve.memory_origin && machine->origin == ORIGIN_LIVE)
+    if (!builder->reserve.memory_origin && machine->origin == ORIGIN_LIVE)
         reserve = live_reserve(found->bytes);
     if (!node->core_count)
         reserve = 0; /* the system keeps out of such a node */
     node->installed[ORDINARY] = found->bytes / BASE_PAGE;
     for (int i = 0; i < found->huge_count; i++)
         node->installed[machine_find_pool(machine, found->huge[i].page_size)] = found->huge[i].count;
-    if (!idset_has(&draft->allowed_nodes, node->id))
+    if (!idset_has(&builder->allowed_nodes, node->id))
         return;
     memcpy(node->capacity, node->installed, sizeof node->capacity);
     node->capacity[ORDINARY] = MAX(found->bytes - reserve, 0) / BASE_PAGE;
@@ -73,16 +74,16 @@ static void count_pools(const struct draft *draft, const struct draft_node *foun
         node->has_memory |= node->installed[pool] > 0;
 }
 
-static void index_sockets(const struct draft *draft)
+static void index_sockets(const struct machine_builder *builder)
 {
-    berth_machine *machine = draft->machine;
+    berth_machine *machine = builder->machine;
     struct idset ids = {0};
 
-    for (int i = 0; i < draft->core_count; i++)
-        idset_add(&ids, draft->cores[i].socket_id);
-    for (int i = 0; i < draft->node_count; i++)
-        if (draft->nodes[i].socket_id != NONE)
-            idset_add(&ids, draft->nodes[i].socket_id);
+    for (int i = 0; i < builder->core_count; i++)
+        idset_add(&ids, builder->cores[i].socket_id);
+    for (int i = 0; i < builder->node_count; i++)
+        if (builder->nodes[i].socket_id != NONE)
+            idset_add(&ids, builder->nodes[i].socket_id);
     machine->socket_ids = arena_array(&machine->arena, int, idset_count(&ids));
     if (!machine->socket_ids)
         return;
@@ -90,13 +91,13 @@ static void index_sockets(const struct draft *draft)
         machine->socket_ids[machine->socket_count++] = id;
 }
 
-static void index_cores(const struct draft *draft)
+static void index_cores(const struct machine_builder *builder)
 {
-    berth_machine *machine = draft->machine;
+    berth_machine *machine = builder->machine;
     int slots = 0;
 
-    for (int i = 0; i < draft->core_count; i++) {
-        const struct draft_core *found = &draft->cores[i];
+    for (int i = 0; i < builder->core_count; i++) {
+        const struct builder_core *found = &builder->cores[i];
         struct core *core = &machine->cores[i];
 
         *core = (struct core){
@@ -114,7 +115,7 @@ static void index_cores(const struct draft *draft)
         machine->threads = MAX(machine->threads, core->usable);
     }
     machine->threads = MAX(machine->threads, 1);
-    machine->core_count = draft->core_count;
+    machine->core_count = builder->core_count;
     qsort(machine->cores, (size_t)machine->core_count, sizeof *machine->cores, by_position);
     for (int i = machine->core_count - 1; i >= 0; i--) {
         const struct core *core = &machine->cores[i];
@@ -128,27 +129,27 @@ static void index_cores(const struct draft *draft)
     }
 }
 
-berth_status draft_index_nodes(struct draft *draft, berth_error *error)
+berth_status builder_index_nodes(struct machine_builder *builder, berth_error *error)
 {
-    berth_machine *machine = draft->machine;
+    berth_machine *machine = builder->machine;
 
-    TRY(index_pools(draft, error));
-    index_sockets(draft);
-    machine->nodes = arena_array(&machine->arena, struct node, draft->node_count);
-    machine->cores = arena_array(&machine->arena, struct core, draft->core_count);
+    TRY(index_pools(builder, error));
+    index_sockets(builder);
+    machine->nodes = arena_array(&machine->arena, struct node, builder->node_count);
+    machine->cores = arena_array(&machine->arena, struct core, builder->core_count);
     if (machine->arena.failed)
         return fail_memory(error);
-    machine->node_count = draft->node_count;
-    for (int i = 0; i < draft->node_count; i++)
-        machine->nodes[i].id = draft->nodes[i].id;
+    machine->node_count = builder->node_count;
+    for (int i = 0; i < builder->node_count; i++)
+        machine->nodes[i].id = builder->nodes[i].id;
     qsort(machine->nodes, (size_t)machine->node_count, sizeof *machine->nodes, by_id);
-    index_cores(draft);
-    for (int i = 0; i < draft->node_count; i++) {
-        const struct draft_node *found = &draft->nodes[i];
+    index_cores(builder);
+    for (int i = 0; i < builder->node_count; i++) {
+        const struct builder_node *found = &builder->nodes[i];
         struct node *node = &machine->nodes[machine_find_node(machine, found->id)];
 
         node->kind = node->core_count ? MEMORY_DRAM : found->kind == MEMORY_DRAM ? MEMORY_OTHER : found->kind;
-        count_pools(draft, found, node);
+        count_pools(builder, found, node);
     }
     return BERTH_OK;
 }

@@ -1,9 +1,9 @@
-/* Chooses a reader, and takes its draft through to a machine. */
+/* Chooses a reader, and takes its builder through to a machine. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#include "model/machine/draft.h"
+#include "model/machine/builder.h"
 #include "util/file.h"
 
 /* A machine that states no name takes its file's, without folder or suffix. */
@@ -17,9 +17,10 @@ static void name_after_file(berth_machine *machine, const char *path)
     machine->name = name && word_is_name(name) ? name : "unnamed";
 }
 
-static berth_status read_file(struct draft *draft, const char *path, const char *sysfs, berth_error *error)
+static berth_status read_file(struct machine_builder *builder, const char *path, const char *sysfs,
+                              berth_error *error)
 {
-    berth_machine *machine = draft->machine;
+    berth_machine *machine = builder->machine;
     CLEANUP(strbuf_free) struct strbuf content = {0};
     const struct doc *doc;
 
@@ -30,19 +31,19 @@ static berth_status read_file(struct draft *draft, const char *path, const char 
     name_after_file(machine, path);
     TRY(file_read_document(path, &content, error));
     if (file_is_xml(&content))
-        return draft_from_hwloc(draft, &content, sysfs, error);
+        return builder_from_hwloc(builder, &content, sysfs, error);
     if (sysfs)
         return fail(error, BERTH_INVALID,
                     "%s: a description states its own huge pages and VFs, and takes no sysfs",
                     machine->source);
-    TRY(doc_parse_all(&draft->arena, machine->source, &content, &doc, error));
+    TRY(doc_parse_all(&builder->arena, machine->source, &content, &doc, error));
     TRY(doc_check_alone(doc, error));
-    return draft_from_description(draft, doc, error);
+    return builder_from_description(builder, doc, error);
 }
 
-static berth_status check_memory(const struct draft *draft, berth_error *error)
+static berth_status check_memory(const struct machine_builder *builder, berth_error *error)
 {
-    return draft->arena.failed || draft->machine->arena.failed ? fail_memory(error) : BERTH_OK;
+    return builder->arena.failed || builder->machine->arena.failed ? fail_memory(error) : BERTH_OK;
 }
 
 /* The live host, unless it has a `path` or a `description`. */
@@ -55,31 +56,32 @@ struct source {
     const struct doc *member; /* where a cluster names or describes it */
 };
 
-static berth_status read_source(struct draft *draft, const struct source *source, berth_error *error)
+static berth_status read_source(struct machine_builder *builder, const struct source *source,
+                                berth_error *error)
 {
-    berth_machine *machine = draft->machine;
+    berth_machine *machine = builder->machine;
     const struct doc *doc;
 
-    draft->is_member = source->member || (source->description && !source->is_cluster);
+    builder->is_member = source->member || (source->description && !source->is_cluster);
     if (source->path)
-        return read_file(draft, source->path, source->sysfs, error);
+        return read_file(builder, source->path, source->sysfs, error);
     if (source->member) {
         machine->origin = ORIGIN_FILE;
         machine->source = source->member->source;
         machine->name = "the host";
-        return draft_from_description(draft, source->member, error);
+        return builder_from_description(builder, source->member, error);
     }
     if (!source->description)
-        return draft_from_hwloc(draft, NULL, source->sysfs, error);
+        return builder_from_hwloc(builder, NULL, source->sysfs, error);
     machine->origin = ORIGIN_FILE;
     machine->source = source->label;
     machine->name = "the host";
-    TRY(doc_from_json(&draft->arena, source->label, 0, source->description, &doc, error));
-    return draft_from_description(draft, doc, error);
+    TRY(doc_from_json(&builder->arena, source->label, 0, source->description, &doc, error));
+    return builder_from_description(builder, doc, error);
 }
 
 /* A document takes many times the room of its machine, and a scheduler keeps thousands, so it goes with the
- * draft. */
+ * builder. */
 static void keep_names(berth_machine *machine)
 {
     struct arena *arena = &machine->arena;
@@ -103,51 +105,51 @@ static void keep_names(berth_machine *machine)
         machine->resources[i].name = arena_string(arena, machine->resources[i].name);
 }
 
-static berth_status build(struct draft *draft, const struct source *source, berth_error *error)
+static berth_status build(struct machine_builder *builder, const struct source *source, berth_error *error)
 {
-    berth_machine *machine = draft->machine;
-    struct stat folder;
+    berth_machine *machine = builder->machine;
+    struct stat dir;
 
-    if (source->sysfs && (stat(source->sysfs, &folder) != 0 || !S_ISDIR(folder.st_mode)))
+    if (source->sysfs && (stat(source->sysfs, &dir) != 0 || !S_ISDIR(dir.st_mode)))
         return fail(error, BERTH_INVALID, "%s: expected a folder laid out as /sys is", source->sysfs);
     for (int i = 0; i < machine->config->kinds.count; i++)
         strings_add(&machine->arena, &machine->kinds, machine->config->kinds.item[i]);
-    TRY(check_memory(draft, error));
+    TRY(check_memory(builder, error));
     /* What memory did not suffice for looks like a fault in the input. */
-    berth_status read = read_source(draft, source, error);
-    TRY(check_memory(draft, error));
+    berth_status read = read_source(builder, source, error);
+    TRY(check_memory(builder, error));
     TRY(read);
     if (machine->host_count)
         return BERTH_OK;
-    berth_status applied = draft_apply_site(draft, error);
-    TRY(check_memory(draft, error));
+    berth_status applied = builder_apply_site(builder, error);
+    TRY(check_memory(builder, error));
     TRY(applied);
-    TRY(draft_index_nodes(draft, error));
-    TRY(draft_index_distances(draft, error));
-    TRY(draft_index_devices(draft, error));
-    TRY(draft_index_resources(draft, error));
+    TRY(builder_index_nodes(builder, error));
+    TRY(builder_index_distances(builder, error));
+    TRY(builder_index_devices(builder, error));
+    TRY(builder_index_resources(builder, error));
     keep_names(machine);
-    return check_memory(draft, error);
+    return check_memory(builder, error);
 }
 
-static void draft_free(struct draft *draft)
+static void builder_free(struct machine_builder *builder)
 {
-    arena_free(&draft->arena);
-    berth_machine_free(draft->machine);
+    arena_free(&builder->arena);
+    berth_machine_free(builder->machine);
 }
 
 static berth_status load(struct source source, const berth_config *config, berth_machine **machine,
                          berth_error *error)
 {
-    CLEANUP(draft_free)
-    struct draft draft = {.machine = calloc(1, sizeof *draft.machine), .caller = source.caller};
+    CLEANUP(builder_free)
+    struct machine_builder builder = {.machine = calloc(1, sizeof *builder.machine), .caller = source.caller};
 
     *machine = NULL;
-    if (!draft.machine)
+    if (!builder.machine)
         return fail_memory(error);
-    draft.machine->config = config;
-    TRY(build(&draft, &source, error));
-    *machine = TAKE(draft.machine);
+    builder.machine->config = config;
+    TRY(build(&builder, &source, error));
+    *machine = TAKE(builder.machine);
     return BERTH_OK;
 }
 

@@ -1,5 +1,5 @@
 /* The devices behind Kubernetes' extended resources. */
-#include "model/machine/draft.h"
+#include "model/machine/builder.h"
 
 const struct resource *machine_find_resource(const berth_machine *machine, const char *name)
 {
@@ -81,8 +81,8 @@ static berth_status read_resources(berth_machine *machine, const struct doc *map
     return BERTH_OK;
 }
 
-berth_status draft_index_resources(struct draft *draft, berth_error *error)
+berth_status builder_index_resources(struct machine_builder *builder, berth_error *error)
 {
-    TRY(read_resources(draft->machine, draft->resources, error));
-    return read_resources(draft->machine, draft->machine->config->resources, error);
+    TRY(read_resources(builder->machine, builder->resources, error));
+    return read_resources(builder->machine, builder->machine->config->resources, error);
 }

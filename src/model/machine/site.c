@@ -2,16 +2,16 @@
 #include <fnmatch.h>
 #include <string.h>
 
-#include "model/machine/draft.h"
+#include "model/machine/builder.h"
 
 /*
  * A setting that names absent hardware is a mistake when the user chose both files. Otherwise the
  * hardware may have been unplugged, or the config be another host's, and berth has to start.
  */
-static berth_status report_absent(const struct draft *draft, const struct doc *origin, const char *what,
-                                  berth_error *error)
+static berth_status report_absent(const struct machine_builder *builder, const struct doc *origin,
+                                  const char *what, berth_error *error)
 {
-    berth_machine *machine = draft->machine;
+    berth_machine *machine = builder->machine;
     berth_error warning;
 
     if (machine->origin == ORIGIN_FILE &&
@@ -22,40 +22,43 @@ static berth_status report_absent(const struct draft *draft, const struct doc *o
     return BERTH_OK;
 }
 
-static berth_status check_ids(const struct draft *draft, const struct doc *origin, const char *noun,
-                              const struct idset *named, const struct idset *present, berth_error *error)
+static berth_status check_ids(const struct machine_builder *builder, const struct doc *origin,
+                              const char *noun, const struct idset *named, const struct idset *present,
+                              berth_error *error)
 {
     struct idset absent = *named;
 
     idset_subtract(&absent, present);
     return idset_is_empty(&absent) ? BERTH_OK
-                                   : report_absent(draft, origin, idset_named(noun, &absent).text, error);
+                                   : report_absent(builder, origin, idset_named(noun, &absent).text, error);
 }
 
-static berth_status apply_reserve(struct draft *draft, const struct reserve *reserve, berth_error *error)
+static berth_status apply_reserve(struct machine_builder *builder, const struct reserve *reserve,
+                                  berth_error *error)
 {
-    berth_machine *machine = draft->machine;
+    berth_machine *machine = builder->machine;
 
-    TRY(check_ids(draft, reserve->cpus_origin, "CPU", &reserve->cpus, &machine->cpus, error));
+    TRY(check_ids(builder, reserve->cpus_origin, "CPU", &reserve->cpus, &machine->cpus, error));
     idset_unite(&machine->reserved_cpus, &reserve->cpus);
     idset_intersect(&machine->reserved_cpus, &machine->cpus);
     if (reserve->memory_origin) {
-        draft->reserve.memory_origin = reserve->memory_origin;
-        draft->reserve.memory = MAX(draft->reserve.memory, reserve->memory);
+        builder->reserve.memory_origin = reserve->memory_origin;
+        builder->reserve.memory = MAX(builder->reserve.memory, reserve->memory);
     }
     return BERTH_OK;
 }
 
-static berth_status apply_groups(struct draft *draft, const struct idset *nodes, berth_error *error)
+static berth_status apply_groups(struct machine_builder *builder, const struct idset *nodes,
+                                 berth_error *error)
 {
-    berth_machine *machine = draft->machine;
+    berth_machine *machine = builder->machine;
 
     if (machine->config->groups.count)
         machine->groups = machine->config->groups;
     for (int i = 0; i < machine->groups.count; i++) {
         const struct node_group *group = &machine->groups.item[i];
 
-        TRY(check_ids(draft, group->origin, "node", &group->nodes, nodes, error));
+        TRY(check_ids(builder, group->origin, "node", &group->nodes, nodes, error));
     }
     return BERTH_OK;
 }
@@ -69,28 +72,28 @@ static bool matches_pattern(const struct device *device, const char *pattern)
            (device->pci && fnmatch(pattern, device->pci, FNM_CASEFOLD) == 0);
 }
 
-static bool matches_rule(const struct draft_device *entry, const struct kind_rule *rule)
+static bool matches_rule(const struct builder_device *found, const struct kind_rule *rule)
 {
     bool named = rule->names.count == 0;
 
     for (int i = 0; i < rule->names.count && !named; i++)
-        named = matches_pattern(&entry->device, rule->names.item[i]);
+        named = matches_pattern(&found->device, rule->names.item[i]);
     if (rule->class_mask &&
-        (entry->class_code == NONE || (entry->class_code & rule->class_mask) != rule->class_code))
+        (found->class_code == NONE || (found->class_code & rule->class_mask) != rule->class_code))
         return false;
-    return named && (rule->vendor == NONE || rule->vendor == entry->device.vendor) &&
-           (rule->product == NONE || rule->product == entry->product);
+    return named && (rule->vendor == NONE || rule->vendor == found->device.vendor) &&
+           (rule->product == NONE || rule->product == found->product);
 }
 
-static void apply_kinds(struct draft *draft)
+static void apply_kinds(struct machine_builder *builder)
 {
-    const berth_config *config = draft->machine->config;
+    const berth_config *config = builder->machine->config;
 
-    for (int i = 0; i < draft->device_count; i++) {
+    for (int i = 0; i < builder->device_count; i++) {
         for (int j = 0; j < config->kind_rule_count; j++) {
-            if (matches_rule(&draft->devices[i], &config->kind_rules[j])) {
-                draft->devices[i].renamed_gpu = draft->devices[i].device.kind == KIND_GPU;
-                draft->devices[i].device.kind = config->kind_rules[j].kind;
+            if (matches_rule(&builder->devices[i], &config->kind_rules[j])) {
+                builder->devices[i].renamed_gpu = builder->devices[i].device.kind == KIND_GPU;
+                builder->devices[i].device.kind = config->kind_rules[j].kind;
                 break;
             }
         }
@@ -98,37 +101,38 @@ static void apply_kinds(struct draft *draft)
 }
 
 /* A parent's VFs move with it. */
-static berth_status apply_fix(struct draft *draft, const struct node_group *fix, const struct idset *nodes,
-                              berth_error *error)
+static berth_status apply_locality(struct machine_builder *builder, const struct node_group *locality,
+                                   const struct idset *nodes, berth_error *error)
 {
-    int named = draft_find_device(draft, fix->name);
+    int named = builder_find_device(builder, locality->name);
 
     if (named == NONE) {
-        const char *what = arena_printf(&draft->arena, "device called %s", fix->name);
-        return what ? report_absent(draft, fix->origin, what, error) : fail_memory(error);
+        const char *what = arena_printf(&builder->arena, "device called %s", locality->name);
+        return what ? report_absent(builder, locality->origin, what, error) : fail_memory(error);
     }
-    if (!idset_within(&fix->nodes, nodes))
-        return check_ids(draft, fix->origin, "node", &fix->nodes, nodes, error);
-    for (int i = 0; i < draft->device_count; i++)
-        if (i == named || device_is_child_of(&draft->devices[i].device, draft->devices[named].device.name))
-            draft->devices[i].nodes = &fix->nodes;
+    if (!idset_within(&locality->nodes, nodes))
+        return check_ids(builder, locality->origin, "node", &locality->nodes, nodes, error);
+    for (int i = 0; i < builder->device_count; i++)
+        if (i == named ||
+            device_is_child_of(&builder->devices[i].device, builder->devices[named].device.name))
+            builder->devices[i].nodes = &locality->nodes;
     return BERTH_OK;
 }
 
-berth_status draft_apply_site(struct draft *draft, berth_error *error)
+berth_status builder_apply_site(struct machine_builder *builder, berth_error *error)
 {
-    berth_machine *machine = draft->machine;
+    berth_machine *machine = builder->machine;
     const berth_config *config = machine->config;
     struct idset nodes = {0};
 
-    for (int i = 0; i < draft->node_count; i++)
-        idset_add(&nodes, draft->nodes[i].id);
-    TRY(apply_reserve(draft, &draft->reserve, error));
-    TRY(apply_reserve(draft, &config->reserve, error));
-    TRY(apply_groups(draft, &nodes, error));
-    apply_kinds(draft);
+    for (int i = 0; i < builder->node_count; i++)
+        idset_add(&nodes, builder->nodes[i].id);
+    TRY(apply_reserve(builder, &builder->reserve, error));
+    TRY(apply_reserve(builder, &config->reserve, error));
+    TRY(apply_groups(builder, &nodes, error));
+    apply_kinds(builder);
     for (int i = 0; i < config->localities.count; i++)
-        TRY(apply_fix(draft, &config->localities.item[i], &nodes, error));
+        TRY(apply_locality(builder, &config->localities.item[i], &nodes, error));
     strings_unite(&machine->arena, &machine->partitions, &config->partitions);
     strings_unite(&machine->arena, &machine->properties, &config->properties);
     return policy_table_check(&config->policies, &machine->kinds, true, error);

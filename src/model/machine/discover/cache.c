@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "model/machine/discover/draft_json.h"
+#include "model/machine/discover/builder_json.h"
 #include "model/machine/discover/sysfs.h"
 #include "util/dir.h"
 #include "util/doc/json.h"
@@ -29,11 +29,11 @@ static bool is_own_file(const struct stat *file)
 }
 
 /* One for each program, or berth and berthd would outdate each other's. */
-static struct path path_in(const char *folder)
+static struct path path_in(const char *dir)
 {
     struct path path;
 
-    snprintf(path.text, sizeof path.text, "%s/berth-machine-%u-%.32s", folder, geteuid(),
+    snprintf(path.text, sizeof path.text, "%s/berth-machine-%u-%.32s", dir, geteuid(),
              program_invocation_short_name);
     return path;
 }
@@ -42,15 +42,15 @@ static struct path path_in(const char *folder)
 static struct path cache_path(void)
 {
     struct path usual = path_in("/dev/shm");
-    const char *own_folder = secure_getenv("XDG_RUNTIME_DIR");
+    const char *own_dir = secure_getenv("XDG_RUNTIME_DIR");
     struct stat file;
 
     if (lstat(usual.text, &file) != 0 || is_own_file(&file))
         return usual;
-    return path_in(own_folder && *own_folder == '/' ? own_folder : "/run");
+    return path_in(own_dir && *own_dir == '/' ? own_dir : "/run");
 }
 
-static bool steers_discovery(void)
+static bool environment_disables_cache(void)
 {
     for (char **variable = environ; variable && *variable; variable++)
         if (strncmp(*variable, "HWLOC_", strlen("HWLOC_")) == 0)
@@ -68,7 +68,8 @@ struct cache_key cache_key_now(void)
 
     /* A mount of /sys shows the interfaces of one network namespace, and a new berth may read it otherwise.
      */
-    if (!steers_discovery() && file_read_line(boot, sizeof boot, "/proc/sys/kernel/random/boot_id") &&
+    if (!environment_disables_cache() &&
+        file_read_line(boot, sizeof boot, "/proc/sys/kernel/random/boot_id") &&
         file_read_line(events, sizeof events, "/sys/kernel/uevent_seqnum") &&
         stat("/sys/class/net", &sysfs) == 0 && stat("/proc/self/exe", &program) == 0)
         snprintf(key.text, sizeof key.text, "%s %s %llu %llu %lld.%ld %s %x", boot, events,
@@ -78,14 +79,14 @@ struct cache_key cache_key_now(void)
     return key;
 }
 
-static bool read_memory(struct draft_node *node)
+static bool read_memory(struct builder_node *node)
 {
     if (!sysfs_node_memory("/sys", node->id, &node->bytes))
         return false;
     node->huge_count = 0;
     if (!sysfs_huge_pages("/sys", node))
         return false;
-    draft_set_huge_pages_apart(node);
+    builder_subtract_huge_pages(node);
     return true;
 }
 
@@ -105,24 +106,24 @@ static json_t *read_own_file(void)
     return json;
 }
 
-bool cache_load(const struct cache_key *key, struct draft *draft)
+bool cache_load(const struct cache_key *key, struct machine_builder *builder)
 {
     json_auto_t *json = *key->text ? read_own_file() : NULL;
     const char *kept = json_string_value(json_object_get(json, "key"));
     bool loaded =
-        kept && strcmp(kept, key->text) == 0 && draft_from_json(json_object_get(json, "draft"), draft);
+        kept && strcmp(kept, key->text) == 0 && builder_from_json(json_object_get(json, "draft"), builder);
 
-    for (int i = 0; loaded && i < draft->node_count; i++)
-        loaded = read_memory(&draft->nodes[i]);
+    for (int i = 0; loaded && i < builder->node_count; i++)
+        loaded = read_memory(&builder->nodes[i]);
     /* NVIDIA's driver tells a UUID only once the GPU has been used. */
-    for (int i = 0; loaded && i < draft->device_count; i++) {
-        struct device *device = &draft->devices[i].device;
+    for (int i = 0; loaded && i < builder->device_count; i++) {
+        struct device *device = &builder->devices[i].device;
 
         if (device->kind == KIND_GPU && !device->uuid)
-            device->uuid = sysfs_gpu_uuid("/sys", device, &draft->machine->arena);
+            device->uuid = sysfs_gpu_uuid("/sys", device, &builder->machine->arena);
     }
     if (!loaded)
-        draft_clear(draft);
+        builder_clear(builder);
     return loaded;
 }
 
@@ -153,22 +154,22 @@ static bool gpus_are_filtered(void)
     return filtered || arena.failed;
 }
 
-void cache_save(const struct cache_key *key, const struct draft *draft)
+void cache_save(const struct cache_key *key, const struct machine_builder *builder)
 {
     struct path path = cache_path();
     CLEANUP(strbuf_free) struct strbuf content = {0};
     char fresh[sizeof path.text + 8];
 
-    if (!*key->text || draft->arena.failed || draft->machine->arena.failed || gpus_are_filtered())
+    if (!*key->text || builder->arena.failed || builder->machine->arena.failed || gpus_are_filtered())
         return;
     /* It serves only where sysfs tells the same of memory as hwloc did. */
-    for (int i = 0; i < draft->node_count; i++) {
-        struct draft_node node = draft->nodes[i];
+    for (int i = 0; i < builder->node_count; i++) {
+        struct builder_node node = builder->nodes[i];
 
-        if (!read_memory(&node) || node.bytes != draft->nodes[i].bytes)
+        if (!read_memory(&node) || node.bytes != builder->nodes[i].bytes)
             return;
     }
-    strbuf_add_json(&content, json_pack("{ssso}", "key", key->text, "draft", draft_to_json(draft)));
+    strbuf_add_json(&content, json_pack("{ssso}", "key", key->text, "draft", builder_to_json(builder)));
     snprintf(fresh, sizeof fresh, "%s.XXXXXX", path.text);
     if (content.failed || !may_write(content.length))
         return;

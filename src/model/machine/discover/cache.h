@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "model/machine/draft.h"
+#include "model/machine/builder.h"
 
 struct cache_key {
     char text[256]; /* empty if there can be no cache */
@@ -15,8 +15,8 @@ struct cache_key {
 /* To be taken before discovery, so that a change during it outdates the result. */
 struct cache_key cache_key_now(void);
 
-/* Fills an empty draft, but for what the caller is allowed. False leaves it empty. */
-bool cache_load(const struct cache_key *key, struct draft *draft);
+/* Fills an empty builder, but for what the caller is allowed. False leaves it empty. */
+bool cache_load(const struct cache_key *key, struct machine_builder *builder);
 
 /* A failure only costs the next run its time. */
-void cache_save(const struct cache_key *key, const struct draft *draft);
+void cache_save(const struct cache_key *key, const struct machine_builder *builder);

@@ -17,26 +17,26 @@ static int64_t number_after(const char *prefix, const char *name)
     return number_scan(&name, &number) ? number : NONE;
 }
 
-static int64_t read_count(const char *folder, const char *pool, const char *file)
+static int64_t read_count(const char *dir, const char *pool, const char *file)
 {
     char line[32];
     int64_t count;
 
-    if (!file_read_line(line, sizeof line, "%s/%s/%s", folder, pool, file))
+    if (!file_read_line(line, sizeof line, "%s/%s/%s", dir, pool, file))
         return 0;
     return scan_whole(line, number_scan, &count) ? count : 0;
 }
 
-bool sysfs_huge_pages(const char *sysfs, struct draft_node *node)
+bool sysfs_huge_pages(const char *sysfs, struct builder_node *node)
 {
     char path[PATH_MAX];
 
     snprintf(path, sizeof path, "%s/devices/system/node/node%d/hugepages", sysfs, node->id);
-    struct dir folder = dir_open(path);
-    if (folder.fault)
-        return folder.fault != ENOMEM;
+    struct dir dir = dir_open(path);
+    if (dir.fault)
+        return dir.fault != ENOMEM;
     node->huge_count = 0;
-    for (const char *name; (name = dir_next(&folder, "hugepages-*"));) {
+    for (const char *name; (name = dir_next(&dir, "hugepages-*"));) {
         int64_t kib = number_after("hugepages-", name);
         /* Surplus pages are borrowed from ordinary memory, and go back when their user ends. */
         int64_t count = read_count(path, name, "nr_hugepages") - read_count(path, name, "surplus_hugepages");
@@ -45,7 +45,7 @@ bool sysfs_huge_pages(const char *sysfs, struct draft_node *node)
         if (sane && count > 0 && node->huge_count < (int)LENGTH(node->huge))
             node->huge[node->huge_count++] = (struct huge_pages){kib * KIB, count};
     }
-    return folder.fault != ENOMEM;
+    return dir.fault != ENOMEM;
 }
 
 int sysfs_cpu_node(const char *sysfs, int cpu)
@@ -53,8 +53,8 @@ int sysfs_cpu_node(const char *sysfs, int cpu)
     char path[PATH_MAX];
 
     snprintf(path, sizeof path, "%s/devices/system/cpu/cpu%d", sysfs, cpu);
-    CLEANUP(dir_close) struct dir folder = dir_open(path);
-    const char *name = dir_next(&folder, "node[0-9]*");
+    CLEANUP(dir_close) struct dir dir = dir_open(path);
+    const char *name = dir_next(&dir, "node[0-9]*");
     int64_t id = name ? number_after("node", name) : NONE;
     return id < MAX_IDS ? (int)id : NONE;
 }

@@ -1,11 +1,11 @@
 /* What hwloc does not record, read from a tree laid out as /sys is. */
 #pragma once
 
-#include "model/machine/draft.h"
+#include "model/machine/builder.h"
 
 /* Replaces the node's huge pages with those configured now, if sysfs knows the node. False if memory runs
  * out. */
-bool sysfs_huge_pages(const char *sysfs, struct draft_node *node);
+bool sysfs_huge_pages(const char *sysfs, struct builder_node *node);
 
 /* The id of the node that the kernel puts a CPU in, or NONE. */
 int sysfs_cpu_node(const char *sysfs, int cpu);

@@ -3,11 +3,11 @@
 
 #include <hwloc.h>
 
-#include "model/machine/draft.h"
+#include "model/machine/builder.h"
 
 struct topology {
     hwloc_topology_t hwloc;
-    struct draft *draft;
+    struct machine_builder *builder;
     const char *sysfs; /* NULL if there is none to read */
 };
 

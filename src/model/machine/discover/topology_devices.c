@@ -78,7 +78,7 @@ static int kind_of(hwloc_obj_t pci, bool has_parent)
 /* A network interface goes first, ahead of the RDMA device of the same port. */
 static void read_os_devices(const struct topology *topology, hwloc_obj_t pci, struct device *device)
 {
-    struct arena *arena = &topology->draft->machine->arena;
+    struct arena *arena = &topology->builder->machine->arena;
 
     for (int pass = 0; pass < 2; pass++) {
         for (hwloc_obj_t child = pci->io_first_child; child; child = child->next_sibling) {
@@ -99,13 +99,13 @@ static void read_os_devices(const struct topology *topology, hwloc_obj_t pci, st
 /* GPUs and accelerators are counted in bus order, since their OS names depend on the drivers loaded. */
 static void name_device(const struct topology *topology, struct device *device, int *counts)
 {
-    berth_machine *machine = topology->draft->machine;
+    berth_machine *machine = topology->builder->machine;
     const char *name = device->aliases.count ? device->aliases.item[0] : NULL;
 
     if (device->kind == KIND_GPU || device->kind == KIND_ACCEL)
         name =
             arena_printf(&machine->arena, "%s%d", machine->kinds.item[device->kind], counts[device->kind]++);
-    device->name = name && draft_find_device(topology->draft, name) == NONE ? name : device->pci;
+    device->name = name && builder_find_device(topology->builder, name) == NONE ? name : device->pci;
 }
 
 static bool is_pci_bridge(hwloc_obj_t object)
@@ -152,8 +152,8 @@ static const struct idset *find_nodes(const struct topology *topology, hwloc_obj
     topology_nodes_of(topology, hwloc_get_root_obj(topology->hwloc)->cpuset, &all);
     /* Where the firmware does not say, hwloc hangs a device off the whole machine. */
     bool unknown = idset_is_empty(&nodes) || (idset_equal(&nodes, &all) && idset_count(&all) > 1);
-    *last = (struct attachment){near, unknown ? NULL
-                                              : arena_copy(&topology->draft->arena, &nodes, 1, sizeof nodes)};
+    *last = (struct attachment){
+        near, unknown ? NULL : arena_copy(&topology->builder->arena, &nodes, 1, sizeof nodes)};
     return last->nodes;
 }
 
@@ -161,59 +161,60 @@ static berth_status read_device(const struct topology *topology, hwloc_obj_t pci
                                 struct attachment *last, berth_error *error)
 {
     const struct hwloc_pcidev_attr_s *ids = &pci->attr->pcidev;
-    struct arena *arena = &topology->draft->machine->arena;
-    struct draft_device *entry = draft_add_device(topology->draft);
+    struct arena *arena = &topology->builder->machine->arena;
+    struct builder_device *found = builder_add_device(topology->builder);
     const char *address =
         arena_printf(arena, "%04x:%02x:%02x.%x", ids->domain, ids->bus, ids->dev, ids->func);
 
-    if (!entry || !address)
+    if (!found || !address)
         return fail_memory(error);
-    if (topology->draft->machine->origin != ORIGIN_LIVE &&
-        draft_find_device(topology->draft, address) != NONE)
-        return fail(error, BERTH_INVALID, "%s: device %s is there twice", topology->draft->machine->source,
+    if (topology->builder->machine->origin != ORIGIN_LIVE &&
+        builder_find_device(topology->builder, address) != NONE)
+        return fail(error, BERTH_INVALID, "%s: device %s is there twice", topology->builder->machine->source,
                     address);
-    struct device *device = &entry->device;
+    struct device *device = &found->device;
     device->pci = address;
     device->vendor = ids->vendor_id;
-    entry->product = ids->device_id;
-    entry->class_code = ids->class_id;
+    found->product = ids->device_id;
+    found->class_code = ids->class_id;
     device->parent_pci = topology->sysfs ? sysfs_vf_parent(topology->sysfs, address, arena) : NULL;
     device->kind = kind_of(pci, device->parent_pci != NULL);
     read_os_devices(topology, pci, device);
     name_device(topology, device, counts);
     find_switches(pci, device);
-    entry->nodes = find_nodes(topology, pci, last);
+    found->nodes = find_nodes(topology, pci, last);
     return BERTH_OK;
 }
 
-static void adopt_vfs(struct draft *draft)
+static void attach_vfs_to_parents(struct machine_builder *builder)
 {
-    for (int i = 0; i < draft->device_count; i++) {
-        struct draft_device *vf = &draft->devices[i];
-        int parent = vf->device.parent_pci ? draft_find_device(draft, vf->device.parent_pci) : NONE;
+    for (int i = 0; i < builder->device_count; i++) {
+        struct builder_device *vf = &builder->devices[i];
+        int parent = vf->device.parent_pci ? builder_find_device(builder, vf->device.parent_pci) : NONE;
 
         if (parent == NONE)
             continue;
-        vf->device.parent = draft->devices[parent].device.name;
-        vf->device.fabric = draft->devices[parent].device.fabric;
-        vf->device.inner_switch = draft->devices[parent].device.inner_switch;
-        vf->nodes = draft->devices[parent].nodes;
+        vf->device.parent = builder->devices[parent].device.name;
+        vf->device.fabric = builder->devices[parent].device.fabric;
+        vf->device.inner_switch = builder->devices[parent].device.inner_switch;
+        vf->nodes = builder->devices[parent].nodes;
     }
 }
 
 /* Draft devices are in hwloc's logical order. NONE for a switch or a processor. */
-static int gpu_of(const struct draft *draft, hwloc_obj_t object)
+static int gpu_of(const struct machine_builder *builder, hwloc_obj_t object)
 {
     if (object && object->type == HWLOC_OBJ_OS_DEVICE)
         object = object->parent;
     if (!object || object->type != HWLOC_OBJ_PCI_DEVICE)
         return NONE;
-    return draft->devices[object->logical_index].device.kind == KIND_GPU ? (int)object->logical_index : NONE;
+    return builder->devices[object->logical_index].device.kind == KIND_GPU ? (int)object->logical_index
+                                                                           : NONE;
 }
 
 /* Directly, and through each NVSwitch that both are wired to. */
-static int bandwidth_between(const struct draft *draft, const struct hwloc_distances_s *matrix, unsigned one,
-                             unsigned other)
+static int bandwidth_between(const struct machine_builder *builder, const struct hwloc_distances_s *matrix,
+                             unsigned one, unsigned other)
 {
     const hwloc_uint64_t *row = &matrix->values[(size_t)one * matrix->nbobjs];
     const hwloc_uint64_t *other_row = &matrix->values[(size_t)other * matrix->nbobjs];
@@ -221,14 +222,14 @@ static int bandwidth_between(const struct draft *draft, const struct hwloc_dista
 
     for (unsigned i = 0; i < matrix->nbobjs; i++)
         if (matrix->objs[i] && matrix->objs[i]->type == HWLOC_OBJ_PCI_DEVICE &&
-            gpu_of(draft, matrix->objs[i]) == NONE)
+            gpu_of(builder, matrix->objs[i]) == NONE)
             bandwidth += MIN(row[i], other_row[i]);
     return (int)MIN(bandwidth, (hwloc_uint64_t)INT32_MAX);
 }
 
 static void read_links(const struct topology *topology, const char *name)
 {
-    struct draft *draft = topology->draft;
+    struct machine_builder *builder = topology->builder;
     struct hwloc_distances_s *matrix;
     unsigned found = 1;
 
@@ -236,11 +237,11 @@ static void read_links(const struct topology *topology, const char *name)
         return;
     for (unsigned i = 0; i < matrix->nbobjs; i++) {
         for (unsigned j = 0; j < i; j++) {
-            int one = gpu_of(draft, matrix->objs[i]);
-            int other = gpu_of(draft, matrix->objs[j]);
+            int one = gpu_of(builder, matrix->objs[i]);
+            int other = gpu_of(builder, matrix->objs[j]);
 
             if (one != NONE && other != NONE && one != other)
-                draft_add_link(draft, one, other, bandwidth_between(draft, matrix, i, j));
+                builder_add_link(builder, one, other, bandwidth_between(builder, matrix, i, j));
         }
     }
     hwloc_distances_release(topology->hwloc, matrix);
@@ -253,10 +254,10 @@ berth_status topology_read_devices(const struct topology *topology, berth_error 
 
     if (hwloc_get_nbobjs_by_type(topology->hwloc, HWLOC_OBJ_PCI_DEVICE) > MAX_DEVICES)
         return fail(error, BERTH_INVALID, "%s: a machine has at most %d devices",
-                    topology->draft->machine->source, MAX_DEVICES);
+                    topology->builder->machine->source, MAX_DEVICES);
     for (hwloc_obj_t pci = NULL; (pci = hwloc_get_next_pcidev(topology->hwloc, pci));)
         TRY(read_device(topology, pci, counts, &last, error));
-    adopt_vfs(topology->draft);
+    attach_vfs_to_parents(topology->builder);
     read_links(topology, "NVLinkBandwidth");
     read_links(topology, "XGMIBandwidth");
     read_links(topology, "XeLinkBandwidth");

@@ -63,23 +63,23 @@ static bool has_owned_cpu(const struct topology *topology, hwloc_obj_t object)
 /* CPUs with no memory of their own: the widest such part of the tree, up to a package, is one node. */
 static int node_without_memory(const struct topology *topology, hwloc_obj_t core)
 {
-    struct draft *draft = topology->draft;
+    struct machine_builder *builder = topology->builder;
     int id = topology->sysfs ? sysfs_cpu_node(topology->sysfs, hwloc_bitmap_first(core->cpuset)) : NONE;
-    hwloc_obj_t part = core;
+    hwloc_obj_t subtree = core;
 
-    while (part->type != HWLOC_OBJ_PACKAGE && part->parent && !has_owned_cpu(topology, part->parent))
-        part = part->parent;
-    for (int i = 0; i < draft->core_count && id == NONE; i++)
-        if (hwloc_bitmap_isset(part->cpuset, (unsigned)draft->cores[i].cpus[0]))
-            id = draft->cores[i].node_id;
-    int kernel_id = hwloc_bitmap_first(part->complete_nodeset);
-    if (id == NONE && hwloc_bitmap_weight(part->complete_nodeset) == 1 && kernel_id < MAX_IDS &&
-        draft_find_node(draft, kernel_id) == NONE)
+    while (subtree->type != HWLOC_OBJ_PACKAGE && subtree->parent && !has_owned_cpu(topology, subtree->parent))
+        subtree = subtree->parent;
+    for (int i = 0; i < builder->core_count && id == NONE; i++)
+        if (hwloc_bitmap_isset(subtree->cpuset, (unsigned)builder->cores[i].cpus[0]))
+            id = builder->cores[i].node_id;
+    int kernel_id = hwloc_bitmap_first(subtree->complete_nodeset);
+    if (id == NONE && hwloc_bitmap_weight(subtree->complete_nodeset) == 1 && kernel_id < MAX_IDS &&
+        builder_find_node(builder, kernel_id) == NONE)
         id = kernel_id;
     for (int unused = 0; id == NONE; unused++)
-        if (draft_find_node(draft, unused) == NONE)
+        if (builder_find_node(builder, unused) == NONE)
             id = unused;
-    return draft_find_node(draft, id) != NONE || draft_add_node(draft, id) ? id : NONE;
+    return builder_find_node(builder, id) != NONE || builder_add_node(builder, id) ? id : NONE;
 }
 
 static int64_t kind_info(const struct topology *topology, int kind, const char *key)
@@ -138,14 +138,14 @@ static berth_status read_core(const struct topology *topology, hwloc_obj_t objec
     hwloc_obj_t package = hwloc_get_ancestor_obj_by_type(topology->hwloc, HWLOC_OBJ_PACKAGE, object);
     hwloc_obj_t l3 = hwloc_get_ancestor_obj_by_type(topology->hwloc, HWLOC_OBJ_L3CACHE, object);
     hwloc_obj_t owner = owner_of(topology, (unsigned)hwloc_bitmap_first(object->cpuset));
-    berth_machine *machine = topology->draft->machine;
+    berth_machine *machine = topology->builder->machine;
     int node_id = owner ? (int)owner->os_index : node_without_memory(topology, object);
     struct idset cpus;
 
     topology_ids(object->cpuset, &cpus);
     if (idset_overlaps(&cpus, &machine->cpus) || idset_is_empty(&cpus))
         return fail(error, BERTH_INVALID, "%s: its cores and CPUs do not agree", machine->source);
-    struct draft_core *core = node_id == NONE ? NULL : draft_add_core(topology->draft, &cpus);
+    struct builder_core *core = node_id == NONE ? NULL : builder_add_core(topology->builder, &cpus);
     if (!core)
         return fail_memory(error);
     core->node_id = node_id;
@@ -158,7 +158,7 @@ static berth_status read_core(const struct topology *topology, hwloc_obj_t objec
 
 static berth_status read_cores(const struct topology *topology, berth_error *error)
 {
-    const berth_machine *machine = topology->draft->machine;
+    const berth_machine *machine = topology->builder->machine;
     bool numbered = packages_are_numbered(topology);
 
     for (hwloc_obj_t cpu = NULL; (cpu = hwloc_get_next_obj_by_type(topology->hwloc, HWLOC_OBJ_PU, cpu));) {
@@ -169,12 +169,12 @@ static berth_status read_cores(const struct topology *topology, berth_error *err
         if (!idset_has(&machine->cpus, (int)cpu->os_index))
             TRY(read_core(topology, core ? core : cpu, numbered, error));
     }
-    if (!topology->draft->core_count)
+    if (!topology->builder->core_count)
         return fail(error, BERTH_INVALID, "%s: the machine has no CPUs", machine->source);
     return BERTH_OK;
 }
 
-static void read_memory(const struct topology *topology, hwloc_obj_t object, struct draft_node *node)
+static void read_memory(const struct topology *topology, hwloc_obj_t object, struct builder_node *node)
 {
     const struct hwloc_numanode_attr_s *attributes = &object->attr->numanode;
 
@@ -188,15 +188,15 @@ static void read_memory(const struct topology *topology, hwloc_obj_t object, str
             node->huge[node->huge_count++] = (struct huge_pages){(int64_t)size, (int64_t)count};
     }
     if (topology->sysfs && !sysfs_huge_pages(topology->sysfs, node))
-        topology->draft->arena.failed = true;
+        topology->builder->arena.failed = true;
     node->bytes = (int64_t)MIN(attributes->local_memory, (uint64_t)MAX_SIZE);
-    draft_set_huge_pages_apart(node);
+    builder_subtract_huge_pages(node);
 }
 
 /* hwloc often has no subtype for a node without CPUs. */
 static enum memory_kind guess_kind(const struct topology *topology, hwloc_obj_t node)
 {
-    const char *arch = topology->draft->machine->arch;
+    const char *arch = topology->builder->machine->arch;
     int cpu = hwloc_bitmap_first(node->cpuset);
     hwloc_obj_t dram = cpu < 0 ? NULL : owner_of(topology, (unsigned)cpu);
 
@@ -208,7 +208,7 @@ static enum memory_kind guess_kind(const struct topology *topology, hwloc_obj_t 
     return cpu < 0 && arch && strncmp(arch, "ppc64", 5) == 0 ? MEMORY_GPU : MEMORY_OTHER;
 }
 
-static void relate_to_cpus(const struct topology *topology, hwloc_obj_t object, struct draft_node *node)
+static void relate_to_cpus(const struct topology *topology, hwloc_obj_t object, struct builder_node *node)
 {
     struct idset near;
 
@@ -217,24 +217,24 @@ static void relate_to_cpus(const struct topology *topology, hwloc_obj_t object, 
         return;
     node->kind = guess_kind(topology, object);
     if (!idset_is_empty(&near))
-        node->near = arena_copy(&topology->draft->arena, &near, 1, sizeof near);
+        node->near = arena_copy(&topology->builder->arena, &near, 1, sizeof near);
 }
 
 static void read_distances(const struct topology *topology)
 {
-    struct draft *draft = topology->draft;
+    struct machine_builder *builder = topology->builder;
     struct hwloc_distances_s *matrix;
     unsigned found = 1;
-    size_t count = (size_t)draft->node_count;
+    size_t count = (size_t)builder->node_count;
 
     if (hwloc_distances_get_by_type(topology->hwloc, HWLOC_OBJ_NUMANODE, &found, &matrix,
                                     HWLOC_DISTANCES_KIND_MEANS_LATENCY, 0) != 0 ||
         !found)
         return;
-    draft->distances = arena_alloc(&draft->arena, count * count, sizeof(int));
-    for (unsigned i = 0; i < matrix->nbobjs && draft->distances; i++) {
-        /* The draft's nodes start in hwloc's logical order; the matrix has its own. */
-        int *row = &draft->distances[matrix->objs[i]->logical_index * count];
+    builder->distances = arena_alloc(&builder->arena, count * count, sizeof(int));
+    for (unsigned i = 0; i < matrix->nbobjs && builder->distances; i++) {
+        /* The builder's nodes start in hwloc's logical order; the matrix has its own. */
+        int *row = &builder->distances[matrix->objs[i]->logical_index * count];
 
         for (unsigned j = 0; j < matrix->nbobjs; j++)
             row[matrix->objs[j]->logical_index] =
@@ -245,23 +245,23 @@ static void read_distances(const struct topology *topology)
 
 berth_status topology_read_nodes(const struct topology *topology, berth_error *error)
 {
-    struct draft *draft = topology->draft;
-    const char *source = draft->machine->source;
+    struct machine_builder *builder = topology->builder;
+    const char *source = builder->machine->source;
 
     for (hwloc_obj_t object = NULL; (object = next_node(topology, object));) {
-        if (object->os_index >= MAX_IDS || draft_find_node(draft, (int)object->os_index) != NONE)
+        if (object->os_index >= MAX_IDS || builder_find_node(builder, (int)object->os_index) != NONE)
             return fail(error, BERTH_INVALID, "%s: node numbers must differ, and be below %d", source,
                         MAX_IDS);
-        struct draft_node *node = draft_add_node(draft, (int)object->os_index);
+        struct builder_node *node = builder_add_node(builder, (int)object->os_index);
         if (!node)
             return fail_memory(error);
         read_memory(topology, object, node);
     }
     TRY(read_cores(topology, error));
-    if (draft->node_count > MAX_NODES)
+    if (builder->node_count > MAX_NODES)
         return fail(error, BERTH_INVALID, "%s: a machine has at most %d nodes", source, MAX_NODES);
     for (hwloc_obj_t object = NULL; (object = next_node(topology, object));)
-        relate_to_cpus(topology, object, &draft->nodes[object->logical_index]);
+        relate_to_cpus(topology, object, &builder->nodes[object->logical_index]);
     read_distances(topology);
     return BERTH_OK;
 }

@@ -20,7 +20,7 @@ enum {
 
 DEFINE_CLEANUP(XML_Parser, XML_ParserFree)
 
-struct vetting {
+struct xml_check {
     XML_Parser parser;
     const char *source;
     int skipped_lines;
@@ -35,12 +35,12 @@ struct vetting {
     berth_error *error;
 };
 
-static int current_line(const struct vetting *vetting)
+static int current_line(const struct xml_check *check)
 {
-    return vetting->skipped_lines + (int)XML_GetCurrentLineNumber(vetting->parser);
+    return check->skipped_lines + (int)XML_GetCurrentLineNumber(check->parser);
 }
 
-__attribute__((format(printf, 2, 3))) static berth_status reject(const struct vetting *vetting,
+__attribute__((format(printf, 2, 3))) static berth_status reject(const struct xml_check *check,
                                                                  const char *format, ...)
 {
     berth_error complaint;
@@ -49,7 +49,7 @@ __attribute__((format(printf, 2, 3))) static berth_status reject(const struct ve
     va_start(arguments, format);
     error_vwrite(&complaint, format, arguments);
     va_end(arguments);
-    return fail(vetting->error, BERTH_INVALID, "%s:%d: %s", vetting->source, current_line(vetting),
+    return fail(check->error, BERTH_INVALID, "%s:%d: %s", check->source, current_line(check),
                 complaint.message);
 }
 
@@ -61,24 +61,24 @@ static const char *attribute(const char **attributes, const char *name)
     return NULL;
 }
 
-static berth_status count_one(const struct vetting *vetting, int *count, int most, const char *things)
+static berth_status count_one(const struct xml_check *check, int *count, int most, const char *things)
 {
-    return ++*count > most ? reject(vetting, "a machine has at most %d %s", most, things) : BERTH_OK;
+    return ++*count > most ? reject(check, "a machine has at most %d %s", most, things) : BERTH_OK;
 }
 
-static berth_status read_set(const struct vetting *vetting, const char *name, const char *text,
+static berth_status read_set(const struct xml_check *check, const char *name, const char *text,
                              struct idset *set)
 {
     return hwloc_set_parse(text, set)
                ? BERTH_OK
-               : reject(vetting, "expected a %s in hexadecimal, of numbers below %d; found \"%.40s\"", name,
+               : reject(check, "expected a %s in hexadecimal, of numbers below %d; found \"%.40s\"", name,
                         MAX_IDS, text);
 }
 
-static berth_status check_sets(struct vetting *vetting, const char *type, const char **attributes)
+static berth_status check_sets(struct xml_check *check, const char *type, const char **attributes)
 {
     static const char *const setless[] = {"Bridge", "PCIDev", "OSDev", "Misc", NULL};
-    struct object_sets *own = &vetting->sets[vetting->depth];
+    struct object_sets *own = &check->sets[check->depth];
 
     if (word_index(type, setless) != NONE && !attribute(attributes, "cpuset"))
         return BERTH_OK;
@@ -89,60 +89,60 @@ static berth_status check_sets(struct vetting *vetting, const char *type, const 
         const char *text = attribute(attributes, set_names[i]);
 
         if (!text)
-            return reject(vetting, "this %s has no %s", type, set_names[i]);
-        TRY(read_set(vetting, set_names[i], text, &own->set[i]));
+            return reject(check, "this %s has no %s", type, set_names[i]);
+        TRY(read_set(check, set_names[i], text, &own->set[i]));
     }
     own->shares_cpus = word_is(type, "NUMANode") || word_is(type, "MemCache") || word_is(type, "Misc");
-    const char *fault = object_sets_attach(own, vetting->depth > ROOT_DEPTH ? own - 1 : NULL);
-    if (fault && !*vetting->disagreement.message)
-        error_write(&vetting->disagreement, "%s:%d: this %s %s", vetting->source, current_line(vetting), type,
+    const char *fault = object_sets_attach(own, check->depth > ROOT_DEPTH ? own - 1 : NULL);
+    if (fault && !*check->disagreement.message)
+        error_write(&check->disagreement, "%s:%d: this %s %s", check->source, current_line(check), type,
                     fault);
     return BERTH_OK;
 }
 
-static berth_status check_object(struct vetting *vetting, const char **attributes)
+static berth_status check_object(struct xml_check *check, const char **attributes)
 {
     const char *type = attribute(attributes, "type");
     const char *index = attribute(attributes, "os_index");
     int64_t id = 0;
 
     if (!type)
-        return reject(vetting, "this object has no type");
-    TRY(count_one(vetting, &vetting->objects, MAX_OBJECTS, "objects"));
-    if (vetting->depth == ROOT_DEPTH &&
-        (vetting->objects > 1 || !(word_is(type, "Machine") || word_is(type, "System"))))
-        return reject(vetting, "expected one Machine around all other objects, found this %s", type);
+        return reject(check, "this object has no type");
+    TRY(count_one(check, &check->objects, MAX_OBJECTS, "objects"));
+    if (check->depth == ROOT_DEPTH &&
+        (check->objects > 1 || !(word_is(type, "Machine") || word_is(type, "System"))))
+        return reject(check, "expected one Machine around all other objects, found this %s", type);
     bool is_cpu = word_is(type, "PU");
     bool is_node = word_is(type, "NUMANode");
     if (is_cpu)
-        TRY(count_one(vetting, &vetting->cpus, MAX_IDS, "CPUs"));
+        TRY(count_one(check, &check->cpus, MAX_IDS, "CPUs"));
     if (is_node)
-        TRY(count_one(vetting, &vetting->nodes, MAX_NODES, "nodes"));
+        TRY(count_one(check, &check->nodes, MAX_NODES, "nodes"));
     if (word_is(type, "PCIDev"))
-        TRY(count_one(vetting, &vetting->devices, MAX_DEVICES, "devices"));
+        TRY(count_one(check, &check->devices, MAX_DEVICES, "devices"));
     if ((is_cpu || is_node) && !(index && scan_whole(index, number_scan, &id) && id < MAX_IDS))
-        return reject(vetting, "%s numbers (os_index) must be below %d", is_cpu ? "CPU" : "node", MAX_IDS);
-    if (is_node && idset_has(&vetting->node_ids, (int)id))
-        return reject(vetting, "node %d is there twice", (int)id);
+        return reject(check, "%s numbers (os_index) must be below %d", is_cpu ? "CPU" : "node", MAX_IDS);
+    if (is_node && idset_has(&check->node_ids, (int)id))
+        return reject(check, "node %d is there twice", (int)id);
     if (is_node)
-        idset_add(&vetting->node_ids, (int)id);
+        idset_add(&check->node_ids, (int)id);
     /* hwloc walks all the earlier children to add one. */
-    TRY(count_one(vetting, &vetting->children[vetting->depth - 1], MAX_DEVICES, "objects under one parent"));
-    return check_sets(vetting, type, attributes);
+    TRY(count_one(check, &check->children[check->depth - 1], MAX_DEVICES, "objects under one parent"));
+    return check_sets(check, type, attributes);
 }
 
 /* hwloc makes room for a matrix before it reads one. */
-static berth_status check_matrix(struct vetting *vetting, const char *size)
+static berth_status check_matrix(struct xml_check *check, const char *size)
 {
     int64_t count;
 
     if (!scan_whole(size, number_scan, &count) || count > MAX_NODES)
-        return reject(vetting, "a matrix of distances has at most %d rows", MAX_NODES);
-    return count_one(vetting, &vetting->matrices, MAX_MATRICES, "matrices of distances");
+        return reject(check, "a matrix of distances has at most %d rows", MAX_NODES);
+    return count_one(check, &check->matrices, MAX_MATRICES, "matrices of distances");
 }
 
 /* hwloc takes the digits that a number starts with, so 64G would be 64 bytes. */
-static berth_status check_amount(const struct vetting *vetting, const char *element, const char *const *pair)
+static berth_status check_amount(const struct xml_check *check, const char *element, const char *const *pair)
 {
     bool is_amount = strcmp(element, "page_type") == 0
                          ? strcmp(pair[0], "size") == 0 || strcmp(pair[0], "count") == 0
@@ -150,31 +150,31 @@ static berth_status check_amount(const struct vetting *vetting, const char *elem
 
     if (!is_amount || (*pair[1] && !pair[1][strspn(pair[1], "0123456789")]))
         return BERTH_OK;
-    return reject(vetting, "%s: expected a number of digits only, found \"%s\"", pair[0], pair[1]);
+    return reject(check, "%s: expected a number of digits only, found \"%s\"", pair[0], pair[1]);
 }
 
-static berth_status check_element(struct vetting *vetting, const char *name, const char **attributes)
+static berth_status check_element(struct xml_check *check, const char *name, const char **attributes)
 {
     struct idset unused;
     int count = 0;
 
-    if (!vetting->depth && strcmp(name, "topology") != 0)
-        return fail(vetting->error, BERTH_INVALID, "%s: XML, but not a topology from hwloc (lstopo --of xml)",
-                    vetting->source);
-    if (vetting->depth == MAX_XML_DEPTH)
-        return reject(vetting, "nested more than %d deep", MAX_XML_DEPTH);
-    vetting->children[++vetting->depth] = 0;
-    vetting->sets[vetting->depth] = (struct object_sets){0};
-    TRY(count_one(vetting, &vetting->elements, MAX_ELEMENTS, "XML elements"));
+    if (!check->depth && strcmp(name, "topology") != 0)
+        return fail(check->error, BERTH_INVALID, "%s: XML, but not a topology from hwloc (lstopo --of xml)",
+                    check->source);
+    if (check->depth == MAX_XML_DEPTH)
+        return reject(check, "nested more than %d deep", MAX_XML_DEPTH);
+    check->children[++check->depth] = 0;
+    check->sets[check->depth] = (struct object_sets){0};
+    TRY(count_one(check, &check->elements, MAX_ELEMENTS, "XML elements"));
     for (const char **pair = attributes; *pair; pair += 2) {
-        TRY(count_one(vetting, &count, MAX_ATTRIBUTES, "attributes in one element"));
-        TRY(check_amount(vetting, name, pair));
+        TRY(count_one(check, &count, MAX_ATTRIBUTES, "attributes in one element"));
+        TRY(check_amount(check, name, pair));
         if (strstr(pair[0], "cpuset") || strstr(pair[0], "nodeset"))
-            TRY(read_set(vetting, pair[0], pair[1], &unused));
+            TRY(read_set(check, pair[0], pair[1], &unused));
         if (strcmp(pair[0], "nbobjs") == 0)
-            TRY(check_matrix(vetting, pair[1]));
+            TRY(check_matrix(check, pair[1]));
     }
-    return strcmp(name, "object") == 0 ? check_object(vetting, attributes) : BERTH_OK;
+    return strcmp(name, "object") == 0 ? check_object(check, attributes) : BERTH_OK;
 }
 
 static void add_escaped(struct strbuf *plain, const char *value)
@@ -192,10 +192,10 @@ static void add_escaped(struct strbuf *plain, const char *value)
     }
 }
 
-static void close_tag(struct vetting *vetting)
+static void close_tag(struct xml_check *check)
 {
-    strbuf_add(vetting->plain, vetting->tag_is_open ? ">" : "");
-    vetting->tag_is_open = false;
+    strbuf_add(check->plain, check->tag_is_open ? ">" : "");
+    check->tag_is_open = false;
 }
 
 static void add_attribute(struct strbuf *plain, const char *name, const char *value)
@@ -209,61 +209,61 @@ static void add_attribute(struct strbuf *plain, const char *name, const char *va
 
 static void start_element(void *context, const char *name, const char **attributes)
 {
-    struct vetting *vetting = context;
+    struct xml_check *check = context;
     /* hwloc has to know an object's type before the rest, and some tools sort attributes. */
     const char *type = attribute(attributes, "type");
 
-    if (vetting->status == BERTH_OK)
-        vetting->status = check_element(vetting, name, attributes);
-    if (vetting->status != BERTH_OK) {
-        XML_StopParser(vetting->parser, XML_FALSE);
+    if (check->status == BERTH_OK)
+        check->status = check_element(check, name, attributes);
+    if (check->status != BERTH_OK) {
+        XML_StopParser(check->parser, XML_FALSE);
         return;
     }
-    close_tag(vetting);
-    strbuf_add(vetting->plain, "<");
-    strbuf_add(vetting->plain, name);
+    close_tag(check);
+    strbuf_add(check->plain, "<");
+    strbuf_add(check->plain, name);
     if (type)
-        add_attribute(vetting->plain, "type", type);
+        add_attribute(check->plain, "type", type);
     for (; *attributes; attributes += 2)
         if (attributes[1] != type)
-            add_attribute(vetting->plain, attributes[0], attributes[1]);
-    vetting->tag_is_open = true;
+            add_attribute(check->plain, attributes[0], attributes[1]);
+    check->tag_is_open = true;
 }
 
 static void end_element(void *context, const char *name)
 {
-    struct vetting *vetting = context;
+    struct xml_check *check = context;
 
-    if (vetting->tag_is_open)
-        strbuf_add(vetting->plain, "/>");
+    if (check->tag_is_open)
+        strbuf_add(check->plain, "/>");
     else
-        strbuf_printf(vetting->plain, "</%s>", name);
-    vetting->tag_is_open = false;
-    vetting->depth--;
+        strbuf_printf(check->plain, "</%s>", name);
+    check->tag_is_open = false;
+    check->depth--;
 }
 
 /* hwloc counts the bytes of an element's text, and resolves no entities in it. */
 static void add_text(void *context, const char *bytes, int length)
 {
-    struct vetting *vetting = context;
+    struct xml_check *check = context;
 
-    close_tag(vetting);
-    size_t start = vetting->plain->length;
-    strbuf_append(vetting->plain, bytes, (size_t)length);
-    for (size_t i = start; i < vetting->plain->length; i++)
-        if (vetting->plain->data[i] == '<' || vetting->plain->data[i] == '&')
-            vetting->plain->data[i] = '?';
+    close_tag(check);
+    size_t start = check->plain->length;
+    strbuf_append(check->plain, bytes, (size_t)length);
+    for (size_t i = start; i < check->plain->length; i++)
+        if (check->plain->data[i] == '<' || check->plain->data[i] == '&')
+            check->plain->data[i] = '?';
 }
 
 static void start_doctype(void *context, const char *name, const char *system, const char *public,
                           int has_subset)
 {
-    struct vetting *vetting = context;
+    struct xml_check *check = context;
 
     (void)name, (void)system, (void)public;
     if (has_subset) {
-        vetting->status = reject(vetting, "a DOCTYPE may declare nothing, since berth expands no entities");
-        XML_StopParser(vetting->parser, XML_FALSE);
+        check->status = reject(check, "a DOCTYPE may declare nothing, since berth expands no entities");
+        XML_StopParser(check->parser, XML_FALSE);
     }
 }
 
@@ -273,42 +273,42 @@ static bool ends_early(enum XML_Error fault)
            fault == XML_ERROR_PARTIAL_CHAR;
 }
 
-static berth_status parse(struct vetting *vetting, const char *start, size_t length)
+static berth_status parse(struct xml_check *check, const char *start, size_t length)
 {
-    XML_SetUserData(vetting->parser, vetting);
-    XML_SetElementHandler(vetting->parser, start_element, end_element);
-    XML_SetCharacterDataHandler(vetting->parser, add_text);
-    XML_SetStartDoctypeDeclHandler(vetting->parser, start_doctype);
-    strbuf_add(vetting->plain,
+    XML_SetUserData(check->parser, check);
+    XML_SetElementHandler(check->parser, start_element, end_element);
+    XML_SetCharacterDataHandler(check->parser, add_text);
+    XML_SetStartDoctypeDeclHandler(check->parser, start_doctype);
+    strbuf_add(check->plain,
                "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<!DOCTYPE topology SYSTEM \"hwloc2.dtd\">\n");
-    bool parsed = XML_Parse(vetting->parser, start, (int)length, XML_TRUE) == XML_STATUS_OK;
-    enum XML_Error fault = XML_GetErrorCode(vetting->parser);
-    TRY(vetting->status);
-    if (vetting->plain->failed || fault == XML_ERROR_NO_MEMORY)
-        return fail_memory(vetting->error);
-    if (vetting->depth && ends_early(fault))
-        return fail(vetting->error, BERTH_INVALID, "%s: the XML is cut short: it has no </topology>",
-                    vetting->source);
+    bool parsed = XML_Parse(check->parser, start, (int)length, XML_TRUE) == XML_STATUS_OK;
+    enum XML_Error fault = XML_GetErrorCode(check->parser);
+    TRY(check->status);
+    if (check->plain->failed || fault == XML_ERROR_NO_MEMORY)
+        return fail_memory(check->error);
+    if (check->depth && ends_early(fault))
+        return fail(check->error, BERTH_INVALID, "%s: the XML is cut short: it has no </topology>",
+                    check->source);
     if (!parsed)
         return reject(
-            vetting, "not valid XML: %s%s", XML_ErrorString(fault),
-            syntax_hint_in_next_character(start + MAX(XML_GetCurrentByteIndex(vetting->parser), 0)).text);
-    if (*vetting->disagreement.message)
-        return fail(vetting->error, BERTH_INVALID, "%s", vetting->disagreement.message);
-    return vetting->cpus ? BERTH_OK : reject(vetting, "the machine has no CPUs");
+            check, "not valid XML: %s%s", XML_ErrorString(fault),
+            syntax_hint_in_next_character(start + MAX(XML_GetCurrentByteIndex(check->parser), 0)).text);
+    if (*check->disagreement.message)
+        return fail(check->error, BERTH_INVALID, "%s", check->disagreement.message);
+    return check->cpus ? BERTH_OK : reject(check, "the machine has no CPUs");
 }
 
-berth_status topology_xml_vet(const char *source, const struct strbuf *content, struct strbuf *plain,
-                              berth_error *error)
+berth_status topology_xml_check(const char *source, const struct strbuf *content, struct strbuf *plain,
+                                berth_error *error)
 {
     /* With an encoding named, Expat goes by the bytes and not by the declaration, which a shell leaves as it
      * is when it saves as UTF-16. */
     CLEANUP(XML_ParserFreep) XML_Parser parser = XML_ParserCreate("UTF-8");
     CLEANUP(freep) struct object_sets *sets = calloc(MAX_XML_DEPTH + 1, sizeof *sets);
-    struct vetting vetting = {
+    struct xml_check check = {
         .parser = parser, .source = source, .plain = plain, .sets = sets, .error = error};
-    size_t start = file_xml_start(content, &vetting.skipped_lines);
+    size_t start = file_xml_start(content, &check.skipped_lines);
 
-    return parser && sets ? parse(&vetting, content->data + start, content->length - start)
+    return parser && sets ? parse(&check, content->data + start, content->length - start)
                           : fail_memory(error);
 }

@@ -8,5 +8,5 @@
 #include "util/strbuf.h"
 
 /* `source` names the file in messages. The caller frees `plain` either way. */
-berth_status topology_xml_vet(const char *source, const struct strbuf *content, struct strbuf *plain,
-                              berth_error *error);
+berth_status topology_xml_check(const char *source, const struct strbuf *content, struct strbuf *plain,
+                                berth_error *error);
