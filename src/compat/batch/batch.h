@@ -12,7 +12,7 @@ struct batch {
     const char *script;     /* that file's text, unless it is JSDL */
     struct strings command; /* JSDL's program and its arguments, or else the script's arguments */
 
-    const char *name, *folder, *input, *output, *errors, *shell;
+    const char *name, *dir, *input, *output, *errors, *shell;
     enum stream_join join;
     struct strings environment; /* NAME=VALUE, or NAME for the submitter's value */
     bool whole_environment;

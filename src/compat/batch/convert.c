@@ -69,26 +69,26 @@ static void tidy_task(const struct conversion *conversion, const struct task *ta
 
 static json_t *request_for_people(const struct conversion *conversion)
 {
-    const struct job_spec *job = &conversion->job;
-    json_t *json = job_spec_to_json(job);
-    json_t *tasks = job->has_tasks && json ? json_array() : NULL;
+    const struct job_spec *spec = &conversion->spec;
+    json_t *json = job_spec_to_json(spec);
+    json_t *tasks = spec->has_tasks && json ? json_array() : NULL;
 
-    for (int i = 0; tasks && i < job->task_count; i++) {
+    for (int i = 0; tasks && i < spec->task_count; i++) {
         json_t *task = json_incref(json_array_get(json_object_get(json, "tasks"), (size_t)i));
 
-        tidy_task(conversion, &job->tasks[i], &task);
+        tidy_task(conversion, &spec->tasks[i], &task);
         json_push(&tasks, task);
     }
-    if (job->has_tasks)
+    if (spec->has_tasks)
         json_put(&json, "tasks", tasks);
     else
-        tidy_task(conversion, job->tasks, &json);
-    if (job->time_stated)
-        json_put(&json, "time", duration_to_json(job->time));
-    if (job->wait)
-        json_put(&json, "wait", duration_to_json(job->wait));
-    if (job->prefer_for)
-        json_put(&json, "prefer-for", duration_to_json(job->prefer_for));
+        tidy_task(conversion, spec->tasks, &json);
+    if (spec->time_stated)
+        json_put(&json, "time", duration_to_json(spec->time));
+    if (spec->wait)
+        json_put(&json, "wait", duration_to_json(spec->wait));
+    if (spec->prefer_for)
+        json_put(&json, "prefer-for", duration_to_json(spec->prefer_for));
     return json;
 }
 
@@ -101,7 +101,7 @@ static void strbuf_add_request(struct strbuf *text, struct conversion *conversio
     } parts[] = {
         {batch->script || batch->command.count, "what to run"},
         {batch->name != NULL, "the job's name"},
-        {batch->input || batch->output || batch->errors || batch->folder, "its files and working folder"},
+        {batch->input || batch->output || batch->errors || batch->dir, "its files and working folder"},
         {batch->environment.count > 0, "its environment"},
         {batch->queue || batch->account || batch->qos || batch->priority, "its queue, account and priority"},
         {batch->array != NULL, "its array"},
@@ -134,7 +134,7 @@ berth_status berth_request_convert(const berth_request *request, const berth_mac
     *text = *losses = NULL;
     if (target != BERTH_DIALECT_NONE && target != BERTH_DIALECT_SLURM)
         return fail(error, BERTH_INVALID, "a request converts to berth's own terms, or to Slurm's");
-    TRY(spec_compile(request, machine, &conversion.arena, &conversion.job, error));
+    TRY(spec_compile(request, machine, &conversion.arena, &conversion.spec, error));
     if (request->pod)
         conversion_lose(&conversion, "the pod's containers");
     (target == BERTH_DIALECT_SLURM ? strbuf_add_sbatch_script : strbuf_add_request)(&converted, &conversion);

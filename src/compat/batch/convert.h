@@ -8,7 +8,7 @@ struct conversion {
     struct arena arena; /* a failure of the functions below shows here */
     const berth_machine *machine;
     const struct batch *batch; /* never NULL */
-    struct job_spec job;
+    struct job_spec spec;
     struct strings options; /* of sbatch, as --NAME or --NAME=VALUE */
     struct strings losses;
     bool with_plugin; /* which does on each host what sbatch cannot say */

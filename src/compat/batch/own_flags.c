@@ -4,7 +4,7 @@
 #include "compat/batch/reader.h"
 
 /* So that a fault in the value that was just set is blamed on its line. */
-static void mark_origin(const struct reader *reader, const char *key, int line)
+static void mark_origin(const struct batch_reader *reader, const char *key, int line)
 {
     struct doc *root = reader->request->directives;
 
@@ -21,7 +21,7 @@ static void mark_origin(const struct reader *reader, const char *key, int line)
     }
 }
 
-berth_status directives_apply(const struct reader *reader, const struct words *words)
+berth_status directives_apply(const struct batch_reader *reader, const struct words *words)
 {
     for (int i = 0; i < words->count; i++) {
         const struct word *word = &words->item[i];

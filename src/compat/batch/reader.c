@@ -10,27 +10,28 @@
 /* No message has room for more. */
 enum { MAX_LISTED = 256 };
 
-const char *reader_source(const struct reader *reader)
+const char *reader_source(const struct batch_reader *reader)
 {
     return reader->batch->path ? file_label(reader->batch->path) : "the batch options";
 }
 
-void reader_complain(const struct reader *reader, const struct setting *setting, const char *format, ...)
+void reader_complain(const struct batch_reader *reader, const struct setting *setting, const char *format,
+                     ...)
 {
-    char complaint[sizeof reader->error->message];
+    char message[sizeof reader->error->message];
     char place[512] = "";
     va_list arguments;
 
     va_start(arguments, format);
-    vsnprintf(complaint, sizeof complaint, format, arguments);
+    vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
     if (setting->line)
         snprintf(place, sizeof place, "%.400s:%d: ", reader_source(reader), setting->line);
-    error_write(reader->error, "%s%s%.100s: %s", place, setting->option, setting->name, complaint);
+    error_write(reader->error, "%s%s%.100s: %s", place, setting->option, setting->name, message);
 }
 
-berth_status reader_reject_name(const struct reader *reader, const struct setting *setting, const char *what,
-                                const char *const *names)
+berth_status reader_reject_name(const struct batch_reader *reader, const struct setting *setting,
+                                const char *what, const char *const *names)
 {
     const char *nearest = word_nearest(setting->name, names, word_count(names));
 
@@ -39,24 +40,24 @@ berth_status reader_reject_name(const struct reader *reader, const struct settin
                    : reader_fail(reader, setting, "not %s that berth supports", what);
 }
 
-static void list_once(const struct reader *reader, struct strings *list, const char *text)
+static void list_once(const struct batch_reader *reader, struct strings *list, const char *text)
 {
     if (text && list->count < MAX_LISTED)
         strings_intern(reader->arena, list, text);
 }
 
-void reader_ignore(const struct reader *reader, const struct setting *setting)
+void reader_ignore(const struct batch_reader *reader, const struct setting *setting)
 {
     list_once(reader, &reader->batch->ignored,
               arena_printf(reader->arena, "%s%s", setting->option, setting->name));
 }
 
-void reader_cannot_run(const struct reader *reader, const char *what)
+void reader_cannot_run(const struct batch_reader *reader, const char *what)
 {
     list_once(reader, &reader->batch->unrunnable, what);
 }
 
-void reader_warn(const struct reader *reader, const char *sentence)
+void reader_warn(const struct batch_reader *reader, const char *sentence)
 {
     list_once(reader, &reader->batch->warnings, sentence);
 }
@@ -107,7 +108,8 @@ struct settings settings_split(struct arena *arena, const struct setting *whole,
     return settings;
 }
 
-berth_status setting_count(const struct reader *reader, const struct setting *setting, int least, int *count)
+berth_status setting_count(const struct batch_reader *reader, const struct setting *setting, int least,
+                           int *count)
 {
     int64_t number;
 
@@ -131,7 +133,7 @@ void json_add_property(json_t **json, const char *property)
 }
 
 /* The job's own conditions on hosts stay beside the task's. */
-static void merge_lone_task(struct reader *reader, json_t *task)
+static void merge_only_task(struct batch_reader *reader, json_t *task)
 {
     const json_t *property;
     const char *key;
@@ -154,12 +156,12 @@ static void merge_lone_task(struct reader *reader, json_t *task)
     }
 }
 
-void reader_put_tasks(struct reader *reader, json_t *tasks)
+void reader_put_tasks(struct batch_reader *reader, json_t *tasks)
 {
     if (json_array_size(tasks) != 1) {
         json_put(&reader->document, "tasks", tasks);
         return;
     }
-    merge_lone_task(reader, json_array_get(tasks, 0));
+    merge_only_task(reader, json_array_get(tasks, 0));
     json_decref(tasks);
 }

@@ -31,7 +31,7 @@ struct settings {
     int count;
 };
 
-struct reader {
+struct batch_reader {
     berth_request *request;
     struct arena *arena;
     struct batch *batch;
@@ -40,24 +40,24 @@ struct reader {
 };
 
 /* What to call the input in a message. */
-const char *reader_source(const struct reader *reader);
+const char *reader_source(const struct batch_reader *reader);
 
 /* Words the message as "FILE:LINE: -l NAME: ...". */
-void reader_complain(const struct reader *reader, const struct setting *setting, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
+void reader_complain(const struct batch_reader *reader, const struct setting *setting, const char *format,
+                     ...) __attribute__((format(printf, 3, 4)));
 #define reader_fail(reader, setting, ...)                                                                    \
     (reader_complain(reader, setting, __VA_ARGS__), (berth_status)BERTH_INVALID)
 #define reader_expected(reader, setting, what)                                                               \
     reader_fail(reader, setting, "expected %s, found \"%s\"", what, (setting)->value ? (setting)->value : "")
 
 /* Fails with "not WHAT that berth supports", and names a near miss among the NULL-terminated `names`. */
-berth_status reader_reject_name(const struct reader *reader, const struct setting *setting, const char *what,
-                                const char *const *names);
+berth_status reader_reject_name(const struct batch_reader *reader, const struct setting *setting,
+                                const char *what, const char *const *names);
 
 /* A failure of these shows in the arena. */
-void reader_ignore(const struct reader *reader, const struct setting *setting);
-void reader_cannot_run(const struct reader *reader, const char *what);
-void reader_warn(const struct reader *reader, const char *sentence);
+void reader_ignore(const struct batch_reader *reader, const struct setting *setting);
+void reader_cannot_run(const struct batch_reader *reader, const char *what);
+void reader_warn(const struct batch_reader *reader, const char *sentence);
 void words_add(struct arena *arena, struct words *words, const char *text, int line);
 void settings_add(struct arena *arena, struct settings *settings, struct setting setting);
 
@@ -69,14 +69,15 @@ struct settings settings_split(struct arena *arena, const struct setting *whole,
                                char separator);
 
 /* A NULL `setting` keeps the default. */
-berth_status setting_count(const struct reader *reader, const struct setting *setting, int least, int *count);
+berth_status setting_count(const struct batch_reader *reader, const struct setting *setting, int least,
+                           int *count);
 
 /* Adds to host-has.properties. */
 void json_add_property(json_t **json, const char *property);
 
 /* Takes `tasks`, an array of requests, each perhaps with a number of `tasks`. A lone task becomes the
  * document itself. */
-void reader_put_tasks(struct reader *reader, json_t *tasks);
+void reader_put_tasks(struct batch_reader *reader, json_t *tasks);
 
 /* ---- Scripts ---- */
 
@@ -89,26 +90,28 @@ struct directives {
 enum { MAX_DIRECTIVE_BYTES = 1 << 20, MAX_DIRECTIVE_ITEMS = 20 * 1000 };
 
 /* Counts a line or an option towards those limits, which spare the readers any of their own. */
-berth_status directives_measure(const struct reader *reader, const char *text, size_t length,
+berth_status directives_measure(const struct batch_reader *reader, const char *text, size_t length,
                                 struct directives *directives);
 
 bool is_script(const char *content);
-berth_status directives_read(const struct reader *reader, const char *content, struct directives *directives);
+berth_status directives_read(const struct batch_reader *reader, const char *content,
+                             struct directives *directives);
 
 /* The flags of #BERTH lines. */
-berth_status directives_apply(const struct reader *reader, const struct words *words);
+berth_status directives_apply(const struct batch_reader *reader, const struct words *words);
 
 /* ---- The dialects ---- */
 
-berth_status read_qsub(struct reader *reader, const struct words *words);
-berth_status read_sbatch(struct reader *reader, const struct words *words);
-berth_status read_jsdl(struct reader *reader, const struct strbuf *content);
+berth_status read_qsub(struct batch_reader *reader, const struct words *words);
+berth_status read_sbatch(struct batch_reader *reader, const struct words *words);
+berth_status read_jsdl(struct batch_reader *reader, const struct strbuf *content);
 
 /* The parts of qsub's and sbatch's. */
-berth_status read_torque_nodes(struct reader *reader, const struct settings *resources);
-berth_status read_torque_tasks(struct reader *reader, const struct settings *groups);
-berth_status read_select(struct reader *reader, const struct settings *resources);
-berth_status read_slurm_resources(struct reader *reader, const struct settings *options);
+berth_status read_torque_nodes(struct batch_reader *reader, const struct settings *resources);
+berth_status read_torque_tasks(struct batch_reader *reader, const struct settings *groups);
+berth_status read_select(struct batch_reader *reader, const struct settings *resources);
+berth_status read_slurm_resources(struct batch_reader *reader, const struct settings *options);
 
 /* As in 4gb or 512kw. A NULL `setting` keeps the default. */
-berth_status setting_pbs_size(const struct reader *reader, const struct setting *setting, int64_t *bytes);
+berth_status setting_pbs_size(const struct batch_reader *reader, const struct setting *setting,
+                              int64_t *bytes);

@@ -63,14 +63,14 @@ static bool scan_word(const char **cursor, struct strbuf *word)
     return !quote;
 }
 
-static berth_status fail_on_line(const struct reader *reader, int prefix, int line, const char *complaint,
+static berth_status fail_on_line(const struct batch_reader *reader, int prefix, int line, const char *message,
                                  const char *advice)
 {
-    return reader_fail(reader, (&(struct setting){"", prefixes[prefix], NULL, line}), "%s%s", complaint,
+    return reader_fail(reader, (&(struct setting){"", prefixes[prefix], NULL, line}), "%s%s", message,
                        advice);
 }
 
-static berth_status split_line(const struct reader *reader, const char *cursor, int prefix, int line,
+static berth_status split_line(const struct batch_reader *reader, const char *cursor, int prefix, int line,
                                struct words *words)
 {
     CLEANUP(strbuf_free) struct strbuf word = {0};
@@ -94,7 +94,7 @@ static berth_status split_line(const struct reader *reader, const char *cursor, 
 }
 
 /* A line that only looks like a directive would otherwise pass for a comment, or for the first command. */
-static berth_status check_lookalike(const struct reader *reader, const char *line, int number)
+static berth_status check_lookalike(const struct batch_reader *reader, const char *line, int number)
 {
     char start[64];
     size_t length = strcspn(line, "#\n");
@@ -124,7 +124,7 @@ static berth_status check_lookalike(const struct reader *reader, const char *lin
     return BERTH_OK;
 }
 
-berth_status directives_measure(const struct reader *reader, const char *text, size_t length,
+berth_status directives_measure(const struct batch_reader *reader, const char *text, size_t length,
                                 struct directives *directives)
 {
     directives->bytes += length;
@@ -139,7 +139,8 @@ berth_status directives_measure(const struct reader *reader, const char *text, s
                 MAX_DIRECTIVE_BYTES >> 20, MAX_DIRECTIVE_ITEMS);
 }
 
-berth_status directives_read(const struct reader *reader, const char *content, struct directives *directives)
+berth_status directives_read(const struct batch_reader *reader, const char *content,
+                             struct directives *directives)
 {
     struct words *lists[] = {&directives->pbs, &directives->sbatch, &directives->berth};
     bool in_head = true;

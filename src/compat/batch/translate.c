@@ -13,7 +13,7 @@ static void add_list(struct strbuf *text, const struct strings *list)
     }
 }
 
-static void sum_up_warnings(const struct reader *reader)
+static void sum_up_warnings(const struct batch_reader *reader)
 {
     struct batch *batch = reader->batch;
     struct strings all = {0};
@@ -33,7 +33,8 @@ static void sum_up_warnings(const struct reader *reader)
 
 /* A script for both systems is read as the command line's, or else as PBS. The command line comes last, and
  * so wins. */
-static berth_status read_directives(struct reader *reader, const char *content, const char *const *options)
+static berth_status read_directives(struct batch_reader *reader, const char *content,
+                                    const char *const *options)
 {
     struct batch *batch = reader->batch;
     struct directives found = {0};
@@ -69,7 +70,7 @@ static berth_status read_directives(struct reader *reader, const char *content, 
 }
 
 /* `content` is NULL if there are only options. */
-static berth_status read_batch(struct reader *reader, const struct strbuf *content,
+static berth_status read_batch(struct batch_reader *reader, const struct strbuf *content,
                                const char *const *options)
 {
     berth_request *request = reader->request;
@@ -94,7 +95,7 @@ static berth_status read_batch(struct reader *reader, const struct strbuf *conte
                          reader->error);
 }
 
-static void reader_free(struct reader *reader)
+static void reader_free(struct batch_reader *reader)
 {
     json_decref(reader->document);
 }
@@ -103,8 +104,8 @@ static berth_status translate(berth_request *request, berth_dialect dialect, con
                               const char *path, const struct strbuf *content, berth_error *error)
 {
     CLEANUP(reader_free)
-    struct reader reader = {request, &request->arena, arena_new(&request->arena, struct batch), json_object(),
-                            error};
+    struct batch_reader reader = {request, &request->arena, arena_new(&request->arena, struct batch),
+                                  json_object(), error};
 
     if (!reader.batch)
         return fail_memory(error);

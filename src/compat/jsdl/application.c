@@ -9,7 +9,7 @@ enum child {
     INPUT,
     OUTPUT,
     ERROR,
-    FOLDER,
+    DIRECTORY,
     ARGUMENT,
     ENVIRONMENT,
     WALL_TIME,
@@ -42,7 +42,7 @@ static bool is_application_space(const char *space)
 }
 
 /* A nil count leaves it to the CPUs that are granted. */
-static berth_status read_number(struct reader *reader, const struct element *element, enum child child,
+static berth_status read_number(struct batch_reader *reader, const struct element *element, enum child child,
                                 struct jsdl_size *size)
 {
     int *counts[] = {&size->processes, &size->processes_per_host, &size->threads};
@@ -67,11 +67,11 @@ static berth_status read_number(struct reader *reader, const struct element *ele
     return BERTH_OK;
 }
 
-static berth_status read_child(struct reader *reader, const struct element *element, struct jsdl_size *size,
-                               const char **program, struct strings *arguments)
+static berth_status read_child(struct batch_reader *reader, const struct element *element,
+                               struct jsdl_size *size, const char **program, struct strings *arguments)
 {
     struct batch *batch = reader->batch;
-    const char **paths[] = {program, &batch->input, &batch->output, &batch->errors, &batch->folder};
+    const char **paths[] = {program, &batch->input, &batch->output, &batch->errors, &batch->dir};
     int child = word_index(element->name, children);
     const char *variable = element_attribute(element, "name");
 
@@ -85,7 +85,7 @@ static berth_status read_child(struct reader *reader, const struct element *elem
     else if (child == NONE)
         return reader_fail(reader, element_origin(element), "unknown element; %s",
                            word_advice(element->name, children, word_count(children)).text);
-    else if (child <= FOLDER)
+    else if (child <= DIRECTORY)
         *paths[child] = element->text;
     else if (child == ARGUMENT)
         strings_add(reader->arena, arguments, element->text);
@@ -102,7 +102,7 @@ static berth_status read_child(struct reader *reader, const struct element *elem
     return BERTH_OK;
 }
 
-berth_status jsdl_read_application(struct reader *reader, const struct element *application,
+berth_status jsdl_read_application(struct batch_reader *reader, const struct element *application,
                                    struct jsdl_size *size)
 {
     static const char *const kinds[] = {"POSIXApplication", "HPCProfileApplication", "SPMDApplication", NULL};

@@ -13,7 +13,7 @@ static bool is_core(const struct element *element, const char *name)
     return strcmp(element->space, JSDL_SPACE) == 0 && word_is(element->name, name);
 }
 
-berth_status jsdl_check_single(const struct reader *reader, const struct element *element)
+berth_status jsdl_check_single(const struct batch_reader *reader, const struct element *element)
 {
     for (const struct element *other = element->next; other; other = other->next)
         if (word_is(other->name, element->name) && strcmp(other->space, element->space) == 0)
@@ -36,7 +36,7 @@ static const char *text_within(const struct element *element, const char *name)
 }
 
 /* HostHas is --host-has, and so on. */
-static berth_status read_extension(const struct reader *reader, const struct element *element)
+static berth_status read_extension(const struct batch_reader *reader, const struct element *element)
 {
     CLEANUP(strbuf_free) struct strbuf flag = {0};
     struct words words = {0};
@@ -51,7 +51,7 @@ static berth_status read_extension(const struct reader *reader, const struct ele
     return directives_apply(reader, &words);
 }
 
-static berth_status read_candidates(struct reader *reader, const struct element *element)
+static berth_status read_candidates(struct batch_reader *reader, const struct element *element)
 {
     json_t *names = json_array();
     berth_status status =
@@ -67,7 +67,7 @@ static berth_status read_candidates(struct reader *reader, const struct element 
     return status;
 }
 
-static berth_status read_selection(struct reader *reader, const struct element *element)
+static berth_status read_selection(struct batch_reader *reader, const struct element *element)
 {
     const char *arch = text_within(element, "CPUArchitectureName");
     const char *system = text_within(element, "OperatingSystemName");
@@ -92,7 +92,7 @@ static berth_status read_selection(struct reader *reader, const struct element *
     return BERTH_OK;
 }
 
-static berth_status read_resources(struct reader *reader, const struct element *resources,
+static berth_status read_resources(struct batch_reader *reader, const struct element *resources,
                                    struct jsdl_size *size)
 {
     static const char *const names[] = {"IndividualCPUCount",  "TotalCPUCount",
@@ -123,7 +123,7 @@ static berth_status read_resources(struct reader *reader, const struct element *
     return BERTH_OK;
 }
 
-static berth_status read_description(struct reader *reader, const struct element *description)
+static berth_status read_description(struct batch_reader *reader, const struct element *description)
 {
     struct jsdl_size size = {.origin = description};
     struct batch *batch = reader->batch;
@@ -150,7 +150,7 @@ static berth_status read_description(struct reader *reader, const struct element
     return jsdl_put_size(reader, &size);
 }
 
-berth_status read_jsdl(struct reader *reader, const struct strbuf *content)
+berth_status read_jsdl(struct batch_reader *reader, const struct strbuf *content)
 {
     const struct element *root;
 

@@ -19,17 +19,17 @@ struct jsdl_size {
 #define element_origin(element) (&(struct setting){"", (element)->name, (element)->text, (element)->line})
 
 /* Fails if a later sibling has the same name, and so would silently replace it. */
-berth_status jsdl_check_single(const struct reader *reader, const struct element *element);
+berth_status jsdl_check_single(const struct batch_reader *reader, const struct element *element);
 
-berth_status jsdl_read_bool(const struct reader *reader, const struct element *element, const char *text,
-                            bool *value);
+berth_status jsdl_read_bool(const struct batch_reader *reader, const struct element *element,
+                            const char *text, bool *value);
 
 /* The whole numbers from `least` on that a RangeValue matches. */
-berth_status jsdl_read_range(const struct reader *reader, const struct element *element, int64_t least,
+berth_status jsdl_read_range(const struct batch_reader *reader, const struct element *element, int64_t least,
                              struct range *range);
 
 /* Asks for the least that meets all of it. */
-berth_status jsdl_put_size(struct reader *reader, const struct jsdl_size *size);
+berth_status jsdl_put_size(struct batch_reader *reader, const struct jsdl_size *size);
 
-berth_status jsdl_read_application(struct reader *reader, const struct element *application,
+berth_status jsdl_read_application(struct batch_reader *reader, const struct element *application,
                                    struct jsdl_size *size);

@@ -9,8 +9,8 @@
 
 static const int64_t BEYOND = 2 * MAX_SIZE;
 
-berth_status jsdl_read_bool(const struct reader *reader, const struct element *element, const char *text,
-                            bool *value)
+berth_status jsdl_read_bool(const struct batch_reader *reader, const struct element *element,
+                            const char *text, bool *value)
 {
     int index = word_index(text, (const char *const[]){"false", "true", "0", "1", NULL});
 
@@ -21,8 +21,8 @@ berth_status jsdl_read_bool(const struct reader *reader, const struct element *e
 }
 
 /* The library's caller may have set a locale with a decimal comma. */
-static berth_status read_double(const struct reader *reader, const struct element *element, const char *text,
-                                double *value)
+static berth_status read_double(const struct batch_reader *reader, const struct element *element,
+                                const char *text, double *value)
 {
     locale_t plain = newlocale(LC_NUMERIC_MASK, "C", (locale_t)0);
     char *end = NULL;
@@ -47,8 +47,8 @@ static int64_t round_inward(double bound, bool is_lower, bool strict)
     return outside || (strict && (double)whole == bound) ? whole + (is_lower ? 1 : -1) : whole;
 }
 
-static berth_status read_bound(const struct reader *reader, const struct element *element, bool is_lower,
-                               struct span *span)
+static berth_status read_bound(const struct batch_reader *reader, const struct element *element,
+                               bool is_lower, struct span *span)
 {
     const char *exclusive = element_attribute(element, "exclusiveBound");
     bool strict = false;
@@ -61,7 +61,8 @@ static berth_status read_bound(const struct reader *reader, const struct element
     return BERTH_OK;
 }
 
-static berth_status read_exact(const struct reader *reader, const struct element *element, struct span *span)
+static berth_status read_exact(const struct batch_reader *reader, const struct element *element,
+                               struct span *span)
 {
     const char *stated = element_attribute(element, "epsilon");
     double epsilon = 0;
@@ -76,7 +77,8 @@ static berth_status read_exact(const struct reader *reader, const struct element
     return BERTH_OK;
 }
 
-static berth_status read_part(const struct reader *reader, const struct element *part, struct span *span)
+static berth_status read_part(const struct batch_reader *reader, const struct element *part,
+                              struct span *span)
 {
     enum { EXACT, LOWER, UPPER, RANGE };
     static const char *const names[] = {"Exact", "LowerBoundedRange", "UpperBoundedRange", "Range", NULL};
@@ -99,8 +101,8 @@ static berth_status read_part(const struct reader *reader, const struct element 
                : reader_fail(reader, element_origin(part), "expected one LowerBound and one UpperBound");
 }
 
-static berth_status add_span(const struct reader *reader, const struct element *element, struct span span,
-                             struct range *range)
+static berth_status add_span(const struct batch_reader *reader, const struct element *element,
+                             struct span span, struct range *range)
 {
     const char *text = span.high >= BEYOND - 1
                            ? arena_printf(reader->arena, "%" PRId64 "-", span.low)
@@ -113,7 +115,7 @@ static berth_status add_span(const struct reader *reader, const struct element *
     return BERTH_OK;
 }
 
-berth_status jsdl_read_range(const struct reader *reader, const struct element *element, int64_t least,
+berth_status jsdl_read_range(const struct batch_reader *reader, const struct element *element, int64_t least,
                              struct range *range)
 {
     int open_ends = 0;

@@ -43,29 +43,29 @@ static int64_t least_total(const struct jsdl_size *size, int64_t hosts)
     return NONE;
 }
 
-static int64_t memory_for_each(const struct jsdl_size *size, int64_t parts)
+static int64_t memory_for_each(const struct jsdl_size *size, int64_t task_count)
 {
     int64_t each = size->amounts[EACH_MEMORY].count ? range_least(&size->amounts[EACH_MEMORY]) : 0;
     int64_t total = size->amounts[TOTAL_MEMORY].count ? range_least(&size->amounts[TOTAL_MEMORY]) : 0;
 
-    return each || total ? MAX(each, divide_up(total, parts)) : size->memory_limit;
+    return each || total ? MAX(each, divide_up(total, task_count)) : size->memory_limit;
 }
 
-static json_t *make_task(const struct jsdl_size *size, int64_t copies, int64_t slots, int64_t parts)
+static json_t *make_task(const struct jsdl_size *size, int64_t copies, int64_t slots, int64_t task_count)
 {
     json_t *task = json_pack("{sIsI}", "tasks", (json_int_t)copies, "slots", (json_int_t)slots);
 
-    if (memory_for_each(size, parts))
-        json_put(&task, "mem", json_integer(memory_for_each(size, parts)));
+    if (memory_for_each(size, task_count))
+        json_put(&task, "mem", json_integer(memory_for_each(size, task_count)));
     if (size->processes || size->processes_per_host)
         json_put(&task, "ranks",
-                 json_integer(size->processes_per_host  ? size->processes_per_host
-                              : size->processes % parts ? MAX(slots / MAX(size->threads, 1), 1)
-                                                        : size->processes / parts));
+                 json_integer(size->processes_per_host       ? size->processes_per_host
+                              : size->processes % task_count ? MAX(slots / MAX(size->threads, 1), 1)
+                                                             : size->processes / task_count));
     return task;
 }
 
-static void put_hosts(struct reader *reader, const struct jsdl_size *size, int64_t hosts, int64_t total)
+static void put_hosts(struct batch_reader *reader, const struct jsdl_size *size, int64_t hosts, int64_t total)
 {
     json_t *tasks = json_array();
 
@@ -78,18 +78,18 @@ static void put_hosts(struct reader *reader, const struct jsdl_size *size, int64
 }
 
 /* Where the document does not speak of hosts, any number will do. A process's threads stay together. */
-static void put_loose(struct reader *reader, const struct jsdl_size *size, int64_t total)
+static void put_loose(struct batch_reader *reader, const struct jsdl_size *size, int64_t total)
 {
-    int64_t parts =
+    int64_t task_count =
         size->threads > 1 && total == (int64_t)size->processes * size->threads ? size->processes : 1;
 
-    reader_put_tasks(reader, json_pack("[o]", make_task(size, parts, total / parts, parts)));
-    if (total > 1 && (parts > 1 || size->threads <= 1))
+    reader_put_tasks(reader, json_pack("[o]", make_task(size, task_count, total / task_count, task_count)));
+    if (total > 1 && (task_count > 1 || size->threads <= 1))
         json_put(&reader->document, "hosts", json_string("any"));
 }
 
 /* Fitting is not monotonic, and a shape may skip counts, so a lone task keeps its whole range. */
-static void keep_range(struct reader *reader, const struct jsdl_size *size)
+static void keep_range(struct batch_reader *reader, const struct jsdl_size *size)
 {
     const struct range *each = &size->amounts[EACH_CPUS];
     const struct range *total = &size->amounts[TOTAL_CPUS];
@@ -104,7 +104,7 @@ static void keep_range(struct reader *reader, const struct jsdl_size *size)
     json_put(&reader->document, "range", json_string("least"));
 }
 
-berth_status jsdl_put_size(struct reader *reader, const struct jsdl_size *size)
+berth_status jsdl_put_size(struct batch_reader *reader, const struct jsdl_size *size)
 {
     const struct range *amounts = size->amounts;
     bool per_host = amounts[EACH_CPUS].count || amounts[HOSTS].count || amounts[EACH_MEMORY].count ||

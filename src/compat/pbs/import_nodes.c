@@ -175,7 +175,7 @@ static berth_status read_layout_lines(struct site *site, char *content, const st
             continue;
         TRY(read_board(site, line, &nodes, &host->memory));
         TRY(add_board(site, before, &nodes, host));
-        TRY(site_mention(site, idset_count(&nodes)));
+        TRY(site_count_items(site, idset_count(&nodes)));
     }
     return BERTH_OK;
 }

@@ -76,19 +76,19 @@ static berth_status set_count(berth_request *request, const char *key, const cha
     return request_set_number(request, key, prefix, count / tasks, error);
 }
 
-static berth_status fill(berth_request *request, const struct job_spec *job, const char *host,
+static berth_status fill(berth_request *request, const struct job_spec *spec, const char *host,
                          berth_error *error)
 {
     int64_t slots;
     int64_t gpus = 0;
 
     TRY(count_slots(host, &slots, error));
-    TRY(set_count(request, "slots", "", slots, job->total, error));
+    TRY(set_count(request, "slots", "", slots, spec->total, error));
     /* Torque leaves the file empty, or away, for a job without GPUs. */
-    if (task_wants_gpus(job->tasks) || count_lines("PBS_GPUFILE", host, "-gpu", &gpus, NULL) != BERTH_OK ||
+    if (task_wants_gpus(spec->tasks) || count_lines("PBS_GPUFILE", host, "-gpu", &gpus, NULL) != BERTH_OK ||
         !gpus)
         return BERTH_OK;
-    return set_count(request, "device", "gpu=", gpus, job->total, error);
+    return set_count(request, "device", "gpu=", gpus, spec->total, error);
 }
 
 berth_status berth_request_size_from_pbs(berth_request *request, const berth_machine *machine, bool *sized,
@@ -98,7 +98,7 @@ berth_status berth_request_size_from_pbs(berth_request *request, const berth_mac
         "cores", "cpus", "slots", "cpu-list", "sockets", "cores-per-socket", "numa-nodes"};
     const struct doc *tasks = doc_get(request->document, "tasks");
     struct arena arena = {0};
-    struct job_spec job;
+    struct job_spec spec;
 
     *sized = !request->pod && !(tasks && tasks->type == DOC_LIST);
     for (size_t i = 0; i < LENGTH(sizes); i++)
@@ -107,9 +107,9 @@ berth_status berth_request_size_from_pbs(berth_request *request, const berth_mac
         return BERTH_OK;
     /* The other keys may make sense only beside a count. */
     TRY(berth_request_set(request, "slots", "1", error));
-    berth_status status = spec_compile(request, machine, &arena, &job, error);
+    berth_status status = spec_compile(request, machine, &arena, &spec, error);
     if (status == BERTH_OK)
-        status = fill(request, &job, machine->name, error);
+        status = fill(request, &spec, machine->name, error);
     arena_free(&arena);
     return status;
 }

@@ -4,7 +4,7 @@
 #include "compat/batch/reader.h"
 #include "util/doc/json.h"
 
-static berth_status read_chunk_resource(const struct reader *reader, const struct setting *setting,
+static berth_status read_chunk_resource(const struct batch_reader *reader, const struct setting *setting,
                                         json_t **task)
 {
     enum { NCPUS, MPIPROCS, NGPUS, OMPTHREADS, MEM, HOST, VNODE, ARCH, VMEM };
@@ -40,8 +40,8 @@ static berth_status read_chunk_resource(const struct reader *reader, const struc
     return BERTH_OK;
 }
 
-static berth_status read_chunk(const struct reader *reader, const struct setting *select, const char *text,
-                               json_t **task)
+static berth_status read_chunk(const struct batch_reader *reader, const struct setting *select,
+                               const char *text, json_t **task)
 {
     struct settings parts =
         settings_split(reader->arena, &(struct setting){"-l select: ", "", NULL, select->line}, text, ':');
@@ -61,7 +61,7 @@ static berth_status read_chunk(const struct reader *reader, const struct setting
     return BERTH_OK;
 }
 
-static berth_status read_place(struct reader *reader, const struct setting *place, bool several)
+static berth_status read_place(struct batch_reader *reader, const struct setting *place, bool several)
 {
     enum { FREE, PACK, SCATTER, VSCATTER, SHARED, EXCL, EXCLHOST };
     static const char *const names[] = {"free",   "pack", "scatter",  "vscatter",
@@ -91,7 +91,7 @@ static berth_status read_place(struct reader *reader, const struct setting *plac
     return BERTH_OK;
 }
 
-berth_status read_select(struct reader *reader, const struct settings *resources)
+berth_status read_select(struct batch_reader *reader, const struct settings *resources)
 {
     const struct setting *select = settings_find(resources, "select");
     json_auto_t *tasks = json_array();

@@ -7,7 +7,7 @@
 #include "util/doc/json.h"
 
 struct qsub {
-    struct reader *reader;
+    struct batch_reader *reader;
     struct settings resources; /* of -l */
     struct settings groups;    /* each -L, whole */
 };
@@ -17,8 +17,8 @@ static const struct {
     size_t field;
 } texts[] = {
     {'N', offsetof(struct batch, name)},       {'o', offsetof(struct batch, output)},
-    {'e', offsetof(struct batch, errors)},     {'d', offsetof(struct batch, folder)},
-    {'w', offsetof(struct batch, folder)},     {'q', offsetof(struct batch, queue)},
+    {'e', offsetof(struct batch, errors)},     {'d', offsetof(struct batch, dir)},
+    {'w', offsetof(struct batch, dir)},        {'q', offsetof(struct batch, queue)},
     {'A', offsetof(struct batch, account)},    {'t', offsetof(struct batch, array)},
     {'J', offsetof(struct batch, array)},      {'S', offsetof(struct batch, shell)},
     {'M', offsetof(struct batch, mail_to)},    {'m', offsetof(struct batch, mail_when)},
@@ -28,7 +28,8 @@ static const struct {
 #define SWITCHES "VhnzfIXx"
 #define WITH_VALUE "NoedwqAtJSMmaplLjvWrFkcCPu"
 
-berth_status setting_pbs_size(const struct reader *reader, const struct setting *setting, int64_t *bytes)
+berth_status setting_pbs_size(const struct batch_reader *reader, const struct setting *setting,
+                              int64_t *bytes)
 {
     static const char multipliers[] = "kmgtp";
     const char *cursor = setting ? setting->value : NULL;
@@ -51,7 +52,7 @@ berth_status setting_pbs_size(const struct reader *reader, const struct setting 
     return reader_expected(reader, setting, "a whole number with b, kb, mb, gb or tb, up to 1pb");
 }
 
-static berth_status read_extensions(const struct reader *reader, const struct setting *option)
+static berth_status read_extensions(const struct batch_reader *reader, const struct setting *option)
 {
     /* A dependency has commas of its own. */
     if (strncmp(option->value, "depend=", strlen("depend=")) == 0) {
@@ -69,17 +70,17 @@ static berth_status read_extensions(const struct reader *reader, const struct se
     return BERTH_OK;
 }
 
-static void add_pieces(struct arena *arena, const char *list, const char *separators, struct strings *pieces)
+static void split_list(struct arena *arena, const char *list, const char *separators, struct strings *items)
 {
     for (char *rest = arena_string(arena, list); rest;) {
-        const char *piece = word_trim(strsep(&rest, separators));
+        const char *item = word_trim(strsep(&rest, separators));
 
-        if (*piece)
-            strings_add(arena, pieces, piece);
+        if (*item)
+            strings_add(arena, items, item);
     }
 }
 
-static berth_status read_choice(const struct reader *reader, const struct setting *option,
+static berth_status read_choice(const struct batch_reader *reader, const struct setting *option,
                                 const char *const *choices, int *index)
 {
     *index = word_index(option->value, choices);
@@ -88,7 +89,7 @@ static berth_status read_choice(const struct reader *reader, const struct settin
                           : BERTH_OK;
 }
 
-static berth_status read_about_running(const struct reader *reader, const struct setting *option)
+static berth_status read_about_running(const struct batch_reader *reader, const struct setting *option)
 {
     struct batch *batch = reader->batch;
     int choice = 0;
@@ -104,7 +105,7 @@ static berth_status read_about_running(const struct reader *reader, const struct
         return BERTH_OK;
     case 'v':
     case 'F':
-        add_pieces(reader->arena, option->value, *option->name == 'v' ? "," : " \t",
+        split_list(reader->arena, option->value, *option->name == 'v' ? "," : " \t",
                    *option->name == 'v' ? &batch->environment : &batch->command);
         return BERTH_OK;
     case 'W':
@@ -124,7 +125,7 @@ static berth_status read_about_running(const struct reader *reader, const struct
 
 static berth_status read_option(struct qsub *qsub, const struct setting *option)
 {
-    struct reader *reader = qsub->reader;
+    struct batch_reader *reader = qsub->reader;
 
     for (size_t i = 0; i < LENGTH(texts); i++) {
         if (texts[i].letter == *option->name) {
@@ -155,7 +156,7 @@ static berth_status read_option(struct qsub *qsub, const struct setting *option)
 static berth_status read_word(struct qsub *qsub, const struct words *words, int *at)
 {
     const struct word *word = &words->item[*at];
-    const struct reader *reader = qsub->reader;
+    const struct batch_reader *reader = qsub->reader;
 
     if (word->text[0] != '-' || !word->text[1] || word->text[1] == '-')
         return reader_fail(reader, (&(struct setting){"", word->text, NULL, word->line}),
@@ -181,7 +182,7 @@ static berth_status read_word(struct qsub *qsub, const struct words *words, int 
 }
 
 /* [[[days:]hours:]minutes:]seconds, where any field may pass 59. */
-static berth_status read_walltime(struct reader *reader, const struct setting *setting)
+static berth_status read_walltime(struct batch_reader *reader, const struct setting *setting)
 {
     static const int64_t seconds_in[] = {1, 60, 3600, 86400};
     const char *cursor = setting->value ? setting->value : "";
@@ -203,7 +204,7 @@ static berth_status read_walltime(struct reader *reader, const struct setting *s
     return BERTH_OK;
 }
 
-static berth_status read_access(struct reader *reader, const struct setting *setting)
+static berth_status read_access(struct batch_reader *reader, const struct setting *setting)
 {
     if (word_is(setting->value, "singlejob"))
         json_put(&reader->document, "exclusive", json_string("host"));
@@ -233,23 +234,23 @@ static const char *const resource_names[] = {
     "procs",    "ncpus",     "tpn",     "gpus",         "ngpus",    "mem",           "pmem",
     "vmem",     "pvmem",     "flags",   "procs_bitmap", "select",   "place",         NULL};
 
-static berth_status read_resource(struct reader *reader, const struct setting *setting)
+static berth_status read_resource(struct batch_reader *reader, const struct setting *setting)
 {
     int resource = word_index(setting->name, resource_names);
-    struct strings pieces = {0};
+    struct strings items = {0};
 
     if (resource == NONE)
         return reader_reject_name(reader, setting, "a resource", resource_names);
     if (!setting->value || !*setting->value)
         return reader_fail(reader, setting, "needs a value");
-    add_pieces(reader->arena, setting->value, ":", &pieces);
+    split_list(reader->arena, setting->value, ":", &items);
     if (resource == WALLTIME)
         return read_walltime(reader, setting);
     if (resource == NACCESSPOLICY)
         return read_access(reader, setting);
     if (resource == PARTITION)
         json_put(&reader->document, "partition",
-                 word_is_name(setting->value) ? json_strings(&pieces) : json_word(setting->value));
+                 word_is_name(setting->value) ? json_strings(&items) : json_word(setting->value));
     else if (resource == ARCH || resource == HOST)
         json_put_in(&reader->document, "host-has", resource == ARCH ? "arch" : "name",
                     json_word(setting->value));
@@ -261,12 +262,12 @@ static berth_status read_resource(struct reader *reader, const struct setting *s
         reader_cannot_run(reader, arena_printf(reader->arena, "-l %s", setting->name));
     else if (resource >= FIRST_HARMLESS && resource < FIRST_OF_SIZE)
         reader_ignore(reader, setting);
-    for (int i = 0; resource == FEATURE && i < pieces.count; i++)
-        json_add_property(&reader->document, pieces.item[i]);
+    for (int i = 0; resource == FEATURE && i < items.count; i++)
+        json_add_property(&reader->document, items.item[i]);
     return BERTH_OK;
 }
 
-berth_status read_qsub(struct reader *reader, const struct words *words)
+berth_status read_qsub(struct batch_reader *reader, const struct words *words)
 {
     struct qsub qsub = {.reader = reader};
     const struct settings *resources = &qsub.resources;

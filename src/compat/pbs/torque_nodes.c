@@ -12,7 +12,7 @@ struct group {
 };
 
 struct layout {
-    struct reader *reader;
+    struct batch_reader *reader;
     const struct settings *resources;
     struct group *groups;
     int group_count;
@@ -38,7 +38,7 @@ static berth_status read_attribute(struct layout *layout, const struct setting *
 {
     static const char *const gpu_modes[] = {
         "shared", "exclusive", "exclusive_thread", "exclusive_process", "default", "reseterr", NULL};
-    const struct reader *reader = layout->reader;
+    const struct batch_reader *reader = layout->reader;
 
     if (word_is(attribute->name, "ppn"))
         return setting_count(reader, attribute, 1, &group->slots);
@@ -58,7 +58,7 @@ static berth_status read_attribute(struct layout *layout, const struct setting *
 static berth_status read_nodes(struct layout *layout, const struct setting *nodes)
 {
     const struct setting origin = {"-l nodes: ", "", NULL, nodes->line};
-    const struct reader *reader = layout->reader;
+    const struct batch_reader *reader = layout->reader;
 
     for (char *rest = arena_string(reader->arena, nodes->value); rest;) {
         struct settings parts = settings_split(reader->arena, &origin, strsep(&rest, "+"), ':');
@@ -91,7 +91,7 @@ static void count_slots(struct layout *layout)
 
 static berth_status read_size(struct layout *layout)
 {
-    const struct reader *reader = layout->reader;
+    const struct batch_reader *reader = layout->reader;
     const struct setting *nodes = settings_find(layout->resources, "nodes");
     const struct setting *procs = settings_find(layout->resources, "procs");
     const struct setting *ncpus = settings_find(layout->resources, "ncpus");
@@ -161,7 +161,7 @@ static berth_status apply_flags(struct layout *layout, const struct setting *fla
 static berth_status read_memory(const struct layout *layout, int64_t *total)
 {
     static const char *const names[][2] = {{"mem", "pmem"}, {"vmem", "pvmem"}};
-    const struct reader *reader = layout->reader;
+    const struct batch_reader *reader = layout->reader;
 
     *total = 0;
     for (size_t kind = 0; kind < LENGTH(names); kind++) {
@@ -237,7 +237,7 @@ static berth_status read_job_gpus(const struct layout *layout)
     return setting_count(layout->reader, gpus, 0, &layout->groups->gpus);
 }
 
-berth_status read_torque_nodes(struct reader *reader, const struct settings *resources)
+berth_status read_torque_nodes(struct batch_reader *reader, const struct settings *resources)
 {
     const struct setting *flags = settings_find(resources, "flags");
     const struct setting *bitmap = settings_find(resources, "procs_bitmap");

@@ -47,8 +47,8 @@ static const char *const keys[] = {"tasks",
                                    NULL};
 
 struct group {
-    struct reader *reader;
-    struct settings parts;
+    struct batch_reader *reader;
+    struct settings settings;
     json_t *task;
     int per_host; /* 0 for any number */
     bool apart;
@@ -59,21 +59,21 @@ static void group_free(struct group *group)
     json_decref(group->task);
 }
 
-static const struct setting *part(const struct group *group, enum key key)
+static const struct setting *find_setting(const struct group *group, enum key key)
 {
-    return settings_find(&group->parts, keys[key]);
+    return settings_find(&group->settings, keys[key]);
 }
 
 static berth_status check_keys(const struct group *group)
 {
-    for (const struct setting *setting = group->parts.item; setting < group->parts.item + group->parts.count;
-         setting++) {
+    for (const struct setting *setting = group->settings.item;
+         setting < group->settings.item + group->settings.count; setting++) {
         int key = word_index(setting->name, keys);
 
         if (key == NONE)
             return reader_reject_name(group->reader, setting, "a key", keys);
-        if ((key == TASKS) != (setting == group->parts.item) ||
-            setting != settings_find(&group->parts, setting->name))
+        if ((key == TASKS) != (setting == group->settings.item) ||
+            setting != settings_find(&group->settings, setting->name))
             return reader_fail(group->reader, setting, "expected tasks=N first, and each key once");
         if (key >= USECORES && key <= USEFASTCORES && setting->value)
             return reader_fail(group->reader, setting, "takes no value");
@@ -99,7 +99,7 @@ static berth_status read_memory(struct group *group, const struct setting *memor
 static berth_status read_place(const struct group *group, int *place, int *units)
 {
     static const char *const places[] = {"node", "socket", "numanode", "core", "thread", NULL};
-    const struct setting *setting = part(group, PLACE);
+    const struct setting *setting = find_setting(group, PLACE);
 
     if (!setting)
         return BERTH_OK;
@@ -132,7 +132,7 @@ static void put_units(struct group *group, int place, int units)
 
 static berth_status read_cpus(struct group *group)
 {
-    const struct setting *lprocs = part(group, LPROCS);
+    const struct setting *lprocs = find_setting(group, LPROCS);
     bool all = lprocs && lprocs->value && word_is(lprocs->value, "all");
     int place = NONE;
     int units = 1;
@@ -143,11 +143,12 @@ static berth_status read_cpus(struct group *group)
     if (all && place != PLACE_NODE)
         return reader_fail(group->reader, lprocs, "all goes with place=node");
     if (place >= PLACE_CORE && units > 1 && units < count)
-        return reader_fail(group->reader, part(group, PLACE), "expected at least lprocs, which is %d", count);
-    bool threads = part(group, USETHREADS) || place == PLACE_THREAD;
-    bool cores = part(group, USECORES) || part(group, USEFASTCORES) || place == PLACE_CORE;
+        return reader_fail(group->reader, find_setting(group, PLACE), "expected at least lprocs, which is %d",
+                           count);
+    bool threads = find_setting(group, USETHREADS) || place == PLACE_THREAD;
+    bool cores = find_setting(group, USECORES) || find_setting(group, USEFASTCORES) || place == PLACE_CORE;
     if (threads && cores)
-        return reader_fail(group->reader, group->parts.item, "asks both for cores and for threads");
+        return reader_fail(group->reader, group->settings.item, "asks both for cores and for threads");
     int granted = place >= PLACE_CORE ? MAX(units, count) : (int)divide_up(count, units) * units;
     json_put(&group->task,
              cores     ? "cores"
@@ -158,7 +159,7 @@ static berth_status read_cpus(struct group *group)
         json_put(&group->task, "smt", json_string(cores ? "off" : "share"));
     if (!all)
         json_put(&group->task, "ranks", json_integer(count));
-    if (part(group, USEFASTCORES))
+    if (find_setting(group, USEFASTCORES))
         json_put(&group->task, "core-kind", json_string("performance"));
     if (place != NONE && place < PLACE_CORE)
         put_units(group, place, units);
@@ -167,18 +168,18 @@ static berth_status read_cpus(struct group *group)
 
 static berth_status read_group(struct group *group)
 {
-    const struct setting *feature = part(group, FEATURE);
+    const struct setting *feature = find_setting(group, FEATURE);
     int tasks = 1;
     int gpus = 0;
 
     TRY(check_keys(group));
-    TRY(setting_count(group->reader, part(group, TASKS), 1, &tasks));
+    TRY(setting_count(group->reader, find_setting(group, TASKS), 1, &tasks));
     json_put(&group->task, "tasks", json_integer(tasks));
-    TRY(setting_count(group->reader, part(group, MAXTPN), 1, &group->per_host));
+    TRY(setting_count(group->reader, find_setting(group, MAXTPN), 1, &group->per_host));
     TRY(read_cpus(group));
-    if (part(group, MEMORY))
-        TRY(read_memory(group, part(group, MEMORY)));
-    TRY(setting_count(group->reader, part(group, GPUS), 0, &gpus));
+    if (find_setting(group, MEMORY))
+        TRY(read_memory(group, find_setting(group, MEMORY)));
+    TRY(setting_count(group->reader, find_setting(group, GPUS), 0, &gpus));
     if (gpus)
         json_put_in(&group->task, "devices", "gpu", json_integer(gpus));
     if (feature && !(feature->value && *feature->value))
@@ -188,7 +189,7 @@ static berth_status read_group(struct group *group)
     return BERTH_OK;
 }
 
-berth_status read_torque_tasks(struct reader *reader, const struct settings *groups)
+berth_status read_torque_tasks(struct batch_reader *reader, const struct settings *groups)
 {
     json_auto_t *tasks = json_array();
     json_int_t total = 0;
@@ -202,7 +203,7 @@ berth_status read_torque_tasks(struct reader *reader, const struct settings *gro
             settings_split(reader->arena, &(struct setting){"-L ", "", NULL, whole->line}, whole->value, ':'),
             json_object(), 0, false};
 
-        TRY(group.parts.count ? read_group(&group) : fail_memory(reader->error));
+        TRY(group.settings.count ? read_group(&group) : fail_memory(reader->error));
         if (whole > groups->item && group.per_host != per_host)
             return reader_fail(reader, whole,
                                "maxtpn and place=node are supported only if every -L has the same");

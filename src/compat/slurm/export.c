@@ -6,7 +6,7 @@
 #include "compat/slurm/numbering.h"
 #include "util/hostlist.h"
 
-struct writer {
+struct conf_writer {
     struct strbuf *text;
     struct arena arena;
     const struct drains *drains;
@@ -30,7 +30,7 @@ static berth_status check_word(const char *word, berth_error *error)
 }
 
 /* A drained GPU stays, since Slurm numbers them in order. */
-static bool is_offered(const struct writer *writer, const struct device *device)
+static bool is_offered(const struct conf_writer *writer, const struct device *device)
 {
     return device->kind == KIND_GPU
                ? slurm_gpu_index(writer->machine, (int)(device - writer->machine->devices)) != NONE
@@ -38,7 +38,7 @@ static bool is_offered(const struct writer *writer, const struct device *device)
 }
 
 /* `type` may be NULL. */
-static int count_devices(const struct writer *writer, int end, int kind, const char *type)
+static int count_devices(const struct conf_writer *writer, int end, int kind, const char *type)
 {
     int count = 0;
 
@@ -49,7 +49,7 @@ static int count_devices(const struct writer *writer, int end, int kind, const c
     return count;
 }
 
-static void add_gres_counts(struct writer *writer)
+static void add_gres_counts(struct conf_writer *writer)
 {
     const berth_machine *machine = writer->machine;
     const char *separator = " Gres=";
@@ -68,17 +68,17 @@ static void add_gres_counts(struct writer *writer)
         if (device->kind == KIND_GPU || !is_offered(writer, device) ||
             count_devices(writer, i, device->kind, type))
             continue;
-        const char *twin = arena_printf(&writer->arena, LOCAL_GRES "%s", kind);
-        if (!twin)
+        const char *local_kind = arena_printf(&writer->arena, LOCAL_GRES "%s", kind);
+        if (!local_kind)
             return;
-        strbuf_printf(writer->text, ",%s:%s:%d", twin, type,
+        strbuf_printf(writer->text, ",%s:%s:%d", local_kind, type,
                       count_devices(writer, machine->device_count, device->kind, type));
-        strings_intern(&writer->arena, &writer->gres_types, twin);
+        strings_intern(&writer->arena, &writer->gres_types, local_kind);
     }
 }
 
 /* Slurm numbers CPUs core by core. It cannot withhold them all. */
-static void add_withheld_cpus(const struct writer *writer)
+static void add_withheld_cpus(const struct conf_writer *writer)
 {
     const berth_machine *machine = writer->machine;
     struct idset withheld = {0};
@@ -95,7 +95,7 @@ static void add_withheld_cpus(const struct writer *writer)
     }
 }
 
-static void add_node_line(struct writer *writer)
+static void add_node_line(struct conf_writer *writer)
 {
     const berth_machine *machine = writer->machine;
     const struct slurm_view *view = &writer->view;
@@ -118,7 +118,7 @@ static void add_node_line(struct writer *writer)
 }
 
 /* Slurm wants whole sockets here. */
-static void add_local_cores(const struct writer *writer, int device)
+static void add_local_cores(const struct conf_writer *writer, int device)
 {
     const berth_machine *machine = writer->machine;
     const struct locality *locality = machine_locality(machine, device);
@@ -134,7 +134,7 @@ static void add_local_cores(const struct writer *writer, int device)
     strbuf_add(writer->text, "\n");
 }
 
-static void add_gpu_lines(const struct writer *writer)
+static void add_gpu_lines(const struct conf_writer *writer)
 {
     const berth_machine *machine = writer->machine;
     enum { FIRST_RENDER_NODE = 128 };
@@ -158,7 +158,7 @@ static void add_gpu_lines(const struct writer *writer)
 }
 
 /* Slurm heeds Cores only beside a File, which need not be a device. */
-static void add_gres_lines(struct writer *writer)
+static void add_gres_lines(struct conf_writer *writer)
 {
     const berth_machine *machine = writer->machine;
 
@@ -182,7 +182,7 @@ static void add_gres_lines(struct writer *writer)
     }
 }
 
-static const char *fold(struct writer *writer, const struct strings *names)
+static const char *fold(struct conf_writer *writer, const struct strings *names)
 {
     struct strbuf list = {0};
 
@@ -207,8 +207,8 @@ static berth_status check_host(const berth_machine *host, struct slurm_view *vie
     return BERTH_OK;
 }
 
-static berth_status add_hosts(struct writer *writer, const berth_machine *const *hosts, int count, bool gres,
-                              berth_error *error)
+static berth_status add_hosts(struct conf_writer *writer, const berth_machine *const *hosts, int count,
+                              bool gres, berth_error *error)
 {
     for (int first = 0; first < count; first++) {
         struct strings names = {0};
@@ -226,7 +226,7 @@ static berth_status add_hosts(struct writer *writer, const berth_machine *const 
     return BERTH_OK;
 }
 
-static void add_partitions(struct writer *writer, const berth_machine *cluster)
+static void add_partitions(struct conf_writer *writer, const berth_machine *cluster)
 {
     struct strings partitions = {0};
 
@@ -244,7 +244,7 @@ static void add_partitions(struct writer *writer, const berth_machine *cluster)
 }
 
 /* As comments: these hold for the whole cluster, and Slurm heeds only the last line of each. */
-static void add_settings(struct writer *writer)
+static void add_settings(struct conf_writer *writer)
 {
     for (int i = 0; i < writer->gres_types.count; i++)
         strbuf_printf(writer->text, "%s%s%s", i ? "," : "# Needs GresTypes=", writer->gres_types.item[i],
@@ -256,7 +256,7 @@ static void add_settings(struct writer *writer)
 berth_status strbuf_add_slurm_conf(struct strbuf *text, const berth_machine *machine,
                                    const struct drains *drains, bool gres, berth_error *error)
 {
-    struct writer writer = {.text = text, .drains = drains};
+    struct conf_writer writer = {.text = text, .drains = drains};
     berth_status status =
         add_hosts(&writer, machine->host_count ? (const berth_machine *const *)machine->hosts : &machine,
                   MAX(machine->host_count, 1), gres, error);

@@ -92,27 +92,27 @@ static bool ends_entry(const struct site *site, int index)
     return index + 1 == site->host_count || !is_like_next(&site->hosts[index]);
 }
 
-static int64_t count_parts(const struct site_host *host)
+static int64_t count_written_items(const struct site_host *host)
 {
-    int64_t parts = 1 + host->nodes + host->partitions.count + host->properties.count;
+    int64_t items = 1 + host->nodes + host->partitions.count + host->properties.count;
     const json_t *count;
     const char *kind;
 
     json_object_foreach (host->devices, kind, count)
-        parts += json_integer_value(count);
-    return parts;
+        items += json_integer_value(count);
+    return items;
 }
 
 berth_status site_to_json(struct site *site, json_t **json)
 {
     struct strings names = {0};
-    int64_t parts = 0;
+    int64_t items = 0;
 
     for (int i = 0; i < site->host_count; i++)
-        if (ends_entry(site, i) && (parts += count_parts(&site->hosts[i])) > MAX_PARTS)
+        if (ends_entry(site, i) && (items += count_written_items(&site->hosts[i])) > MAX_WRITTEN_ITEMS)
             return fail(site->error, BERTH_INVALID,
                         "%s: its unlike hosts have more than %d nodes, devices and words in all",
-                        site->source, MAX_PARTS);
+                        site->source, MAX_WRITTEN_ITEMS);
     json_t *entries = json_array();
     for (int i = 0; i < site->host_count; i++) {
         strings_add(&site->arena, &names, site->hosts[i].name);

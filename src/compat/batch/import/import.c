@@ -46,13 +46,13 @@ static berth_status add_layout(struct site *site, const char *layout)
 
 static void warn_of_gaps(struct site *site)
 {
-    struct strings forgetful = {0};
+    struct strings without_memory = {0};
     CLEANUP(strbuf_free) struct strbuf list = {0};
 
     for (int i = 0; i < site->host_count; i++)
         if (!site->hosts[i].memory)
-            strings_add(&site->arena, &forgetful, site->hosts[i].name);
-    strbuf_add_hostlist(&list, &forgetful);
+            strings_add(&site->arena, &without_memory, site->hosts[i].name);
+    strbuf_add_hostlist(&list, &without_memory);
     if (list.length)
         site_warn(site,
                   arena_printf(&site->arena, "fill in the memory, which is not stated, of %s", list.data));

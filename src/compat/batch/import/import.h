@@ -12,7 +12,7 @@
  * A short file can name much. Mentions are each host, key and word that it lists, and each host's place in a
  * partition. Parts are the nodes, devices and words that are written out, where like neighbours count once.
  */
-enum { MAX_MENTIONS = 1000 * 1000, MAX_PARTS = 250 * 1000, MAX_HOST_WORDS = 256 };
+enum { MAX_LISTED_ITEMS = 1000 * 1000, MAX_WRITTEN_ITEMS = 250 * 1000, MAX_HOST_WORDS = 256 };
 
 struct site_host {
     const char *name;
@@ -34,7 +34,7 @@ struct site {
     int line;
     struct site_host *hosts;
     int host_count;
-    int mentions;
+    int item_count;
     struct lookup indexes; /* of the hosts, by name */
     json_t *owned;         /* an array of all that hosts borrow */
     struct strings warnings;
@@ -55,7 +55,7 @@ berth_status site_add_words(struct site *site, const char *list, struct strings 
 /* Fails at a character that only looks like the one that was meant. `text` may be NULL. */
 berth_status site_check_characters(const struct site *site, const char *text);
 
-berth_status site_mention(struct site *site, int count);
+berth_status site_count_items(struct site *site, int count);
 
 /* Expands a host list, and counts its mentions. */
 berth_status site_list_hosts(struct site *site, const char *list, struct strings *names);

@@ -13,13 +13,13 @@ enum { MAX_WARNINGS = 100 };
 
 void site_complain(const struct site *site, const char *format, ...)
 {
-    char complaint[sizeof site->error->message];
+    char message[sizeof site->error->message];
     va_list arguments;
 
     va_start(arguments, format);
-    vsnprintf(complaint, sizeof complaint, format, arguments);
+    vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
-    error_write(site->error, "%s:%d: %s", site->source, site->line, complaint);
+    error_write(site->error, "%s:%d: %s", site->source, site->line, message);
 }
 
 void site_warn(struct site *site, const char *sentence)
@@ -45,7 +45,7 @@ berth_status site_add_words(struct site *site, const char *list, struct strings 
     for (char *rest = arena_string(&site->arena, list); rest;) {
         const char *word = word_trim(strsep(&rest, ","));
 
-        TRY(site_mention(site, 1));
+        TRY(site_count_items(site, 1));
         if (*word && !word_is_name(word))
             return site_fail(site, "expected up to %d bytes of printable text in UTF-8, found \"%.200s\"",
                              MAX_NAME_LENGTH, word);
@@ -66,11 +66,11 @@ berth_status site_check_characters(const struct site *site, const char *text)
                : BERTH_OK;
 }
 
-berth_status site_mention(struct site *site, int count)
+berth_status site_count_items(struct site *site, int count)
 {
-    site->mentions += count;
-    return site->mentions > MAX_MENTIONS
-               ? site_fail(site, "the lists name more than %d hosts and words in all", MAX_MENTIONS)
+    site->item_count += count;
+    return site->item_count > MAX_LISTED_ITEMS
+               ? site_fail(site, "the lists name more than %d hosts and words in all", MAX_LISTED_ITEMS)
                : BERTH_OK;
 }
 
@@ -80,7 +80,7 @@ berth_status site_list_hosts(struct site *site, const char *list, struct strings
     if (!hostlist_expand(&site->arena, list, names))
         return site_fail(site, "expected names of hosts such as node[01-40], and at most %d; found \"%s\"",
                          MAX_HOSTS, list);
-    return site->arena.failed ? fail_memory(site->error) : site_mention(site, names->count);
+    return site->arena.failed ? fail_memory(site->error) : site_count_items(site, names->count);
 }
 
 berth_status site_read_number(const struct site *site, const char *key, const char *text, int least,

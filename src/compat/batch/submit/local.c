@@ -6,7 +6,7 @@
 #include "util/user.h"
 
 /* Each element waits as a process of its own. */
-enum { MOST_ELEMENTS = 1000 };
+enum { MAX_ARRAY_ELEMENTS = 1000 };
 
 static const char *value_of(const struct strings *options, const char *name)
 {
@@ -42,7 +42,7 @@ static berth_status check_options(berth_submission *submission, berth_error *err
     return BERTH_OK;
 }
 
-berth_status submit_here(berth_submission *submission, berth_error *error)
+berth_status submit_to_local_queue(berth_submission *submission, berth_error *error)
 {
     const struct batch *batch = &submission->batch;
     struct arena *arena = &submission->conversion.arena;
@@ -50,12 +50,12 @@ berth_status submit_here(berth_submission *submission, berth_error *error)
     TRY(check_options(submission, error));
     if (batch->array &&
         (!idset_parse(batch->array, &submission->indexes) || idset_is_empty(&submission->indexes) ||
-         idset_count(&submission->indexes) > MOST_ELEMENTS))
+         idset_count(&submission->indexes) > MAX_ARRAY_ELEMENTS))
         return fail(error, BERTH_INVALID,
                     "an array in this host's own queue is a list such as 1-4,8, of at most %d numbers below "
                     "%d; found "
                     "\"%s\"",
-                    MOST_ELEMENTS, MAX_IDS, batch->array);
+                    MAX_ARRAY_ELEMENTS, MAX_IDS, batch->array);
     sbatch_add_running(&submission->conversion);
     if (batch->script)
         strings_add(arena, &submission->command, batch->name);
@@ -71,7 +71,7 @@ int berth_submission_next_index(const berth_submission *submission, int after)
 
 const char *berth_submission_folder(const berth_submission *submission)
 {
-    return submission->batch.folder;
+    return submission->batch.dir;
 }
 
 /* NULL if the stream goes nowhere, or with the output. */
@@ -85,11 +85,12 @@ static const char *pattern_of(const berth_submission *submission, int stream)
     return submission->batch.dialect == BERTH_DIALECT_SLURM ? "slurm-%j.out" : "berth-%j.out";
 }
 
-berth_status berth_submission_file(const berth_submission *submission, int stream, const char *job, int index,
-                                   char **path, berth_error *error)
+berth_status berth_submission_file(const berth_submission *submission, int stream, const char *job_name,
+                                   int index, char **path, berth_error *error)
 {
     const char *pattern = stream >= 0 && stream <= 2 ? pattern_of(submission, stream) : NULL;
-    const char *number = strncmp(job, "job-", strlen("job-")) == 0 ? job + strlen("job-") : job;
+    const char *number =
+        strncmp(job_name, "job-", strlen("job-")) == 0 ? job_name + strlen("job-") : job_name;
     struct strbuf text = {0};
 
     *path = NULL;

@@ -14,7 +14,7 @@ static const char head[] =
     "trap 'exit 143' HUP INT TERM\n";
 
 /* The job's own script gets these too, and has to end first. */
-static const char patience[] = "trap : HUP INT TERM USR1 USR2\n";
+static const char defer_signals[] = "trap : HUP INT TERM USR1 USR2\n";
 
 /* Slurm writes the tasks of each host as 4(x2),3. */
 static const char slot_lister[] =
@@ -45,22 +45,22 @@ static void add_export(struct strbuf *text, const char *prefix, const char *name
 
 static void add_slots(berth_submission *submission)
 {
-    const struct job_spec *job = &submission->conversion.job;
+    const struct job_spec *spec = &submission->conversion.spec;
     struct strbuf *text = &submission->script;
     long long slots = 0;
 
     strbuf_add(text, "export PBS_NODEFILE=\"$berth_folder/nodes\"\n");
     if (submission->flags & BERTH_SUBMIT_LOCAL) {
-        for (int i = 0; i < job->task_count; i++)
-            slots += (long long)job->tasks[i].copies * MAX(job->tasks[i].ranks, 1);
+        for (int i = 0; i < spec->task_count; i++)
+            slots += (long long)spec->tasks[i].copies * MAX(spec->tasks[i].ranks, 1);
         strbuf_printf(text, "yes \"$BERTH_HOST\" 2>/dev/null | head -n %lld >\"$PBS_NODEFILE\"\n", slots);
         strbuf_add(text, "export PBS_JOBID=\"$BERTH_NAME\" PBS_QUEUE=local\n");
         return;
     }
     strbuf_add(text, slot_lister);
-    if (submission->parts == 1)
+    if (submission->components == 1)
         strbuf_add(text, "berth_list_slots \"$SLURM_JOB_NODELIST\" \"$SLURM_TASKS_PER_NODE\"\n");
-    for (int i = 0; submission->parts > 1 && i < submission->parts; i++)
+    for (int i = 0; submission->components > 1 && i < submission->components; i++)
         strbuf_printf(
             text,
             "berth_list_slots \"$SLURM_JOB_NODELIST_HET_GROUP_%d\" \"$SLURM_TASKS_PER_NODE_HET_GROUP_%d\"\n",
@@ -74,32 +74,32 @@ static void add_pbs_variables(berth_submission *submission)
 {
     static const char *const remembered[] = {"HOME", "LANG", "LOGNAME", "MAIL", "PATH", "SHELL", "TZ"};
     const struct batch *batch = &submission->batch;
-    const struct job_spec *job = &submission->conversion.job;
+    const struct job_spec *spec = &submission->conversion.spec;
     struct strbuf *text = &submission->script;
     char host[HOST_NAME_MAX + 1] = "";
-    char *folder = get_current_dir_name();
+    char *dir = get_current_dir_name();
 
-    text->failed |= !folder && errno == ENOMEM;
+    text->failed |= !dir && errno == ENOMEM;
     add_slots(submission);
     strbuf_add(text, slot_counts);
     if (batch->array)
         strbuf_add(text, "export PBS_ARRAYID PBS_ARRAY_INDEX=\"$PBS_ARRAYID\"\n");
-    if (job->time_stated && job->time != FOREVER)
-        strbuf_printf(text, "export PBS_WALLTIME=%lld\n", (long long)divide_up(job->time, 1000));
+    if (spec->time_stated && spec->time != FOREVER)
+        strbuf_printf(text, "export PBS_WALLTIME=%lld\n", (long long)divide_up(spec->time, 1000));
     gethostname(host, sizeof host - 1);
     add_export(text, "PBS_", "JOBNAME", batch->name);
     add_export(text, "PBS_", "SERVER", host);
     add_export(text, "PBS_O_", "HOST", host);
     strbuf_add(text, "export PBS_O_QUEUE=\"$PBS_QUEUE\"\n");
-    if (batch->folder)
+    if (batch->dir)
         strbuf_add(text, "export PBS_O_WORKDIR=\"$PWD\"\n");
     else
-        add_export(text, "PBS_O_", "WORKDIR", folder);
+        add_export(text, "PBS_O_", "WORKDIR", dir);
     for (size_t i = 0; i < LENGTH(remembered); i++)
         add_export(text, "PBS_O_", remembered[i], getenv(remembered[i]));
-    if (!batch->folder)
+    if (!batch->dir)
         strbuf_add(text, "cd || exit\n");
-    free(folder);
+    free(dir);
 }
 
 static void add_word(struct strbuf *text, const char *word)
@@ -136,7 +136,7 @@ static void add_launch(berth_submission *submission)
         strbuf_add(text, "printf %s ");
         add_word(text, batch->script);
         strbuf_add(text, ">\"$berth_folder/script\" || exit\n");
-        strbuf_add(text, patience);
+        strbuf_add(text, defer_signals);
         add_interpreter(submission);
         strbuf_add(text, "\"$berth_folder/script\" ");
     } else {
@@ -152,7 +152,7 @@ static void add_launch(berth_submission *submission)
 }
 
 /* srun and mpirun go by these. */
-static void add_true_ranks(berth_submission *submission)
+static void export_rank_counts(berth_submission *submission)
 {
     int all = submission->hosts * submission->ranks;
 
@@ -200,10 +200,10 @@ void submission_write_script(berth_submission *submission)
         return;
     }
     strbuf_add(text, "#!/bin/sh\n");
-    add_true_ranks(submission);
-    if (submission->books_first && submission->parts == 1)
+    export_rank_counts(submission);
+    if (submission->books_first && submission->components == 1)
         strbuf_add(text, "BERTH_MAY_REQUEUE=1 srun true || exit\n");
-    for (int i = 0; submission->books_first && submission->parts > 1 && i < submission->parts; i++)
+    for (int i = 0; submission->books_first && submission->components > 1 && i < submission->components; i++)
         strbuf_printf(text, "BERTH_MAY_REQUEUE=1 srun --het-group=%d true || exit\n", i);
     if (batch->script || batch->dialect == BERTH_DIALECT_PBS)
         strbuf_add(text, head);

@@ -80,7 +80,7 @@ static berth_status take_batch(berth_submission *submission, const berth_request
 }
 
 /* Gives what the task needs that sinfo does not tell of, or NULL. */
-static const char *beyond_a_sketch(const struct task *task)
+static const char *unknown_to_sinfo(const struct task *task)
 {
     for (int i = 0; i < task->device_req_count; i++)
         if (task->device_reqs[i].name || task->device_reqs[i].near)
@@ -105,26 +105,26 @@ static berth_status check_partition(const berth_submission *submission, const ch
                 submission->flags & BERTH_SUBMIT_SKETCH ? "sinfo" : state->machine->source, name);
 }
 
-static berth_status check_fit(berth_submission *submission, const berth_job *compiled, berth_answer **refusal,
+static berth_status check_fit(berth_submission *submission, const berth_job *job, berth_answer **refusal,
                               berth_error *error)
 {
-    const struct job_spec *job = &submission->conversion.job;
+    const struct job_spec *spec = &submission->conversion.spec;
 
-    for (int i = 0; i < job->task_count && submission->flags & BERTH_SUBMIT_SKETCH; i++)
-        if (beyond_a_sketch(&job->tasks[i]))
+    for (int i = 0; i < spec->task_count && submission->flags & BERTH_SUBMIT_SKETCH; i++)
+        if (unknown_to_sinfo(&spec->tasks[i]))
             return fail(error, BERTH_INVALID,
                         "sinfo does not tell of %s; describe the cluster in the config's submit.cluster, or "
                         "--machine",
-                        beyond_a_sketch(&job->tasks[i]));
+                        unknown_to_sinfo(&spec->tasks[i]));
     if (!(submission->idle = berth_state_new(submission->conversion.machine)))
         return fail_memory(error);
     const char *queue = submission->batch.queue;
     if (queue)
         TRY(check_partition(
             submission, arena_substring(&submission->conversion.arena, queue, strcspn(queue, "@")), error));
-    for (int i = 0; job->host && i < job->host->partitions.count; i++)
-        TRY(check_partition(submission, job->host->partitions.item[i], error));
-    TRY(berth_state_place(submission->idle, compiled, NULL, BERTH_EXPLAIN, refusal, error));
+    for (int i = 0; spec->host && i < spec->host->partitions.count; i++)
+        TRY(check_partition(submission, spec->host->partitions.item[i], error));
+    TRY(berth_state_place(submission->idle, job, NULL, BERTH_EXPLAIN, refusal, error));
     if ((*refusal)->status != BERTH_NEVER) {
         berth_answer_free(*refusal);
         *refusal = NULL;
@@ -136,15 +136,15 @@ static berth_status prepare(berth_submission *submission, const berth_request *r
                             const char *const *words, berth_answer **refusal, berth_error *error)
 {
     struct conversion *conversion = &submission->conversion;
-    bool here = submission->flags & BERTH_SUBMIT_LOCAL;
-    berth_job compiled;
+    bool local = submission->flags & BERTH_SUBMIT_LOCAL;
+    berth_job job;
 
     TRY(take_batch(submission, request, words, error));
-    TRY(job_compile(request, conversion->machine, &conversion->arena, &compiled, error));
-    conversion->job = compiled.spec;
-    TRY(check_fit(submission, &compiled, refusal, error));
+    TRY(job_compile(request, conversion->machine, &conversion->arena, &job, error));
+    conversion->spec = job.spec;
+    TRY(check_fit(submission, &job, refusal, error));
     if (!*refusal)
-        TRY(here ? submit_here(submission, error) : submit_to_slurm(submission, refusal, error));
+        TRY(local ? submit_to_local_queue(submission, error) : submit_to_slurm(submission, refusal, error));
     if (*refusal)
         return BERTH_OK;
     submission_write_script(submission);
@@ -167,7 +167,7 @@ berth_status berth_submission_new(const berth_request *request, const berth_mach
     made->conversion = (struct conversion){
         .machine = machine, .batch = &made->batch, .with_plugin = !(flags & BERTH_SUBMIT_NO_PLUGIN)};
     made->flags = flags;
-    made->parts = 1;
+    made->components = 1;
     berth_status status = prepare(made, request, words, refusal, error);
     if (status == BERTH_OK && !*refusal)
         *submission = made;

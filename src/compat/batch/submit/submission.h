@@ -13,7 +13,7 @@ struct berth_submission {
     struct strings command; /* NULL ends it */
     struct strings warnings;
     struct strbuf script;
-    int parts;                       /* of a heterogeneous job; else 1 */
+    int components;                  /* of a heterogeneous job; else 1 */
     int hosts, ranks, cpus_per_rank; /* where Slurm has to be asked for more tasks; else 0 */
     bool books_first; /* whether other hosts than the script's have to place the job before it starts */
 
@@ -25,11 +25,11 @@ void submission_warn(berth_submission *submission, const char *format, ...)
 
 /* Each completes the submission for its target. A refusal is left in `refusal`. */
 berth_status submit_to_slurm(berth_submission *submission, berth_answer **refusal, berth_error *error);
-berth_status submit_here(berth_submission *submission, berth_error *error);
+berth_status submit_to_local_queue(berth_submission *submission, berth_error *error);
 
 /* Adds the options for what a job holds, and where. Its tasks are alike, or on one host. */
-berth_status sbatch_add_part(berth_submission *submission, struct job_spec job, berth_answer **refusal,
-                             berth_error *error);
+berth_status sbatch_add_component(berth_submission *submission, struct job_spec spec, berth_answer **refusal,
+                                  berth_error *error);
 
 /* Turns qsub's -W depend and -a into options of sbatch. */
 berth_status translate_start(struct arena *arena, struct batch *batch, berth_error *error);

@@ -109,7 +109,7 @@ static berth_status add_group(struct conf *conf, const struct conf_line *line)
     return BERTH_OK;
 }
 
-static berth_status take_line(void *context, struct conf_line *line)
+static berth_status handle_line(void *context, struct conf_line *line)
 {
     struct conf *conf = context;
     struct conf_line *defaults = line->kind == NODE_NAME ? &conf->node_defaults : &conf->partition_defaults;
@@ -127,7 +127,7 @@ static berth_status take_line(void *context, struct conf_line *line)
 /* With no `feature`, all hosts join. */
 static berth_status join_by_feature(struct site *site, const char *partition, const char *feature)
 {
-    TRY(site_mention(site, feature ? site->host_count : 0));
+    TRY(site_count_items(site, feature ? site->host_count : 0));
     for (struct site_host *host = site->hosts; host < site->hosts + site->host_count; host++)
         if (!feature || strings_find(&host->properties, feature) != NONE)
             TRY(site_add_words(site, partition, &host->partitions));
@@ -168,7 +168,7 @@ berth_status import_slurm_conf(struct site *site, char *content)
     struct conf conf = {.site = site};
     bool weighted = false;
 
-    TRY(slurm_lines_read(site, content, take_line, &conf));
+    TRY(slurm_lines_read(site, content, handle_line, &conf));
     for (int i = 0; i < conf.group_count; i++)
         if (conf.groups[i].kind == PARTITION_NAME)
             TRY(join(&conf, conf.groups[i].value[PARTITION_NAME], &conf.groups[i]));

@@ -56,7 +56,7 @@ berth_status slurm_read_gres(struct site *site, const char *list, struct site_ho
     if (rest)
         drop_sockets(rest);
     while (rest && *rest) {
-        TRY(site_mention(site, 1));
+        TRY(site_count_items(site, 1));
         TRY(add_entry(site, list, strsep(&rest, ","), host));
     }
     return BERTH_OK;

@@ -14,9 +14,9 @@ static const char *const keys[] = {
     /* clang-format on */
 };
 
-struct reader {
+struct conf_reader {
     struct site *site;
-    conf_line_taker *take;
+    conf_line_handler *handle;
     void *context;
     int depth, includes;
     size_t included_bytes;
@@ -57,7 +57,7 @@ static berth_status split_pairs(struct site *site, char *text, struct conf_line 
         const char *value = strsep(&text, quoted ? "\"" : " \t");
         int key = find_key(word);
         TRY(site_check_characters(site, key == NONE && quoted ? NULL : value));
-        TRY(site_mention(site, 1));
+        TRY(site_count_items(site, 1));
         if (key != NONE)
             line->value[key] = value;
         else if (line->kind == NODE_NAME)
@@ -66,9 +66,9 @@ static berth_status split_pairs(struct site *site, char *text, struct conf_line 
     return BERTH_OK;
 }
 
-static berth_status read_lines(struct reader *reader, char *content);
+static berth_status read_lines(struct conf_reader *reader, char *content);
 
-static berth_status include(struct reader *reader, const char *path)
+static berth_status include(struct conf_reader *reader, const char *path)
 {
     struct site *site = reader->site;
     const char *source = site->source;
@@ -94,7 +94,7 @@ static berth_status include(struct reader *reader, const char *path)
     return BERTH_OK;
 }
 
-static berth_status read_line(struct reader *reader, char *text)
+static berth_status read_line(struct conf_reader *reader, char *text)
 {
     struct site *site = reader->site;
     size_t length = strcspn(text, "= \t");
@@ -113,10 +113,10 @@ static berth_status read_line(struct reader *reader, char *text)
             site, "%s belongs on the line of a node or a partition; a line that goes on ends in \\", first);
     struct conf_line line = {.kind = (enum conf_key)kind, .source = site->source, .number = site->line};
     TRY(split_pairs(site, text, &line));
-    return reader->take(reader->context, &line);
+    return reader->handle(reader->context, &line);
 }
 
-static berth_status read_lines(struct reader *reader, char *content)
+static berth_status read_lines(struct conf_reader *reader, char *content)
 {
     char *begun = NULL; /* where the lines so far have been joined */
     char *end = NULL;
@@ -141,7 +141,7 @@ static berth_status read_lines(struct reader *reader, char *content)
     return BERTH_OK;
 }
 
-berth_status slurm_lines_read(struct site *site, char *content, conf_line_taker *take, void *context)
+berth_status slurm_lines_read(struct site *site, char *content, conf_line_handler *handle, void *context)
 {
-    return read_lines(&(struct reader){.site = site, .take = take, .context = context}, content);
+    return read_lines(&(struct conf_reader){.site = site, .handle = handle, .context = context}, content);
 }

@@ -34,7 +34,7 @@ struct conf_line {
     const char *value[CONF_KEYS]; /* NULL unless stated */
 };
 
-typedef berth_status conf_line_taker(void *context, struct conf_line *line);
+typedef berth_status conf_line_handler(void *context, struct conf_line *line);
 
 /* Passes over all other lines and keys. Changes `content`, which has to be in the site's arena. */
-berth_status slurm_lines_read(struct site *site, char *content, conf_line_taker *take, void *context);
+berth_status slurm_lines_read(struct site *site, char *content, conf_line_handler *handle, void *context);

@@ -5,7 +5,7 @@
 #include "compat/slurm/read/slurm.h"
 #include "util/doc/json.h"
 
-static berth_status put_minimum(struct reader *reader, const struct setting *setting, const char *key)
+static berth_status put_minimum(struct batch_reader *reader, const struct setting *setting, const char *key)
 {
     int least = 0;
 
@@ -15,7 +15,8 @@ static berth_status put_minimum(struct reader *reader, const struct setting *set
     return BERTH_OK;
 }
 
-static berth_status read_minimums(struct reader *reader, const struct settings *options, bool *one_thread)
+static berth_status read_minimums(struct batch_reader *reader, const struct settings *options,
+                                  bool *one_thread)
 {
     static const char *const flags[] = {"sockets-per-node", "cores-per-socket", "threads-per-core"};
     static const char *const keys[] = {"sockets", "cores-per-socket", "threads-per-core"};
@@ -24,8 +25,8 @@ static berth_status read_minimums(struct reader *reader, const struct settings *
 
     for (size_t i = 0; i < LENGTH(flags); i++) {
         const struct setting *own = settings_find(options, flags[i]);
-        struct setting piece = {"--", "extra-node-info", strsep(&rest, ":"), all ? all->line : 0};
-        const struct setting *setting = own ? own : piece.value ? &piece : NULL;
+        struct setting item = {"--", "extra-node-info", strsep(&rest, ":"), all ? all->line : 0};
+        const struct setting *setting = own ? own : item.value ? &item : NULL;
 
         TRY(put_minimum(reader, setting, keys[i]));
         *one_thread = setting && word_is(setting->value, "1");
@@ -35,7 +36,7 @@ static berth_status read_minimums(struct reader *reader, const struct settings *
     return put_minimum(reader, settings_find(options, "mincpus"), "cpus");
 }
 
-static berth_status read_hint(const struct reader *reader, const struct setting *hint, bool *one_thread)
+static berth_status read_hint(const struct batch_reader *reader, const struct setting *hint, bool *one_thread)
 {
     static const char *const hints[] = {"nomultithread", "compute_bound", "multithread", NULL};
     int index = word_index(hint->value, hints);
@@ -47,7 +48,7 @@ static berth_status read_hint(const struct reader *reader, const struct setting 
     return BERTH_OK;
 }
 
-static berth_status read_constraint(struct reader *reader, const struct setting *constraint)
+static berth_status read_constraint(struct batch_reader *reader, const struct setting *constraint)
 {
     if (strpbrk(constraint->value, "|[*(!"))
         return reader_fail(reader, constraint,
@@ -57,7 +58,7 @@ static berth_status read_constraint(struct reader *reader, const struct setting 
     return BERTH_OK;
 }
 
-berth_status slurm_read_hosts(struct reader *reader, const struct settings *options, bool *one_thread)
+berth_status slurm_read_hosts(struct batch_reader *reader, const struct settings *options, bool *one_thread)
 {
     const struct setting *exclusive = settings_find(options, "exclusive");
     const struct setting *partition = settings_find(options, "partition");

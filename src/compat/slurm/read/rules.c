@@ -4,7 +4,7 @@
 #include "compat/slurm/read/slurm.h"
 #include "util/doc/json.h"
 
-berth_status slurm_read_size(const struct reader *reader, const struct setting *setting, int64_t *bytes)
+berth_status slurm_read_size(const struct batch_reader *reader, const struct setting *setting, int64_t *bytes)
 {
     const char *cursor = setting ? setting->value : "";
 
@@ -39,7 +39,7 @@ static bool parse_time(const char *cursor, int64_t *total)
     return !cursor[-1];
 }
 
-static berth_status read_time(struct reader *reader, const struct setting *time)
+static berth_status read_time(struct batch_reader *reader, const struct setting *time)
 {
     int64_t seconds = 0;
 
@@ -51,7 +51,7 @@ static berth_status read_time(struct reader *reader, const struct setting *time)
     return BERTH_OK;
 }
 
-static berth_status read_mem_bind(struct reader *reader, const struct setting *setting)
+static berth_status read_mem_bind(struct batch_reader *reader, const struct setting *setting)
 {
     for (char *rest = arena_string(reader->arena, setting->value); rest;) {
         const char *word = strsep(&rest, ",");
@@ -66,7 +66,7 @@ static berth_status read_mem_bind(struct reader *reader, const struct setting *s
     return BERTH_OK;
 }
 
-berth_status slurm_read_rules(struct reader *reader, const struct settings *options)
+berth_status slurm_read_rules(struct batch_reader *reader, const struct settings *options)
 {
     const struct setting *binding = settings_find(options, "gres-flags");
 

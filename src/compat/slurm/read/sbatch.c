@@ -82,7 +82,7 @@ int berth_sbatch_option_words(const char *word)
                                                                                                : 1;
 }
 
-static berth_status reject_word(const struct reader *reader, const struct word *word)
+static berth_status reject_word(const struct batch_reader *reader, const struct word *word)
 {
     const char *names[LENGTH(options)];
     const struct setting unknown = {"", arena_substring(reader->arena, word->text, strcspn(word->text, "=")),
@@ -100,10 +100,10 @@ static berth_status reject_word(const struct reader *reader, const struct word *
                        "not an option of sbatch that berth knows; berth's own go on a #BERTH line");
 }
 
-static void keep_for_running(const struct reader *reader, const struct setting *setting)
+static void keep_for_running(const struct batch_reader *reader, const struct setting *setting)
 {
     struct batch *batch = reader->batch;
-    const char **fields[] = {&batch->name, &batch->output, &batch->errors, &batch->input, &batch->folder};
+    const char **fields[] = {&batch->name, &batch->output, &batch->errors, &batch->input, &batch->dir};
     int field = word_index(setting->name,
                            (const char *const[]){"job-name", "output", "error", "input", "chdir", NULL});
 
@@ -115,7 +115,7 @@ static void keep_for_running(const struct reader *reader, const struct setting *
                                  setting->value ? setting->value : ""));
 }
 
-static berth_status sort_option(const struct reader *reader, const struct option *option,
+static berth_status sort_option(const struct batch_reader *reader, const struct option *option,
                                 const struct setting *setting, struct settings *resources)
 {
     if (option->value == NO_VALUE && setting->value)
@@ -134,7 +134,7 @@ static berth_status sort_option(const struct reader *reader, const struct option
     return BERTH_OK;
 }
 
-berth_status read_sbatch(struct reader *reader, const struct words *words)
+berth_status read_sbatch(struct batch_reader *reader, const struct words *words)
 {
     struct settings resources = {0};
 

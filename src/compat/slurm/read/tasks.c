@@ -7,7 +7,7 @@
 #include "util/hostlist.h"
 
 struct counts {
-    struct reader *reader;
+    struct batch_reader *reader;
     const struct settings *options;
     int tasks, cpus;
     int least_hosts, most_hosts; /* 0 if unstated */
@@ -29,7 +29,7 @@ static berth_status read_nodes(struct counts *counts)
 {
     const struct setting *nodes = flag(counts, "nodes");
     const struct setting *list = flag(counts, "nodelist");
-    struct reader *reader = counts->reader;
+    struct batch_reader *reader = counts->reader;
     const char *cursor = nodes ? nodes->value : NULL;
     struct strings names = {0};
     struct span span = {0};
@@ -208,7 +208,7 @@ static berth_status read_memory(struct counts *counts)
     return BERTH_OK;
 }
 
-static berth_status settle_cpus(struct counts *counts)
+static berth_status resolve_cpus(struct counts *counts)
 {
     const struct setting *per_gpu = flag(counts, "cpus-per-gpu");
     const struct setting *per_socket = flag(counts, "ntasks-per-socket");
@@ -253,7 +253,7 @@ static void counts_free(struct counts *counts)
     json_decref(counts->host_devices);
 }
 
-berth_status read_slurm_resources(struct reader *reader, const struct settings *options)
+berth_status read_slurm_resources(struct batch_reader *reader, const struct settings *options)
 {
     static const char *const per_node[] = {"gres", "gpus-per-node", "gpus"};
     CLEANUP(counts_free)
@@ -271,7 +271,7 @@ berth_status read_slurm_resources(struct reader *reader, const struct settings *
     if (cause)
         TRY(even_out(&counts, cause));
     share_devices(&counts);
-    TRY(settle_cpus(&counts));
+    TRY(resolve_cpus(&counts));
     TRY(read_memory(&counts));
     put_counts(&counts, one_thread);
     return counts.host_devices ? BERTH_OK : fail_memory(reader->error);

@@ -13,34 +13,35 @@ static void keep_options(berth_submission *submission)
 }
 
 /* Slurm's hosts all give a job the same, so each kind of task becomes a part of a heterogeneous job. */
-static struct job_spec part_of(const struct job_spec *whole, int kind)
+static struct job_spec component_of(const struct job_spec *whole, int kind)
 {
-    struct job_spec part = *whole;
+    struct job_spec component = *whole;
 
-    part.tasks += kind;
-    part.task_count = 1;
-    part.total = part.tasks->copies;
-    if (!part.any_hosts)
-        part.hosts = (struct range){1, {{1, part.total}}};
-    if (part.per_host.count)
-        part.per_host = (struct range){1, {{1, range_most(&part.per_host)}}};
-    return part;
+    component.tasks += kind;
+    component.task_count = 1;
+    component.total = component.tasks->copies;
+    if (!component.any_hosts)
+        component.hosts = (struct range){1, {{1, component.total}}};
+    if (component.per_host.count)
+        component.per_host = (struct range){1, {{1, range_most(&component.per_host)}}};
+    return component;
 }
 
-static berth_status add_parts(berth_submission *submission, berth_answer **refusal, berth_error *error)
+static berth_status add_components(berth_submission *submission, berth_answer **refusal, berth_error *error)
 {
     struct conversion *conversion = &submission->conversion;
-    const struct job_spec whole = conversion->job;
+    const struct job_spec whole = conversion->spec;
 
     if (job_may_span_hosts(&whole) && submission->idle->count > 1)
-        submission->parts = whole.task_count;
-    if (submission->parts > 1)
+        submission->components = whole.task_count;
+    if (submission->components > 1)
         submission_warn(submission, "each kind of task becomes a part of a heterogeneous job");
-    for (int i = 0; i < submission->parts && !*refusal; i++) {
+    for (int i = 0; i < submission->components && !*refusal; i++) {
         if (i)
             conversion_add_option(conversion, ":");
-        TRY(sbatch_add_part(submission, submission->parts > 1 ? part_of(&whole, i) : whole, refusal, error));
-        conversion->job = whole;
+        TRY(sbatch_add_component(submission, submission->components > 1 ? component_of(&whole, i) : whole,
+                                 refusal, error));
+        conversion->spec = whole;
         if (!i)
             sbatch_add_running(conversion);
         keep_options(submission);
@@ -57,7 +58,7 @@ berth_status submit_to_slurm(berth_submission *submission, berth_answer **refusa
     TRY(translate_start(&conversion->arena, &submission->batch, error));
     for (size_t i = 0; i < LENGTH(first); i++)
         strings_add(&conversion->arena, &submission->command, first[i]);
-    TRY(add_parts(submission, refusal, error));
+    TRY(add_components(submission, refusal, error));
     if (submission_is_bare(submission) && batch->command.count) {
         strings_add(&conversion->arena, &submission->command, "/dev/stdin");
         for (int i = 0; i < batch->command.count; i++)

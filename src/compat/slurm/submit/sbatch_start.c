@@ -23,12 +23,13 @@ static berth_status add_dependency(struct strbuf *list, char *clause, berth_erro
     strbuf_separate(list, 0, ",");
     strbuf_add(list, kinds[word_index(kind, kinds)]);
     while (clause) {
-        const char *job = strsep(&clause, ":");
-        int length = (int)strspn(job, DIGITS);
+        const char *job_id = strsep(&clause, ":");
+        int length = (int)strspn(job_id, DIGITS);
 
-        if (!length || !(strchr(".", job[length]) || strncmp(job + length, "[]", 2) == 0))
-            return fail(error, BERTH_INVALID, "-W depend: expected the number of a job, found \"%s\"", job);
-        strbuf_printf(list, ":%.*s", length, job);
+        if (!length || !(strchr(".", job_id[length]) || strncmp(job_id + length, "[]", 2) == 0))
+            return fail(error, BERTH_INVALID, "-W depend: expected the number of a job, found \"%s\"",
+                        job_id);
+        strbuf_printf(list, ":%.*s", length, job_id);
     }
     return BERTH_OK;
 }
@@ -54,7 +55,7 @@ static int two_digits(const char *text)
 }
 
 /* With no year, it means the first day, month or year that has such a moment still to come. */
-static bool settle_moment(struct tm *moment, size_t digits, time_t now)
+static bool complete_moment(struct tm *moment, size_t digits, time_t now)
 {
     enum { MAX_TRIES = 9 }; /* leap days can be 8 years apart */
 
@@ -94,7 +95,7 @@ static bool read_moment(const char *text, struct tm *moment)
     if (moment->tm_sec > 59 || moment->tm_min > 59 || moment->tm_hour > 23 || moment->tm_mday < 1 ||
         moment->tm_mday > 31 || moment->tm_mon < 0 || moment->tm_mon > 11)
         return false;
-    return settle_moment(moment, length, now);
+    return complete_moment(moment, length, now);
 }
 
 berth_status translate_start(struct arena *arena, struct batch *batch, berth_error *error)

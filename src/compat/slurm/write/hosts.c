@@ -39,7 +39,7 @@ static void exclude_others(struct conversion *conversion, const struct task *tas
     struct strings others = {0};
 
     for (int i = 0; i < cluster->host_count; i++)
-        if (!host_matches(cluster->hosts[i], conversion->job.host, NULL) ||
+        if (!host_matches(cluster->hosts[i], conversion->spec.host, NULL) ||
             !host_matches(cluster->hosts[i], task->host, NULL))
             strings_add(&conversion->arena, &others, cluster->hosts[i]->name);
     sbatch_exclude(conversion, &others);
@@ -52,12 +52,12 @@ static bool names_its_one_host(const struct conversion *conversion, const struct
 
     rest.names.count = 0;
     return filter->names.count == 1 && !strpbrk(filter->names.item[0], "*?[") && !selects_hardware(&rest) &&
-           (task->copies == 1 || !conversion->job.hosts.count);
+           (task->copies == 1 || !conversion->spec.hosts.count);
 }
 
 void sbatch_add_hosts(struct conversion *conversion, const struct task *task)
 {
-    const struct host_filter *filters[] = {conversion->job.host, task->host};
+    const struct host_filter *filters[] = {conversion->spec.host, task->host};
     struct strings properties = {0};
     bool by_list = false;
 

@@ -29,37 +29,37 @@ static int64_t least_count(struct conversion *conversion, const struct task *tas
 
 static void add_loose_tasks(struct conversion *conversion, const struct task *task)
 {
-    const struct job_spec *job = &conversion->job;
+    const struct job_spec *spec = &conversion->spec;
 
-    if (!job->any_hosts)
+    if (!spec->any_hosts)
         conversion_add_option(conversion, "--nodes=%" PRId64 "-%" PRId64,
-                              MIN(range_least(&job->hosts), task->copies),
-                              MIN(range_most(&job->hosts), task->copies));
+                              MIN(range_least(&spec->hosts), task->copies),
+                              MIN(range_most(&spec->hosts), task->copies));
     conversion_add_option(conversion, "--ntasks=%d", task->copies);
-    if (job->per_host.count && range_most(&job->per_host) < task->copies)
-        conversion_add_option(conversion, "--ntasks-per-node=%" PRId64, range_most(&job->per_host));
-    if (job->per_host.count && (job->per_host.count > 1 || range_least(&job->per_host) > 1))
+    if (spec->per_host.count && range_most(&spec->per_host) < task->copies)
+        conversion_add_option(conversion, "--ntasks-per-node=%" PRId64, range_most(&spec->per_host));
+    if (spec->per_host.count && (spec->per_host.count > 1 || range_least(&spec->per_host) > 1))
         conversion_lose(conversion, "the least number of tasks on a host");
-    if (job->hosts.count > 1)
+    if (spec->hosts.count > 1)
         conversion_lose(conversion, "a list of numbers of hosts; any between its ends will do");
 }
 
 /* Slurm counts devices by host, and may part the ranks of a task unless each host has the same number. */
 static int tasks_per_host(struct conversion *conversion, const struct task *task, const struct shape *shape)
 {
-    const struct job_spec *job = &conversion->job;
-    int64_t hosts = job->hosts.count ? MIN(range_most(&job->hosts), task->copies) : 1;
+    const struct job_spec *spec = &conversion->spec;
+    int64_t hosts = spec->hosts.count ? MIN(range_most(&spec->hosts), task->copies) : 1;
     bool by_host = shape->ranks > 1;
 
     for (int i = 0; i < task->device_req_count; i++)
         by_host |= !task->device_reqs[i].near && task->device_reqs[i].kind != KIND_GPU;
     if (hosts == 1)
         return task->copies;
-    if (job->per_host.count && range_is_exact(&job->per_host))
-        return (int)MIN(range_least(&job->per_host), task->copies);
+    if (spec->per_host.count && range_is_exact(&spec->per_host))
+        return (int)MIN(range_least(&spec->per_host), task->copies);
     if (!by_host)
         return 0;
-    if (!range_is_exact(&job->hosts))
+    if (!range_is_exact(&spec->hosts))
         conversion_lose(conversion, "that its tasks may share hosts; it asks for %" PRId64 " hosts", hosts);
     else if (task->copies % hosts)
         conversion_lose(conversion, "unequal numbers of tasks on its hosts; each gets the larger");
@@ -68,14 +68,14 @@ static int tasks_per_host(struct conversion *conversion, const struct task *task
 
 static void add_counts(struct conversion *conversion, const struct task *task, struct shape *shape)
 {
-    const struct job_spec *job = &conversion->job;
+    const struct job_spec *spec = &conversion->spec;
 
-    if (job_is_divisible(job)) {
+    if (job_is_divisible(spec)) {
         shape->ranks = shape->count;
         conversion_add_option(conversion, "--ntasks=%" PRId64, shape->count);
     } else if ((shape->per_host = tasks_per_host(conversion, task, shape))) {
-        int64_t hosts = job->hosts.count && range_is_exact(&job->hosts) && job->task_count == 1
-                            ? range_least(&job->hosts)
+        int64_t hosts = spec->hosts.count && range_is_exact(&spec->hosts) && spec->task_count == 1
+                            ? range_least(&spec->hosts)
                             : divide_up(task->copies, shape->per_host);
 
         conversion_add_option(conversion, "--nodes=%" PRId64, hosts);

@@ -50,7 +50,7 @@ static void add_files(struct conversion *conversion)
 {
     const struct batch *batch = conversion->batch;
 
-    add_text(conversion, "--chdir", batch->folder);
+    add_text(conversion, "--chdir", batch->dir);
     add_file(conversion, "--input", batch->input, '\0');
     if (batch->join == JOIN_TO_ERRORS)
         add_file(conversion, "--output", batch->errors, 'e');
@@ -79,10 +79,10 @@ static void add_mail(struct conversion *conversion)
 void sbatch_add_running(struct conversion *conversion)
 {
     const struct batch *batch = conversion->batch;
-    const struct job_spec *job = &conversion->job;
-    int64_t seconds = job->time == FOREVER ? 0 : divide_up(job->time, 1000);
+    const struct job_spec *spec = &conversion->spec;
+    int64_t seconds = spec->time == FOREVER ? 0 : divide_up(spec->time, 1000);
 
-    if (job->time_stated)
+    if (spec->time_stated)
         conversion_add_option(conversion, "--time=%" PRId64 ":%02d:%02d", seconds / 3600,
                               (int)(seconds / 60 % 60), (int)(seconds % 60));
     add_text(conversion, "--job-name", batch->name);
@@ -103,6 +103,6 @@ void sbatch_add_running(struct conversion *conversion)
         conversion_lose(conversion, "-a; give sbatch --begin");
     if (batch->priority)
         conversion_lose(conversion, "-p; give sbatch --nice");
-    if (job->prefer_for)
+    if (spec->prefer_for)
         conversion_lose(conversion, "prefer-for");
 }

@@ -31,17 +31,17 @@ static void add_directive(struct strbuf *text, struct conversion *conversion, co
 
 static void add_directives(struct strbuf *text, struct conversion *conversion)
 {
-    const struct job_spec *job = &conversion->job;
+    const struct job_spec *spec = &conversion->spec;
 
-    if (job->task_count > 1)
+    if (spec->task_count > 1)
         conversion_lose(conversion,
                         "unlike tasks in one allocation; each kind becomes part of a heterogeneous job");
-    for (int i = 0; i < job->task_count; i++) {
+    for (int i = 0; i < spec->task_count; i++) {
         conversion->options = (struct strings){0};
         if (i)
             strbuf_add(text, "#SBATCH hetjob\n");
-        sbatch_add_resources(conversion, &job->tasks[i]);
-        sbatch_add_hosts(conversion, &job->tasks[i]);
+        sbatch_add_resources(conversion, &spec->tasks[i]);
+        sbatch_add_hosts(conversion, &spec->tasks[i]);
         if (!i)
             sbatch_add_running(conversion);
         for (int j = 0; j < conversion->options.count; j++)

@@ -3,11 +3,11 @@
 
 #include "compat/batch/submit/submission.h"
 
-struct part_request {
+struct component {
     berth_submission *submission;
     struct conversion *conversion;
     struct arena *arena;
-    struct job_spec *job; /* the conversion's */
+    struct job_spec *spec; /* the conversion's */
     struct host_filter filter;
     struct strings partitions; /* in which it fits */
     int host_count;            /* 0 if Slurm chooses */
@@ -16,13 +16,13 @@ struct part_request {
 };
 
 /* Fills an empty request. The caller frees its arena either way. */
-berth_status request_for(const struct job_spec *job, berth_request *request, berth_error *error);
+berth_status request_from_spec(const struct job_spec *spec, berth_request *request, berth_error *error);
 
 /* Whether only berth's own plan can size it, or find a host for it. */
-bool job_needs_a_plan(const struct job_spec *job);
+bool job_needs_a_plan(const struct job_spec *spec);
 
 /* Settles its partitions, its number of hosts and those that it may use, or leaves a refusal. */
-berth_status part_find_hosts(struct part_request *part, berth_answer **refusal, berth_error *error);
+berth_status component_find_hosts(struct component *component, berth_answer **refusal, berth_error *error);
 
 /* Adds the options that say so. */
-void part_add_hosts(const struct part_request *part);
+void component_add_hosts(const struct component *component);

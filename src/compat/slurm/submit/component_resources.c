@@ -1,0 +1,166 @@
+/* A job's share of each host: as options of sbatch, and as a request for the plugin. */
+#include <inttypes.h>
+
+#include "compat/slurm/shape/shape.h"
+#include "compat/slurm/submit/component.h"
+#include "util/doc/json.h"
+
+/* The plugin gives a task with no count all that Slurm gave, so the usual one core is spelled out. */
+static bool make_host_spec(const struct component *component, struct job_spec *host_spec)
+{
+    const struct job_spec *spec = component->spec;
+    int hosts = MAX(component->host_count, 1);
+
+    *host_spec = (struct job_spec){
+        .tasks = arena_copy(component->arena, spec->tasks, (size_t)spec->task_count, sizeof *spec->tasks),
+        .task_count = spec->task_count,
+        .total = spec->total / hosts,
+        .has_tasks = spec->total > hosts,
+        .exclusive_tasks = spec->exclusive_tasks,
+    };
+    for (int i = 0; host_spec->tasks && i < host_spec->task_count; i++) {
+        struct task *task = &host_spec->tasks[i];
+
+        task->copies /= hosts;
+        task->host = NULL;
+        if (task_is_unsized(task) && !task_wants_gpus(task)) {
+            task->unit = COUNT_CORES;
+            task->count = range_exactly(1);
+        }
+    }
+    return host_spec->tasks != NULL;
+}
+
+/* Only its rules, for whatever CPUs and memory Slurm gives on a host. */
+static void keep_only_rules(struct job_spec *host_spec)
+{
+    struct task *task = host_spec->tasks;
+
+    task->device_req_count = 0;
+    task->smt = task->smt == SMT_OFF ? SMT_OFF : SMT_ON;
+    task->unit = COUNT_UNSTATED;
+    task->least = host_spec->has_tasks = false;
+    task->mem = task->ranks = 0;
+}
+
+static void add_count(struct conversion *conversion, const char *option, int64_t count)
+{
+    if (count)
+        conversion_add_option(conversion, "%s=%" PRId64, option, count);
+}
+
+static void add_shape(struct component *component, const struct shaping *shaping,
+                      const struct job_spec *host_spec)
+{
+    struct conversion *conversion = component->conversion;
+    const struct slurm_shape *shape = &shaping->shape;
+    int tasks = shape->tasks * MAX(shape->sockets, 1);
+    struct strbuf gres = {0};
+
+    add_count(conversion, "--nodes", shaping->open_hosts ? 0 : component->host_count);
+    add_count(conversion, shaping->open_hosts ? "--ntasks" : "--ntasks-per-node", tasks);
+    add_count(conversion, "--ntasks-per-socket", shape->sockets > 1 ? shape->tasks : 0);
+    add_count(conversion, "--cpus-per-task", shape->whole_host ? 0 : slurm_shape_cpus_per_task(shape));
+    add_count(conversion, "--sockets-per-node", shape->sockets > 1 ? shape->sockets : 0);
+    add_count(conversion, "--cores-per-socket", shape->sockets ? shape->cores : 0);
+    conversion_add_option(conversion, shape->whole_host ? "--exclusive" : "--threads-per-core=1");
+    conversion_add_option(conversion, "--distribution=block:block");
+    if (shape->mem)
+        conversion_add_option(conversion, "--mem=%" PRId64 "M", divide_up(shape->mem, MIB));
+    bool bound = strbuf_add_gres(&gres, "", shaping, host_spec, true);
+    conversion_add_text(conversion, "--gres", &gres);
+    if (bound)
+        conversion_add_option(conversion, "--gres-flags=enforce-binding");
+    component->least_cores = slurm_shape_cores(shape);
+    if (tasks != shaping->ranks && (shaping->ranks > 1 || shaping->open_hosts) &&
+        component->submission->components == 1) {
+        component->submission->hosts = component->host_count;
+        component->submission->ranks = shaping->ranks;
+        component->submission->cpus_per_rank = MAX(component->least_cores / shaping->ranks, 1);
+    } else if (tasks != shaping->ranks && shaping->ranks > 1) {
+        conversion_lose(conversion, "%d ranks on these cores; it gets %d", shaping->ranks, tasks);
+    }
+    if (shaping->served < shaping->fitting)
+        conversion_lose(conversion, "one shape for all hosts that it fits; %d of %d are left out",
+                        shaping->fitting - shaping->served, shaping->fitting);
+}
+
+static berth_status shape_host_spec(struct component *component, const struct job_spec *host_spec,
+                                    berth_error *error)
+{
+    berth_request request = {0};
+    struct shaping shaping = {
+        .state = component->submission->idle, .request = &request, .hosts = component->hosts};
+    berth_status status = request_from_spec(host_spec, &request, error);
+
+    for (const struct task *task = host_spec->tasks; task < host_spec->tasks + host_spec->task_count;
+         task++) {
+        shaping.ranks += task->copies * MAX(task->ranks, 1);
+        if (task->unit != COUNT_UNSTATED && !range_is_exact(&task->count))
+            conversion_lose(component->conversion, "a range of counts; it asks for the least");
+    }
+    if (status == BERTH_OK)
+        status = slurm_shape_find(&shaping, error);
+    if (status == BERTH_OK && shaping.served < component->host_count)
+        status = fail(error, BERTH_FAILED,
+                      "found no shape for Slurm that serves %d of these hosts; ask for hosts of one kind "
+                      "with --host-has",
+                      component->host_count);
+    /* Any host that Slurm takes has all the cores free, so it takes no second. */
+    shaping.open_hosts = status == BERTH_OK && component->host_count == 1 &&
+                         component->submission->components == 1 && shaping.shape.sockets == 1 &&
+                         slurm_would_spread(&shaping, host_spec);
+    if (shaping.open_hosts && shaping.shape.tasks == 1)
+        shaping.shape.tasks = shaping.shape.cores;
+    if (status == BERTH_OK)
+        add_shape(component, &shaping, host_spec);
+    arena_free(&request.arena);
+    return status;
+}
+
+static void add_plugin_request(const struct component *component, const struct job_spec *host_spec)
+{
+    struct strbuf json = {0};
+
+    if (!component->conversion->with_plugin) {
+        if (job_needs_shaping(host_spec) || job_needs_a_plan(host_spec))
+            submission_warn(
+                component->submission,
+                "sbatch has no berth plugin, so nothing binds the job's memory or picks its devices");
+        return;
+    }
+    strbuf_add_json(&json, job_spec_to_json(host_spec));
+    conversion_add_text(component->conversion, "--berth-request", &json);
+    component->submission->books_first |=
+        job_needs_shaping(host_spec) && (component->host_count != 1 || component->submission->components > 1);
+}
+
+berth_status sbatch_add_component(berth_submission *submission, struct job_spec spec, berth_answer **refusal,
+                                  berth_error *error)
+{
+    struct conversion *conversion = &submission->conversion;
+    struct component component = {.submission = submission,
+                                  .conversion = conversion,
+                                  .arena = &conversion->arena,
+                                  .spec = &conversion->spec};
+    struct job_spec host_spec;
+
+    conversion->spec = spec;
+    TRY(component_find_hosts(&component, refusal, error));
+    if (*refusal)
+        return BERTH_OK;
+    if (!make_host_spec(&component, &host_spec))
+        return fail_memory(error);
+    if (component.host_count && (job_needs_shaping(&host_spec) || job_needs_a_plan(&host_spec) ||
+                                 host_spec.tasks->device_req_count)) {
+        TRY(shape_host_spec(&component, &host_spec, error));
+    } else {
+        sbatch_add_resources(conversion, component.spec->tasks);
+        /* Slurm may put two tasks on one core's threads, which berth would not. */
+        if (!component.host_count || (host_spec.total > 1 && task_counts_cpus(host_spec.tasks)))
+            keep_only_rules(&host_spec);
+    }
+    component_add_hosts(&component);
+    add_plugin_request(&component, &host_spec);
+    return BERTH_OK;
+}
