@@ -76,10 +76,11 @@ static berth_status take_grant(struct invocation *invocation, berth_answer **gra
         return berth_error_set(&invocation->error, BERTH_INVALID, "cannot work in %s: %s", dir,
                                strerror(errno));
     berth_ledger_on_wait(invocation->ledger, detach_from_submitter, element);
-    status = berth_ledger_start(invocation->ledger, invocation->name, invocation->request,
-                                berth_submission_command(element->submission),
-                                BERTH_EXPLAIN | BERTH_JOIN_TASKS | invocation->enforcement, grant, lease,
-                                &invocation->error);
+    const berth_allocation allocation =
+        BERTH_ALLOCATION(.kind = BERTH_GRANT_JOB, .name = invocation->name, .job = invocation->job,
+                         .flags = BERTH_EXPLAIN | BERTH_JOIN_TASKS | invocation->enforcement,
+                         .command = berth_submission_command(element->submission));
+    status = berth_ledger_allocate(invocation->ledger, &allocation, grant, lease, &invocation->error);
     if (status == BERTH_OK && berth_answer_status(*grant) == BERTH_OK)
         detach_from_submitter(*grant, element);
     return status;
@@ -144,6 +145,8 @@ int submit_local(struct invocation *invocation, const berth_submission *submissi
             berth_error_set(&invocation->error, BERTH_INVALID, "the jobs of an array cannot share a --name");
     if (status == BERTH_OK && !berth_request_has(invocation->request, "wait"))
         status = berth_request_set(invocation->request, "wait", "forever", &invocation->error);
+    if (status == BERTH_OK)
+        status = compile_request(invocation);
     if (status != BERTH_OK)
         return report_failure(invocation, status);
     do
