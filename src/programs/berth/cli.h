@@ -1,7 +1,7 @@
 /* The berth program. It sees the library only through the public header. */
 #pragma once
 
-#include <berth/berth.h>
+#include "model/alloc/answer.h"
 
 enum exit_status { EXIT_USAGE = 2, EXIT_NEVER = 69, EXIT_BUSY = 75 };
 
@@ -117,25 +117,29 @@ berth_status open_ledger(struct invocation *invocation, unsigned flags);
 berth_status open_ledger_to_read(struct invocation *invocation);
 void invocation_free(struct invocation *invocation);
 
+/* As TRY(), in a function that returns an exit status: prints `invocation->error` if the call fails. */
+#define TRY_OR_REPORT(invocation, call)                                                                      \
+    do {                                                                                                     \
+        berth_status tried = (call);                                                                         \
+        if (tried != BERTH_OK)                                                                               \
+            return report_failure(invocation, tried);                                                        \
+    } while (0)
+
 /* Each of these prints, and returns the exit status. */
 int report_failure(const struct invocation *invocation, berth_status status);
 int report_answer(struct invocation *invocation, const berth_answer *answer);
-int report_outcome(struct invocation *invocation, berth_status status, berth_answer *answer); /* frees it */
 int report_done(const struct invocation *invocation, const char *what, const char *subject);
+int report_text(const char *text);
 
-/* `text` is printed if `status` is BERTH_OK, and freed. */
-int report_text(const struct invocation *invocation, berth_status status, char *text);
+/* Prints the text of a check. The command fails if the check has found a `fault`. */
+int report_check(const char *text, bool fault);
 
-/* The same for the text of a check, which fails if it has found a `fault`. */
-int report_check(const struct invocation *invocation, berth_status status, char *text, bool fault);
+/* Draws the open ledger, with `plan` unless that is NULL. */
+int report_picture(struct invocation *invocation, const berth_answer *plan);
 
-/* Draws the ledger, with `plan` unless that is NULL. `status` is that of opening it and planning. */
-int report_picture(struct invocation *invocation, berth_status status, const berth_answer *plan);
+/* Prints `text`, and each line of `warnings` after `prefix` on standard error. Changes `warnings`. */
+int report_document(const char *text, const char *prefix, char *warnings);
 
-/* Each line of `warnings` follows `prefix`. Frees both strings. */
-int report_document(const struct invocation *invocation, berth_status status, char *text, const char *prefix,
-                    char *warnings);
-
-/* `status` is that of opening the ledger. */
-int report_ledger(struct invocation *invocation, berth_status status,
+/* Prints what `describe` says of the open ledger. */
+int report_ledger(struct invocation *invocation,
                   berth_status (*describe)(berth_ledger *, berth_format, char **, berth_error *));

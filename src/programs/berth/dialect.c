@@ -41,8 +41,7 @@ berth_status choose_dialect(struct invocation *invocation, char **words,
                           : slurm                                                  ? BERTH_DIALECT_SLURM
                                                                                    : BERTH_DIALECT_NONE;
     invocation->batch_options = calloc(count + 1, sizeof *invocation->batch_options);
-    return invocation->batch_options ? BERTH_OK
-                                     : berth_error_set(&invocation->error, BERTH_NO_MEMORY, "out of memory");
+    return invocation->batch_options ? BERTH_OK : fail_memory(&invocation->error);
 }
 
 /* Of qsub's options, only these stand alone. */
@@ -77,10 +76,9 @@ berth_status read_request(struct invocation *invocation)
 {
     if (!invocation->request_path && invocation->dialect == BERTH_DIALECT_NONE)
         return BERTH_OK;
-    berth_status status =
-        berth_request_translate(invocation->request, invocation->dialect, invocation->batch_options,
-                                invocation->request_path, &invocation->error);
-    if (status == BERTH_OK && !(invocation->command->takes & TAKES_SCRIPT))
+    TRY(berth_request_translate(invocation->request, invocation->dialect, invocation->batch_options,
+                                invocation->request_path, &invocation->error));
+    if (!(invocation->command->takes & TAKES_SCRIPT))
         report_request_warnings(invocation);
-    return status;
+    return BERTH_OK;
 }

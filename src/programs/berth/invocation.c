@@ -7,12 +7,10 @@
 berth_status load_machine(struct invocation *invocation)
 {
     berth_error *error = &invocation->error;
-    berth_status status = berth_config_load(invocation->config_path, &invocation->config, error);
 
-    if (status == BERTH_OK)
-        status = berth_machine_load(invocation->machine_path, invocation->sysfs, invocation->config,
-                                    &invocation->machine, error);
-    return status;
+    TRY(berth_config_load(invocation->config_path, &invocation->config, error));
+    return berth_machine_load(invocation->machine_path, invocation->sysfs, invocation->config,
+                              &invocation->machine, error);
 }
 
 berth_status compile_request(struct invocation *invocation)
@@ -23,9 +21,8 @@ berth_status compile_request(struct invocation *invocation)
 
 berth_status load_and_compile(struct invocation *invocation)
 {
-    berth_status status = load_machine(invocation);
-
-    return status == BERTH_OK && invocation->request ? compile_request(invocation) : status;
+    TRY(load_machine(invocation));
+    return invocation->request ? compile_request(invocation) : BERTH_OK;
 }
 
 static void print_waiting(const berth_answer *answer, void *context)
@@ -43,23 +40,18 @@ static void print_waiting(const berth_answer *answer, void *context)
 
 berth_status open_ledger(struct invocation *invocation, unsigned flags)
 {
-    berth_status status = invocation->machine ? BERTH_OK : load_and_compile(invocation);
-
-    if (status == BERTH_OK)
-        status = berth_ledger_open(invocation->state, invocation->machine, flags, &invocation->ledger,
-                                   &invocation->error);
-    if (status == BERTH_OK)
-        berth_ledger_on_wait(invocation->ledger, print_waiting, invocation);
-    return status;
+    if (!invocation->machine)
+        TRY(load_and_compile(invocation));
+    TRY(berth_ledger_open(invocation->state, invocation->machine, flags, &invocation->ledger,
+                          &invocation->error));
+    berth_ledger_on_wait(invocation->ledger, print_waiting, invocation);
+    return BERTH_OK;
 }
 
 berth_status open_ledger_to_read(struct invocation *invocation)
 {
-    berth_status status = load_and_compile(invocation);
-
-    if (status != BERTH_OK)
-        return status;
-    status = open_ledger(invocation, 0);
+    TRY(load_and_compile(invocation));
+    berth_status status = open_ledger(invocation, 0);
     if (status != BERTH_INVALID || !invocation->machine_path || invocation->state || !getenv("BERTH_STATE"))
         return status;
     fprintf(stderr, "berth: warning: passing over BERTH_STATE: %s\n", invocation->error.message);

@@ -81,11 +81,8 @@ static int dispatch(struct invocation *invocation, char **words)
         print_overview(stdout);
         return EXIT_SUCCESS;
     }
-    berth_status status = find_command(invocation, words[0]);
-    if (status == BERTH_OK)
-        status = parse_options(invocation, words + 1);
-    if (status != BERTH_OK)
-        return report_failure(invocation, status);
+    TRY_OR_REPORT(invocation, find_command(invocation, words[0]));
+    TRY_OR_REPORT(invocation, parse_options(invocation, words + 1));
     if (!invocation->help)
         return invocation->command->run(invocation);
     print_help(invocation->command);

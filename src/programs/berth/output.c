@@ -49,11 +49,9 @@ int report_answer(struct invocation *invocation, const berth_answer *answer)
     bool granted = berth_answer_status(answer) == BERTH_OK;
     bool aside = leaves_output_alone(invocation);
     const char *note;
-    char *text;
-    berth_status status = berth_answer_format(answer, invocation->format, &text, &invocation->error);
+    CLEANUP(freep) char *text = NULL;
 
-    if (status != BERTH_OK)
-        return report_failure(invocation, status);
+    TRY_OR_REPORT(invocation, berth_answer_format(answer, invocation->format, &text, &invocation->error));
     report_warnings(invocation);
     if (aside && !granted)
         fprintf(stderr, "berth: %s", text);
@@ -68,17 +66,7 @@ int report_answer(struct invocation *invocation, const berth_answer *answer)
                        (note = berth_answer_caveat(answer, i));
          i++)
         fprintf(stderr, "berth: note: %s\n", note);
-    free(text);
     return exit_status_of(berth_answer_status(answer));
-}
-
-int report_outcome(struct invocation *invocation, berth_status status, berth_answer *answer)
-{
-    int exit_status =
-        status == BERTH_OK ? report_answer(invocation, answer) : report_failure(invocation, status);
-
-    berth_answer_free(answer);
-    return exit_status;
 }
 
 int report_done(const struct invocation *invocation, const char *what, const char *subject)
@@ -90,45 +78,36 @@ int report_done(const struct invocation *invocation, const char *what, const cha
     return EXIT_SUCCESS;
 }
 
-int report_text(const struct invocation *invocation, berth_status status, char *text)
+int report_text(const char *text)
 {
-    if (status == BERTH_OK)
-        fputs(text, stdout);
-    free(text);
-    return status == BERTH_OK ? EXIT_SUCCESS : report_failure(invocation, status);
+    fputs(text, stdout);
+    return EXIT_SUCCESS;
 }
 
-int report_check(const struct invocation *invocation, berth_status status, char *text, bool fault)
+int report_check(const char *text, bool fault)
 {
-    int exit_status = report_text(invocation, status, text);
-
-    return exit_status == EXIT_SUCCESS && fault ? EXIT_FAILURE : exit_status;
+    fputs(text, stdout);
+    return fault ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-int report_picture(struct invocation *invocation, berth_status status, const berth_answer *plan)
+int report_picture(struct invocation *invocation, const berth_answer *plan)
 {
-    char *text = NULL;
+    CLEANUP(freep) char *text = NULL;
 
-    if (status == BERTH_OK)
-        status = berth_ledger_draw(invocation->ledger, plan, invocation->format, &text, &invocation->error);
-    if (status != BERTH_OK)
-        return report_failure(invocation, status);
+    TRY_OR_REPORT(invocation,
+                  berth_ledger_draw(invocation->ledger, plan, invocation->format, &text, &invocation->error));
     report_warnings(invocation);
     if (plan && berth_answer_reason(plan))
         fprintf(stderr, "berth: %s\n", berth_answer_reason(plan));
-    report_text(invocation, status, text);
+    fputs(text, stdout);
     return exit_status_of(plan ? berth_answer_status(plan) : BERTH_OK);
 }
 
-int report_document(const struct invocation *invocation, berth_status status, char *text, const char *prefix,
-                    char *warnings)
+int report_document(const char *text, const char *prefix, char *warnings)
 {
-    if (status != BERTH_OK)
-        return report_failure(invocation, status);
     for (char *rest = warnings; *rest;)
         fprintf(stderr, "berth: warning: %s%s\n", prefix, strsep(&rest, "\n"));
-    free(warnings);
-    return report_text(invocation, status, text);
+    return report_text(text);
 }
 
 /* As no-color.org has it, NO_COLOR counts unless it is empty. */
@@ -140,16 +119,14 @@ static bool wants_color(void)
     return isatty(STDOUT_FILENO) && !(refused && *refused) && !(terminal && strcmp(terminal, "dumb") == 0);
 }
 
-int report_ledger(struct invocation *invocation, berth_status status,
+int report_ledger(struct invocation *invocation,
                   berth_status (*describe)(berth_ledger *, berth_format, char **, berth_error *))
 {
     berth_format format =
         invocation->format == BERTH_FORMAT_TEXT && wants_color() ? BERTH_FORMAT_COLOR : invocation->format;
-    char *text = NULL;
+    CLEANUP(freep) char *text = NULL;
 
-    if (status == BERTH_OK)
-        status = describe(invocation->ledger, format, &text, &invocation->error);
-    if (status == BERTH_OK)
-        report_warnings(invocation);
-    return report_text(invocation, status, text);
+    TRY_OR_REPORT(invocation, describe(invocation->ledger, format, &text, &invocation->error));
+    report_warnings(invocation);
+    return report_text(text);
 }

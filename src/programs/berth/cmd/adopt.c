@@ -5,19 +5,18 @@
 
 static int adopt(struct invocation *invocation)
 {
-    berth_answer *answer = NULL;
+    CLEANUP(berth_answer_freep) berth_answer *answer = NULL;
     char *end;
     long pid = strtol(invocation->operand, &end, 10);
-    berth_status status =
-        *end || pid < 1 || pid > INT_MAX
-            ? berth_error_set(&invocation->error, BERTH_INVALID,
-                              "expected the number of a process, found \"%s\"", invocation->operand)
-            : open_ledger(invocation, BERTH_OPEN_CREATE);
 
-    if (status == BERTH_OK)
-        status = berth_ledger_adopt_job(invocation->ledger, invocation->name, invocation->job, (pid_t)pid,
-                                        BERTH_EXPLAIN | invocation->enforcement, &answer, &invocation->error);
-    return report_outcome(invocation, status, answer);
+    if (*end || pid < 1 || pid > INT_MAX)
+        return report_failure(invocation, reject(invocation, "expected the number of a process, found \"%s\"",
+                                                 invocation->operand));
+    TRY_OR_REPORT(invocation, open_ledger(invocation, BERTH_OPEN_CREATE));
+    TRY_OR_REPORT(invocation, berth_ledger_adopt_job(invocation->ledger, invocation->name, invocation->job,
+                                                     (pid_t)pid, BERTH_EXPLAIN | invocation->enforcement,
+                                                     &answer, &invocation->error));
+    return report_answer(invocation, answer);
 }
 
 const struct command adopt_command = {

@@ -2,18 +2,17 @@
 
 static int alloc(struct invocation *invocation)
 {
-    berth_answer *answer = NULL;
-    berth_status status = invocation->name
-                              ? open_ledger(invocation, BERTH_OPEN_CREATE)
-                              : berth_error_set(&invocation->error, BERTH_INVALID,
-                                                "--name is missing; a grant is released by its name");
+    CLEANUP(berth_answer_freep) berth_answer *answer = NULL;
 
-    if (status == BERTH_OK)
-        status = berth_ledger_allocate(invocation->ledger,
-                                       &BERTH_ALLOCATION(.kind = BERTH_GRANT_NAMED, .name = invocation->name,
-                                                         .job = invocation->job, .flags = BERTH_EXPLAIN),
-                                       &answer, NULL, &invocation->error);
-    return report_outcome(invocation, status, answer);
+    if (!invocation->name)
+        return report_failure(invocation,
+                              reject(invocation, "--name is missing; a grant is released by its name"));
+    TRY_OR_REPORT(invocation, open_ledger(invocation, BERTH_OPEN_CREATE));
+    const berth_allocation allocation = BERTH_ALLOCATION(.kind = BERTH_GRANT_NAMED, .name = invocation->name,
+                                                         .job = invocation->job, .flags = BERTH_EXPLAIN);
+    TRY_OR_REPORT(invocation,
+                  berth_ledger_allocate(invocation->ledger, &allocation, &answer, NULL, &invocation->error));
+    return report_answer(invocation, answer);
 }
 
 const struct command alloc_command = {

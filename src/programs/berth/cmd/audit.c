@@ -2,14 +2,13 @@
 
 static int audit(struct invocation *invocation)
 {
-    berth_status status = open_ledger(invocation, 0);
+    CLEANUP(freep) char *text = NULL;
     bool broken = false;
-    char *text = NULL;
 
-    if (status == BERTH_OK)
-        status = berth_ledger_audit(invocation->ledger, invocation->repair, invocation->format, &text,
-                                    &broken, &invocation->error);
-    return report_check(invocation, status, text, broken);
+    TRY_OR_REPORT(invocation, open_ledger(invocation, 0));
+    TRY_OR_REPORT(invocation, berth_ledger_audit(invocation->ledger, invocation->repair, invocation->format,
+                                                 &text, &broken, &invocation->error));
+    return report_check(text, broken);
 }
 
 const struct command audit_command = {

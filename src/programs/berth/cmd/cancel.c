@@ -3,12 +3,10 @@
 static int cancel(struct invocation *invocation)
 {
     bool cancelled = false;
-    berth_status status = open_ledger(invocation, 0);
 
-    if (status == BERTH_OK)
-        status = berth_ledger_cancel(invocation->ledger, invocation->operand, &cancelled, &invocation->error);
-    if (status != BERTH_OK)
-        return report_failure(invocation, status);
+    TRY_OR_REPORT(invocation, open_ledger(invocation, 0));
+    TRY_OR_REPORT(invocation, berth_ledger_cancel(invocation->ledger, invocation->operand, &cancelled,
+                                                  &invocation->error));
     return report_done(invocation,
                        cancelled ? "cancelled" : "nothing to cancel: there is no job or waiter called",
                        invocation->operand);

@@ -8,20 +8,16 @@ static int convert(struct invocation *invocation)
 {
     const char *target = invocation->target ? invocation->target : "";
     bool slurm = strcasecmp(target, "slurm") == 0;
-    char *losses = NULL;
-    char *text = NULL;
-    berth_status status = BERTH_OK;
+    CLEANUP(freep) char *losses = NULL;
+    CLEANUP(freep) char *text = NULL;
 
     if (!slurm && strcasecmp(target, "berth") != 0)
-        status = berth_error_set(&invocation->error, BERTH_INVALID, "expected --to berth or --to slurm");
-    if (status == BERTH_OK)
-        status = load_and_compile(invocation);
-    if (status == BERTH_OK)
-        status = berth_request_convert(invocation->request, invocation->machine,
-                                       slurm ? BERTH_DIALECT_SLURM : BERTH_DIALECT_NONE, &text, &losses,
-                                       &invocation->error);
-    return report_document(invocation, status, text,
-                           slurm ? "Slurm cannot express " : "a request cannot express ", losses);
+        return report_failure(invocation, reject(invocation, "expected --to berth or --to slurm"));
+    TRY_OR_REPORT(invocation, load_and_compile(invocation));
+    TRY_OR_REPORT(invocation, berth_request_convert(invocation->request, invocation->machine,
+                                                    slurm ? BERTH_DIALECT_SLURM : BERTH_DIALECT_NONE, &text,
+                                                    &losses, &invocation->error));
+    return report_document(text, slurm ? "Slurm cannot express " : "a request cannot express ", losses);
 }
 
 const struct command convert_command = {

@@ -2,14 +2,13 @@
 
 static int doctor(struct invocation *invocation)
 {
-    berth_status status = open_ledger_to_read(invocation);
+    CLEANUP(freep) char *text = NULL;
     bool conflict = false;
-    char *text = NULL;
 
-    if (status == BERTH_OK)
-        status = berth_ledger_doctor(invocation->ledger, invocation->root, invocation->format, &text,
-                                     &conflict, &invocation->error);
-    return report_check(invocation, status, text, conflict);
+    TRY_OR_REPORT(invocation, open_ledger_to_read(invocation));
+    TRY_OR_REPORT(invocation, berth_ledger_doctor(invocation->ledger, invocation->root, invocation->format,
+                                                  &text, &conflict, &invocation->error));
+    return report_check(text, conflict);
 }
 
 const struct command doctor_command = {

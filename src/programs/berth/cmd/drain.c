@@ -2,22 +2,18 @@
 
 static int drain(struct invocation *invocation)
 {
-    berth_status status = open_ledger(invocation, BERTH_OPEN_CREATE);
-
-    if (status == BERTH_OK)
-        status = berth_ledger_drain(invocation->ledger, invocation->operand, &invocation->error);
-    return status == BERTH_OK ? report_done(invocation, "drained", invocation->operand)
-                              : report_failure(invocation, status);
+    TRY_OR_REPORT(invocation, open_ledger(invocation, BERTH_OPEN_CREATE));
+    TRY_OR_REPORT(invocation,
+                  berth_ledger_drain(invocation->ledger, invocation->operand, &invocation->error));
+    return report_done(invocation, "drained", invocation->operand);
 }
 
 static int resume(struct invocation *invocation)
 {
-    berth_status status = open_ledger(invocation, 0);
-
-    if (status == BERTH_OK)
-        status = berth_ledger_resume(invocation->ledger, invocation->operand, &invocation->error);
-    return status == BERTH_OK ? report_done(invocation, "resumed", invocation->operand)
-                              : report_failure(invocation, status);
+    TRY_OR_REPORT(invocation, open_ledger(invocation, 0));
+    TRY_OR_REPORT(invocation,
+                  berth_ledger_resume(invocation->ledger, invocation->operand, &invocation->error));
+    return report_done(invocation, "resumed", invocation->operand);
 }
 
 const struct command drain_command = {

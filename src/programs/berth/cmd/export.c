@@ -11,13 +11,13 @@ static int export(struct invocation *invocation)
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
         if (strcmp(invocation->operand, names[i]) == 0) {
             invocation->format = formats[i];
-            return report_ledger(invocation, open_ledger_to_read(invocation), berth_ledger_topology);
+            TRY_OR_REPORT(invocation, open_ledger_to_read(invocation));
+            return report_ledger(invocation, berth_ledger_topology);
         }
     }
-    return report_failure(invocation,
-                          berth_error_set(&invocation->error, BERTH_INVALID,
-                                          "found \"%s\"; expected slurm.conf, gres.conf or machine",
-                                          invocation->operand));
+    return report_failure(
+        invocation,
+        reject(invocation, "found \"%s\"; expected slurm.conf, gres.conf or machine", invocation->operand));
 }
 
 const struct command export_command = {

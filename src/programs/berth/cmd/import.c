@@ -2,12 +2,12 @@
 
 static int import(struct invocation *invocation)
 {
-    char *warnings = NULL;
-    char *text = NULL;
-    berth_status status =
-        berth_import(invocation->operand, invocation->layouts, &text, &warnings, &invocation->error);
+    CLEANUP(freep) char *warnings = NULL;
+    CLEANUP(freep) char *text = NULL;
 
-    return report_document(invocation, status, text, "", warnings);
+    TRY_OR_REPORT(invocation, berth_import(invocation->operand, invocation->layouts, &text, &warnings,
+                                           &invocation->error));
+    return report_document(text, "", warnings);
 }
 
 const struct command import_command = {

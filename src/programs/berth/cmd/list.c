@@ -2,18 +2,17 @@
 
 static int list(struct invocation *invocation)
 {
-    berth_answer *grant = NULL;
+    CLEANUP(berth_answer_freep) berth_answer *grant = NULL;
 
     if (!invocation->operand && invocation->format > BERTH_FORMAT_JSON)
         return report_failure(invocation,
-                              berth_error_set(&invocation->error, BERTH_INVALID,
-                                              "this format describes one grant; expected its NAME"));
-    berth_status status = open_ledger(invocation, 0);
+                              reject(invocation, "this format describes one grant; expected its NAME"));
+    TRY_OR_REPORT(invocation, open_ledger(invocation, 0));
     if (!invocation->operand)
-        return report_ledger(invocation, status, berth_ledger_list);
-    if (status == BERTH_OK)
-        status = berth_ledger_find(invocation->ledger, invocation->operand, &grant, &invocation->error);
-    return report_outcome(invocation, status, grant);
+        return report_ledger(invocation, berth_ledger_list);
+    TRY_OR_REPORT(invocation,
+                  berth_ledger_find(invocation->ledger, invocation->operand, &grant, &invocation->error));
+    return report_answer(invocation, grant);
 }
 
 const struct command list_command = {

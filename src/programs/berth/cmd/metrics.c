@@ -2,7 +2,8 @@
 
 static int metrics(struct invocation *invocation)
 {
-    return report_ledger(invocation, open_ledger(invocation, 0), berth_ledger_metrics);
+    TRY_OR_REPORT(invocation, open_ledger(invocation, 0));
+    return report_ledger(invocation, berth_ledger_metrics);
 }
 
 const struct command metrics_command = {

@@ -2,17 +2,12 @@
 
 static int plan(struct invocation *invocation)
 {
-    berth_answer *answer = NULL;
-    berth_status status = open_ledger_to_read(invocation);
+    CLEANUP(berth_answer_freep) berth_answer *answer = NULL;
 
-    if (status == BERTH_OK)
-        status = berth_ledger_plan_job(invocation->ledger, invocation->job, BERTH_EXPLAIN, &answer,
-                                       &invocation->error);
-    if (!wants_picture(invocation))
-        return report_outcome(invocation, status, answer);
-    int exit_status = report_picture(invocation, status, answer);
-    berth_answer_free(answer);
-    return exit_status;
+    TRY_OR_REPORT(invocation, open_ledger_to_read(invocation));
+    TRY_OR_REPORT(invocation, berth_ledger_plan_job(invocation->ledger, invocation->job, BERTH_EXPLAIN,
+                                                    &answer, &invocation->error));
+    return wants_picture(invocation) ? report_picture(invocation, answer) : report_answer(invocation, answer);
 }
 
 const struct command plan_command = {

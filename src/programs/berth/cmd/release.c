@@ -3,12 +3,10 @@
 static int release(struct invocation *invocation)
 {
     bool released = false;
-    berth_status status = open_ledger(invocation, 0);
 
-    if (status == BERTH_OK)
-        status = berth_ledger_release(invocation->ledger, invocation->operand, &released, &invocation->error);
-    if (status != BERTH_OK)
-        return report_failure(invocation, status);
+    TRY_OR_REPORT(invocation, open_ledger(invocation, 0));
+    TRY_OR_REPORT(invocation, berth_ledger_release(invocation->ledger, invocation->operand, &released,
+                                                   &invocation->error));
     return report_done(invocation, released ? "released" : "nothing to release: there is no grant called",
                        invocation->operand);
 }

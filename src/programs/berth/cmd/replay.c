@@ -4,6 +4,8 @@
 #include "programs/berth/cli.h"
 #include "programs/berth/lines.h"
 
+DEFINE_CLEANUP(berth_replay *, berth_replay_free)
+
 struct replay_session {
     berth_replay *replay;
     bool malformed;
@@ -23,17 +25,14 @@ static berth_status replay_line(void *context, const char *line, size_t length, 
 
 static int replay(struct invocation *invocation)
 {
-    struct replay_session session = {0};
-    berth_status status = load_and_compile(invocation);
+    TRY_OR_REPORT(invocation, load_and_compile(invocation));
+    CLEANUP(berth_replay_freep)
+    berth_replay *state = berth_replay_new(invocation->machine, invocation->explain ? BERTH_EXPLAIN : 0);
+    struct replay_session session = {.replay = state};
 
-    if (status == BERTH_OK) {
-        session.replay = berth_replay_new(invocation->machine, invocation->explain ? BERTH_EXPLAIN : 0);
-        status = session.replay ? read_lines(replay_line, &session, &invocation->error)
-                                : berth_error_set(&invocation->error, BERTH_NO_MEMORY, "out of memory");
-    }
-    berth_replay_free(session.replay);
-    if (status != BERTH_OK)
-        return report_failure(invocation, status);
+    if (!state)
+        return report_failure(invocation, fail_memory(&invocation->error));
+    TRY_OR_REPORT(invocation, read_lines(replay_line, &session, &invocation->error));
     return session.malformed ? EXIT_USAGE : EXIT_SUCCESS;
 }
 

@@ -7,10 +7,7 @@
 
 static berth_status take_grant(struct invocation *invocation, berth_answer **grant, int *lease)
 {
-    berth_status status = open_ledger(invocation, BERTH_OPEN_CREATE);
-
-    if (status != BERTH_OK)
-        return status;
+    TRY(open_ledger(invocation, BERTH_OPEN_CREATE));
     const berth_allocation allocation =
         BERTH_ALLOCATION(.kind = BERTH_GRANT_JOB, .name = invocation->name, .job = invocation->job,
                          .flags = BERTH_EXPLAIN | invocation->enforcement,
@@ -20,12 +17,10 @@ static berth_status take_grant(struct invocation *invocation, berth_answer **gra
 
 static berth_status find_grant(struct invocation *invocation, berth_answer **grant, int *lease)
 {
-    berth_status status = open_ledger(invocation, 0);
-
     *lease = -1;
-    return status == BERTH_OK ? berth_ledger_join(invocation->ledger, invocation->operand,
-                                                  invocation->enforcement, grant, &invocation->error)
-                              : status;
+    TRY(open_ledger(invocation, 0));
+    return berth_ledger_join(invocation->ledger, invocation->operand, invocation->enforcement, grant,
+                             &invocation->error);
 }
 
 /* The job was submitted through berth, or this is berth within berth. */
@@ -34,20 +29,18 @@ static int run_in_place(struct invocation *invocation, const char *rule)
     if (rule)
         return report_failure(
             invocation,
-            berth_error_set(&invocation->error, BERTH_INVALID,
-                            "this job is placed already; give --%s when it is submitted, as on a #BERTH line",
-                            rule));
+            reject(invocation,
+                   "this job is placed already; give --%s when it is submitted, as on a #BERTH line", rule));
     if (!invocation->quiet)
         fputs("berth: note: this job is placed already, so the command runs where it is\n", stderr);
     execvp(invocation->program[0], invocation->program);
     return report_exec_failure(invocation->program[0]);
 }
 
-static int start(struct invocation *invocation, berth_status status)
+static int start(struct invocation *invocation)
 {
-    if (status == BERTH_OK)
-        status = compile_request(invocation);
-    return status == BERTH_OK ? supervise_job(invocation, take_grant) : report_failure(invocation, status);
+    TRY_OR_REPORT(invocation, compile_request(invocation));
+    return supervise_job(invocation, take_grant);
 }
 
 static int run_in_pbs_job(struct invocation *invocation, const char *pbs_job)
@@ -64,13 +57,14 @@ static int run_in_pbs_job(struct invocation *invocation, const char *pbs_job)
         berth_request_size_from_pbs(invocation->request, invocation->machine, &sized, &invocation->error);
     if (sized && getenv("BERTH_TOKEN"))
         return run_in_place(invocation, *rule);
+    TRY_OR_REPORT(invocation, status);
     /* The epilogue finds these names. Only one grant at a time can have all of the job's slots. */
     if (sized)
         snprintf(name, sizeof name, "pbs-%.200s", pbs_job);
     else
         snprintf(name, sizeof name, "pbs-%.200s+%d", pbs_job, (int)getpid());
     invocation->name = invocation->name ? invocation->name : name;
-    int exit_status = start(invocation, status);
+    int exit_status = start(invocation);
     invocation->name = NULL;
     return exit_status;
 }
@@ -78,15 +72,12 @@ static int run_in_pbs_job(struct invocation *invocation, const char *pbs_job)
 static int run(struct invocation *invocation)
 {
     const char *pbs_job = getenv("PBS_JOBID");
-    berth_status status = load_machine(invocation);
 
-    if (status == BERTH_OK)
-        status = berth_machine_check_live(invocation->machine, &invocation->error);
-    if (status != BERTH_OK)
-        return report_failure(invocation, status);
+    TRY_OR_REPORT(invocation, load_machine(invocation));
+    TRY_OR_REPORT(invocation, berth_machine_check_live(invocation->machine, &invocation->error));
     if (invocation->command == &exec_command)
         return supervise_job(invocation, find_grant);
-    return pbs_job && *pbs_job ? run_in_pbs_job(invocation, pbs_job) : start(invocation, BERTH_OK);
+    return pbs_job && *pbs_job ? run_in_pbs_job(invocation, pbs_job) : start(invocation);
 }
 
 const struct command run_command = {

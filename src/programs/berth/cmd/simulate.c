@@ -44,28 +44,25 @@ static berth_status open_trace(struct invocation *invocation)
         return berth_error_set(&invocation->error, BERTH_INVALID,
                                "cannot unpack %s: it is damaged or cut short, or gzip is not installed",
                                trace);
-    berth_status status =
-        berth_simulation_set(invocation->simulation, "trace", path.text, &invocation->error);
-    return status == BERTH_OK
-               ? berth_simulation_set(invocation->simulation, "label", trace, &invocation->error)
-               : status;
+    TRY(berth_simulation_set(invocation->simulation, "trace", path.text, &invocation->error));
+    return berth_simulation_set(invocation->simulation, "label", trace, &invocation->error);
 }
 
 static int simulate(struct invocation *invocation)
 {
     struct progress progress = {.next = time(NULL) + QUIET_SECONDS, .on_terminal = isatty(STDERR_FILENO)};
-    char *text = NULL;
-    berth_status status = load_machine(invocation);
+    CLEANUP(freep) char *text = NULL;
 
+    TRY_OR_REPORT(invocation, load_machine(invocation));
+    if (invocation->trace)
+        TRY_OR_REPORT(invocation, open_trace(invocation));
     berth_simulation_on_progress(invocation->simulation, show_progress, &progress);
-    if (status == BERTH_OK && invocation->trace)
-        status = open_trace(invocation);
-    if (status == BERTH_OK)
-        status = berth_simulation_run(invocation->simulation, invocation->machine, invocation->request,
-                                      invocation->format, &text, &invocation->error);
+    berth_status status =
+        berth_simulation_run(invocation->simulation, invocation->machine, invocation->request,
+                             invocation->format, &text, &invocation->error);
     if (progress.shown && progress.on_terminal)
         fputs("\r\033[K", stderr);
-    return report_text(invocation, status, text);
+    return status == BERTH_OK ? report_text(text) : report_failure(invocation, status);
 }
 
 const struct command simulate_command = {

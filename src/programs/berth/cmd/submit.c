@@ -9,6 +9,9 @@
 
 #include "programs/berth/capture.h"
 
+DEFINE_CLEANUP(FILE *, fclose)
+DEFINE_CLEANUP(berth_submission *, berth_submission_free)
+
 static berth_status fail_system(struct invocation *invocation, const char *what)
 {
     return berth_error_set(&invocation->error, BERTH_FAILED, "cannot %s: %s", what, strerror(errno));
@@ -18,57 +21,45 @@ static berth_status fail_system(struct invocation *invocation, const char *what)
 static bool sbatch_lacks_plugin(void)
 {
     struct descriptor_path path;
-    int output = capture((const char *const[]){"sbatch", "--help", NULL}, true, &path);
-    FILE *help = output < 0 ? NULL : fopen(path.text, "re");
+    CLEANUP(closep) int output = capture((const char *const[]){"sbatch", "--help", NULL}, true, &path);
+    CLEANUP(fclosep) FILE *help = output < 0 ? NULL : fopen(path.text, "re");
     bool lacks = help != NULL;
     char line[256];
 
     while (help && fgets(line, sizeof line, help))
         lacks &= !strstr(line, "--berth-request");
-    if (help)
-        fclose(help);
-    if (output >= 0)
-        close(output);
     return lacks;
 }
 
 static berth_status load_cluster_from_sinfo(struct invocation *invocation)
 {
     struct descriptor_path path;
-    int file = capture((const char *const[]){"sinfo", "--Node", "--format=%N %R %z %m %w %f %G", NULL}, false,
-                       &path);
-    char *warnings = NULL;
-    char *cluster = NULL;
+    CLEANUP(closep)
+    int listing = capture((const char *const[]){"sinfo", "--Node", "--format=%N %R %z %m %w %f %G", NULL},
+                          false, &path);
+    CLEANUP(freep) char *warnings = NULL;
+    CLEANUP(freep) char *cluster = NULL;
 
-    if (file < 0)
+    if (listing < 0)
         return berth_error_set(&invocation->error, BERTH_FAILED,
                                "sinfo did not tell of a Slurm cluster; --local queues the job on this host");
-    berth_status status = berth_import(path.text, NULL, &cluster, &warnings, &invocation->error);
-    close(file);
-    if (status == BERTH_OK && (file = memory_file(cluster, &path)) < 0)
-        status = fail_system(invocation, "keep what sinfo told");
-    if (status == BERTH_OK) {
-        status =
-            berth_machine_load(path.text, NULL, invocation->config, &invocation->machine, &invocation->error);
-        close(file);
-    }
-    free(cluster);
-    free(warnings);
-    return status;
+    TRY(berth_import(path.text, NULL, &cluster, &warnings, &invocation->error));
+    CLEANUP(closep) int description = memory_file(cluster, &path);
+    if (description < 0)
+        return fail_system(invocation, "keep what sinfo told");
+    return berth_machine_load(path.text, NULL, invocation->config, &invocation->machine, &invocation->error);
 }
 
 static berth_status load_target(struct invocation *invocation, unsigned *flags)
 {
     berth_error *error = &invocation->error;
     const char *path = invocation->machine_path;
-    berth_status status = berth_config_load(invocation->config_path, &invocation->config, error);
 
-    if (status != BERTH_OK)
-        return status;
+    TRY(berth_config_load(invocation->config_path, &invocation->config, error));
     if (invocation->local || berth_config_submits_locally(invocation->config)) {
         *flags |= BERTH_SUBMIT_LOCAL;
-        status = berth_machine_load(path, invocation->sysfs, invocation->config, &invocation->machine, error);
-        return status == BERTH_OK ? berth_machine_check_live(invocation->machine, error) : status;
+        TRY(berth_machine_load(path, invocation->sysfs, invocation->config, &invocation->machine, error));
+        return berth_machine_check_live(invocation->machine, error);
     }
     if (invocation->name || invocation->state || invocation->enforcement)
         return berth_error_set(
@@ -83,10 +74,10 @@ static berth_status load_target(struct invocation *invocation, unsigned *flags)
 int show_submission(struct invocation *invocation, const berth_submission *submission,
                     const char *const *command)
 {
-    char *text = NULL;
-    berth_status status = berth_submission_show(submission, command, &text, &invocation->error);
+    CLEANUP(freep) char *text = NULL;
 
-    return report_text(invocation, status, text);
+    TRY_OR_REPORT(invocation, berth_submission_show(submission, command, &text, &invocation->error));
+    return report_text(text);
 }
 
 static int exec_sbatch(struct invocation *invocation, const berth_submission *submission)
@@ -105,23 +96,21 @@ static int exec_sbatch(struct invocation *invocation, const berth_submission *su
 static int submit(struct invocation *invocation)
 {
     unsigned flags = invocation->program_is_command ? BERTH_SUBMIT_COMMAND : 0;
-    berth_submission *submission = NULL;
-    berth_answer *refusal = NULL;
+    CLEANUP(berth_submission_freep) berth_submission *submission = NULL;
+    CLEANUP(berth_answer_freep) berth_answer *refusal = NULL;
     const char *warning;
-    berth_status status = load_target(invocation, &flags);
 
-    if (status == BERTH_OK)
-        status = berth_submission_new(invocation->request, invocation->machine,
-                                      (const char *const *)invocation->program, flags, &submission, &refusal,
-                                      &invocation->error);
+    TRY_OR_REPORT(invocation, load_target(invocation, &flags));
+    TRY_OR_REPORT(invocation, berth_submission_new(invocation->request, invocation->machine,
+                                                   (const char *const *)invocation->program, flags,
+                                                   &submission, &refusal, &invocation->error));
     if (!submission)
-        return report_outcome(invocation, status, refusal);
+        return report_answer(invocation, refusal);
     report_request_warnings(invocation);
     for (size_t i = 0; !invocation->quiet && (warning = berth_submission_warning(submission, i)); i++)
         fprintf(stderr, "berth: warning: %s\n", warning);
-    int exit_status = (flags & BERTH_SUBMIT_LOCAL ? submit_local : exec_sbatch)(invocation, submission);
-    berth_submission_free(submission);
-    return exit_status;
+    return flags & BERTH_SUBMIT_LOCAL ? submit_local(invocation, submission)
+                                      : exec_sbatch(invocation, submission);
 }
 
 enum {

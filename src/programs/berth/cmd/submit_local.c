@@ -23,20 +23,16 @@ static berth_status open_stream(const struct array_element *element, int stream,
                                 int *descriptor)
 {
     berth_error *error = &element->invocation->error;
-    char *path;
-    berth_status status =
-        berth_submission_file(element->submission, stream, job_name, element->index, &path, error);
+    CLEANUP(freep) char *path = NULL;
+    int mode = stream == STDIN_FILENO ? O_RDONLY : O_WRONLY | O_CREAT | O_TRUNC | O_APPEND;
 
-    if (status != BERTH_OK || (!path && stream == STDERR_FILENO))
-        return status;
-    *descriptor =
-        open(path ? path : "/dev/null",
-             O_CLOEXEC | (stream == STDIN_FILENO ? O_RDONLY : O_WRONLY | O_CREAT | O_TRUNC | O_APPEND), 0666);
-    if (*descriptor < 0)
-        status = berth_error_set(error, BERTH_FAILED, "cannot open %s: %s", path ? path : "/dev/null",
-                                 strerror(errno));
-    free(path);
-    return status;
+    TRY(berth_submission_file(element->submission, stream, job_name, element->index, &path, error));
+    if (!path && stream == STDERR_FILENO)
+        return BERTH_OK;
+    const char *file = path ? path : "/dev/null";
+    *descriptor = open(file, mode | O_CLOEXEC, 0666);
+    return *descriptor < 0 ? berth_error_set(error, BERTH_FAILED, "cannot open %s: %s", file, strerror(errno))
+                           : BERTH_OK;
 }
 
 /* The files are named after the job, so they can be opened only now. The ledger takes an exit as any crash.
@@ -68,10 +64,8 @@ static berth_status take_grant(struct invocation *invocation, berth_answer **gra
 {
     struct array_element *element = invocation->context;
     const char *dir = berth_submission_folder(element->submission);
-    berth_status status = open_ledger(invocation, BERTH_OPEN_CREATE);
 
-    if (status != BERTH_OK)
-        return status;
+    TRY(open_ledger(invocation, BERTH_OPEN_CREATE));
     if (dir && chdir(dir) != 0)
         return berth_error_set(&invocation->error, BERTH_INVALID, "cannot work in %s: %s", dir,
                                strerror(errno));
@@ -80,10 +74,10 @@ static berth_status take_grant(struct invocation *invocation, berth_answer **gra
         BERTH_ALLOCATION(.kind = BERTH_GRANT_JOB, .name = invocation->name, .job = invocation->job,
                          .flags = BERTH_EXPLAIN | BERTH_JOIN_TASKS | invocation->enforcement,
                          .command = berth_submission_command(element->submission));
-    status = berth_ledger_allocate(invocation->ledger, &allocation, grant, lease, &invocation->error);
-    if (status == BERTH_OK && berth_answer_status(*grant) == BERTH_OK)
+    TRY(berth_ledger_allocate(invocation->ledger, &allocation, grant, lease, &invocation->error));
+    if (berth_answer_status(*grant) == BERTH_OK)
         detach_from_submitter(*grant, element);
-    return status;
+    return BERTH_OK;
 }
 
 static int run_element(struct array_element *element)
@@ -134,21 +128,17 @@ static int queue_element(struct array_element element, bool *is_job)
 int submit_local(struct invocation *invocation, const berth_submission *submission)
 {
     struct array_element element = {invocation, submission, berth_submission_next_index(submission, -1), -1};
-    berth_status status = BERTH_OK;
     bool is_job = false;
     int exit_status;
 
     if (invocation->dry_run)
         return show_submission(invocation, submission, (const char *const[]){"/bin/sh", NULL});
     if (invocation->name && element.index >= 0)
-        status =
-            berth_error_set(&invocation->error, BERTH_INVALID, "the jobs of an array cannot share a --name");
-    if (status == BERTH_OK && !berth_request_has(invocation->request, "wait"))
-        status = berth_request_set(invocation->request, "wait", "forever", &invocation->error);
-    if (status == BERTH_OK)
-        status = compile_request(invocation);
-    if (status != BERTH_OK)
-        return report_failure(invocation, status);
+        return report_failure(invocation, reject(invocation, "the jobs of an array cannot share a --name"));
+    if (!berth_request_has(invocation->request, "wait"))
+        TRY_OR_REPORT(invocation,
+                      berth_request_set(invocation->request, "wait", "forever", &invocation->error));
+    TRY_OR_REPORT(invocation, compile_request(invocation));
     do
         exit_status = queue_element(element, &is_job);
     while (!is_job && exit_status == EXIT_SUCCESS &&

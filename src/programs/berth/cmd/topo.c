@@ -2,10 +2,9 @@
 
 static int topo(struct invocation *invocation)
 {
-    berth_status status = open_ledger_to_read(invocation);
-
-    return wants_picture(invocation) ? report_picture(invocation, status, NULL)
-                                     : report_ledger(invocation, status, berth_ledger_topology);
+    TRY_OR_REPORT(invocation, open_ledger_to_read(invocation));
+    return wants_picture(invocation) ? report_picture(invocation, NULL)
+                                     : report_ledger(invocation, berth_ledger_topology);
 }
 
 const struct command topo_command = {

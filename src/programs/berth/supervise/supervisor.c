@@ -249,7 +249,7 @@ static int64_t child_peak_memory(void)
 int supervisor_run(struct supervised_job *job)
 {
     struct invocation *invocation = job->invocation;
-    berth_answer *grant = NULL;
+    CLEANUP(berth_answer_freep) berth_answer *grant = NULL;
     int lease = -1;
 
     invocation->queued = &job->tasks->queued;
@@ -267,6 +267,5 @@ int supervisor_run(struct supervised_job *job)
     /* Should this fail, the next process to use the ledger finds the job gone. */
     if (grant && berth_answer_status(grant) == BERTH_OK)
         berth_ledger_finish(invocation->ledger, grant, exit_status, child_peak_memory(), NULL);
-    berth_answer_free(grant);
     return exit_status;
 }

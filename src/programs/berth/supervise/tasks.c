@@ -27,19 +27,18 @@ struct start_barriers {
 static berth_status prepare_task(const berth_answer *grant, size_t rank, int lease, berth_error *error)
 {
     char **variables = NULL;
-    berth_status status = berth_answer_bind(grant, rank, error);
 
-    if (status == BERTH_OK)
-        status = berth_answer_environment(grant, rank, &variables, error);
-    for (size_t i = 0; status == BERTH_OK && variables[i]; i++)
+    TRY(berth_answer_bind(grant, rank, error));
+    TRY(berth_answer_environment(grant, rank, &variables, error));
+    for (size_t i = 0; variables[i]; i++)
         if (putenv(variables[i]) != 0)
-            status = berth_error_set(error, BERTH_NO_MEMORY, "out of memory");
-    if (status == BERTH_OK && lease >= 0 && fcntl(lease, F_DUPFD, LEASE_DESCRIPTOR) < 0)
+            return fail_memory(error);
+    if (lease >= 0 && fcntl(lease, F_DUPFD, LEASE_DESCRIPTOR) < 0)
         fcntl(lease, F_SETFD, 0);
     /* As under mpirun, only the first task reads the input. */
-    if (status == BERTH_OK && rank > 0 && dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO) < 0)
-        status = berth_error_set(error, BERTH_FAILED, "cannot open /dev/null: %s", strerror(errno));
-    return status;
+    if (rank > 0 && dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO) < 0)
+        return berth_error_set(error, BERTH_FAILED, "cannot open /dev/null: %s", strerror(errno));
+    return BERTH_OK;
 }
 
 int report_exec_failure(const char *program)
