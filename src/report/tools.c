@@ -10,7 +10,7 @@ enum { DPDK_LCORES = 128 };
 
 static void add_env(struct strbuf *text, const struct grant *grant)
 {
-    struct arena arena = {0};
+    CLEANUP(arena_free) struct arena arena = {0};
     struct strings variables = {0};
     const struct task_alloc *total = placement_total(&grant->placement, &arena);
 
@@ -24,7 +24,6 @@ static void add_env(struct strbuf *text, const struct grant *grant)
         strbuf_add(text, "\n");
     }
     text->failed |= arena.failed;
-    arena_free(&arena);
 }
 
 static void add_numactl(struct strbuf *text, const struct task_alloc *alloc)
@@ -43,7 +42,7 @@ static void add_numactl(struct strbuf *text, const struct task_alloc *alloc)
 
 static void add_docker(struct strbuf *text, const berth_machine *machine, const struct task_alloc *alloc)
 {
-    struct strbuf gpus = {0};
+    CLEANUP(strbuf_free) struct strbuf gpus = {0};
 
     strbuf_add(text, "--cpuset-cpus=");
     strbuf_add_idset(text, &alloc->cpus);
@@ -62,7 +61,6 @@ static void add_docker(struct strbuf *text, const berth_machine *machine, const 
         strbuf_add_quoted(text, gpus.data + (count == 1));
     }
     text->failed |= gpus.failed;
-    strbuf_free(&gpus);
 }
 
 static void add_dpdk_memory(struct strbuf *text, const berth_machine *machine, const struct task_alloc *alloc)

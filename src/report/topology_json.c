@@ -142,7 +142,7 @@ json_t *topology_to_json(const berth_snapshot *snapshot)
     const berth_machine *machine = snapshot->machine;
     struct topology_report report = {
         .machine = machine, .snapshot = snapshot, .free_cpus = machine->allowed_cpus};
-    struct arena arena = {0};
+    CLEANUP(arena_free) struct arena arena = {0};
     struct idset blocked;
     berth_error dir;
     json_t *json = holders_find(snapshot, &arena, &report.holders) ? json_object() : NULL;
@@ -165,6 +165,5 @@ json_t *topology_to_json(const berth_snapshot *snapshot)
     json_put(&json, "properties", json_strings(&machine->properties));
     json_put(&json, "drained", drained_to_json(machine, snapshot->usage->drains));
     json_put(&json, "warnings", json_strings(&snapshot->warnings));
-    arena_free(&arena);
     return json;
 }

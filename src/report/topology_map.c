@@ -89,7 +89,7 @@ static bool starts_group(const struct core *core)
 static int draw_cores(struct map *map, const struct node *node, struct arena *arena, struct strings *lines)
 {
     const struct core *cores = &map->machine->cores[node->first_core];
-    struct strbuf line = {0};
+    CLEANUP(strbuf_free) struct strbuf line = {0};
     int on_line = 0;
     int free = 0;
 
@@ -112,7 +112,6 @@ static int draw_cores(struct map *map, const struct node *node, struct arena *ar
                 node->core_count ? strbuf_string(&line)
                                  : arena_printf(arena, "(%s)", memory_kind_names[node->kind]));
     arena->failed |= line.failed;
-    strbuf_free(&line);
     return free;
 }
 
@@ -311,7 +310,7 @@ static void add_heading(const struct map *map, const berth_snapshot *snapshot)
 void strbuf_add_topology(struct strbuf *text, const berth_snapshot *snapshot, bool color)
 {
     struct map map = {.machine = snapshot->machine, .snapshot = snapshot, .color = color, .text = text};
-    struct arena arena = {0};
+    CLEANUP(arena_free) struct arena arena = {0};
 
     if (holders_find(snapshot, &arena, &map.holders)) {
         add_heading(&map, snapshot);
@@ -323,5 +322,4 @@ void strbuf_add_topology(struct strbuf *text, const berth_snapshot *snapshot, bo
         add_legend(&map);
     }
     text->failed |= arena.failed;
-    arena_free(&arena);
 }

@@ -25,18 +25,19 @@ static berth_status count_lines(const char *variable, const char *host, const ch
                                 berth_error *error)
 {
     const char *path = getenv(variable);
-    struct strbuf content = {0};
+    CLEANUP(strbuf_free) struct strbuf content = {0};
     berth_error why;
     berth_status status = path && *path ? file_read_text(path, &content, &why) : BERTH_OK;
 
     *count = 0;
-    for (const char *line = strbuf_string(&content); status == BERTH_OK && *line;) {
+    if (status != BERTH_OK)
+        return fail(error, status, "%s: %s", variable, why.message);
+    for (const char *line = strbuf_string(&content); *line;) {
         *count += is_on_host(line, host, mark);
         line += strcspn(line, "\n");
         line += *line == '\n';
     }
-    strbuf_free(&content);
-    return status == BERTH_OK ? BERTH_OK : fail(error, status, "%s: %s", variable, why.message);
+    return BERTH_OK;
 }
 
 static berth_status read_count(const char *variable, int64_t *count, berth_error *error)
@@ -97,7 +98,7 @@ berth_status berth_request_size_from_pbs(berth_request *request, const berth_mac
     static const char *const sizes[] = {
         "cores", "cpus", "slots", "cpu-list", "sockets", "cores-per-socket", "numa-nodes"};
     const struct doc *tasks = doc_get(request->document, "tasks");
-    struct arena arena = {0};
+    CLEANUP(arena_free) struct arena arena = {0};
     struct job_spec spec;
 
     *sized = !request->pod && !(tasks && tasks->type == DOC_LIST);
@@ -107,9 +108,6 @@ berth_status berth_request_size_from_pbs(berth_request *request, const berth_mac
         return BERTH_OK;
     /* The other keys may make sense only beside a count. */
     TRY(berth_request_set(request, "slots", "1", error));
-    berth_status status = spec_compile(request, machine, &arena, &spec, error);
-    if (status == BERTH_OK)
-        status = fill(request, &spec, machine->name, error);
-    arena_free(&arena);
-    return status;
+    TRY(spec_compile(request, machine, &arena, &spec, error));
+    return fill(request, &spec, machine->name, error);
 }

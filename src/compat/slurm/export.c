@@ -253,19 +253,24 @@ static void add_settings(struct conf_writer *writer)
         strbuf_add(writer->text, "# Needs SlurmdParameters=numa_node_as_socket\n");
 }
 
+/* Passes a lack of memory on to the text. */
+static void writer_finish(struct conf_writer *writer)
+{
+    writer->text->failed |= writer->arena.failed;
+    arena_free(&writer->arena);
+}
+
 berth_status strbuf_add_slurm_conf(struct strbuf *text, const berth_machine *machine,
                                    const struct drains *drains, bool gres, berth_error *error)
 {
-    struct conf_writer writer = {.text = text, .drains = drains};
-    berth_status status =
-        add_hosts(&writer, machine->host_count ? (const berth_machine *const *)machine->hosts : &machine,
-                  MAX(machine->host_count, 1), gres, error);
+    CLEANUP(writer_finish) struct conf_writer writer = {.text = text, .drains = drains};
+    const berth_machine *const *hosts =
+        machine->host_count ? (const berth_machine *const *)machine->hosts : &machine;
 
-    if (status == BERTH_OK && !gres) {
+    TRY(add_hosts(&writer, hosts, MAX(machine->host_count, 1), gres, error));
+    if (!gres) {
         add_partitions(&writer, machine);
         add_settings(&writer);
     }
-    text->failed |= writer.arena.failed;
-    arena_free(&writer.arena);
-    return status;
+    return BERTH_OK;
 }

@@ -2,12 +2,17 @@
 
 #include "report/picture/canvas.h"
 
+static void scene_free(struct scene *scene)
+{
+    arena_free(&scene->arena);
+}
+
 berth_status picture_draw(berth_ledger *ledger, const berth_answer *plan, const struct findings *findings,
                           berth_format format, char **text, berth_error *error)
 {
     CLEANUP(berth_snapshot_freep) berth_snapshot *snapshot = NULL;
     struct strbuf document = {0};
-    struct scene scene;
+    CLEANUP(scene_free) struct scene scene = {0};
 
     *text = NULL;
     if (!ledger->machine->host_count)
@@ -16,7 +21,6 @@ berth_status picture_draw(berth_ledger *ledger, const berth_answer *plan, const 
     if (findings)
         scene_add_findings(&scene, findings);
     (format == BERTH_FORMAT_HTML ? strbuf_add_html : strbuf_add_svg)(&document, &scene);
-    arena_free(&scene.arena);
     return strbuf_take(&document, text, error);
 }
 

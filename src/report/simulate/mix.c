@@ -27,17 +27,13 @@ static double draw(uint64_t *state)
 static berth_status measure(const struct workload_source *source, const berth_state *idle,
                             const struct doc *doc, int *cores, berth_error *error)
 {
-    berth_request request;
+    CLEANUP(derived_request_free) berth_request request = {0};
     struct shortstr reason;
-    berth_status status = request_derive(source->flags, &request, error);
 
+    TRY(request_derive(source->flags, &request, error));
     request.document = doc;
-    if (status == BERTH_OK)
-        status = plan_cores(idle, &request, cores, &reason, error);
-    if (status == BERTH_OK && !*cores)
-        status = doc_fail(doc, error, "can never fit: %s", reason.text);
-    arena_free(&request.arena);
-    return status;
+    TRY(plan_cores(idle, &request, cores, &reason, error));
+    return *cores ? BERTH_OK : doc_fail(doc, error, "can never fit: %s", reason.text);
 }
 
 static berth_status read_entry(const struct workload_source *source, const berth_state *idle,

@@ -116,12 +116,11 @@ static void add_plot(struct strbuf *text, const struct simulation_results *resul
 static void add_as_text(struct strbuf *text, const struct simulation_results *results,
                         void (*add)(struct strbuf *, const struct simulation_results *))
 {
-    struct strbuf plain = {0};
+    CLEANUP(strbuf_free) struct strbuf plain = {0};
 
     add(&plain, results);
     strbuf_add_markup(text, strbuf_string(&plain));
     text->failed |= plain.failed;
-    strbuf_free(&plain);
 }
 
 void strbuf_add_results_page(struct strbuf *text, const struct simulation_results *results)

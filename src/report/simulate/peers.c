@@ -280,25 +280,29 @@ static berth_answer *make_grant(struct peer_attempt *attempt)
     return answer;
 }
 
+static void attempt_free(struct peer_attempt *attempt)
+{
+    arena_free(&attempt->arena);
+}
+
 berth_status peer_place(enum peer peer, const struct host_usage *usage, const struct task *task, int cores,
                         berth_answer **grant, berth_error *error)
 {
+    CLEANUP(attempt_free)
     struct peer_attempt attempt = {.usage = usage,
                                    .task = task,
                                    .nodes = usage->machine->node_count,
                                    .packs = peer != PEER_FIRST_FIT && peer != PEER_TORQUE};
+    CLEANUP(berth_answer_freep) berth_answer *made = NULL;
     struct host_usage idle;
 
     *grant = NULL;
     if (usage_init(&idle, usage->machine, NULL, &attempt.arena) &&
         count_by_node(&idle, task, cores, &attempt.arena, &attempt.idle) &&
         count_by_node(usage, task, cores, &attempt.arena, &attempt.now) && choose(&attempt, peer))
-        *grant = make_grant(&attempt);
-    bool failed = attempt.arena.failed;
-    arena_free(&attempt.arena);
-    if (!failed)
-        return BERTH_OK;
-    berth_answer_free(*grant);
-    *grant = NULL;
-    return fail_memory(error);
+        made = make_grant(&attempt);
+    if (attempt.arena.failed)
+        return fail_memory(error);
+    *grant = TAKE(made);
+    return BERTH_OK;
 }

@@ -86,25 +86,28 @@ bool strategy_is_policies(const char *strategy)
     return !word_is(strategy, OWN_POLICIES) && word_index(strategy, peer_names) == NONE;
 }
 
+static void job_kind_free(struct job_kind *kind)
+{
+    arena_free(&kind->request.arena);
+}
+
 berth_status simulation_check_one(const struct simulation_results *results, const char *strategy,
                                   berth_error *error)
 {
-    berth_status status = BERTH_OK;
+    for (size_t i = 0; i < json_array_size(results->workload->kinds); i++) {
+        CLEANUP(job_kind_free) struct job_kind kind = {0};
 
-    for (size_t i = 0; status == BERTH_OK && i < json_array_size(results->workload->kinds); i++) {
-        struct job_kind kind = {0};
-
-        status = compile_kind(results, strategy, i, &kind, error);
-        arena_free(&kind.request.arena);
+        TRY(compile_kind(results, strategy, i, &kind, error));
     }
-    return status;
+    return BERTH_OK;
 }
 
 static berth_status prepare_kind(struct run *run, int index, berth_error *error)
 {
     struct shortstr *reason = &run->stats->never_reason;
     struct job_kind *kind = &run->kinds[index];
-    berth_answer *plan;
+    CLEANUP(berth_answer_freep) berth_answer *plan = NULL;
+    CLEANUP(berth_answer_freep) berth_answer *peer_plan = NULL;
 
     kind->known = true;
     TRY(compile_kind(run->results, run->stats->strategy, (size_t)index, kind, error));
@@ -113,13 +116,10 @@ static berth_status prepare_kind(struct run *run, int index, berth_error *error)
     kind->cores = kind->never ? 1 : placement_cores(&plan->grant.placement, false);
     if (kind->never && run->peer == NONE && !*reason->text)
         word_escape(plan->refusal.reason, reason->text, sizeof reason->text);
-    berth_answer_free(plan);
     if (run->peer == NONE)
         return BERTH_OK;
-    plan = NULL;
-    TRY(place_by_peer(run, run->idle, kind, &plan, error));
-    kind->never = !plan;
-    berth_answer_free(plan);
+    TRY(place_by_peer(run, run->idle, kind, &peer_plan, error));
+    kind->never = !peer_plan;
     return BERTH_OK;
 }
 
@@ -357,11 +357,23 @@ static berth_status run_events(struct run *run, berth_error *error)
     return BERTH_OK;
 }
 
+static void run_free(struct run *run)
+{
+    for (int i = 0; i < run->running_count; i++)
+        berth_answer_free(run->running[i].grant);
+    for (size_t i = 0; run->kinds && i < json_array_size(run->workload->kinds); i++)
+        job_kind_free(&run->kinds[i]);
+    berth_state_free(run->state);
+    berth_state_free(run->idle);
+    arena_free(&run->arena);
+}
+
 berth_status simulation_run_one(const struct simulation_results *results, struct run_stats *stats,
                                 berth_error *error)
 {
     const struct workload *workload = results->workload;
     size_t kinds = json_array_size(workload->kinds);
+    CLEANUP(run_free)
     struct run run = {.results = results,
                       .workload = workload,
                       .stats = stats,
@@ -373,13 +385,5 @@ berth_status simulation_run_one(const struct simulation_results *results, struct
     run.waits = arena_array(&run.arena, double, workload->count);
     bool ready = !run.arena.failed && (run.state = berth_state_new(results->machine)) &&
                  (run.idle = berth_state_new(results->machine));
-    berth_status status = ready ? run_events(&run, error) : fail_memory(error);
-    for (int i = 0; i < run.running_count; i++)
-        berth_answer_free(run.running[i].grant);
-    for (size_t i = 0; ready && i < kinds; i++)
-        arena_free(&run.kinds[i].request.arena);
-    berth_state_free(run.state);
-    berth_state_free(run.idle);
-    arena_free(&run.arena);
-    return status;
+    return ready ? run_events(&run, error) : fail_memory(error);
 }

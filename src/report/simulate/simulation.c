@@ -160,7 +160,7 @@ berth_status berth_simulation_run(berth_simulation *simulation, const berth_mach
                                   const berth_request *request, berth_format format, char **text,
                                   berth_error *error)
 {
-    struct workload workload = {0};
+    CLEANUP(workload_free) struct workload workload = {0};
     struct simulation_results results = {.simulation = simulation, .machine = machine, .workload = &workload};
     CLEANUP(berth_state_freep) berth_state *idle = berth_state_new(machine);
 
@@ -178,13 +178,10 @@ berth_status berth_simulation_run(berth_simulation *simulation, const berth_mach
                         "--policy would override --compare %s; give it as another --compare",
                         simulation->strategies.item[i]);
     simulation->source.flags = request;
-    berth_status status = idle ? BERTH_OK : fail_memory(error);
-    results.cores = idle ? MAX(state_cores(idle), 1) : 1;
-    if (status == BERTH_OK)
-        status = (simulation->is_trace ? workload_from_trace : workload_from_mix)(&simulation->source, idle,
-                                                                                  &workload, error);
-    if (status == BERTH_OK)
-        status = run_all(simulation, &results, format, text, error);
-    workload_free(&workload);
-    return status;
+    if (!idle)
+        return fail_memory(error);
+    results.cores = MAX(state_cores(idle), 1);
+    TRY((simulation->is_trace ? workload_from_trace : workload_from_mix)(&simulation->source, idle, &workload,
+                                                                         error));
+    return run_all(simulation, &results, format, text, error);
 }

@@ -152,13 +152,10 @@ static void start_clock(struct workload *workload)
 static berth_status cores_held(const struct trace_reader *reader, json_t *kind, int *cores,
                                berth_error *error)
 {
-    berth_request request;
-    berth_status status = workload_request(kind, reader->source->flags, NULL, &request, error);
+    CLEANUP(derived_request_free) berth_request request = {0};
 
-    if (status == BERTH_OK)
-        status = plan_cores(reader->idle, &request, cores, NULL, error);
-    arena_free(&request.arena);
-    return status;
+    TRY(workload_request(kind, reader->source->flags, NULL, &request, error));
+    return plan_cores(reader->idle, &request, cores, NULL, error);
 }
 
 static berth_status sum_core_seconds(const struct trace_reader *reader, double *sum, berth_error *error)
@@ -208,18 +205,20 @@ static berth_status read_lines(struct trace_reader *reader, const char *line, be
     return reader->source->load > 0 ? scale_to_load(reader, error) : BERTH_OK;
 }
 
+static void trace_reader_free(struct trace_reader *reader)
+{
+    json_decref(reader->known);
+}
+
 berth_status workload_from_trace(const struct workload_source *source, const berth_state *idle,
                                  struct workload *workload, berth_error *error)
 {
+    CLEANUP(trace_reader_free)
     struct trace_reader reader = {
         .source = source, .workload = workload, .idle = idle, .known = json_object()};
-    struct strbuf content = {0};
+    CLEANUP(strbuf_free) struct strbuf content = {0};
 
     *workload = (struct workload){.kinds = json_array()};
-    berth_status status = file_read_text(source->path, &content, error);
-    if (status == BERTH_OK)
-        status = read_lines(&reader, strbuf_string(&content), error);
-    strbuf_free(&content);
-    json_decref(reader.known);
-    return status;
+    TRY(file_read_text(source->path, &content, error));
+    return read_lines(&reader, strbuf_string(&content), error);
 }

@@ -43,14 +43,11 @@ berth_status workload_request(json_t *kind, const berth_request *flags, const ch
     TRY(request_derive(flags, request, error));
     if (!policies)
         return doc_from_json(&request->arena, "the workload", 0, kind, &request->document, error);
-    json_t *changed = json_deep_copy(kind);
+    json_auto_t *changed = json_deep_copy(kind);
     drop_policies(changed);
     json_put(&changed, "policy", json_string(policies));
-    berth_status status =
-        changed ? doc_from_json(&request->arena, "--compare", 0, changed, &request->document, error)
-                : fail_memory(error);
-    json_decref(changed);
-    return status;
+    return changed ? doc_from_json(&request->arena, "--compare", 0, changed, &request->document, error)
+                   : fail_memory(error);
 }
 
 int state_cores(const berth_state *state)
@@ -83,12 +80,11 @@ int placement_cores(const struct placement *placement, bool with_idle)
 berth_status plan_cores(const berth_state *idle, const berth_request *request, int *cores,
                         struct shortstr *reason, berth_error *error)
 {
-    berth_answer *plan;
+    CLEANUP(berth_answer_freep) berth_answer *plan = NULL;
 
     TRY(state_place_request(idle, request, 0, &plan, error));
     *cores = plan->status == BERTH_OK ? placement_cores(&plan->grant.placement, true) : 0;
     if (reason)
         word_escape(plan->refusal.reason ? plan->refusal.reason : "", reason->text, sizeof reason->text);
-    berth_answer_free(plan);
     return BERTH_OK;
 }

@@ -77,7 +77,7 @@ static void add_pbs_variables(berth_submission *submission)
     const struct job_spec *spec = &submission->conversion.spec;
     struct strbuf *text = &submission->script;
     char host[HOST_NAME_MAX + 1] = "";
-    char *dir = get_current_dir_name();
+    CLEANUP(freep) char *dir = get_current_dir_name();
 
     text->failed |= !dir && errno == ENOMEM;
     add_slots(submission);
@@ -99,7 +99,6 @@ static void add_pbs_variables(berth_submission *submission)
         add_export(text, "PBS_O_", remembered[i], getenv(remembered[i]));
     if (!batch->dir)
         strbuf_add(text, "cd || exit\n");
-    free(dir);
 }
 
 static void add_word(struct strbuf *text, const char *word)

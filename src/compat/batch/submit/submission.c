@@ -7,6 +7,8 @@
 #include "solver/place.h"
 #include "util/file.h"
 
+DEFINE_CLEANUP(berth_submission *, berth_submission_free)
+
 void submission_warn(berth_submission *submission, const char *format, ...)
 {
     berth_error warning;
@@ -158,7 +160,7 @@ berth_status berth_submission_new(const berth_request *request, const berth_mach
                                   const char *const *words, unsigned flags, berth_submission **submission,
                                   berth_answer **refusal, berth_error *error)
 {
-    berth_submission *made = calloc(1, sizeof *made);
+    CLEANUP(berth_submission_freep) berth_submission *made = calloc(1, sizeof *made);
 
     *submission = NULL;
     *refusal = NULL;
@@ -168,12 +170,10 @@ berth_status berth_submission_new(const berth_request *request, const berth_mach
         .machine = machine, .batch = &made->batch, .with_plugin = !(flags & BERTH_SUBMIT_NO_PLUGIN)};
     made->flags = flags;
     made->components = 1;
-    berth_status status = prepare(made, request, words, refusal, error);
-    if (status == BERTH_OK && !*refusal)
-        *submission = made;
-    else
-        berth_submission_free(made);
-    return status;
+    TRY(prepare(made, request, words, refusal, error));
+    if (!*refusal)
+        *submission = TAKE(made);
+    return BERTH_OK;
 }
 
 void berth_submission_free(berth_submission *submission)
@@ -205,7 +205,7 @@ berth_status berth_submission_show(const berth_submission *submission, const cha
                                    char **text, berth_error *error)
 {
     const char *script = strbuf_string(&submission->script);
-    struct strbuf delimiter = {0};
+    CLEANUP(strbuf_free) struct strbuf delimiter = {0};
     struct strbuf shown = {0};
 
     strbuf_add(&delimiter, "END_OF_JOB");
@@ -217,6 +217,5 @@ berth_status berth_submission_show(const berth_submission *submission, const cha
     }
     strbuf_printf(&shown, " <<'%s'\n%s%s\n", strbuf_string(&delimiter), script, strbuf_string(&delimiter));
     shown.failed |= delimiter.failed;
-    strbuf_free(&delimiter);
     return strbuf_take(&shown, text, error);
 }

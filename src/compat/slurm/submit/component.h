@@ -15,8 +15,13 @@ struct component {
     int least_cores;           /* of a host that Slurm would choose */
 };
 
-/* Fills an empty request. The caller frees its arena either way. */
+/* Fills a zeroed request, which the caller frees either way with spec_request_free(). */
 berth_status request_from_spec(const struct job_spec *spec, berth_request *request, berth_error *error);
+
+static inline void spec_request_free(berth_request *request)
+{
+    arena_free(&request->arena);
+}
 
 /* Whether only berth's own plan can size it, or find a host for it. */
 bool job_needs_a_plan(const struct job_spec *spec);

@@ -10,23 +10,18 @@
 
 berth_status request_from_spec(const struct job_spec *spec, berth_request *request, berth_error *error)
 {
-    json_t *json = json_pack("{so}", "document", job_spec_to_json(spec));
-    berth_status status = json ? request_from_json(json, request, error) : fail_memory(error);
+    json_auto_t *json = json_pack("{so}", "document", job_spec_to_json(spec));
 
-    json_decref(json);
-    return status;
+    return json ? request_from_json(json, request, error) : fail_memory(error);
 }
 
 static berth_status plan(const struct component *component, const struct job_spec *spec,
                          berth_answer **answer, berth_error *error)
 {
-    berth_request request = {0};
-    berth_status status = request_from_spec(spec, &request, error);
+    CLEANUP(spec_request_free) berth_request request = {0};
 
-    if (status == BERTH_OK)
-        status = state_place_request(component->submission->idle, &request, 0, answer, error);
-    arena_free(&request.arena);
-    return status;
+    TRY(request_from_spec(spec, &request, error));
+    return state_place_request(component->submission->idle, &request, 0, answer, error);
 }
 
 /* ---- Partitions ---- */
@@ -65,7 +60,7 @@ static berth_status find_partitions(struct component *component, bool *fits, ber
     spec.host = &within;
     *fits = false;
     for (int i = 0; i < MAX(all->count, 1); i++) {
-        berth_answer *answer;
+        CLEANUP(berth_answer_freep) berth_answer *answer = NULL;
 
         if (all->count)
             within.partitions = (struct strings){&all->item[i], 1};
@@ -73,7 +68,6 @@ static berth_status find_partitions(struct component *component, bool *fits, ber
         if (answer->status != BERTH_NEVER && all->count)
             strings_add(component->arena, &component->partitions, all->item[i]);
         *fits |= answer->status != BERTH_NEVER;
-        berth_answer_free(answer);
     }
     return BERTH_OK;
 }

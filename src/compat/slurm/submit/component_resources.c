@@ -88,34 +88,30 @@ static void add_shape(struct component *component, const struct shaping *shaping
 static berth_status shape_host_spec(struct component *component, const struct job_spec *host_spec,
                                     berth_error *error)
 {
-    berth_request request = {0};
+    CLEANUP(spec_request_free) berth_request request = {0};
     struct shaping shaping = {
         .state = component->submission->idle, .request = &request, .hosts = component->hosts};
-    berth_status status = request_from_spec(host_spec, &request, error);
 
+    TRY(request_from_spec(host_spec, &request, error));
     for (const struct task *task = host_spec->tasks; task < host_spec->tasks + host_spec->task_count;
          task++) {
         shaping.ranks += task->copies * MAX(task->ranks, 1);
         if (task->unit != COUNT_UNSTATED && !range_is_exact(&task->count))
             conversion_lose(component->conversion, "a range of counts; it asks for the least");
     }
-    if (status == BERTH_OK)
-        status = slurm_shape_find(&shaping, error);
-    if (status == BERTH_OK && shaping.served < component->host_count)
-        status = fail(error, BERTH_FAILED,
-                      "found no shape for Slurm that serves %d of these hosts; ask for hosts of one kind "
-                      "with --host-has",
-                      component->host_count);
+    TRY(slurm_shape_find(&shaping, error));
+    if (shaping.served < component->host_count)
+        return fail(error, BERTH_FAILED,
+                    "found no shape for Slurm that serves %d of these hosts; ask for hosts of one kind "
+                    "with --host-has",
+                    component->host_count);
     /* Any host that Slurm takes has all the cores free, so it takes no second. */
-    shaping.open_hosts = status == BERTH_OK && component->host_count == 1 &&
-                         component->submission->components == 1 && shaping.shape.sockets == 1 &&
-                         slurm_would_spread(&shaping, host_spec);
+    shaping.open_hosts = component->host_count == 1 && component->submission->components == 1 &&
+                         shaping.shape.sockets == 1 && slurm_would_spread(&shaping, host_spec);
     if (shaping.open_hosts && shaping.shape.tasks == 1)
         shaping.shape.tasks = shaping.shape.cores;
-    if (status == BERTH_OK)
-        add_shape(component, &shaping, host_spec);
-    arena_free(&request.arena);
-    return status;
+    add_shape(component, &shaping, host_spec);
+    return BERTH_OK;
 }
 
 static void add_plugin_request(const struct component *component, const struct job_spec *host_spec)

@@ -36,17 +36,15 @@ static berth_status add_dependency(struct strbuf *list, char *clause, berth_erro
 
 static berth_status translate_dependencies(struct arena *arena, struct batch *batch, berth_error *error)
 {
-    struct strbuf list = {0};
-    berth_status status = BERTH_OK;
+    CLEANUP(strbuf_free) struct strbuf list = {0};
 
-    for (char *rest = arena_string(arena, batch->depend); rest && status == BERTH_OK;)
-        status = add_dependency(&list, strsep(&rest, ","), error);
+    for (char *rest = arena_string(arena, batch->depend); rest;)
+        TRY(add_dependency(&list, strsep(&rest, ","), error));
     if (list.length)
         strings_add(arena, &batch->sbatch_options, arena_printf(arena, "--dependency=%s", list.data));
     arena->failed |= list.failed;
-    strbuf_free(&list);
     batch->depend = NULL;
-    return status;
+    return BERTH_OK;
 }
 
 static int two_digits(const char *text)
