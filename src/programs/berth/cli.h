@@ -1,4 +1,4 @@
-/* The berth program. It sees the library only through the public header. */
+/* What the subcommands share: the parsed command line, the loading of their input, and their output. */
 #pragma once
 
 #include "model/alloc/answer.h"
@@ -97,23 +97,30 @@ berth_status choose_dialect(struct invocation *invocation, char **words,
 /* Takes the option at `*words` if it is a batch system's, and moves past it. */
 bool take_batch_option(struct invocation *invocation, char ***words);
 
-/* Reads the request's file and those options. Prints the warnings, but for a job that is yet to be accepted.
+/*
+ * Reads the request's file and the batch options, and prints the warnings. berth submit prints them later,
+ * once it knows that the job is accepted.
  */
 berth_status read_request(struct invocation *invocation);
 void report_request_warnings(const struct invocation *invocation);
 void print_options(const struct command *command);
 
-/* Each loads the config and the machine. The second checks the request against them. */
+/* Sets `config` and `machine`. */
 berth_status load_machine(struct invocation *invocation);
+
 /* Sets `job`, from the request as it stands. */
 berth_status compile_request(struct invocation *invocation);
 
+/* Both of those, or only the first for a command that takes no request. */
 berth_status load_and_compile(struct invocation *invocation);
 
-/* Loads the machine too, if that is still to do. */
+/* Calls load_and_compile() first, unless the machine is loaded. */
 berth_status open_ledger(struct invocation *invocation, unsigned flags);
 
-/* Creates nothing. A BERTH_STATE that is set for this host does not stop questions about a machine's file. */
+/*
+ * Opens the ledger without creating one. With --machine, a BERTH_STATE that does not suit that machine is
+ * passed over with a warning.
+ */
 berth_status open_ledger_to_read(struct invocation *invocation);
 void invocation_free(struct invocation *invocation);
 

@@ -1,4 +1,4 @@
-/* Options of qsub and sbatch among berth's own. */
+/* Picks the options of qsub and sbatch out from among berth's own, and has the library translate them. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -37,28 +37,32 @@ berth_status choose_dialect(struct invocation *invocation, char **words,
             operand_left &= words[at][0] == '-';
         }
     }
-    invocation->dialect = pbs || invocation->command->dialect == BERTH_DIALECT_PBS ? BERTH_DIALECT_PBS
-                          : slurm                                                  ? BERTH_DIALECT_SLURM
-                                                                                   : BERTH_DIALECT_NONE;
+    if (pbs || invocation->command->dialect == BERTH_DIALECT_PBS)
+        invocation->dialect = BERTH_DIALECT_PBS;
+    else
+        invocation->dialect = slurm ? BERTH_DIALECT_SLURM : BERTH_DIALECT_NONE;
     invocation->batch_options = calloc(count + 1, sizeof *invocation->batch_options);
     return invocation->batch_options ? BERTH_OK : fail_memory(&invocation->error);
 }
 
-/* Of qsub's options, only these stand alone. */
+/* How many words an option of qsub takes; 0 for a long option. Only the letters below have no value. */
 static int qsub_option_words(const char *word)
 {
     const char *with_value = word + 1 + strspn(word + 1, "VhnzfIXx");
 
-    return word[1] == '-' ? 0 : *with_value && !with_value[1] ? 2 : 1;
+    if (word[1] == '-')
+        return 0;
+    return *with_value && !with_value[1] ? 2 : 1;
 }
 
 bool take_batch_option(struct invocation *invocation, char ***words)
 {
-    int count = invocation->dialect == BERTH_DIALECT_PBS ? qsub_option_words(**words)
-                : invocation->dialect == BERTH_DIALECT_SLURM && strcmp(**words, "--verbose") != 0
-                    ? berth_sbatch_option_words(**words)
-                    : 0;
+    int count = 0;
 
+    if (invocation->dialect == BERTH_DIALECT_PBS)
+        count = qsub_option_words(**words);
+    else if (invocation->dialect == BERTH_DIALECT_SLURM && strcmp(**words, "--verbose") != 0)
+        count = berth_sbatch_option_words(**words);
     for (int i = 0; i < count && **words; i++)
         invocation->batch_options[invocation->batch_option_count++] = *(*words)++;
     return count > 0;

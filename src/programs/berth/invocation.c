@@ -1,4 +1,4 @@
-/* What most commands load before their own work. */
+/* Loads what most subcommands need: the config, the machine, the compiled job and the ledger. */
 #include <stdio.h>
 #include <stdlib.h>
 

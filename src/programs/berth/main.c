@@ -1,3 +1,10 @@
+/*
+ * The berth command. main() finds the subcommand by its name, parse_options() in options.c reads the flags
+ * into a `struct invocation`, and then the subcommand's `run` function does the work.
+ *
+ * Each subcommand is in cmd/, in the file of its name; exec is with run, resume with drain, and qsub with
+ * submit. cmd/run.c lists the steps from the flags of `berth run` to the job's cpuset.
+ */
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -89,7 +96,9 @@ static int dispatch(struct invocation *invocation, char **words)
     return EXIT_SUCCESS;
 }
 
-/* A closed standard stream would be reused for the ledger, and then be written to. The job finds it closed.
+/*
+ * If a standard stream were closed, the ledger's file would get its descriptor and berth's output. The
+ * placeholder closes on exec, so the job still finds the stream closed.
  */
 static void occupy_standard_streams(void)
 {

@@ -1,4 +1,9 @@
-/* The options of all commands. */
+/*
+ * The table of every subcommand's flags, and the parser that fills a `struct invocation` from it.
+ *
+ * A flag of a request, such as --cores 4, is not interpreted here. berth_request_set() stores it as the key
+ * "cores", and compile_request() in invocation.c checks it once the machine is known.
+ */
 #include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -241,12 +246,13 @@ static berth_status check_complete(struct invocation *invocation)
 {
     const struct command *command = invocation->command;
     bool needs_operand = command->operand && !(command->takes & TAKES_NO_OPERAND_TOO);
-    const char *missing =
-        needs_operand && !invocation->operand ? command->operand
-        : (command->takes & (TAKES_PROGRAM | TAKES_SCRIPT)) == TAKES_PROGRAM && !invocation->program
-            ? "COMMAND"
-            : NULL;
+    bool needs_program = command->takes & TAKES_PROGRAM && !(command->takes & TAKES_SCRIPT);
+    const char *missing = NULL;
 
+    if (needs_operand && !invocation->operand)
+        missing = command->operand;
+    else if (needs_program && !invocation->program)
+        missing = "COMMAND";
     if (missing)
         return reject(invocation, "%s is missing; usage: berth %s %s", missing, command->name,
                       command->usage);
@@ -266,7 +272,8 @@ static berth_status take_script(struct invocation *invocation, char **end, bool 
         if (!invocation->request_path && !invocation->command->dialect)
             return reject(invocation, "SCRIPT is missing; usage: berth %s %s", invocation->command->name,
                           invocation->command->usage);
-        invocation->request_path = invocation->request_path ? invocation->request_path : "-";
+        if (!invocation->request_path)
+            invocation->request_path = "-";
     }
     return BERTH_OK;
 }

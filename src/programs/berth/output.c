@@ -1,4 +1,4 @@
-/* Printing a result, and the exit status that goes with it. */
+/* Prints a result, and chooses the exit status that goes with it. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -59,12 +59,12 @@ int report_answer(struct invocation *invocation, const berth_answer *answer)
         fputs(text, stdout);
     else if (invocation->verbose)
         fputs(text, stderr);
-    for (size_t i = 0;
-         aside && !invocation->quiet && !invocation->verbose && (note = berth_answer_note(answer, i)); i++)
+    /* The full text has the notes and the caveats already. */
+    bool print_notes = aside && !invocation->quiet && !invocation->verbose;
+    bool print_caveats = invocation->program && !invocation->quiet && !(aside && invocation->verbose);
+    for (size_t i = 0; print_notes && (note = berth_answer_note(answer, i)); i++)
         fprintf(stderr, "berth: note: %s\n", note);
-    for (size_t i = 0; invocation->program && !invocation->quiet && !(aside && invocation->verbose) &&
-                       (note = berth_answer_caveat(answer, i));
-         i++)
+    for (size_t i = 0; print_caveats && (note = berth_answer_caveat(answer, i)); i++)
         fprintf(stderr, "berth: note: %s\n", note);
     return exit_status_of(berth_answer_status(answer));
 }

@@ -1,3 +1,4 @@
+/* berth adopt: makes a job of a process that already runs. */
 #include <limits.h>
 #include <stdlib.h>
 

@@ -1,3 +1,4 @@
+/* berth alloc: takes a named grant, which lasts until berth release. */
 #include "programs/berth/cli.h"
 
 static int alloc(struct invocation *invocation)

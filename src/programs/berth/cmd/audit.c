@@ -1,3 +1,4 @@
+/* berth audit: compares the kernel's state with the ledger. */
 #include "programs/berth/cli.h"
 
 static int audit(struct invocation *invocation)

@@ -1,3 +1,4 @@
+/* berth cancel: ends a job, or a request that waits. */
 #include "programs/berth/cli.h"
 
 static int cancel(struct invocation *invocation)

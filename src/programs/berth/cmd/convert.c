@@ -1,3 +1,4 @@
+/* berth convert: prints a request in berth's terms or in Slurm's. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>

@@ -1,3 +1,4 @@
+/* berth doctor: reports what this host can enforce. */
 #include "programs/berth/cli.h"
 
 static int doctor(struct invocation *invocation)

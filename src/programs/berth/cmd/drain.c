@@ -1,3 +1,4 @@
+/* berth drain and berth resume: keep new jobs off a part of the machine, and let them back. */
 #include "programs/berth/cli.h"
 
 static int drain(struct invocation *invocation)

@@ -1,3 +1,4 @@
+/* berth export: prints a machine as a description, or for Slurm. */
 #include <string.h>
 
 #include "programs/berth/cli.h"

@@ -1,3 +1,4 @@
+/* berth history: lists past jobs. */
 #include "programs/berth/cli.h"
 
 static int history(struct invocation *invocation)

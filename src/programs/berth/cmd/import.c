@@ -1,3 +1,4 @@
+/* berth import: describes a cluster from a batch system's files. */
 #include "programs/berth/cli.h"
 
 static int import(struct invocation *invocation)

@@ -1,3 +1,4 @@
+/* berth list: shows all grants and waiters, or one grant. */
 #include "programs/berth/cli.h"
 
 static int list(struct invocation *invocation)

@@ -1,3 +1,4 @@
+/* berth metrics: prints the ledger for Prometheus. */
 #include "programs/berth/cli.h"
 
 static int metrics(struct invocation *invocation)

@@ -1,3 +1,4 @@
+/* berth plan: places a request without taking anything. */
 #include "programs/berth/cli.h"
 
 static int plan(struct invocation *invocation)

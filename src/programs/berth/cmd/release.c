@@ -1,3 +1,4 @@
+/* berth release: gives up a named grant. */
 #include "programs/berth/cli.h"
 
 static int release(struct invocation *invocation)

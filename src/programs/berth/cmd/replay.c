@@ -1,3 +1,4 @@
+/* berth replay: answers JSON events from standard input, with no ledger. */
 #include <stdio.h>
 #include <stdlib.h>
 

@@ -1,4 +1,24 @@
-/* The two commands that start processes. */
+/*
+ * berth run and berth exec, the two subcommands that start processes.
+ *
+ * From a flag such as --cores 4 to the job's cpuset (paths with no folder are in programs/berth/):
+ *
+ *   1. options.c stores the flag in the request.
+ *   2. run(), below, loads the machine, and start() compiles the request into a job (solver/compile.c).
+ *   3. supervise_job() in supervise/proxy.c forks the supervisor, which does the rest.
+ *   4. supervise/supervisor.c calls take_grant(), below, and so berth_ledger_allocate() in ledger/allocate.c.
+ *      In one transaction, ledger/local/allocate.c has solver/place.c choose the CPUs, memory and devices,
+ *      and records them as a grant.
+ *   5. supervise/tasks.c forks a process for each task, and hands their pids to berth_ledger_confine(). Under
+ *      cgroup enforcement, that goes through ledger/local/confine.c and host/enforcement.c to
+ *      host/cgroup/cgroup.c, which writes cpuset.cpus and cpuset.mems and moves the processes in.
+ *   6. Each task sets its own affinity and memory policy with berth_answer_bind() in host/affinity.c, and
+ *      executes the command. Under affinity enforcement there is no cgroup, and this step alone binds it.
+ *   7. When the job's last process has ended, the supervisor releases the grant with berth_ledger_finish().
+ *
+ * If berthd keeps the ledger, the ledger's calls go through ledger/rpc/, and berthd runs the same code.
+ * berth exec skips step 2's compiling, and in step 4 joins a grant that exists (find_grant()).
+ */
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -23,7 +43,10 @@ static berth_status find_grant(struct invocation *invocation, berth_answer **gra
                              &invocation->error);
 }
 
-/* The job was submitted through berth, or this is berth within berth. */
+/*
+ * Runs the command with no new grant, because berth has placed the surrounding job already. `rule` is a key
+ * of the request that can therefore not be honoured, or NULL.
+ */
 static int run_in_place(struct invocation *invocation, const char *rule)
 {
     if (rule)
@@ -43,6 +66,7 @@ static int start(struct invocation *invocation)
     return supervise_job(invocation, take_grant);
 }
 
+/* Inside a job of Torque or OpenPBS, a request that states no size takes the job's slots on this host. */
 static int run_in_pbs_job(struct invocation *invocation, const char *pbs_job)
 {
     static const char *const rules[] = {"policy",    "hugepages", "devices",   "near", "tasks",
@@ -58,12 +82,13 @@ static int run_in_pbs_job(struct invocation *invocation, const char *pbs_job)
     if (sized && getenv("BERTH_TOKEN"))
         return run_in_place(invocation, *rule);
     TRY_OR_REPORT(invocation, status);
-    /* The epilogue finds these names. Only one grant at a time can have all of the job's slots. */
+    /* The epilogue finds grants by these names. Only one at a time can have all of the job's slots. */
     if (sized)
         snprintf(name, sizeof name, "pbs-%.200s", pbs_job);
     else
         snprintf(name, sizeof name, "pbs-%.200s+%d", pbs_job, (int)getpid());
-    invocation->name = invocation->name ? invocation->name : name;
+    if (!invocation->name)
+        invocation->name = name;
     int exit_status = start(invocation);
     invocation->name = NULL;
     return exit_status;

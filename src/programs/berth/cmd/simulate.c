@@ -1,3 +1,4 @@
+/* berth simulate: runs a workload under several policies, and compares them. */
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>

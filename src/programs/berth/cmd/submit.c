@@ -1,4 +1,4 @@
-/* berth submit and berth qsub. */
+/* berth submit and berth qsub: hand a batch job to sbatch, or to this host's queue (submit_local.c). */
 #include "programs/berth/cmd/submit.h"
 
 #include <errno.h>
@@ -65,7 +65,8 @@ static berth_status load_target(struct invocation *invocation, unsigned *flags)
         return berth_error_set(
             error, BERTH_INVALID,
             "--name, --state, --enforce and --isolate are for a job on this host, with --local");
-    path = path ? path : berth_config_cluster(invocation->config);
+    if (!path)
+        path = berth_config_cluster(invocation->config);
     *flags |= (path ? 0 : BERTH_SUBMIT_SKETCH) | (sbatch_lacks_plugin() ? BERTH_SUBMIT_NO_PLUGIN : 0);
     return path ? berth_machine_load(path, invocation->sysfs, invocation->config, &invocation->machine, error)
                 : load_cluster_from_sinfo(invocation);

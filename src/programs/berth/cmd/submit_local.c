@@ -35,7 +35,10 @@ static berth_status open_stream(const struct array_element *element, int stream,
                            : BERTH_OK;
 }
 
-/* The files are named after the job, so they can be opened only now. The ledger takes an exit as any crash.
+/*
+ * Opens the job's streams, prints its name, and lets the submitting process return. The files are named after
+ * the job, so this has to wait until the ledger has named it. On failure it just exits, and the ledger
+ * cleans up as after any crash.
  */
 static void detach_from_submitter(const berth_answer *answer, void *context)
 {
@@ -101,7 +104,7 @@ static int run_element(struct array_element *element)
     return status;
 }
 
-/* Sets `is_job` in the processes that it starts. */
+/* Forks the job, and waits until it is queued or running. Returns in the child too, with `is_job` set. */
 static int queue_element(struct array_element element, bool *is_job)
 {
     int ends[2];
@@ -120,9 +123,9 @@ static int queue_element(struct array_element element, bool *is_job)
         return run_element(&element);
     bool queued = read(ends[0], &byte, 1) == 1;
     close(ends[0]);
-    return queued                                ? EXIT_SUCCESS
-           : waitpid(child, &status, 0) == child ? exit_status_of_wait(status)
-                                                 : EXIT_FAILURE;
+    if (queued)
+        return EXIT_SUCCESS;
+    return waitpid(child, &status, 0) == child ? exit_status_of_wait(status) : EXIT_FAILURE;
 }
 
 int submit_local(struct invocation *invocation, const berth_submission *submission)

@@ -1,3 +1,4 @@
+/* berth topo: shows the machine and who holds each part. */
 #include "programs/berth/cli.h"
 
 static int topo(struct invocation *invocation)

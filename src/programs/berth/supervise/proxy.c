@@ -1,3 +1,6 @@
+/*
+ * The proxy: forks the supervisor, and then mirrors the job's signals, stops and exit status to the caller.
+ */
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,6 +22,7 @@ struct proxy {
     bool keyboard_interrupt;
 };
 
+/* All signals are blocked. Unblocking one for a moment lets it take its default action, if it is pending. */
 static void deliver_pending(int signal)
 {
     sigset_t only;
@@ -29,13 +33,18 @@ static void deliver_pending(int signal)
     sigprocmask(SIG_BLOCK, &only, NULL);
 }
 
-/* The stop is made pending first: the supervisor's SIGCONT cancels it from then on, and a message shows one
- * before. */
+/*
+ * Stops the proxy because the tasks have stopped. They may continue at any moment, so the stop signal is made
+ * pending first. If they continue after that, the supervisor's SIGCONT cancels it. If they continued before,
+ * a message is waiting, and the proxy cancels it itself.
+ */
 static void stop_with_job(const struct proxy *proxy, int signal)
 {
     struct pollfd channel = {.fd = proxy->job->channel, .events = POLLIN};
 
-    signal = signal == SIGSTOP ? SIGTSTP : signal;
+    /* SIGSTOP cannot be blocked, and so cannot be left pending. */
+    if (signal == SIGSTOP)
+        signal = SIGTSTP;
     proxy->job->tasks->proxy_stopping = true;
     raise(signal);
     if (poll(&channel, 1, 0) > 0)
@@ -74,9 +83,7 @@ static void reap(struct proxy *proxy)
         } else if (pid > 0) {
             tasks_record_status(tasks, pid, status);
         }
-        /* A killed supervisor leaves its tasks to this process, and the grant to whoever next opens the
-         * ledger.
-         */
+        /* If the supervisor is killed, the proxy inherits the tasks, and the ledger reclaims the grant. */
         if (!proxy->done && !proxy->supervisor && (pid < 0 || !tasks->running)) {
             proxy->done = true;
             proxy->exit_status = tasks->exit_status;
@@ -87,13 +94,12 @@ static void reap(struct proxy *proxy)
 static void forward_signal(const struct proxy *proxy, int signal, pid_t sender)
 {
     message_send(proxy->job, (struct message){MESSAGE_SIGNAL, signal, sender});
-    /* While it waits for the ledger, the supervisor reads no messages, and dies of what would end the
-     * command. */
+    /* A supervisor that waits for the ledger reads no messages, so it gets the signal itself. */
     if (!proxy->job->tasks->started)
         kill(proxy->supervisor, signal);
 }
 
-/* The shell gets its prompt back, and the supervisor keeps the place in the queue. */
+/* Ctrl-Z while the job waits: the shell gets its prompt back, and the supervisor stays in the queue. */
 static void stop_while_queued(void)
 {
     raise(SIGTSTP);
@@ -135,7 +141,7 @@ static int proxy_run(struct proxy *proxy)
         if (sources[1].revents && !proxy->done)
             read_message(proxy);
     }
-    /* A shell leaves its loop or script only if Ctrl-C was the very death of its child. */
+    /* A shell leaves its loop or script after Ctrl-C only if its child was killed by SIGINT. */
     if (proxy->keyboard_interrupt && proxy->job->tasks->interrupted) {
         raise(SIGINT);
         deliver_pending(SIGINT);

@@ -1,10 +1,15 @@
 /*
- * Running a job takes two processes besides its tasks, all in the caller's process group:
+ * Runs a job's processes inside a grant. That takes two processes besides the tasks, all in the caller's
+ * process group:
  *
- *   the proxy    is the process that the caller started. It stands in for the command: it passes
- *                signals on, stops when the command stops, and exits when the command exits.
- *   the supervisor   takes the grant, starts the tasks, adopts their orphans, and releases the grant
- *                after the last of them, however long after the proxy that is.
+ *   the proxy       (proxy.c) is the process that the caller started. To the caller it behaves as the
+ *                   command would: it forwards signals, stops when the command stops, and exits when the
+ *                   command exits.
+ *   the supervisor  (supervisor.c) is the proxy's child, and "(keeper)" in ps. It takes the grant, starts
+ *                   the tasks (tasks.c), reaps their orphans, and releases the grant after the last of
+ *                   them, which may be long after the proxy has exited.
+ *
+ * The two exchange messages over a socket pair, and share the task table.
  */
 #pragma once
 
@@ -13,7 +18,7 @@
 #include "model/request/job.h"
 #include "programs/berth/cli.h"
 
-/* In memory that proxy and supervisor share, so that the proxy can carry on if the supervisor is killed. */
+/* In shared memory, so that the proxy can still signal and reap the tasks if the supervisor is killed. */
 struct task_table {
     size_t count, running, stopped;
     _Atomic bool queued; /* whether the supervisor has had to wait for room */
@@ -38,7 +43,10 @@ struct message {
     pid_t sender;
 };
 
-/* Sets `lease` to -1 if there is none for the tasks to inherit. */
+/*
+ * How the supervisor gets the grant. `lease` is a descriptor for the tasks to inherit, which shows the ledger
+ * that the job lives; -1 if there is none.
+ */
 typedef berth_status grant_source(struct invocation *invocation, berth_answer **grant, int *lease);
 
 struct supervised_job {
@@ -52,17 +60,17 @@ struct supervised_job {
     struct sigaction on_child;
 };
 
-/* Each returns an exit status: supervise_job() in both the proxy and the supervisor. */
+/* Each returns an exit status. supervise_job() forks, and returns in both the proxy and the supervisor. */
 int supervise_job(struct invocation *invocation, grant_source *source);
 int supervisor_run(struct supervised_job *job);
 
 /* Starts the tasks if all of them could be bound, and otherwise says why. */
 bool tasks_start(struct supervised_job *job, const berth_answer *grant, int lease);
 
-/* Notes what waitpid() said of a child, which need not be a task. Returns whether it is one. */
+/* Records what waitpid() said of a child, which need not be a task. Returns whether it is one. */
 bool tasks_record_status(struct task_table *tasks, pid_t pid, int wait_status);
 
-/* With `to_group`, the caller's process group has had the signal, and it goes to those that left it. */
+/* Signals each task. With `to_group`, skips those in the caller's process group, which have had it. */
 void tasks_signal(const struct task_table *tasks, int signal, bool to_group);
 
 void message_send(const struct supervised_job *job, struct message message);
@@ -70,11 +78,11 @@ void message_send(const struct supervised_job *job, struct message message);
 /* Blocks all signals, and returns a descriptor that reads them without blocking; -1 on failure. */
 int block_signals_to_fd(void);
 
-/* Whoever waits for the job to close a standard stream must not wait for berth too. */
+/* Points the standard streams at /dev/null, so that a pipe closes when the job closes it. */
 void detach_streams(void);
 
 /* A wait status as a shell reports it. */
 int exit_status_of_wait(int wait_status);
 
-/* Tells of errno, and returns the status that a shell would. */
+/* Prints errno after a failed exec, and returns the exit status that a shell would. */
 int report_exec_failure(const char *program);

@@ -1,3 +1,12 @@
+/*
+ * The supervisor: takes the grant, starts the tasks, waits for all of the job's processes, and releases the
+ * grant. Begin at supervisor_run(), at the end.
+ *
+ * Each task has to get each signal once. A signal to the process group, such as Ctrl-C, reaches the tasks
+ * directly; a signal to the proxy alone has to be forwarded. The proxy cannot tell the two apart, so it
+ * reports every signal here. The supervisor is in the same group: if it has had the same signal from the
+ * same sender, so have the tasks.
+ */
 #include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -19,7 +28,7 @@ struct supervisor {
     const berth_answer *grant;
     int signals;
     int timer;        /* of the time limit, or -1 */
-    int error_stream; /* standard error, kept only to tell of that limit; or -1 */
+    int error_stream; /* a copy of standard error, to report that limit; or -1 */
     bool has_children;
     bool proxy_stopped;
     /* Signals that reached this process too, and so were sent to the whole group. */
@@ -27,7 +36,10 @@ struct supervisor {
     pid_t seen_from[NSIG];
 };
 
-/* `pkill -f berth` or `pkill -f app` would otherwise look like a signal to the whole group. */
+/*
+ * Otherwise `pkill -f berth` or `pkill -f app` would match both the proxy and the supervisor, and so look
+ * like a signal to the whole group.
+ */
 static void set_process_name(char **arguments)
 {
     static const char name[] = "(keeper)";
@@ -39,8 +51,10 @@ static void set_process_name(char **arguments)
     prctl(PR_SET_NAME, name);
 }
 
-/* Whoever waits for the end of the job's output must not wait for the supervisor. Its own descriptors close
- * on exec. */
+/*
+ * Closes what was inherited from the caller, so that a reader of the job's output does not wait for the
+ * supervisor. The supervisor's own descriptors are those that close on exec.
+ */
 static void detach_from_caller(void)
 {
     DIR *descriptors = opendir("/proc/self/fd");
@@ -58,7 +72,10 @@ static void detach_from_caller(void)
         return; /* it then only keeps a mount busy */
 }
 
-/* `signal` is what has just stopped a task, or 0. A task that went on and stopped again shows only the stop.
+/*
+ * Tells the proxy to stop once all tasks have stopped, and to continue when one has. `signal` is what has
+ * just stopped a task, or 0. For a task that continued and stopped again, waitpid() reports only the new
+ * stop.
  */
 static void mirror_stop(struct supervisor *supervisor, int signal)
 {
@@ -95,8 +112,10 @@ static bool cancel_opposites(struct supervisor *supervisor, int signal)
     bool cancelled = false;
 
     for (size_t i = 0; i < sizeof stops / sizeof *stops; i++) {
-        int opposite = signal == SIGCONT ? stops[i] : signal == stops[i] ? SIGCONT : 0;
+        int opposite = signal == SIGCONT ? stops[i] : SIGCONT;
 
+        if (signal != SIGCONT && signal != stops[i])
+            continue;
         cancelled |= supervisor->seen[opposite] > 0;
         supervisor->seen[opposite] = 0;
     }
@@ -119,8 +138,10 @@ static void read_signals(struct supervisor *supervisor)
     }
 }
 
-/* The kernel signals a group's newest member first, so the supervisor knows of a signal before the proxy
- * tells it. */
+/*
+ * Forwards a signal that the proxy has reported. The kernel signals a group's newest member first, so a
+ * signal to the group is pending here before the proxy can report it.
+ */
 static void read_message(struct supervisor *supervisor)
 {
     struct supervised_job *job = supervisor->job;
@@ -135,12 +156,13 @@ static void read_message(struct supervisor *supervisor)
     bool to_group =
         supervisor->seen[message.signal] && supervisor->seen_from[message.signal] == message.sender;
     supervisor->seen[message.signal] = to_group ? supervisor->seen[message.signal] - 1 : 0;
-    /* After fg and a quick Ctrl-Z, word of the first can come once the second has wiped out its trace. */
+    /* After fg and a quick Ctrl-Z, the report of SIGCONT can come when SIGTSTP has cancelled it here. */
     if (!to_group && cancel_opposites(supervisor, message.signal))
         return;
     /*
-     * What the terminal sends is for its foreground group alone. But a command that makes a group of its own,
-     * as timeout does, would have stayed in that group if it had led it in the proxy's place.
+     * A signal from the terminal (sender 0) is only for its foreground group, so a task that has left the
+     * group does not get it. The exception is a proxy that leads the group: without berth, a command such as
+     * timeout would have been the leader, and making a group of its own would have changed nothing.
      */
     if (!to_group || message.sender || getpgrp() == job->proxy)
         tasks_signal(job->tasks, message.signal, to_group);
@@ -154,7 +176,7 @@ static void enforce_time_limit(struct supervisor *supervisor)
     close(supervisor->timer);
     supervisor->timer = -1;
     dprintf(supervisor->error_stream, "berth: %s has reached its time limit\n", name);
-    /* This does not depend on the ledger, which may be out of reach. */
+    /* The limit has to hold even if the ledger is out of reach. */
     if (berth_ledger_cancel(supervisor->job->invocation->ledger, name, &cancelled, NULL) != BERTH_OK ||
         !cancelled)
         tasks_signal(supervisor->job->tasks, SIGKILL, false);
@@ -181,6 +203,7 @@ static void wait_for_tasks(struct supervisor *supervisor)
         handle_events(supervisor);
 }
 
+/* The tasks have ended, but processes that they started still use the grant. The proxy exits now. */
 static void wait_for_orphans(struct supervisor *supervisor)
 {
     setsid();
@@ -225,8 +248,8 @@ static int run_tasks(struct supervised_job *job, const berth_answer *grant, int 
 }
 
 /*
- * Until there are tasks, Ctrl-C ends the supervisor, which the ledger takes as it does any crash. Ctrl-Z
- * waits for the tasks: it would stop the supervisor without the proxy, and perhaps with the ledger locked.
+ * Until there are tasks, Ctrl-C kills the supervisor, and the ledger cleans up as after any crash. Stop
+ * signals stay blocked: they would stop the supervisor without the proxy, and perhaps with the ledger locked.
  */
 static void unblock_fatal_signals(const struct supervised_job *job)
 {
@@ -238,7 +261,7 @@ static void unblock_fatal_signals(const struct supervised_job *job)
     sigprocmask(SIG_SETMASK, &mask, NULL);
 }
 
-/* In bytes. */
+/* The largest resident size of any reaped child, in bytes. */
 static int64_t child_peak_memory(void)
 {
     struct rusage usage;
@@ -254,7 +277,7 @@ int supervisor_run(struct supervised_job *job)
 
     invocation->queued = &job->tasks->queued;
     unblock_fatal_signals(job);
-    /* Nobody would be left to want what a supervisor waits for. */
+    /* If the proxy dies while the request waits, the caller no longer wants the job. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != job->proxy)
         return EXIT_FAILURE;

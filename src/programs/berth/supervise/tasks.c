@@ -1,4 +1,10 @@
-/* The tasks' processes. */
+/*
+ * Starts the job's tasks inside the grant, and keeps the task table.
+ *
+ * The supervisor forks a process for each task, and has berth_ledger_confine() put them in the grant's
+ * cgroup, if it has one. Each then binds itself with berth_answer_bind(). No task executes the command until
+ * all are bound, so a job starts whole or not at all.
+ */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -124,7 +130,7 @@ static size_t fork_tasks(struct supervised_job *job, const berth_answer *grant, 
     return ready;
 }
 
-/* The tasks were not there to get these, so the supervisor must not take them for delivered to the group. */
+/* Signals that came before the fork never reached the tasks, so they must not count as delivered. */
 static void discard_pending_signals(void)
 {
     sigset_t all;
