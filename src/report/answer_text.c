@@ -1,4 +1,4 @@
-/* An answer for people. */
+/* Formats an answer: as text for people here, and in the other formats by way of tools.c or JSON. */
 #include <inttypes.h>
 
 #include "host/enforcement.h"

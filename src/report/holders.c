@@ -1,3 +1,4 @@
+/* Finds the grant that holds each CPU and each device. */
 #include "report/report.h"
 
 static void mark_task(const berth_machine *machine, const struct task_alloc *alloc, int holder,
@@ -23,7 +24,8 @@ bool holders_find(const berth_snapshot *snapshot, struct arena *arena, struct ho
     if (!holders->of_cpu || !holders->of_device)
         return false;
     for (int i = 0; i < snapshot->count; i++)
-        host_holder = snapshot->grants[i].placement.whole_host ? i : host_holder;
+        if (snapshot->grants[i].placement.whole_host)
+            host_holder = i;
     for (int cpu = 0; cpu < MAX_IDS; cpu++)
         holders->of_cpu[cpu] = NONE;
     for (int device = 0; device < machine->device_count; device++)

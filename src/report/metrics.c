@@ -59,6 +59,7 @@ static void add_memory(struct strbuf *text, const struct host_usage *usage)
 
 static void add_devices(struct strbuf *text, const struct host_usage *usage)
 {
+    enum { HELD, DRAINED, FREE };
     static const char *const states[] = {"held", "drained", "free"};
     const berth_machine *machine = usage->machine;
 
@@ -66,11 +67,15 @@ static void add_devices(struct strbuf *text, const struct host_usage *usage)
     for (int kind = 0; kind < machine->kinds.count; kind++) {
         int counts[LENGTH(states)] = {0};
 
-        for (int i = 0; i < machine->device_count; i++)
-            if (machine->devices[i].kind == kind)
-                counts[usage->held_devices[i] || usage->host_holders ? 0
-                                                                     : 1 + usage_device_is_free(usage, i)]++;
-        for (size_t i = 0; i < LENGTH(states) && counts[0] + counts[1] + counts[2]; i++)
+        for (int i = 0; i < machine->device_count; i++) {
+            if (machine->devices[i].kind != kind)
+                continue;
+            if (usage->held_devices[i] || usage->host_holders)
+                counts[HELD]++;
+            else
+                counts[usage_device_is_free(usage, i) ? FREE : DRAINED]++;
+        }
+        for (size_t i = 0; i < LENGTH(states) && counts[HELD] + counts[DRAINED] + counts[FREE]; i++)
             strbuf_printf(text, "berth_devices{kind=\"%s\",state=\"%s\"} %d\n", machine->kinds.item[kind],
                           states[i], counts[i]);
     }

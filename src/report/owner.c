@@ -1,4 +1,4 @@
-/* Whose a grant is, and since when. */
+/* Formats a grant's owner, start time and age. */
 #include <inttypes.h>
 #include <time.h>
 

@@ -29,7 +29,7 @@ void strbuf_add_hardware_summary(struct strbuf *text, const berth_machine *machi
 
 struct idset node_sockets(const berth_machine *machine, int node);
 
-/* The index after a device; or after all the VFs of its parent, if it is the first of them. */
+/* The index after the device `first` and after the VFs of the same parent that follow it. */
 int vf_group_end(const berth_machine *machine, int first);
 
 json_t *list_to_json(const berth_snapshot *snapshot);

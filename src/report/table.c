@@ -60,6 +60,7 @@ void table_finish(struct table *table, struct strbuf *text)
     int widths[MAX_COLUMNS] = {0};
 
     text->failed |= table->arena.failed || table->cell.failed;
+    /* Backward, so that a heading widens only a column in which some cell has text. */
     for (int i = table->cells.count - 1; i >= 0 && !text->failed; i--) {
         int *width = &widths[i % table->columns];
 

@@ -58,6 +58,7 @@ static void add_docker(struct strbuf *text, const berth_machine *machine, const 
     strbuf_add(&gpus, count > 1 ? "\"" : "");
     if (count && !gpus.failed) {
         strbuf_add(text, " --gpus=");
+        /* One GPU needs no quotes, so the opening one is skipped. */
         strbuf_add_quoted(text, gpus.data + (count == 1));
     }
     text->failed |= gpus.failed;

@@ -85,7 +85,7 @@ static bool starts_group(const struct core *core)
     return core->l3 != core[-1].l3 || core->socket != core[-1].socket;
 }
 
-/* A blank parts L3 caches and sockets, and a line ends at one where it can. Returns the free cores. */
+/* A blank separates L3 caches and sockets, and lines break there if they can. Counts the free cores. */
 static int draw_cores(struct map *map, const struct node *node, struct arena *arena, struct strings *lines)
 {
     const struct core *cores = &map->machine->cores[node->first_core];
@@ -272,6 +272,7 @@ static void add_legend(struct map *map)
     int width = 0;
 
     strbuf_add(map->text, "\n");
+    /* The marks come first, as negative indexes, and then the grants. */
     for (int i = -MARKS; i < grants; i++) {
         if (i < 0 && !map->used[i + MARKS])
             continue;

@@ -1,4 +1,4 @@
-/* Whether the kernel can lock a job in, and whether anyone is there to ask it to. */
+/* Checks that the kernel has the cgroup controllers, and that berthd or the caller may use them. */
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -71,7 +71,7 @@ static void add_berthd_fix(struct doctor *doctor, const char *verb)
         add_fix(doctor, "setsid --fork berthd");
 }
 
-/* One that was killed leaves its socket behind. A ledger that the caller chose does not ask it. */
+/* A killed berthd leaves its socket behind. A ledger that the caller chose does not use berthd at all. */
 static bool berthd_answers(berth_ledger *ledger, berth_error *why)
 {
     CLEANUP(berth_snapshot_freep) berth_snapshot *snapshot = NULL;
@@ -100,7 +100,7 @@ static void check_berthd(struct doctor *doctor, uid_t owner)
     }
 }
 
-/* A copy has no caller, and its files have the owner of whoever made it. */
+/* In a copy of a host's files, neither the caller's rights nor the files' owners say anything. */
 static void check_delegation(struct doctor *doctor)
 {
     const struct sockaddr_un address = rpc_address(doctor->machine->config);

@@ -1,4 +1,7 @@
-/* What a host lets berth enforce, and what an administrator would do about the rest. It only reads. */
+/*
+ * The checks of berth doctor: what a host lets berth enforce. Each check adds results, and with them the
+ * advice and the commands that would fix a fault. No check changes the host.
+ */
 #pragma once
 
 #include "report/doctor/host.h"

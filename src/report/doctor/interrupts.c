@@ -1,4 +1,4 @@
-/* Interrupts that may run on granted cores, and could run elsewhere. */
+/* Checks for interrupts that may run on granted cores, and could run elsewhere. */
 #include <sys/stat.h>
 
 #include "report/doctor/doctor.h"
@@ -12,7 +12,7 @@ struct irq_moves {
     int count;
 };
 
-/* The file of one that the kernel manages is read-only. */
+/* An interrupt that the kernel manages cannot be moved, and its file is read-only. */
 static bool read_movable(const struct host_files *host, const char *path, struct idset *cpus)
 {
     const char *list = host_read(host, "%s", path);
@@ -22,7 +22,7 @@ static bool read_movable(const struct host_files *host, const char *path, struct
            file.st_mode & S_IWUSR;
 }
 
-/* Each keeps what it can of its own CPUs, which are often those near its device. */
+/* Each interrupt keeps those of its CPUs that are not granted, since they are often near its device. */
 static struct irq_moves plan_moves(struct doctor *doctor, const struct strings *files,
                                    const struct idset *held, const struct idset *spare)
 {

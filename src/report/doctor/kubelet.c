@@ -1,4 +1,7 @@
-/* A kubelet whose managers pin pods too. Its state files tell, since it will not start against them. */
+/*
+ * Checks for a kubelet whose managers pin pods too. The managers' state files show the policies, since the
+ * kubelet refuses to start if its config disagrees with them.
+ */
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>

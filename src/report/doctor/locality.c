@@ -1,4 +1,4 @@
-/* Devices whose node the firmware does not tell. */
+/* Checks for devices whose node the firmware does not report. */
 #include "report/doctor/doctor.h"
 #include "util/doc/json.h"
 

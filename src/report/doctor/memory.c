@@ -1,4 +1,4 @@
-/* Whether memory can be had on each node, and stays there. */
+/* Checks that memory can be bound, that each node has huge pages, and that the kernel leaves pages alone. */
 #include <errno.h>
 #include <inttypes.h>
 #include <sys/syscall.h>
@@ -46,7 +46,8 @@ static struct huge_page_counts measure(struct doctor *doctor, int64_t size)
             !scan_whole(line, number_scan, &pages))
             continue;
         idset_add(pages ? &counts.with : &counts.without, node->id);
-        counts.least = pages ? MIN(counts.least, pages) : counts.least;
+        if (pages)
+            counts.least = MIN(counts.least, pages);
         counts.most = MAX(counts.most, pages);
     }
     return counts;

@@ -1,4 +1,4 @@
-/* A slurmd without berth's plugin, which hands out cores that the ledger does too. */
+/* Checks for a slurmd without berth's plugin, which would hand out the same cores as the ledger. */
 #include <errno.h>
 
 #include "report/doctor/doctor.h"

@@ -74,7 +74,7 @@ static struct rect measure_rows(const struct box *flow, int columns)
     return size;
 }
 
-/* As many as fit; but full rows if nearly as many make them, and otherwise rows of about one length. */
+/* As many columns as fit, or up to a third fewer if that fills every row, or else rows of even length. */
 static int choose_columns(const struct box *flow)
 {
     int count = 0;

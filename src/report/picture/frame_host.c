@@ -41,9 +41,11 @@ static int only_cache(const berth_machine *machine, int node)
     int found = NONE;
 
     for (int l3 = 0; l3 < machine->l3_count; l3++) {
-        if (machine_in_l3(machine, node, l3) && found != NONE)
+        if (!machine_in_l3(machine, node, l3))
+            continue;
+        if (found != NONE)
             return NONE;
-        found = machine_in_l3(machine, node, l3) ? l3 : found;
+        found = l3;
     }
     return found;
 }
@@ -143,7 +145,8 @@ static struct box *box_around(const struct host_frame *frame, struct box *root,
     for (int node = 0; node < frame->view->machine->node_count && locality->known; node++) {
         if (!idset_has(&locality->nodes, frame->view->machine->nodes[node].id))
             continue;
-        box = box ? box : frame->nodes[node];
+        if (!box)
+            box = frame->nodes[node];
         while (box != root && (box->kind == BOX_FLOW || !is_within(frame->nodes[node], box)))
             box = box->parent;
     }

@@ -28,7 +28,11 @@ static int core_width(struct scene *scene, const berth_machine *machine)
 /* Hosts with many nodes get narrow ones, so that many fit in a row. */
 static int cores_in_a_row(const berth_machine *machine, int count)
 {
-    return count > 32 ? 16 : count > 8 || machine->node_count <= 8 ? (count % 10 ? 8 : 10) : 4;
+    if (count > 32)
+        return 16;
+    if (count <= 8 && machine->node_count > 8)
+        return 4;
+    return count % 10 ? 8 : 10;
 }
 
 static void add_cores(struct scene *scene, const berth_machine *machine, struct box *parent,
@@ -88,7 +92,7 @@ static struct box describe_run(struct scene *scene, const berth_machine *machine
     };
 }
 
-/* Parts the cores by socket, and then by cache. */
+/* Groups the cores by socket, and then by cache. */
 static void add_core_groups(struct scene *scene, const berth_machine *machine, struct box *parent,
                             struct cores cores, enum box_kind kind)
 {

@@ -4,7 +4,7 @@
 #include "report/picture/canvas.h"
 #include "report/picture/route.h"
 
-/* More would hide the machine. What is remote keeps its dashed outline and its note. */
+/* More lines would hide the machine. A remote resource still has its dashed outline and its note. */
 enum { MAX_LINKS = 12 };
 
 struct link {
@@ -76,7 +76,7 @@ static void add_task(struct links *links, const struct drawn_grant *holder, cons
     }
 }
 
-/* Where the link meets the lower edge of a box. Those that meet the same one share it out. */
+/* Where the link meets the lower edge of a box. Links that meet the same edge are spaced evenly. */
 static struct point link_end(const struct links *links, const struct link *link, const struct box *box)
 {
     int before = 0;

@@ -141,7 +141,8 @@ void paint_pool(struct canvas *canvas, const struct host_view *view, const struc
     if (node->has_memory)
         paint_withheld(&bar, withheld, SIGN_RESERVED, "reserved");
     for (int i = 0; i < scene->holder_count; i++)
-        exclusive_holder = paint_holder(&bar, &scene->holders[i]) ? &scene->holders[i] : exclusive_holder;
+        if (paint_holder(&bar, &scene->holders[i]))
+            exclusive_holder = &scene->holders[i];
     if (!node->has_memory)
         paint_withheld(&bar, withheld, SIGN_DISALLOWED, "outside the cpuset");
     else if (exclusive_holder)

@@ -1,4 +1,11 @@
-/* A machine and its grants, as SVG or HTML. */
+/*
+ * A machine and its grants, as SVG or HTML. A picture is made in four steps:
+ *
+ *   scene.c     collects what to show
+ *   frame_*.c   turn each host into a tree of boxes
+ *   box.c       gives each box its size and position
+ *   document.c  writes the file, with paint*.c, links.c, captions.c and distances.c for its parts
+ */
 #pragma once
 
 #include "ledger/ledger.h"

@@ -67,7 +67,8 @@ static void add_box(struct cost_grid *grid, const struct box *box)
         return;
     }
     struct rect title = box_title_rect(box);
-    title.width = box->detail ? title.width : svg_width(box->title, FONT_PLAIN);
+    if (!box->detail)
+        title.width = svg_width(box->title, FONT_PLAIN);
     grid_occupy(grid, title);
     raise_cost(grid, rect, box->kind == BOX_NODE ? IN_NODE : INSIDE);
     for (size_t i = 0; i < LENGTH(edges); i++)
@@ -92,7 +93,9 @@ bool grid_init(struct cost_grid *grid, struct arena *arena, const struct box *ro
     return true;
 }
 
-/* A state is a place times AXES, plus an axis. Steps are cheap, so a ring of lists by cost does as a queue.
+/*
+ * A state is a place times AXES, plus an axis. No step costs more than OCCUPIED, so a ring with one list for
+ * each cost serves as the priority queue.
  */
 struct search {
     const struct cost_grid *grid;

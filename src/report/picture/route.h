@@ -1,4 +1,4 @@
-/* Lines that find their way between the boxes of a host. */
+/* Routes lines between the boxes of a host. */
 #pragma once
 
 #include "report/picture/box.h"

@@ -32,7 +32,7 @@ bool memory_is_remote(const berth_machine *machine, const struct task_alloc *all
     return !idset_is_empty(&alloc->home);
 }
 
-/* Those of the map in text, and past its last, two or more. */
+/* The letters of the text map, and after its last letter, combinations of two or more. */
 static void name_by_letters(int number, char *letters)
 {
     int base = (int)strlen(grant_letters);

@@ -1,9 +1,9 @@
-/* What a picture shows, before any of it has a place. */
+/* What a picture shows, before any of it has a position. */
 #pragma once
 
 #include "report/report.h"
 
-/* A grant in the picture. */
+/* A grant in the picture: the holder of some CPUs, memory and devices. */
 struct drawn_grant {
     const struct grant *grant;
     const struct placement *placement; /* the grant's */

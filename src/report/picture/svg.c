@@ -190,7 +190,8 @@ void svg_paragraph(struct strbuf *svg, struct rect *area, const char *classes, c
         const char *end = end_of_fit(string, strstr(classes, "bold") ? FONT_BOLD : FONT_PLAIN, area->width);
         const char *blank = *end ? memrchr(string, ' ', (size_t)(end - string) + 1) : NULL;
 
-        end = blank && blank > string ? blank : end;
+        if (blank && blank > string)
+            end = blank;
         add_line(svg, (struct point){area->x, area->y + area->height + FONT_PLAIN}, classes, string, end);
         area->height += LINE_HEIGHT;
         string = end + strspn(end, " ");

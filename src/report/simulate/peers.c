@@ -118,7 +118,8 @@ static bool fit_first(struct peer_attempt *attempt)
     struct idset unused;
 
     for (int i = 0; i < task->device_req_count; i++)
-        span.end = policy_is_hard(task->device_reqs[i].policy) ? attempt->now.resources : span.end;
+        if (policy_is_hard(task->device_reqs[i].policy))
+            span.end = attempt->now.resources;
     int width = task_has_policy(task, POLICY_SINGLE_NODE) ? 1
                 : policy_is_hard(task->cpu_policy)        ? narrowest_set(&attempt->idle, span, &unused)
                                                           : narrowest_set(&attempt->now, span, &unused);
@@ -242,6 +243,7 @@ static void take_devices(struct peer_attempt *attempt, struct arena *arena, stru
     for (int req = 0; taken && alloc->devices && req < attempt->task->device_req_count; req++) {
         int64_t left = attempt->now.need[FIRST_DEVICE_REQ + req];
 
+        /* Two passes over the devices: first those on the chosen nodes, and then any. */
         for (int turn = 0; turn < 2 * machine->device_count && left; turn++) {
             int i = turn % machine->device_count;
             const struct device *device = &machine->devices[i];

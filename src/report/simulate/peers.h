@@ -17,7 +17,7 @@ enum peer {
 /* Each starts with "model:". NULL ends them. */
 extern const char *const peer_names[];
 
-/* A task's need of each resource: its cores, each pool's pages, and each want's devices. */
+/* Indexes of the resources: cores, the pages of each pool, and the devices of each device request. */
 enum {
     CORES,
     FIRST_POOL,

@@ -1,4 +1,7 @@
-/* The event loop of one run. The queue is scheduled as a ledger's is, but without backfill. */
+/*
+ * The event loop of one run. Its events are a job's arrival and a job's end, in order of time. The queue is
+ * scheduled as a ledger's is, but without backfill.
+ */
 #include <stdlib.h>
 
 #include "report/simulate/peers.h"
@@ -11,6 +14,7 @@
 
 enum { PROGRESS_EVERY = 256 };
 
+/* One distinct request of the workload, compiled when the first job of its kind arrives. */
 struct job_kind {
     berth_request request;
     berth_job job;
@@ -125,7 +129,10 @@ static berth_status prepare_kind(struct run *run, int index, berth_error *error)
 
 /* ---- Counting ---- */
 
-/* Some of a pool lies off the home, or a home node has none of it. */
+/*
+ * Whether some memory is local to no home node, or a home node gets none of a pool that is large enough to
+ * give it some.
+ */
 static bool has_remote_memory(const berth_machine *machine, const struct task_alloc *alloc)
 {
     for (const struct mem_alloc *mem = alloc->mem; mem < alloc->mem + alloc->mem_count; mem++) {
@@ -163,7 +170,9 @@ static void count_placement(struct run_stats *stats, const struct placement *pla
     stats->remote_devices += remote_device;
 }
 
-/* Whether some host has enough free in all. Adds the free cores that are of no use to a job that fits a node.
+/*
+ * Returns whether some host has enough free in total for the arriving job. Also counts the stranded cores:
+ * the free ones on a node that could hold the job when idle, but cannot now.
  */
 static bool measure_fragmentation(struct run *run, const struct job_kind *kind)
 {
@@ -196,6 +205,7 @@ static bool measure_fragmentation(struct run *run, const struct job_kind *kind)
     return enough;
 }
 
+/* Adds the time until `until` to each sample that it overlaps. */
 static void advance_clock(struct run *run, double until)
 {
     double span = run->results->span;

@@ -1,11 +1,18 @@
-/* One workload, run once for each strategy. */
+/*
+ * A simulation runs one workload once for each strategy, and compares the runs.
+ *
+ * mix.c or trace.c makes the workload, run.c plays one run, and results.c and page.c print the statistics.
+ */
 #pragma once
 
 #include "report/simulate/workload.h"
 
 enum { SAMPLES = 120 };
 
-/* How the jobs are placed: by their own policies, by other ones, or by a model. */
+/*
+ * A strategy is a value of --compare. It places the jobs by their own policies, by the policies that it
+ * names, or by a model of another allocator (peers.h).
+ */
 #define OWN_POLICIES "own"
 bool strategy_is_policies(const char *strategy);
 
@@ -26,7 +33,7 @@ struct berth_simulation {
     struct arena arena;
     struct workload_source source;
     bool is_trace;
-    int queue; /* whether a job that does not fit waits; NONE for the usual */
+    int queue; /* whether a job that does not fit waits; NONE if not stated */
     struct strings strategies;
 
     void (*on_progress)(const char *strategy, size_t done, size_t total, void *context);
@@ -43,7 +50,7 @@ struct simulation_results {
     struct run_stats *stats;
 };
 
-/* Finds bad input before any run has taken time. */
+/* Compiles every kind of job for one strategy, to find bad input before any run has taken time. */
 berth_status simulation_check_one(const struct simulation_results *results, const char *strategy,
                                   berth_error *error);
 berth_status simulation_run_one(const struct simulation_results *results, struct run_stats *stats,
@@ -55,7 +62,7 @@ void strbuf_add_results_page(struct strbuf *text, const struct simulation_result
 /* NULL on failure. */
 json_t *results_to_json(const struct simulation_results *results);
 
-/* What the table, the page and JSON all show. */
+/* One statistic of a run, as the table, the page and JSON all show it. */
 struct metric {
     const char *key, *heading, *meaning;
     enum { ALWAYS, WITH_QUEUE, WITHOUT_QUEUE } shown; /* in the table and the page */

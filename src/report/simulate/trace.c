@@ -48,7 +48,8 @@ static bool scan_field(const char **cursor, double *value)
         while (*++*cursor >= '0' && **cursor <= '9')
             *value += (**cursor - '0') * (place /= 10);
     }
-    *value = negative ? -*value : *value;
+    if (negative)
+        *value = -*value;
     return strchr(" \t\n;", **cursor) != NULL;
 }
 
@@ -148,7 +149,7 @@ static void start_clock(struct workload *workload)
         workload->arrivals[i].time -= workload->arrivals->time;
 }
 
-/* Only a plan tells them, since flags and the site change what a slot is. 0 for a job that can never fit. */
+/* The cores that a kind of job holds; 0 if it never fits. Flags and the site change what a slot is. */
 static berth_status cores_held(const struct trace_reader *reader, json_t *kind, int *cores,
                                berth_error *error)
 {
@@ -172,7 +173,7 @@ static berth_status sum_core_seconds(const struct trace_reader *reader, double *
     return BERTH_OK;
 }
 
-/* By moving the arrivals closer together, or apart. */
+/* Reaches the load that --load asks for by moving the arrivals closer together, or apart. */
 static berth_status scale_to_load(const struct trace_reader *reader, berth_error *error)
 {
     struct workload *workload = reader->workload;

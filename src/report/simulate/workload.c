@@ -20,7 +20,7 @@ struct job_arrival *workload_add(struct workload *workload)
     return &grown[workload->count++];
 }
 
-/* Each of a job's tasks can have some too. */
+/* Recurses, because each of a job's tasks can have policies too. */
 static void drop_policies(json_t *json)
 {
     const char *key;

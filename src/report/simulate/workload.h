@@ -51,11 +51,10 @@ static inline void derived_request_free(berth_request *request)
     arena_free(&request->arena);
 }
 
-/* Those that jobs can get. */
+/* The number of cores that jobs can get. */
 int state_cores(const berth_state *state);
 int placement_cores(const struct placement *placement, bool with_idle);
 
-/* The cores that a job would hold. It is 0 for one that can never fit, and `reason`, unless NULL, says why.
- */
+/* The cores that a job would hold; 0 if it can never fit, and then `reason`, unless NULL, says why. */
 berth_status plan_cores(const berth_state *idle, const berth_request *request, int *cores,
                         struct shortstr *reason, berth_error *error);
