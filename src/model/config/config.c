@@ -93,8 +93,13 @@ static berth_status add_kind_rule(berth_config *config, int kind, const struct d
     config->kind_test_count += MAX(rule.names.count, 1);
     if (config->kind_test_count > MAX_KIND_RULES)
         return doc_fail(doc, error, "more than %d rules and patterns in all", MAX_KIND_RULES);
-    rule.class_mask = digits == 4 ? 0xffff : digits == 2 ? 0xff00 : 0;
-    rule.class_code <<= digits == 2 ? 8 : 0;
+    if (digits == 4) {
+        rule.class_mask = 0xffff;
+    } else if (digits == 2) {
+        /* A class, with any subclass. */
+        rule.class_mask = 0xff00;
+        rule.class_code <<= 8;
+    }
     config->kind_rules = arena_grow(&config->arena, config->kind_rules, config->kind_rule_count, sizeof rule);
     if (!config->kind_rules)
         return fail_memory(error);

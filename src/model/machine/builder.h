@@ -1,4 +1,13 @@
-/* A machine as a reader finds it, in any order and by kernel id, before it is indexed. */
+/*
+ * A machine under construction. load.c makes every machine in three steps:
+ *
+ *   1. A reader adds nodes, cores and devices to the builder, in any order and by kernel id. The readers are
+ *      described*.c for a description, and discover/ for hwloc's XML and the live host.
+ *   2. site.c applies the site's config.
+ *   3. index_*.c and resources.c sort and number it all into the flat arrays of machine.h.
+ *
+ * A cluster has no hardware of its own, so cluster.c only loads each of its machines in this way.
+ */
 #pragma once
 
 #include "model/machine/machine.h"
@@ -68,7 +77,10 @@ void builder_clear(struct machine_builder *builder);
 /* Each gives an index into the builder, or NONE. */
 int builder_find_node(const struct machine_builder *builder, int id);
 
-/* The first that device_is_called() so. A device may not get further names once it has its own. */
+/*
+ * The first device for which device_is_called() holds. Names are indexed as they are first searched, so a
+ * device must have all its aliases by the time that it has its `name`.
+ */
 int builder_find_device(struct machine_builder *builder, const char *name);
 
 /* The readers. */

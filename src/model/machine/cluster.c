@@ -60,7 +60,8 @@ static berth_status find_model(struct cluster_reader *reader, const struct doc *
     struct stat file;
 
     TRY(field_name(doc->type == DOC_MAP ? NULL : doc, &path, reader->error));
-    path = path ? resolve(reader, path) : NULL;
+    if (path)
+        path = resolve(reader, path);
     if (reader->scratch->failed)
         return fail_memory(reader->error);
     if (path && stat(path, &file) != 0)
@@ -70,7 +71,9 @@ static berth_status find_model(struct cluster_reader *reader, const struct doc *
     if (!known)
         return fail_memory(reader->error);
     bool is_new = *known == NONE || (!path && !doc_equal(doc, reader->origins[*known]));
-    *model = *known = is_new ? reader->cluster->model_count : *known;
+    if (is_new)
+        *known = reader->cluster->model_count;
+    *model = *known;
     return is_new ? add_model(reader, path, doc) : BERTH_OK;
 }
 

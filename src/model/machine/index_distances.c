@@ -125,6 +125,7 @@ static void sort_neighbours(const berth_machine *machine, int node)
 {
     int *row = &machine->neighbours[(ptrdiff_t)node * machine->node_count];
 
+    /* Each entry holds the distance and the node, so one sort orders by both. */
     for (int other = 0; other < machine->node_count; other++)
         row[other] = machine_round_trip(machine, node, other) * MAX_NODES + other;
     sort_ascending(row, machine->node_count);

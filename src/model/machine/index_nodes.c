@@ -148,7 +148,10 @@ berth_status builder_index_nodes(struct machine_builder *builder, berth_error *e
         const struct builder_node *found = &builder->nodes[i];
         struct node *node = &machine->nodes[machine_find_node(machine, found->id)];
 
-        node->kind = node->core_count ? MEMORY_DRAM : found->kind == MEMORY_DRAM ? MEMORY_OTHER : found->kind;
+        if (node->core_count)
+            node->kind = MEMORY_DRAM;
+        else
+            node->kind = found->kind == MEMORY_DRAM ? MEMORY_OTHER : found->kind;
         count_pools(builder, found, node);
     }
     return BERTH_OK;

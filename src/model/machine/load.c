@@ -1,4 +1,4 @@
-/* Chooses a reader, and takes its builder through to a machine. */
+/* Loads a machine: chooses a reader, and runs the steps of builder.h. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -80,8 +80,10 @@ static berth_status read_source(struct machine_builder *builder, const struct so
     return builder_from_description(builder, doc, error);
 }
 
-/* A document takes many times the room of its machine, and a scheduler keeps thousands, so it goes with the
- * builder. */
+/*
+ * Copies the strings that still point into the description. The description is freed with the builder,
+ * because it takes many times the memory of its machine, and a scheduler keeps thousands of machines.
+ */
 static void keep_names(berth_machine *machine)
 {
     struct arena *arena = &machine->arena;
@@ -115,7 +117,7 @@ static berth_status build(struct machine_builder *builder, const struct source *
     for (int i = 0; i < machine->config->kinds.count; i++)
         strings_add(&machine->arena, &machine->kinds, machine->config->kinds.item[i]);
     TRY(check_memory(builder, error));
-    /* What memory did not suffice for looks like a fault in the input. */
+    /* A lack of memory can look like a fault in the input, so it is reported first. */
     berth_status read = read_source(builder, source, error);
     TRY(check_memory(builder, error));
     TRY(read);

@@ -1,4 +1,4 @@
-/* Questions about a loaded machine. */
+/* Lookups in a loaded machine. */
 #include "model/machine/machine.h"
 
 #include <stdio.h>

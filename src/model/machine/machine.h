@@ -115,8 +115,7 @@ struct berth_machine {
     int *gpu_links;
     struct resource *resources;
 
-    /* A cluster has these, and no hardware of its own. Its hosts are copies of its models that own no memory.
-     */
+    /* Only a cluster has these. Each host is a shallow copy of one of the models, and owns no memory. */
     berth_machine **hosts, **models;
     struct lookup host_names;
     int host_count, model_count;

@@ -1,4 +1,4 @@
-/* Lays the site's config over what a reader found. */
+/* Applies the site's config to a builder: reserves, groups, kinds of device and localities. */
 #include <fnmatch.h>
 #include <string.h>
 

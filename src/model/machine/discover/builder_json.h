@@ -1,4 +1,4 @@
-/* A builder from hwloc as JSON, without its amounts of memory. Only the same build reads it back. */
+/* What hwloc found, as JSON for the cache, without amounts of memory. Only the same build reads it. */
 #pragma once
 
 #include "model/machine/builder.h"

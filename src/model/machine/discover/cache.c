@@ -28,7 +28,7 @@ static bool is_own_file(const struct stat *file)
     return S_ISREG(file->st_mode) && file->st_uid == geteuid();
 }
 
-/* One for each program, or berth and berthd would outdate each other's. */
+/* Each program has its own file, or berth and berthd would keep replacing each other's. */
 static struct path path_in(const char *dir)
 {
     struct path path;
@@ -162,7 +162,7 @@ void cache_save(const struct cache_key *key, const struct machine_builder *build
 
     if (!*key->text || builder->arena.failed || builder->machine->arena.failed || gpus_are_filtered())
         return;
-    /* It serves only where sysfs tells the same of memory as hwloc did. */
+    /* cache_load() reads memory from sysfs, so the cache is valid only if sysfs agrees with hwloc. */
     for (int i = 0; i < builder->node_count; i++) {
         struct builder_node node = builder->nodes[i];
 

@@ -151,7 +151,8 @@ static void read_host_name(berth_machine *machine)
 
     if (machine->origin == ORIGIN_LIVE && uname(&host) == 0 && word_is_name(host.nodename))
         machine->name = arena_string(&machine->arena, host.nodename);
-    machine->name = machine->name ? machine->name : "unnamed";
+    if (!machine->name)
+        machine->name = "unnamed";
 }
 
 static void read_identity(const struct topology *topology)
@@ -160,7 +161,8 @@ static void read_identity(const struct topology *topology)
     hwloc_obj_t root = hwloc_get_root_obj(topology->hwloc);
     const char *name = topology_info(topology, root, "HostName");
 
-    machine->name = name ? name : machine->name;
+    if (name)
+        machine->name = name;
     read_host_name(machine);
     machine->arch = topology_info(topology, root, "Architecture");
 }

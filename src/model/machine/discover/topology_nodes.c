@@ -29,7 +29,11 @@ static enum memory_kind stated_kind(hwloc_obj_t node)
     return MEMORY_DRAM;
 }
 
-/* A node's cpuset means "near". The CPUs belong to the closest fit, and the kernel numbers DRAM first. */
+/*
+ * hwloc gives a node all the CPUs near it, so several nodes can list one CPU. The CPU belongs to DRAM before
+ * other memory, then to the node with the fewest CPUs, then to the lowest number, as the kernel numbers DRAM
+ * first.
+ */
 static bool owns_sooner(hwloc_obj_t node, hwloc_obj_t other)
 {
     if (stated_kind(node) != stated_kind(other))
