@@ -40,7 +40,8 @@ berth_status directives_apply(const struct batch_reader *reader, const struct wo
         if (!flag.value && (i + 1 == words->count || words->item[i + 1].line != word->line ||
                             strncmp(words->item[i + 1].text, "--", 2) == 0))
             return reader_fail(reader, &flag, "needs a value");
-        flag.value = flag.value ? flag.value : words->item[++i].text;
+        if (!flag.value)
+            flag.value = words->item[++i].text;
         berth_status status =
             request_set_in(reader->request, &reader->request->directives, flag.name + 2, flag.value, &fault);
         if (status != BERTH_OK) {

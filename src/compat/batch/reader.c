@@ -7,7 +7,7 @@
 #include "util/doc/json.h"
 #include "util/file.h"
 
-/* No message has room for more. */
+/* No message has room for more warnings or ignored options than this. */
 enum { MAX_LISTED = 256 };
 
 const char *reader_source(const struct batch_reader *reader)

@@ -111,7 +111,7 @@ static berth_status translate(berth_request *request, berth_dialect dialect, con
         return fail_memory(error);
     *reader.batch = (struct batch){.dialect = dialect, .path = arena_string(&request->arena, path)};
     berth_status status = request->arena.failed ? BERTH_NO_MEMORY : read_batch(&reader, content, options);
-    /* What memory did not suffice for looks like a fault in the input. */
+    /* A lack of memory can look like a fault in the input, so it is reported first. */
     return request->arena.failed ? fail_memory(error) : status;
 }
 

@@ -83,7 +83,9 @@ static berth_status read_part(const struct batch_reader *reader, const struct el
     enum { EXACT, LOWER, UPPER, RANGE };
     static const char *const names[] = {"Exact", "LowerBoundedRange", "UpperBoundedRange", "Range", NULL};
     int kind = word_index(part->name, names);
-    unsigned bounds = 0;
+    int lower = 0;
+    int upper = 0;
+    int count = 0;
 
     if (kind == NONE)
         return reader_fail(reader, element_origin(part), "%s",
@@ -93,10 +95,12 @@ static berth_status read_part(const struct batch_reader *reader, const struct el
     element_foreach (bound, part) {
         bool is_lower = word_is(bound->name, "LowerBound");
 
-        bounds += is_lower ? 1 : word_is(bound->name, "UpperBound") ? 0x100 : 0x10000;
+        lower += is_lower;
+        upper += word_is(bound->name, "UpperBound");
+        count++;
         TRY(read_bound(reader, bound, is_lower, span));
     }
-    return bounds == 0x101
+    return lower == 1 && upper == 1 && count == 2
                ? BERTH_OK
                : reader_fail(reader, element_origin(part), "expected one LowerBound and one UpperBound");
 }

@@ -196,7 +196,8 @@ berth_status import_layout(struct site *site, char *content, struct site_host *h
     host->node_ids = arena_copy(&site->arena, node_ids, (size_t)host->nodes, sizeof *node_ids);
     host->cores_by_node = arena_copy(&site->arena, cores_by_node, (size_t)host->nodes, sizeof *cores_by_node);
     TRY(site->arena.failed ? fail_memory(site->error) : status);
-    host->memory = host->memory ? host->memory : before.memory;
+    if (!host->memory)
+        host->memory = before.memory;
     if (!host->nodes || (before.nodes > 1 && (int)json_object_size(host->groups) != before.nodes))
         return fail(site->error, BERTH_INVALID, "%s: expected a line for each board of %s, found %zu",
                     site->source, host->name, json_object_size(host->groups));

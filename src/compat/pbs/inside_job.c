@@ -55,7 +55,7 @@ static berth_status count_slots(const char *host, int64_t *slots, berth_error *e
     int64_t each = 1;
 
     TRY(count_lines("PBS_NODEFILE", host, NULL, slots, error));
-    /* Its boards. */
+    /* Torque may list the host's boards in its place, as HOST-0, HOST-1 and so on. */
     if (!*slots)
         TRY(count_lines("PBS_NODEFILE", host, "-", slots, error));
     if (!getenv("PBS_NUM_PPN"))

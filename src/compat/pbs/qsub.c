@@ -175,7 +175,8 @@ static berth_status read_word(struct qsub *qsub, const struct words *words, int 
             return reader_fail(reader, &option, "not an option of qsub that berth knows");
         if (!option.value && (*at + 1 == words->count || word[1].line != word->line))
             return reader_fail(reader, &option, "needs a value");
-        option.value = option.value ? option.value : words->item[++*at].text;
+        if (!option.value)
+            option.value = words->item[++*at].text;
         return read_option(qsub, &option);
     }
     return BERTH_OK;

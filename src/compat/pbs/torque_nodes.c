@@ -145,7 +145,8 @@ static berth_status apply_flags(struct layout *layout, const struct setting *fla
     for (const struct group *group = layout->groups; group < layout->groups + layout->group_count; group++) {
         if (group->host && whole.host && !word_is(group->host, whole.host))
             return reader_fail(layout->reader, flags, "sharedmem is for one host, and nodes names several");
-        whole.host = group->host ? group->host : whole.host;
+        if (group->host)
+            whole.host = group->host;
         whole.gpus = (int)MIN(whole.gpus + (int64_t)group->units * group->gpus, MAX_COUNT);
         for (int i = 0; i < group->properties.count; i++)
             strings_intern(layout->reader->arena, &whole.properties, group->properties.item[i]);
@@ -180,7 +181,8 @@ static berth_status read_memory(const struct layout *layout, int64_t *total)
             else if (setting && kind)
                 reader_warn(reader,
                             arena_printf(reader->arena, "-l %s is booked as physical memory", setting->name));
-            *total = stated ? *total : MAX(*total, bytes * times);
+            if (!stated)
+                *total = MAX(*total, bytes * times);
         }
     }
     return BERTH_OK;
@@ -231,7 +233,8 @@ static berth_status read_job_gpus(const struct layout *layout)
 
     if (gpus && ngpus)
         return reader_fail(layout->reader, ngpus, "expected only one of gpus and ngpus");
-    gpus = gpus ? gpus : ngpus;
+    if (!gpus)
+        gpus = ngpus;
     if (gpus && (layout->units > 1 || layout->groups->gpus))
         return reader_fail(layout->reader, gpus, "with nodes, give the GPUs of each as nodes=N:gpus=G");
     return setting_count(layout->reader, gpus, 0, &layout->groups->gpus);

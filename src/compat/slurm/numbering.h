@@ -3,7 +3,7 @@
 
 #include "model/machine/machine.h"
 
-/* A kind's twin in gres.conf, which is tied to the cores beside each device. */
+/* The prefix of a second GRES for each kind of device, which gres.conf ties to the cores near it. */
 #define LOCAL_GRES "local_"
 
 struct slurm_view {
@@ -25,7 +25,7 @@ bool slurm_cores_to_cpus(const berth_machine *machine, const struct idset *cores
 /* A GPU's index in Slurm: its place by PCI address. NONE for another kind, or a mere display adapter. */
 int slurm_gpu_index(const berth_machine *machine, int device);
 
-/* The Type of its local twin. */
+/* The device's Type in that second GRES. */
 static inline const char *slurm_gres_type(const struct device *device)
 {
     return device->parent ? device->parent : device->name;

@@ -104,7 +104,7 @@ berth_status berth_import(const char *path, const char *const *layouts, char **t
     if (!site.owned)
         return fail_memory(error);
     berth_status status = read_site(&site, path, layouts, &json);
-    /* What memory did not suffice for looks like a fault in the input. */
+    /* A lack of memory can look like a fault in the input, so it is reported first. */
     TRY(site.arena.failed ? fail_memory(error) : status);
     strbuf_add_yaml(&yaml, TAKE(json));
     for (int i = 0; i < site.warnings.count; i++)

@@ -9,8 +9,9 @@
 #include "util/numbers.h"
 
 /*
- * A short file can name much. Mentions are each host, key and word that it lists, and each host's place in a
- * partition. Parts are the nodes, devices and words that are written out, where like neighbours count once.
+ * A short file can expand to a great deal. Listed items are each host, key and word that the file names, and
+ * each host's place in a partition. Written items are the nodes, devices and words of the output, in which
+ * neighbouring hosts that are alike count once.
  */
 enum { MAX_LISTED_ITEMS = 1000 * 1000, MAX_WRITTEN_ITEMS = 250 * 1000, MAX_HOST_WORDS = 256 };
 
@@ -57,7 +58,7 @@ berth_status site_check_characters(const struct site *site, const char *text);
 
 berth_status site_count_items(struct site *site, int count);
 
-/* Expands a host list, and counts its mentions. */
+/* Expands a host list, and counts its hosts towards MAX_LISTED_ITEMS. */
 berth_status site_list_hosts(struct site *site, const char *list, struct strings *names);
 
 /* A NULL `text` keeps the default. */

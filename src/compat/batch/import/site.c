@@ -1,3 +1,4 @@
+/* What the readers of a site's files share: the list of hosts, their limits and their messages. */
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>

@@ -29,7 +29,8 @@ static berth_status check_options(berth_submission *submission, berth_error *err
                                                     : NULL;
 
     for (size_t i = 0; i < LENGTH(waits); i++)
-        needs_slurm = value_of(&batch->sbatch_options, waits[i]) ? waits[i] : needs_slurm;
+        if (value_of(&batch->sbatch_options, waits[i]))
+            needs_slurm = waits[i];
     if (needs_slurm)
         return fail(error, BERTH_INVALID, "%s needs Slurm; this host's own queue does not support it",
                     needs_slurm);

@@ -13,7 +13,7 @@ static const char head[] =
     "trap 'rm -rf \"$berth_folder\"' EXIT\n"
     "trap 'exit 143' HUP INT TERM\n";
 
-/* The job's own script gets these too, and has to end first. */
+/* The user's script gets these signals too, and the wrapper has to outlive it to remove its directory. */
 static const char defer_signals[] = "trap : HUP INT TERM USR1 USR2\n";
 
 /* Slurm writes the tasks of each host as 4(x2),3. */
@@ -107,7 +107,10 @@ static void add_word(struct strbuf *text, const char *word)
     strbuf_add(text, " ");
 }
 
-/* By name, since the folder may not allow programs. As to the kernel, the rest of a #! line is one word. */
+/*
+ * Names the interpreter, because the temporary directory may be mounted noexec. As in the kernel, all that
+ * follows the interpreter on a #! line is one argument.
+ */
 static void add_interpreter(berth_submission *submission)
 {
     const struct batch *batch = &submission->batch;
@@ -150,7 +153,7 @@ static void add_launch(berth_submission *submission)
         text->data[text->length - 1] = '\n';
 }
 
-/* srun and mpirun go by these. */
+/* Slurm was asked for another number of tasks than the job has ranks. srun and mpirun read these. */
 static void export_rank_counts(berth_submission *submission)
 {
     int all = submission->hosts * submission->ranks;

@@ -33,7 +33,11 @@ static const char *default_name(const struct batch *batch)
 {
     const char *path = batch->script ? batch->path : batch->command.item[0];
 
-    return strcmp(path, "-") == 0 ? "STDIN" : strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+    const char *slash = strrchr(path, '/');
+
+    if (strcmp(path, "-") == 0)
+        return "STDIN";
+    return slash ? slash + 1 : path;
 }
 
 static berth_status check_variables(const struct strings *variables, berth_error *error)
@@ -75,7 +79,8 @@ static berth_status take_batch(berth_submission *submission, const berth_request
         return fail_memory(error);
     if (!batch->script && !batch->command.count)
         return fail(error, BERTH_INVALID, "the command is missing");
-    batch->name = batch->name ? batch->name : default_name(batch);
+    if (!batch->name)
+        batch->name = default_name(batch);
     if (batch->dialect == BERTH_DIALECT_PBS && strchr(batch->name, '/'))
         return fail(error, BERTH_INVALID, "a job's name goes into those of its files, so it cannot hold a /");
     return check_variables(&batch->environment, error);
@@ -96,7 +101,7 @@ static const char *unknown_to_sinfo(const struct task *task)
                                                          : NULL;
 }
 
-/* Slurm may well have it, so this is no refusal. */
+/* An unknown partition is an error and not a refusal, because Slurm may have it all the same. */
 static berth_status check_partition(const berth_submission *submission, const char *name, berth_error *error)
 {
     const berth_state *state = submission->idle;

@@ -5,7 +5,7 @@
 #include "model/alloc/state.h"
 
 struct berth_submission {
-    struct conversion conversion; /* its options are those of the part in hand */
+    struct conversion conversion; /* its options are those of the current component */
     struct batch batch;           /* the request's, with what to run and its defaults */
     unsigned flags;
     berth_state *idle;

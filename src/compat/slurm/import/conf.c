@@ -117,7 +117,8 @@ static berth_status handle_line(void *context, struct conf_line *line)
     if (line->kind == NODE_SET)
         return add_group(conf, line);
     for (int key = 0; key < CONF_KEYS; key++)
-        line->value[key] = line->value[key] ? line->value[key] : defaults->value[key];
+        if (!line->value[key])
+            line->value[key] = defaults->value[key];
     if (!word_is(line->value[line->kind], "default"))
         return line->kind == NODE_NAME ? read_nodes(conf, line) : add_group(conf, line);
     *defaults = *line;
@@ -176,6 +177,7 @@ berth_status import_slurm_conf(struct site *site, char *content)
     for (int i = 0; i < site->host_count; i++)
         weighted |= site->hosts[i].weight != NONE;
     for (int i = 0; weighted && i < site->host_count; i++)
-        site->hosts[i].weight = site->hosts[i].weight == NONE ? 1 : site->hosts[i].weight;
+        if (site->hosts[i].weight == NONE)
+            site->hosts[i].weight = 1;
     return BERTH_OK;
 }

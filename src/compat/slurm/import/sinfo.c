@@ -109,7 +109,8 @@ static berth_status split_row(const struct site *site, char *line, const int pos
 
     for (int position = 0; (cell = next_cell(&line, barred)); position++)
         for (int i = 0; i < COLUMNS; i++)
-            cells[i] = positions[i] == position ? cell : cells[i];
+            if (positions[i] == position)
+                cells[i] = cell;
     for (int i = 0; i < COLUMNS; i++)
         if (positions[i] != NONE && !cells[i])
             return site_fail(site, "the column %s is missing", headings[i]);

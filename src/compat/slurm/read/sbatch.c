@@ -77,9 +77,10 @@ int berth_sbatch_option_words(const char *word)
 {
     const struct option *option = find_option(word);
 
-    return !option                                                                             ? 0
-           : option->value == VALUE && !(word[1] == '-' ? strchr(word, '=') != NULL : word[2]) ? 2
-                                                                                               : 1;
+    if (!option)
+        return 0;
+    bool value_attached = word[1] == '-' ? strchr(word, '=') != NULL : word[2] != '\0';
+    return option->value == VALUE && !value_attached ? 2 : 1;
 }
 
 static berth_status reject_word(const struct batch_reader *reader, const struct word *word)

@@ -1,4 +1,7 @@
-/* A whole job, or one part of a heterogeneous one, on its way to becoming options of sbatch. */
+/*
+ * Turns a whole job, or one component of a heterogeneous job, into options of sbatch. component_hosts.c
+ * chooses where it may run, and component_resources.c says what it takes on each host.
+ */
 #pragma once
 
 #include "compat/batch/submit/submission.h"
@@ -26,8 +29,8 @@ static inline void spec_request_free(berth_request *request)
 /* Whether only berth's own plan can size it, or find a host for it. */
 bool job_needs_a_plan(const struct job_spec *spec);
 
-/* Settles its partitions, its number of hosts and those that it may use, or leaves a refusal. */
+/* Chooses its partitions, its number of hosts and the hosts that it may use, or leaves a refusal. */
 berth_status component_find_hosts(struct component *component, berth_answer **refusal, berth_error *error);
 
-/* Adds the options that say so. */
+/* Adds those choices as --partition and --exclude. */
 void component_add_hosts(const struct component *component);

@@ -50,7 +50,7 @@ static void start_filter(struct component *component)
             strings_intern(component->arena, partitions, state->hosts[host].machine->partitions.item[i]);
 }
 
-/* A job of Slurm's lies within one. A cluster with none counts as one. */
+/* A Slurm job lies within one partition. A cluster that has none counts as one partition. */
 static berth_status find_partitions(struct component *component, bool *fits, berth_error *error)
 {
     const struct strings *all = &component->filter.partitions;
@@ -96,7 +96,10 @@ static bool is_loose(const struct job_spec *spec)
            (job_is_divisible(spec) || task->ranks <= 1);
 }
 
-/* The most hosts that can each have the same, or the fewest if any will do. */
+/*
+ * Finds a number of hosts on which each gets the same number of tasks: the largest that fits, or the smallest
+ * if the request takes any number of hosts.
+ */
 static berth_status share_evenly(struct component *component, bool *fits, berth_error *error)
 {
     const struct job_spec asked = *component->spec;

@@ -1,11 +1,14 @@
-/* A job's share of each host: as options of sbatch, and as a request for the plugin. */
+/* What a component takes on each host: as options of sbatch, and as a request for the plugin. */
 #include <inttypes.h>
 
 #include "compat/slurm/shape/shape.h"
 #include "compat/slurm/submit/component.h"
 #include "util/doc/json.h"
 
-/* The plugin gives a task with no count all that Slurm gave, so the usual one core is spelled out. */
+/*
+ * The tasks of one host. The plugin gives a task with no count all that Slurm gave, so the default of one
+ * core is stated. False on failure.
+ */
 static bool make_host_spec(const struct component *component, struct job_spec *host_spec)
 {
     const struct job_spec *spec = component->spec;
@@ -31,7 +34,7 @@ static bool make_host_spec(const struct component *component, struct job_spec *h
     return host_spec->tasks != NULL;
 }
 
-/* Only its rules, for whatever CPUs and memory Slurm gives on a host. */
+/* Drops the amounts, so that the plugin applies the rules to whatever Slurm gives on a host. */
 static void keep_only_rules(struct job_spec *host_spec)
 {
     struct task *task = host_spec->tasks;

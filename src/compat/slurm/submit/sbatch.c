@@ -12,7 +12,7 @@ static void keep_options(berth_submission *submission)
     conversion->options = (struct strings){0};
 }
 
-/* Slurm's hosts all give a job the same, so each kind of task becomes a part of a heterogeneous job. */
+/* Slurm gives a job the same on each host, so each kind of task is a component of a heterogeneous job. */
 static struct job_spec component_of(const struct job_spec *whole, int kind)
 {
     struct job_spec component = *whole;
