@@ -1,5 +1,7 @@
-/* The ledger in Prometheus's text format. No label holds a user's text, so the series are few and need no
- * escaping. */
+/*
+ * The ledger in Prometheus's text format. No label holds a user's text, so the series are few and need
+ * no escaping.
+ */
 #include <inttypes.h>
 #include <time.h>
 

@@ -75,8 +75,10 @@ berth_status setting_count(const struct batch_reader *reader, const struct setti
 /* Adds to host-has.properties. */
 void json_add_property(json_t **json, const char *property);
 
-/* Takes `tasks`, an array of requests, each perhaps with a number of `tasks`. A lone task becomes the
- * document itself. */
+/*
+ * Takes `tasks`, an array of requests, each perhaps with a number of `tasks`. A lone task becomes the
+ * document itself.
+ */
 void reader_put_tasks(struct batch_reader *reader, json_t *tasks);
 
 /* ---- Scripts ---- */

@@ -46,7 +46,9 @@ bool is_script(const char *content)
     return strncmp(content, "#!", 2) == 0;
 }
 
-/* Quotes and backslashes work as in the shell, and nothing is expanded. False at a quote that is left open.
+/*
+ * Quotes and backslashes work as in the shell, and nothing is expanded. False at a quote that is left
+ * open.
  */
 static bool scan_word(const char **cursor, struct strbuf *word)
 {

@@ -31,8 +31,10 @@ static void sum_up_warnings(const struct batch_reader *reader)
     batch->warnings = all;
 }
 
-/* A script for both systems is read as the command line's, or else as PBS. The command line comes last, and
- * so wins. */
+/*
+ * A script for both systems is read as the command line's, or else as PBS. The command line comes
+ * last, and so wins.
+ */
 static berth_status read_directives(struct batch_reader *reader, const char *content,
                                     const char *const *options)
 {

@@ -1,4 +1,6 @@
-/* From JSDL's individual and total amounts to tasks. A count is the size of the allocation, never of a host.
+/*
+ * From JSDL's individual and total amounts to tasks. A count is the size of the allocation, never of a
+ * host.
  */
 #include "compat/jsdl/jsdl.h"
 #include "util/doc/json.h"
@@ -19,8 +21,10 @@ static int64_t least_from(const struct range *range, int64_t floor)
     return NONE;
 }
 
-/* The least count of CPUs on `hosts` hosts that meets everything, or NONE. Individual counts are the same on
- * each. */
+/*
+ * The least count of CPUs on `hosts` hosts that meets everything, or NONE. Individual counts are the
+ * same on each.
+ */
 static int64_t least_total(const struct jsdl_size *size, int64_t hosts)
 {
     const struct range *totals = stated_or_any(size, TOTAL_CPUS);

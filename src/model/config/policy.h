@@ -48,8 +48,10 @@ struct policy_table {
 berth_status policy_table_read(struct arena *arena, const struct doc *doc, struct policy_table *table,
                                berth_error *error);
 
-/* Each entry must name cpu, memory, hugepages, near, one of the device `kinds`, or `for_pods` an extended
- * resource. */
+/*
+ * Each entry must name cpu, memory, hugepages, near, one of the device `kinds`, or `for_pods` an
+ * extended resource.
+ */
 berth_status policy_table_check(const struct policy_table *table, const struct strings *kinds, bool for_pods,
                                 berth_error *error);
 

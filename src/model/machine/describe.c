@@ -2,8 +2,10 @@
 #include "model/machine/machine.h"
 #include "util/doc/json.h"
 
-/* A description has no cpuset. A core that is partly outside it gets smaller, and one wholly outside is
- * reserved. */
+/*
+ * A description has no cpuset. A core that is partly outside it gets smaller, and one wholly outside
+ * is reserved.
+ */
 static void add_core(const berth_machine *machine, const struct core *core, struct idset *cpus)
 {
     for (int i = 0; i < core->cpu_count; i++)

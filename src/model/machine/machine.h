@@ -140,8 +140,10 @@ berth_status machine_load_for(pid_t caller, const berth_config *config, berth_ma
 berth_status machine_from_json(const char *source, json_t *json, const berth_config *config,
                                berth_machine **machine, berth_error *error);
 
-/* Without the host's name, and its GPUs' links and UUIDs. `all_vfs` keeps those in no resource. NULL on
- * failure. */
+/*
+ * Without the host's name, and its GPUs' links and UUIDs. `all_vfs` keeps those in no resource. NULL
+ * on failure.
+ */
 json_t *machine_to_description(const berth_machine *machine, bool all_vfs);
 
 static inline int machine_distance(const berth_machine *machine, int from, int to)

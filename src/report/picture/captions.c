@@ -112,7 +112,9 @@ static const char *summary_of(struct scene *scene, const struct placement *place
     return arena_take(&scene->arena, &text);
 }
 
-/* A name is set apart from berth's own words, so that one in a script from right to left cannot reorder them.
+/*
+ * A name is set apart from berth's own words, so that one in a script from right to left cannot
+ * reorder them.
  */
 static void paint_holder(struct canvas *canvas, struct rect *page, const struct drawn_grant *holder,
                          int name_width)

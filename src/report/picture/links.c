@@ -28,7 +28,9 @@ static const struct box *find_box(const struct box *box, enum box_kind kind, int
     return box;
 }
 
-/* `distances` are from each node, `stride` apart. One line serves for the VFs or devices that lie together.
+/*
+ * `distances` are from each node, `stride` apart. One line serves for the VFs or devices that lie
+ * together.
  */
 static void add_link(struct links *links, struct link link, const struct task_alloc *alloc,
                      const int *distances, int stride)

@@ -1,5 +1,7 @@
-/* Dijkstra's search over places on the grid and the axis of travel. Nothing is barred, so there is always a
- * way. */
+/*
+ * Dijkstra's search over places on the grid and the axis of travel. Nothing is barred, so there is
+ * always a way.
+ */
 #include "report/picture/route.h"
 
 #include <limits.h>

@@ -51,8 +51,10 @@ bool node_suffices(const struct node_counts *counts, int node, int resources);
 bool device_is_on(const berth_machine *machine, int device, const struct idset *nodes);
 bool set_suffices(const struct node_counts *counts, const struct idset *nodes, struct resource_span span);
 
-/* Of the sets of so many nodes that suffice, the lowest when read as a binary number, as the kubelet orders
- * them. */
+/*
+ * Of the sets of so many nodes that suffice, the lowest when read as a binary number, as the kubelet
+ * orders them.
+ */
 bool first_set(const struct node_counts *counts, int width, struct resource_span span, struct idset *nodes);
 
 /* The first set of the least width, which it returns; 0 if no set suffices. */

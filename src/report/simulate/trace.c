@@ -1,4 +1,6 @@
-/* The Standard Workload Format: 18 numbers for each job, where -1 is unknown, and comments after a semicolon.
+/*
+ * The Standard Workload Format: 18 numbers for each job, where -1 is unknown, and comments after a
+ * semicolon.
  */
 #include <math.h>
 #include <stdio.h>

@@ -169,7 +169,9 @@ static void export_rank_counts(berth_submission *submission)
                   submission->cpus_per_rank, submission->cpus_per_rank);
 }
 
-/* Slurm's own script runs as it is, so that signals reach it. The command line says what its directives did.
+/*
+ * Slurm's own script runs as it is, so that signals reach it. The command line says what its
+ * directives did.
  */
 static void add_without_directives(struct strbuf *text, const char *script)
 {

@@ -1,5 +1,7 @@
-/* The flags with which Slurm chooses hosts. Those about sockets, cores and threads are minimums, and shape
- * nothing. */
+/*
+ * The flags with which Slurm chooses hosts. Those about sockets, cores and threads are minimums, and
+ * shape nothing.
+ */
 #include <string.h>
 
 #include "compat/slurm/read/slurm.h"

@@ -20,8 +20,10 @@ berth_status slurm_read_size(const struct batch_reader *reader, const struct set
                                 "0, for all of a host's memory, is not supported; --exclusive holds it all");
 }
 
-/* MINUTES, MINUTES:SECONDS, HOURS:MINUTES:SECONDS, or DAYS-HOURS[:MINUTES[:SECONDS]]. False if it is none of
- * them. */
+/*
+ * MINUTES, MINUTES:SECONDS, HOURS:MINUTES:SECONDS, or DAYS-HOURS[:MINUTES[:SECONDS]]. False if it is
+ * none of them.
+ */
 static bool parse_time(const char *cursor, int64_t *total)
 {
     int64_t fields[3] = {0};

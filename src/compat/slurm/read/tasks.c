@@ -1,5 +1,7 @@
-/* Slurm's counts. berth books everything per task, so what Slurm counts per node is divided among a node's
- * tasks. */
+/*
+ * Slurm's counts. berth books everything per task, so what Slurm counts per node is divided among a
+ * node's tasks.
+ */
 #include <string.h>
 
 #include "compat/slurm/read/slurm.h"

@@ -11,7 +11,9 @@ static void add_text(struct conversion *conversion, const char *option, const ch
         conversion_add_option(conversion, "%s=%s", option, value);
 }
 
-/* In a file's name, % is sbatch's. Torque puts its own variables there, a host before it, or only a folder.
+/*
+ * In a file's name, % is sbatch's. Torque puts its own variables there, a host before it, or only a
+ * folder.
  */
 static void add_file(struct conversion *conversion, const char *option, const char *path, char letter)
 {

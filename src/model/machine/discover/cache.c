@@ -66,7 +66,9 @@ struct cache_key cache_key_now(void)
     char boot[64];
     char events[32];
 
-    /* A mount of /sys shows the interfaces of one network namespace, and a new berth may read it otherwise.
+    /*
+     * A mount of /sys shows the interfaces of one network namespace, and a new berth may read it
+     * otherwise.
      */
     if (!environment_disables_cache() &&
         file_read_line(boot, sizeof boot, "/proc/sys/kernel/random/boot_id") &&

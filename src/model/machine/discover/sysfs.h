@@ -3,8 +3,10 @@
 
 #include "model/machine/builder.h"
 
-/* Replaces the node's huge pages with those configured now, if sysfs knows the node. False if memory runs
- * out. */
+/*
+ * Replaces the node's huge pages with those configured now, if sysfs knows the node. False if memory
+ * runs out.
+ */
 bool sysfs_huge_pages(const char *sysfs, struct builder_node *node);
 
 /* The id of the node that the kernel puts a CPU in, or NONE. */

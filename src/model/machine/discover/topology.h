@@ -17,7 +17,7 @@ berth_status topology_read_devices(const struct topology *topology, berth_error 
 /* Leaves out ids that an idset cannot hold. */
 void topology_ids(hwloc_const_bitmap_t bitmap, struct idset *ids);
 
-/* The nodes of the drafted cores that lie in `cpus`. */
+/* The nodes of the builder's cores that lie in `cpus`. */
 void topology_nodes_of(const struct topology *topology, hwloc_const_cpuset_t cpus, struct idset *nodes);
 
 /* An info value that is fit to show, copied into the machine; or NULL. */

@@ -1,4 +1,6 @@
-/* The sets of CPUs and nodes in hwloc's XML. hwloc can crash unless they agree with the nesting of objects.
+/*
+ * The sets of CPUs and nodes in hwloc's XML. hwloc can crash unless they agree with the nesting of
+ * objects.
  */
 #pragma once
 

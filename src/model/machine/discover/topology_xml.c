@@ -301,8 +301,10 @@ static berth_status parse(struct xml_check *check, const char *start, size_t len
 berth_status topology_xml_check(const char *source, const struct strbuf *content, struct strbuf *plain,
                                 berth_error *error)
 {
-    /* With an encoding named, Expat goes by the bytes and not by the declaration, which a shell leaves as it
-     * is when it saves as UTF-16. */
+    /*
+     * With an encoding named, Expat goes by the bytes and not by the declaration, which a shell leaves
+     * as it is when it saves as UTF-16.
+     */
     CLEANUP(XML_ParserFreep) XML_Parser parser = XML_ParserCreate("UTF-8");
     CLEANUP(freep) struct object_sets *sets = calloc(MAX_XML_DEPTH + 1, sizeof *sets);
     struct xml_check check = {

@@ -1,7 +1,7 @@
 /*
  * berth run and berth exec, the two subcommands that start processes.
  *
- * From a flag such as --cores 4 to the job's cpuset (paths with no folder are in programs/berth/):
+ * From a flag such as --cores 4 to the job's cpuset (options.c and supervise/ are in programs/berth/):
  *
  *   1. options.c stores the flag in the request.
  *   2. run(), below, loads the machine, and start() compiles the request into a job (solver/compile.c).
@@ -17,7 +17,7 @@
  *   7. When the job's last process has ended, the supervisor releases the grant with berth_ledger_finish().
  *
  * If berthd keeps the ledger, the ledger's calls go through ledger/rpc/, and berthd runs the same code.
- * berth exec skips step 2's compiling, and in step 4 joins a grant that exists (find_grant()).
+ * berth exec has no request to compile, and in step 4 joins an existing grant with find_grant().
  */
 #include <stdio.h>
 #include <stdlib.h>
