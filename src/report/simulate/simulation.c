@@ -29,11 +29,11 @@ void berth_simulation_free(berth_simulation *simulation)
 }
 
 void berth_simulation_on_progress(berth_simulation *simulation,
-                                  void (*on_progress)(const char *strategy, size_t done, size_t total,
-                                                      void *context),
+                                  void (*tell)(const char *strategy, size_t done, size_t total,
+                                               void *context),
                                   void *context)
 {
-    simulation->on_progress = on_progress;
+    simulation->on_progress = tell;
     simulation->context = context;
 }
 
