@@ -458,7 +458,7 @@ def test_clients_that_never_read_hold_up_nobody(berth, daemon):
         sql(berth, copy)
     deaf = [daemon.connect() for _ in range(3)]
     for link in deaf:
-        link.sendall(b'{"version": 1, "call": "history"}\n')
+        link.sendall(b'{"version": 1, "call": "past-jobs"}\n')
     for link in deaf:
         wait_until(lambda link=link: len(link.recv(2, socket.MSG_PEEK)) == 2, "the reply to start")
     assert serves(berth)
@@ -505,7 +505,7 @@ def test_wrongly_typed_calls_are_refused(berth, daemon, jobs):
     calls += [
         {"call": name, "name": 1, "target": 1} for name in ("find", "join", "cancel", "release", "drain", "finish")
     ]
-    calls += [{"call": "audit", "repair": repair} for repair in (None, 1, "yes")]
+    calls += [{"call": "findings", "repair": repair} for repair in (None, 1, "yes")]
     calls += [{"call": "release", "name": "job", "token": 1}, own | {"call": "release"}]
     calls += [
         apply | change

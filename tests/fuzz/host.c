@@ -77,8 +77,8 @@ bool fuzz_kernel(char *input, size_t length)
 /* The other calls, and an application with a command, move or signal the processes that they name. */
 static bool touches_only_the_ledger(const json_t *call)
 {
-    static const char *const harmless[] = {"plan",  "apply",  "find",     "finish",  "release",
-                                           "drain", "resume", "snapshot", "history", NULL};
+    static const char *const harmless[] = {"plan",  "apply",  "find",     "finish",    "release",
+                                           "drain", "resume", "snapshot", "past-jobs", NULL};
     const char *name = json_string_value(json_object_get(call, "call"));
 
     return (!name || word_index(name, harmless) != NONE) && !json_is_string(json_object_get(call, "command"));

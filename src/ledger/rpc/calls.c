@@ -147,7 +147,7 @@ static berth_status send_history(berth_ledger *ledger, history_visitor *visit, v
     const json_t *item;
     size_t index;
 
-    TRY(rpc_call(ledger, "history", json_object(), &reply, NULL, error));
+    TRY(rpc_call(ledger, "past-jobs", json_object(), &reply, NULL, error));
     json_array_foreach (json_object_get(reply, "jobs"), index, item) {
         CLEANUP(past_job_free) struct past_job job = {0};
 
@@ -176,7 +176,7 @@ static berth_status send_audit(berth_ledger *ledger, bool repair, struct finding
 {
     json_auto_t *reply = NULL;
 
-    TRY(rpc_call(ledger, "audit", json_pack("{sb}", "repair", repair), &reply, NULL, error));
+    TRY(rpc_call(ledger, "findings", json_pack("{sb}", "repair", repair), &reply, NULL, error));
     return findings_from_json(json_object_get(reply, "findings"), findings, error);
 }
 
@@ -462,8 +462,8 @@ static const struct handler {
     const char *name;
     berth_status (*serve)(struct call *call);
 } handlers[] = {
-    {"snapshot", serve_snapshot}, {"find", serve_find},       {"history", serve_history},
-    {"audit", serve_audit},       {"plan", serve_plan},       {"apply", serve_allocate},
+    {"snapshot", serve_snapshot}, {"find", serve_find},       {"past-jobs", serve_history},
+    {"findings", serve_audit},    {"plan", serve_plan},       {"apply", serve_allocate},
     {"release", serve_release},   {"drain", serve_drain},     {"resume", serve_drain},
     {"join", serve_join},         {"confine", serve_confine}, {"adoptable", serve_check_adoptable},
     {"adopt", serve_adopt},       {"finish", serve_finish},   {"cancel", serve_cancel},

@@ -11,7 +11,7 @@ enum step {
     STEP_WIDTH,    /* negative under cpu=spread */
     STEP_OFF_HOME, /* in base pages */
     STEP_DEVICES,
-    STEP_SPREAD,
+    STEP_DISTANCE_SUM,
     STEPS,
 };
 

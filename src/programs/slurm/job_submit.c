@@ -48,7 +48,7 @@ struct plain_job {
     berth_job *job;
     int hosts, tasks; /* tasks on each host */
     int64_t gpus;     /* that it asks of Slurm itself, likewise */
-    struct shaping shaping;
+    struct shape_query shaping;
 };
 
 static berth_status load_site(berth_error *error)
@@ -137,11 +137,11 @@ static berth_status read_share(struct plain_job *plain, berth_error *error)
     plain->gpus = count_gpus(plain, description->tres_per_node) +
                   count_gpus(plain, description->tres_per_task) * plain->tasks +
                   divide_up(count_gpus(plain, description->tres_per_job), plain->hosts);
-    plain->shaping = (struct shaping){.state = site.idle,
-                                      .request = &plain->request,
-                                      .ranks = plain->tasks,
-                                      .keeps_tasks = true,
-                                      .in_cpus = stated(description->threads_per_core, 0) != 1};
+    plain->shaping = (struct shape_query){.state = site.idle,
+                                          .request = &plain->request,
+                                          .ranks = plain->tasks,
+                                          .keeps_tasks = true,
+                                          .in_cpus = stated(description->threads_per_core, 0) != 1};
     TRY(request_set_number(&plain->request, plain->shaping.in_cpus ? "cpus" : "cores", "", cpus, error));
     mebibytes = MIN(mebibytes * (memory & MEM_PER_CPU ? MIN(cpus, MAX_COUNT) : 1), MAX_SIZE / MIB);
     if (mebibytes)

@@ -27,7 +27,7 @@ static double draw(uint64_t *state)
 static berth_status measure(const struct workload_source *source, const berth_state *idle,
                             const struct doc *doc, int *cores, berth_error *error)
 {
-    CLEANUP(derived_request_free) berth_request request = {0};
+    CLEANUP(request_clear) berth_request request = {0};
     struct shortstr reason;
 
     TRY(request_derive(source->flags, &request, error));

@@ -155,7 +155,7 @@ static void start_clock(struct workload *workload)
 static berth_status cores_held(const struct trace_reader *reader, json_t *kind, int *cores,
                                berth_error *error)
 {
-    CLEANUP(derived_request_free) berth_request request = {0};
+    CLEANUP(request_clear) berth_request request = {0};
 
     TRY(workload_request(kind, reader->source->flags, NULL, &request, error));
     return plan_cores(reader->idle, &request, cores, NULL, error);

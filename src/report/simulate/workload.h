@@ -45,12 +45,6 @@ struct job_arrival *workload_add(struct workload *workload);
 berth_status workload_request(json_t *kind, const berth_request *flags, const char *policies,
                               berth_request *request, berth_error *error);
 
-/* Frees a request that is not from berth_request_new(), such as one on the stack. */
-static inline void derived_request_free(berth_request *request)
-{
-    arena_free(&request->arena);
-}
-
 /* The number of cores that jobs can get. */
 int state_cores(const berth_state *state);
 int placement_cores(const struct placement *placement, bool with_idle);

@@ -68,7 +68,7 @@ static bool is_better(const struct placement *placement, const struct placement 
     own.step[STEP_COUNT] = best->score.step[STEP_COUNT];
     if (!order)
         order = compare(placement->machine->weight, best->machine->weight);
-    return (order ? order : score_compare(&own, &best->score, STEP_SPREAD)) < 0;
+    return (order ? order : score_compare(&own, &best->score, STEP_DISTANCE_SUM)) < 0;
 }
 
 /*

@@ -341,8 +341,8 @@ bool branch_is_promising(struct branch *branch, int left)
         return true;
     bound.step[STEP_OFF_HOME] = bound_off_home(branch, open);
     /* Step 7 costs the most to bound, and matters only if all earlier steps tie. */
-    int order = score_compare(&bound, &search->incumbent, STEP_SPREAD);
+    int order = score_compare(&bound, &search->incumbent, STEP_DISTANCE_SUM);
     if (order == 0)
-        order = compare(bound_distance_sum(branch, open), search->incumbent.step[STEP_SPREAD]);
+        order = compare(bound_distance_sum(branch, open), search->incumbent.step[STEP_DISTANCE_SUM]);
     return order < 0 || (order == 0 && search->mode == VISIT_TIES);
 }

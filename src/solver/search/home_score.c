@@ -118,7 +118,7 @@ bool home_score(const struct node_limits *limits, const int *home, int width, st
     *score = home_base_score(limits, width);
     for (int i = 0; i < width; i++)
         for (int j = 0; j < width; j++)
-            score->step[STEP_SPREAD] += machine_distance(limits->inventory->machine, home[i], home[j]);
+            score->step[STEP_DISTANCE_SUM] += machine_distance(limits->inventory->machine, home[i], home[j]);
     return score_memory(limits, home, width, score) &&
            (!limits->demand_count || score_devices(limits, home, width, score)) &&
            (limits->sum_suffices || split_exists(limits, home, width));

@@ -197,7 +197,7 @@ static struct score bound_by_free_count(const berth_machine *machine, const stru
 
     bound.step[STEP_COUNT] = count_rank(task, known->free_count);
     bound.step[STEP_WIDTH] = width_rank(task, best_widths);
-    bound.step[STEP_SPREAD] = min_total_distance_sum(machine, min_widths, copies);
+    bound.step[STEP_DISTANCE_SUM] = min_total_distance_sum(machine, min_widths, copies);
     return bound;
 }
 
@@ -226,7 +226,7 @@ static struct score bound_by_narrow_copies(const berth_machine *machine, const s
     score_add(&bound, &known->alone, copies);
     bound.step[STEP_WIDTH] = width_rank(known->task, min_widths);
     bound.step[STEP_OFF_HOME] = bound.step[STEP_DEVICES] = 0;
-    bound.step[STEP_SPREAD] = min_total_distance_sum(machine, min_widths, copies);
+    bound.step[STEP_DISTANCE_SUM] = min_total_distance_sum(machine, min_widths, copies);
     return bound;
 }
 

@@ -357,7 +357,7 @@ TEST(a_range_gets_the_most_that_its_quota_leaves)
 
 TEST(an_earlier_step_of_the_order_decides)
 {
-    const struct score narrow = {.step = {[STEP_WIDTH] = 1, [STEP_SPREAD] = 900}};
+    const struct score narrow = {.step = {[STEP_WIDTH] = 1, [STEP_DISTANCE_SUM] = 900}};
     const struct score wide = {.step = {[STEP_WIDTH] = 2}};
     struct score sum = narrow;
 

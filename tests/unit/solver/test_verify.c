@@ -99,7 +99,8 @@ static berth_answer *grant_for(struct fixture *fixture, const char *yaml)
     return grant;
 }
 
-static void expect_broken(struct fixture *fixture, const berth_answer *grant, const char *yaml, const char *rule)
+static void expect_broken(struct fixture *fixture, const berth_answer *grant, const char *yaml,
+                          const char *rule)
 {
     berth_request request = request_of(fixture, yaml);
     berth_error error = {"it passed"};

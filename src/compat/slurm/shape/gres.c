@@ -33,7 +33,7 @@ static void add(struct gres_list *list, const char *name, int count)
 }
 
 /* The GRES type of the device that the request names, or NULL if any device of the kind will do. */
-static const char *type_of(const struct shaping *shaping, const struct device_req *req)
+static const char *type_of(const struct shape_query *shaping, const struct device_req *req)
 {
     for (int host = 0; req->name && host < shaping->state->count; host++) {
         const berth_machine *machine = shaping->state->hosts[host].machine;
@@ -49,7 +49,7 @@ static const char *type_of(const struct shaping *shaping, const struct device_re
  * Only a hard policy asks for the local GRES, because Slurm keeps a job waiting for a socket with that
  * device.
  */
-static void add_device_req(struct gres_list *list, const struct shaping *shaping,
+static void add_device_req(struct gres_list *list, const struct shape_query *shaping,
                            const struct device_req *req, int count)
 {
     const char *kind = arena_substring(&list->arena, req->selector, strcspn(req->selector, ":"));
@@ -62,7 +62,7 @@ static void add_device_req(struct gres_list *list, const struct shaping *shaping
             count);
 }
 
-static bool takes_every_socket(const struct shaping *shaping)
+static bool takes_every_socket(const struct shape_query *shaping)
 {
     int last_seen = NONE;
 
@@ -79,7 +79,7 @@ static bool takes_every_socket(const struct shaping *shaping)
     return true;
 }
 
-bool slurm_would_spread(const struct shaping *shaping, const struct job_spec *spec)
+bool slurm_would_spread(const struct shape_query *shaping, const struct job_spec *spec)
 {
     const struct slurm_shape *shape = &shaping->shape;
     bool tied = shaping->steered;
@@ -89,7 +89,7 @@ bool slurm_would_spread(const struct shaping *shaping, const struct job_spec *sp
     return shape->with_devices && shape->sockets && shape->cores > 1 && !tied && !takes_every_socket(shaping);
 }
 
-bool strbuf_add_gres(struct strbuf *text, const char *prefix, const struct shaping *shaping,
+bool strbuf_add_gres(struct strbuf *text, const char *prefix, const struct shape_query *shaping,
                      const struct job_spec *spec, bool with_gpus)
 {
     CLEANUP(gres_list_free)

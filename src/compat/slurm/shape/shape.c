@@ -35,7 +35,7 @@ struct host_model {
 };
 
 struct shape_search {
-    struct shaping *shaping;
+    struct shape_query *shaping;
     struct arena arena;
     struct host_model **models; /* by host class; NULL at other indexes */
 };
@@ -398,7 +398,7 @@ static int64_t cores_served(struct shape_search *search, const struct slurm_shap
  */
 static void choose(struct shape_search *search)
 {
-    struct shaping *shaping = search->shaping;
+    struct shape_query *shaping = search->shaping;
     int64_t best = NONE;
 
     for (int i = 0; i < shaping->state->count; i++) {
@@ -426,7 +426,7 @@ static void shape_search_free(struct shape_search *search)
     arena_free(&search->arena);
 }
 
-berth_status slurm_shape_find(struct shaping *shaping, berth_error *error)
+berth_status slurm_shape_find(struct shape_query *shaping, berth_error *error)
 {
     CLEANUP(shape_search_free) struct shape_search search = {.shaping = shaping};
 

@@ -26,7 +26,7 @@ static inline int slurm_shape_cores(const struct slurm_shape *shape)
 }
 
 /* The input and the output of slurm_shape_find(). */
-struct shaping {
+struct shape_query {
     const berth_state *state;
     const berth_request *request; /* for one host */
     int ranks;                    /* Slurm's tasks */
@@ -42,7 +42,7 @@ struct shaping {
 };
 
 /* Of the shapes that some host needs, takes the one that suffices for most of the cluster. */
-berth_status slurm_shape_find(struct shaping *shaping, berth_error *error);
+berth_status slurm_shape_find(struct shape_query *shaping, berth_error *error);
 
 /* The fewest CPUs per task with which the tasks take all the shape's cores. */
 int slurm_shape_cpus_per_task(const struct slurm_shape *shape);
@@ -52,11 +52,11 @@ int slurm_shape_cpus_per_task(const struct slurm_shape *shape);
  * Such a job either leaves its number of hosts open, which takes two tasks or more, or leaves its devices for
  * berth to count.
  */
-bool slurm_would_spread(const struct shaping *shaping, const struct job_spec *spec);
+bool slurm_would_spread(const struct shape_query *shaping, const struct job_spec *spec);
 
 /*
  * Adds the job's devices as Slurm counts them, such as "vf:1,local_vf:1", each after `prefix`. Returns
  * whether Slurm has to enforce their binding.
  */
-bool strbuf_add_gres(struct strbuf *text, const char *prefix, const struct shaping *shaping,
+bool strbuf_add_gres(struct strbuf *text, const char *prefix, const struct shape_query *shaping,
                      const struct job_spec *spec, bool with_gpus);

@@ -18,13 +18,8 @@ struct component {
     int least_cores;           /* of a host that Slurm would choose */
 };
 
-/* Fills a zeroed request, which the caller frees either way with spec_request_free(). */
+/* Fills a zeroed request, which the caller frees either way with request_clear(). */
 berth_status request_from_spec(const struct job_spec *spec, berth_request *request, berth_error *error);
-
-static inline void spec_request_free(berth_request *request)
-{
-    arena_free(&request->arena);
-}
 
 /* Whether only berth's own plan can size it, or find a host for it. */
 bool job_needs_a_plan(const struct job_spec *spec);

@@ -18,7 +18,7 @@ berth_status request_from_spec(const struct job_spec *spec, berth_request *reque
 static berth_status plan(const struct component *component, const struct job_spec *spec,
                          berth_answer **answer, berth_error *error)
 {
-    CLEANUP(spec_request_free) berth_request request = {0};
+    CLEANUP(request_clear) berth_request request = {0};
 
     TRY(request_from_spec(spec, &request, error));
     return state_place_request(component->submission->idle, &request, 0, answer, error);

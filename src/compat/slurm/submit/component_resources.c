@@ -52,7 +52,7 @@ static void add_count(struct conversion *conversion, const char *option, int64_t
         conversion_add_option(conversion, "%s=%" PRId64, option, count);
 }
 
-static void add_shape(struct component *component, const struct shaping *shaping,
+static void add_shape(struct component *component, const struct shape_query *shaping,
                       const struct job_spec *host_spec)
 {
     struct conversion *conversion = component->conversion;
@@ -91,8 +91,8 @@ static void add_shape(struct component *component, const struct shaping *shaping
 static berth_status shape_host_spec(struct component *component, const struct job_spec *host_spec,
                                     berth_error *error)
 {
-    CLEANUP(spec_request_free) berth_request request = {0};
-    struct shaping shaping = {
+    CLEANUP(request_clear) berth_request request = {0};
+    struct shape_query shaping = {
         .state = component->submission->idle, .request = &request, .hosts = component->hosts};
 
     TRY(request_from_spec(host_spec, &request, error));

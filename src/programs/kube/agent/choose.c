@@ -195,7 +195,7 @@ static berth_status place_by_plan(struct admission *admission, berth_answer **an
     TRY(place_pod(admission, room, NULL, &free_choice, error));
     bool moves = !*answer || (free_choice->status == BERTH_OK &&
                               score_compare(&free_choice->grant.placement.score,
-                                            &(*answer)->grant.placement.score, STEP_SPREAD) < 0);
+                                            &(*answer)->grant.placement.score, STEP_DISTANCE_SUM) < 0);
     if (moves)
         answer_replace(answer, TAKE(free_choice));
     admission->off_plan = plan && moves;

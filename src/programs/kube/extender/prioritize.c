@@ -21,7 +21,7 @@ struct entrant_host {
 
 static int compare_placements(const struct entrant_host *one, const struct entrant_host *other)
 {
-    return score_compare(&one->score, &other->score, STEP_SPREAD);
+    return score_compare(&one->score, &other->score, STEP_DISTANCE_SUM);
 }
 
 static bool is_fuller(const struct host *one, const struct host *other)
