@@ -1,3 +1,11 @@
+#   util     sets, sizes, arenas, strings, and documents
+#   model    configs, machines, requests, placements and grants
+#   solver   compiles a request and places it; the queue's policy
+#   host     makes the kernel hold a job to its grant
+#   compat   pods, PBS, JSDL and Slurm
+#   ledger   the shared record of grants, in SQLite or through berthd
+#   report   text, JSON and pictures; doctor and simulate
+#
 # Each layer, and all that it may use. programs/ may use them all.
 layers = [
   ['util', []],

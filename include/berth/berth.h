@@ -17,7 +17,7 @@
  *  - An object handed out through a pointer argument is the caller's, and is NULL after a failure.
  *    Each destructor accepts NULL. A `char *` is freed with free(); a `const char *` is borrowed.
  *  - An object must outlive those made from it: a config its machines, a machine all that is made for it,
- *    a request its jobs, and a ledger and a job their waits.
+ *    a request its jobs, a job its waits, and a ledger its waits, its snapshots and all copies from those.
  *  - Threads may share a config, a machine or a job. Any other object serves one thread at a time.
  *  - CPUs, nodes and sockets are known by their kernel ids. Hosts, cores, devices and tasks are known by an
  *    index from 0. Past the last, a call gives NULL, false, 0 or, where 0 is a valid result, -1.
@@ -336,6 +336,9 @@ int64_t berth_answer_since(const berth_answer *answer);
 int64_t berth_answer_expires(const berth_answer *answer);
 const char *berth_answer_command(const berth_answer *answer);
 
+/* What the ledger records of its request, as JSON; NULL through berthd. */
+const char *berth_answer_request(const berth_answer *answer);
+
 /* What no longer holds, such as a CPU that has gone, one sentence each. */
 const char *berth_answer_problem(const berth_answer *answer, size_t index);
 
@@ -390,7 +393,8 @@ void berth_state_free(berth_state *state);
 berth_status berth_state_place(const berth_state *state, const berth_job *job, const berth_mask *within,
                                unsigned flags, berth_answer **answer, berth_error *error);
 
-/* Counts what an answer holds as in use, or as free again. The caller keeps the answer in between. */
+/* Counts what an answer holds as in use, or as free again. The caller keeps the answer in between, and books
+ * only answers that do not overlap, as those of berth_state_place() do not. */
 berth_status berth_state_book(berth_state *state, const berth_answer *answer, berth_error *error);
 berth_status berth_state_release(berth_state *state, const berth_answer *answer, berth_error *error);
 
@@ -398,7 +402,7 @@ berth_status berth_state_release(berth_state *state, const berth_answer *answer,
 berth_status berth_state_drain(berth_state *state, const char *target, berth_error *error);
 berth_status berth_state_resume(berth_state *state, const char *target, berth_error *error);
 
-/* A resource may be both held and drained. One that is reserved for the site is none of these. */
+/* A resource may be both held and drained. One that is reserved for the site is never free. */
 typedef enum berth_use {
     BERTH_USE_FREE = 0,
     BERTH_USE_HELD = 1,
@@ -463,6 +467,7 @@ berth_status berth_ledger_start(berth_ledger *ledger, const char *name, const be
  * Chooses a placement while the ledger is locked, for a program that decides by rules of its own. It sets
  * `answer` to one of berth_state_place() on the snapshot's state, to one of berth_snapshot_grant(), or to
  * NULL. The ledger takes the answer over, and books it if it is a new placement. A failure changes nothing.
+ * A chooser must not call the ledger.
  */
 typedef berth_status (*berth_chooser)(berth_snapshot *snapshot, void *context, berth_answer **answer,
                                       berth_error *error);
@@ -498,7 +503,7 @@ berth_status berth_ledger_allocate(berth_ledger *ledger, const berth_allocation 
  * The same without blocking: submit tries once, and queues a request that has to wait. Then call
  * berth_wait_step() at once, and again whenever the descriptor is readable or the timeout has passed. When it
  * sets `done`, it has given what berth_ledger_allocate() would have, and the wait is over. Freeing a wait
- * before then withdraws the request. A job's process has to be the one that submitted it.
+ * that has given no answer withdraws the request, unless a child of fork() does so.
  */
 berth_status berth_ledger_submit(berth_ledger *ledger, const berth_allocation *allocation, berth_wait **wait,
                                  berth_error *error);
@@ -561,7 +566,8 @@ berth_status berth_ledger_find(berth_ledger *ledger, const char *name, berth_ans
 /* Gives up a named grant. An unknown name is no error: `released`, unless NULL, tells. */
 berth_status berth_ledger_release(berth_ledger *ledger, const char *name, bool *released, berth_error *error);
 
-/* Gives up a grant that the caller took: a named one, a pod's, Slurm's, or a job's that has not started. */
+/* Gives up this very grant, and no later one of its name: a named grant, a pod's or Slurm's. Through berthd,
+ * the answer has to be the one that allocating it gave. */
 berth_status berth_ledger_release_grant(berth_ledger *ledger, const berth_answer *grant, berth_error *error);
 
 /* `target` is host, socket:N, numa:N, cpu:LIST or device:NAME. Running jobs stay. */
@@ -612,7 +618,8 @@ void berth_snapshot_free(berth_snapshot *snapshot);
 
 /*
  * The grants and drains as a state, and its machine, for which jobs are compiled that are placed there.
- * Through berthd that machine is under berthd's config, and lasts only as long as the snapshot.
+ * Through berthd that machine is under berthd's config, and so may not be the one that the ledger was opened
+ * on.
  */
 const berth_state *berth_snapshot_state(const berth_snapshot *snapshot);
 const berth_machine *berth_snapshot_machine(const berth_snapshot *snapshot);
@@ -700,7 +707,7 @@ berth_status berth_simulation_set(berth_simulation *simulation, const char *key,
 
 /* `tell` is called every few hundred events. */
 void berth_simulation_on_progress(berth_simulation *simulation,
-                                  void (*tell)(const char *contender, size_t done, size_t total,
+                                  void (*tell)(const char *strategy, size_t done, size_t total,
                                                void *context),
                                   void *context);
 

@@ -18,6 +18,7 @@ struct berth_wait {
     int64_t due;    /* of the next try, by the steady clock */
     bool announced; /* since the last try */
     bool over;      /* once the answer or a failure has been handed out */
+    bool pending;   /* whether the ledger may have a waiter or a grant that the caller does not know of */
 };
 
 DEFINE_CLEANUP(berth_wait *, berth_wait_free)
@@ -84,18 +85,26 @@ static void try_within(berth_wait *wait, int64_t pause)
     wait->due = MIN(wait->due, milliseconds_steady() + MIN(pause + backoff, until_deadline));
 }
 
+static berth_wait *wait_new(void)
+{
+    berth_wait *wait = malloc(sizeof *wait);
+
+    if (wait)
+        *wait = (berth_wait){.op.lease = -1, .listener = -1, .due = FOREVER};
+    return wait;
+}
+
 berth_status berth_ledger_submit(berth_ledger *ledger, const berth_allocation *allocation, berth_wait **wait,
                                  berth_error *error)
 {
-    CLEANUP(berth_wait_freep) berth_wait *made = malloc(sizeof *made);
+    CLEANUP(berth_wait_freep) berth_wait *made = wait_new();
 
     *wait = NULL;
     if (!made)
         return fail_memory(error);
-    *made = (berth_wait){.listener = -1, .due = FOREVER, .over = true};
     TRY(alloc_op_init(&made->op, ledger, allocation, error));
     TRY(ledger->ops->allocate(&made->op, error));
-    made->over = false;
+    made->pending = true;
     if (made->op.wait.waits) {
         if (ledger->on_wait)
             ledger->on_wait(made->op.answer, ledger->on_wait_context);
@@ -133,10 +142,17 @@ static berth_status try_if_due(berth_wait *wait, berth_error *error)
         return BERTH_OK;
     TRY(ops->allocate(&wait->op, error));
     wait->due = FOREVER;
-    try_within(wait, wait->listener < 0 ? DEAF_RECHECK_MS : RECHECK_MS);
+    try_within(wait, wait->listener < 0 ? POLLING_RECHECK_MS : RECHECK_MS);
     if (wait->announced && ops->settle_ms)
         try_within(wait, ops->settle_ms);
     wait->announced = false;
+    return BERTH_OK;
+}
+
+static berth_status check_lease(const berth_allocation *allocation, const int *lease, berth_error *error)
+{
+    if (allocation->kind == BERTH_GRANT_JOB && !lease)
+        return fail(error, BERTH_INVALID, "a job needs a place for its lease");
     return BERTH_OK;
 }
 
@@ -151,16 +167,16 @@ berth_status berth_wait_step(berth_wait *wait, bool *done, berth_answer **answer
         *lease = -1;
     if (wait->over)
         return fail(error, BERTH_INVALID, "this wait is over");
-    if (op->asked.kind == BERTH_GRANT_JOB && !lease)
-        return fail(error, BERTH_INVALID, "a job needs a place for its lease");
+    TRY(check_lease(&op->asked, lease, error));
     wait->over = true;
     if (op->wait.waits)
         TRY(try_if_due(wait, error));
     *done = wait->over = !op->wait.waits;
     if (!*done)
         return BERTH_OK;
+    wait->pending = false;
     *answer = TAKE(op->answer);
-    if (op->asked.kind == BERTH_GRANT_JOB && (*answer)->status == BERTH_OK)
+    if (lease && op->asked.kind == BERTH_GRANT_JOB && (*answer)->status == BERTH_OK)
         *lease = take_descriptor(&op->lease);
     return BERTH_OK;
 }
@@ -179,7 +195,8 @@ void berth_wait_free(berth_wait *wait)
 {
     if (!wait)
         return;
-    if (!wait->over)
+    /* A child of fork() has a copy of the wait, but the request is its parent's. */
+    if (wait->pending && getpid() == wait->op.ledger->caller.pid)
         withdraw(&wait->op);
     closep(&wait->listener);
     alloc_op_free(&wait->op);
@@ -194,6 +211,7 @@ berth_status berth_ledger_allocate(berth_ledger *ledger, const berth_allocation 
     *answer = NULL;
     if (lease)
         *lease = -1;
+    TRY(check_lease(allocation, lease, error));
     TRY(berth_ledger_submit(ledger, allocation, &wait, error));
     for (;;) {
         bool done;

@@ -8,7 +8,7 @@ struct caller {
     pid_t pid;
     bool served; /* by berthd, with berthd's privileges */
     bool admin;
-    bool adopts;                              /* whether it is a subreaper; only a served caller has to say */
+    bool is_subreaper;                        /* only a served caller has to say */
     scope_holder_starter *start_scope_holder; /* NULL if the caller is its own scope holder */
     const struct caps *caps;                  /* NULL for none */
     /* berthd's log, for changes that concern all users; else NULL. */

@@ -1,7 +1,6 @@
 /* Opening a ledger, and the public calls that take no new grant. */
 #include "ledger/ledger.h"
 
-#include "ledger/local/local.h"
 #include "ledger/store/store.h"
 #include "solver/cluster/cluster.h"
 #include "util/file.h"
@@ -28,8 +27,8 @@ static berth_status open_as(const struct caller *caller, const char *folder, con
         opened->place.description = "none; a cluster has no ledger";
     } else {
         TRY(ledger_locate(opened, folder, error));
-        if (opened->ops == &local_ops)
-            TRY(local_open(opened, error));
+        if (opened->ops->open)
+            TRY(opened->ops->open(opened, error));
     }
     *ledger = TAKE(opened);
     return BERTH_OK;
@@ -54,6 +53,11 @@ void berth_ledger_close(berth_ledger *ledger)
     if (!ledger)
         return;
     store_disconnect(ledger);
+    for (const struct served_machine *served = ledger->served; served; served = served->earlier) {
+        berth_machine_free(served->machine);
+        berth_config_free(served->config);
+        json_decref(served->site);
+    }
     closep(&ledger->leases);
     closep(&ledger->writer_lock);
     arena_free(&ledger->warning_arena);
@@ -155,6 +159,9 @@ static berth_status check_is_grant(const struct grant *grant, berth_error *error
 berth_status ledger_release_grant(berth_ledger *ledger, const struct grant *grant, berth_error *error)
 {
     TRY(check_is_grant(grant, error));
+    if (grant_is_job(grant))
+        return fail(error, BERTH_INVALID, "%s is a job; berth_ledger_finish() gives up its grant",
+                    grant->name);
     return release(ledger, (struct release){grant->name, grant->token, grant->kind == BERTH_GRANT_NAMED},
                    NULL, error);
 }

@@ -42,6 +42,9 @@ typedef berth_status history_visitor(void *context, const struct past_job *job, 
 
 /* Each does what the public call of its name does. */
 struct ledger_ops {
+    /* May be NULL. */
+    berth_status (*open)(berth_ledger *ledger, berth_error *error);
+
     berth_status (*snapshot)(berth_ledger *ledger, berth_snapshot **snapshot, berth_error *error);
     berth_status (*find)(berth_ledger *ledger, const char *name, berth_answer **answer, berth_error *error);
     berth_status (*history)(berth_ledger *ledger, history_visitor *visit, void *context, berth_error *error);
@@ -76,6 +79,14 @@ struct ledger_ops {
 
 extern const struct ledger_ops local_ops, rpc_ops;
 
+/* The live host under a config of berthd's that is not the caller's. */
+struct served_machine {
+    json_t *site;
+    berth_config *config;
+    berth_machine *machine;
+    struct served_machine *earlier;
+};
+
 struct berth_ledger {
     const struct ledger_ops *ops;
     struct arena arena;
@@ -85,7 +96,8 @@ struct berth_ledger {
     const char *boot;
 
     /* For rpc/. */
-    const char *socket; /* berthd's; NULL for a local ledger */
+    const char *socket;            /* berthd's; NULL for a local ledger */
+    struct served_machine *served; /* the latest; earlier ones stay, since answers may point to them */
 
     /* For local/ and store/. */
     const char *claimed; /* a folder above it that anyone could have made first; may be NULL */

@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 /* The end of a job that has dropped its lease and lost its keeper is not announced, so waiters also poll. */
-enum { RECHECK_MS = 30 * 1000, DEAF_RECHECK_MS = 1000 };
+enum { RECHECK_MS = 30 * 1000, POLLING_RECHECK_MS = 1000 };
 
 /* A descriptor that becomes readable at these inotify events; -1 if the user has no inotify instance left. */
 int notify_listen(const char *path, uint32_t events);

@@ -4,14 +4,16 @@
 
 berth_snapshot *snapshot_new(const berth_machine *machine)
 {
-    CLEANUP(berth_snapshot_freep) berth_snapshot *snapshot = calloc(1, sizeof *snapshot);
+    CLEANUP(berth_state_freep) berth_state *state = berth_state_new(machine);
+    berth_snapshot *snapshot = state ? calloc(1, sizeof *snapshot) : NULL;
 
-    if (!snapshot || !(snapshot->state = berth_state_new(machine)))
+    if (!snapshot)
         return NULL;
+    snapshot->state = TAKE(state);
     snapshot->machine = machine;
     snapshot->usage = snapshot->state->hosts;
     snapshot->place.folder = "";
-    return TAKE(snapshot);
+    return snapshot;
 }
 
 void berth_snapshot_free(berth_snapshot *snapshot)
@@ -23,8 +25,6 @@ void berth_snapshot_free(berth_snapshot *snapshot)
     for (int i = 0; i < snapshot->replaced_count; i++)
         grant_free(&snapshot->replaced[i]);
     berth_state_free(snapshot->state);
-    berth_machine_free(snapshot->site_machine);
-    berth_config_free(snapshot->site_config);
     arena_free(&snapshot->arena);
     free(snapshot);
 }

@@ -46,10 +46,6 @@ struct berth_snapshot {
     struct waiter *waiters; /* oldest first */
     int waiter_count;
     const char *slurm_host; /* why nothing is granted, where Slurm hands out the cores; else NULL */
-
-    /* Through berthd, if its config is not the caller's: that config, and the `machine` under it. */
-    berth_config *site_config;
-    berth_machine *site_machine;
 };
 
 DEFINE_CLEANUP(berth_snapshot *, berth_snapshot_free)

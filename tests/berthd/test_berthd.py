@@ -138,7 +138,7 @@ def test_a_snapshot_has_no_tokens_and_no_caps(berth, idle_daemon, jobs):
     tokens = [token for (token,) in sql(berth, "SELECT token FROM grants UNION SELECT token FROM waiters")]
     assert (len(tokens), len(snapshot["grants"]), len(snapshot["waiters"])) == (2, 1, 1)
     assert [token for token in tokens if token in json.dumps(snapshot)] == []
-    assert snapshot["site"] == {"enforce": "affinity", "time": "1h"}
+    assert snapshot["site"] == {"time": "1h"}
 
 
 # ---- Which ledger ----

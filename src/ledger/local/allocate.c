@@ -235,11 +235,12 @@ berth_status local_allocate(struct alloc_op *op, berth_error *error)
     TRY(local_load(ledger, true, &snapshot, error));
     TRY(op->asked.choose ? ask_chooser(op, snapshot, error)
                          : choose_by_queue(op, snapshot, &reservation_moved, error));
-    if (has_new_placement(op))
+    bool books = has_new_placement(op);
+    if (books)
         TRY(book(op, snapshot, error));
     TRY(store_commit(&transaction, error));
     /* Later waiters may fit now. */
-    if (reservation_moved)
+    if (reservation_moved || (books && snapshot->replaced_count))
         local_announce(ledger);
     return BERTH_OK;
 }

@@ -60,7 +60,7 @@ static berth_status record_processes(berth_ledger *ledger, const struct grant *j
     CLEANUP(store_rollback) struct transaction transaction = {0};
     CLEANUP(arena_free) struct arena arena = {0};
     pid_t *pids = arena_array(&arena, pid_t, attach->count);
-    int is_subreaper = ledger->caller.adopts;
+    int is_subreaper = ledger->caller.is_subreaper;
     bool found;
 
     for (size_t i = 0; pids && i < attach->count; i++)

@@ -4,9 +4,6 @@
 #include "ledger/ledger.h"
 #include "solver/queue/quota.h"
 
-/* Opens the database if there is one, and checks that it is this machine's. */
-berth_status local_open(berth_ledger *ledger, berth_error *error);
-
 /* Makes the database now, rather than at the first change, so that it can be listened to. */
 berth_status local_create(berth_ledger *ledger, berth_error *error);
 

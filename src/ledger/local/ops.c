@@ -9,7 +9,8 @@
 #include "ledger/store/store.h"
 #include "util/duration.h"
 
-berth_status local_open(berth_ledger *ledger, berth_error *error)
+/* Opens the database if there is one, and checks that it is this machine's. */
+static berth_status local_open(berth_ledger *ledger, berth_error *error)
 {
     berth_status status = store_connect(ledger, ledger->caller.served, error);
     /* Such a ledger is root's, and this says more than that it cannot be opened. */
@@ -67,7 +68,7 @@ berth_status local_find_own(berth_ledger *ledger, const char *name, berth_answer
     CLEANUP(berth_answer_freep) berth_answer *found = NULL;
 
     TRY(local_find(ledger, name, &found, error));
-    TRY(caller_check_owner(&ledger->caller, found->grant.uid, name, error));
+    TRY(caller_check_owner(&ledger->caller, berth_answer_owner(found), name, error));
     *answer = TAKE(found);
     return BERTH_OK;
 }
@@ -124,6 +125,7 @@ static int local_listen(const berth_ledger *ledger)
 }
 
 const struct ledger_ops local_ops = {
+    .open = local_open,
     .snapshot = local_snapshot,
     .find = local_find,
     .history = local_history,

@@ -241,6 +241,7 @@ berth_status local_place_in_queue(struct alloc_op *op, berth_snapshot *snapshot,
 
     TRY(load_queue(snapshot, own, &loaded, error));
     TRY(try_to_place(op, snapshot, &loaded.queue, &result, error));
+    *reservation_moved = own && own->reserved && !op->wait.waits;
     if (!op->wait.waits)
         return op->wait.queued ? store_delete_waiter(op->ledger, op->asked.name, error) : BERTH_OK;
     op->wait.look_again_at = queue_next_deadline(&loaded.queue, op->wait.deadlines);

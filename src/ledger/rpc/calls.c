@@ -111,7 +111,7 @@ static berth_status send_snapshot(berth_ledger *ledger, berth_snapshot **snapsho
     json_auto_t *reply = NULL;
 
     TRY(rpc_call(ledger, "snapshot", json_object(), &reply, NULL, error));
-    return wire_read_snapshot(ledger->machine, json_object_get(reply, "snapshot"), snapshot, error);
+    return wire_read_snapshot(ledger, json_object_get(reply, "snapshot"), snapshot, error);
 }
 
 static berth_status serve_snapshot(struct call *call)
@@ -353,7 +353,7 @@ static berth_status serve_confine(struct call *call)
             return fail(call->error, BERTH_INVALID, "a malformed call: expected the numbers of processes");
         pids[i] = (pid_t)number;
     }
-    call->ledger->caller.adopts = is_subreaper;
+    call->ledger->caller.is_subreaper = is_subreaper;
     call->answer->joined = joined;
     if (joined)
         TRY(local_choose_enforcement(call->ledger, &call->answer->grant,

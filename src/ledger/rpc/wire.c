@@ -174,35 +174,42 @@ json_t *wire_write_snapshot(const berth_snapshot *snapshot)
 }
 
 /* berthd's config rules, and may reserve more than the caller's, or give devices other kinds. */
-static berth_status new_snapshot_under_site(const berth_machine *own, json_t *site, berth_snapshot **snapshot,
-                                            berth_error *error)
+static berth_status find_machine(berth_ledger *ledger, json_t *site, const berth_machine **machine,
+                                 berth_error *error)
 {
-    json_auto_t *own_site = config_site_to_json(own->config);
+    json_auto_t *own_site = config_site_to_json(ledger->machine->config);
     CLEANUP(berth_config_freep) berth_config *config = NULL;
-    CLEANUP(berth_machine_freep) berth_machine *machine = NULL;
+    CLEANUP(berth_machine_freep) berth_machine *loaded = NULL;
 
+    *machine = ledger->machine;
     if (!own_site)
         return fail_memory(error);
-    if (!json_equal(site, own_site)) {
+    if (json_equal(site, own_site))
+        return BERTH_OK;
+    if (!ledger->served || !json_equal(site, ledger->served->site)) {
         TRY(config_from_json("berthd's config", site, &config, error));
-        TRY(berth_machine_load(NULL, NULL, config, &machine, error));
+        TRY(berth_machine_load(NULL, NULL, config, &loaded, error));
+        struct served_machine *served = arena_new(&ledger->arena, struct served_machine);
+        if (!served)
+            return fail_memory(error);
+        *served = (struct served_machine){json_incref(site), TAKE(config), TAKE(loaded), ledger->served};
+        ledger->served = served;
     }
-    *snapshot = snapshot_new(machine ? machine : own);
-    if (!*snapshot)
-        return fail_memory(error);
-    (*snapshot)->site_config = TAKE(config);
-    (*snapshot)->site_machine = TAKE(machine);
+    *machine = ledger->served->machine;
     return BERTH_OK;
 }
 
-berth_status wire_read_snapshot(const berth_machine *machine, const json_t *json, berth_snapshot **snapshot,
+berth_status wire_read_snapshot(berth_ledger *ledger, const json_t *json, berth_snapshot **snapshot,
                                 berth_error *error)
 {
     CLEANUP(berth_snapshot_freep) berth_snapshot *read = NULL;
+    const berth_machine *machine;
     const json_t *item;
     size_t index;
 
-    TRY(new_snapshot_under_site(machine, json_object_get(json, "site"), &read, error));
+    TRY(find_machine(ledger, json_object_get(json, "site"), &machine, error));
+    if (!(read = snapshot_new(machine)))
+        return fail_memory(error);
     read->place = (struct ledger_place){LEDGER_HOST, read_string(&read->arena, json, "folder"),
                                         read_string(&read->arena, json, "description")};
     wire_read_strings(&read->arena, json_object_get(json, "warnings"), &read->warnings);

@@ -17,7 +17,7 @@ bool wire_read_wait(json_t *json, struct wait_state *wait);
 /* What any user may see: no tokens, and of berthd's config only what shapes the machine and its placements.
  */
 json_t *wire_write_snapshot(const berth_snapshot *snapshot);
-berth_status wire_read_snapshot(const berth_machine *machine, const json_t *json, berth_snapshot **snapshot,
+berth_status wire_read_snapshot(berth_ledger *ledger, const json_t *json, berth_snapshot **snapshot,
                                 berth_error *error);
 
 json_t *wire_write_past_job(const struct past_job *job);

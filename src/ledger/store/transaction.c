@@ -39,6 +39,8 @@ berth_status store_begin(berth_ledger *ledger, enum transaction_kind kind, struc
     TRY(store_connect(ledger, ledger->may_create && kind != TRANSACTION_READ, error));
     if (!ledger->db)
         return fail(error, BERTH_FAILED, "there is no ledger in %s", ledger->place.folder);
+    if (!sqlite3_get_autocommit(ledger->db))
+        return fail(error, BERTH_INVALID, "a chooser must not call its ledger, and has the snapshot instead");
     if (kind != TRANSACTION_READ)
         lock_for_writing(ledger);
     transaction->ledger = ledger;

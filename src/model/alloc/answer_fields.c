@@ -239,6 +239,11 @@ int64_t berth_answer_expires(const berth_answer *answer)
     return answer->grant.expires;
 }
 
+const char *berth_answer_request(const berth_answer *answer)
+{
+    return answer->grant.request;
+}
+
 const char *berth_answer_command(const berth_answer *answer)
 {
     return answer->grant.command;

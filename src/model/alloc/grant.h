@@ -33,7 +33,7 @@ struct grant {
 
     /* Processes whose life shows that a job lives. Each is a pidref list, or NULL. */
     const char *processes; /* the first of each task */
-    const char *keeper;    /* the subreaper that started them */
+    const char *keeper;    /* the supervisor that started them, which users know as "(keeper)" */
     const char *holder;    /* the caller that berthd gave the grant to */
 
     struct strings problems; /* what no longer holds, such as a CPU that has gone */

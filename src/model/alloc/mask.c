@@ -4,29 +4,22 @@
 
 berth_mask *berth_mask_new(const berth_machine *host)
 {
-    CLEANUP(berth_mask_freep) berth_mask *mask = calloc(1, sizeof *mask);
+    size_t pools = (size_t)host->node_count * MAX_POOLS * sizeof(int64_t);
+    /* The arrays follow the struct, in one block. */
+    berth_mask *mask = malloc(sizeof *mask + pools + (size_t)host->device_count * sizeof(bool));
 
     if (!mask)
         return NULL;
-    mask->machine = host;
-    mask->cpus = host->cpus;
-    mask->devices = calloc((size_t)host->device_count + 1, sizeof *mask->devices);
-    mask->pages = calloc((size_t)host->node_count + 1, sizeof *mask->pages);
-    if (!mask->devices || !mask->pages)
-        return NULL;
+    *mask = (berth_mask){host, host->cpus, (bool *)(mask + 1) + pools, (void *)(mask + 1)};
     for (int device = 0; device < host->device_count; device++)
         mask->devices[device] = true;
     for (int node = 0; node < host->node_count; node++)
         memcpy(mask->pages[node], host->nodes[node].capacity, sizeof *mask->pages);
-    return TAKE(mask);
+    return mask;
 }
 
 void berth_mask_free(berth_mask *mask)
 {
-    if (!mask)
-        return;
-    free(mask->devices);
-    free(mask->pages);
     free(mask);
 }
 
@@ -118,8 +111,9 @@ void usage_restrict(struct host_usage *usage, const berth_mask *mask)
     usage->restricted = true;
     idset_subtract(&outside, &mask->cpus);
     idset_unite(&usage->held_cpus, &outside);
-    /* For a job that wants the host to itself, the CPUs outside are another's grant. */
-    usage->grants += !idset_is_empty(&outside);
+    /* For a job that wants the host to itself, the CPUs outside are another's grant, unless no job gets them.
+     */
+    usage->grants += !idset_within(&outside, &machine->reserved_cpus);
     for (int device = 0; device < machine->device_count; device++)
         usage->held_devices[device] |= !mask->devices[device];
     for (int node = 0; node < machine->node_count; node++) {

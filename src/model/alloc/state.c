@@ -78,12 +78,22 @@ void state_unbook(berth_state *state, const struct placement *placement)
     count_placement(state, placement, usage_unbook);
 }
 
+/* Each placement on one host, of which a placement over several hosts is made. */
+static const struct placement *on_host(const struct placement *placement, int index)
+{
+    return placement->host_count ? &placement->hosts[index] : placement;
+}
+
 static berth_status check_answer(const berth_state *state, const berth_answer *answer, berth_error *error)
 {
+    const struct placement *placement = &answer->grant.placement;
+
     if (answer->status != BERTH_OK)
         return fail(error, BERTH_INVALID, "this answer is a refusal, and holds nothing");
-    if (host_index(state, placement_host(&answer->grant.placement, 0)) == NONE)
-        return fail(error, BERTH_INVALID, "this answer is for another machine than %s", state->machine->name);
+    for (int i = 0; i < MAX(placement->host_count, 1); i++)
+        if (host_index(state, on_host(placement, i)->machine) == NONE)
+            return fail(error, BERTH_INVALID, "this answer is for another machine than %s",
+                        state->machine->name);
     return BERTH_OK;
 }
 
@@ -96,8 +106,14 @@ berth_status berth_state_book(berth_state *state, const berth_answer *answer, be
 
 berth_status berth_state_release(berth_state *state, const berth_answer *answer, berth_error *error)
 {
+    const struct placement *placement = &answer->grant.placement;
+
     TRY(check_answer(state, answer, error));
-    state_unbook(state, &answer->grant.placement);
+    for (int i = 0; i < MAX(placement->host_count, 1); i++)
+        if (!usage_includes(&state->hosts[host_index(state, on_host(placement, i)->machine)],
+                            on_host(placement, i)))
+            return fail(error, BERTH_INVALID, "this answer is not booked in the state");
+    state_unbook(state, placement);
     return BERTH_OK;
 }
 
@@ -189,7 +205,8 @@ uint64_t berth_state_memory(const berth_state *state, size_t host, berth_use use
 
     if (node == NONE || pool == NONE)
         return 0;
-    int64_t pages = usage->nodes[node].booked[pool];
+    bool held_whole = usage->host_holders || usage->nodes[node].exclusive_holders;
+    int64_t pages = held_whole ? usage->machine->nodes[node].capacity[pool] : usage->nodes[node].booked[pool];
     if (use == BERTH_USE_FREE)
         pages = usage_free_pages(usage, node, pool);
     if (use == BERTH_USE_DRAINED)

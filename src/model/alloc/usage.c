@@ -101,17 +101,50 @@ bool usage_device_is_free(const struct host_usage *usage, int device)
            strings_find(&usage->drains->devices, device_key(&usage->machine->devices[device])) == NONE;
 }
 
-static bool has_pages(const struct host_usage *usage, const struct placement *placement, int node, int pool)
+static int64_t task_pages(const berth_machine *machine, const struct task_alloc *alloc, int node, int pool)
 {
-    const berth_machine *machine = usage->machine;
+    return divide_up(task_alloc_bytes(alloc, machine->nodes[node].id, machine_huge_page_size(machine, pool)),
+                     machine->page_size[pool]);
+}
+
+/* All that booking the placement counts in one pool. */
+static int64_t placement_pages(const struct placement *placement, int node, int pool)
+{
     int64_t pages = 0;
 
     for (int i = 0; i < placement->task_count; i++)
-        pages += divide_up(task_alloc_bytes(&placement->tasks[i], machine->nodes[node].id,
-                                            machine_huge_page_size(machine, pool)),
-                           machine->page_size[pool]);
-    return !pages || (!usage->nodes[node].exclusive_holders &&
-                      usage->nodes[node].booked[pool] + pages <= machine->nodes[node].capacity[pool]);
+        pages += task_pages(placement->machine, &placement->tasks[i], node, pool);
+    return placement->held_hugepages
+               ? pages + task_pages(placement->machine, placement->held_hugepages, node, pool)
+               : pages;
+}
+
+static bool has_memory_for(const struct host_usage *usage, const struct placement *placement, int node)
+{
+    const struct node *hardware = &usage->machine->nodes[node];
+
+    for (int i = 0; i < placement->task_count; i++)
+        if (idset_has(&placement->tasks[i].exclusive_nodes, hardware->id) && usage_memory_in_use(usage, node))
+            return false;
+    for (int pool = 0; pool < usage->machine->pool_count; pool++) {
+        int64_t pages = placement_pages(placement, node, pool);
+
+        if (pages && (usage->nodes[node].exclusive_holders ||
+                      usage->nodes[node].booked[pool] + pages > hardware->capacity[pool]))
+            return false;
+    }
+    return true;
+}
+
+bool usage_includes(const struct host_usage *usage, const struct placement *placement)
+{
+    struct idset held = placement_held_cpus(placement);
+
+    for (int node = 0; node < usage->machine->node_count; node++)
+        for (int pool = 0; pool < usage->machine->pool_count; pool++)
+            if (usage->nodes[node].booked[pool] < placement_pages(placement, node, pool))
+                return false;
+    return usage->grants > 0 && idset_within(&held, &usage->held_cpus);
 }
 
 bool usage_has_room(const struct host_usage *usage, const struct placement *placement)
@@ -132,9 +165,8 @@ bool usage_has_room(const struct host_usage *usage, const struct placement *plac
         }
     }
     for (int node = 0; node < machine->node_count; node++)
-        for (int pool = 0; pool < machine->pool_count; pool++)
-            if (!has_pages(usage, placement, node, pool))
-                return false;
+        if (!has_memory_for(usage, placement, node))
+            return false;
     return true;
 }
 

@@ -42,6 +42,9 @@ bool usage_device_is_free(const struct host_usage *usage, int device);
 /* Whether no grant holds any of the placement. Drains do not count. */
 bool usage_has_room(const struct host_usage *usage, const struct placement *placement);
 
+/* Whether all the CPUs and memory of the placement count as in use. */
+bool usage_includes(const struct host_usage *usage, const struct placement *placement);
+
 /* Whether some job has booked memory on the node, or holds the node exclusively. */
 bool usage_memory_in_use(const struct host_usage *usage, int node);
 

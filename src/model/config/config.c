@@ -248,26 +248,28 @@ berth_status config_from_json(const char *source, json_t *json, berth_config **c
     return load(json ? source : NULL, json, config, error);
 }
 
-json_t *config_rules_to_json(const berth_config *config)
+static json_t *keys_to_json(const berth_config *config, const char *const *keys)
 {
-    static const char *const keys[] = {"policy", "packing", "isolate-memory", "device-kinds"};
     json_t *json = json_object();
 
-    for (size_t i = 0; i < LENGTH(keys); i++)
-        if (doc_get(config->document, keys[i]))
-            json_put(&json, keys[i], doc_to_json(doc_get(config->document, keys[i])));
+    for (; *keys; keys++)
+        if (doc_get(config->document, *keys))
+            json_put(&json, *keys, doc_to_json(doc_get(config->document, *keys)));
     return json;
+}
+
+#define RULE_KEYS "policy", "packing", "isolate-memory", "device-kinds"
+
+json_t *config_rules_to_json(const berth_config *config)
+{
+    return keys_to_json(config, (const char *const[]){RULE_KEYS, NULL});
 }
 
 json_t *config_site_to_json(const berth_config *config)
 {
-    json_t *json = config->document ? doc_to_json(config->document) : json_object();
-
-    /* Who has which caps is not for all to see, and the others are about the caller's own commands. */
-    json_object_del(json, "berthd");
-    json_object_del(json, "ledger");
-    json_object_del(json, "submit");
-    return json;
+    return keys_to_json(config,
+                        (const char *const[]){RULE_KEYS, "slots", "time", "reserved", "groups", "locality",
+                                              "partitions", "properties", "kubernetes", NULL});
 }
 
 void berth_config_free(berth_config *config)

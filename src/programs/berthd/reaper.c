@@ -20,7 +20,7 @@
 
 enum {
     REST_MS = 10,        /* between rounds, so that a burst of calls is one round */
-    BLIND_MS = 1000,     /* while there is something that no descriptor tells of */
+    POLLING_MS = 1000,   /* while there is something that no descriptor tells of */
     ISOLATED_MS = 10000, /* for interrupts that come, or that irqbalance moves back */
     RETRY_MS = 1000,     /* after a failure */
     REMIND_MS = 600000,  /* between lines in the log about the same failure */
@@ -52,7 +52,7 @@ static void watch(struct round *round, int descriptor, short events)
     }
     if (descriptor >= 0)
         close(descriptor);
-    wake_by(round, milliseconds_now() + BLIND_MS);
+    wake_by(round, milliseconds_now() + POLLING_MS);
 }
 
 static void watch_process(struct round *round, pid_t pid)
@@ -93,7 +93,7 @@ static void supervise_grant(struct round *round, const struct grant *grant)
 
     if (now >= last)
         end_for_time(grant);
-    wake_by(round, now >= last ? now + BLIND_MS : last);
+    wake_by(round, now >= last ? now + POLLING_MS : last);
     round->isolates |= grant->isolated;
     if (grant->isolated)
         wake_by(round, now + ISOLATED_MS);

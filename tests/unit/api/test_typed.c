@@ -5,6 +5,7 @@
 #include <dirent.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/wait.h>
 #include <time.h>
 
 #define GIB (UINT64_C(1) << 30)
@@ -274,6 +275,7 @@ TEST(a_state_counts_what_is_booked_and_drained)
     berth_state *copy = berth_state_copy(client->state);
     assert_int_equal(berth_answer_status(place(client, NULL, KEYS("cores", "2"))), BERTH_BUSY);
     assert_int_equal(berth_state_release(client->state, first, NULL), BERTH_OK);
+    assert_int_equal(berth_state_release(client->state, first, NULL), BERTH_INVALID);
     assert_int_equal(berth_state_resume(client->state, "host", NULL), BERTH_OK);
     assert_int_equal(berth_answer_status(place(client, NULL, KEYS("cores", "7"))), BERTH_OK);
 
@@ -304,6 +306,49 @@ TEST(a_mask_keeps_a_placement_within_it)
     berth_mask_limit_to(mask, place(client, NULL, KEYS("cpu-list", "6")), false);
     assert_ids(berth_answer_cpus(place(client, mask, KEYS("cores", "1-")), 0, ids, ROOM), 6);
     berth_mask_free(mask);
+}
+
+TEST(a_job_that_holds_the_host_fits_within_its_own_answer)
+{
+    struct client *client = *state;
+    berth_mask *mask = berth_mask_new(client->machine);
+
+    berth_mask_limit_to(mask, place(client, NULL, KEYS("exclusive", "host")), true);
+    assert_true(berth_answer_holds_host(place(client, mask, KEYS("exclusive", "host"))));
+    berth_mask_free(mask);
+}
+
+TEST(a_state_of_one_host_takes_no_answer_over_two)
+{
+    struct client *client = *state;
+    berth_request *request = client->requests[0] = berth_request_new();
+    berth_machine *cluster;
+    berth_answer *answer;
+    berth_job *job;
+
+    berth_config *plain;
+    assert_int_equal(berth_config_load(temporary_file("{}").path, &plain, NULL), BERTH_OK);
+    assert_int_equal(
+        berth_machine_load(temporary_file("hosts: [{name: 'a[1-2]', machine: {numa: [{socket: 0, "
+                                          "cores: 2, memory: 1Gi}]}}]")
+                               .path,
+                           NULL, plain, &cluster, NULL),
+        BERTH_OK);
+    assert_int_equal(berth_request_read(request, temporary_file("{tasks: 2, hosts: 2}").path, NULL),
+                     BERTH_OK);
+    assert_int_equal(berth_job_compile(request, cluster, &job, NULL), BERTH_OK);
+    berth_state *all = berth_state_new(cluster);
+    berth_state *one = berth_state_new(berth_machine_host(cluster, 0));
+    assert_int_equal(berth_state_place(all, job, NULL, 0, &answer, NULL), BERTH_OK);
+    assert_int_equal(berth_state_book(one, answer, NULL), BERTH_INVALID);
+    assert_int_equal(berth_state_book(all, answer, NULL), BERTH_OK);
+    assert_int_equal(berth_state_cpus(all, 1, BERTH_USE_HELD, NULL, 0), 1);
+    berth_answer_free(answer);
+    berth_job_free(job);
+    berth_state_free(one);
+    berth_state_free(all);
+    berth_machine_free(cluster);
+    berth_config_free(plain);
 }
 
 TEST(what_does_not_belong_together_is_refused)
@@ -432,6 +477,37 @@ TEST(a_chooser_cannot_book_what_another_grant_holds)
     assert_string_equal(names_in(client), "db ");
 }
 
+static berth_status choose_after_a_look(berth_snapshot *snapshot, void *context, berth_answer **answer,
+                                        berth_error *error)
+{
+    struct client *client = context;
+
+    assert_int_equal(berth_ledger_find(client->ledger, "db", answer, NULL), BERTH_INVALID);
+    return berth_state_place(berth_snapshot_state(snapshot), client->jobs[0], NULL, 0, answer, error);
+}
+
+TEST(a_chooser_that_calls_its_ledger_does_not_end_the_transaction)
+{
+    struct client *client = *state;
+    const berth_allocation allocation = BERTH_ALLOCATION(.kind = BERTH_GRANT_SLURM, .name = "chosen",
+                                                         .choose = choose_after_a_look, .context = client);
+
+    alloc(client, "db", KEYS("cores", "1"));
+    assert_int_equal(berth_ledger_allocate(client->ledger, &allocation, next_answer(client), NULL, NULL),
+                     BERTH_OK);
+    assert_string_equal(names_in(client), "db chosen ");
+}
+
+TEST(a_chooser_cannot_take_a_node_on_which_another_grant_has_memory)
+{
+    struct client *client = *state;
+
+    alloc(client, "db", KEYS("cpu-list", "4", "hugepages", "1Gi=1", "policy", "memory=best-effort"));
+    const struct choice choice = {client->state, job_of(client, KEYS("cpu-list", "0", "exclusive", "numa")),
+                                  false};
+    assert_int_equal(allocate_by(client, BERTH_GRANT_SLURM, choice), BERTH_INVALID);
+}
+
 TEST(only_its_taker_releases_a_pod)
 {
     struct client *client = *state;
@@ -499,6 +575,13 @@ TEST(freeing_a_wait_withdraws_it)
     berth_wait *repeated = submit(client, "unseen", "1");
     berth_wait_free(repeated);
     assert_string_equal(names_in(client), "most unseen late? ");
+    pid_t child = fork();
+    if (child == 0) {
+        berth_wait_free(queued);
+        _exit(0);
+    }
+    assert_int_equal(waitpid(child, NULL, 0), child);
+    assert_string_equal(names_in(client), "most unseen late? ");
     berth_wait_free(queued);
     berth_wait_free(granted);
     assert_string_equal(names_in(client), "most ");
@@ -515,12 +598,19 @@ int main(void)
         cmocka_unit_test_setup_teardown(a_pod_tells_its_containers, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_state_counts_what_is_booked_and_drained, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_mask_keeps_a_placement_within_it, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_job_that_holds_the_host_fits_within_its_own_answer, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(a_state_of_one_host_takes_no_answer_over_two, set_up, tear_down),
         cmocka_unit_test_setup_teardown(what_does_not_belong_together_is_refused, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_snapshot_has_the_grants_and_stays_as_it_was, set_up, tear_down),
         cmocka_unit_test_setup_teardown(releasing_a_grant_spares_a_later_one_of_its_name, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_chooser_replaces_a_grant_only_if_it_books_another, set_up,
                                         tear_down),
         cmocka_unit_test_setup_teardown(a_chooser_cannot_book_what_another_grant_holds, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_chooser_that_calls_its_ledger_does_not_end_the_transaction, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(a_chooser_cannot_take_a_node_on_which_another_grant_has_memory,
+                                        set_up, tear_down),
         cmocka_unit_test_setup_teardown(only_its_taker_releases_a_pod, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_wait_is_woken_through_its_descriptor, set_up, tear_down),
         cmocka_unit_test_setup_teardown(freeing_a_wait_withdraws_it, set_up, tear_down),

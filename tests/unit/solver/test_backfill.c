@@ -108,6 +108,12 @@ static struct queued_job *enqueue(struct host *host, const char *name, uid_t uid
     return waiter;
 }
 
+static const char *reserved_cpus(struct host *host, const struct reservation *reservation)
+{
+    return reservation->count == 1 ? idset_string(&host->arena, &reservation->places->tasks->cpus)
+                                   : "not one place";
+}
+
 /* ---- Reservations ---- */
 
 TEST(a_reservation_is_the_place_that_time_limits_free_first)
@@ -119,8 +125,7 @@ TEST(a_reservation_is_the_place_that_time_limits_free_first)
     const struct reservation *reservation =
         &enqueue(host, "big", BOB, "{cores: 4, policy: single-numa-node}")->reservation;
     assert_int_equal(reservation->start, NOW + 10 * MINUTE);
-    assert_int_equal(reservation->count, 1);
-    assert_string_equal(idset_string(&host->arena, &reservation->places->tasks->cpus), "4-7");
+    assert_string_equal(reserved_cpus(host, reservation), "4-7");
     assert_int_equal(try_job(host, "cores: 1"), BERTH_OK);
     assert_string_equal(last_cpus(host), "3");
 }
@@ -144,7 +149,7 @@ TEST(a_range_reserves_its_least)
 
     run(host, "cores: 8", 5);
     const struct reservation *reservation = &enqueue(host, "range", BOB, "cores: 2-8")->reservation;
-    assert_int_equal(idset_count(&reservation->places->tasks->cpus), 2);
+    assert_string_equal(reserved_cpus(host, reservation), "0-1");
 }
 
 TEST(a_job_that_needs_a_drain_lifted_reserves_nothing)
@@ -166,8 +171,7 @@ TEST(a_user_with_a_quota_reserves_one_place_clear_of_lasting_grants)
     assert_int_equal(queue_reserve(&host->queue, job_of(host, "{cores: 4, policy: single-numa-node}"),
                                    INT_MAX, true, &reservation, NULL),
                      BERTH_OK);
-    assert_int_equal(reservation.count, 1);
-    assert_string_equal(idset_string(&host->arena, &reservation.places->tasks->cpus), "4-7");
+    assert_string_equal(reserved_cpus(host, &reservation), "4-7");
 }
 
 /* ---- Backfill ---- */

@@ -7,8 +7,8 @@
  *   2. run(), below, loads the machine, and start() compiles the request into a job (solver/compile.c).
  *   3. supervise_job() in supervise/proxy.c forks the supervisor, which does the rest.
  *   4. supervise/supervisor.c calls take_grant(), below, and so berth_ledger_allocate() in ledger/allocate.c.
- *      In one transaction, ledger/local/allocate.c has solver/place.c choose the CPUs, memory and devices,
- *      and records them as a grant.
+ *      In one transaction, ledger/local/allocate.c loads the ledger, asks the queue (ledger/local/queue.c,
+ *      solver/queue/) and so solver/place.c for CPUs, memory and devices, and records them as a grant.
  *   5. supervise/tasks.c forks a process for each task, and hands their pids to berth_ledger_confine(). Under
  *      cgroup enforcement, that goes through ledger/local/confine.c and host/enforcement.c to
  *      host/cgroup/cgroup.c, which writes cpuset.cpus and cpuset.mems and moves the processes in.
