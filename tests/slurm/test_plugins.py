@@ -102,6 +102,7 @@ def test_a_step_may_bring_options_but_not_change_them(slurm, sbatch, tmp_path):
         ("--berth-device=toaster=1", "toaster"),
         (f"-c 9 {STRICT}", "can never fit"),
         ("-p commodity --berth-hugepages=1Gi=1", "can never fit"),
+        (f"-w small01 -c 5 {STRICT}", "can never fit: on small01, "),
         ("-p radio --berth-device=vf=5", "can never fit"),
         ("-p radio --gres=gpu:2 --berth-policy=single-numa-node", "can never fit"),
         ("-p radio --berth-device=gpu:gpu1=1", "Slurm chooses a job's GPUs"),

@@ -122,6 +122,13 @@ static int64_t count_gpus(struct plain_job *plain, const char *list)
     return total;
 }
 
+/* A job does not follow later changes to its request, so each change needs a new one. */
+static berth_status recompile(struct plain_job *plain, berth_error *error)
+{
+    berth_job_free(TAKE(plain->job));
+    return berth_job_compile(&plain->request, site.cluster, &plain->job, error);
+}
+
 /* A hard rule is about the job's share of a host, so each host gets the same. */
 static berth_status read_share(struct plain_job *plain, berth_error *error)
 {
@@ -148,7 +155,7 @@ static berth_status read_share(struct plain_job *plain, berth_error *error)
         TRY(request_set_number(&plain->request, "mem", "", mebibytes * MIB, error));
     if (plain->gpus)
         TRY(request_set_number(&plain->request, "device", "gpu=", plain->gpus, error));
-    return berth_job_compile(&plain->request, site.cluster, &plain->job, error);
+    return recompile(plain, error);
 }
 
 /* The SPANK plugin applies the rules to all that Slurm gives. */
@@ -199,6 +206,8 @@ static berth_status explain_refusal_of(struct plain_job *plain, berth_error *err
 {
     berth_answer *answer;
 
+    /* select_hosts() has limited the request to the job's partition and host. */
+    TRY(recompile(plain, error));
     TRY(berth_state_place(site.idle, plain->job, NULL, 0, &answer, error));
     if (berth_answer_status(answer) == BERTH_OK)
         error_write(error, "the job needs %d hosts, and its share fits %d", plain->hosts,
