@@ -10,8 +10,10 @@
 static void observe_node(struct cluster *cluster)
 {
     static const char *const keys[] = {MACHINE_ANNOTATION, GRANTS_ANNOTATION};
-    json_t *annotations = publication_make(fixture_host, &(struct snapshot){0});
+    CLEANUP(berth_snapshot_freep) berth_snapshot *idle = snapshot_new(fixture_host);
 
+    expect(idle, "out of memory");
+    json_t *annotations = publication_make(fixture_host, idle);
     for (size_t i = 0; i < LENGTH(keys); i++) {
         char *text = sandbox_text(keys[i]);
 

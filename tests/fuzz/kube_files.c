@@ -56,7 +56,10 @@ bool fuzz_checkpoint(char *input, size_t length)
     expect_ok(doc_parse(&arena, "the pod", manifest, &doc, &error), &error);
     expect_ok(pod_read(&arena, doc, &pod, &error), &error);
     records_teach_pod(&hardware.records, pod, &arena);
-    json_t *published = publication_make(hardware.machine, &(struct snapshot){0});
+    berth_snapshot *idle = snapshot_new(hardware.machine);
+    expect(idle, "out of memory");
+    json_t *published = publication_make(hardware.machine, idle);
+    berth_snapshot_free(idle);
     expect(published, "the host can still be published");
     json_decref(published);
     check_described_machine(hardware.machine);
