@@ -39,17 +39,17 @@ bool fuzz_extender(char *input, size_t length)
 {
     static verb *const verbs[] = {verb_filter, verb_prioritize, verb_preempt};
     struct scheduler scheduler = {.cluster.lock = PTHREAD_MUTEX_INITIALIZER,
-                                  .verdicts = calloc(VERDICTS, sizeof *scheduler.verdicts)};
+                                  .fit_cache = calloc(FIT_CACHE_SIZE, sizeof *scheduler.fit_cache)};
     json_t *call = load(INPUT_FILE);
     json_t *bound = load("bound");
     bool any = false;
 
     (void)input, (void)length;
-    expect(scheduler.verdicts, "out of memory");
+    expect(scheduler.fit_cache, "out of memory");
     if (call)
         observe_node(&scheduler.cluster);
     if (json_is_object(bound))
-        booking_observe(&scheduler.cluster, bound);
+        assumed_pod_observe(&scheduler.cluster, bound);
     for (size_t i = 0; call && i < LENGTH(verbs); i++) {
         berth_error error = {""};
         json_t *reply = verbs[i](&scheduler, call, &error);
@@ -57,9 +57,9 @@ bool fuzz_extender(char *input, size_t length)
         any |= taken(reply ? BERTH_OK : BERTH_INVALID, &error);
         json_decref(reply);
     }
-    applicants_tend(&scheduler, true);
+    pending_pods_sweep(&scheduler, true);
     cluster_free(&scheduler.cluster);
-    verdicts_free(scheduler.verdicts);
+    fit_cache_free(scheduler.fit_cache);
     json_decref(bound);
     json_decref(call);
     return any;

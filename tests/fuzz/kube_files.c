@@ -55,7 +55,7 @@ bool fuzz_checkpoint(char *input, size_t length)
     expect_ok(hardware_refresh(&hardware, &options, &earlier, &error), &error);
     expect_ok(doc_parse(&arena, "the pod", manifest, &doc, &error), &error);
     expect_ok(pod_read(&arena, doc, &pod, &error), &error);
-    records_teach_pod(&hardware.records, pod, &arena);
+    checkpoint_apply_to_pod(&hardware.checkpoint, pod, &arena);
     berth_snapshot *idle = snapshot_new(hardware.machine);
     expect(idle, "out of memory");
     json_t *published = publication_make(hardware.machine, idle);
@@ -63,7 +63,7 @@ bool fuzz_checkpoint(char *input, size_t length)
     expect(published, "the host can still be published");
     json_decref(published);
     check_described_machine(hardware.machine);
-    bool read = json_object_size(hardware.records.pools) > 0;
+    bool read = json_object_size(hardware.checkpoint.pools) > 0;
     hardware_free(&hardware);
     arena_free(&arena);
     return read;

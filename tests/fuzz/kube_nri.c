@@ -19,37 +19,37 @@ static void look_at(const struct nri_pod *pod, const struct nri_container *conta
                "a whole container");
 }
 
-static berth_status synchronize(void *heard, const struct nri_census *census, struct nri_reply *reply,
+static berth_status synchronize(void *called, const struct nri_listing *listing, struct nri_reply *reply,
                                 berth_error *error)
 {
     (void)reply, (void)error;
-    *(bool *)heard = true;
-    for (int i = 0; i < census->pod_count; i++)
-        look_at(&census->pods[i], NULL);
-    for (int i = 0; i < census->container_count; i++)
-        look_at(NULL, &census->containers[i]);
+    *(bool *)called = true;
+    for (int i = 0; i < listing->pod_count; i++)
+        look_at(&listing->pods[i], NULL);
+    for (int i = 0; i < listing->container_count; i++)
+        look_at(NULL, &listing->containers[i]);
     return BERTH_OK;
 }
 
-static berth_status change(void *heard, const struct nri_pod *pod, const struct nri_container *container,
+static berth_status change(void *called, const struct nri_pod *pod, const struct nri_container *container,
                            struct nri_reply *reply, berth_error *error)
 {
-    *(bool *)heard = true;
+    *(bool *)called = true;
     look_at(pod, container);
     if (container->stopped)
         return fail(error, BERTH_NEVER, "%s has stopped", container->name);
-    reply->own = (struct nri_change){container->id, container->cpus, container->mems, true};
-    reply->updates = &reply->own;
+    reply->adjustment = (struct nri_change){container->id, container->cpus, container->mems, true};
+    reply->updates = &reply->adjustment;
     reply->update_count = 1;
     strings_add(&reply->arena, &reply->environment, "BERTH_CPUS=0");
     return BERTH_OK;
 }
 
-static void hear(void *heard, enum nri_news news, const struct nri_pod *pod,
-                 const struct nri_container *container)
+static void notify(void *called, enum nri_event event, const struct nri_pod *pod,
+                   const struct nri_container *container)
 {
-    (void)news;
-    *(bool *)heard = true;
+    (void)event;
+    *(bool *)called = true;
     look_at(pod, container);
 }
 
@@ -76,8 +76,8 @@ static void serve(struct service *service, struct mux *mux, enum mux_channel cha
 bool fuzz_nri(char *input, size_t length)
 {
     const size_t cuts[] = {0, length / 2, length};
-    bool heard = false;
-    struct service service = {.hooks = {synchronize, change, change, change, hear}, .context = &heard};
+    bool called = false;
+    struct service service = {.hooks = {synchronize, change, change, change, notify}, .context = &called};
     int ends[2];
 
     expect(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0, "a pair of sockets");
@@ -94,5 +94,5 @@ bool fuzz_nri(char *input, size_t length)
     service_hang_up(&service);
     mux_close(&mux);
     close(ends[1]);
-    return heard;
+    return called;
 }

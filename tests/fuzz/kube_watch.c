@@ -5,13 +5,13 @@
 /* Only libcurl can reach its readers from outside, and that would take a connection. */
 #include "programs/kube/client/watch.c" /* NOLINT(bugprone-suspicious-include) */
 
-static void put_pod(void *heard, json_t *object)
+static void put_pod(void *called, json_t *object)
 {
     json_t *trimmed = pod_object_trim(object);
     berth_request request = {0};
     berth_error error;
 
-    *(bool *)heard = true;
+    *(bool *)called = true;
     expect(trimmed, "any object can be trimmed");
     taken(pod_object_request(trimmed, &request, NULL, &error), &error);
     pod_object_shape(trimmed);
@@ -21,9 +21,9 @@ static void put_pod(void *heard, json_t *object)
 
 bool fuzz_watch(char *input, size_t length)
 {
-    bool heard = false;
-    struct watcher watcher = {.hooks = {.put = put_pod, .remove = put_pod}, .context = &heard};
-    struct stream stream = {.watcher = &watcher, .exchange.longest_reply = 2048, .opened = 1};
+    bool called = false;
+    struct watcher watcher = {.hooks = {.put = put_pod, .remove = put_pod}, .context = &called};
+    struct stream stream = {.watcher = &watcher, .exchange.max_reply = 2048, .opened = 1};
     struct strbuf token = {0};
     berth_error error;
 
@@ -38,5 +38,5 @@ bool fuzz_watch(char *input, size_t length)
     exchange_free(&stream.exchange);
     strbuf_free(&watcher.version);
     strbuf_free(&token);
-    return heard;
+    return called;
 }

@@ -29,14 +29,14 @@ bool annotation_is_users(const char *key)
     return false;
 }
 
-static berth_status find_wishes(struct pod *pod, const struct doc *entry, const char *name,
-                                struct pod_annotations **wishes, berth_error *error)
+static berth_status find_container_annotations(struct pod *pod, const struct doc *entry, const char *name,
+                                               struct pod_annotations **target, berth_error *error)
 {
     const char *names[MAX_CONTAINERS];
 
     for (int i = 0; i < pod->container_count; i++) {
         names[i] = pod->containers[i].name;
-        *wishes = &pod->containers[i].annotations;
+        *target = &pod->containers[i].annotations;
         if (strcmp(names[i], name) == 0)
             return BERTH_OK;
     }
@@ -49,7 +49,7 @@ static berth_status read_entry(struct arena *arena, const struct doc *entry, str
 {
     static const char *const scopes[] = {"pod", "container", NULL};
     const char *dot = strchr(entry->key, '.');
-    struct pod_annotations *wishes = &pod->annotations;
+    struct pod_annotations *target = &pod->annotations;
     struct strings near = {0};
     char stem[64];
     int scope = 0;
@@ -65,14 +65,14 @@ static berth_status read_entry(struct arena *arena, const struct doc *entry, str
     if (!entry->text || !entry->text[strspn(entry->text, " ,\t\r\n")])
         return doc_expected(entry, error, "a value, as one string");
     if (dot)
-        TRY(find_wishes(pod, entry, dot + 1, &wishes, error));
+        TRY(find_container_annotations(pod, entry, dot + 1, &target, error));
     switch (key) {
     case POLICY:
-        return policy_table_read(arena, entry, &wishes->policies, error);
+        return policy_table_read(arena, entry, &target->policies, error);
     case NEAR:
-        return field_names(arena, wishes->near = entry, &near, error);
+        return field_names(arena, target->near = entry, &near, error);
     case SMT:
-        return field_smt(wishes->smt = entry, &wishes->smt_choice, error);
+        return field_smt(target->smt = entry, &target->smt_choice, error);
     case SCOPE:
         TRY(field_choice(entry, scopes, &scope, error));
         pod->container_scope = scope;
@@ -92,12 +92,12 @@ static berth_status reject_without_cpus(const struct pod *pod, const struct doc 
                           "memory in every container");
 }
 
-static berth_status check_has_cpus(const struct pod *pod, const struct pod_annotations *wishes, int64_t cpus,
+static berth_status check_has_cpus(const struct pod *pod, const struct pod_annotations *target, int64_t cpus,
                                    const char *subject, berth_error *error)
 {
-    if (cpus || !policy_is_hard(policy_lookup(&wishes->policies, "cpu", NULL, POLICY_NONE)))
+    if (cpus || !policy_is_hard(policy_lookup(&target->policies, "cpu", NULL, POLICY_NONE)))
         return BERTH_OK;
-    return reject_without_cpus(pod, wishes->policies.entries->origin->parent, subject, error);
+    return reject_without_cpus(pod, target->policies.entries->origin->parent, subject, error);
 }
 
 berth_status pod_read_annotations(struct arena *arena, const struct doc *annotations, struct pod *pod,
@@ -116,7 +116,7 @@ berth_status pod_read_annotations(struct arena *arena, const struct doc *annotat
     if (pod->isolate && !cpus)
         return reject_without_cpus(pod, doc_get(annotations, keys[ISOLATE]), "the pod", error);
     for (int i = 0; i < pod->resource_count && pod->container_scope; i++)
-        if (pod->floor.of[i])
+        if (pod->pod_level.of[i])
             return doc_fail(doc_get(annotations, keys[SCOPE]), error,
                             "a pod with resources as a whole has one home; expected pod");
     return BERTH_OK;

@@ -11,11 +11,11 @@ static int64_t take_cpus(const berth_machine *machine, struct idset *left, int64
     for (enum pass pass = 0; pass < PASSES; pass++) {
         for (const struct core *core = machine->cores; wanted && core < machine->cores + machine->core_count;
              core++) {
-            int offered = 0;
+            int available = 0;
 
             for (int i = 0; i < core->cpu_count; i++)
-                offered += idset_has(left, core->cpus[i]);
-            if (pass != ANY && (offered > wanted || (pass == WHOLE_CORES && offered < core->cpu_count)))
+                available += idset_has(left, core->cpus[i]);
+            if (pass != ANY && (available > wanted || (pass == WHOLE_CORES && available < core->cpu_count)))
                 continue;
             for (int i = 0; i < core->cpu_count && wanted; i++) {
                 if (!idset_has(left, core->cpus[i]))
@@ -30,11 +30,11 @@ static int64_t take_cpus(const berth_machine *machine, struct idset *left, int64
 }
 
 /* `unused` holds the CPUs of no sidecar or app container so far. An init container only borrows them. */
-static void seat_container(const struct pod_layout *layout, int index, struct idset *unused,
-                           struct placement *placement)
+static void assign_container(const struct pod_layout *layout, int index, struct idset *unused,
+                             struct placement *placement)
 {
     const struct pod *pod = layout->pod;
-    const struct container *container = &pod->containers[index];
+    const struct container_spec *container = &pod->containers[index];
     int64_t wanted = container->needs.of[POD_CPUS];
     struct idset cpus = {0};
     struct idset nodes = {0};
@@ -44,13 +44,13 @@ static void seat_container(const struct pod_layout *layout, int index, struct id
     for (int i = index; i < pod->container_count; i++) {
         if (layout->task_of[i] == NONE || (i != index && !pod_init_borrows(layout, index, i)))
             continue;
-        const struct task_alloc *part = &placement->tasks[layout->task_of[i]];
-        struct idset left = part->cpus;
+        const struct task_alloc *alloc = &placement->tasks[layout->task_of[i]];
+        struct idset left = alloc->cpus;
 
         idset_intersect(&left, unused);
         idset_subtract(&left, &cpus);
         wanted = take_cpus(placement->machine, &left, wanted, &cpus);
-        idset_unite(&nodes, &part->bound);
+        idset_unite(&nodes, &alloc->bound);
     }
     if (container->role != ROLE_INIT)
         idset_subtract(unused, &cpus);
@@ -71,5 +71,5 @@ void pod_assign_containers(const struct pod_layout *layout, struct placement *pl
     placement->container_count = placement->containers ? pod->container_count : 0;
     placement->pod = arena_string(&placement->arena, pod->uid);
     for (int i = 0; i < placement->container_count; i++)
-        seat_container(layout, i, &unused, placement);
+        assign_container(layout, i, &unused, placement);
 }

@@ -18,33 +18,33 @@ static int64_t shortfall(const struct pod *pod, const struct needs *task, const 
 
 bool pod_init_borrows(const struct pod_layout *layout, int init, int other)
 {
-    return layout->roams[init] && outlives(layout->pod, other, init);
+    return layout->spans_tasks[init] && outlives(layout->pod, other, init);
 }
 
 /*
  * An init container borrows from those that start after it. Under a hard rule it needs one home, and so one
  * task. `needs` is by the container that a task is named for.
  */
-static void lodge_init(const struct pod_rules *rules, struct pod_layout *layout, struct needs *needs,
-                       int init)
+static void assign_init(const struct pod_rules *rules, struct pod_layout *layout, struct needs *needs,
+                        int init)
 {
     const struct pod *pod = layout->pod;
     const struct needs *own = &pod->containers[init].needs;
-    int host = pod->container_count - 1;
+    int owner = pod->container_count - 1;
 
-    for (int i = host - 1; i > init; i--)
-        if (outlives(pod, i, init) && shortfall(pod, &needs[i], own) <= shortfall(pod, &needs[host], own))
-            host = i;
-    layout->task_of[init] = host;
-    layout->roams[init] =
-        shortfall(pod, &needs[host], own) && !pod_container_is_strict(rules, &pod->containers[init]);
+    for (int i = owner - 1; i > init; i--)
+        if (outlives(pod, i, init) && shortfall(pod, &needs[i], own) <= shortfall(pod, &needs[owner], own))
+            owner = i;
+    layout->task_of[init] = owner;
+    layout->spans_tasks[init] =
+        shortfall(pod, &needs[owner], own) && !pod_container_is_strict(rules, &pod->containers[init]);
     for (int resource = 0; resource < pod->resource_count; resource++) {
         int64_t others = 0;
 
         for (int i = init; i < pod->container_count; i++)
-            if (i != host && pod_init_borrows(layout, init, i))
+            if (i != owner && pod_init_borrows(layout, init, i))
                 others += needs[i].of[resource];
-        needs[host].of[resource] = MAX(needs[host].of[resource], own->of[resource] - others);
+        needs[owner].of[resource] = MAX(needs[owner].of[resource], own->of[resource] - others);
     }
 }
 
@@ -59,7 +59,7 @@ static void group_by_container(const struct pod_rules *rules, struct pod_layout 
     /* The last goes first, because an earlier one can use all that is added for it. */
     for (int i = pod->container_count - 1; i >= 0; i--)
         if (pod->containers[i].role == ROLE_INIT)
-            lodge_init(rules, layout, needs, i);
+            assign_init(rules, layout, needs, i);
 }
 
 static bool flags_need_grant(const struct pod_rules *rules)
@@ -81,7 +81,7 @@ bool pod_group(const struct pod_rules *rules, struct pod_layout *layout)
     int tasks = 0;
 
     layout->task_of = arena_array(rules->arena, int, count);
-    layout->roams = arena_array(rules->arena, bool, count);
+    layout->spans_tasks = arena_array(rules->arena, bool, count);
     layout->needs = arena_array(rules->arena, struct needs, count);
     if (rules->arena->failed)
         return false;
@@ -89,12 +89,12 @@ bool pod_group(const struct pod_rules *rules, struct pod_layout *layout)
         group_by_container(rules, layout, needs);
     else
         needs[0] = pod_peak(pod);
-    for (enum crowd crowd = 0; crowd < CROWDS && wanted; crowd++) {
+    for (enum task_group group = 0; group < TASK_GROUPS && wanted; group++) {
         for (int i = 0; i < count; i++) {
-            if (layout->task_of[i] != i || (crowd == WITH_CPUS) != (needs[i].of[POD_CPUS] > 0))
+            if (layout->task_of[i] != i || (group == WITH_CPUS) != (needs[i].of[POD_CPUS] > 0))
                 continue;
             layout->needs[numbers[i] = tasks++] = needs[i];
-            layout->task_count[crowd]++;
+            layout->task_count[group]++;
         }
     }
     for (int i = 0; i < count; i++)

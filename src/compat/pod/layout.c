@@ -4,7 +4,7 @@
 
 #include "compat/pod/place.h"
 
-struct writer {
+struct request_builder {
     struct pod_rules rules;
     struct pod_layout *layout;
     bool *claimed; /* by device, those that the kubelet gave and some task asks for */
@@ -12,31 +12,33 @@ struct writer {
     struct doc *doc, *devices, *policies;
 };
 
-static void put_text(const struct writer *writer, struct doc *map, const char *key, const char *text)
+static void put_text(const struct request_builder *builder, struct doc *map, const char *key,
+                     const char *text)
 {
     if (map && key && text)
-        doc_add(writer->rules.arena, map, DOC_SCALAR, key, text);
+        doc_add(builder->rules.arena, map, DOC_SCALAR, key, text);
 }
 
-static void put_number(const struct writer *writer, struct doc *map, const char *key, int64_t number)
+static void put_number(const struct request_builder *builder, struct doc *map, const char *key,
+                       int64_t number)
 {
     if (number)
-        put_text(writer, map, key, arena_printf(writer->rules.arena, "%" PRId64, number));
+        put_text(builder, map, key, arena_printf(builder->rules.arena, "%" PRId64, number));
 }
 
-static berth_status put_policy(const struct writer *writer, const char *key)
+static berth_status put_policy(const struct request_builder *builder, const char *key)
 {
     enum policy policy;
 
-    TRY(pod_task_policy(&writer->rules, writer->task, (struct subject){key, NULL, NONE}, &policy));
-    put_text(writer, writer->policies, key, policy_name(policy));
+    TRY(pod_task_policy(&builder->rules, builder->task, (struct policy_subject){key, NULL, NONE}, &policy));
+    put_text(builder, builder->policies, key, policy_name(policy));
     return BERTH_OK;
 }
 
 /* Whether the kubelet's choice is known for every container that asks for the resource. */
 static bool is_given(const berth_machine *machine, const struct pod *pod, int resource)
 {
-    for (const struct container *container = pod->containers;
+    for (const struct container_spec *container = pod->containers;
          container < pod->containers + pod->container_count; container++) {
         int64_t need = container->needs.of[resource];
 
@@ -49,40 +51,40 @@ static bool is_given(const berth_machine *machine, const struct pod *pod, int re
     return pod_peak(pod).of[resource] <= MAX_DEVICE_REQS / 2;
 }
 
-static bool serves_later_container(const struct writer *writer, int resource, const char *id)
+static bool serves_later_container(const struct request_builder *builder, int resource, const char *id)
 {
-    const struct pod *pod = writer->layout->pod;
+    const struct pod *pod = builder->layout->pod;
 
     for (int i = 0; i < pod->container_count; i++)
-        if (pod->containers[i].role != ROLE_INIT && writer->layout->task_of[i] != NONE &&
+        if (pod->containers[i].role != ROLE_INIT && builder->layout->task_of[i] != NONE &&
             pod->containers[i].given && strings_find(&pod->containers[i].given[resource], id) != NONE)
             return true;
     return false;
 }
 
 /* The kubelet hands an init container's devices on to later containers. */
-static void put_given_devices(const struct writer *writer, int resource, enum policy policy)
+static void put_given_devices(const struct request_builder *builder, int resource, enum policy policy)
 {
-    const berth_machine *machine = writer->rules.machine;
-    const struct pod *pod = writer->layout->pod;
+    const berth_machine *machine = builder->rules.machine;
+    const struct pod *pod = builder->layout->pod;
 
     for (int i = 0; i < pod->container_count; i++) {
-        const struct container *container = &pod->containers[i];
+        const struct container_spec *container = &pod->containers[i];
 
-        for (int j = 0; writer->layout->task_of[i] == writer->task && j < container->needs.of[resource];
+        for (int j = 0; builder->layout->task_of[i] == builder->task && j < container->needs.of[resource];
              j++) {
             const char *id = container->given[resource].item[j];
             int index = machine_find_called(machine, id);
             const struct device *device = &machine->devices[index];
 
-            if (writer->claimed[index] ||
-                (container->role == ROLE_INIT && serves_later_container(writer, resource, id)))
+            if (builder->claimed[index] ||
+                (container->role == ROLE_INIT && serves_later_container(builder, resource, id)))
                 continue;
-            writer->claimed[index] = true;
-            const char *selector = arena_printf(writer->rules.arena, "%s:%s",
+            builder->claimed[index] = true;
+            const char *selector = arena_printf(builder->rules.arena, "%s:%s",
                                                 machine->kinds.item[device->kind], device_key(device));
-            put_number(writer, writer->devices, selector, 1);
-            put_text(writer, writer->policies, selector, policy_name(policy));
+            put_number(builder, builder->devices, selector, 1);
+            put_text(builder, builder->policies, selector, policy_name(policy));
         }
     }
 }
@@ -104,27 +106,28 @@ static bool is_scattered(const berth_machine *machine, const struct resource *po
     return false;
 }
 
-static berth_status put_devices(const struct writer *writer, int resource)
+static berth_status put_devices(const struct request_builder *builder, int resource)
 {
-    struct pod_layout *layout = writer->layout;
+    struct pod_layout *layout = builder->layout;
     const char *name = layout->pod->resources[resource].name;
-    const struct resource *pool = machine_find_resource(writer->rules.machine, name);
+    const struct resource *pool = machine_find_resource(builder->rules.machine, name);
     enum policy policy;
 
     if (!pool)
         return BERTH_OK;
-    TRY(pod_task_policy(&writer->rules, writer->task, (struct subject){name, pool, resource}, &policy));
-    if (is_given(writer->rules.machine, layout->pod, resource)) {
-        put_given_devices(writer, resource, policy);
+    TRY(pod_task_policy(&builder->rules, builder->task, (struct policy_subject){name, pool, resource},
+                        &policy));
+    if (is_given(builder->rules.machine, layout->pod, resource)) {
+        put_given_devices(builder, resource, policy);
         return BERTH_OK;
     }
-    if (doc_get(writer->devices, pool->selector))
-        return fail(writer->rules.error, BERTH_INVALID,
+    if (doc_get(builder->devices, pool->selector))
+        return fail(builder->rules.error, BERTH_INVALID,
                     "%s and another of the pod's resources are both %s in the site's config", name,
                     pool->selector);
-    put_number(writer, writer->devices, pool->selector, layout->needs[writer->task].of[resource]);
-    put_text(writer, writer->policies, pool->selector, policy_name(policy));
-    if (!layout->scattered_is_hard && is_scattered(writer->rules.machine, pool, policy)) {
+    put_number(builder, builder->devices, pool->selector, layout->needs[builder->task].of[resource]);
+    put_text(builder, builder->policies, pool->selector, policy_name(policy));
+    if (!layout->scattered_is_hard && is_scattered(builder->rules.machine, pool, policy)) {
         layout->scattered = name;
         layout->scattered_is_hard = policy_is_hard(policy);
     }
@@ -132,9 +135,9 @@ static berth_status put_devices(const struct writer *writer, int resource)
 }
 
 /* The flag itself asks for the devices. Their policies come from the same layers as the pod's own. */
-static berth_status put_flagged_devices(const struct writer *writer)
+static berth_status put_flagged_devices(const struct request_builder *builder)
 {
-    const struct pod_rules *rules = &writer->rules;
+    const struct pod_rules *rules = &builder->rules;
     const struct doc *pairs;
 
     TRY(field_pairs(rules->arena, doc_get(rules->flag_doc, "devices"), &pairs, rules->error));
@@ -145,102 +148,104 @@ static berth_status put_flagged_devices(const struct writer *writer)
 
         if (!selector)
             return fail_memory(rules->error);
-        if (doc_get(writer->policies, selector))
+        if (doc_get(builder->policies, selector))
             continue;
         TRY(selector_kind(selector, &rules->machine->kinds, entry, &pool.kind, rules->error));
-        TRY(pod_task_policy(rules, writer->task, (struct subject){selector, &pool, NONE}, &policy));
-        put_text(writer, writer->policies, selector, policy_name(policy));
+        TRY(pod_task_policy(rules, builder->task, (struct policy_subject){selector, &pool, NONE}, &policy));
+        put_text(builder, builder->policies, selector, policy_name(policy));
     }
     return BERTH_OK;
 }
 
 /* An extended resource stands for its devices, and one of the pod's without locality for nothing. */
-static berth_status add_near(const struct writer *writer, const struct doc *wish, struct strings *near)
+static berth_status add_near(const struct request_builder *builder, const struct doc *annotation,
+                             struct strings *near)
 {
-    const struct pod *pod = writer->layout->pod;
+    const struct pod *pod = builder->layout->pod;
     struct strings names = {0};
 
-    TRY(field_names(writer->rules.arena, wish, &names, writer->rules.error));
+    TRY(field_names(builder->rules.arena, annotation, &names, builder->rules.error));
     for (int i = 0; i < names.count; i++) {
-        const struct resource *pool = machine_find_resource(writer->rules.machine, names.item[i]);
+        const struct resource *pool = machine_find_resource(builder->rules.machine, names.item[i]);
         bool asked_for = false;
 
         for (int j = POD_OTHERS; j < pod->resource_count; j++)
             asked_for |= !pod->resources[j].page_size && word_is(pod->resources[j].name, names.item[i]);
         if (pool || !asked_for)
-            strings_intern(writer->rules.arena, near, pool ? pool->selector : names.item[i]);
+            strings_intern(builder->rules.arena, near, pool ? pool->selector : names.item[i]);
     }
     return BERTH_OK;
 }
 
-static berth_status put_near(const struct writer *writer)
+static berth_status put_near(const struct request_builder *builder)
 {
-    const struct pod *pod = writer->layout->pod;
-    const struct doc *flag = doc_get(writer->rules.flag_doc, "near");
+    const struct pod *pod = builder->layout->pod;
+    const struct doc *flag = doc_get(builder->rules.flag_doc, "near");
     struct strings near = {0};
 
     for (int i = 0; i < pod->container_count; i++) {
-        const struct doc *wish = pod->containers[i].annotations.near;
+        const struct doc *annotation = pod->containers[i].annotations.near;
 
-        wish = wish ? wish : pod->annotations.near;
-        if (writer->layout->task_of[i] == writer->task)
-            TRY(add_near(writer, flag ? flag : wish, &near));
+        annotation = annotation ? annotation : pod->annotations.near;
+        if (builder->layout->task_of[i] == builder->task)
+            TRY(add_near(builder, flag ? flag : annotation, &near));
     }
-    struct doc *list = near.count ? doc_add(writer->rules.arena, writer->doc, DOC_LIST, "near", NULL) : NULL;
+    struct doc *list =
+        near.count ? doc_add(builder->rules.arena, builder->doc, DOC_LIST, "near", NULL) : NULL;
     for (int i = 0; list && i < near.count; i++)
-        doc_add(writer->rules.arena, list, DOC_SCALAR, NULL, near.item[i]);
-    return near.count ? put_policy(writer, "near") : BERTH_OK;
+        doc_add(builder->rules.arena, list, DOC_SCALAR, NULL, near.item[i]);
+    return near.count ? put_policy(builder, "near") : BERTH_OK;
 }
 
-static berth_status put_smt(const struct writer *writer)
+static berth_status put_smt(const struct request_builder *builder)
 {
-    const struct pod *pod = writer->layout->pod;
-    const struct container *first = NULL;
+    const struct pod *pod = builder->layout->pod;
+    const struct container_spec *first = NULL;
     const struct pod_annotations *chosen = &pod->annotations;
 
-    for (int i = 0; i < pod->container_count && !doc_get(writer->rules.flag_doc, "smt"); i++) {
-        const struct container *container = &pod->containers[i];
+    for (int i = 0; i < pod->container_count && !doc_get(builder->rules.flag_doc, "smt"); i++) {
+        const struct container_spec *container = &pod->containers[i];
         const struct pod_annotations *own =
             container->annotations.smt ? &container->annotations : &pod->annotations;
 
-        if (writer->layout->task_of[i] != writer->task || !container->needs.of[POD_CPUS])
+        if (builder->layout->task_of[i] != builder->task || !container->needs.of[POD_CPUS])
             continue;
         if (first && own->smt_choice != chosen->smt_choice)
-            return doc_fail(container->annotations.smt ? own->smt : chosen->smt, writer->rules.error,
+            return doc_fail(container->annotations.smt ? own->smt : chosen->smt, builder->rules.error,
                             "containers %s and %s share their cores, and so need one setting", first->name,
                             container->name);
         first = container;
         chosen = own;
     }
-    bool with_cpus = writer->layout->needs[writer->task].of[POD_CPUS] > 0;
-    put_text(writer, writer->doc, "smt", smt_names[with_cpus ? chosen->smt_choice : SMT_SHARE]);
+    bool with_cpus = builder->layout->needs[builder->task].of[POD_CPUS] > 0;
+    put_text(builder, builder->doc, "smt", smt_names[with_cpus ? chosen->smt_choice : SMT_SHARE]);
     return BERTH_OK;
 }
 
 /* A task without CPUs is placed as if it had one, which it does not keep. That gives its pages a home. */
-static berth_status write_task(struct writer *writer)
+static berth_status write_task(struct request_builder *builder)
 {
-    const struct pod *pod = writer->layout->pod;
-    const struct needs *needs = &writer->layout->needs[writer->task];
-    struct arena *arena = writer->rules.arena;
-    struct doc *huge = doc_add(arena, writer->doc, DOC_MAP, "hugepages", NULL);
+    const struct pod *pod = builder->layout->pod;
+    const struct needs *needs = &builder->layout->needs[builder->task];
+    struct arena *arena = builder->rules.arena;
+    struct doc *huge = doc_add(arena, builder->doc, DOC_MAP, "hugepages", NULL);
 
-    writer->devices = doc_add(arena, writer->doc, DOC_MAP, "devices", NULL);
-    writer->policies = doc_add(arena, writer->doc, DOC_MAP, "policy", NULL);
-    put_number(writer, writer->doc, "cpus", MAX(needs->of[POD_CPUS], 1));
-    put_number(writer, writer->doc, "mem", needs->of[POD_MEMORY]);
-    TRY(put_policy(writer, "cpu"));
-    TRY(put_policy(writer, "memory"));
-    TRY(put_policy(writer, "hugepages"));
+    builder->devices = doc_add(arena, builder->doc, DOC_MAP, "devices", NULL);
+    builder->policies = doc_add(arena, builder->doc, DOC_MAP, "policy", NULL);
+    put_number(builder, builder->doc, "cpus", MAX(needs->of[POD_CPUS], 1));
+    put_number(builder, builder->doc, "mem", needs->of[POD_MEMORY]);
+    TRY(put_policy(builder, "cpu"));
+    TRY(put_policy(builder, "memory"));
+    TRY(put_policy(builder, "hugepages"));
     for (int i = POD_OTHERS; i < pod->resource_count; i++) {
         if (pod->resources[i].page_size)
-            put_number(writer, huge, size_exact(pod->resources[i].page_size).text, needs->of[i]);
+            put_number(builder, huge, size_exact(pod->resources[i].page_size).text, needs->of[i]);
         else if (needs->of[i])
-            TRY(put_devices(writer, i));
+            TRY(put_devices(builder, i));
     }
-    TRY(put_flagged_devices(writer));
-    TRY(put_near(writer));
-    return put_smt(writer);
+    TRY(put_flagged_devices(builder));
+    TRY(put_near(builder));
+    return put_smt(builder);
 }
 
 static const char *const count_flags[] = {"cpus", "cores", "cpu-list", "cores-per-socket", NULL};
@@ -252,13 +257,13 @@ static bool is_about_cpus(const struct doc *flag)
 }
 
 /* Policies and `near` are in the document already, and the CPU of a task without any is only for show. */
-static struct doc *flags_for(struct arena *arena, const struct doc *flags, enum crowd crowd)
+static struct doc *flags_for(struct arena *arena, const struct doc *flags, enum task_group group)
 {
     struct doc *copy = doc_add(arena, NULL, DOC_MAP, NULL, NULL);
 
     doc_foreach (flag, copy ? flags : NULL) {
         if (word_is(flag->key, "policy") || word_is(flag->key, "near") ||
-            (crowd == WITHOUT_CPUS && is_about_cpus(flag)))
+            (group == WITHOUT_CPUS && is_about_cpus(flag)))
             continue;
         struct doc *own = doc_add(arena, copy, flag->type, flag->key, flag->text);
         doc_foreach (item, own ? flag : NULL)
@@ -294,22 +299,23 @@ static berth_status check_flags(const struct pod_rules *rules, struct pod_layout
     return BERTH_OK;
 }
 
-static berth_status write_request(struct writer *writer, const berth_request *original, enum crowd crowd)
+static berth_status write_request(struct request_builder *builder, const berth_request *original,
+                                  enum task_group group)
 {
-    struct arena *arena = writer->rules.arena;
-    berth_request *request = &writer->layout->requests[crowd];
+    struct arena *arena = builder->rules.arena;
+    berth_request *request = &builder->layout->requests[group];
     struct doc *root = doc_add(arena, NULL, DOC_MAP, NULL, NULL);
 
     if (!root)
-        return fail_memory(writer->rules.error);
+        return fail_memory(builder->rules.error);
     root->source = "the pod";
     request->document = root;
     struct doc *list = original->pod->container_scope ? doc_add(arena, root, DOC_LIST, "tasks", NULL) : NULL;
-    for (int i = 0; i < writer->layout->task_count[crowd]; i++, writer->task++) {
-        writer->doc = list ? doc_add(arena, list, DOC_MAP, NULL, NULL) : root;
+    for (int i = 0; i < builder->layout->task_count[group]; i++, builder->task++) {
+        builder->doc = list ? doc_add(arena, list, DOC_MAP, NULL, NULL) : root;
         if (arena->failed)
-            return fail_memory(writer->rules.error);
-        TRY(write_task(writer));
+            return fail_memory(builder->rules.error);
+        TRY(write_task(builder));
     }
     return BERTH_OK;
 }
@@ -317,21 +323,22 @@ static berth_status write_request(struct writer *writer, const berth_request *or
 berth_status pod_lay_out(const berth_machine *machine, const berth_request *request, struct arena *arena,
                          struct pod_layout *layout, berth_error *error)
 {
-    struct writer writer = {.rules = {.machine = machine, .layout = layout, .arena = arena, .error = error},
-                            .layout = layout,
-                            .claimed = arena_array(arena, bool, machine->device_count)};
+    struct request_builder builder = {
+        .rules = {.machine = machine, .layout = layout, .arena = arena, .error = error},
+        .layout = layout,
+        .claimed = arena_array(arena, bool, machine->device_count)};
 
     *layout = (struct pod_layout){.pod = request->pod};
-    writer.rules.flag_doc = request->flags;
-    TRY(policy_table_read(arena, doc_get(request->flags, "policy"), &writer.rules.flags, error));
-    TRY(pod_check_policies(&writer.rules));
-    TRY(check_flags(&writer.rules, layout));
-    if (!pod_group(&writer.rules, layout))
+    builder.rules.flag_doc = request->flags;
+    TRY(policy_table_read(arena, doc_get(request->flags, "policy"), &builder.rules.flags, error));
+    TRY(pod_check_policies(&builder.rules));
+    TRY(check_flags(&builder.rules, layout));
+    if (!pod_group(&builder.rules, layout))
         return fail_memory(error);
-    for (enum crowd crowd = 0; crowd < CROWDS; crowd++) {
-        layout->requests[crowd].flags = flags_for(arena, request->flags, crowd);
-        if (layout->task_count[crowd])
-            TRY(write_request(&writer, request, crowd));
+    for (enum task_group group = 0; group < TASK_GROUPS; group++) {
+        layout->requests[group].flags = flags_for(arena, request->flags, group);
+        if (layout->task_count[group])
+            TRY(write_request(&builder, request, group));
     }
     return arena->failed ? fail_memory(error) : BERTH_OK;
 }

@@ -36,13 +36,13 @@ static const struct doc *template_of(const struct doc *object)
     return doc_get(doc_get(template, "spec"), "containers") ? template : NULL;
 }
 
-static void look_through(const struct doc *first, struct search *search)
+static void find_workloads(const struct doc *first, struct search *search)
 {
     for (const struct doc *object = first; object; object = object->next) {
         const struct doc *items = doc_get(object, "items");
 
         if (items && items->type == DOC_LIST) {
-            look_through(items->first, search);
+            find_workloads(items->first, search);
         } else if (template_of(object) && search->count++ < 2) {
             search->workload = object;
             search->template = template_of(object);
@@ -54,8 +54,9 @@ static void look_through(const struct doc *first, struct search *search)
 static berth_status check_misplaced(const struct doc *doc, const struct doc *annotations, berth_error *error)
 {
     doc_foreach (entry, doc == annotations ? NULL : doc) {
-        const struct doc *twin = entry->key ? doc_get(annotations, entry->key) : NULL;
-        bool repeated = twin && twin->text && entry->text && strcmp(twin->text, entry->text) == 0;
+        const struct doc *counterpart = entry->key ? doc_get(annotations, entry->key) : NULL;
+        bool repeated =
+            counterpart && counterpart->text && entry->text && strcmp(counterpart->text, entry->text) == 0;
 
         if (entry->key && annotation_is_users(entry->key) && !repeated)
             return doc_fail(
@@ -71,7 +72,7 @@ berth_status pod_from_manifests(struct arena *arena, const struct doc *first, st
 {
     struct search search = {0};
 
-    look_through(first, &search);
+    find_workloads(first, &search);
     if (!search.count && doc_get(doc_get(first, "spec"), "containers"))
         return doc_expected(doc_get(first, "kind") ? doc_get(first, "kind") : first, error, "Pod");
     if (!search.count)

@@ -5,18 +5,18 @@
 #include "compat/pod/place.h"
 
 /* Whatever its policy, a task with huge pages is confined to the nodes where they are booked. */
-static void bind_huge_pages(struct task_alloc *part)
+static void bind_huge_pages(struct task_alloc *alloc)
 {
-    if (!part->mem_count || !part->mem[part->mem_count - 1].page_size)
+    if (!alloc->mem_count || !alloc->mem[alloc->mem_count - 1].page_size)
         return;
-    part->mem_mode = part->mem_mode == MEM_PREFERRED ? MEM_BIND : part->mem_mode;
-    for (int i = 0; i < part->mem_count; i++)
-        idset_add(&part->bound, part->mem[i].node_id);
+    alloc->mem_mode = alloc->mem_mode == MEM_PREFERRED ? MEM_BIND : alloc->mem_mode;
+    for (int i = 0; i < alloc->mem_count; i++)
+        idset_add(&alloc->bound, alloc->mem[i].node_id);
 }
 
-static int64_t task_reach(const struct task_alloc *part, int id, int64_t page_size)
+static int64_t task_reach(const struct task_alloc *alloc, int id, int64_t page_size)
 {
-    return idset_has(&part->bound, id) ? task_alloc_bytes(part, NONE, page_size) / page_size : 0;
+    return idset_has(&alloc->bound, id) ? task_alloc_bytes(alloc, NONE, page_size) / page_size : 0;
 }
 
 /* An init container that borrows from several tasks has all their nodes, and runs beside earlier sidecars. */
@@ -28,11 +28,11 @@ static int64_t init_reach(const struct pod_layout *layout, const struct placemen
     bool reaches = false;
 
     for (int i = 0; i < pod->container_count; i++) {
-        const struct task_alloc *part = &placement->tasks[layout->task_of[i]];
+        const struct task_alloc *alloc = &placement->tasks[layout->task_of[i]];
 
-        reaches |= pod_init_borrows(layout, init, i) && idset_has(&part->bound, id);
+        reaches |= pod_init_borrows(layout, init, i) && idset_has(&alloc->bound, id);
         if (i < init && pod->containers[i].role == ROLE_SIDECAR)
-            pages += task_reach(part, id, page_size);
+            pages += task_reach(alloc, id, page_size);
     }
     for (int i = POD_OTHERS; i < pod->resource_count; i++)
         if (pod->resources[i].page_size == page_size)
@@ -48,7 +48,7 @@ static int64_t pod_reach(const struct pod_layout *layout, const struct placement
     for (int i = 0; i < placement->task_count; i++)
         pages += task_reach(&placement->tasks[i], id, page_size);
     for (int i = 0; i < layout->pod->container_count; i++)
-        if (layout->roams[i])
+        if (layout->spans_tasks[i])
             pages = MAX(pages, init_reach(layout, placement, i, id, page_size));
     return pages;
 }
@@ -62,21 +62,21 @@ void pod_guard_pages(const struct pod_layout *layout, const struct host_usage *u
         bind_huge_pages(&placement->tasks[i]);
     for (int pool = ORDINARY + 1; pool < machine->pool_count; pool++) {
         for (int node = 0; node < machine->node_count; node++) {
-            struct mem_alloc margin = {machine->nodes[node].id, machine->page_size[pool], 0};
-            int64_t reach = pod_reach(layout, placement, margin.node_id, margin.page_size);
+            struct mem_alloc extra = {machine->nodes[node].id, machine->page_size[pool], 0};
+            int64_t reach = pod_reach(layout, placement, extra.node_id, extra.page_size);
             int64_t others = usage->nodes[node].booked[pool];
             int64_t spare = MAX(machine->nodes[node].capacity[pool] - others, 0);
 
             if (others && reach > spare)
                 idset_add(unsafe, node);
-            margin.amount = MIN(reach, spare);
+            extra.amount = MIN(reach, spare);
             for (int i = 0; i < placement->task_count; i++)
-                margin.amount -= task_alloc_bytes(&placement->tasks[i], margin.node_id, margin.page_size) /
-                                 margin.page_size;
-            if (margin.amount > 0 &&
+                extra.amount -=
+                    task_alloc_bytes(&placement->tasks[i], extra.node_id, extra.page_size) / extra.page_size;
+            if (extra.amount > 0 &&
                 (placement->held_hugepages ||
                  (placement->held_hugepages = arena_new(&placement->arena, struct task_alloc))))
-                task_alloc_add_memory(&placement->arena, placement->held_hugepages, margin);
+                task_alloc_add_memory(&placement->arena, placement->held_hugepages, extra);
         }
     }
 }

@@ -18,8 +18,8 @@ struct attempt {
     struct arena *arena;
     const struct host_usage *usage;
     const struct pod_layout *layout;
-    const struct job_spec *specs[CROWDS];
-    enum crowd refused; /* the one that the last refusal is about */
+    const struct job_spec *specs[TASK_GROUPS];
+    enum task_group refused; /* the one that the last refusal is about */
 };
 
 /* A pod that needs no grant compiles as the empty request. */
@@ -49,7 +49,7 @@ static void extend_canonical(const berth_job *job, json_t **canonical)
     if (layout->task_count[WITH_CPUS] && layout->task_count[WITHOUT_CPUS])
         json_put(canonical, "shared", job_spec_to_json(&compiled->shared));
     for (int i = 0; i < layout->pod->container_count; i++) {
-        const struct container *container = &layout->pod->containers[i];
+        const struct container_spec *container = &layout->pod->containers[i];
 
         json_push(&containers,
                   json_pack("{sssIsb}", "name", container->name, "cpus",
@@ -59,43 +59,43 @@ static void extend_canonical(const berth_job *job, json_t **canonical)
 }
 
 /* A task without CPUs is placed as if it had one, on CPUs that are all free, and does not keep it. */
-static berth_status place_crowd(struct attempt *attempt, const struct host_usage *room, enum crowd crowd,
-                                berth_answer **answer, berth_error *error)
+static berth_status place_group(struct attempt *attempt, const struct host_usage *available,
+                                enum task_group group, berth_answer **answer, berth_error *error)
 {
-    struct drains drains = {.nodes = room->drains->nodes, .devices = room->drains->devices};
-    struct host_usage idle_cpus = *room;
+    struct drains drains = {.nodes = available->drains->nodes, .devices = available->drains->devices};
+    struct host_usage idle_cpus = *available;
 
     idle_cpus.held_cpus = (struct idset){0};
     idle_cpus.drains = &drains;
-    TRY(place_spec(crowd == WITH_CPUS ? room : &idle_cpus, attempt->specs[crowd], answer, error));
+    TRY(place_spec(group == WITH_CPUS ? available : &idle_cpus, attempt->specs[group], answer, error));
     struct placement *placement = &(*answer)->grant.placement;
-    for (int i = 0; i < placement->task_count && crowd == WITHOUT_CPUS; i++)
+    for (int i = 0; i < placement->task_count && group == WITHOUT_CPUS; i++)
         placement->tasks[i].cpus = placement->tasks[i].held = (struct idset){0};
     if ((*answer)->status != BERTH_OK)
-        attempt->refused = crowd;
+        attempt->refused = group;
     return BERTH_OK;
 }
 
 /* One group, and then the other in what is left. The answer lists the tasks with CPUs first either way. */
-static berth_status place_in_turn(struct attempt *attempt, const struct host_usage *room, enum crowd first,
-                                  berth_answer **answer, berth_error *error)
+static berth_status place_in_turn(struct attempt *attempt, const struct host_usage *available,
+                                  enum task_group first, berth_answer **answer, berth_error *error)
 {
-    enum crowd second = first == WITH_CPUS ? WITHOUT_CPUS : WITH_CPUS;
+    enum task_group second = first == WITH_CPUS ? WITHOUT_CPUS : WITH_CPUS;
     CLEANUP(berth_answer_freep) berth_answer *earlier = NULL;
     CLEANUP(berth_answer_freep) berth_answer *later = NULL;
     struct host_usage rest;
 
-    TRY(place_crowd(attempt, room, first, &earlier, error));
+    TRY(place_group(attempt, available, first, &earlier, error));
     if (earlier->status != BERTH_OK || !attempt->layout->task_count[second])
         return answer_hand_over(&earlier, answer, error);
-    if (!usage_copy(&rest, room, attempt->arena))
+    if (!usage_copy(&rest, available, attempt->arena))
         return fail_memory(error);
     usage_book(&rest, &earlier->grant.placement);
     /* What the pod holds exclusively is not closed to the pod itself. */
-    rest.host_holders = room->host_holders;
-    for (int node = 0; node < room->machine->node_count; node++)
-        rest.nodes[node].exclusive_holders = room->nodes[node].exclusive_holders;
-    TRY(place_crowd(attempt, &rest, second, &later, error));
+    rest.host_holders = available->host_holders;
+    for (int node = 0; node < available->machine->node_count; node++)
+        rest.nodes[node].exclusive_holders = available->nodes[node].exclusive_holders;
+    TRY(place_group(attempt, &rest, second, &later, error));
     if (later->status != BERTH_OK)
         return answer_hand_over(&later, answer, error);
     berth_answer **with_cpus = first == WITH_CPUS ? &earlier : &later;
@@ -105,16 +105,16 @@ static berth_status place_in_turn(struct attempt *attempt, const struct host_usa
 }
 
 /* Tasks with CPUs choose first, unless that leaves the others no room. */
-static berth_status place_tasks(struct attempt *attempt, const struct host_usage *room, berth_answer **answer,
-                                berth_error *error)
+static berth_status place_tasks(struct attempt *attempt, const struct host_usage *available,
+                                berth_answer **answer, berth_error *error)
 {
     bool with_cpus = attempt->layout->task_count[WITH_CPUS] > 0;
     CLEANUP(berth_answer_freep) berth_answer *other = NULL;
 
-    TRY(place_in_turn(attempt, room, with_cpus ? WITH_CPUS : WITHOUT_CPUS, answer, error));
+    TRY(place_in_turn(attempt, available, with_cpus ? WITH_CPUS : WITHOUT_CPUS, answer, error));
     if ((*answer)->status != BERTH_BUSY || !with_cpus || attempt->refused == WITH_CPUS)
         return BERTH_OK;
-    TRY(place_in_turn(attempt, room, WITHOUT_CPUS, &other, error));
+    TRY(place_in_turn(attempt, available, WITHOUT_CPUS, &other, error));
     if (other->status == BERTH_OK)
         answer_replace(answer, TAKE(other));
     attempt->refused = WITHOUT_CPUS;
@@ -122,35 +122,35 @@ static berth_status place_tasks(struct attempt *attempt, const struct host_usage
 }
 
 /* Each round gives up the nodes where the last would have reached another pod's huge pages. */
-static berth_status place_safely(struct attempt *attempt, const berth_mask *within, berth_answer **answer,
-                                 berth_error *error)
+static berth_status place_guarding_pages(struct attempt *attempt, const berth_mask *within,
+                                         berth_answer **answer, berth_error *error)
 {
-    struct idset given_up = {0};
-    struct host_usage room;
+    struct idset excluded = {0};
+    struct host_usage available;
 
-    if (!usage_copy(&room, attempt->usage, attempt->arena))
+    if (!usage_copy(&available, attempt->usage, attempt->arena))
         return fail_memory(error);
     if (within)
-        usage_restrict(&room, within);
+        usage_restrict(&available, within);
     for (;; answer_replace(answer, NULL)) {
         struct idset unsafe = {0};
 
-        TRY(place_tasks(attempt, &room, answer, error));
+        TRY(place_tasks(attempt, &available, answer, error));
         if ((*answer)->status != BERTH_OK)
             break;
         pod_guard_pages(attempt->layout, attempt->usage, &(*answer)->grant.placement, &unsafe);
         if (idset_is_empty(&unsafe))
             return BERTH_OK;
-        if (idset_within(&unsafe, &given_up))
+        if (idset_within(&unsafe, &excluded))
             break;
-        idset_unite(&given_up, &unsafe);
+        idset_unite(&excluded, &unsafe);
         idset_foreach (node, &unsafe)
-            room.nodes[node].exclusive_holders++;
+            available.nodes[node].exclusive_holders++;
     }
-    if (idset_is_empty(&given_up) || (*answer)->status == BERTH_UNDECIDED)
+    if (idset_is_empty(&excluded) || (*answer)->status == BERTH_UNDECIDED)
         return BERTH_OK;
     answer_replace(answer, NULL);
-    TRY(answer_refuse(room.machine, BERTH_BUSY,
+    TRY(answer_refuse(available.machine, BERTH_BUSY,
                       "it fits only over several nodes, where it could take the huge pages of other pods",
                       answer, error));
     (*answer)->refusal.resource = "hugepages";
@@ -207,7 +207,7 @@ static berth_status find_placement(struct attempt *attempt, const berth_mask *wi
             answer, error);
     if (!layout->task_count[WITH_CPUS] && !layout->task_count[WITHOUT_CPUS])
         return place_nothing(machine, answer, error);
-    TRY(place_safely(attempt, within, answer, error));
+    TRY(place_guarding_pages(attempt, within, answer, error));
     if ((*answer)->status == BERTH_BUSY && layout->task_count[WITH_CPUS] && layout->task_count[WITHOUT_CPUS])
         return check_ever_fits(attempt, answer, error);
     return BERTH_OK;
@@ -232,14 +232,14 @@ static void complete(const struct pod_layout *layout, struct grant *grant)
 static berth_status explain(const struct attempt *attempt, const berth_job *job, const berth_mask *within,
                             struct refusal *refusal, berth_error *error)
 {
-    enum crowd crowd = attempt->layout->task_count[attempt->refused] ? attempt->refused : WITHOUT_CPUS;
-    struct host_usage room;
+    enum task_group group = attempt->layout->task_count[attempt->refused] ? attempt->refused : WITHOUT_CPUS;
+    struct host_usage available;
 
-    if (!usage_copy(&room, attempt->usage, attempt->arena))
+    if (!usage_copy(&available, attempt->usage, attempt->arena))
         return fail_memory(error);
     if (within)
-        usage_restrict(&room, within);
-    return explain_alternatives(&room, job, attempt->specs[crowd], refusal, error);
+        usage_restrict(&available, within);
+    return explain_alternatives(&available, job, attempt->specs[group], refusal, error);
 }
 
 static berth_status place_pod(const struct host_usage *usage, const berth_job *job, const berth_mask *within,

@@ -8,19 +8,19 @@
 void request_set_pod(berth_request *request, const struct pod *pod);
 
 /* Tasks with CPUs of their own are placed first, and those that share the pool's in what is left. */
-enum crowd { WITH_CPUS, WITHOUT_CPUS, CROWDS };
+enum task_group { WITH_CPUS, WITHOUT_CPUS, TASK_GROUPS };
 
 struct pod_layout {
     const struct pod *pod;
     /* By container. */
-    int *task_of; /* NONE if it needs no grant */
-    bool *roams;  /* an init container that may use all tasks that start after it */
+    int *task_of;      /* NONE if it needs no grant */
+    bool *spans_tasks; /* an init container that may use all tasks that start after it */
 
     bool resized; /* by flags, so that the one container with CPUs gets all of the grant's */
 
-    int task_count[CROWDS];
+    int task_count[TASK_GROUPS];
     struct needs *needs; /* by task */
-    berth_request requests[CROWDS];
+    berth_request requests[TASK_GROUPS];
 
     /* A resource of which the kubelet may pick devices that differ in locality, or NULL. */
     const char *scattered;
@@ -45,17 +45,17 @@ struct pod_rules {
 berth_status pod_check_policies(const struct pod_rules *rules);
 
 /* What a policy is for: "cpu", "memory", "hugepages", "near", or a pool of devices. */
-struct subject {
+struct policy_subject {
     const char *key;
     const struct resource *pool; /* may be NULL */
     int resource;                /* the pool's index in the pod; NONE for one that a flag adds */
 };
 
-berth_status pod_task_policy(const struct pod_rules *rules, int task, struct subject subject,
+berth_status pod_task_policy(const struct pod_rules *rules, int task, struct policy_subject subject,
                              enum policy *policy);
 
 /* Whether a hard policy holds for anything that the container asks for. */
-bool pod_container_is_strict(const struct pod_rules *rules, const struct container *container);
+bool pod_container_is_strict(const struct pod_rules *rules, const struct container_spec *container);
 
 /* The extended resource that a selector stands for in the pod, which may be NULL; or else the selector. */
 const char *pod_policy_key(const berth_machine *machine, const struct pod *pod, const char *selector);

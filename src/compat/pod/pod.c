@@ -26,14 +26,14 @@ static const struct doc *get(const struct doc *map, const char *key)
 /* Kubernetes has too many keys to list, but a slip in one of these would lose a need or a rule. */
 static berth_status read_map(const struct doc *map, berth_error *error)
 {
-    static const char *const vital[] = {"metadata", "annotations", "initContainers", "resources",
-                                        "restartPolicy"};
+    static const char *const important[] = {"metadata", "annotations", "initContainers", "resources",
+                                            "restartPolicy"};
     static const char *const alike[] = {"resizePolicy",    "restartPolicyRules", "resourceClaims",
                                         "resourceVersion", "containers",         NULL};
 
     TRY(field_map(map, NULL, error));
     doc_foreach (entry, map) {
-        const char *meant = word_nearest(entry->key, vital, LENGTH(vital));
+        const char *meant = word_nearest(entry->key, important, LENGTH(important));
 
         if (meant && strcmp(meant, entry->key) != 0 && word_index(entry->key, alike) == NONE)
             return doc_fail(entry, error, "unknown key; did you mean \"%s\"?", meant);
@@ -139,7 +139,7 @@ static berth_status read_containers(const struct reader *reader, const struct do
     struct pod *pod = reader->pod;
 
     doc_foreach (entry, list) {
-        struct container *container = &pod->containers[pod->container_count];
+        struct container_spec *container = &pod->containers[pod->container_count];
         int restart = NONE;
 
         TRY(read_map(entry, reader->error));
@@ -170,19 +170,20 @@ static berth_status read_spec(const struct reader *reader, const struct doc *spe
     TRY(field_list(apps, MAX_CONTAINERS / 2, reader->error));
     if (!apps || !apps->count)
         return doc_expected(doc_get(spec, "containers"), reader->error, "at least one container");
-    pod->containers = arena_array(reader->arena, struct container, apps->count + (inits ? inits->count : 0));
+    pod->containers =
+        arena_array(reader->arena, struct container_spec, apps->count + (inits ? inits->count : 0));
     if (!pod->containers)
         return fail_memory(reader->error);
     TRY(read_containers(reader, inits, ROLE_INIT));
     TRY(read_containers(reader, apps, ROLE_APP));
     int64_t memory = pod_peak(pod).of[POD_MEMORY];
-    TRY(read_resources(reader, whole, &pod->floor, &unused));
+    TRY(read_resources(reader, whole, &pod->pod_level, &unused));
     /* As with the kubelet, no container of a pod that is sized as a whole has CPUs of its own. */
-    pod->guaranteed &= !pod->floor.of[POD_CPUS] && !pod->floor.of[POD_MEMORY];
-    pod->floor.of[POD_CPUS] = 0;
+    pod->guaranteed &= !pod->pod_level.of[POD_CPUS] && !pod->pod_level.of[POD_MEMORY];
+    pod->pod_level.of[POD_CPUS] = 0;
     /* The pod's limit stands in for its request only if its containers ask for nothing. */
-    if (memory && pod->floor.of[POD_MEMORY] && !get(get(whole, "requests"), "memory"))
-        pod->floor.of[POD_MEMORY] = memory;
+    if (memory && pod->pod_level.of[POD_MEMORY] && !get(get(whole, "requests"), "memory"))
+        pod->pod_level.of[POD_MEMORY] = memory;
     for (int i = 0; i < pod->container_count; i++) {
         int64_t *cpus = &pod->containers[i].needs.of[POD_CPUS];
 
@@ -210,10 +211,10 @@ berth_status pod_read(struct arena *arena, const struct doc *doc, struct pod **p
     return pod_read_annotations(arena, get(metadata, "annotations"), *pod, error);
 }
 
-static bool has_hard_rule(const struct pod_annotations *wishes)
+static bool has_hard_rule(const struct pod_annotations *annotations)
 {
-    for (int i = 0; i < wishes->policies.count; i++)
-        if (policy_is_hard(wishes->policies.entries[i].policy))
+    for (int i = 0; i < annotations->policies.count; i++)
+        if (policy_is_hard(annotations->policies.entries[i].policy))
             return true;
     return false;
 }
@@ -233,7 +234,7 @@ bool pod_needs_grant(const struct pod *pod)
 
 struct needs pod_peak(const struct pod *pod)
 {
-    struct needs peak = pod->floor;
+    struct needs peak = pod->pod_level;
 
     for (int resource = 0; resource < pod->resource_count; resource++) {
         int64_t running = 0;

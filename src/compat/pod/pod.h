@@ -34,7 +34,7 @@ struct pod_annotations {
 
 enum role { ROLE_INIT, ROLE_SIDECAR, ROLE_APP };
 
-struct container {
+struct container_spec {
     const char *name;
     enum role role;
     struct needs needs;
@@ -51,8 +51,8 @@ struct pod {
     struct pod_annotations annotations;
     struct pod_resource resources[MAX_POD_RESOURCES];
     int resource_count;
-    struct needs floor;           /* what the pod asks for as a whole */
-    struct container *containers; /* in the order of their start */
+    struct needs pod_level;            /* what the pod asks for as a whole */
+    struct container_spec *containers; /* in the order of their start */
     int container_count;
 };
 

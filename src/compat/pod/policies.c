@@ -96,7 +96,7 @@ static berth_status look_up_pool(const struct pod_rules *rules, const struct pol
     return BERTH_OK;
 }
 
-static berth_status container_policy(const struct pod_rules *rules, const struct container *container,
+static berth_status container_policy(const struct pod_rules *rules, const struct container_spec *container,
                                      const char *key, const struct resource *pool, enum policy *policy)
 {
     const struct policy_table *tables[LAYERS] = {&rules->machine->config->policies,
@@ -132,7 +132,7 @@ static bool suffices(const berth_machine *machine, enum policy one, enum policy 
            (other == POLICY_RESTRICTED || (other == POLICY_SINGLE_SOCKET && nodes_nest_in_sockets(machine)));
 }
 
-static bool uses(const struct container *container, struct subject subject)
+static bool uses(const struct container_spec *container, struct policy_subject subject)
 {
     if (subject.pool)
         return subject.resource == NONE || container->needs.of[subject.resource] > 0;
@@ -140,7 +140,7 @@ static bool uses(const struct container *container, struct subject subject)
 }
 
 /* The first pass finds the strongest policy, and the second sees that it serves for all the others. */
-berth_status pod_task_policy(const struct pod_rules *rules, int task, struct subject subject,
+berth_status pod_task_policy(const struct pod_rules *rules, int task, struct policy_subject subject,
                              enum policy *policy)
 {
     const struct pod *pod = rules->layout->pod;
@@ -148,7 +148,7 @@ berth_status pod_task_policy(const struct pod_rules *rules, int task, struct sub
 
     for (int turn = 0; turn < 2 * pod->container_count; turn++) {
         int index = turn % pod->container_count;
-        const struct container *container = &pod->containers[index];
+        const struct container_spec *container = &pod->containers[index];
         enum policy own;
 
         if (rules->layout->task_of[index] != task || !uses(container, subject))
@@ -160,11 +160,11 @@ berth_status pod_task_policy(const struct pod_rules *rules, int task, struct sub
             strongest = index;
             *policy = own;
         } else if (turn >= pod->container_count) {
-            const struct container *rival = &pod->containers[strongest];
+            const struct container_spec *other = &pod->containers[strongest];
 
             return fail(rules->error, BERTH_INVALID,
                         "berth/policy.%s: containers %s and %s share a home, but ask for %s and %s for %s%s",
-                        (container->annotations.policies.count ? container : rival)->name, rival->name,
+                        (container->annotations.policies.count ? container : other)->name, other->name,
                         container->name, policy_name(*policy), policy_name(own), subject.key,
                         pod->container_scope ? "" : "; berth/scope: container gives each its own");
         }
@@ -175,15 +175,15 @@ berth_status pod_task_policy(const struct pod_rules *rules, int task, struct sub
 }
 
 /* A policy that cannot be settled is reported when the task is written. */
-static bool is_hard_for(const struct pod_rules *rules, const struct container *container, const char *key,
-                        const struct resource *pool)
+static bool is_hard_for(const struct pod_rules *rules, const struct container_spec *container,
+                        const char *key, const struct resource *pool)
 {
     enum policy policy;
 
     return container_policy(rules, container, key, pool, &policy) != BERTH_OK || policy_is_hard(policy);
 }
 
-bool pod_container_is_strict(const struct pod_rules *rules, const struct container *container)
+bool pod_container_is_strict(const struct pod_rules *rules, const struct container_spec *container)
 {
     const struct pod *pod = rules->layout->pod;
     bool near = container->annotations.near || pod->annotations.near || doc_get(rules->flag_doc, "near");

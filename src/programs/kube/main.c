@@ -109,7 +109,7 @@ static berth_status read_options(char **words, struct option_table table, struct
 }
 
 /* Before any thread starts, so that all inherit the mask. */
-static berth_status catch_stops(int *descriptor, berth_error *error)
+static berth_status catch_stop_signals(int *descriptor, berth_error *error)
 {
     sigset_t stops;
 
@@ -137,7 +137,7 @@ static berth_status run(char **words, berth_error *error)
     TRY(read_options(words + 1, table_of(command), &options, error));
     signal(SIGPIPE, SIG_IGN);
     if (1U << command != DESCRIBE)
-        TRY(catch_stops(&options.stop, error));
+        TRY(catch_stop_signals(&options.stop, error));
     return commands[command].run(&options, error);
 }
 

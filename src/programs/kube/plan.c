@@ -50,14 +50,14 @@ berth_answer *plan_check(const berth_machine *machine, json_t *trimmed, const ch
 
 json_t *plan_to_json(const struct grant *grant)
 {
-    static const char *const needless[] = {"host",    "optimal",     "containers", "notes",
-                                           "caveats", "enforcement", "cgroup"};
+    static const char *const omitted[] = {"host",    "optimal",     "containers", "notes",
+                                          "caveats", "enforcement", "cgroup"};
     json_t *json = grant_to_json(grant);
     json_t *task;
     size_t index;
 
-    for (size_t i = 0; i < LENGTH(needless); i++)
-        json_object_del(json, needless[i]);
+    for (size_t i = 0; i < LENGTH(omitted); i++)
+        json_object_del(json, omitted[i]);
     json_array_foreach (json_object_get(json, "tasks"), index, task)
         json_object_del(task, "host");
     return json;

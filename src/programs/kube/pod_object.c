@@ -66,7 +66,7 @@ static json_t *trim_containers(const json_t *containers)
     return trimmed;
 }
 
-static bool is_wish(const char *annotation)
+static bool is_user_annotation(const char *annotation)
 {
     return strncasecmp(annotation, ANNOTATION_PREFIX, strlen(ANNOTATION_PREFIX)) == 0 &&
            strcmp(annotation, PLAN_ANNOTATION) != 0 && strcmp(annotation, PLACEMENT_ANNOTATION) != 0 &&
@@ -85,7 +85,7 @@ json_t *pod_object_trim(const json_t *object)
     const char *key;
 
     json_object_foreach (all_annotations, key, value)
-        if (is_wish(key))
+        if (is_user_annotation(key))
             json_put(&annotations, key, json_deep_copy(value));
     copy_key(&kept_metadata, metadata, "name");
     copy_key(&kept_metadata, metadata, "namespace");
@@ -97,7 +97,7 @@ json_t *pod_object_trim(const json_t *object)
     return json_pack("{soso}", "metadata", kept_metadata, "spec", kept_spec);
 }
 
-static int hash_piece(const char *bytes, size_t length, void *hash)
+static int hash_chunk(const char *bytes, size_t length, void *hash)
 {
     *(uint64_t *)hash = hash_bytes(*(uint64_t *)hash, bytes, length);
     return 0;
@@ -107,9 +107,9 @@ uint64_t pod_object_shape(const json_t *trimmed)
 {
     uint64_t hash = HASH_START;
 
-    json_dump_callback(json_object_get(json_object_get(trimmed, "metadata"), "annotations"), hash_piece,
+    json_dump_callback(json_object_get(json_object_get(trimmed, "metadata"), "annotations"), hash_chunk,
                        &hash, JSON_COMPACT);
-    json_dump_callback(json_object_get(trimmed, "spec"), hash_piece, &hash, JSON_COMPACT);
+    json_dump_callback(json_object_get(trimmed, "spec"), hash_chunk, &hash, JSON_COMPACT);
     return hash;
 }
 

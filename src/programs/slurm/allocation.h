@@ -29,5 +29,5 @@ struct step_task {
 /* Its share of the placement, which borrows from that and from `arena`. `rank` gets the task's number, or
  * NONE.
  */
-berth_status allocation_share(const struct placement *placement, const struct step_task *task,
-                              struct arena *arena, struct task_alloc *share, int *rank, berth_error *error);
+berth_status step_task_alloc(const struct placement *placement, const struct step_task *task,
+                             struct arena *arena, struct task_alloc *alloc, int *rank, berth_error *error);

@@ -130,7 +130,7 @@ static berth_status recompile(struct plain_job *plain, berth_error *error)
 }
 
 /* A hard rule is about the job's share of a host, so each host gets the same. */
-static berth_status read_share(struct plain_job *plain, berth_error *error)
+static berth_status compile_per_host(struct plain_job *plain, berth_error *error)
 {
     const job_desc_msg_t *description = plain->description;
     int all_tasks = stated_wide(description->num_tasks, 0);
@@ -159,7 +159,7 @@ static berth_status read_share(struct plain_job *plain, berth_error *error)
 }
 
 /* The SPANK plugin applies the rules to all that Slurm gives. */
-static berth_status check_wholes(const struct plain_job *plain, berth_error *error)
+static berth_status check_whole_host_options(const struct plain_job *plain, berth_error *error)
 {
     const job_desc_msg_t *description = plain->description;
 
@@ -202,7 +202,7 @@ static berth_status select_hosts(struct plain_job *plain, berth_error *error)
                : BERTH_OK;
 }
 
-static berth_status explain_refusal_of(struct plain_job *plain, berth_error *error)
+static berth_status explain_never_fits(struct plain_job *plain, berth_error *error)
 {
     berth_answer *answer;
 
@@ -292,7 +292,7 @@ static void write_shape(const struct plain_job *plain)
 }
 
 /* The fewest hosts whose shares fit. */
-static berth_status find_hosts(struct plain_job *plain, int most, berth_error *error)
+static berth_status find_hosts(struct plain_job *plain, int max_hosts, berth_error *error)
 {
     int all_tasks = stated_wide(plain->description->num_tasks, 1);
 
@@ -302,10 +302,10 @@ static berth_status find_hosts(struct plain_job *plain, int most, berth_error *e
         if (plain->shaping.served >= plain->hosts)
             return BERTH_OK;
         int next = plain->tasks > 1 ? (int)divide_up(all_tasks, plain->tasks - 1) : INT_MAX;
-        if (next > most || next <= plain->hosts)
-            return explain_refusal_of(plain, error);
+        if (next > max_hosts || next <= plain->hosts)
+            return explain_never_fits(plain, error);
         plain->hosts = next;
-        TRY(read_share(plain, error));
+        TRY(compile_per_host(plain, error));
     }
 }
 
@@ -313,21 +313,21 @@ static berth_status shape_job(struct plain_job *plain, const char *const *values
 {
     const job_desc_msg_t *description = plain->description;
     int all_tasks = stated_wide(description->num_tasks, 0);
-    int least = MAX(stated_wide(description->min_nodes, 1),
-                    (int)divide_up(all_tasks, stated(description->ntasks_per_node, MAX_COUNT)));
-    int most = MIN(stated_wide(description->max_nodes, all_tasks), all_tasks);
+    int min_hosts = MAX(stated_wide(description->min_nodes, 1),
+                        (int)divide_up(all_tasks, stated(description->ntasks_per_node, MAX_COUNT)));
+    int max_hosts = MIN(stated_wide(description->max_nodes, all_tasks), all_tasks);
 
-    plain->hosts = least;
+    plain->hosts = min_hosts;
     TRY(plugin_options_read(values, &plain->request, error));
-    TRY(read_share(plain, error));
+    TRY(compile_per_host(plain, error));
     if (plain->gpus && values[OPTION_DEVICE] && strstr(values[OPTION_DEVICE], "gpu"))
         return fail(error, BERTH_INVALID, "GPUs are asked for twice; leave them out of --berth-device");
-    TRY(check_wholes(plain, error));
+    TRY(check_whole_host_options(plain, error));
     /* Tasks that Slurm may deal out as it likes stay so. */
-    if (!values[OPTION_DEVICE] &&
-        (!job_needs_shaping(&plain->job->spec) || (most > least && job_may_scatter(&plain->job->spec))))
+    if (!values[OPTION_DEVICE] && (!job_needs_shaping(&plain->job->spec) ||
+                                   (max_hosts > min_hosts && job_may_scatter(&plain->job->spec))))
         return BERTH_OK;
-    TRY(find_hosts(plain, MIN(most, site.idle->count), error));
+    TRY(find_hosts(plain, MIN(max_hosts, site.idle->count), error));
     plain->shaping.open_hosts = plain->hosts == 1 && plain->tasks > 1 && plain->shaping.shape.sockets == 1 &&
                                 !stated_wide(description->max_nodes, 0) &&
                                 !stated(description->ntasks_per_node, 0) &&
@@ -351,9 +351,9 @@ int job_submit(job_desc_msg_t *description, uint32_t uid, char **message)
     if (values[OPTION_REQUEST] || (!has_options && (site.status != BERTH_OK || !site.config->policies.count)))
         return SLURM_SUCCESS;
     berth_status status = site.status == BERTH_OK ? shape_job(&plain, values, &error) : site.status;
-    const char *told = status == BERTH_OK ? NULL : arena_printf(&plain.arena, "berth: %s", error.message);
-    if (told)
-        *message = slurm_xstrdup(told);
+    const char *text = status == BERTH_OK ? NULL : arena_printf(&plain.arena, "berth: %s", error.message);
+    if (text)
+        *message = slurm_xstrdup(text);
     berth_job_free(plain.job);
     arena_free(&plain.request.arena);
     arena_free(&plain.arena);

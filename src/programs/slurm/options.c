@@ -27,16 +27,16 @@ berth_status plugin_options_read(const char *const values[PLUGIN_OPTIONS], berth
 }
 
 static enum coverage assume_all(const berth_machine *machine, const struct device_req *key,
-                                const struct device_req *want)
+                                const struct device_req *req)
 {
-    (void)machine, (void)key, (void)want;
+    (void)machine, (void)key, (void)req;
     return COVERS_ALL;
 }
 
 berth_status plugin_options_check(berth_request *request, const berth_config *config, berth_error *error)
 {
     struct compile_ctx ctx = {&config->kinds, &config->policies, config->time, false, NULL, assume_all};
-    struct job_spec job;
+    struct job_spec spec;
 
-    return request_compile(request, ctx, &request->arena, &job, error);
+    return request_compile(request, ctx, &request->arena, &spec, error);
 }

@@ -22,15 +22,15 @@ static struct idset slice(const berth_machine *machine, const struct idset *cpus
 }
 
 /* Slurm's own binding stands, unless the grant says more: it has several tasks, or leaves some CPUs idle. */
-static bool deals_out(const struct placement *placement, const struct task_alloc *total,
-                      const struct step_task *task, const struct idset *step_cpus)
+static bool divides_grant(const struct placement *placement, const struct task_alloc *total,
+                          const struct step_task *task, const struct idset *step_cpus)
 {
     return task->count && task->count % placement->task_count == 0 && idset_within(&total->cpus, step_cpus) &&
            (placement->task_count > 1 || !idset_equal(&total->cpus, &total->held));
 }
 
-berth_status allocation_share(const struct placement *placement, const struct step_task *task,
-                              struct arena *arena, struct task_alloc *share, int *rank, berth_error *error)
+berth_status step_task_alloc(const struct placement *placement, const struct step_task *task,
+                             struct arena *arena, struct task_alloc *alloc, int *rank, berth_error *error)
 {
     const struct task_alloc *total = placement_total(placement, arena);
     struct idset step_cpus;
@@ -38,20 +38,20 @@ berth_status allocation_share(const struct placement *placement, const struct st
     if (!total)
         return fail_memory(error);
     slurm_cores_to_cpus(placement->machine, &task->cores, &step_cpus);
-    *share = *total;
+    *alloc = *total;
     *rank = placement->task_count == 1 ? 0 : NONE;
-    if (deals_out(placement, total, task, &step_cpus)) {
+    if (divides_grant(placement, total, task, &step_cpus)) {
         int each = task->count / placement->task_count;
 
         *rank = task->index / each;
-        *share = placement->tasks[*rank];
-        share->cpus = slice(placement->machine, &share->cpus, task->index % each, each);
+        *alloc = placement->tasks[*rank];
+        alloc->cpus = slice(placement->machine, &alloc->cpus, task->index % each, each);
     } else if (task->count) {
         idset_intersect(&step_cpus, &task->bound);
-        idset_intersect(&share->cpus, &step_cpus);
+        idset_intersect(&alloc->cpus, &step_cpus);
         /* The job's idle CPUs are its own too. */
-        if (idset_is_empty(&share->cpus))
-            share->cpus = step_cpus;
+        if (idset_is_empty(&alloc->cpus))
+            alloc->cpus = step_cpus;
     }
     return BERTH_OK;
 }

@@ -23,7 +23,7 @@
 
 SPANK_PLUGIN(berth, 1)
 
-enum { USUAL_REQUEUES = 3, MAX_VARIABLE = 4096 };
+enum { DEFAULT_REQUEUES = 3, MAX_VARIABLE = 4096 };
 
 /* Slurm gives a hook no context of its own. */
 static struct {
@@ -34,8 +34,8 @@ static struct {
     berth_answer *answer;
     berth_status status; /* of placing; BERTH_OK too if there was nothing to place */
     berth_error error;
-    int64_t most_requeues;
-} step = {.most_requeues = USUAL_REQUEUES};
+    int64_t max_requeues;
+} step = {.max_requeues = DEFAULT_REQUEUES};
 
 /* ---- The plugin's arguments in plugstack.conf ---- */
 
@@ -65,34 +65,34 @@ static berth_status check_arguments(const struct arguments *arguments, berth_err
             return fail(error, BERTH_FAILED, "plugstack.conf: found \"%s\"; %s, with =VALUE",
                         arguments->item[i], word_advice(key, keys, word_count(keys)).text);
     }
-    if (requeues && !scan_whole(requeues, number_scan, &step.most_requeues))
+    if (requeues && !scan_whole(requeues, number_scan, &step.max_requeues))
         return fail(error, BERTH_FAILED, "plugstack.conf: requeues: expected a count, found \"%s\"",
                     requeues);
     return BERTH_OK;
 }
 
-static berth_status load_config(const struct arguments *arguments, const char **folder, berth_error *error)
+static berth_status load_config(const struct arguments *arguments, const char **dir, berth_error *error)
 {
     const char *path = argument(arguments, "config");
 
     TRY(check_arguments(arguments, error));
     if (!step.config)
         TRY(berth_config_load(path, &step.config, error));
-    *folder = argument(arguments, "ledger");
-    *folder = *folder ? *folder : ledger_host_folder(step.config);
+    *dir = argument(arguments, "ledger");
+    *dir = *dir ? *dir : ledger_host_folder(step.config);
     return step.arena.failed ? fail_memory(error) : BERTH_OK;
 }
 
 static berth_status open_ledger(const struct arguments *arguments, berth_ledger **ledger, berth_error *error)
 {
     const char *machine = argument(arguments, "machine");
-    const char *folder;
+    const char *dir;
 
-    TRY(load_config(arguments, &folder, error));
+    TRY(load_config(arguments, &dir, error));
     TRY(machine ? berth_machine_load(machine, NULL, step.config, &step.machine, error)
                 : machine_load_for(NONE, step.config, &step.machine, error));
-    TRY(slurm_host_mark(folder, error));
-    return berth_ledger_open(folder, step.machine, BERTH_OPEN_CREATE, ledger, error);
+    TRY(slurm_host_mark(dir, error));
+    return berth_ledger_open(dir, step.machine, BERTH_OPEN_CREATE, ledger, error);
 }
 
 /* ---- What Slurm tells ---- */
@@ -167,12 +167,12 @@ static int take_option(int option, const char *value, int remote)
 
 static void mark_host(const struct arguments *arguments)
 {
-    const char *folder;
+    const char *dir;
     berth_error error;
-    berth_status status = load_config(arguments, &folder, &error);
+    berth_status status = load_config(arguments, &dir, &error);
 
     if (status == BERTH_OK)
-        status = slurm_host_mark(folder, &error);
+        status = slurm_host_mark(dir, &error);
     if (status != BERTH_OK)
         slurm_error("berth: %s", error.message);
 }
@@ -218,8 +218,8 @@ int slurm_spank_init(spank_t spank, int count, char **arguments)
 static berth_status check_options(const struct arguments *arguments, berth_error *error)
 {
     berth_request request = {0};
-    const char *folder;
-    berth_status status = load_config(arguments, &folder, error);
+    const char *dir;
+    berth_status status = load_config(arguments, &dir, error);
 
     if (status == BERTH_OK)
         status = plugin_options_read(step.values, &request, error);
@@ -295,15 +295,15 @@ static void requeue(spank_t spank)
     update.job_id = number_of(spank, S_JOB_ID);
     update.comment = arena_printf(&step.arena, "berth: %s", step.error.message);
     slurm_update_job(&update);
-    if (!count_restarts(update.job_id, &tries) || tries >= step.most_requeues)
+    if (!count_restarts(update.job_id, &tries) || tries >= step.max_requeues)
         fprintf(stderr, "berth: giving up after %" PRIu32 " tr%s\n", tries + 1, tries ? "ies" : "y");
     else if (slurm_requeue(update.job_id, 0) == SLURM_SUCCESS)
         fprintf(stderr, "berth: the job goes back to the queue, for try %" PRIu32 " of %" PRId64 "\n",
-                tries + 2, step.most_requeues + 1);
+                tries + 2, step.max_requeues + 1);
 }
 
 /* A fault of berth's own must not stop a job that asked nothing of it. */
-static int tell_failure(spank_t spank, bool is_batch, int task)
+static int report_failure(spank_t spank, bool is_batch, int task)
 {
     bool refused = step.status == BERTH_BUSY || step.status == BERTH_NEVER || step.status == BERTH_UNDECIDED;
     bool runs = !refused && !has_options() && !(step.config && step.config->policies.count);
@@ -321,12 +321,12 @@ static int tell_failure(spank_t spank, bool is_batch, int task)
 }
 
 /* Slurm has set the variables for GPUs, and those for OpenMP are the user's. */
-static void export_share(spank_t spank, const struct task_alloc *share, int rank)
+static void export_environment(spank_t spank, const struct task_alloc *alloc, int rank)
 {
     struct strings variables = {0};
 
     spank_unsetenv(spank, "BERTH_RANK");
-    environment_of(&step.answer->grant, share, rank, &step.arena, &variables);
+    environment_of(&step.answer->grant, alloc, rank, &step.arena, &variables);
     spank_setenv(spank, TOKEN_VARIABLE, step.answer->grant.token, true);
     for (int i = 0; i < variables.count; i++) {
         char *value = arena_string(&step.arena, variables.item[i]);
@@ -342,18 +342,18 @@ static berth_status enter_grant(spank_t spank, bool is_batch, int index, berth_e
     struct step_task task = {.index = index,
                              .count = is_batch ? 0 : (int)number_of(spank, S_JOB_LOCAL_TASK_COUNT)};
     bool live = step.machine->origin == ORIGIN_LIVE;
-    struct task_alloc share;
+    struct task_alloc alloc;
     int rank;
 
     if (!is_batch && !cores_of(spank, S_STEP_ALLOC_CORES, &task.cores))
         return fail(error, BERTH_FAILED, "Slurm does not tell the step's cores");
     if (!live || !thread_affinity(0, &task.bound))
         task.bound = step.machine->cpus;
-    TRY(allocation_share(&step.answer->grant.placement, &task, &step.arena, &share, &rank, error));
-    export_share(spank, &share, rank);
+    TRY(step_task_alloc(&step.answer->grant.placement, &task, &step.arena, &alloc, &rank, error));
+    export_environment(spank, &alloc, rank);
     for (size_t i = 0; is_batch && has_options() && berth_answer_note(step.answer, i); i++)
         fprintf(stderr, "berth: note: %s\n", berth_answer_note(step.answer, i));
-    return live ? affinity_bind(step.machine, &share, error) : BERTH_OK;
+    return live ? affinity_bind(step.machine, &alloc, error) : BERTH_OK;
 }
 
 int slurm_spank_task_init(spank_t spank, int count, char **arguments)
@@ -365,7 +365,7 @@ int slurm_spank_task_init(spank_t spank, int count, char **arguments)
     spank_get_item(spank, S_TASK_ID, &task);
     if (step.status == BERTH_OK && step.answer)
         step.status = enter_grant(spank, is_batch, task, &step.error);
-    return step.status == BERTH_OK ? ESPANK_SUCCESS : tell_failure(spank, is_batch, task);
+    return step.status == BERTH_OK ? ESPANK_SUCCESS : report_failure(spank, is_batch, task);
 }
 
 /* ---- After the job ---- */

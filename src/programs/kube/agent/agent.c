@@ -16,17 +16,17 @@
 #include "util/duration.h"
 
 enum {
-    ROUND_MS = 1000,
+    RESYNC_MS = 1000,
     RECONNECT_MS = 250,
     /* The runtime is kept waiting for up to this long, so that its containers find their pods known. */
     FIRST_LIST_MS = 10 * 1000,
 };
 
-void agent_complain(struct agent *agent, const char *message)
+void agent_log_once(struct agent *agent, const char *message)
 {
-    if (strcmp(agent->complaint.message, message) == 0)
+    if (strcmp(agent->last_logged.message, message) == 0)
         return;
-    error_write(&agent->complaint, "%s", message);
+    error_write(&agent->last_logged, "%s", message);
     log_line("%s", message);
 }
 
@@ -45,53 +45,55 @@ static const char *unready(void *context)
 
 static void add_metrics(void *context, struct strbuf *text)
 {
-    static const char *const counters[TALLIES][2] = {
-        [TALLY_PLACED] = {"berth_agent_placed_total", "Pods given a grant."},
-        [TALLY_MOVED] = {"berth_agent_off_plan_total", "Pods placed elsewhere than the scheduler planned."},
-        [TALLY_REFUSED] = {"berth_agent_refused_total", "Containers whose creation was refused."},
-        [TALLY_CONNECTIONS] = {"berth_agent_connections_total",
-                               "Times that the agent has synchronized with the runtime."},
+    static const char *const metrics[COUNTERS][2] = {
+        [COUNTER_PLACED] = {"berth_agent_placed_total", "Pods given a grant."},
+        [COUNTER_OFF_PLAN] = {"berth_agent_off_plan_total",
+                              "Pods placed elsewhere than the scheduler planned."},
+        [COUNTER_REFUSED] = {"berth_agent_refused_total", "Containers whose creation was refused."},
+        [COUNTER_CONNECTIONS] = {"berth_agent_connections_total",
+                                 "Times that the agent has synchronized with the runtime."},
     };
     struct agent *agent = context;
-    char *of_ledger = NULL;
+    char *ledger_metrics = NULL;
     int unplaced = 0;
 
     pthread_mutex_lock(&agent->lock);
-    for (const struct resident *resident = agent->residents; resident; resident = resident->next)
-        unplaced += !resident->needs_nothing && !container_alloc_find(agent, resident, NULL);
+    for (const struct container *container = agent->containers; container; container = container->next)
+        unplaced += !container->needs_no_grant && !container_alloc_find(agent, container, NULL);
     strbuf_add_metric(text, "berth_agent_connected", "gauge", "Whether it is connected to the runtime.",
                       agent->synchronized);
     strbuf_add_metric(text, "berth_agent_validates", "gauge",
                       "Whether the runtime has it validate containers.", agent->validates);
     strbuf_add_metric(text, "berth_agent_unplaced_containers", "gauge",
                       "Containers that run without the grant they may need.", unplaced);
-    for (enum tally tally = 0; tally < TALLIES; tally++)
-        strbuf_add_metric(text, counters[tally][0], "counter", counters[tally][1], agent->tallies[tally]);
-    if (berth_ledger_metrics(agent->ledger, BERTH_FORMAT_TEXT, &of_ledger, NULL) == BERTH_OK)
-        strbuf_add(text, of_ledger);
+    for (enum agent_counter counter = 0; counter < COUNTERS; counter++)
+        strbuf_add_metric(text, metrics[counter][0], "counter", metrics[counter][1],
+                          agent->counters[counter]);
+    if (berth_ledger_metrics(agent->ledger, BERTH_FORMAT_TEXT, &ledger_metrics, NULL) == BERTH_OK)
+        strbuf_add(text, ledger_metrics);
     pthread_mutex_unlock(&agent->lock);
-    free(of_ledger);
+    free(ledger_metrics);
 }
 
 /* While the runtime is away nobody knows which containers live, so nothing is released or moved. */
-static berth_status make_round(struct agent *agent, berth_error *error)
+static berth_status reconcile(struct agent *agent, berth_error *error)
 {
     berth_error refusal;
 
-    TRY(agent_look(agent, error));
+    TRY(agent_refresh(agent, error));
     if (agent->synchronized) {
         TRY(release_ended(agent, error));
-        for (struct resident *resident = agent->residents; resident && agent->has_snapshot;
-             resident = resident->next)
-            admit(agent, resident, FOR_REPAIR, &refusal);
+        for (struct container *container = agent->containers; container && agent->has_snapshot;
+             container = container->next)
+            admit(agent, container, ADMIT_REPAIR, &refusal);
     }
-    if (!agent->has_snapshot || !agent->tallies[TALLY_CONNECTIONS])
+    if (!agent->has_snapshot || !agent->counters[COUNTER_CONNECTIONS])
         return BERTH_OK;
     announce_state(agent);
     if (!agent->synchronized)
         return BERTH_OK;
-    settle_cgroups(agent);
-    return settle_interrupts(agent, error);
+    reconcile_cgroups(agent);
+    return reconcile_interrupts(agent, error);
 }
 
 static void serve_runtime(struct agent *agent, struct nri *nri)
@@ -100,16 +102,16 @@ static void serve_runtime(struct agent *agent, struct nri *nri)
 
     if (nri_serve(nri, &error) != BERTH_OK) {
         if (agent->synchronized)
-            agent->complaint.message[0] = '\0';
+            agent->last_logged.message[0] = '\0';
         agent->synchronized = false;
-        agent_complain(agent, error.message);
+        agent_log_once(agent, error.message);
     }
     agent->validates = agent->synchronized && nri_validates(nri);
 }
 
-static void keep_watch(struct agent *agent, struct nri *nri)
+static void run_loop(struct agent *agent, struct nri *nri)
 {
-    enum { STOP, RUNTIME, ROSTER, LEDGER, SOURCES };
+    enum { STOP, RUNTIME, POD_CACHE, LEDGER, SOURCES };
     int64_t latest_start = milliseconds_steady() + FIRST_LIST_MS;
     int listener = agent->ledger->ops->listen(agent->ledger);
     struct pollfd sources[SOURCES] = {
@@ -128,11 +130,11 @@ static void keep_watch(struct agent *agent, struct nri *nri)
             next_try = now + RECONNECT_MS;
             serve_runtime(agent, nri);
         }
-        if (make_round(agent, &error) != BERTH_OK)
-            agent_complain(agent, error.message);
+        if (reconcile(agent, &error) != BERTH_OK)
+            agent_log_once(agent, error.message);
         pthread_mutex_unlock(&agent->lock);
         sources[RUNTIME].fd = nri_descriptor(nri);
-        poll(sources, SOURCES, sources[RUNTIME].fd < 0 ? RECONNECT_MS : ROUND_MS);
+        poll(sources, SOURCES, sources[RUNTIME].fd < 0 ? RECONNECT_MS : RESYNC_MS);
     }
     if (listener >= 0)
         close(listener);
@@ -140,13 +142,13 @@ static void keep_watch(struct agent *agent, struct nri *nri)
 
 static berth_status open_ledger(struct agent *agent, berth_error *error)
 {
-    const char *folder = agent->options->state ? agent->options->state : getenv("BERTH_STATE");
+    const char *dir = agent->options->state ? agent->options->state : getenv("BERTH_STATE");
     berth_machine *earlier;
 
     TRY(hardware_refresh(&agent->hardware, agent->options, &earlier, error));
-    if (!folder || !*folder)
-        folder = ledger_host_folder(agent->hardware.config);
-    TRY(berth_ledger_open(folder, agent->hardware.machine, BERTH_OPEN_CREATE, &agent->ledger, error));
+    if (!dir || !*dir)
+        dir = ledger_host_folder(agent->hardware.config);
+    TRY(berth_ledger_open(dir, agent->hardware.machine, BERTH_OPEN_CREATE, &agent->ledger, error));
     TRY(local_create(agent->ledger, error));
     agent->snapshot = snapshot_new(agent->hardware.machine);
     return agent->snapshot ? BERTH_OK : fail_memory(error);
@@ -162,8 +164,8 @@ static berth_status join_cluster(struct agent *agent, berth_error *error)
     snprintf(selector, sizeof selector, "spec.nodeName=%s,status.phase!=Succeeded,status.phase!=Failed",
              agent->node);
     TRY(api_open(agent->options->kubeconfig, &agent->api, error));
-    TRY(outbox_start(agent->api, agent->node, &agent->outbox, error));
-    return watcher_start(agent->api, (struct watch_target){"/api/v1/pods", selector, false}, &roster_hooks,
+    TRY(workqueue_start(agent->api, agent->node, &agent->workqueue, error));
+    return watcher_start(agent->api, (struct watch_target){"/api/v1/pods", selector, false}, &pod_cache_hooks,
                          agent, &agent->watcher, error);
 }
 
@@ -175,7 +177,7 @@ static berth_status start(struct agent *agent, berth_error *error)
 
     if (options->standalone && options->kubeconfig)
         return fail(error, BERTH_INVALID, "--standalone uses no API server, and so no --kubeconfig");
-    if (agent->wake < 0 || !agent->sandboxes || !agent->roster || uname(&host) != 0)
+    if (agent->wake < 0 || !agent->sandboxes || !agent->pod_cache || uname(&host) != 0)
         return fail_errno(error, BERTH_FAILED, "cannot start");
     agent->node = named && *named ? named : host.nodename;
     TRY(open_ledger(agent, error));
@@ -187,7 +189,7 @@ berth_status agent_run(const struct options *options, berth_error *error)
     struct agent agent = {.lock = PTHREAD_MUTEX_INITIALIZER,
                           .options = options,
                           .sandboxes = json_object(),
-                          .roster = json_object(),
+                          .pod_cache = json_object(),
                           .wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
     struct status_source source = {unready, add_metrics, &agent};
     struct nri *nri = nri_new(options->nri_socket, &agent_hooks, &agent);
@@ -197,15 +199,15 @@ berth_status agent_run(const struct options *options, berth_error *error)
     if (status == BERTH_OK)
         status = status_start(options->status, &source, &health, error);
     if (status == BERTH_OK)
-        keep_watch(&agent, nri);
+        run_loop(&agent, nri);
     nri_free(nri);
     http_stop(health);
     watcher_stop(agent.watcher);
-    outbox_stop(agent.outbox);
+    workqueue_stop(agent.workqueue);
     api_close(agent.api);
-    residents_drop(&agent, NULL);
+    containers_remove(&agent, NULL);
     json_decref(agent.sandboxes);
-    json_decref(agent.roster);
+    json_decref(agent.pod_cache);
     berth_snapshot_free(agent.snapshot);
     berth_ledger_close(agent.ledger);
     hardware_free(&agent.hardware);

@@ -13,15 +13,15 @@
 /* Before a pod's annotation is sent again, if the watch has not shown it. */
 enum { REPEAT_MS = 15 * 1000 };
 
-static void send_event(struct agent *agent, const json_t *entry, const char *type, const char *reason,
+static void send_event(struct agent *agent, const json_t *cached, const char *type, const char *reason,
                        const char *message)
 {
-    const char *space = object_string(entry, "pod", "metadata", "namespace", NULL);
-    const char *name = object_string(entry, "pod", "metadata", "name", NULL);
+    const char *space = object_string(cached, "pod", "metadata", "namespace", NULL);
+    const char *name = object_string(cached, "pod", "metadata", "name", NULL);
     struct shortstr now = utc_time(time(NULL));
     char path[512];
 
-    if (!agent->outbox || !api_is_name(space))
+    if (!agent->workqueue || !api_is_name(space))
         return;
     snprintf(path, sizeof path, "/api/v1/namespaces/%s/events", space);
     json_t *event = json_pack("{s{so}sssssosssssi}", "metadata", "generateName", json_sprintf("%.50s-", name),
@@ -29,9 +29,9 @@ static void send_event(struct agent *agent, const json_t *entry, const char *typ
                               now.text, "lastTimestamp", now.text, "count", 1);
     json_put(&event, "involvedObject",
              json_pack("{ssssssssss}", "apiVersion", "v1", "kind", "Pod", "namespace", space, "name", name,
-                       "uid", object_string(entry, "api_uid", NULL)));
+                       "uid", object_string(cached, "api_uid", NULL)));
     json_put(&event, "source", json_pack("{ssss}", "component", "berth", "host", agent->node));
-    outbox_send(agent->outbox, API_POST, path, event);
+    workqueue_add(agent->workqueue, API_POST, path, event);
 }
 
 static void add_summary(struct strbuf *text, const struct task_alloc *total)
@@ -48,7 +48,7 @@ static void add_summary(struct strbuf *text, const struct task_alloc *total)
         strbuf_printf(text, ", %s %s (%s)", device->kind, device->name, device->local ? "local" : "remote");
 }
 
-void announce_grant(struct agent *agent, json_t *entry, const struct grant *grant)
+void announce_grant(struct agent *agent, json_t *cached, const struct grant *grant)
 {
     struct arena arena = {0};
     struct strbuf summary = {0};
@@ -57,59 +57,61 @@ void announce_grant(struct agent *agent, json_t *entry, const struct grant *gran
     if (total)
         add_summary(&summary, total);
     log_line("placed %s: %s", grant->name, strbuf_string(&summary));
-    send_event(agent, entry, "Normal", "Placed", strbuf_string(&summary));
+    send_event(agent, cached, "Normal", "Placed", strbuf_string(&summary));
     for (int i = 0; i < grant->placement.notes.count; i++)
-        send_event(agent, entry, "Warning", "PreferenceNotMet", grant->placement.notes.item[i]);
+        send_event(agent, cached, "Warning", "PreferenceNotMet", grant->placement.notes.item[i]);
     strbuf_free(&summary);
     arena_free(&arena);
 }
 
-void announce_refusal(struct agent *agent, json_t *entry, const struct resident *resident, const char *reason)
+void announce_refusal(struct agent *agent, json_t *cached, const struct container *container,
+                      const char *reason)
 {
-    json_t *memory = entry ? entry : resident->stand_in;
+    json_t *memory = cached ? cached : container->synthetic_pod;
 
     if (strcmp(object_string(memory, "refusal", NULL), reason) == 0)
         return;
     json_object_set_new(memory, "refusal", json_string(reason));
-    log_line("cannot place %s/%s: %s", object_string(resident->stand_in, "metadata", "namespace", NULL),
-             object_string(resident->stand_in, "metadata", "name", NULL), reason);
-    send_event(agent, entry, "Warning", "NotPlaced", reason);
+    log_line("cannot place %s/%s: %s", object_string(container->synthetic_pod, "metadata", "namespace", NULL),
+             object_string(container->synthetic_pod, "metadata", "name", NULL), reason);
+    send_event(agent, cached, "Warning", "NotPlaced", reason);
 }
 
 /* A mirror pod is the kubelet's to write. */
-static void annotate(struct agent *agent, json_t *entry, const struct grant *grant)
+static void annotate(struct agent *agent, json_t *cached, const struct grant *grant)
 {
-    const char *space = object_string(entry, "pod", "metadata", "namespace", NULL);
-    const char *name = object_string(entry, "pod", "metadata", "name", NULL);
+    const char *space = object_string(cached, "pod", "metadata", "namespace", NULL);
+    const char *name = object_string(cached, "pod", "metadata", "name", NULL);
     int64_t now = milliseconds_steady();
     struct api_path path;
 
-    if (strcmp(object_string(entry, "api_uid", NULL), grant->placement.pod) != 0 ||
-        !api_pod_path(&path, space, name) || now < json_integer_value(json_object_get(entry, "quiet_until")))
+    if (strcmp(object_string(cached, "api_uid", NULL), grant->placement.pod) != 0 ||
+        !api_pod_path(&path, space, name) || now < json_integer_value(json_object_get(cached, "quiet_until")))
         return;
     json_t *json = grant_to_json(grant);
     json_put(&json, "host", json_string(agent->node));
     json_t *placement = json_as_string(json);
-    if (!placement || json_equal(placement, json_object_get(entry, "placement"))) {
+    if (!placement || json_equal(placement, json_object_get(cached, "placement"))) {
         json_decref(placement);
         return;
     }
-    json_object_set_new(entry, "quiet_until", json_integer(now + REPEAT_MS));
-    outbox_send(agent->outbox, API_MERGE_PATCH, path.text,
-                json_pack("{s{sss{so}}}", "metadata", "uid", grant->placement.pod, "annotations",
-                          PLACEMENT_ANNOTATION, placement));
+    json_object_set_new(cached, "quiet_until", json_integer(now + REPEAT_MS));
+    workqueue_add(agent->workqueue, API_MERGE_PATCH, path.text,
+                  json_pack("{s{sss{so}}}", "metadata", "uid", grant->placement.pod, "annotations",
+                            PLACEMENT_ANNOTATION, placement));
 }
 
 void announce_state(struct agent *agent)
 {
-    if (!agent->outbox)
+    if (!agent->workqueue)
         return;
-    outbox_publish(agent->outbox, publication_make(agent->hardware.machine, agent->snapshot));
+    workqueue_publish(agent->workqueue, publication_make(agent->hardware.machine, agent->snapshot));
     for (int i = 0; i < agent->snapshot->count; i++) {
         const struct grant *grant = &agent->snapshot->grants[i];
-        json_t *entry = grant->placement.pod ? json_object_get(agent->roster, grant->placement.pod) : NULL;
+        json_t *cached =
+            grant->placement.pod ? json_object_get(agent->pod_cache, grant->placement.pod) : NULL;
 
-        if (entry)
-            annotate(agent, entry, grant);
+        if (cached)
+            annotate(agent, cached, grant);
     }
 }

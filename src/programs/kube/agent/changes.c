@@ -5,55 +5,57 @@
 
 enum { MAX_SHARES = 262144 };
 
-static bool spec_has_changed(struct agent *agent, const struct resident *resident, const struct grant *grant)
+static bool spec_has_changed(struct agent *agent, const struct container *container,
+                             const struct grant *grant)
 {
-    const json_t *now = json_object_get(json_object_get(roster_find(agent, resident, false), "pod"), "spec");
+    const json_t *now =
+        json_object_get(json_object_get(pod_cache_find(agent, container, false), "pod"), "spec");
     json_t *recorded = json_loads(grant->request, 0, NULL);
     bool changed =
-        now && recorded && !resident->is_static && !json_equal(now, json_object_get(recorded, "spec"));
+        now && recorded && !container->is_static && !json_equal(now, json_object_get(recorded, "spec"));
 
     json_decref(recorded);
     return changed;
 }
 
 /* The runtime may hear of a resize before the watch does. */
-static bool limits_have_changed(const struct grant *grant, const struct container_alloc *seat,
-                                const struct nri_container *container)
+static bool limits_have_changed(const struct grant *grant, const struct container_alloc *alloc,
+                                const struct nri_container *reported)
 {
     struct arena arena = {0};
     struct idset cpus;
 
-    if (!*seat->cpus || !idset_parse(seat->cpus, &cpus))
+    if (!*alloc->cpus || !idset_parse(alloc->cpus, &cpus))
         return false;
     const struct task_alloc *total = placement_total(&grant->placement, &arena);
-    bool changed = (container->cpu_shares &&
-                    container->cpu_shares != MIN(idset_count(&cpus) * SHARES_PER_CPU, MAX_SHARES)) ||
-                   (total && container->memory_limit > task_alloc_bytes(total, NONE, 0));
+    bool changed = (reported->cpu_shares &&
+                    reported->cpu_shares != MIN(idset_count(&cpus) * SHARES_PER_CPU, MAX_SHARES)) ||
+                   (total && reported->memory_limit > task_alloc_bytes(total, NONE, 0));
     arena_free(&arena);
     return changed;
 }
 
-berth_status check_not_resized(struct agent *agent, const struct resident *resident,
-                               const struct nri_container *container, berth_error *error)
+berth_status check_not_resized(struct agent *agent, const struct container *container,
+                               const struct nri_container *reported, berth_error *error)
 {
     const struct grant *grant;
-    const struct container_alloc *seat = container_alloc_find(agent, resident, &grant);
+    const struct container_alloc *alloc = container_alloc_find(agent, container, &grant);
 
-    if (seat && (limits_have_changed(grant, seat, container) || spec_has_changed(agent, resident, grant)))
+    if (alloc && (limits_have_changed(grant, alloc, reported) || spec_has_changed(agent, container, grant)))
         return fail(error, BERTH_INVALID, "a pod with a grant cannot be resized in place");
     return BERTH_OK;
 }
 
 static bool has_lost_cpus(const struct grant *grant)
 {
-    for (const struct task_alloc *part = grant->placement.tasks;
-         part < grant->placement.tasks + grant->placement.task_count; part++) {
-        struct idset strays = part->cpus;
+    for (const struct task_alloc *task = grant->placement.tasks;
+         task < grant->placement.tasks + grant->placement.task_count; task++) {
+        struct idset strays = task->cpus;
         struct idset cpus;
 
         for (int node = 0; node < grant->placement.machine->node_count; node++) {
             machine_node_cpus(grant->placement.machine, node, &cpus);
-            if (idset_has(&part->home, grant->placement.machine->nodes[node].id))
+            if (idset_has(&task->home, grant->placement.machine->nodes[node].id))
                 idset_subtract(&strays, &cpus);
         }
         if (!idset_is_empty(&strays))
@@ -62,21 +64,21 @@ static bool has_lost_cpus(const struct grant *grant)
     return false;
 }
 
-static bool is_alone_in_pod(const struct agent *agent, const struct resident *resident)
+static bool is_alone_in_pod(const struct agent *agent, const struct container *container)
 {
-    for (const struct resident *other = agent->residents; other; other = other->next)
-        if (other != resident && strcmp(other->pod, resident->pod) == 0)
+    for (const struct container *other = agent->containers; other; other = other->next)
+        if (other != container && strcmp(other->pod_uid, container->pod_uid) == 0)
             return false;
     return true;
 }
 
-berth_status retire_if_unsuited(struct agent *agent, const struct resident *resident, berth_error *error)
+berth_status release_if_stale(struct agent *agent, const struct container *container, berth_error *error)
 {
     const struct grant *grant;
 
-    if (!container_alloc_find(agent, resident, &grant) || !is_alone_in_pod(agent, resident) ||
-        !(has_lost_cpus(grant) || spec_has_changed(agent, resident, grant)))
+    if (!container_alloc_find(agent, container, &grant) || !is_alone_in_pod(agent, container) ||
+        !(has_lost_cpus(grant) || spec_has_changed(agent, container, grant)))
         return BERTH_OK;
     TRY(ledger_release_grant(agent->ledger, grant, error));
-    return agent_look(agent, error);
+    return agent_refresh(agent, error);
 }

@@ -16,64 +16,64 @@ static bool has_grant(const berth_snapshot *snapshot, const char *uid)
  * What is free, less the plans of other pods. Should two plans overlap, the older pod's stands. Their devices
  * are left free, since the kubelet may have given those very ones to this pod. NULL on failure.
  */
-static berth_state *find_room(const struct admission *admission, bool older_only)
+static berth_state *state_less_plans(const struct admission *admission, bool older_only)
 {
-    const char *created = object_string(admission->entry, "created", NULL);
-    const char *own = admission->resident->pod;
-    berth_state *room = berth_state_copy(admission->snapshot->state);
-    const json_t *entry;
+    const char *created = object_string(admission->cached, "created", NULL);
+    const char *own = admission->container->pod_uid;
+    berth_state *available = berth_state_copy(admission->snapshot->state);
+    const json_t *cached;
     const char *uid;
 
-    if (!room)
+    if (!available)
         return NULL;
     /* The kubelet knows of no drain, and would pick the same device at every try. */
-    room->drains->devices = (struct strings){0};
-    json_object_foreach (admission->agent->roster, uid, entry) {
-        int age = strcmp(object_string(entry, "created", NULL), created);
+    available->drains->devices = (struct strings){0};
+    json_object_foreach (admission->agent->pod_cache, uid, cached) {
+        int order = strcmp(object_string(cached, "created", NULL), created);
 
-        if (strcmp(uid, own) == 0 || json_is_true(json_object_get(entry, "ending")) ||
-            has_grant(admission->snapshot, uid) || (older_only && (age ? age : strcmp(uid, own)) > 0))
+        if (strcmp(uid, own) == 0 || json_is_true(json_object_get(cached, "ending")) ||
+            has_grant(admission->snapshot, uid) || (older_only && (order ? order : strcmp(uid, own)) > 0))
             continue;
         CLEANUP(berth_answer_freep)
-        berth_answer *plan =
-            plan_check(room->machine, json_object_get(entry, "pod"), object_string(entry, "plan", NULL));
+        berth_answer *plan = plan_check(available->machine, json_object_get(cached, "pod"),
+                                        object_string(cached, "plan", NULL));
         if (!plan)
             continue;
         struct placement *placement = &plan->grant.placement;
         for (int i = 0; i < placement->task_count; i++)
             placement->tasks[i].device_count = 0;
-        state_book(room, placement);
+        state_book(available, placement);
     }
-    return room;
+    return available;
 }
 
 /* `within` may be NULL. */
-static berth_status place_pod(struct admission *admission, const berth_state *room, const berth_mask *within,
-                              berth_answer **answer, berth_error *error)
+static berth_status place_pod(struct admission *admission, const berth_state *available,
+                              const berth_mask *within, berth_answer **answer, berth_error *error)
 {
     if (!admission->job)
-        TRY(berth_job_compile(&admission->request, room->machine, &admission->job, error));
-    return berth_state_place(room, admission->job, within, BERTH_KUBELET_PICKS_DEVICES, answer, error);
+        TRY(berth_job_compile(&admission->request, available->machine, &admission->job, error));
+    return berth_state_place(available, admission->job, within, BERTH_KUBELET_PICKS_DEVICES, answer, error);
 }
 
 /* Leaves `answer` NULL if the pod does not fit within the mask. */
-static berth_status try_within(struct admission *admission, const berth_state *room, const berth_mask *within,
-                               berth_answer **answer, berth_error *error)
+static berth_status try_within(struct admission *admission, const berth_state *available,
+                               const berth_mask *within, berth_answer **answer, berth_error *error)
 {
-    TRY(place_pod(admission, room, within, answer, error));
+    TRY(place_pod(admission, available, within, answer, error));
     if ((*answer)->status != BERTH_OK)
         answer_replace(answer, NULL);
     return BERTH_OK;
 }
 
-static const struct resident *find_running(const struct admission *admission, const char *container)
+static const struct container *find_running(const struct admission *admission, const char *name)
 {
-    const struct resident *resident = admission->agent->residents;
+    const struct container *container = admission->agent->containers;
 
-    while (resident &&
-           (strcmp(resident->pod, admission->resident->pod) != 0 || strcmp(resident->name, container) != 0))
-        resident = resident->next;
-    return resident;
+    while (container && (strcmp(container->pod_uid, admission->container->pod_uid) != 0 ||
+                         strcmp(container->name, name) != 0))
+        container = container->next;
+    return container;
 }
 
 /* Narrows the mask to the cores and nodes that its containers are pinned to. False if any of them is not. */
@@ -85,10 +85,10 @@ static bool limit_to_pinning(const struct admission *admission, berth_mask *mask
     struct idset nodes = {0};
     struct idset ids;
 
-    for (const struct container *container = pod->containers;
-         container < pod->containers + pod->container_count; container++) {
-        const struct resident *running = find_running(admission, container->name);
-        int64_t cpus = container->needs.of[POD_CPUS];
+    for (const struct container_spec *spec = pod->containers; spec < pod->containers + pod->container_count;
+         spec++) {
+        const struct container *running = find_running(admission, spec->name);
+        int64_t cpus = spec->needs.of[POD_CPUS];
 
         if (running && cpus && !(idset_parse(running->cpus, &ids) && idset_count(&ids) == cpus))
             return false;
@@ -109,7 +109,7 @@ static bool limit_to_pinning(const struct admission *admission, berth_mask *mask
 
 /* Another allocator may have dealt the same CPUs out in another way. That stands, if it stands for all
  * containers. */
-static void keep_dealing(const struct admission *admission, struct placement *placement)
+static void keep_container_cpusets(const struct admission *admission, struct placement *placement)
 {
     const struct pod *pod = admission->request.pod;
     struct idset taken = {0};
@@ -117,17 +117,17 @@ static void keep_dealing(const struct admission *admission, struct placement *pl
 
     for (int pass = 0; pass < 2; pass++) {
         for (int i = 0; i < placement->container_count; i++) {
-            struct container_alloc *seat = &placement->containers[i];
-            const struct resident *running = find_running(admission, seat->container);
+            struct container_alloc *alloc = &placement->containers[i];
+            const struct container *running = find_running(admission, alloc->container);
 
-            if (!*seat->cpus || pod->containers[i].role == ROLE_INIT)
+            if (!*alloc->cpus || pod->containers[i].role == ROLE_INIT)
                 continue;
             if (!running || !idset_parse(running->cpus, &cpus) ||
-                !idset_within(&cpus, &placement->tasks[seat->task].cpus) ||
+                !idset_within(&cpus, &placement->tasks[alloc->task].cpus) ||
                 (!pass && idset_overlaps(&cpus, &taken)))
                 return;
             idset_unite(&taken, &cpus);
-            seat->cpus = pass ? idset_string(&placement->arena, &cpus) : seat->cpus;
+            alloc->cpus = pass ? idset_string(&placement->arena, &cpus) : alloc->cpus;
         }
     }
 }
@@ -135,19 +135,19 @@ static void keep_dealing(const struct admission *admission, struct placement *pl
 /* A drain keeps off only what is new. */
 static berth_status stay_in_place(struct admission *admission, berth_answer **answer, berth_error *error)
 {
-    CLEANUP(berth_state_freep) berth_state *room = berth_state_copy(admission->snapshot->state);
+    CLEANUP(berth_state_freep) berth_state *available = berth_state_copy(admission->snapshot->state);
     CLEANUP(berth_mask_freep) berth_mask *mask = berth_mask_new(admission->snapshot->machine);
 
-    if (!room || !mask)
+    if (!available || !mask)
         return fail_memory(error);
     if (!limit_to_pinning(admission, mask))
         return BERTH_OK;
-    drains_free(room->drains);
-    *room->drains = (struct drains){0};
-    TRY(try_within(admission, room, mask, answer, error));
+    drains_free(available->drains);
+    *available->drains = (struct drains){0};
+    TRY(try_within(admission, available, mask, answer, error));
     if (!*answer)
         return BERTH_OK;
-    keep_dealing(admission, &(*answer)->grant.placement);
+    keep_container_cpusets(admission, &(*answer)->grant.placement);
     return (*answer)->grant.placement.arena.failed ? fail_memory(error) : BERTH_OK;
 }
 
@@ -165,13 +165,13 @@ static int64_t device_distances(const berth_answer *answer)
 static berth_status follow_plan(struct admission *admission, const berth_answer *plan, berth_answer **answer,
                                 berth_error *error)
 {
-    CLEANUP(berth_state_freep) berth_state *room = find_room(admission, true);
+    CLEANUP(berth_state_freep) berth_state *available = state_less_plans(admission, true);
     CLEANUP(berth_mask_freep) berth_mask *mask = berth_mask_new(admission->snapshot->machine);
 
-    if (!room || !mask)
+    if (!available || !mask)
         return fail_memory(error);
     berth_mask_limit_to(mask, plan, false);
-    return try_within(admission, room, mask, answer, error);
+    return try_within(admission, available, mask, answer, error);
 }
 
 /*
@@ -181,18 +181,19 @@ static berth_status follow_plan(struct admission *admission, const berth_answer 
 static berth_status place_by_plan(struct admission *admission, berth_answer **answer, berth_error *error)
 {
     CLEANUP(berth_answer_freep)
-    berth_answer *plan = plan_read(admission->snapshot->machine,
-                                   object_string(admission->entry, "plan", NULL), admission->resident->pod);
+    berth_answer *plan =
+        plan_read(admission->snapshot->machine, object_string(admission->cached, "plan", NULL),
+                  admission->container->pod_uid);
     CLEANUP(berth_answer_freep) berth_answer *free_choice = NULL;
-    CLEANUP(berth_state_freep) berth_state *room = NULL;
+    CLEANUP(berth_state_freep) berth_state *available = NULL;
 
     if (plan)
         TRY(follow_plan(admission, plan, answer, error));
     if (plan && *answer && device_distances(*answer) <= device_distances(plan))
         return BERTH_OK;
-    if (!(room = find_room(admission, false)))
+    if (!(available = state_less_plans(admission, false)))
         return fail_memory(error);
-    TRY(place_pod(admission, room, NULL, &free_choice, error));
+    TRY(place_pod(admission, available, NULL, &free_choice, error));
     bool moves = !*answer || (free_choice->status == BERTH_OK &&
                               score_compare(&free_choice->grant.placement.score,
                                             &(*answer)->grant.placement.score, STEP_DISTANCE_SUM) < 0);
@@ -204,8 +205,7 @@ static berth_status place_by_plan(struct admission *admission, berth_answer **an
 
 berth_status choose_placement(struct admission *admission, berth_answer **answer, berth_error *error)
 {
-    if (admission->occasion != FOR_CREATION)
+    if (admission->mode != ADMIT_CREATE)
         TRY(stay_in_place(admission, answer, error));
-    return *answer || admission->occasion == WHERE_IT_RUNS ? BERTH_OK
-                                                           : place_by_plan(admission, answer, error);
+    return *answer || admission->mode == ADMIT_IN_PLACE ? BERTH_OK : place_by_plan(admission, answer, error);
 }

@@ -20,41 +20,41 @@ static berth_status read_ledger(struct agent *agent, berth_error *error)
     return status;
 }
 
-berth_status agent_look(struct agent *agent, berth_error *error)
+berth_status agent_refresh(struct agent *agent, berth_error *error)
 {
     CLEANUP(berth_machine_freep) berth_machine *earlier = NULL;
 
     /* The last machine that could be loaded is better than none. */
     if (hardware_refresh(&agent->hardware, agent->options, &earlier, error) != BERTH_OK)
-        agent_complain(agent, error->message);
+        agent_log_once(agent, error->message);
     agent->ledger->machine = agent->hardware.machine;
     return read_ledger(agent, error);
 }
 
 /* Whether the pod has any grant goes to `placed`. */
-static const struct container_alloc *find_seat(const struct agent *agent, const struct resident *resident,
-                                               const struct grant **grant, bool *placed)
+static const struct container_alloc *find_alloc(const struct agent *agent, const struct container *container,
+                                                const struct grant **grant, bool *placed)
 {
     for (int i = 0; i < agent->snapshot->count; i++) {
         *grant = &agent->snapshot->grants[i];
-        if ((*grant)->kind != BERTH_GRANT_POD || strcmp((*grant)->placement.pod, resident->pod) != 0)
+        if ((*grant)->kind != BERTH_GRANT_POD || strcmp((*grant)->placement.pod, container->pod_uid) != 0)
             continue;
         *placed = true;
-        for (const struct container_alloc *seat = (*grant)->placement.containers;
-             seat < (*grant)->placement.containers + (*grant)->placement.container_count; seat++)
-            if (strcmp(seat->container, resident->name) == 0)
-                return seat;
+        for (const struct container_alloc *alloc = (*grant)->placement.containers;
+             alloc < (*grant)->placement.containers + (*grant)->placement.container_count; alloc++)
+            if (strcmp(alloc->container, container->name) == 0)
+                return alloc;
     }
     return NULL;
 }
 
-const struct container_alloc *container_alloc_find(const struct agent *agent, const struct resident *resident,
-                                                   const struct grant **grant)
+const struct container_alloc *
+container_alloc_find(const struct agent *agent, const struct container *container, const struct grant **grant)
 {
     const struct grant *unwanted;
     bool placed;
 
-    return find_seat(agent, resident, grant ? grant : &unwanted, &placed);
+    return find_alloc(agent, container, grant ? grant : &unwanted, &placed);
 }
 
 /* A pod that is deleted by force may linger beside its successor of the same name. */
@@ -64,7 +64,7 @@ static const char *name_grant(struct admission *admission)
     struct arena *arena = &admission->request.arena;
     const char *name =
         arena_printf(arena, "%.63s/%.100s%s%.63s", pod->space ? pod->space : "", pod->name ? pod->name : "",
-                     admission->entry ? "" : "/", admission->entry ? "" : admission->resident->name);
+                     admission->cached ? "" : "/", admission->cached ? "" : admission->container->name);
 
     return name && snapshot_find(admission->snapshot, name) ? arena_printf(arena, "%s#%.20s", name, pod->uid)
                                                             : name;
@@ -83,9 +83,10 @@ static berth_status choose(struct admission *admission, berth_answer **answer, b
 
 static bool is_in_use(const struct agent *agent, const struct placement *placement)
 {
-    for (const struct resident *resident = agent->residents; resident; resident = resident->next)
-        for (int i = 0; i < placement->container_count && strcmp(resident->pod, placement->pod) == 0; i++)
-            if (strcmp(placement->containers[i].container, resident->name) == 0)
+    for (const struct container *container = agent->containers; container; container = container->next)
+        for (int i = 0; i < placement->container_count && strcmp(container->pod_uid, placement->pod) == 0;
+             i++)
+            if (strcmp(placement->containers[i].container, container->name) == 0)
                 return true;
     return false;
 }
@@ -101,7 +102,8 @@ static berth_status replace_siblings(struct admission *admission, bool *any, ber
     for (int i = snapshot->count - 1; i >= 0; i--) {
         const struct grant *grant = &snapshot->grants[i];
 
-        if (grant->kind != BERTH_GRANT_POD || strcmp(grant->placement.pod, admission->resident->pod) != 0 ||
+        if (grant->kind != BERTH_GRANT_POD ||
+            strcmp(grant->placement.pod, admission->container->pod_uid) != 0 ||
             is_in_use(admission->agent, &grant->placement))
             continue;
         TRY(berth_snapshot_replace(snapshot, (size_t)i, error));
@@ -118,7 +120,7 @@ static berth_status choose_in_ledger(berth_snapshot *snapshot, void *context, be
 
     admission->snapshot = snapshot;
     TRY(choose(admission, answer, error));
-    if (!admission->entry && *answer && (*answer)->status == BERTH_BUSY)
+    if (!admission->cached && *answer && (*answer)->status == BERTH_BUSY)
         TRY(replace_siblings(admission, &replaced, error));
     if (replaced)
         TRY(choose(admission, answer, error));
@@ -144,51 +146,52 @@ static berth_status grant_pod(struct admission *admission, json_t *trimmed, bert
     return status == BERTH_OK ? looked : status;
 }
 
-static berth_status consider(struct admission *admission, struct resident *resident, bool placed,
+static berth_status consider(struct admission *admission, struct container *container, bool placed,
                              berth_error *error)
 {
     struct agent *agent = admission->agent;
-    json_t *trimmed = admission->entry ? json_object_get(admission->entry, "pod") : resident->stand_in;
-    bool unknown = !admission->entry && !placed && agent->api && !resident->is_static;
+    json_t *trimmed =
+        admission->cached ? json_object_get(admission->cached, "pod") : container->synthetic_pod;
+    bool unknown = !admission->cached && !placed && agent->api && !container->is_static;
     struct pod *pod;
 
-    resident->left_alone = unknown;
+    container->awaits_pod = unknown;
     TRY(pod_object_request(trimmed, &admission->request, &pod, error));
-    if (!pod_needs_grant(pod) && !(unknown && resident_may_take_huge_pages(resident))) {
+    if (!pod_needs_grant(pod) && !(unknown && container_may_take_huge_pages(container))) {
         /* The runtime need not know of huge pages, so only the Pod can rule them out. */
-        resident->needs_nothing = !unknown;
-        resident->left_alone = false;
+        container->needs_no_grant = !unknown;
+        container->awaits_pod = false;
         return BERTH_OK;
     }
     if (unknown)
         return fail(error, BERTH_FAILED, "cannot get the pod from the API server");
-    records_teach_pod(&agent->hardware.records, pod, &admission->request.arena);
+    checkpoint_apply_to_pod(&agent->hardware.checkpoint, pod, &admission->request.arena);
     return grant_pod(admission, trimmed, error);
 }
 
-berth_status admit(struct agent *agent, struct resident *resident, enum occasion occasion, berth_error *error)
+berth_status admit(struct agent *agent, struct container *container, enum admit_mode mode, berth_error *error)
 {
     const struct grant *grant;
     bool placed = false;
 
-    if (resident->needs_nothing || find_seat(agent, resident, &grant, &placed))
+    if (container->needs_no_grant || find_alloc(agent, container, &grant, &placed))
         return BERTH_OK;
-    json_t *entry = roster_find(agent, resident, occasion == FOR_CREATION && !placed);
+    json_t *cached = pod_cache_find(agent, container, mode == ADMIT_CREATE && !placed);
     /* A container that its pod's grant lacks is ephemeral, or the pod is being placed piece by piece. */
     struct admission admission = {
-        .agent = agent, .resident = resident, .occasion = occasion, .entry = placed ? NULL : entry};
-    if (placed && entry && !resident->is_static) {
-        resident->needs_nothing = true;
+        .agent = agent, .container = container, .mode = mode, .cached = placed ? NULL : cached};
+    if (placed && cached && !container->is_static) {
+        container->needs_no_grant = true;
         return BERTH_OK;
     }
-    berth_status status = consider(&admission, resident, placed, error);
+    berth_status status = consider(&admission, container, placed, error);
     if (status == BERTH_OK && admission.answer) {
-        agent->tallies[TALLY_PLACED]++;
-        agent->tallies[TALLY_MOVED] += admission.off_plan;
-        announce_grant(agent, entry, &admission.answer->grant);
-    } else if (status != BERTH_OK && occasion != WHERE_IT_RUNS) {
-        agent->tallies[TALLY_REFUSED] += occasion == FOR_CREATION;
-        announce_refusal(agent, entry, resident, error->message);
+        agent->counters[COUNTER_PLACED]++;
+        agent->counters[COUNTER_OFF_PLAN] += admission.off_plan;
+        announce_grant(agent, cached, &admission.answer->grant);
+    } else if (status != BERTH_OK && mode != ADMIT_IN_PLACE) {
+        agent->counters[COUNTER_REFUSED] += mode == ADMIT_CREATE;
+        announce_refusal(agent, cached, container, error->message);
     }
     berth_answer_free(admission.answer);
     berth_job_free(admission.job);
@@ -196,15 +199,15 @@ berth_status admit(struct agent *agent, struct resident *resident, enum occasion
     return status;
 }
 
-static bool is_over(const struct agent *agent, const char *uid)
+static bool has_ended(const struct agent *agent, const char *uid)
 {
-    const json_t *entry = json_object_get(agent->roster, uid);
-    for (const struct resident *resident = agent->residents; resident; resident = resident->next)
-        if (strcmp(resident->pod, uid) == 0)
+    const json_t *cached = json_object_get(agent->pod_cache, uid);
+    for (const struct container *container = agent->containers; container; container = container->next)
+        if (strcmp(container->pod_uid, uid) == 0)
             return false;
     /* A mirror may outlast its static pod for good, if that pod was the API server. */
-    if (strcmp(object_string(entry, "api_uid", NULL), uid) == 0)
-        return json_is_true(json_object_get(entry, "ending"));
+    if (strcmp(object_string(cached, "api_uid", NULL), uid) == 0)
+        return json_is_true(json_object_get(cached, "ending"));
     /* Where the API server cannot tell, a pod lasts as long as its sandbox. */
     return !sandbox_exists(agent, uid, agent->listed);
 }
@@ -217,7 +220,7 @@ berth_status release_ended(struct agent *agent, berth_error *error)
     for (int i = 0; i < agent->snapshot->count && status == BERTH_OK; i++) {
         const struct grant *grant = &agent->snapshot->grants[i];
 
-        if (grant->kind != BERTH_GRANT_POD || !is_over(agent, grant->placement.pod))
+        if (grant->kind != BERTH_GRANT_POD || !has_ended(agent, grant->placement.pod))
             continue;
         status = ledger_release_grant(agent->ledger, grant, error);
         released = true;

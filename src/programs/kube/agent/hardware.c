@@ -39,13 +39,13 @@ berth_status hardware_refresh(struct hardware *hardware, const struct options *o
     *earlier = NULL;
     if (!hardware->config)
         TRY(berth_config_load(options->config, &hardware->config, error));
-    if (!records_refresh(&hardware->records, options->kubelet_dir) && hardware->machine &&
+    if (!checkpoint_refresh(&hardware->checkpoint, options->kubelet_dir) && hardware->machine &&
         milliseconds_steady() < hardware->loaded + RELOAD_MS)
         return BERTH_OK;
     hardware->loaded = milliseconds_steady();
     berth_status status = load_with_reserve(hardware, options, &machine, error);
     if (status == BERTH_OK)
-        status = records_teach_machine(&hardware->records, machine, error);
+        status = checkpoint_apply_to_machine(&hardware->checkpoint, machine, error);
     if (status != BERTH_OK) {
         berth_machine_free(machine);
         return status;
@@ -57,7 +57,7 @@ berth_status hardware_refresh(struct hardware *hardware, const struct options *o
 
 void hardware_free(struct hardware *hardware)
 {
-    records_free(&hardware->records);
+    checkpoint_free(&hardware->checkpoint);
     berth_machine_free(hardware->machine);
     berth_config_free(hardware->config);
 }

@@ -1,13 +1,13 @@
 /* The machine, with what the kubelet has recorded about its devices. */
 #pragma once
 
-#include "programs/kube/agent/records.h"
+#include "programs/kube/agent/checkpoint.h"
 #include "programs/kube/options.h"
 
 struct hardware {
     berth_config *config;
     berth_machine *machine;
-    struct records records;
+    struct checkpoint checkpoint;
     int64_t loaded; /* when the machine was */
 };
 

@@ -59,7 +59,7 @@ const struct credentials *api_credentials(const struct api *api)
 }
 
 /* NULL if all stay busy until the deadline. */
-static CURL *borrow(struct api *api, int64_t deadline)
+static CURL *acquire_handle(struct api *api, int64_t deadline)
 {
     const struct timespec until = {.tv_sec = deadline / 1000, .tv_nsec = deadline % 1000 * 1000000};
 
@@ -72,7 +72,7 @@ static CURL *borrow(struct api *api, int64_t deadline)
     return handle;
 }
 
-static void give_back(struct api *api, CURL *handle)
+static void release_handle(struct api *api, CURL *handle)
 {
     pthread_mutex_lock(&api->lock);
     api->idle[api->idle_count++] = handle;
@@ -81,24 +81,24 @@ static void give_back(struct api *api, CURL *handle)
 }
 
 /* A call, over all its tries. */
-struct errand {
+struct call_state {
     struct api_call call;
     const char *body;
     int64_t deadline, retry_after_ms;
     int unanswered; /* sendings that may have arrived */
 };
 
-static long try_once(struct api *api, struct errand *errand, json_t **reply, berth_error *error)
+static long try_once(struct api *api, struct call_state *state, json_t **reply, berth_error *error)
 {
     static const char *const types[] = {
         [API_POST] = "application/json", [API_MERGE_PATCH] = "application/merge-patch+json"};
-    CURL *handle = borrow(api, errand->deadline);
+    CURL *handle = acquire_handle(api, state->deadline);
     CLEANUP(exchange_free)
-    struct exchange exchange = {.path = errand->call.path,
+    struct exchange exchange = {.path = state->call.path,
                                 .accept = "application/json",
-                                .content_type = types[errand->call.method],
-                                .timeout_ms = errand->deadline - milliseconds_steady(),
-                                .longest_reply = MAX_REPLY};
+                                .content_type = types[state->call.method],
+                                .timeout_ms = state->deadline - milliseconds_steady(),
+                                .max_reply = MAX_REPLY};
     long status = API_NO_REPLY;
 
     if (!handle) {
@@ -106,36 +106,36 @@ static long try_once(struct api *api, struct errand *errand, json_t **reply, ber
         return API_NO_REPLY;
     }
     if (exchange_prepare(&exchange, &api->credentials, handle, error) == BERTH_OK) {
-        if (errand->call.method != API_GET)
-            curl_easy_setopt(handle, CURLOPT_POSTFIELDS, errand->body);
-        if (errand->call.method != API_MERGE_PATCH ||
+        if (state->call.method != API_GET)
+            curl_easy_setopt(handle, CURLOPT_POSTFIELDS, state->body);
+        if (state->call.method != API_MERGE_PATCH ||
             !curl_easy_setopt(handle, CURLOPT_CUSTOMREQUEST, "PATCH"))
             status = exchange_finish(&exchange, handle, curl_easy_perform(handle), error);
     }
-    give_back(api, handle);
+    release_handle(api, handle);
     if (reply && api_succeeded(status)) {
         *reply = exchange_parse(&exchange, error);
         status = *reply ? status : API_NO_REPLY;
     }
-    errand->unanswered += exchange.sendings - (status != API_NO_REPLY);
-    errand->retry_after_ms = exchange.retry_after_ms;
+    state->unanswered += exchange.sendings - (status != API_NO_REPLY);
+    state->retry_after_ms = exchange.retry_after_ms;
     return status;
 }
 
-static long try_patiently(struct api *api, struct errand *errand, json_t **reply, berth_error *error)
+static long send_with_retries(struct api *api, struct call_state *state, json_t **reply, berth_error *error)
 {
-    int silences = 0;
+    int no_replies = 0;
     int rejections = 0;
 
     for (int64_t pause = FIRST_PAUSE_MS;; pause *= 2) {
-        long status = try_once(api, errand, reply, error);
-        int64_t wait = MAX(pause, errand->retry_after_ms);
+        long status = try_once(api, state, reply, error);
+        int64_t wait = MAX(pause, state->retry_after_ms);
 
-        silences += status == API_NO_REPLY;
+        no_replies += status == API_NO_REPLY;
         rejections += status == HTTP_UNAUTHORIZED;
-        bool again = status == API_TOO_MANY || (status == API_NO_REPLY && silences < TRIES_WITHOUT_REPLY) ||
+        bool again = status == API_TOO_MANY || (status == API_NO_REPLY && no_replies < TRIES_WITHOUT_REPLY) ||
                      (status == HTTP_UNAUTHORIZED && rejections == 1 && api->credentials.token_file);
-        if (!again || milliseconds_steady() + wait >= errand->deadline)
+        if (!again || milliseconds_steady() + wait >= state->deadline)
             return status;
         milliseconds_sleep(wait);
     }
@@ -144,8 +144,8 @@ static long try_patiently(struct api *api, struct errand *errand, json_t **reply
 long api_send(struct api *api, struct api_call call, json_t **reply, berth_error *error)
 {
     CLEANUP(freep) char *body = call.body ? json_dumps(call.body, JSON_COMPACT) : NULL;
-    struct errand errand = {
-        .call = call, .body = body ? body : "", .deadline = milliseconds_steady() + call.patience_ms};
+    struct call_state state = {
+        .call = call, .body = body ? body : "", .deadline = milliseconds_steady() + call.timeout_ms};
 
     if (reply)
         *reply = NULL;
@@ -153,9 +153,9 @@ long api_send(struct api *api, struct api_call call, json_t **reply, berth_error
         error_write(error, "out of memory");
         return API_NO_REPLY;
     }
-    long status = try_patiently(api, &errand, reply, error);
+    long status = send_with_retries(api, &state, reply, error);
     /* The refusal of a repeat, such as a conflict, says nothing of the try whose reply was lost. */
-    return call.method != API_GET && errand.unanswered > 0 && !api_succeeded(status) ? API_NO_REPLY : status;
+    return call.method != API_GET && state.unanswered > 0 && !api_succeeded(status) ? API_NO_REPLY : status;
 }
 
 bool api_is_name(const char *name)

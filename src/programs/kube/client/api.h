@@ -17,7 +17,7 @@ struct api_call {
     enum api_method method;
     const char *path;   /* such as /api/v1/nodes/NAME; its parts have passed api_is_name() */
     const json_t *body; /* may be NULL */
-    int patience_ms;    /* for all tries together */
+    int timeout_ms;     /* for all tries together */
 };
 
 enum { API_NO_REPLY = 0, API_NOT_FOUND = 404, API_CONFLICT = 409, API_TOO_MANY = 429 };

@@ -55,8 +55,8 @@ static const char *path_setting(struct arena *arena, const struct doc *map, cons
 }
 
 /* The `kind` of the entry of `list` that has the name in `from[key]`. */
-static berth_status follow(const struct doc *list, const char *kind, const struct doc *from, const char *key,
-                           const struct doc **found, berth_error *error)
+static berth_status find_named(const struct doc *list, const char *kind, const struct doc *from,
+                               const char *key, const struct doc **found, berth_error *error)
 {
     const char *name = setting(from, key);
 
@@ -157,17 +157,17 @@ static berth_status read_kubeconfig(struct credentials *credentials, const char 
 {
     const struct doc *root;
     const struct doc *context;
-    const struct doc *part;
+    const struct doc *section;
 
     TRY(doc_read(&credentials->arena, path, &root, error));
     TRY(field_map(root, NULL, error));
-    TRY(follow(doc_get(root, "contexts"), "context", root, "current-context", &context, error));
-    TRY(follow(doc_get(root, "clusters"), "cluster", context, "cluster", &part, error));
-    TRY(read_cluster(credentials, part, error));
+    TRY(find_named(doc_get(root, "contexts"), "context", root, "current-context", &context, error));
+    TRY(find_named(doc_get(root, "clusters"), "cluster", context, "cluster", &section, error));
+    TRY(read_cluster(credentials, section, error));
     if (!setting(context, "user"))
         return BERTH_OK;
-    TRY(follow(doc_get(root, "users"), "user", context, "user", &part, error));
-    return read_user(credentials, part, error);
+    TRY(find_named(doc_get(root, "users"), "user", context, "user", &section, error));
+    return read_user(credentials, section, error);
 }
 
 berth_status credentials_read(const char *kubeconfig, struct credentials *credentials, berth_error *error)

@@ -9,7 +9,7 @@ enum { CONNECT_MS = 5000, PROBE_AFTER_S = 10, PROBE_EVERY_S = 3, MAX_IDLE_S = 30
 
 size_t exchange_receive(struct exchange *exchange, const char *bytes, size_t length)
 {
-    exchange->too_long = exchange->reply.length + length > exchange->longest_reply;
+    exchange->too_long = exchange->reply.length + length > exchange->max_reply;
     if (exchange->too_long)
         return 0;
     strbuf_append(&exchange->reply, bytes, length);
@@ -113,8 +113,7 @@ long exchange_finish(struct exchange *exchange, CURL *handle, CURLcode result, b
     curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, NULL);
     if (result != CURLE_OK) {
         if (exchange->too_long)
-            error_write(error, "the API server sent more than %zu MiB at once",
-                        exchange->longest_reply >> 20);
+            error_write(error, "the API server sent more than %zu MiB at once", exchange->max_reply >> 20);
         else
             error_write(error, "no reply from the API server: %s",
                         *exchange->fault ? exchange->fault : curl_easy_strerror(result));

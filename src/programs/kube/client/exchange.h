@@ -13,7 +13,7 @@ struct exchange {
     const char *accept;
     const char *content_type; /* NULL without a body */
     int64_t timeout_ms;
-    size_t longest_reply;
+    size_t max_reply;
 
     /* What came of it. */
     struct strbuf reply;

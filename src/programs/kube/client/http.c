@@ -24,7 +24,7 @@ struct http_server {
     struct listener listener;
     struct mutual_tls tls;
     bool has_tls;
-    size_t longest_body;
+    size_t max_body;
     atomic_size_t held;
     http_handler *handle;
     void *context;
@@ -68,8 +68,8 @@ static enum MHD_Result refuse_body(const struct http_server *server, struct MHD_
 {
     berth_error why = {"too many large requests at once"};
 
-    if (status == HTTP_TOO_LARGE && server->longest_body)
-        error_write(&why, "the request is larger than %zu MiB", server->longest_body >> 20);
+    if (status == HTTP_TOO_LARGE && server->max_body)
+        error_write(&why, "the request is larger than %zu MiB", server->max_body >> 20);
     else if (status == HTTP_TOO_LARGE)
         error_write(&why, "expected a request without a body");
     return refuse(connection, status, why.message);
@@ -81,20 +81,20 @@ static const char *header(struct MHD_Connection *connection, const char *name)
 }
 
 /* Before any of the body is read, and for each request, since a connection can outlive its certificate. */
-static enum MHD_Result admit(const struct http_server *server, struct MHD_Connection *connection,
-                             void **state)
+static enum MHD_Result begin_request(const struct http_server *server, struct MHD_Connection *connection,
+                                     void **state)
 {
     const char *length = header(connection, MHD_HTTP_HEADER_CONTENT_LENGTH);
 
     if (server->has_tls) {
         const union MHD_ConnectionInfo *info =
             MHD_get_connection_info(connection, MHD_CONNECTION_INFO_GNUTLS_SESSION);
-        const char *objection = mutual_tls_objection(&server->tls, info ? info->tls_session : NULL);
+        const char *rejection = mutual_tls_rejection(&server->tls, info ? info->tls_session : NULL);
 
-        if (objection)
-            return refuse(connection, MHD_HTTP_FORBIDDEN, objection);
+        if (rejection)
+            return refuse(connection, MHD_HTTP_FORBIDDEN, rejection);
     }
-    if (length && strtoull(length, NULL, 10) > server->longest_body)
+    if (length && strtoull(length, NULL, 10) > server->max_body)
         return refuse_body(server, connection, HTTP_TOO_LARGE);
     *state = calloc(1, sizeof(struct upload));
     return *state ? MHD_YES : MHD_NO;
@@ -107,16 +107,15 @@ static void drop_body(struct http_server *server, struct upload *upload)
 }
 
 /* libmicrohttpd cannot answer in the middle of a body, so the rest of a refused one is read and dropped. */
-static void take_piece(struct http_server *server, struct upload *upload, const char *bytes, size_t length)
+static void receive_chunk(struct http_server *server, struct upload *upload, const char *bytes, size_t length)
 {
     if (upload->refusal)
         return;
-    if (upload->body.length + length > server->longest_body) {
+    if (upload->body.length + length > server->max_body) {
         upload->refusal = HTTP_TOO_LARGE;
     } else {
         strbuf_append(&upload->body, bytes, length);
-        if (upload->body.failed ||
-            atomic_fetch_add(&server->held, length) > BODIES_HELD * server->longest_body)
+        if (upload->body.failed || atomic_fetch_add(&server->held, length) > BODIES_HELD * server->max_body)
             upload->refusal = MHD_HTTP_SERVICE_UNAVAILABLE;
     }
     if (upload->refusal)
@@ -133,9 +132,9 @@ static enum MHD_Result serve(void *context, struct MHD_Connection *connection, c
 
     (void)version;
     if (!upload)
-        return admit(server, connection, state);
+        return begin_request(server, connection, state);
     if (*length) {
-        take_piece(server, upload, bytes, *length);
+        receive_chunk(server, upload, bytes, *length);
         *length = 0;
         return MHD_YES;
     }
@@ -147,8 +146,8 @@ static enum MHD_Result serve(void *context, struct MHD_Connection *connection, c
     return respond(connection, &response);
 }
 
-static void forget(void *server, struct MHD_Connection *connection, void **state,
-                   enum MHD_RequestTerminationCode how)
+static void end_request(void *server, struct MHD_Connection *connection, void **state,
+                        enum MHD_RequestTerminationCode how)
 {
     (void)connection, (void)how;
     if (*state)
@@ -158,7 +157,7 @@ static void forget(void *server, struct MHD_Connection *connection, void **state
 }
 
 /* The usual soft limit of 1024 files is only there for programs that use select(). */
-static unsigned make_room_for_connections(void)
+static unsigned raise_file_limit(void)
 {
     struct rlimit files;
 
@@ -181,15 +180,15 @@ static berth_status start_daemon(struct http_server *server, berth_error *error)
     };
     struct MHD_OptionItem options[] = {
         {MHD_OPTION_LISTEN_SOCKET, server->listener.socket, NULL},
-        {MHD_OPTION_CONNECTION_LIMIT, make_room_for_connections(), NULL},
+        {MHD_OPTION_CONNECTION_LIMIT, raise_file_limit(), NULL},
         {MHD_OPTION_CONNECTION_TIMEOUT, IDLE_S, NULL},
         {server->has_tls ? MHD_OPTION_ARRAY : MHD_OPTION_END, 0, secure},
         {MHD_OPTION_END, 0, NULL},
     };
 
     server->daemon = MHD_start_daemon(flags | (server->has_tls ? MHD_USE_TLS : 0), 0, NULL, NULL, serve,
-                                      server, MHD_OPTION_NOTIFY_COMPLETED, forget, server, MHD_OPTION_ARRAY,
-                                      options, MHD_OPTION_END);
+                                      server, MHD_OPTION_NOTIFY_COMPLETED, end_request, server,
+                                      MHD_OPTION_ARRAY, options, MHD_OPTION_END);
     return server->daemon ? BERTH_OK
                           : fail(error, BERTH_FAILED, "cannot serve at %s", server->listener.address);
 }
@@ -203,12 +202,12 @@ berth_status http_start(const struct http_options *options, http_handler *handle
     if (!made)
         return fail_memory(error);
     *made = (struct http_server){.has_tls = options->certificate || options->key || options->client_ca,
-                                 .longest_body = options->longest_body,
+                                 .max_body = options->max_body,
                                  .handle = handle,
                                  .context = context};
     if (made->has_tls)
         TRY(mutual_tls_read(options, &made->tls, error));
-    TRY(listener_open(options->address, options->needs_trust && !made->has_tls, &made->listener, error));
+    TRY(listener_open(options->address, options->needs_auth && !made->has_tls, &made->listener, error));
     TRY(start_daemon(made, error));
     *server = TAKE(made);
     return BERTH_OK;

@@ -24,13 +24,13 @@ typedef void http_handler(void *context, const struct http_request *request, str
 
 struct http_options {
     const char *address; /* IPV4:PORT or [IPV6]:PORT. Port 0 takes a free one */
-    size_t longest_body; /* a longer one gets 413 */
+    size_t max_body;     /* a longer one gets 413 */
     /*
      * Files, all or none. With them only a client whose certificate the CA has signed, for the common name
      * `client_name`, reaches the handler.
      */
     const char *certificate, *key, *client_ca, *client_name;
-    bool needs_trust; /* refuses to start unless it is on loopback or has those files */
+    bool needs_auth; /* refuses to start unless it is on loopback or has those files */
 };
 
 struct http_server;

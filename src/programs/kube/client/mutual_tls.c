@@ -71,7 +71,7 @@ static bool has_only_name(const gnutls_datum_t *encoded, const struct strbuf *wa
                GNUTLS_E_REQUESTED_DATA_NOT_AVAILABLE;
 }
 
-const char *mutual_tls_objection(const struct mutual_tls *tls, gnutls_session_t session)
+const char *mutual_tls_rejection(const struct mutual_tls *tls, gnutls_session_t session)
 {
     gnutls_typed_vdata_st purpose = {GNUTLS_DT_KEY_PURPOSE_OID, (unsigned char *)GNUTLS_KP_TLS_WWW_CLIENT, 0};
     unsigned count = 0;

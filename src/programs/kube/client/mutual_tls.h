@@ -15,4 +15,4 @@ berth_status mutual_tls_read(const struct http_options *options, struct mutual_t
 void mutual_tls_free(struct mutual_tls *tls);
 
 /* Why the client is not let in, or NULL if it is. */
-const char *mutual_tls_objection(const struct mutual_tls *tls, gnutls_session_t session);
+const char *mutual_tls_rejection(const struct mutual_tls *tls, gnutls_session_t session);

@@ -11,7 +11,7 @@
 #include "util/numbers.h"
 
 enum { PAGE_OBJECTS = 500, MAX_PAGE = 64 << 20, MAX_EVENT = 16 << 20, PAGE_MS = 70000 };
-enum { FIRST_PAUSE_MS = 50, MAX_PAUSE_MS = 5000, GRACE_MS = 5000, SOUND_AFTER_MS = 1000 };
+enum { FIRST_PAUSE_MS = 50, MAX_PAUSE_MS = 5000, GRACE_MS = 5000, HEALTHY_AFTER_MS = 1000 };
 enum { MAX_VERSION = 1024 };
 enum { HTTP_GATEWAY_TIMEOUT = 504 };
 
@@ -101,10 +101,10 @@ static CURLcode transfer(struct watcher *watcher, const struct stream *stream)
 
     while (running && !watcher->stopping && curl_multi_perform(watcher->multi, &running) == CURLM_OK) {
         if (stream && stream->opened && !stream->broken &&
-            milliseconds_steady() - stream->opened >= SOUND_AFTER_MS)
+            milliseconds_steady() - stream->opened >= HEALTHY_AFTER_MS)
             note_recovery(watcher);
         if (running)
-            curl_multi_poll(watcher->multi, NULL, 0, SOUND_AFTER_MS, NULL);
+            curl_multi_poll(watcher->multi, NULL, 0, HEALTHY_AFTER_MS, NULL);
     }
     const CURLMsg *done = curl_multi_info_read(watcher->multi, &left);
     CURLcode result = done ? done->data.result : CURLE_ABORTED_BY_CALLBACK;
@@ -125,7 +125,7 @@ static long fetch_page(struct watcher *watcher, const char *token, json_t **page
                                 .accept = watcher->metadata_only ? AS_METADATA("PartialObjectMetadataList")
                                                                  : "application/json",
                                 .timeout_ms = PAGE_MS,
-                                .longest_reply = MAX_PAGE};
+                                .max_reply = MAX_PAGE};
     if ((url.failed ? fail_memory(error)
                     : exchange_prepare(&exchange, watcher->credentials, watcher->handle, error)) == BERTH_OK)
         status = exchange_finish(&exchange, watcher->handle, transfer(watcher, NULL), error);
@@ -277,7 +277,7 @@ static long run_stream(struct stream *stream, berth_error *error)
 }
 
 /* `sound` tells whether it lasted, or ended well after some news. */
-static long watch(struct watcher *watcher, bool *sound, berth_error *error)
+static long watch(struct watcher *watcher, bool *healthy, berth_error *error)
 {
     CLEANUP(strbuf_free) struct strbuf url = {0};
     CLEANUP(strbuf_free) struct strbuf from = {0};
@@ -294,12 +294,12 @@ static long watch(struct watcher *watcher, bool *sound, berth_error *error)
                                                        ? AS_METADATA("PartialObjectMetadata")
                                                        : "application/json",
                                          .timeout_ms = (WATCH_S + OVERDUE_S) * INT64_C(1000),
-                                         .longest_reply = MAX_EVENT}};
+                                         .max_reply = MAX_EVENT}};
     error_write(error, "out of memory");
     long status = url.failed ? API_NO_REPLY : run_stream(&stream, error);
-    *sound = stream.opened && (milliseconds_steady() - stream.opened >= SOUND_AFTER_MS ||
-                               strcmp(strbuf_string(&from), strbuf_string(&watcher->version)) != 0);
-    watcher->current_until = *sound ? milliseconds_steady() + GRACE_MS : was_current_until;
+    *healthy = stream.opened && (milliseconds_steady() - stream.opened >= HEALTHY_AFTER_MS ||
+                                 strcmp(strbuf_string(&from), strbuf_string(&watcher->version)) != 0);
+    watcher->current_until = *healthy ? milliseconds_steady() + GRACE_MS : was_current_until;
     watcher->interrupted = !api_succeeded(status);
     watcher->retry_after_ms = stream.exchange.retry_after_ms;
     /* An unreadable event would only come again. 504 is for a version that the server has yet to see. */
@@ -309,23 +309,23 @@ static long watch(struct watcher *watcher, bool *sound, berth_error *error)
     return status;
 }
 
-static void *follow(void *context)
+static void *list_and_watch(void *context)
 {
     struct watcher *watcher = context;
     int64_t pause = FIRST_PAUSE_MS;
 
     while (!watcher->stopping) {
         berth_error error = {"out of memory"};
-        bool sound = false;
+        bool healthy = false;
         long status = watcher->version.length ? HTTP_OK : list(watcher, &error);
 
         if (watcher->version.length)
-            status = watch(watcher, &sound, &error);
+            status = watch(watcher, &healthy, &error);
         if (!api_succeeded(status) && status != watcher->logged_status && !watcher->stopping) {
             log_line("cannot follow %s, and will keep trying: %s", watcher->path.data, error.message);
             watcher->logged_status = status;
         }
-        pause = sound ? FIRST_PAUSE_MS : MIN(2 * pause, MAX_PAUSE_MS);
+        pause = healthy ? FIRST_PAUSE_MS : MIN(2 * pause, MAX_PAUSE_MS);
         /* Uneven, so that the agents of a cluster do not all come back at once. */
         pause_for(watcher, MAX(pause / 2 + milliseconds_steady() % (pause / 2), watcher->retry_after_ms));
     }
@@ -366,7 +366,7 @@ berth_status watcher_start(struct api *api, struct watch_target target, const st
     /* Before the thread starts, since a hook may look at it. */
     *watcher = made;
     if (made->multi && made->handle && !made->path.failed && !made->url_start.failed &&
-        pthread_create(&made->thread, NULL, follow, made) == 0) {
+        pthread_create(&made->thread, NULL, list_and_watch, made) == 0) {
         made = NULL;
         return BERTH_OK;
     }

@@ -5,79 +5,79 @@
 /* kube-scheduler puts every different reason in the pod's condition. */
 enum { MAX_REASONS = 6 };
 
-struct sieve {
+struct filter_call {
     struct scheduler *scheduler;
-    struct question question;
+    struct cycle_state cycle;
     json_t *passed, *busy, *never;
     struct strings reasons;
-    struct host *last_passed;
+    struct host_info *last_passed;
 };
 
-static void refuse(struct sieve *sieve, const char *host, bool for_now, const char *reason,
+static void refuse(struct filter_call *filter, const char *host, bool for_now, const char *reason,
                    const char *resource)
 {
-    bool known = reason && strings_find(&sieve->reasons, reason) != NONE;
+    bool known = reason && strings_find(&filter->reasons, reason) != NONE;
 
-    if (reason && !known && sieve->reasons.count < MAX_REASONS)
-        known = strings_intern(&sieve->question.request.arena, &sieve->reasons, reason) != NONE;
-    json_put(for_now ? &sieve->busy : &sieve->never, host,
+    if (reason && !known && filter->reasons.count < MAX_REASONS)
+        known = strings_intern(&filter->cycle.request.arena, &filter->reasons, reason) != NONE;
+    json_put(for_now ? &filter->busy : &filter->never, host,
              known
                  ? json_sprintf("berth: %s", reason)
                  : json_sprintf("berth: %s %s%s", for_now ? "too little is free" : "the host has too little",
                                 resource ? "of " : "for the pod", resource ? resource : ""));
 }
 
-static bool passes(struct sieve *sieve, const char *name)
+static bool passes(struct filter_call *filter, const char *name)
 {
-    struct question *question = &sieve->question;
-    struct host *host = host_find(&sieve->scheduler->cluster, name, false);
+    struct cycle_state *cycle = &filter->cycle;
+    struct host_info *host = host_find(&filter->scheduler->cluster, name, false);
     berth_error why;
 
-    if (question->status != BERTH_OK) {
-        refuse(sieve, name, false, question->error.message, NULL);
+    if (cycle->status != BERTH_OK) {
+        refuse(filter, name, false, cycle->error.message, NULL);
         return false;
     }
     bool usable = host_refresh(host, &why) == BERTH_OK;
     if (usable && host->drained_whole) {
-        refuse(sieve, name, false, "the host is drained", NULL);
+        refuse(filter, name, false, "the host is drained", NULL);
         return false;
     }
-    if (!usable && pod_needs_grant(question->request.pod)) {
-        refuse(sieve, name, false, why.message, NULL);
+    if (!usable && pod_needs_grant(cycle->request.pod)) {
+        refuse(filter, name, false, why.message, NULL);
         return false;
     }
     /* Even a pod that needs no grant may have an annotation that means nothing on this host. */
-    const struct verdict_on_host *verdict =
-        usable ? question_put(sieve->scheduler, question, host, &host->firm) : NULL;
-    if (verdict && verdict->status != BERTH_OK) {
-        refuse(sieve, name, verdict->status == BERTH_BUSY || verdict->status == BERTH_UNDECIDED,
-               verdict->reason, verdict->resource);
+    const struct fit_result *fit =
+        usable ? cycle_evaluate(filter->scheduler, cycle, host, &host->committed) : NULL;
+    if (fit && fit->status != BERTH_OK) {
+        refuse(filter, name, fit->status == BERTH_BUSY || fit->status == BERTH_UNDECIDED, fit->reason,
+               fit->resource);
         return false;
     }
-    sieve->last_passed = usable ? host : NULL;
+    filter->last_passed = usable ? host : NULL;
     return true;
 }
 
-static void sift(struct sieve *sieve, json_t *hosts)
+static void filter_hosts(struct filter_call *filter, json_t *hosts)
 {
-    struct scheduler *scheduler = sieve->scheduler;
-    struct booking *earlier = booking_find(&scheduler->cluster, sieve->question.uid);
+    struct scheduler *scheduler = filter->scheduler;
+    struct assumed_pod *earlier = assumed_pod_find(&scheduler->cluster, filter->cycle.uid);
     json_t *host;
     size_t index;
 
     /* kube-scheduler has given up on the last try, and the pod must not stand in its own way. */
-    if (earlier && (earlier->standing == OFFERED || earlier->standing == DOUBTFUL))
-        booking_drop(&scheduler->cluster, earlier);
+    if (earlier && (earlier->state == BIND_TENTATIVE || earlier->state == BIND_UNCONFIRMED))
+        assumed_pod_forget(&scheduler->cluster, earlier);
     json_array_foreach (hosts, index, host)
-        if (passes(sieve, call_host_name(host)))
-            json_push(&sieve->passed, json_incref(host));
-    size_t count = json_array_size(sieve->passed);
-    applicant_note(scheduler, &sieve->question, !count);
-    scheduler->tallies[TALLY_UNSCHEDULABLE] += !count;
+        if (passes(filter, call_host_name(host)))
+            json_push(&filter->passed, json_incref(host));
+    size_t count = json_array_size(filter->passed);
+    pending_pod_add(scheduler, &filter->cycle, !count);
+    scheduler->counters[COUNTER_UNSCHEDULABLE] += !count;
     /* With one host left, prioritize is not called. */
-    if (count == 1 && sieve->last_passed && pod_needs_grant(sieve->question.request.pod))
-        question_offer(scheduler, &sieve->question, sieve->last_passed);
-    sieve->passed = shortlist(scheduler, &sieve->question, sieve->passed);
+    if (count == 1 && filter->last_passed && pod_needs_grant(filter->cycle.request.pod))
+        cycle_assume_tentative(scheduler, &filter->cycle, filter->last_passed);
+    filter->passed = shortlist(scheduler, &filter->cycle, filter->passed);
 }
 
 json_t *verb_filter(struct scheduler *scheduler, json_t *call, berth_error *error)
@@ -86,19 +86,20 @@ json_t *verb_filter(struct scheduler *scheduler, json_t *call, berth_error *erro
 
     if (!hosts)
         return NULL;
-    struct sieve sieve = {
+    struct filter_call filter = {
         .scheduler = scheduler, .passed = json_array(), .busy = json_object(), .never = json_object()};
-    question_init(&sieve.question, pod_object_trim(json_object_get(call, "Pod")));
-    scheduler->tallies[TALLY_FILTERS]++;
+    cycle_init(&filter.cycle, pod_object_trim(json_object_get(call, "Pod")));
+    scheduler->counters[COUNTER_FILTERS]++;
     pthread_mutex_lock(&scheduler->cluster.lock);
-    sift(&sieve, hosts);
+    filter_hosts(&filter, hosts);
     pthread_mutex_unlock(&scheduler->cluster.lock);
-    question_free(&sieve.question);
-    json_t *reply = json_pack("{soso}", "FailedNodes", sieve.busy, "FailedAndUnresolvableNodes", sieve.never);
+    cycle_free(&filter.cycle);
+    json_t *reply =
+        json_pack("{soso}", "FailedNodes", filter.busy, "FailedAndUnresolvableNodes", filter.never);
     if (hosts == json_object_get(call, "NodeNames"))
-        json_put(&reply, "NodeNames", sieve.passed);
+        json_put(&reply, "NodeNames", filter.passed);
     else
-        json_put(&reply, "Nodes", json_pack("{so}", "items", sieve.passed));
+        json_put(&reply, "Nodes", json_pack("{so}", "items", filter.passed));
     if (!reply)
         error_write(error, "out of memory");
     return reply;

@@ -8,15 +8,15 @@
 #include "util/duration.h"
 #include "util/hash.h"
 
-void cluster_doubt_refusals(struct cluster *cluster, int64_t from)
+void cluster_invalidate_refusals(struct cluster *cluster, int64_t from)
 {
-    cluster->doubt_refusals_from = MIN(cluster->doubt_refusals_from, from);
-    cluster->doubts++;
+    cluster->refusals_stale_from = MIN(cluster->refusals_stale_from, from);
+    cluster->generation++;
 }
 
-struct host *host_find(struct cluster *cluster, const char *name, bool create)
+struct host_info *host_find(struct cluster *cluster, const char *name, bool create)
 {
-    struct host *host = tree_find(&cluster->hosts, name);
+    struct host_info *host = tree_find(&cluster->hosts, name);
 
     if (host || !create || !(host = calloc(1, sizeof *host)))
         return host;
@@ -36,27 +36,27 @@ static void replace(char **kept, const char *text)
 }
 
 /* False if it is the one that the host has. An empty text is none, and `trouble` may then say why. */
-static bool change_model(struct cluster *cluster, struct host *host, const char *text, const char *trouble)
+static bool change_model(struct cluster *cluster, struct host_info *host, const char *text, const char *fault)
 {
-    struct model *model = NULL;
+    struct host_model *model = NULL;
     berth_error error;
 
     if (host->model && strcmp(host->model->text, text) == 0)
         return false;
-    if (*text && model_take(cluster, text, &model, &error) != BERTH_OK)
-        trouble = error.message;
-    if (trouble && !host->trouble)
-        log_line("passing over %s: %s", host->name, trouble);
-    replace(&host->trouble, trouble);
+    if (*text && model_acquire(cluster, text, &model, &error) != BERTH_OK)
+        fault = error.message;
+    if (fault && !host->fault)
+        log_line("passing over %s: %s", host->name, fault);
+    replace(&host->fault, fault);
     bool changed = model || host->model;
-    model_give_back(cluster, host->model);
+    model_release(cluster, host->model);
     host->model = model;
     return changed;
 }
 
 void host_observe(struct cluster *cluster, const json_t *node)
 {
-    struct host *host = host_find(cluster, object_string(node, "metadata", "name", NULL), true);
+    struct host_info *host = host_find(cluster, object_string(node, "metadata", "name", NULL), true);
     const char *machine = "";
     const char *grants;
     berth_error error;
@@ -71,25 +71,25 @@ void host_observe(struct cluster *cluster, const json_t *node)
         return;
     replace(&host->published, grants);
     host->fresh_until = 0;
-    bookings_check(cluster, host);
-    cluster_doubt_refusals(cluster, host->seen - WATCH_LAG_MS);
+    assumed_pods_check(cluster, host);
+    cluster_invalidate_refusals(cluster, host->seen - WATCH_LAG_MS);
 }
 
-static void drop_rooms(struct host *host)
+static void free_states(struct host_info *host)
 {
-    if (host->hopeful.state != host->firm.state)
-        berth_state_free(host->hopeful.state);
-    berth_state_free(host->firm.state);
-    host->firm.state = host->hopeful.state = NULL;
+    if (host->tentative.state != host->committed.state)
+        berth_state_free(host->tentative.state);
+    berth_state_free(host->committed.state);
+    host->committed.state = host->tentative.state = NULL;
 }
 
-void host_forget(struct cluster *cluster, struct host *host)
+void host_forget(struct cluster *cluster, struct host_info *host)
 {
     change_model(cluster, host, "", NULL);
     replace(&host->published, NULL);
-    drop_rooms(host);
+    free_states(host);
     host->seen = host->fresh_until = 0;
-    if (host->bookings)
+    if (host->assumed_pods)
         return;
     tree_remove(&cluster->hosts, host);
     cluster->host_count--;
@@ -102,7 +102,7 @@ void hosts_forget_unlisted(struct cluster *cluster)
     struct arena arena = {0};
 
     for (void **item = tree_items(cluster->hosts, &arena); item && *item; item++)
-        if (((struct host *)*item)->seen < cluster->nodes_listed_from)
+        if (((struct host_info *)*item)->seen < cluster->nodes_listed_from)
             host_forget(cluster, *item);
     arena_free(&arena);
 }
@@ -110,8 +110,8 @@ void hosts_forget_unlisted(struct cluster *cluster)
 void cluster_free(struct cluster *cluster)
 {
     cluster->nodes_listed_from = FOREVER;
-    while (cluster->bookings)
-        booking_drop(cluster, *(struct booking **)cluster->bookings);
+    while (cluster->assumed_pods)
+        assumed_pod_forget(cluster, *(struct assumed_pod **)cluster->assumed_pods);
     hosts_forget_unlisted(cluster);
 }
 
@@ -123,9 +123,9 @@ static bool book(berth_state *state, const json_t *json)
            berth_state_book(state, grant, NULL) == BERTH_OK;
 }
 
-static bool book_plan(berth_state *state, const struct booking *booking)
+static bool book_plan(berth_state *state, const struct assumed_pod *assumed)
 {
-    json_auto_t *plan = json_loads(booking->plan, 0, NULL);
+    json_auto_t *plan = json_loads(assumed->plan, 0, NULL);
 
     return book(state, plan);
 }
@@ -145,7 +145,8 @@ static bool is_published(const json_t *grants, const char *uid)
  * The host's grants and the plans that are more than offers, but for those of the pods in `gone`. Once an
  * agent has placed a pod, its grant counts in place of the plan. NULL on failure.
  */
-static berth_state *count_firm(const struct host *host, const json_t *published, const struct strings *gone)
+static berth_state *build_committed(const struct host_info *host, const json_t *published,
+                                    const struct strings *gone)
 {
     CLEANUP(berth_state_freep) berth_state *state = berth_state_new(host->model->machine);
     const json_t *grants = json_object_get(published, "grants");
@@ -158,31 +159,31 @@ static berth_state *count_firm(const struct host *host, const json_t *published,
     json_array_foreach (grants, index, grant)
         if (strings_find(gone, object_string(grant, "pod", NULL)) == NONE && !book(state, grant))
             return NULL;
-    for (const struct booking *booking = host->bookings; booking; booking = booking->next)
-        if (booking->standing != OFFERED && !is_published(grants, booking->uid) &&
-            strings_find(gone, booking->uid) == NONE && !book_plan(state, booking))
+    for (const struct assumed_pod *assumed = host->assumed_pods; assumed; assumed = assumed->next)
+        if (assumed->state != BIND_TENTATIVE && !is_published(grants, assumed->uid) &&
+            strings_find(gone, assumed->uid) == NONE && !book_plan(state, assumed))
             return NULL;
     return TAKE(state);
 }
 
-static bool count_offers(struct host *host, const json_t *grants)
+static bool add_tentative(struct host_info *host, const json_t *grants)
 {
     int64_t now = milliseconds_steady();
 
-    for (const struct booking *booking = host->bookings; booking; booking = booking->next) {
-        if (booking->standing != OFFERED || now >= booking->since + OFFER_MS ||
-            is_published(grants, booking->uid))
+    for (const struct assumed_pod *assumed = host->assumed_pods; assumed; assumed = assumed->next) {
+        if (assumed->state != BIND_TENTATIVE || now >= assumed->since + TENTATIVE_MS ||
+            is_published(grants, assumed->uid))
             continue;
-        host->fresh_until = MIN(host->fresh_until, booking->since + OFFER_MS);
-        if (host->hopeful.state == host->firm.state)
-            host->hopeful.state = berth_state_copy(host->firm.state);
-        if (!host->hopeful.state || !book_plan(host->hopeful.state, booking))
+        host->fresh_until = MIN(host->fresh_until, assumed->since + TENTATIVE_MS);
+        if (host->tentative.state == host->committed.state)
+            host->tentative.state = berth_state_copy(host->committed.state);
+        if (!host->tentative.state || !book_plan(host->tentative.state, assumed))
             return false;
     }
     return true;
 }
 
-static uint64_t hash_room(const struct host_usage *usage, const struct model *model)
+static uint64_t hash_usage(const struct host_usage *usage, const struct host_model *model)
 {
     const berth_machine *machine = usage->machine;
     const struct drains *drains = usage->drains;
@@ -199,41 +200,41 @@ static uint64_t hash_room(const struct host_usage *usage, const struct model *mo
     return hash;
 }
 
-static bool count_rooms(struct host *host)
+static bool rebuild_states(struct host_info *host)
 {
     json_auto_t *published = json_loads(host->published, 0, NULL);
 
-    drop_rooms(host);
-    host->firm.state = host->hopeful.state = count_firm(host, published, &(struct strings){0});
-    if (!host->firm.state || !count_offers(host, json_object_get(published, "grants")))
+    free_states(host);
+    host->committed.state = host->tentative.state = build_committed(host, published, &(struct strings){0});
+    if (!host->committed.state || !add_tentative(host, json_object_get(published, "grants")))
         return false;
-    host->firm.hash = hash_room(host->firm.state->hosts, host->model);
-    host->hopeful.hash = hash_room(host->hopeful.state->hosts, host->model);
+    host->committed.hash = hash_usage(host->committed.state->hosts, host->model);
+    host->tentative.hash = hash_usage(host->tentative.state->hosts, host->model);
     host->cpus = (int)berth_machine_cpus(host->model->machine, NULL, 0);
-    host->hopeful_held_cpus = (int)berth_state_cpus(host->hopeful.state, 0, BERTH_USE_HELD, NULL, 0);
+    host->tentative_held_cpus = (int)berth_state_cpus(host->tentative.state, 0, BERTH_USE_HELD, NULL, 0);
     host->drained_whole =
-        (int)berth_state_cpus(host->firm.state, 0, BERTH_USE_DRAINED, NULL, 0) == host->cpus;
+        (int)berth_state_cpus(host->committed.state, 0, BERTH_USE_DRAINED, NULL, 0) == host->cpus;
     return true;
 }
 
-berth_status host_refresh(struct host *host, berth_error *error)
+berth_status host_refresh(struct host_info *host, berth_error *error)
 {
-    if (host && host->trouble)
-        return fail(error, BERTH_FAILED, "%s", host->trouble);
+    if (host && host->fault)
+        return fail(error, BERTH_FAILED, "%s", host->fault);
     if (!host || !host->model || !host->published || !*host->published)
         return fail(error, BERTH_FAILED, "no agent has described this host");
     if (host->fresh_until == FOREVER || milliseconds_steady() < host->fresh_until)
         return BERTH_OK;
     host->fresh_until = FOREVER;
-    if (count_rooms(host))
+    if (rebuild_states(host))
         return BERTH_OK;
     host->fresh_until = 0;
     return fail(error, BERTH_FAILED, "the host's " GRANTS_ANNOTATION " cannot be read");
 }
 
-berth_state *host_room_without(const struct host *host, const struct strings *pods)
+berth_state *host_state_without(const struct host_info *host, const struct strings *pods)
 {
     json_auto_t *published = json_loads(host->published, 0, NULL);
 
-    return count_firm(host, published, pods);
+    return build_committed(host, published, pods);
 }

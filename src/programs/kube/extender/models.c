@@ -5,15 +5,15 @@
 #include "programs/kube/extender/cluster.h"
 #include "programs/kube/publication.h"
 
-struct site {
+struct site_rules {
     char *text;
-    int users;
+    int references;
     berth_config *config;
 };
 
-static void site_give_back(struct cluster *cluster, struct site *site)
+static void site_release(struct cluster *cluster, struct site_rules *site)
 {
-    if (!site || --site->users)
+    if (!site || --site->references)
         return;
     if (site->text)
         tree_remove(&cluster->sites, site);
@@ -23,34 +23,36 @@ static void site_give_back(struct cluster *cluster, struct site *site)
 }
 
 /* The caller gives `site` back either way. */
-static berth_status site_take(struct cluster *cluster, json_t *json, struct site **site, berth_error *error)
+static berth_status site_acquire(struct cluster *cluster, json_t *json, struct site_rules **site,
+                                 berth_error *error)
 {
     char *text = json_dumps(json, JSON_COMPACT);
 
     *site = text ? tree_find(&cluster->sites, text) : NULL;
     if (*site || !(*site = calloc(1, sizeof **site))) {
         free(text);
-        return *site && ++(*site)->users ? BERTH_OK : fail_memory(error);
+        return *site && ++(*site)->references ? BERTH_OK : fail_memory(error);
     }
-    **site = (struct site){.text = text, .users = 1};
+    **site = (struct site_rules){.text = text, .references = 1};
     if (!text || !tree_add(&cluster->sites, *site))
         return fail_memory(error);
     return config_from_json(MACHINE_ANNOTATION, json, &(*site)->config, error);
 }
 
-void model_give_back(struct cluster *cluster, struct model *model)
+void model_release(struct cluster *cluster, struct host_model *model)
 {
-    if (!model || --model->users)
+    if (!model || --model->references)
         return;
     if (model->text)
         tree_remove(&cluster->models, model);
     berth_machine_free(model->machine);
-    site_give_back(cluster, model->site);
+    site_release(cluster, model->site);
     free(model->text);
     free(model);
 }
 
-static berth_status fill(struct cluster *cluster, struct model *model, json_t *json, berth_error *error)
+static berth_status read_model(struct cluster *cluster, struct host_model *model, json_t *json,
+                               berth_error *error)
 {
     json_t *site = json_object_get(json, "site");
 
@@ -59,28 +61,29 @@ static berth_status fill(struct cluster *cluster, struct model *model, json_t *j
     if (!json_is_object(site))
         return fail(error, BERTH_INVALID,
                     MACHINE_ANNOTATION ": expected a JSON object with site and machine");
-    TRY(site_take(cluster, site, &model->site, error));
+    TRY(site_acquire(cluster, site, &model->site, error));
     return machine_from_json(MACHINE_ANNOTATION, json_object_get(json, "machine"), model->site->config,
                              &model->machine, error);
 }
 
-berth_status model_take(struct cluster *cluster, const char *text, struct model **model, berth_error *error)
+berth_status model_acquire(struct cluster *cluster, const char *text, struct host_model **model,
+                           berth_error *error)
 {
     *model = tree_find(&cluster->models, text);
     if (*model) {
-        (*model)->users++;
+        (*model)->references++;
         return BERTH_OK;
     }
-    struct model *made = calloc(1, sizeof *made);
+    struct host_model *made = calloc(1, sizeof *made);
     if (!made)
         return fail_memory(error);
-    *made = (struct model){.text = strdup(text), .users = 1, .serial = ++cluster->serial};
+    *made = (struct host_model){.text = strdup(text), .references = 1, .serial = ++cluster->serial};
     json_t *json = json_loads(text, 0, NULL);
-    berth_status status = fill(cluster, made, json, error);
+    berth_status status = read_model(cluster, made, json, error);
     json_decref(json);
     if (status == BERTH_OK)
         *model = made;
     else
-        model_give_back(cluster, made);
+        model_release(cluster, made);
     return status;
 }

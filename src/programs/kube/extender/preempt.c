@@ -21,46 +21,46 @@ static json_t *name_victims(const json_t *victims, struct arena *arena, struct s
                      json_integer_value(json_object_get(victims, "NumPDBViolations")));
 }
 
-static bool would_fit(struct question *question, struct host *host, const struct strings *victims)
+static bool would_fit(struct cycle_state *cycle, struct host_info *host, const struct strings *victims)
 {
     CLEANUP(berth_answer_freep) berth_answer *answer = NULL;
-    CLEANUP(berth_state_freep) berth_state *room = NULL;
+    CLEANUP(berth_state_freep) berth_state *state = NULL;
 
-    if (question->status != BERTH_OK)
+    if (cycle->status != BERTH_OK)
         return false;
     if (host_refresh(host, NULL) != BERTH_OK)
-        return !pod_needs_grant(question->request.pod);
-    return !host->drained_whole && (room = host_room_without(host, victims)) &&
-           question_place(question, host, room, NULL, &answer, NULL) == BERTH_OK &&
+        return !pod_needs_grant(cycle->request.pod);
+    return !host->drained_whole && (state = host_state_without(host, victims)) &&
+           cycle_place(cycle, host, state, NULL, &answer, NULL) == BERTH_OK &&
            berth_answer_status(answer) == BERTH_OK;
 }
 
 json_t *verb_preempt(struct scheduler *scheduler, json_t *call, berth_error *error)
 {
     json_t *by_uid = json_object_get(call, "NodeNameToMetaVictims");
-    json_t *offered = json_is_object(by_uid) ? by_uid : json_object_get(call, "NodeNameToVictims");
-    struct question question;
+    json_t *candidates = json_is_object(by_uid) ? by_uid : json_object_get(call, "NodeNameToVictims");
+    struct cycle_state cycle;
     const json_t *victims;
     const char *name;
 
-    if (!json_is_object(offered) || !json_is_object(json_object_get(call, "Pod"))) {
+    if (!json_is_object(candidates) || !json_is_object(json_object_get(call, "Pod"))) {
         error_write(error, "expected a Pod, and NodeNameToMetaVictims or NodeNameToVictims");
         return NULL;
     }
     json_t *kept = json_object();
-    question_init(&question, pod_object_trim(json_object_get(call, "Pod")));
+    cycle_init(&cycle, pod_object_trim(json_object_get(call, "Pod")));
     pthread_mutex_lock(&scheduler->cluster.lock);
-    json_object_foreach (offered, name, victims) {
+    json_object_foreach (candidates, name, victims) {
         struct strings uids = {0};
-        json_t *named = name_victims(victims, &question.request.arena, &uids);
+        json_t *named = name_victims(victims, &cycle.request.arena, &uids);
 
-        if (would_fit(&question, host_find(&scheduler->cluster, name, false), &uids))
+        if (would_fit(&cycle, host_find(&scheduler->cluster, name, false), &uids))
             json_put(&kept, name, named);
         else
             json_decref(named);
     }
     pthread_mutex_unlock(&scheduler->cluster.lock);
-    question_free(&question);
+    cycle_free(&cycle);
     json_t *reply = json_pack("{so}", "NodeNameToMetaVictims", kept);
     if (!reply)
         error_write(error, "out of memory");

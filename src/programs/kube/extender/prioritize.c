@@ -13,88 +13,89 @@ enum { SCORE_FULLEST = 10, SCORE_BEST = 9, SCORE_SECOND = 4, SCORE_LEAST = 1 };
 /* kube-scheduler scores every host that passes. By itself it settles for as few as this. */
 enum { SHORTLIST = 100 };
 
-struct entrant_host {
-    struct host *host; /* NULL if the pod does not fit beside the offers */
+struct host_score {
+    struct host_info *host; /* NULL if the pod does not fit beside the offers */
     struct score score;
     int points;
 };
 
-static int compare_placements(const struct entrant_host *one, const struct entrant_host *other)
+static int compare_placements(const struct host_score *one, const struct host_score *other)
 {
     return score_compare(&one->score, &other->score, STEP_DISTANCE_SUM);
 }
 
-static bool is_fuller(const struct host *one, const struct host *other)
+static bool is_fuller(const struct host_info *one, const struct host_info *other)
 {
-    int order =
-        compare((int64_t)one->hopeful_held_cpus * other->cpus, (int64_t)other->hopeful_held_cpus * one->cpus);
+    int order = compare((int64_t)one->tentative_held_cpus * other->cpus,
+                        (int64_t)other->tentative_held_cpus * one->cpus);
 
     return order ? order > 0 : strcmp(one->name, other->name) < 0;
 }
 
 /* Gives `points` to the best of those that have none yet, and returns one of them: with `fullest`, the
  * fullest. */
-static struct entrant_host *award(struct entrant_host *entrants, size_t count, int points, bool fullest)
+static struct host_score *assign_points(struct host_score *scores, size_t count, int points, bool fullest)
 {
-    struct entrant_host *best = NULL;
+    struct host_score *best = NULL;
 
-    for (struct entrant_host *entrant = entrants; entrant < entrants + count; entrant++) {
-        if (!entrant->host || entrant->points)
+    for (struct host_score *scored = scores; scored < scores + count; scored++) {
+        if (!scored->host || scored->points)
             continue;
-        int order = best ? compare_placements(entrant, best) : -1;
-        if (order < 0 || (order == 0 && fullest && is_fuller(entrant->host, best->host)))
-            best = entrant;
+        int order = best ? compare_placements(scored, best) : -1;
+        if (order < 0 || (order == 0 && fullest && is_fuller(scored->host, best->host)))
+            best = scored;
     }
-    for (struct entrant_host *entrant = entrants; best && entrant < entrants + count; entrant++)
-        if (entrant->host && !entrant->points &&
-            (points == SCORE_LEAST || compare_placements(entrant, best) == 0))
-            entrant->points = points;
+    for (struct host_score *scored = scores; best && scored < scores + count; scored++)
+        if (scored->host && !scored->points &&
+            (points == SCORE_LEAST || compare_placements(scored, best) == 0))
+            scored->points = points;
     return best;
 }
 
 /* Returns the host with the most points, or NULL if the pod fits none beside the offers. */
-static struct host *rank(struct scheduler *scheduler, struct question *question, const json_t *hosts,
-                         struct entrant_host *entrants)
+static struct host_info *rank(struct scheduler *scheduler, struct cycle_state *cycle, const json_t *hosts,
+                              struct host_score *scores)
 {
-    struct booking *earlier = booking_find(&scheduler->cluster, question->uid);
+    struct assumed_pod *earlier = assumed_pod_find(&scheduler->cluster, cycle->uid);
     size_t count = json_array_size(hosts);
 
-    if (earlier && earlier->standing == OFFERED)
-        booking_drop(&scheduler->cluster, earlier);
+    if (earlier && earlier->state == BIND_TENTATIVE)
+        assumed_pod_forget(&scheduler->cluster, earlier);
     for (size_t i = 0; i < count; i++) {
-        struct host *host = host_find(&scheduler->cluster, call_host_name(json_array_get(hosts, i)), false);
-        const struct verdict_on_host *verdict = host_refresh(host, NULL) == BERTH_OK
-                                                    ? question_put(scheduler, question, host, &host->hopeful)
-                                                    : NULL;
+        struct host_info *host =
+            host_find(&scheduler->cluster, call_host_name(json_array_get(hosts, i)), false);
+        const struct fit_result *fit = host_refresh(host, NULL) == BERTH_OK
+                                           ? cycle_evaluate(scheduler, cycle, host, &host->tentative)
+                                           : NULL;
 
-        if (verdict && verdict->status == BERTH_OK)
-            entrants[i] = (struct entrant_host){host, verdict->score, 0};
+        if (fit && fit->status == BERTH_OK)
+            scores[i] = (struct host_score){host, fit->score, 0};
     }
-    struct entrant_host *winner = award(entrants, count, SCORE_BEST, true);
+    struct host_score *best = assign_points(scores, count, SCORE_BEST, true);
     for (int points = SCORE_SECOND; points >= SCORE_LEAST; points--)
-        award(entrants, count, points, false);
-    if (!winner)
+        assign_points(scores, count, points, false);
+    if (!best)
         return NULL;
-    winner->points = SCORE_FULLEST;
-    return winner->host;
+    best->points = SCORE_FULLEST;
+    return best->host;
 }
 
-json_t *shortlist(struct scheduler *scheduler, struct question *question, json_t *hosts)
+json_t *shortlist(struct scheduler *scheduler, struct cycle_state *cycle, json_t *hosts)
 {
     size_t count = json_array_size(hosts);
-    struct entrant_host *entrants =
-        count > SHORTLIST ? arena_array(&question->request.arena, struct entrant_host, count) : NULL;
+    struct host_score *scores =
+        count > SHORTLIST ? arena_array(&cycle->request.arena, struct host_score, count) : NULL;
 
-    if (!entrants)
+    if (!scores)
         return hosts;
-    if (pod_needs_grant(question->request.pod))
-        rank(scheduler, question, hosts, entrants);
+    if (pod_needs_grant(cycle->request.pod))
+        rank(scheduler, cycle, hosts, scores);
     /* Equal hosts take turns, so that a pod's wishes to be spread meet them all in time. */
-    size_t first = (size_t)scheduler->tallies[TALLY_FILTERS] * SHORTLIST % count;
+    size_t first = (size_t)scheduler->counters[COUNTER_FILTERS] * SHORTLIST % count;
     json_t *kept = json_array();
     for (int points = SCORE_FULLEST; points >= 0; points--)
         for (size_t i = 0; i < count && json_array_size(kept) < SHORTLIST; i++)
-            if (entrants[(first + i) % count].points == points)
+            if (scores[(first + i) % count].points == points)
                 json_push(&kept, json_incref(json_array_get(hosts, (first + i) % count)));
     json_decref(hosts);
     return kept;
@@ -103,30 +104,29 @@ json_t *shortlist(struct scheduler *scheduler, struct question *question, json_t
 json_t *verb_prioritize(struct scheduler *scheduler, json_t *call, berth_error *error)
 {
     const json_t *hosts = call_hosts(call, error);
-    struct question question;
+    struct cycle_state cycle;
 
     if (!hosts)
         return NULL;
     json_t *reply = json_array();
-    question_init(&question, pod_object_trim(json_object_get(call, "Pod")));
-    struct entrant_host *entrants =
-        arena_array(&question.request.arena, struct entrant_host, json_array_size(hosts));
-    if (entrants && question.status == BERTH_OK && pod_needs_grant(question.request.pod)) {
+    cycle_init(&cycle, pod_object_trim(json_object_get(call, "Pod")));
+    struct host_score *scores = arena_array(&cycle.request.arena, struct host_score, json_array_size(hosts));
+    if (scores && cycle.status == BERTH_OK && pod_needs_grant(cycle.request.pod)) {
         pthread_mutex_lock(&scheduler->cluster.lock);
-        struct host *winner = rank(scheduler, &question, hosts, entrants);
-        if (winner)
-            question_offer(scheduler, &question, winner);
+        struct host_info *best = rank(scheduler, &cycle, hosts, scores);
+        if (best)
+            cycle_assume_tentative(scheduler, &cycle, best);
         pthread_mutex_unlock(&scheduler->cluster.lock);
     }
     /* Only differences count, and a host that is left out gets 0. So among like hosts, only one is named. */
     int least = SCORE_FULLEST;
-    for (size_t i = 0; entrants && i < json_array_size(hosts); i++)
-        least = MIN(least, entrants[i].points);
-    for (size_t i = 0; entrants && i < json_array_size(hosts); i++)
-        if (entrants[i].points > least)
+    for (size_t i = 0; scores && i < json_array_size(hosts); i++)
+        least = MIN(least, scores[i].points);
+    for (size_t i = 0; scores && i < json_array_size(hosts); i++)
+        if (scores[i].points > least)
             json_push(&reply, json_pack("{sssi}", "Host", call_host_name(json_array_get(hosts, i)), "Score",
-                                        entrants[i].points - least));
-    question_free(&question);
+                                        scores[i].points - least));
+    cycle_free(&cycle);
     if (!reply)
         error_write(error, "out of memory");
     return reply;

@@ -47,7 +47,7 @@ static void end_nodes(void *context)
     struct cluster *cluster = lock(context);
 
     hosts_forget_unlisted(cluster);
-    cluster_doubt_refusals(cluster, 0);
+    cluster_invalidate_refusals(cluster, 0);
     ((struct scheduler *)context)->nodes_listed = true;
     unlock(cluster);
 }
@@ -63,7 +63,7 @@ static void put_node(void *context, json_t *node)
 static void remove_node(void *context, json_t *node)
 {
     struct cluster *cluster = lock(context);
-    struct host *host = host_find(cluster, object_string(node, "metadata", "name", NULL), false);
+    struct host_info *host = host_find(cluster, object_string(node, "metadata", "name", NULL), false);
 
     if (host)
         host_forget(cluster, host);
@@ -81,8 +81,8 @@ static void end_pods(void *context)
 {
     struct cluster *cluster = lock(context);
 
-    bookings_sweep(cluster, true);
-    cluster_doubt_refusals(cluster, 0);
+    assumed_pods_expire(cluster, true);
+    cluster_invalidate_refusals(cluster, 0);
     ((struct scheduler *)context)->pods_listed = true;
     unlock(cluster);
 }
@@ -91,18 +91,18 @@ static void put_pod(void *context, json_t *pod)
 {
     struct cluster *cluster = lock(context);
 
-    booking_observe(cluster, pod);
-    applicant_forget(context, object_string(pod, "metadata", "uid", NULL));
+    assumed_pod_observe(cluster, pod);
+    pending_pod_forget(context, object_string(pod, "metadata", "uid", NULL));
     unlock(cluster);
 }
 
 static void remove_pod(void *context, json_t *pod)
 {
     struct cluster *cluster = lock(context);
-    struct booking *booking = booking_find(cluster, object_string(pod, "metadata", "uid", NULL));
-    struct host *host = booking ? booking->host : NULL;
+    struct assumed_pod *assumed = assumed_pod_find(cluster, object_string(pod, "metadata", "uid", NULL));
+    struct host_info *host = assumed ? assumed->host : NULL;
 
-    booking_drop(cluster, booking);
+    assumed_pod_forget(cluster, assumed);
     if (host && !host->seen)
         host_forget(cluster, host);
     unlock(cluster);
@@ -121,42 +121,44 @@ const char *scheduler_unready(void *context)
 
 static void add_metrics(void *context, struct strbuf *text)
 {
-    static const char *const counters[TALLIES][2] = {
-        [TALLY_FILTERS] = {"berth_scheduler_filters_total", "Calls of filter."},
-        [TALLY_UNSCHEDULABLE] = {"berth_scheduler_unschedulable_total", "Calls of filter that left no host."},
-        [TALLY_BINDS] = {"berth_scheduler_binds_total", "Pods bound."},
-        [TALLY_LOST_ROOM] = {"berth_scheduler_lost_room_total",
-                             "Binds refused because the room had gone since filter."},
-        [TALLY_FAILED_BINDS] = {"berth_scheduler_failed_binds_total",
-                                "Binds that failed for another reason."},
-        [TALLY_NUDGES] = {"berth_scheduler_retries_total",
-                          "Refused pods that were sent back to kube-scheduler."},
+    static const char *const metrics[COUNTERS][2] = {
+        [COUNTER_FILTERS] = {"berth_scheduler_filters_total", "Calls of filter."},
+        [COUNTER_UNSCHEDULABLE] = {"berth_scheduler_unschedulable_total",
+                                   "Calls of filter that left no host."},
+        [COUNTER_BINDS] = {"berth_scheduler_binds_total", "Pods bound."},
+        [COUNTER_LOST_ROOM] = {"berth_scheduler_lost_room_total",
+                               "Binds refused because the room had gone since filter."},
+        [COUNTER_FAILED_BINDS] = {"berth_scheduler_failed_binds_total",
+                                  "Binds that failed for another reason."},
+        [COUNTER_RETRIES] = {"berth_scheduler_retries_total",
+                             "Refused pods that were sent back to kube-scheduler."},
     };
     struct scheduler *scheduler = context;
     struct cluster *cluster = lock(context);
 
     strbuf_add_metric(text, "berth_scheduler_hosts", "gauge", "Nodes known.", cluster->host_count);
     strbuf_add_metric(text, "berth_scheduler_plans", "gauge", "Pods with a plan or an offer.",
-                      cluster->booking_count);
+                      cluster->assumed_count);
     unlock(cluster);
-    for (enum tally tally = 0; tally < TALLIES; tally++)
-        strbuf_add_metric(text, counters[tally][0], "counter", counters[tally][1], scheduler->tallies[tally]);
+    for (enum scheduler_counter counter = 0; counter < COUNTERS; counter++)
+        strbuf_add_metric(text, metrics[counter][0], "counter", metrics[counter][1],
+                          scheduler->counters[counter]);
 }
 
 /* A pod may have been refused long ago for room that was free, while the news of that was held up. */
-static void make_up_for_gaps(struct scheduler *scheduler)
+static void invalidate_after_watch_gap(struct scheduler *scheduler)
 {
     int resumptions = watcher_resumptions(scheduler->nodes) + watcher_resumptions(scheduler->pods);
 
     if (resumptions == scheduler->resumptions)
         return;
     scheduler->resumptions = resumptions;
-    cluster_doubt_refusals(lock(scheduler), 0);
+    cluster_invalidate_refusals(lock(scheduler), 0);
     unlock(&scheduler->cluster);
 }
 
 /* Pods come second, so that their plans find their hosts. */
-static berth_status keep_house(struct scheduler *scheduler, int stop, berth_error *error)
+static berth_status run_loop(struct scheduler *scheduler, int stop, berth_error *error)
 {
     static const struct watch_hooks node_hooks = {begin_nodes, end_nodes, put_node, remove_node};
     static const struct watch_hooks pod_hooks = {begin_pods, end_pods, put_pod, remove_pod};
@@ -175,12 +177,12 @@ static berth_status keep_house(struct scheduler *scheduler, int stop, berth_erro
             scheduler->pods = started;
         }
         if (tick % TICKS_PER_SWEEP == 0) {
-            bookings_sweep(lock(scheduler), false);
+            assumed_pods_expire(lock(scheduler), false);
             unlock(&scheduler->cluster);
         }
         if (scheduler->pods)
-            make_up_for_gaps(scheduler);
-        applicants_tend(scheduler, false);
+            invalidate_after_watch_gap(scheduler);
+        pending_pods_sweep(scheduler, false);
     }
     return BERTH_OK;
 }
@@ -188,38 +190,38 @@ static berth_status keep_house(struct scheduler *scheduler, int stop, berth_erro
 berth_status scheduler_run(const struct options *options, berth_error *error)
 {
     const struct http_options serving = {.address = options->listen,
-                                         .longest_body = MAX_CALL,
+                                         .max_body = MAX_CALL,
                                          .certificate = options->tls_cert,
                                          .key = options->tls_key,
                                          .client_ca = options->client_ca,
                                          .client_name = options->client_name,
-                                         .needs_trust = true};
+                                         .needs_auth = true};
     struct scheduler scheduler = {
-        .cluster = {.lock = PTHREAD_MUTEX_INITIALIZER, .doubt_refusals_from = FOREVER}};
+        .cluster = {.lock = PTHREAD_MUTEX_INITIALIZER, .refusals_stale_from = FOREVER}};
     struct status_source source = {scheduler_unready, add_metrics, &scheduler};
     struct http_server *verbs = NULL;
     struct http_server *health = NULL;
 
     /* Each connection has a thread, and the C library would keep a heap for each. */
     mallopt(M_ARENA_MAX, 2);
-    scheduler.verdicts = calloc(VERDICTS, sizeof *scheduler.verdicts);
+    scheduler.fit_cache = calloc(FIT_CACHE_SIZE, sizeof *scheduler.fit_cache);
     berth_status status =
-        scheduler.verdicts ? api_open(options->kubeconfig, &scheduler.api, error) : fail_memory(error);
+        scheduler.fit_cache ? api_open(options->kubeconfig, &scheduler.api, error) : fail_memory(error);
     if (status == BERTH_OK)
         status = status_start(options->status, &source, &health, error);
     if (status == BERTH_OK)
         status = http_start(&serving, calls_serve, &scheduler, &verbs, error);
     if (status == BERTH_OK) {
         log_line("listening at %s", http_address(verbs));
-        status = keep_house(&scheduler, options->stop, error);
+        status = run_loop(&scheduler, options->stop, error);
     }
     http_stop(verbs);
     http_stop(health);
     watcher_stop(scheduler.pods);
     watcher_stop(scheduler.nodes);
-    applicants_tend(&scheduler, true);
+    pending_pods_sweep(&scheduler, true);
     cluster_free(&scheduler.cluster);
-    verdicts_free(scheduler.verdicts);
+    fit_cache_free(scheduler.fit_cache);
     api_close(scheduler.api);
     return status;
 }

@@ -6,26 +6,26 @@
 #include "programs/kube/extender/cluster.h"
 
 /* What placing a pod on a host came to. */
-struct verdict_on_host {
+struct fit_result {
     uint64_t key;
     berth_status status; /* as of an answer, or BERTH_INVALID */
     struct score score;
     char *reason, *resource; /* may be NULL */
 };
 
-enum { VERDICTS = 1 << 16 };
+enum { FIT_CACHE_SIZE = 1 << 16 };
 
 /* An array of VERDICTS, or NULL. */
-void verdicts_free(struct verdict_on_host *verdicts);
+void fit_cache_free(struct fit_result *fit_cache);
 
-enum tally {
-    TALLY_FILTERS,
-    TALLY_UNSCHEDULABLE,
-    TALLY_BINDS,
-    TALLY_LOST_ROOM,
-    TALLY_FAILED_BINDS,
-    TALLY_NUDGES,
-    TALLIES
+enum scheduler_counter {
+    COUNTER_FILTERS,
+    COUNTER_UNSCHEDULABLE,
+    COUNTER_BINDS,
+    COUNTER_LOST_ROOM,
+    COUNTER_FAILED_BINDS,
+    COUNTER_RETRIES,
+    COUNTERS
 };
 
 struct scheduler {
@@ -33,14 +33,14 @@ struct scheduler {
     struct watcher *nodes;
     struct watcher *_Atomic pods;
     _Atomic bool nodes_listed, pods_listed;
-    _Atomic int64_t tallies[TALLIES];
+    _Atomic int64_t counters[COUNTERS];
     _Atomic size_t values_held; /* of the calls that are being served */
     int resumptions;            /* of both watchers, when last looked at */
 
     struct cluster cluster; /* its lock covers what follows too */
-    void *applicants;
+    void *pending_pods;
     /* Replicas meet hosts in like states over and over. A key picks one slot, and replaces what is there. */
-    struct verdict_on_host *verdicts;
+    struct fit_result *fit_cache;
 };
 
 /* These two take the scheduler. The first says why it cannot answer, or is NULL. */
@@ -48,7 +48,7 @@ const char *scheduler_unready(void *context);
 http_handler calls_serve;
 
 /* A pod that kube-scheduler asks about, for the length of one call. */
-struct question {
+struct cycle_state {
     json_t *trimmed;
     const char *uid;
     uint64_t shape;
@@ -60,27 +60,27 @@ struct question {
 };
 
 /* Takes `trimmed`, which may be NULL after a failure. */
-void question_init(struct question *question, json_t *trimmed);
-void question_free(struct question *question);
+void cycle_init(struct cycle_state *cycle, json_t *trimmed);
+void cycle_free(struct cycle_state *cycle);
 
 /* With the lock: places the pod in a state of this host, within `plan` unless that is NULL. */
-berth_status question_place(struct question *question, const struct host *host, const berth_state *state,
-                            const berth_answer *plan, berth_answer **answer, berth_error *error);
+berth_status cycle_place(struct cycle_state *cycle, const struct host_info *host, const berth_state *state,
+                         const berth_answer *plan, berth_answer **answer, berth_error *error);
 
 /* With the lock, for one of the host's rooms. It stays valid until the next call. */
-const struct verdict_on_host *question_put(struct scheduler *scheduler, struct question *question,
-                                           const struct host *host, const struct room *room);
+const struct fit_result *cycle_evaluate(struct scheduler *scheduler, struct cycle_state *cycle,
+                                        const struct host_info *host, const struct hashed_state *view);
 
 /* With the lock, on a refreshed host: keeps the pod's likely place from the pods that follow. */
-void question_offer(struct scheduler *scheduler, struct question *question, struct host *host);
+void cycle_assume_tentative(struct scheduler *scheduler, struct cycle_state *cycle, struct host_info *host);
 
 /* A pod that has been through filter, since bind is told only its name. All these need the lock. */
-void applicant_note(struct scheduler *scheduler, const struct question *question, bool refused);
-json_t *applicant_recall(struct scheduler *scheduler, const char *uid);
-void applicant_forget(struct scheduler *scheduler, const char *uid);
+void pending_pod_add(struct scheduler *scheduler, const struct cycle_state *cycle, bool refused);
+json_t *pending_pod_get(struct scheduler *scheduler, const char *uid);
+void pending_pod_forget(struct scheduler *scheduler, const char *uid);
 
 /* Without the lock: has kube-scheduler try again the pods that were refused on what was no longer true. */
-void applicants_tend(struct scheduler *scheduler, bool all_forgotten);
+void pending_pods_sweep(struct scheduler *scheduler, bool forget_all);
 
 /* Each gives its reply, or NULL with the reason. */
 typedef json_t *verb(struct scheduler *scheduler, json_t *call, berth_error *error);
@@ -92,4 +92,4 @@ json_t *call_hosts(const json_t *call, berth_error *error);
 const char *call_host_name(const json_t *host);
 
 /* With the lock: takes the hosts where a pod fits, and returns the best of them. NULL on failure. */
-json_t *shortlist(struct scheduler *scheduler, struct question *question, json_t *hosts);
+json_t *shortlist(struct scheduler *scheduler, struct cycle_state *cycle, json_t *hosts);

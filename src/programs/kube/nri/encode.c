@@ -80,7 +80,7 @@ const ProtobufCMessage *encode_creation(struct nri_reply *reply)
 
     if (reply->arena.failed)
         return NULL;
-    platform->resources = encode_change(&reply->arena, &reply->own);
+    platform->resources = encode_change(&reply->arena, &reply->adjustment);
     adjustment->platform = platform;
     adjustment->environment = encode_environment(&reply->arena, &reply->environment);
     adjustment->n_environment = (size_t)reply->environment.count;

@@ -12,4 +12,4 @@ kube_dependencies += declare_dependency(
   link_with: static_library('berth-nri-messages', messages, c_args: '-w', dependencies: kube_dependencies),
 )
 
-nri_sources = files('decode.c', 'encode.c', 'gathering.c', 'mux.c', 'nri.c', 'service.c', 'ttrpc.c')
+nri_sources = files('decode.c', 'encode.c', 'mux.c', 'nri.c', 'service.c', 'sync_buffer.c', 'ttrpc.c')

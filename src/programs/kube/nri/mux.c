@@ -64,7 +64,7 @@ void mux_close(struct mux *mux)
         strbuf_free(&mux->stream[channel]);
 }
 
-static berth_status sort_frames(struct mux *mux, berth_error *error)
+static berth_status demultiplex(struct mux *mux, berth_error *error)
 {
     size_t done = 0;
 
@@ -103,22 +103,22 @@ berth_status mux_receive(struct mux *mux, bool *received, berth_error *error)
     if (length < 0)
         return fail_errno(error, BERTH_FAILED, "cannot read from the container runtime");
     strbuf_append(&mux->frames, buffer, (size_t)length);
-    return mux->frames.failed ? fail_memory(error) : sort_frames(mux, error);
+    return mux->frames.failed ? fail_memory(error) : demultiplex(mux, error);
 }
 
-static berth_status send_in_time(int socket, const struct strbuf *bytes, berth_error *error)
+static berth_status send_with_timeout(int socket, const struct strbuf *bytes, berth_error *error)
 {
     int64_t deadline = milliseconds_steady() + SEND_MS;
 
     for (size_t done = 0; done < bytes->length;) {
-        struct pollfd room = {.fd = socket, .events = POLLOUT};
+        struct pollfd writable = {.fd = socket, .events = POLLOUT};
         ssize_t sent = send(socket, bytes->data + done, bytes->length - done, MSG_NOSIGNAL);
 
         if (sent >= 0)
             done += (size_t)sent;
         else if (errno != EAGAIN && errno != EINTR)
             return fail_errno(error, BERTH_FAILED, "cannot write to the container runtime");
-        else if (poll(&room, 1, (int)MAX(deadline - milliseconds_steady(), 0)) == 0)
+        else if (poll(&writable, 1, (int)MAX(deadline - milliseconds_steady(), 0)) == 0)
             return fail(error, BERTH_FAILED, "the container runtime does not read its replies");
     }
     return BERTH_OK;
@@ -136,5 +136,6 @@ berth_status mux_send(struct mux *mux, enum mux_channel channel, const struct st
         bytes_add_number(&frames, length);
         strbuf_append(&frames, bytes->data + done, length);
     }
-    return bytes->failed || frames.failed ? fail_memory(error) : send_in_time(mux->socket, &frames, error);
+    return bytes->failed || frames.failed ? fail_memory(error)
+                                          : send_with_timeout(mux->socket, &frames, error);
 }

@@ -10,7 +10,7 @@
 #define PLUGIN_INDEX "90"
 
 enum {
-    READS_AT_ONCE = 64,   /* so that a flood leaves the caller time for its other work */
+    MAX_READS = 64,       /* so that a flood leaves the caller time for its other work */
     HANDSHAKE_MS = 60000, /* the runtime first lets the creations under way finish */
 };
 
@@ -52,7 +52,7 @@ bool nri_validates(const struct nri *nri)
     return nri->service.offered_validation && nri->service.accepted;
 }
 
-static berth_status enrol(struct nri *nri, berth_error *error)
+static berth_status register_plugin(struct nri *nri, berth_error *error)
 {
     Wire__Registration registration = WIRE__REGISTRATION__INIT;
     CLEANUP(arena_free) struct arena arena = {0};
@@ -94,11 +94,11 @@ static berth_status serve_channel(struct nri *nri, enum mux_channel channel, ber
     }
 }
 
-static berth_status serve_arrivals(struct nri *nri, berth_error *error)
+static berth_status serve_input(struct nri *nri, berth_error *error)
 {
     bool received = true;
 
-    for (int turn = 0; received && turn < READS_AT_ONCE; turn++) {
+    for (int turn = 0; received && turn < MAX_READS; turn++) {
         TRY(mux_receive(&nri->mux, &received, error));
         TRY(serve_channel(nri, MUX_RUNTIME, error));
         TRY(serve_channel(nri, MUX_PLUGIN, error));
@@ -113,10 +113,10 @@ static berth_status serve_arrivals(struct nri *nri, berth_error *error)
 berth_status nri_serve(struct nri *nri, berth_error *error)
 {
     if (nri->mux.socket < 0)
-        return enrol(nri, error);
-    berth_status status = serve_arrivals(nri, error);
+        return register_plugin(nri, error);
+    berth_status status = serve_input(nri, error);
     if (status == BERTH_OK)
         return BERTH_OK;
     mux_close(&nri->mux);
-    return service_hang_up(&nri->service) ? enrol(nri, error) : status;
+    return service_hang_up(&nri->service) ? register_plugin(nri, error) : status;
 }

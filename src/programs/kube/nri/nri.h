@@ -36,7 +36,7 @@ struct nri_change {
 struct nri_reply {
     struct arena arena;
     /* These two only for a container that is being created. */
-    struct nri_change own;
+    struct nri_change adjustment;
     struct strings environment; /* NAME=VALUE, in place of any of the same name */
     /* Each may fail, as for a container that has just ended, without failing the call. */
     struct nri_change *updates;
@@ -44,14 +44,14 @@ struct nri_reply {
 };
 
 /* All that exists, however many messages it came in. */
-struct nri_census {
+struct nri_listing {
     const struct nri_pod *pods;
     int pod_count;
     const struct nri_container *containers;
     int container_count;
 };
 
-enum nri_news { NRI_POD_STARTED, NRI_POD_STOPPED, NRI_CONTAINER_STARTED, NRI_CONTAINER_REMOVED };
+enum nri_event { NRI_POD_STARTED, NRI_POD_STOPPED, NRI_CONTAINER_STARTED, NRI_CONTAINER_REMOVED };
 
 /* A hook that fails makes the runtime's operation fail, with its message. */
 typedef berth_status nri_container_hook(void *context, const struct nri_pod *pod,
@@ -59,14 +59,14 @@ typedef berth_status nri_container_hook(void *context, const struct nri_pod *pod
                                         berth_error *error);
 
 struct nri_hooks {
-    berth_status (*synchronize)(void *context, const struct nri_census *census, struct nri_reply *reply,
+    berth_status (*synchronize)(void *context, const struct nri_listing *listing, struct nri_reply *reply,
                                 berth_error *error);
     nri_container_hook *create;
     nri_container_hook *update; /* the container has the resources that the runtime is asked to set */
     nri_container_hook *stop;
     /* The removal of a pod is told as a stop. `container` is NULL in news of a pod. */
-    void (*hear)(void *context, enum nri_news news, const struct nri_pod *pod,
-                 const struct nri_container *container);
+    void (*notify)(void *context, enum nri_event event, const struct nri_pod *pod,
+                   const struct nri_container *container);
 };
 
 struct nri;

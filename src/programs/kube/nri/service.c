@@ -11,7 +11,7 @@
 
 enum {
     /* A refusal is only a closed connection, and one of those can be an accident. */
-    REFUSALS_TO_BELIEVE = 2,
+    MAX_REFUSALS = 2,
 };
 
 enum event {
@@ -61,7 +61,7 @@ static berth_status configure(struct service *service, struct call *call, berth_
     if (strcmp(runtime.text, service->runtime.text) != 0)
         service->refusals = 0;
     service->runtime = runtime;
-    service->offered_validation = given->request_timeout && service->refusals < REFUSALS_TO_BELIEVE;
+    service->offered_validation = given->request_timeout && service->refusals < MAX_REFUSALS;
     subscription->events = subscribed_events(service->offered_validation);
     call->response = &subscription->base;
     return BERTH_OK;
@@ -69,18 +69,19 @@ static berth_status configure(struct service *service, struct call *call, berth_
 
 static berth_status synchronize(struct service *service, struct call *call, berth_error *error)
 {
-    struct gathering *all = &service->gathering;
+    struct sync_buffer *buffer = &service->sync_buffer;
     bool more = false;
 
     service->accepted = true;
     service->synchronized = false;
     if (service->offered_validation)
         service->refusals = 0;
-    TRY(gathering_add(all, call->payload, &more, error));
+    TRY(sync_buffer_add(buffer, call->payload, &more, error));
     if (!more) {
-        struct nri_census census = {all->pods, all->pod_count, all->containers, all->container_count};
+        struct nri_listing listing = {buffer->pods, buffer->pod_count, buffer->containers,
+                                      buffer->container_count};
 
-        TRY(service->hooks.synchronize(service->context, &census, &call->reply, error));
+        TRY(service->hooks.synchronize(service->context, &listing, &call->reply, error));
         service->synchronized = true;
     }
     call->response = encode_updates(&call->reply, more);
@@ -161,27 +162,27 @@ static berth_status stop(struct service *service, struct call *call, berth_error
     return BERTH_OK;
 }
 
-static void tell(const struct service *service, const struct call *call)
+static void call_notify_hook(const struct service *service, const struct call *call)
 {
     if (call->event == RUN_POD)
-        service->hooks.hear(service->context, NRI_POD_STARTED, &call->pod, NULL);
+        service->hooks.notify(service->context, NRI_POD_STARTED, &call->pod, NULL);
     else if (call->event == STOP_POD || call->event == REMOVE_POD)
-        service->hooks.hear(service->context, NRI_POD_STOPPED, &call->pod, NULL);
+        service->hooks.notify(service->context, NRI_POD_STOPPED, &call->pod, NULL);
     else if (call->event == POST_START_CONTAINER)
-        service->hooks.hear(service->context, NRI_CONTAINER_STARTED, &call->pod, &call->container);
+        service->hooks.notify(service->context, NRI_CONTAINER_STARTED, &call->pod, &call->container);
     else if (call->event == REMOVE_CONTAINER)
-        service->hooks.hear(service->context, NRI_CONTAINER_REMOVED, &call->pod, &call->container);
+        service->hooks.notify(service->context, NRI_CONTAINER_REMOVED, &call->pod, &call->container);
 }
 
-static berth_status hear(struct service *service, struct call *call, berth_error *error)
+static berth_status notify(struct service *service, struct call *call, berth_error *error)
 {
     TRY(read_subject(call, error));
-    tell(service, call);
+    call_notify_hook(service, call);
     return BERTH_OK;
 }
 
 /* Before NRI 0.12, all news comes through this method. */
-static berth_status hear_change(struct service *service, struct call *call, berth_error *error)
+static berth_status notify_change(struct service *service, struct call *call, berth_error *error)
 {
     const Wire__StateChange *change =
         ttrpc_unpack(&call->reply.arena, &wire__state_change__descriptor, call->payload, error);
@@ -192,7 +193,7 @@ static berth_status hear_change(struct service *service, struct call *call, bert
     if (call->event < RUN_POD || call->event > REMOVE_CONTAINER)
         return BERTH_OK;
     TRY(take_subject(call, change->pod, change->container, error));
-    tell(service, call);
+    call_notify_hook(service, call);
     return BERTH_OK;
 }
 
@@ -203,16 +204,16 @@ static const struct method {
 } methods[] = {
     {"Configure", configure, NO_EVENT},
     {"Synchronize", synchronize, NO_EVENT},
-    {"StateChange", hear_change, NO_EVENT},
+    {"StateChange", notify_change, NO_EVENT},
     {"Shutdown", NULL, NO_EVENT},
-    {"RunPodSandbox", hear, RUN_POD},
-    {"StopPodSandbox", hear, STOP_POD},
-    {"RemovePodSandbox", hear, REMOVE_POD},
+    {"RunPodSandbox", notify, RUN_POD},
+    {"StopPodSandbox", notify, STOP_POD},
+    {"RemovePodSandbox", notify, REMOVE_POD},
     {"CreateContainer", create, CREATE_CONTAINER},
-    {"PostStartContainer", hear, POST_START_CONTAINER},
+    {"PostStartContainer", notify, POST_START_CONTAINER},
     {"UpdateContainer", update, UPDATE_CONTAINER},
     {"StopContainer", stop, STOP_CONTAINER},
-    {"RemoveContainer", hear, REMOVE_CONTAINER},
+    {"RemoveContainer", notify, REMOVE_CONTAINER},
     {"ValidateContainerAdjustment", validate, VALIDATE},
 };
 
@@ -270,7 +271,7 @@ berth_status service_answer(struct service *service, struct mux *mux, const stru
 
     /* Not earlier, since the reply may borrow from it. */
     if (service->synchronized)
-        gathering_free(&service->gathering);
+        sync_buffer_free(&service->sync_buffer);
 
     /* An older runtime would keep the connection, and never use it again. */
     if (!served && method && method->handle == synchronize)
@@ -284,7 +285,7 @@ bool service_hang_up(struct service *service)
 
     service->refusals += refused;
     service->offered_validation = service->accepted = service->synchronized = false;
-    gathering_free(&service->gathering);
+    sync_buffer_free(&service->sync_buffer);
     strbuf_free(&service->adjusted);
     return refused;
 }

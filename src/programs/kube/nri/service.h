@@ -1,7 +1,7 @@
 /* The methods that the runtime calls. */
 #pragma once
 
-#include "programs/kube/nri/gathering.h"
+#include "programs/kube/nri/sync_buffer.h"
 #include "programs/kube/nri/ttrpc.h"
 
 struct service {
@@ -15,7 +15,7 @@ struct service {
     bool offered_validation;
     bool accepted; /* the runtime has gone on to Synchronize */
     bool synchronized;
-    struct gathering gathering;
+    struct sync_buffer sync_buffer;
     struct strbuf
         adjusted; /* the id of the last container; the runtime creates and validates one at a time */
 };

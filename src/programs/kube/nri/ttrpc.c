@@ -23,7 +23,7 @@ static void *allocate(void *context, size_t size)
     return arena_alloc(budget->arena, size, 1);
 }
 
-static void keep(void *context, void *memory)
+static void free_nothing(void *context, void *memory)
 {
     (void)context;
     (void)memory;
@@ -33,7 +33,7 @@ void *ttrpc_unpack(struct arena *arena, const ProtobufCMessageDescriptor *type, 
                    berth_error *error)
 {
     struct budget budget = {.arena = arena, .left = (size_t)MAX_DECODED_MIB << 20};
-    ProtobufCAllocator allocator = {allocate, keep, &budget};
+    ProtobufCAllocator allocator = {allocate, free_nothing, &budget};
     void *message = protobuf_c_message_unpack(type, &allocator, bytes.len, bytes.data);
 
     if (message)

@@ -6,7 +6,7 @@
 #include "programs/kube/nri/nri.h"
 
 /* A zeroed one is empty. */
-struct gathering {
+struct sync_buffer {
     struct arena arena;
     size_t bytes, annotations;
     struct nri_pod *pods;
@@ -16,6 +16,6 @@ struct gathering {
 };
 
 /* `more` tells whether another part follows. */
-berth_status gathering_add(struct gathering *all, ProtobufCBinaryData payload, bool *more,
-                           berth_error *error);
-void gathering_free(struct gathering *all);
+berth_status sync_buffer_add(struct sync_buffer *buffer, ProtobufCBinaryData payload, bool *more,
+                             berth_error *error);
+void sync_buffer_free(struct sync_buffer *buffer);

@@ -19,20 +19,20 @@ static bool is_static(const struct nri_pod *pod)
 
 /* systemd's form is SLICE:PREFIX:NAME, where a-b.slice lies in a.slice. NULL if it leads out of the
  * hierarchy. */
-static const char *find_cgroup(struct arena *arena, const char *root, const char *named)
+static const char *find_cgroup(struct arena *arena, const char *root, const char *cgroups_path)
 {
-    const char *slice_end = strstr(named, ".slice:");
-    const char *name = strrchr(named, ':');
+    const char *slice_end = strstr(cgroups_path, ".slice:");
+    const char *name = strrchr(cgroups_path, ':');
     struct strbuf path = {0};
 
-    if (!*named || strstr(named, ".."))
+    if (!*cgroups_path || strstr(cgroups_path, ".."))
         return NULL;
     if (!slice_end)
-        return arena_printf(arena, "%s/%s", root, named + (*named == '/'));
+        return arena_printf(arena, "%s/%s", root, cgroups_path + (*cgroups_path == '/'));
     strbuf_add(&path, root);
-    for (const char *end = named; end <= slice_end; end++)
-        if (end == slice_end || (*end == '-' && end > named))
-            strbuf_printf(&path, "/%.*s.slice", (int)(end - named), named);
+    for (const char *end = cgroups_path; end <= slice_end; end++)
+        if (end == slice_end || (*end == '-' && end > cgroups_path))
+            strbuf_printf(&path, "/%.*s.slice", (int)(end - cgroups_path), cgroups_path);
     const char *prefix = slice_end + strlen(".slice:");
     strbuf_printf(&path, "/%.*s-%s.scope", (int)MAX(name - prefix, 0), prefix, name + 1);
     const char *cgroup = path.failed ? NULL : arena_string(arena, path.data);
@@ -48,19 +48,19 @@ static bool is_guaranteed(const struct nri_pod *pod)
     return strstr(parent, "kubepods") && !strstr(parent, "burstable") && !strstr(parent, "besteffort");
 }
 
-static json_t *limits_of(const struct nri_pod *pod, const struct nri_container *container)
+static json_t *limits_of(const struct nri_pod *pod, const struct nri_container *reported)
 {
-    int64_t shares = container->cpu_shares;
+    int64_t shares = reported->cpu_shares;
     json_t *limits = json_object();
 
     if (is_guaranteed(pod)) {
         json_put(&limits, "cpu",
                  shares && shares % SHARES_PER_CPU == 0 ? json_integer(shares / SHARES_PER_CPU)
                                                         : json_string("1m"));
-        json_put(&limits, "memory", json_integer(MAX(container->memory_limit, 0)));
+        json_put(&limits, "memory", json_integer(MAX(reported->memory_limit, 0)));
     }
-    for (int i = 0; i < container->huge_count; i++) {
-        const struct huge_pages *pages = &container->huge[i];
+    for (int i = 0; i < reported->huge_count; i++) {
+        const struct huge_pages *pages = &reported->huge[i];
         json_t *key = json_sprintf("hugepages-%s", size_exact(pages->page_size).text);
 
         json_put(&limits, key ? json_string_value(key) : "",
@@ -71,12 +71,12 @@ static json_t *limits_of(const struct nri_pod *pod, const struct nri_container *
     return limits;
 }
 
-static json_t *make_stand_in(const struct nri_pod *pod, const struct nri_container *container)
+static json_t *synthesize_pod(const struct nri_pod *pod, const struct nri_container *reported)
 {
     json_t *object = json_pack("{s{sosososO}s{s[{sos{so}}]}}", "metadata", "name", json_word(pod->name),
                                "namespace", json_word(pod->space), "uid", json_word(pod->uid), "annotations",
-                               pod->annotations, "spec", "containers", "name", json_word(container->name),
-                               "resources", "limits", limits_of(pod, container));
+                               pod->annotations, "spec", "containers", "name", json_word(reported->name),
+                               "resources", "limits", limits_of(pod, reported));
     json_t *trimmed = object ? pod_object_trim(object) : NULL;
     json_t *annotations = json_object_get(json_object_get(trimmed, "metadata"), "annotations");
     const json_t *value;
@@ -84,10 +84,10 @@ static json_t *make_stand_in(const struct nri_pod *pod, const struct nri_contain
     void *next;
 
     json_object_foreach_safe (annotations, next, key, value)
-        if (strchr(key, '.') && strcmp(strchr(key, '.') + 1, container->name) != 0)
+        if (strchr(key, '.') && strcmp(strchr(key, '.') + 1, reported->name) != 0)
             json_object_del(annotations, key);
     /* The pod's wishes about CPUs may be for its other containers. */
-    if (is_guaranteed(pod) && container->cpu_shares % SHARES_PER_CPU && !container->huge_count) {
+    if (is_guaranteed(pod) && reported->cpu_shares % SHARES_PER_CPU && !reported->huge_count) {
         json_object_del(annotations, ANNOTATION_PREFIX "policy");
         json_object_del(annotations, ANNOTATION_PREFIX "isolate");
     }
@@ -95,72 +95,72 @@ static json_t *make_stand_in(const struct nri_pod *pod, const struct nri_contain
     return trimmed;
 }
 
-static void resident_free(struct resident *resident)
+static void container_free(struct container *container)
 {
-    json_decref(resident->stand_in);
-    arena_free(&resident->arena);
-    free(resident->cpus);
-    free(resident->mems);
-    free(resident);
+    json_decref(container->synthetic_pod);
+    arena_free(&container->arena);
+    free(container->cpus);
+    free(container->mems);
+    free(container);
 }
 
-struct resident *resident_add(struct agent *agent, const struct nri_pod *pod,
-                              const struct nri_container *container)
+struct container *container_add(struct agent *agent, const struct nri_pod *pod,
+                                const struct nri_container *reported)
 {
-    struct resident *resident = calloc(1, sizeof *resident);
+    struct container *container = calloc(1, sizeof *container);
 
-    resident_drop(agent, resident_find(agent, container->id));
-    if (!resident)
+    container_remove(agent, container_find(agent, reported->id));
+    if (!container)
         return NULL;
-    struct arena *arena = &resident->arena;
-    resident->id = arena_string(arena, container->id);
-    resident->sandbox = arena_string(arena, pod->id);
-    resident->pod = arena_string(arena, pod->uid);
-    resident->name = arena_string(arena, container->name);
-    resident->cgroup = find_cgroup(arena, agent->options->cgroups, container->cgroups_path);
-    resident->is_static = is_static(pod);
-    resident->stand_in = make_stand_in(pod, container);
-    resident->cpus = strdup(container->cpus);
-    resident->mems = strdup(container->mems);
-    resident->needs_nothing = !*pod->uid;
-    if (arena->failed || !resident->stand_in || !resident->cpus || !resident->mems) {
-        resident_free(resident);
+    struct arena *arena = &container->arena;
+    container->id = arena_string(arena, reported->id);
+    container->sandbox_id = arena_string(arena, pod->id);
+    container->pod_uid = arena_string(arena, pod->uid);
+    container->name = arena_string(arena, reported->name);
+    container->cgroup = find_cgroup(arena, agent->options->cgroups, reported->cgroups_path);
+    container->is_static = is_static(pod);
+    container->synthetic_pod = synthesize_pod(pod, reported);
+    container->cpus = strdup(reported->cpus);
+    container->mems = strdup(reported->mems);
+    container->needs_no_grant = !*pod->uid;
+    if (arena->failed || !container->synthetic_pod || !container->cpus || !container->mems) {
+        container_free(container);
         return NULL;
     }
-    if (resident->cgroup && access(cgroup_parent(resident->cgroup).text, F_OK) == 0)
+    if (container->cgroup && access(cgroup_parent(container->cgroup).text, F_OK) == 0)
         json_object_set_new(json_object_get(agent->sandboxes, pod->id), "cgroup",
-                            json_string(cgroup_parent(resident->cgroup).text));
-    resident->next = agent->residents;
-    return agent->residents = resident;
+                            json_string(cgroup_parent(container->cgroup).text));
+    container->next = agent->containers;
+    return agent->containers = container;
 }
 
-struct resident *resident_find(const struct agent *agent, const char *id)
+struct container *container_find(const struct agent *agent, const char *id)
 {
-    struct resident *resident = agent->residents;
+    struct container *container = agent->containers;
 
-    while (resident && strcmp(resident->id, id) != 0)
-        resident = resident->next;
-    return resident;
+    while (container && strcmp(container->id, id) != 0)
+        container = container->next;
+    return container;
 }
 
-void resident_drop(struct agent *agent, struct resident *resident)
+void container_remove(struct agent *agent, struct container *container)
 {
-    struct resident **link = &agent->residents;
+    struct container **link = &agent->containers;
 
-    if (!resident)
+    if (!container)
         return;
-    while (*link != resident)
+    while (*link != container)
         link = &(*link)->next;
-    *link = resident->next;
-    resident_free(resident);
+    *link = container->next;
+    container_free(container);
 }
 
-void residents_drop(struct agent *agent, const char *sandbox)
+void containers_remove(struct agent *agent, const char *sandbox)
 {
-    for (struct resident *resident = agent->residents, *next; resident; resident = next) {
-        next = resident->next;
-        if (!sandbox || strcmp(resident->sandbox, sandbox) == 0)
-            resident_drop(agent, resident);
+    for (struct container *container = agent->containers, *next; container; container = next) {
+        next = container->next;
+        if (!sandbox || strcmp(container->sandbox_id, sandbox) == 0)
+            container_remove(agent, container);
     }
     if (sandbox)
         json_object_del(agent->sandboxes, sandbox);
@@ -204,18 +204,18 @@ bool sandbox_exists(const struct agent *agent, const char *uid, bool static_only
     return false;
 }
 
-bool resident_may_take_huge_pages(const struct resident *resident)
+bool container_may_take_huge_pages(const struct container *container)
 {
     bool may = false;
 
-    if (!resident->cgroup)
+    if (!container->cgroup)
         return false;
-    struct dir pod = dir_open(cgroup_parent(resident->cgroup).text);
+    struct dir pod = dir_open(cgroup_parent(container->cgroup).text);
     for (const char *file; (file = dir_next(&pod, "hugetlb.*B.max"));) {
         char line[32];
         int64_t bytes;
 
-        may |= file_read_line(line, sizeof line, "%s/%s", cgroup_parent(resident->cgroup).text, file) &&
+        may |= file_read_line(line, sizeof line, "%s/%s", cgroup_parent(container->cgroup).text, file) &&
                scan_whole(line, number_scan, &bytes) && bytes;
     }
     return may;

@@ -1,4 +1,4 @@
-#include "programs/kube/agent/records.h"
+#include "programs/kube/agent/checkpoint.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -94,7 +94,7 @@ static json_t *read_file(const char *path, berth_error *error)
     return json;
 }
 
-bool records_refresh(struct records *records, const char *kubelet_dir)
+bool checkpoint_refresh(struct checkpoint *checkpoint, const char *kubelet_dir)
 {
     char path[PATH_MAX];
     berth_error error;
@@ -105,10 +105,10 @@ bool records_refresh(struct records *records, const char *kubelet_dir)
         return false;
     uint64_t stamp = (uint64_t)file.st_mtim.tv_sec * 1000000000 + (uint64_t)file.st_mtim.tv_nsec +
                      file.st_ino + (uint64_t)file.st_size;
-    if (stamp == records->stamp)
+    if (stamp == checkpoint->stamp)
         return false;
     /* The kubelet replaces the file whole, so one that is unreadable will stay so. */
-    records->stamp = stamp;
+    checkpoint->stamp = stamp;
     json_t *json = read_file(path, &error);
     if (!json) {
         log_line("cannot read %s: %s", path, error.message);
@@ -116,27 +116,28 @@ bool records_refresh(struct records *records, const char *kubelet_dir)
     }
     const json_t *data = json_object_get(json, "Data");
     json_t *given = json_incref(json_object_get(data, "PodDeviceEntries"));
-    json_t *pools = gather_pools(json_object_get(data, "RegisteredDevices"), given, records->pools);
-    bool changed = !json_equal(pools, records->pools);
+    json_t *pools = gather_pools(json_object_get(data, "RegisteredDevices"), given, checkpoint->pools);
+    bool changed = !json_equal(pools, checkpoint->pools);
     json_decref(json);
-    records_free(records);
-    *records = (struct records){given, pools, stamp};
+    checkpoint_free(checkpoint);
+    *checkpoint = (struct checkpoint){given, pools, stamp};
     return changed;
 }
 
-void records_free(struct records *records)
+void checkpoint_free(struct checkpoint *checkpoint)
 {
-    json_decref(records->given);
-    json_decref(records->pools);
+    json_decref(checkpoint->given);
+    json_decref(checkpoint->pools);
 }
 
-berth_status records_teach_machine(const struct records *records, berth_machine *machine, berth_error *error)
+berth_status checkpoint_apply_to_machine(const struct checkpoint *checkpoint, berth_machine *machine,
+                                         berth_error *error)
 {
     struct arena arena = {0};
     const char *name;
     json_t *pool;
 
-    json_object_foreach (records->pools, name, pool) {
+    json_object_foreach (checkpoint->pools, name, pool) {
         struct strings ids = list_ids(&arena, pool);
 
         machine_learn_resource(machine, name, &ids);
@@ -153,15 +154,15 @@ static bool is_entry_of(const json_t *entry, const struct pod *pod, int containe
            strcmp(object_string(entry, "ResourceName", NULL), pod->resources[resource].name) == 0;
 }
 
-static void teach_container(const struct records *records, struct pod *pod, int container, int resource,
-                            struct arena *arena)
+static void apply_to_container(const struct checkpoint *checkpoint, struct pod *pod, int container,
+                               int resource, struct arena *arena)
 {
     struct strings **given = &pod->containers[container].given;
     json_t *set = json_object();
     const json_t *entry;
     size_t index;
 
-    json_array_foreach (records->given, index, entry)
+    json_array_foreach (checkpoint->given, index, entry)
         if (is_entry_of(entry, pod, container, resource))
             add_given_ids(set, entry);
     if (json_object_size(set) && !*given)
@@ -172,9 +173,9 @@ static void teach_container(const struct records *records, struct pod *pod, int 
     json_decref(set);
 }
 
-void records_teach_pod(const struct records *records, struct pod *pod, struct arena *arena)
+void checkpoint_apply_to_pod(const struct checkpoint *checkpoint, struct pod *pod, struct arena *arena)
 {
     for (int container = 0; container < pod->container_count; container++)
         for (int resource = POD_OTHERS; resource < pod->resource_count; resource++)
-            teach_container(records, pod, container, resource, arena);
+            apply_to_container(checkpoint, pod, container, resource, arena);
 }

@@ -1,0 +1,148 @@
+/* The runtime must not wait for the API server, so a thread does. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "programs/common/log.h"
+#include "programs/kube/agent/agent.h"
+#include "util/duration.h"
+
+enum {
+    MAX_ITEMS = 1000,
+    TIMEOUT_MS = 10 * 1000,
+    RETRY_MS = 1000,
+    REPEAT_MS = 60 * 1000, /* for a Node that has been deleted and made anew */
+};
+
+struct workqueue {
+    struct api *api;
+    char node_path[512];
+    pthread_t thread;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    bool stopping;
+    json_t *items;
+    json_t *publication; /* the latest, as a patch; may be NULL */
+    int64_t due;
+    bool failing;
+};
+
+/* These two are called with the lock, and let go of it meanwhile. */
+static void publish(struct workqueue *queue)
+{
+    json_t *patch = json_deep_copy(queue->publication);
+    berth_error error = {"out of memory"};
+
+    queue->due = milliseconds_steady() + REPEAT_MS;
+    pthread_mutex_unlock(&queue->lock);
+    bool sent =
+        patch && api_succeeded(api_send(
+                     queue->api, (struct api_call){API_MERGE_PATCH, queue->node_path, patch, TIMEOUT_MS},
+                     NULL, &error));
+    json_decref(patch);
+    if (!sent && !queue->failing)
+        log_line("cannot publish this host's grants: %s", error.message);
+    pthread_mutex_lock(&queue->lock);
+    queue->failing = !sent;
+    if (!sent)
+        queue->due = milliseconds_steady() + RETRY_MS;
+}
+
+static void send_next_item(struct workqueue *queue)
+{
+    json_t *item = json_incref(json_array_get(queue->items, 0));
+    struct api_call call = {(enum api_method)json_integer_value(json_object_get(item, "method")),
+                            object_string(item, "path", NULL), json_object_get(item, "body"), TIMEOUT_MS};
+    berth_error error;
+
+    json_array_remove(queue->items, 0);
+    pthread_mutex_unlock(&queue->lock);
+    long status = api_send(queue->api, call, NULL, &error);
+    if (!api_succeeded(status) && status != API_NOT_FOUND)
+        log_line("cannot write %s: %s", call.path, error.message);
+    json_decref(item);
+    pthread_mutex_lock(&queue->lock);
+}
+
+static void *work(void *context)
+{
+    struct workqueue *queue = context;
+
+    pthread_mutex_lock(&queue->lock);
+    while (!queue->stopping) {
+        int64_t until = queue->publication ? queue->due : milliseconds_steady() + REPEAT_MS;
+
+        if (milliseconds_steady() >= until)
+            publish(queue);
+        else if (json_array_size(queue->items))
+            send_next_item(queue);
+        else
+            pthread_cond_clockwait(&queue->changed, &queue->lock, CLOCK_MONOTONIC,
+                                   &(struct timespec){until / 1000, until % 1000 * 1000000});
+    }
+    pthread_mutex_unlock(&queue->lock);
+    return NULL;
+}
+
+berth_status workqueue_start(struct api *api, const char *node, struct workqueue **queue, berth_error *error)
+{
+    struct workqueue *made = malloc(sizeof *made);
+
+    if (!made)
+        return fail_memory(error);
+    *made = (struct workqueue){.api = api,
+                               .lock = PTHREAD_MUTEX_INITIALIZER,
+                               .changed = PTHREAD_COND_INITIALIZER,
+                               .items = json_array()};
+    snprintf(made->node_path, sizeof made->node_path, "/api/v1/nodes/%s", node);
+    if (made->items && pthread_create(&made->thread, NULL, work, made) == 0) {
+        *queue = made;
+        return BERTH_OK;
+    }
+    json_decref(made->items);
+    free(made);
+    return fail(error, BERTH_FAILED, "cannot start a thread");
+}
+
+static void signal_and_unlock(struct workqueue *queue)
+{
+    pthread_cond_signal(&queue->changed);
+    pthread_mutex_unlock(&queue->lock);
+}
+
+void workqueue_stop(struct workqueue *queue)
+{
+    if (!queue)
+        return;
+    pthread_mutex_lock(&queue->lock);
+    queue->stopping = true;
+    signal_and_unlock(queue);
+    pthread_join(queue->thread, NULL);
+    json_decref(queue->items);
+    json_decref(queue->publication);
+    free(queue);
+}
+
+void workqueue_publish(struct workqueue *queue, json_t *annotations)
+{
+    json_t *patch = json_pack("{s{so}}", "metadata", "annotations", annotations);
+
+    pthread_mutex_lock(&queue->lock);
+    bool changed = patch && !json_equal(patch, queue->publication);
+    json_decref(changed ? queue->publication : patch);
+    if (changed) {
+        queue->publication = patch;
+        queue->due = 0;
+    }
+    signal_and_unlock(queue);
+}
+
+void workqueue_add(struct workqueue *queue, enum api_method method, const char *path, json_t *body)
+{
+    pthread_mutex_lock(&queue->lock);
+    if (json_array_size(queue->items) == MAX_ITEMS)
+        json_array_remove(queue->items, 0);
+    json_array_append_new(queue->items,
+                          json_pack("{sissso}", "method", (int)method, "path", path, "body", body));
+    signal_and_unlock(queue);
+}
