@@ -22,6 +22,7 @@ kube_transports = static_library(
 
 kube_sources = files(
   'main.c',
+  'map.c',
   'plan.c',
   'pod_object.c',
   'publication.c',
@@ -50,5 +51,4 @@ kube_sources = files(
   'extender/preempt.c',
   'extender/prioritize.c',
   'extender/scheduler.c',
-  'extender/tree.c',
 )

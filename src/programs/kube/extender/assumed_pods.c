@@ -7,7 +7,7 @@
 
 struct assumed_pod *assumed_pod_find(struct cluster *cluster, const char *uid)
 {
-    return tree_find(&cluster->assumed_pods, uid);
+    return map_find(&cluster->assumed_pods, uid);
 }
 
 static void assumed_pod_free(struct assumed_pod *assumed)
@@ -34,8 +34,7 @@ void assumed_pod_forget(struct cluster *cluster, struct assumed_pod *assumed)
     if (assumed->state != BIND_TENTATIVE)
         cluster_invalidate_refusals(
             cluster, assumed->state == BIND_OBSERVED ? lately : assumed->since - UNCONFIRMED_MS);
-    tree_remove(&cluster->assumed_pods, assumed);
-    cluster->assumed_count--;
+    map_remove(&cluster->assumed_pods, assumed);
     assumed_pod_free(assumed);
 }
 
@@ -53,14 +52,13 @@ static struct assumed_pod *add(struct cluster *cluster, struct host_info *host, 
         .uid = strdup(uid), .host = host, .state = state, .since = milliseconds_steady(), .plan = plan};
     if (assumed->uid && plan)
         assumed_pod_forget(cluster, assumed_pod_find(cluster, assumed->uid));
-    if (!assumed->uid || !plan || !tree_add(&cluster->assumed_pods, assumed)) {
+    if (!assumed->uid || !plan || !map_add(&cluster->assumed_pods, assumed)) {
         assumed_pod_free(assumed);
         return NULL;
     }
     assumed->next = host->assumed_pods;
     host->assumed_pods = assumed;
     host->fresh_until = 0;
-    cluster->assumed_count++;
     return assumed;
 }
 
@@ -127,9 +125,9 @@ void assumed_pods_check(struct cluster *cluster, struct host_info *host)
 void assumed_pods_expire(struct cluster *cluster, bool listed)
 {
     int64_t now = milliseconds_steady();
-    struct arena arena = {0};
+    CLEANUP(freep) void **all = map_items(&cluster->assumed_pods);
 
-    for (void **item = tree_items(cluster->assumed_pods, &arena); item && *item; item++) {
+    for (void **item = all; item && *item; item++) {
         struct assumed_pod *assumed = *item;
 
         if ((assumed->state == BIND_TENTATIVE && now >= assumed->since + TENTATIVE_MS) ||
@@ -137,5 +135,4 @@ void assumed_pods_expire(struct cluster *cluster, bool listed)
             (listed && assumed->state >= BIND_DONE && assumed->since < cluster->pods_listed_from))
             assumed_pod_forget(cluster, assumed);
     }
-    arena_free(&arena);
 }

@@ -8,6 +8,7 @@
 #include <pthread.h>
 
 #include "model/alloc/state.h"
+#include "programs/kube/map.h"
 #include "programs/kube/plan.h"
 #include "programs/kube/pod_object.h"
 #include "solver/compile.h"
@@ -62,8 +63,9 @@ struct host_info {
 
 struct cluster {
     pthread_mutex_t lock;
-    void *hosts, *assumed_pods, *models, *sites; /* trees of tsearch() */
-    int host_count, assumed_count;
+    struct map hosts;         /* by name */
+    struct map assumed_pods;  /* by UID */
+    struct map models, sites; /* by their JSON text */
     uint64_t serial;
     int64_t nodes_listed_from, pods_listed_from;
     /* Pods that were refused from this moment on may fit by now; FOREVER if nothing has changed. */
@@ -118,13 +120,3 @@ void assumed_pods_check(struct cluster *cluster, struct host_info *host);
 
 /* Drops offers and doubts that have run out, and with `listed` those of pods that the last list lacked. */
 void assumed_pods_expire(struct cluster *cluster, bool listed);
-
-/* ---- Trees, whose items all start with their key ---- */
-
-void *tree_find(void *const *tree, const char *key);
-bool tree_add(void **tree, void *item);
-void tree_remove(void **tree, const void *item);
-
-/* All items, as an array in `arena` that NULL ends, so that they can be removed along the way. NULL on
- * failure. */
-void **tree_items(void *tree, struct arena *arena);

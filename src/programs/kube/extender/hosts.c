@@ -16,14 +16,12 @@ void cluster_invalidate_refusals(struct cluster *cluster, int64_t from)
 
 struct host_info *host_find(struct cluster *cluster, const char *name, bool create)
 {
-    struct host_info *host = tree_find(&cluster->hosts, name);
+    struct host_info *host = map_find(&cluster->hosts, name);
 
     if (host || !create || !(host = calloc(1, sizeof *host)))
         return host;
-    if ((host->name = strdup(name)) && tree_add(&cluster->hosts, host)) {
-        cluster->host_count++;
+    if ((host->name = strdup(name)) && map_add(&cluster->hosts, host))
         return host;
-    }
     free(host->name);
     free(host);
     return NULL;
@@ -91,27 +89,25 @@ void host_forget(struct cluster *cluster, struct host_info *host)
     host->seen = host->fresh_until = 0;
     if (host->assumed_pods)
         return;
-    tree_remove(&cluster->hosts, host);
-    cluster->host_count--;
+    map_remove(&cluster->hosts, host);
     free(host->name);
     free(host);
 }
 
 void hosts_forget_unlisted(struct cluster *cluster)
 {
-    struct arena arena = {0};
+    CLEANUP(freep) void **hosts = map_items(&cluster->hosts);
 
-    for (void **item = tree_items(cluster->hosts, &arena); item && *item; item++)
+    for (void **item = hosts; item && *item; item++)
         if (((struct host_info *)*item)->seen < cluster->nodes_listed_from)
             host_forget(cluster, *item);
-    arena_free(&arena);
 }
 
 void cluster_free(struct cluster *cluster)
 {
     cluster->nodes_listed_from = FOREVER;
-    while (cluster->assumed_pods)
-        assumed_pod_forget(cluster, *(struct assumed_pod **)cluster->assumed_pods);
+    while (cluster->assumed_pods.count)
+        assumed_pod_forget(cluster, map_any(&cluster->assumed_pods));
     hosts_forget_unlisted(cluster);
 }
 

@@ -16,7 +16,7 @@ static void site_release(struct cluster *cluster, struct site_rules *site)
     if (!site || --site->references)
         return;
     if (site->text)
-        tree_remove(&cluster->sites, site);
+        map_remove(&cluster->sites, site);
     berth_config_free(site->config);
     free(site->text);
     free(site);
@@ -28,13 +28,13 @@ static berth_status site_acquire(struct cluster *cluster, json_t *json, struct s
 {
     char *text = json_dumps(json, JSON_COMPACT);
 
-    *site = text ? tree_find(&cluster->sites, text) : NULL;
+    *site = text ? map_find(&cluster->sites, text) : NULL;
     if (*site || !(*site = calloc(1, sizeof **site))) {
         free(text);
         return *site && ++(*site)->references ? BERTH_OK : fail_memory(error);
     }
     **site = (struct site_rules){.text = text, .references = 1};
-    if (!text || !tree_add(&cluster->sites, *site))
+    if (!text || !map_add(&cluster->sites, *site))
         return fail_memory(error);
     return config_from_json(MACHINE_ANNOTATION, json, &(*site)->config, error);
 }
@@ -44,7 +44,7 @@ void model_release(struct cluster *cluster, struct host_model *model)
     if (!model || --model->references)
         return;
     if (model->text)
-        tree_remove(&cluster->models, model);
+        map_remove(&cluster->models, model);
     berth_machine_free(model->machine);
     site_release(cluster, model->site);
     free(model->text);
@@ -56,7 +56,7 @@ static berth_status read_model(struct cluster *cluster, struct host_model *model
 {
     json_t *site = json_object_get(json, "site");
 
-    if (!model->text || !tree_add(&cluster->models, model))
+    if (!model->text || !map_add(&cluster->models, model))
         return fail_memory(error);
     if (!json_is_object(site))
         return fail(error, BERTH_INVALID,
@@ -69,7 +69,7 @@ static berth_status read_model(struct cluster *cluster, struct host_model *model
 berth_status model_acquire(struct cluster *cluster, const char *text, struct host_model **model,
                            berth_error *error)
 {
-    *model = tree_find(&cluster->models, text);
+    *model = map_find(&cluster->models, text);
     if (*model) {
         (*model)->references++;
         return BERTH_OK;

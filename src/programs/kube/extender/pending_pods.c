@@ -24,7 +24,7 @@ static void remove_pod(struct scheduler *scheduler, struct pending_pod *pending)
     if (!pending)
         return;
     if (pending->uid)
-        tree_remove(&scheduler->pending_pods, pending);
+        map_remove(&scheduler->pending_pods, pending);
     free(pending->uid);
     free(pending->trimmed);
     free(pending);
@@ -32,7 +32,7 @@ static void remove_pod(struct scheduler *scheduler, struct pending_pod *pending)
 
 void pending_pod_forget(struct scheduler *scheduler, const char *uid)
 {
-    remove_pod(scheduler, tree_find(&scheduler->pending_pods, uid));
+    remove_pod(scheduler, map_find(&scheduler->pending_pods, uid));
 }
 
 void pending_pod_add(struct scheduler *scheduler, const struct cycle_state *cycle, bool refused)
@@ -46,13 +46,13 @@ void pending_pod_add(struct scheduler *scheduler, const struct cycle_state *cycl
                                     .filtered_at = milliseconds_steady(),
                                     .generation = scheduler->cluster.generation,
                                     .refused = refused};
-    if (!pending->uid || !pending->trimmed || !tree_add(&scheduler->pending_pods, pending))
+    if (!pending->uid || !pending->trimmed || !map_add(&scheduler->pending_pods, pending))
         remove_pod(scheduler, pending);
 }
 
 json_t *pending_pod_get(struct scheduler *scheduler, const char *uid)
 {
-    const struct pending_pod *pending = tree_find(&scheduler->pending_pods, uid);
+    const struct pending_pod *pending = map_find(&scheduler->pending_pods, uid);
 
     return pending ? json_loads(pending->trimmed, 0, NULL) : NULL;
 }
@@ -90,7 +90,7 @@ static void request_retries(struct scheduler *scheduler, const json_t *due)
     pthread_mutex_lock(&scheduler->cluster.lock);
     for (size_t i = done; i < json_array_size(due); i++) {
         const char *uid = object_string(json_array_get(due, i), "metadata", "uid", NULL);
-        struct pending_pod *pending = tree_find(&scheduler->pending_pods, uid);
+        struct pending_pod *pending = map_find(&scheduler->pending_pods, uid);
 
         if (pending)
             pending->due = true;
@@ -106,10 +106,10 @@ void pending_pods_sweep(struct scheduler *scheduler, bool forget_all)
     struct cluster *cluster = &scheduler->cluster;
     int64_t now = milliseconds_steady();
     json_t *due = json_array();
-    struct arena arena = {0};
 
     pthread_mutex_lock(&cluster->lock);
-    for (void **item = tree_items(scheduler->pending_pods, &arena); item && *item; item++) {
+    CLEANUP(freep) void **all = map_items(&scheduler->pending_pods);
+    for (void **item = all; item && *item; item++) {
         struct pending_pod *pending = *item;
 
         pending->due |= pending->refused && pending->generation != cluster->generation &&
@@ -126,5 +126,4 @@ void pending_pods_sweep(struct scheduler *scheduler, bool forget_all)
     pthread_mutex_unlock(&cluster->lock);
     request_retries(scheduler, due);
     json_decref(due);
-    arena_free(&arena);
 }

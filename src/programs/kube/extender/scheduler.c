@@ -136,9 +136,9 @@ static void add_metrics(void *context, struct strbuf *text)
     struct scheduler *scheduler = context;
     struct cluster *cluster = lock(context);
 
-    strbuf_add_metric(text, "berth_scheduler_hosts", "gauge", "Nodes known.", cluster->host_count);
+    strbuf_add_metric(text, "berth_scheduler_hosts", "gauge", "Nodes known.", cluster->hosts.count);
     strbuf_add_metric(text, "berth_scheduler_plans", "gauge", "Pods with a plan or an offer.",
-                      cluster->assumed_count);
+                      cluster->assumed_pods.count);
     unlock(cluster);
     for (enum scheduler_counter counter = 0; counter < COUNTERS; counter++)
         strbuf_add_metric(text, metrics[counter][0], "counter", metrics[counter][1],

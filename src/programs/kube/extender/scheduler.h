@@ -37,8 +37,8 @@ struct scheduler {
     _Atomic size_t values_held; /* of the calls that are being served */
     int resumptions;            /* of both watchers, when last looked at */
 
-    struct cluster cluster; /* its lock covers what follows too */
-    void *pending_pods;
+    struct cluster cluster;  /* its lock covers what follows too */
+    struct map pending_pods; /* by UID */
     /* Replicas meet hosts in like states over and over. A key picks one slot, and replaces what is there. */
     struct fit_result *fit_cache;
 };
