@@ -39,6 +39,7 @@ kube_sources = files(
   'agent/hooks.c',
   'agent/pod_cache.c',
   'agent/reconcile.c',
+  'agent/sandboxes.c',
   'agent/workqueue.c',
   'extender/assumed_pods.c',
   'extender/bind.c',

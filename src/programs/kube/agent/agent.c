@@ -177,7 +177,7 @@ static berth_status start(struct agent *agent, berth_error *error)
 
     if (options->standalone && options->kubeconfig)
         return fail(error, BERTH_INVALID, "--standalone uses no API server, and so no --kubeconfig");
-    if (agent->wake < 0 || !agent->sandboxes || !agent->pod_cache || uname(&host) != 0)
+    if (agent->wake < 0 || uname(&host) != 0)
         return fail_errno(error, BERTH_FAILED, "cannot start");
     agent->node = named && *named ? named : host.nodename;
     TRY(open_ledger(agent, error));
@@ -188,8 +188,6 @@ berth_status agent_run(const struct options *options, berth_error *error)
 {
     struct agent agent = {.lock = PTHREAD_MUTEX_INITIALIZER,
                           .options = options,
-                          .sandboxes = json_object(),
-                          .pod_cache = json_object(),
                           .wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
     struct status_source source = {unready, add_metrics, &agent};
     struct nri *nri = nri_new(options->nri_socket, &agent_hooks, &agent);
@@ -205,9 +203,8 @@ berth_status agent_run(const struct options *options, berth_error *error)
     watcher_stop(agent.watcher);
     workqueue_stop(agent.workqueue);
     api_close(agent.api);
-    containers_remove(&agent, NULL);
-    json_decref(agent.sandboxes);
-    json_decref(agent.pod_cache);
+    sandboxes_remove(&agent, NULL);
+    pod_cache_clear(&agent);
     berth_snapshot_free(agent.snapshot);
     berth_ledger_close(agent.ledger);
     hardware_free(&agent.hardware);

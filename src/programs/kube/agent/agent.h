@@ -9,6 +9,7 @@
 #include "ledger/ledger.h"
 #include "programs/kube/agent/hardware.h"
 #include "programs/kube/client/watch.h"
+#include "programs/kube/map.h"
 #include "programs/kube/nri/nri.h"
 #include "programs/kube/options.h"
 #include "programs/kube/pod_object.h"
@@ -19,9 +20,11 @@ struct container {
     struct arena arena;
     struct container *next;
     const char *id, *sandbox_id, *pod_uid, *name;
-    const char *cgroup;    /* may be NULL */
-    bool is_static;        /* of a pod that the API server does not rule */
-    json_t *synthetic_pod; /* a trimmed pod of this container alone, from what the runtime knows */
+    const char *cgroup;           /* may be NULL */
+    bool is_static;               /* of a pod that the API server does not rule */
+    json_t *synthetic_pod;        /* a trimmed pod of this container alone, from what the runtime knows */
+    const char *space, *pod_name; /* borrowed from the synthetic pod */
+    char *last_refusal; /* the last reason that was announced while its pod was not cached; may be NULL */
 
     char *cpus, *mems; /* as the runtime has them */
     bool unthrottled;
@@ -41,15 +44,15 @@ struct agent {
     bool has_snapshot;
 
     struct container *containers;
-    json_t *sandboxes; /* by id, the UID of each one's pod, and whether it is static */
-    bool synchronized; /* on this connection */
+    struct map sandboxes; /* by id */
+    bool synchronized;    /* on this connection */
     bool validates;
 
     struct api *api; /* these three are NULL without an API server */
     struct watcher *watcher;
     struct workqueue *workqueue;
-    json_t *pod_cache; /* by UID */
-    json_int_t list_generation;
+    struct map pod_cache;    /* of struct cached_pod */
+    int64_t list_generation; /* counts the lists that the watcher has begun */
     bool listed;
     int wake; /* an eventfd, for news from the watcher */
 
@@ -65,26 +68,53 @@ struct container *container_add(struct agent *agent, const struct nri_pod *pod,
 struct container *container_find(const struct agent *agent, const char *id);
 void container_remove(struct agent *agent, struct container *container);
 
-/* Of one sandbox, or of all if it is NULL. */
-void containers_remove(struct agent *agent, const char *sandbox);
-void sandbox_add(struct agent *agent, const struct nri_pod *pod);
-
-/* Whether the runtime has a sandbox of this pod; with `static_only`, one of a static pod. */
-bool sandbox_exists(const struct agent *agent, const char *uid, bool static_only);
+/* Removes the containers of one sandbox, or all containers if `sandbox_id` is NULL. */
+void containers_remove(struct agent *agent, const char *sandbox_id);
 
 /* Whether the kubelet has given its pod's cgroup any. The runtime may know nothing of them. */
 bool container_may_take_huge_pages(const struct container *container);
 
-/* ---- The pods that the API server has bound to this host ---- */
+/* ---- The runtime's pod sandboxes (sandboxes.c) ---- */
+
+bool sandbox_is_static(const struct nri_pod *pod);
+
+/* Does nothing if the sandbox is known already. */
+void sandbox_add(struct agent *agent, const struct nri_pod *pod);
+
+/* From now on the sandbox counts as gone once this cgroup is. */
+void sandbox_set_cgroup(struct agent *agent, const char *id, const char *cgroup);
+
+/* Removes one sandbox, or all if `id` is NULL. Their containers go too. */
+void sandboxes_remove(struct agent *agent, const char *id);
+
+/* Whether the runtime has a sandbox of this pod; with `static_only`, one of a static pod. */
+bool sandbox_exists(const struct agent *agent, const char *uid, bool static_only);
+
+/* ---- The pods that the API server has bound to this host (pod_cache.c) ---- */
+
+struct cached_pod {
+    char *uid;     /* as the runtime knows it: for a mirror pod, the hash of the static pod */
+    char *api_uid; /* as the API server knows it */
+    char *plan;    /* its berth/plan when it was first seen; "" if it had none */
+
+    /* These follow the API server. */
+    json_t *trimmed;          /* with `uid` for its UID */
+    const char *space, *name; /* borrowed from `trimmed` */
+    char *created;            /* RFC 3339, so that the order of the strings is that of time */
+    char *placement;          /* its berth/placement; "" if it has none */
+    bool terminating;
+    int64_t list_generation; /* the agent's, when the pod was last seen */
+
+    char *last_refusal;     /* the last reason that was announced; may be NULL */
+    int64_t annotate_after; /* the earliest moment to send its berth/placement again */
+};
 
 extern const struct watch_hooks pod_cache_hooks;
 
-/*
- * An object with the `pod`, trimmed; its `plan`, `placement`, `created` and `api_uid`; and whether it is
- * `ending`. With `ask`, the API server is asked for one that the watch has yet to bring. NULL if it is not
- * known.
+/* The container's pod, or NULL. With `fetch`, asks the API server for a pod that the watch has yet to bring.
  */
-json_t *pod_cache_find(struct agent *agent, const struct container *container, bool fetch);
+struct cached_pod *pod_cache_find(struct agent *agent, const struct container *container, bool fetch);
+void pod_cache_clear(struct agent *agent);
 
 /* ---- Grants ---- */
 
@@ -146,8 +176,8 @@ void workqueue_publish(struct workqueue *queue, json_t *annotations);
 void workqueue_add(struct workqueue *queue, enum api_method method, const char *path, json_t *body);
 
 /* `entry` is the roster's, and may be NULL. */
-void announce_grant(struct agent *agent, json_t *cached, const struct grant *grant);
-void announce_refusal(struct agent *agent, json_t *cached, const struct container *container,
+void announce_grant(struct agent *agent, struct cached_pod *cached, const struct grant *grant);
+void announce_refusal(struct agent *agent, struct cached_pod *cached, struct container *container,
                       const char *reason);
 
 /* Brings the Node's annotations and the pods' up to date. */

@@ -13,23 +13,23 @@
 /* Before a pod's annotation is sent again, if the watch has not shown it. */
 enum { REPEAT_MS = 15 * 1000 };
 
-static void send_event(struct agent *agent, const json_t *cached, const char *type, const char *reason,
-                       const char *message)
+/* Without a cached pod there is no object to put the Event on. */
+static void send_event(struct agent *agent, const struct cached_pod *cached, const char *type,
+                       const char *reason, const char *message)
 {
-    const char *space = object_string(cached, "pod", "metadata", "namespace", NULL);
-    const char *name = object_string(cached, "pod", "metadata", "name", NULL);
     struct shortstr now = utc_time(time(NULL));
     char path[512];
 
-    if (!agent->workqueue || !api_is_name(space))
+    if (!agent->workqueue || !cached || !api_is_name(cached->space))
         return;
-    snprintf(path, sizeof path, "/api/v1/namespaces/%s/events", space);
-    json_t *event = json_pack("{s{so}sssssosssssi}", "metadata", "generateName", json_sprintf("%.50s-", name),
-                              "type", type, "reason", reason, "message", json_word(message), "firstTimestamp",
-                              now.text, "lastTimestamp", now.text, "count", 1);
+    snprintf(path, sizeof path, "/api/v1/namespaces/%s/events", cached->space);
+    json_t *event =
+        json_pack("{s{so}sssssosssssi}", "metadata", "generateName", json_sprintf("%.50s-", cached->name),
+                  "type", type, "reason", reason, "message", json_word(message), "firstTimestamp", now.text,
+                  "lastTimestamp", now.text, "count", 1);
     json_put(&event, "involvedObject",
-             json_pack("{ssssssssss}", "apiVersion", "v1", "kind", "Pod", "namespace", space, "name", name,
-                       "uid", object_string(cached, "api_uid", NULL)));
+             json_pack("{ssssssssss}", "apiVersion", "v1", "kind", "Pod", "namespace", cached->space, "name",
+                       cached->name, "uid", cached->api_uid));
     json_put(&event, "source", json_pack("{ssss}", "component", "berth", "host", agent->node));
     workqueue_add(agent->workqueue, API_POST, path, event);
 }
@@ -48,7 +48,7 @@ static void add_summary(struct strbuf *text, const struct task_alloc *total)
         strbuf_printf(text, ", %s %s (%s)", device->kind, device->name, device->local ? "local" : "remote");
 }
 
-void announce_grant(struct agent *agent, json_t *cached, const struct grant *grant)
+void announce_grant(struct agent *agent, struct cached_pod *cached, const struct grant *grant)
 {
     struct arena arena = {0};
     struct strbuf summary = {0};
@@ -64,40 +64,36 @@ void announce_grant(struct agent *agent, json_t *cached, const struct grant *gra
     arena_free(&arena);
 }
 
-void announce_refusal(struct agent *agent, json_t *cached, const struct container *container,
+void announce_refusal(struct agent *agent, struct cached_pod *cached, struct container *container,
                       const char *reason)
 {
-    json_t *memory = cached ? cached : container->synthetic_pod;
+    char **last = cached ? &cached->last_refusal : &container->last_refusal;
 
-    if (strcmp(object_string(memory, "refusal", NULL), reason) == 0)
+    if (*last && strcmp(*last, reason) == 0)
         return;
-    json_object_set_new(memory, "refusal", json_string(reason));
-    log_line("cannot place %s/%s: %s", object_string(container->synthetic_pod, "metadata", "namespace", NULL),
-             object_string(container->synthetic_pod, "metadata", "name", NULL), reason);
+    free(*last);
+    *last = strdup(reason);
+    log_line("cannot place %s/%s: %s", container->space, container->pod_name, reason);
     send_event(agent, cached, "Warning", "NotPlaced", reason);
 }
 
 /* A mirror pod is the kubelet's to write. */
-static void annotate(struct agent *agent, json_t *cached, const struct grant *grant)
+static void annotate(struct agent *agent, struct cached_pod *cached, const struct grant *grant)
 {
-    const char *space = object_string(cached, "pod", "metadata", "namespace", NULL);
-    const char *name = object_string(cached, "pod", "metadata", "name", NULL);
+    bool is_mirror = strcmp(cached->api_uid, cached->uid) != 0;
     int64_t now = milliseconds_steady();
     struct api_path path;
 
-    if (strcmp(object_string(cached, "api_uid", NULL), grant->placement.pod) != 0 ||
-        !api_pod_path(&path, space, name) || now < json_integer_value(json_object_get(cached, "quiet_until")))
+    if (is_mirror || !api_pod_path(&path, cached->space, cached->name) || now < cached->annotate_after)
         return;
     json_t *json = grant_to_json(grant);
     json_put(&json, "host", json_string(agent->node));
-    json_t *placement = json_as_string(json);
-    if (!placement || json_equal(placement, json_object_get(cached, "placement"))) {
-        json_decref(placement);
+    json_auto_t *placement = json_as_string(json);
+    if (!placement || strcmp(json_string_value(placement), cached->placement) == 0)
         return;
-    }
-    json_object_set_new(cached, "quiet_until", json_integer(now + REPEAT_MS));
+    cached->annotate_after = now + REPEAT_MS;
     workqueue_add(agent->workqueue, API_MERGE_PATCH, path.text,
-                  json_pack("{s{sss{so}}}", "metadata", "uid", grant->placement.pod, "annotations",
+                  json_pack("{s{sss{sO}}}", "metadata", "uid", cached->uid, "annotations",
                             PLACEMENT_ANNOTATION, placement));
 }
 
@@ -108,8 +104,8 @@ void announce_state(struct agent *agent)
     workqueue_publish(agent->workqueue, publication_make(agent->hardware.machine, agent->snapshot));
     for (int i = 0; i < agent->snapshot->count; i++) {
         const struct grant *grant = &agent->snapshot->grants[i];
-        json_t *cached =
-            grant->placement.pod ? json_object_get(agent->pod_cache, grant->placement.pod) : NULL;
+        struct cached_pod *cached =
+            grant->placement.pod ? map_find(&agent->pod_cache, grant->placement.pod) : NULL;
 
         if (cached)
             annotate(agent, cached, grant);

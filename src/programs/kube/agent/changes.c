@@ -8,14 +8,13 @@ enum { MAX_SHARES = 262144 };
 static bool spec_has_changed(struct agent *agent, const struct container *container,
                              const struct grant *grant)
 {
-    const json_t *now =
-        json_object_get(json_object_get(pod_cache_find(agent, container, false), "pod"), "spec");
-    json_t *recorded = json_loads(grant->request, 0, NULL);
-    bool changed =
-        now && recorded && !container->is_static && !json_equal(now, json_object_get(recorded, "spec"));
+    const struct cached_pod *cached = pod_cache_find(agent, container, false);
 
-    json_decref(recorded);
-    return changed;
+    if (!cached || container->is_static)
+        return false;
+    json_auto_t *recorded = json_loads(grant->request, 0, NULL);
+    return recorded &&
+           !json_equal(json_object_get(cached->trimmed, "spec"), json_object_get(recorded, "spec"));
 }
 
 /* The runtime may hear of a resize before the watch does. */

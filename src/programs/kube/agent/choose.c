@@ -12,31 +12,36 @@ static bool has_grant(const berth_snapshot *snapshot, const char *uid)
     return false;
 }
 
+/* Pods that were created in the same second are ordered by UID. A pod that is not cached counts as the
+ * oldest. */
+static bool is_younger(const struct cached_pod *other, const struct admission *admission)
+{
+    int order = strcmp(other->created, admission->cached ? admission->cached->created : "");
+
+    return order ? order > 0 : strcmp(other->uid, admission->container->pod_uid) > 0;
+}
+
 /*
  * What is free, less the plans of other pods. Should two plans overlap, the older pod's stands. Their devices
  * are left free, since the kubelet may have given those very ones to this pod. NULL on failure.
  */
 static berth_state *state_less_plans(const struct admission *admission, bool older_only)
 {
-    const char *created = object_string(admission->cached, "created", NULL);
-    const char *own = admission->container->pod_uid;
-    berth_state *available = berth_state_copy(admission->snapshot->state);
-    const json_t *cached;
-    const char *uid;
+    CLEANUP(berth_state_freep) berth_state *available = berth_state_copy(admission->snapshot->state);
+    CLEANUP(freep) void **pods = map_items(&admission->agent->pod_cache);
 
-    if (!available)
+    if (!available || !pods)
         return NULL;
     /* The kubelet knows of no drain, and would pick the same device at every try. */
     available->drains->devices = (struct strings){0};
-    json_object_foreach (admission->agent->pod_cache, uid, cached) {
-        int order = strcmp(object_string(cached, "created", NULL), created);
+    for (void **item = pods; *item; item++) {
+        const struct cached_pod *other = *item;
 
-        if (strcmp(uid, own) == 0 || json_is_true(json_object_get(cached, "ending")) ||
-            has_grant(admission->snapshot, uid) || (older_only && (order ? order : strcmp(uid, own)) > 0))
+        if (strcmp(other->uid, admission->container->pod_uid) == 0 || other->terminating ||
+            has_grant(admission->snapshot, other->uid) || (older_only && is_younger(other, admission)))
             continue;
         CLEANUP(berth_answer_freep)
-        berth_answer *plan = plan_check(available->machine, json_object_get(cached, "pod"),
-                                        object_string(cached, "plan", NULL));
+        berth_answer *plan = plan_check(available->machine, other->trimmed, other->plan);
         if (!plan)
             continue;
         struct placement *placement = &plan->grant.placement;
@@ -44,7 +49,7 @@ static berth_state *state_less_plans(const struct admission *admission, bool old
             placement->tasks[i].device_count = 0;
         state_book(available, placement);
     }
-    return available;
+    return TAKE(available);
 }
 
 /* `within` may be NULL. */
@@ -182,7 +187,7 @@ static berth_status place_by_plan(struct admission *admission, berth_answer **an
 {
     CLEANUP(berth_answer_freep)
     berth_answer *plan =
-        plan_read(admission->snapshot->machine, object_string(admission->cached, "plan", NULL),
+        plan_read(admission->snapshot->machine, admission->cached ? admission->cached->plan : "",
                   admission->container->pod_uid);
     CLEANUP(berth_answer_freep) berth_answer *free_choice = NULL;
     CLEANUP(berth_state_freep) berth_state *available = NULL;

@@ -7,7 +7,7 @@ struct admission {
     struct agent *agent;
     const struct container *container;
     enum admit_mode mode;
-    const json_t *cached; /* of the roster; NULL for a stand-in */
+    const struct cached_pod *cached; /* of the roster; NULL for a stand-in */
     berth_request request;
     berth_job *job;           /* once it is needed */
     berth_snapshot *snapshot; /* while the ledger is locked */

@@ -10,13 +10,6 @@
 #include "util/doc/json.h"
 #include "util/file.h"
 
-static bool is_static(const struct nri_pod *pod)
-{
-    const char *source = object_string(pod->annotations, "kubernetes.io/config.source", NULL);
-
-    return *source && strcmp(source, "api") != 0;
-}
-
 /* systemd's form is SLICE:PREFIX:NAME, where a-b.slice lies in a.slice. NULL if it leads out of the
  * hierarchy. */
 static const char *find_cgroup(struct arena *arena, const char *root, const char *cgroups_path)
@@ -101,6 +94,7 @@ static void container_free(struct container *container)
     arena_free(&container->arena);
     free(container->cpus);
     free(container->mems);
+    free(container->last_refusal);
     free(container);
 }
 
@@ -118,8 +112,10 @@ struct container *container_add(struct agent *agent, const struct nri_pod *pod,
     container->pod_uid = arena_string(arena, pod->uid);
     container->name = arena_string(arena, reported->name);
     container->cgroup = find_cgroup(arena, agent->options->cgroups, reported->cgroups_path);
-    container->is_static = is_static(pod);
+    container->is_static = sandbox_is_static(pod);
     container->synthetic_pod = synthesize_pod(pod, reported);
+    container->space = object_string(container->synthetic_pod, "metadata", "namespace", NULL);
+    container->pod_name = object_string(container->synthetic_pod, "metadata", "name", NULL);
     container->cpus = strdup(reported->cpus);
     container->mems = strdup(reported->mems);
     container->needs_no_grant = !*pod->uid;
@@ -128,8 +124,7 @@ struct container *container_add(struct agent *agent, const struct nri_pod *pod,
         return NULL;
     }
     if (container->cgroup && access(cgroup_parent(container->cgroup).text, F_OK) == 0)
-        json_object_set_new(json_object_get(agent->sandboxes, pod->id), "cgroup",
-                            json_string(cgroup_parent(container->cgroup).text));
+        sandbox_set_cgroup(agent, pod->id, cgroup_parent(container->cgroup).text);
     container->next = agent->containers;
     return agent->containers = container;
 }
@@ -155,53 +150,13 @@ void container_remove(struct agent *agent, struct container *container)
     container_free(container);
 }
 
-void containers_remove(struct agent *agent, const char *sandbox)
+void containers_remove(struct agent *agent, const char *sandbox_id)
 {
     for (struct container *container = agent->containers, *next; container; container = next) {
         next = container->next;
-        if (!sandbox || strcmp(container->sandbox_id, sandbox) == 0)
+        if (!sandbox_id || strcmp(container->sandbox_id, sandbox_id) == 0)
             container_remove(agent, container);
     }
-    if (sandbox)
-        json_object_del(agent->sandboxes, sandbox);
-    else
-        json_object_clear(agent->sandboxes);
-}
-
-/* The kubelet starts an edited static pod only once the old one has stopped, whether or not the runtime said
- * so. */
-void sandbox_add(struct agent *agent, const struct nri_pod *pod)
-{
-    if (json_object_get(agent->sandboxes, pod->id))
-        return;
-    json_t *added = json_pack("{sssbso}", "uid", pod->uid, "static", is_static(pod), "name",
-                              json_pack("[oo]", json_word(pod->space), json_word(pod->name)));
-    const json_t *sandbox;
-    const char *id;
-    void *next;
-
-    json_object_foreach_safe (agent->sandboxes, next, id, sandbox)
-        if (agent->synchronized && is_static(pod) &&
-            json_equal(json_object_get(sandbox, "name"), json_object_get(added, "name")))
-            json_object_del(agent->sandboxes, id);
-    json_object_set_new(agent->sandboxes, pod->id, added);
-}
-
-/* A runtime that has restarted does not tell of the end of the sandboxes that it found. Their cgroups go. */
-bool sandbox_exists(const struct agent *agent, const char *uid, bool static_only)
-{
-    const json_t *sandbox;
-    const char *id;
-
-    json_object_foreach (agent->sandboxes, id, sandbox) {
-        const char *cgroup = object_string(sandbox, "cgroup", NULL);
-
-        if (strcmp(object_string(sandbox, "uid", NULL), uid) == 0 &&
-            (!static_only || json_is_true(json_object_get(sandbox, "static"))) &&
-            (!*cgroup || access(cgroup, F_OK) == 0))
-            return true;
-    }
-    return false;
 }
 
 bool container_may_take_huge_pages(const struct container *container)

@@ -150,8 +150,7 @@ static berth_status consider(struct admission *admission, struct container *cont
                              berth_error *error)
 {
     struct agent *agent = admission->agent;
-    json_t *trimmed =
-        admission->cached ? json_object_get(admission->cached, "pod") : container->synthetic_pod;
+    json_t *trimmed = admission->cached ? admission->cached->trimmed : container->synthetic_pod;
     bool unknown = !admission->cached && !placed && agent->api && !container->is_static;
     struct pod *pod;
 
@@ -176,7 +175,7 @@ berth_status admit(struct agent *agent, struct container *container, enum admit_
 
     if (container->needs_no_grant || find_alloc(agent, container, &grant, &placed))
         return BERTH_OK;
-    json_t *cached = pod_cache_find(agent, container, mode == ADMIT_CREATE && !placed);
+    struct cached_pod *cached = pod_cache_find(agent, container, mode == ADMIT_CREATE && !placed);
     /* A container that its pod's grant lacks is ephemeral, or the pod is being placed piece by piece. */
     struct admission admission = {
         .agent = agent, .container = container, .mode = mode, .cached = placed ? NULL : cached};
@@ -201,13 +200,13 @@ berth_status admit(struct agent *agent, struct container *container, enum admit_
 
 static bool has_ended(const struct agent *agent, const char *uid)
 {
-    const json_t *cached = json_object_get(agent->pod_cache, uid);
+    const struct cached_pod *cached = map_find(&agent->pod_cache, uid);
     for (const struct container *container = agent->containers; container; container = container->next)
         if (strcmp(container->pod_uid, uid) == 0)
             return false;
     /* A mirror may outlast its static pod for good, if that pod was the API server. */
-    if (strcmp(object_string(cached, "api_uid", NULL), uid) == 0)
-        return json_is_true(json_object_get(cached, "ending"));
+    if (cached && strcmp(cached->api_uid, uid) == 0)
+        return cached->terminating;
     /* Where the API server cannot tell, a pod lasts as long as its sandbox. */
     return !sandbox_exists(agent, uid, agent->listed);
 }

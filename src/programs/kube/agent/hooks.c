@@ -23,7 +23,7 @@ static berth_status synchronize(void *context, const struct nri_listing *listing
     struct agent *agent = context;
     berth_error refusal;
 
-    containers_remove(agent, NULL);
+    sandboxes_remove(agent, NULL);
     for (int i = 0; i < listing->pod_count; i++)
         sandbox_add(agent, &listing->pods[i]);
     for (const struct nri_container *reported = listing->containers;
@@ -167,7 +167,7 @@ static void notify(void *context, enum nri_event event, const struct nri_pod *po
     if (event == NRI_POD_STARTED)
         sandbox_add(agent, pod);
     else if (event == NRI_POD_STOPPED)
-        containers_remove(agent, pod->id);
+        sandboxes_remove(agent, pod->id);
     else if (event == NRI_CONTAINER_STARTED)
         container_started(agent, pod, reported);
     else if (event == NRI_CONTAINER_REMOVED)

@@ -11,50 +11,92 @@ enum { FETCH_MS = 1200 };
 /* The runtime knows a static pod by a hash, which its mirror carries. */
 static const char *key_of(const json_t *pod)
 {
-    const char *hash = object_string(pod, "metadata", "annotations", "kubernetes.io/config.mirror", NULL);
-    bool from_node =
-        strcmp(object_string(
-                   json_array_get(json_object_get(json_object_get(pod, "metadata"), "ownerReferences"), 0),
-                   "kind", NULL),
-               "Node") == 0;
+    const json_t *metadata = json_object_get(pod, "metadata");
+    const json_t *owner = json_array_get(json_object_get(metadata, "ownerReferences"), 0);
+    const char *hash = object_string(metadata, "annotations", "kubernetes.io/config.mirror", NULL);
+    bool is_mirror = *hash && strcmp(object_string(owner, "kind", NULL), "Node") == 0;
 
-    return *hash && from_node ? hash : object_string(pod, "metadata", "uid", NULL);
+    return is_mirror ? hash : object_string(metadata, "uid", NULL);
 }
 
 /* Anyone who can create a pod can make it look like a mirror, with another pod's UID for its hash. */
 static bool is_forged_mirror(const struct agent *agent, const json_t *pod)
 {
     const char *key = key_of(pod);
+    const struct cached_pod *cached = map_find(&agent->pod_cache, key);
 
-    return strcmp(key, object_string(pod, "metadata", "uid", NULL)) != 0 &&
-           strcmp(key, object_string(agent->pod_cache, key, "api_uid", NULL)) == 0;
+    return cached && strcmp(key, cached->api_uid) == 0 &&
+           strcmp(key, object_string(pod, "metadata", "uid", NULL)) != 0;
+}
+
+static void cached_pod_free(struct cached_pod *cached)
+{
+    free(cached->uid);
+    free(cached->api_uid);
+    free(cached->plan);
+    json_decref(cached->trimmed);
+    free(cached->created);
+    free(cached->placement);
+    free(cached->last_refusal);
+    free(cached);
+}
+
+DEFINE_CLEANUP(struct cached_pod *, cached_pod_free)
+
+static void evict(struct agent *agent, struct cached_pod *cached)
+{
+    if (!cached)
+        return;
+    map_remove(&agent->pod_cache, cached);
+    cached_pod_free(cached);
+}
+
+/* Sets the fields that follow the API server. If memory runs out, it changes nothing and returns false. */
+static bool update_pod(const struct agent *agent, struct cached_pod *cached, const json_t *pod)
+{
+    json_auto_t *trimmed = pod_object_trim(pod);
+    CLEANUP(freep) char *created = strdup(object_string(pod, "metadata", "creationTimestamp", NULL));
+    CLEANUP(freep) char *placement = strdup(pod_object_annotation(pod, PLACEMENT_ANNOTATION));
+
+    if (!created || !placement ||
+        json_object_set_new(json_object_get(trimmed, "metadata"), "uid", json_string(cached->uid)) != 0)
+        return false;
+    json_decref(cached->trimmed);
+    free(cached->created);
+    free(cached->placement);
+    cached->trimmed = TAKE(trimmed);
+    cached->space = object_string(cached->trimmed, "metadata", "namespace", NULL);
+    cached->name = object_string(cached->trimmed, "metadata", "name", NULL);
+    cached->created = TAKE(created);
+    cached->placement = TAKE(placement);
+    cached->terminating = *object_string(pod, "metadata", "deletionTimestamp", NULL) != '\0';
+    cached->list_generation = agent->list_generation;
+    return true;
 }
 
 static void store_pod(struct agent *agent, const json_t *pod)
 {
-    const json_t *metadata = json_object_get(pod, "metadata");
-    const char *key = key_of(pod);
-    json_t *earlier = json_object_get(agent->pod_cache, key);
-
     if (is_forged_mirror(agent, pod))
         return;
-    json_t *trimmed = pod_object_trim(pod);
-    json_object_set_new(json_object_get(trimmed, "metadata"), "uid", json_string(key));
-    json_t *cached = json_pack(
-        "{sosssssssssbsI}", "pod", trimmed, "plan", pod_object_annotation(pod, PLAN_ANNOTATION), "placement",
-        pod_object_annotation(pod, PLACEMENT_ANNOTATION), "created",
-        object_string(metadata, "creationTimestamp", NULL), "api_uid", object_string(metadata, "uid", NULL),
-        "ending", *object_string(metadata, "deletionTimestamp", NULL) != '\0', "listing",
-        agent->list_generation);
-    /* The first sight of a plan stands, so that a later edit moves nothing. What has been announced stays
-     * too. */
-    if (cached && json_equal(json_object_get(earlier, "api_uid"), json_object_get(cached, "api_uid"))) {
-        json_object_del(cached, "plan");
-        json_object_update(earlier, cached);
-        json_decref(cached);
-    } else {
-        json_object_set_new(agent->pod_cache, key, cached);
+    const char *api_uid = object_string(pod, "metadata", "uid", NULL);
+    const char *plan = pod_object_annotation(pod, PLAN_ANNOTATION);
+    struct cached_pod *earlier = map_find(&agent->pod_cache, key_of(pod));
+
+    /* A pod keeps the plan that it was first seen with, so that a later edit moves nothing. */
+    if (earlier && strcmp(earlier->api_uid, api_uid) == 0) {
+        update_pod(agent, earlier, pod);
+        return;
     }
+    CLEANUP(cached_pod_freep) struct cached_pod *cached = malloc(sizeof *cached);
+    if (!cached)
+        return;
+    *cached =
+        (struct cached_pod){.uid = strdup(key_of(pod)), .api_uid = strdup(api_uid), .plan = strdup(plan)};
+    if (!cached->uid || !cached->api_uid || !cached->plan || !update_pod(agent, cached, pod))
+        return;
+    evict(agent, earlier);
+    if (map_add(&agent->pod_cache, cached))
+        cached = NULL;
 }
 
 static void unlock_and_wake(struct agent *agent)
@@ -80,13 +122,14 @@ static void begin_list(void *context)
 static void end_list(void *context)
 {
     struct agent *agent = lock(context);
-    const json_t *cached;
-    const char *key;
-    void *next;
+    CLEANUP(freep) void **all = map_items(&agent->pod_cache);
 
-    json_object_foreach_safe (agent->pod_cache, next, key, cached)
-        if (json_integer_value(json_object_get(cached, "listing")) != agent->list_generation)
-            json_object_del(agent->pod_cache, key);
+    for (void **item = all; item && *item; item++) {
+        struct cached_pod *cached = *item;
+
+        if (cached->list_generation != agent->list_generation)
+            evict(agent, cached);
+    }
     agent->listed = true;
     unlock_and_wake(agent);
 }
@@ -102,7 +145,7 @@ static void remove_pod(void *context, json_t *pod)
     struct agent *agent = lock(context);
 
     if (!is_forged_mirror(agent, pod))
-        json_object_del(agent->pod_cache, key_of(pod));
+        evict(agent, map_find(&agent->pod_cache, key_of(pod)));
     unlock_and_wake(agent);
 }
 
@@ -123,15 +166,20 @@ static void fetch_pod(struct agent *agent, const char *space, const char *name)
     json_decref(pod);
 }
 
-json_t *pod_cache_find(struct agent *agent, const struct container *container, bool fetch)
+struct cached_pod *pod_cache_find(struct agent *agent, const struct container *container, bool fetch)
 {
-    const char *space = object_string(container->synthetic_pod, "metadata", "namespace", NULL);
-    const char *name = object_string(container->synthetic_pod, "metadata", "name", NULL);
+    if (fetch && agent->api && !map_find(&agent->pod_cache, container->pod_uid))
+        fetch_pod(agent, container->space, container->pod_name);
+    struct cached_pod *cached = map_find(&agent->pod_cache, container->pod_uid);
 
-    if (fetch && agent->api && !json_object_get(agent->pod_cache, container->pod_uid))
-        fetch_pod(agent, space, name);
-    json_t *cached = json_object_get(agent->pod_cache, container->pod_uid);
-    bool same = strcmp(object_string(cached, "pod", "metadata", "namespace", NULL), space) == 0 &&
-                strcmp(object_string(cached, "pod", "metadata", "name", NULL), name) == 0;
-    return same ? cached : NULL;
+    if (!cached || strcmp(cached->space, container->space) != 0 ||
+        strcmp(cached->name, container->pod_name) != 0)
+        return NULL;
+    return cached;
+}
+
+void pod_cache_clear(struct agent *agent)
+{
+    while (agent->pod_cache.count)
+        evict(agent, map_any(&agent->pod_cache));
 }

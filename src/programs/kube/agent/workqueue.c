@@ -1,6 +1,7 @@
 /* The runtime must not wait for the API server, so a thread does. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 #include "programs/common/log.h"
@@ -14,6 +15,13 @@ enum {
     REPEAT_MS = 60 * 1000, /* for a Node that has been deleted and made anew */
 };
 
+/* A write that is tried once. */
+struct work_item {
+    enum api_method method;
+    char *path;
+    json_t *body;
+};
+
 struct workqueue {
     struct api *api;
     char node_path[512];
@@ -21,11 +29,34 @@ struct workqueue {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     bool stopping;
-    json_t *items;
+    struct work_item items[MAX_ITEMS]; /* a ring, which drops the oldest when it is full */
+    int first, count;
     json_t *publication; /* the latest, as a patch; may be NULL */
     int64_t due;
     bool failing;
 };
+
+static void work_item_free(struct work_item *item)
+{
+    free(item->path);
+    json_decref(item->body);
+}
+
+static struct work_item pop(struct workqueue *queue)
+{
+    struct work_item item = queue->items[queue->first];
+
+    queue->first = (queue->first + 1) % MAX_ITEMS;
+    queue->count--;
+    return item;
+}
+
+static void drop_oldest(struct workqueue *queue)
+{
+    struct work_item item = pop(queue);
+
+    work_item_free(&item);
+}
 
 /* These two are called with the lock, and let go of it meanwhile. */
 static void publish(struct workqueue *queue)
@@ -50,17 +81,14 @@ static void publish(struct workqueue *queue)
 
 static void send_next_item(struct workqueue *queue)
 {
-    json_t *item = json_incref(json_array_get(queue->items, 0));
-    struct api_call call = {(enum api_method)json_integer_value(json_object_get(item, "method")),
-                            object_string(item, "path", NULL), json_object_get(item, "body"), TIMEOUT_MS};
+    CLEANUP(work_item_free) struct work_item item = pop(queue);
     berth_error error;
 
-    json_array_remove(queue->items, 0);
     pthread_mutex_unlock(&queue->lock);
-    long status = api_send(queue->api, call, NULL, &error);
+    long status =
+        api_send(queue->api, (struct api_call){item.method, item.path, item.body, TIMEOUT_MS}, NULL, &error);
     if (!api_succeeded(status) && status != API_NOT_FOUND)
-        log_line("cannot write %s: %s", call.path, error.message);
-    json_decref(item);
+        log_line("cannot write %s: %s", item.path, error.message);
     pthread_mutex_lock(&queue->lock);
 }
 
@@ -74,7 +102,7 @@ static void *work(void *context)
 
         if (milliseconds_steady() >= until)
             publish(queue);
-        else if (json_array_size(queue->items))
+        else if (queue->count)
             send_next_item(queue);
         else
             pthread_cond_clockwait(&queue->changed, &queue->lock, CLOCK_MONOTONIC,
@@ -90,16 +118,13 @@ berth_status workqueue_start(struct api *api, const char *node, struct workqueue
 
     if (!made)
         return fail_memory(error);
-    *made = (struct workqueue){.api = api,
-                               .lock = PTHREAD_MUTEX_INITIALIZER,
-                               .changed = PTHREAD_COND_INITIALIZER,
-                               .items = json_array()};
+    *made = (struct workqueue){
+        .api = api, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
     snprintf(made->node_path, sizeof made->node_path, "/api/v1/nodes/%s", node);
-    if (made->items && pthread_create(&made->thread, NULL, work, made) == 0) {
+    if (pthread_create(&made->thread, NULL, work, made) == 0) {
         *queue = made;
         return BERTH_OK;
     }
-    json_decref(made->items);
     free(made);
     return fail(error, BERTH_FAILED, "cannot start a thread");
 }
@@ -118,7 +143,8 @@ void workqueue_stop(struct workqueue *queue)
     queue->stopping = true;
     signal_and_unlock(queue);
     pthread_join(queue->thread, NULL);
-    json_decref(queue->items);
+    while (queue->count)
+        drop_oldest(queue);
     json_decref(queue->publication);
     free(queue);
 }
@@ -139,10 +165,15 @@ void workqueue_publish(struct workqueue *queue, json_t *annotations)
 
 void workqueue_add(struct workqueue *queue, enum api_method method, const char *path, json_t *body)
 {
+    struct work_item item = {method, strdup(path), body};
+
+    if (!item.path || !item.body) {
+        work_item_free(&item);
+        return;
+    }
     pthread_mutex_lock(&queue->lock);
-    if (json_array_size(queue->items) == MAX_ITEMS)
-        json_array_remove(queue->items, 0);
-    json_array_append_new(queue->items,
-                          json_pack("{sissso}", "method", (int)method, "path", path, "body", body));
+    if (queue->count == MAX_ITEMS)
+        drop_oldest(queue);
+    queue->items[(queue->first + queue->count++) % MAX_ITEMS] = item;
     signal_and_unlock(queue);
 }
