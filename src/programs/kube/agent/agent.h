@@ -71,9 +71,6 @@ void container_remove(struct agent *agent, struct container *container);
 /* Removes the containers of one sandbox, or all containers if `sandbox_id` is NULL. */
 void containers_remove(struct agent *agent, const char *sandbox_id);
 
-/* Whether the kubelet has given its pod's cgroup any. The runtime may know nothing of them. */
-bool container_may_take_huge_pages(const struct container *container);
-
 /* ---- The runtime's pod sandboxes (sandboxes.c) ---- */
 
 bool sandbox_is_static(const struct nri_pod *pod);
@@ -118,6 +115,18 @@ void pod_cache_clear(struct agent *agent);
 
 /* ---- Grants ---- */
 
+/* Reads the ledger again. After a failure the snapshot is empty. */
+berth_status agent_read_ledger(struct agent *agent, berth_error *error);
+
+bool grant_is_for_pod(const struct grant *grant, const char *uid);
+
+/* What the grant gives this container. NULL if it is another pod's grant, or does not list the container. */
+const struct container_alloc *grant_find_container(const struct grant *grant,
+                                                   const struct container *container);
+
+/* Whether any of the snapshot's grants is for the pod with this UID. */
+bool pod_has_grant(const berth_snapshot *snapshot, const char *uid);
+
 /* Reads the ledger again, and the hardware if it is time to. */
 berth_status agent_refresh(struct agent *agent, berth_error *error);
 
@@ -127,9 +136,9 @@ const struct container_alloc *container_alloc_find(const struct agent *agent,
                                                    const struct grant **grant);
 
 enum admit_mode {
-    ADMIT_CREATE,
-    ADMIT_IN_PLACE, /* only if it is pinned already, and those CPUs will do */
-    ADMIT_REPAIR,
+    ADMIT_CREATE,   /* the runtime is creating the container, and does not if this fails */
+    ADMIT_IN_PLACE, /* it runs already: it gets a grant only for the CPUs and nodes that it is pinned to */
+    ADMIT_REPAIR,   /* it runs already: it stays where it is pinned if that will do, and else moves */
 };
 
 /* Gives the container's pod its grant, if it needs one and has none. */

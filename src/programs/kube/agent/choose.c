@@ -4,19 +4,10 @@
 
 #include "programs/kube/plan.h"
 
-static bool has_grant(const berth_snapshot *snapshot, const char *uid)
-{
-    for (int i = 0; i < snapshot->count; i++)
-        if (snapshot->grants[i].placement.pod && strcmp(snapshot->grants[i].placement.pod, uid) == 0)
-            return true;
-    return false;
-}
-
-/* Pods that were created in the same second are ordered by UID. A pod that is not cached counts as the
- * oldest. */
+/* Pods that were created in the same second are ordered by UID. */
 static bool is_younger(const struct cached_pod *other, const struct admission *admission)
 {
-    int order = strcmp(other->created, admission->cached ? admission->cached->created : "");
+    int order = strcmp(other->created, admission->created);
 
     return order ? order > 0 : strcmp(other->uid, admission->container->pod_uid) > 0;
 }
@@ -38,7 +29,7 @@ static berth_state *state_less_plans(const struct admission *admission, bool old
         const struct cached_pod *other = *item;
 
         if (strcmp(other->uid, admission->container->pod_uid) == 0 || other->terminating ||
-            has_grant(admission->snapshot, other->uid) || (older_only && is_younger(other, admission)))
+            pod_has_grant(admission->snapshot, other->uid) || (older_only && is_younger(other, admission)))
             continue;
         CLEANUP(berth_answer_freep)
         berth_answer *plan = plan_check(available->machine, other->trimmed, other->plan);
@@ -187,8 +178,7 @@ static berth_status place_by_plan(struct admission *admission, berth_answer **an
 {
     CLEANUP(berth_answer_freep)
     berth_answer *plan =
-        plan_read(admission->snapshot->machine, admission->cached ? admission->cached->plan : "",
-                  admission->container->pod_uid);
+        plan_read(admission->snapshot->machine, admission->plan, admission->container->pod_uid);
     CLEANUP(berth_answer_freep) berth_answer *free_choice = NULL;
     CLEANUP(berth_state_freep) berth_state *available = NULL;
 

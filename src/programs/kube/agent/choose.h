@@ -1,19 +1,24 @@
-/* Where a pod goes on this host. */
+/*
+ * Chooses where a pod goes on this host. In order of preference: where its containers run already, within the
+ * scheduler's plan for it, or in whatever the plans of the other pods leave.
+ */
 #pragma once
 
 #include "programs/kube/agent/agent.h"
 
+/* One attempt to give a pod its grant. */
 struct admission {
     struct agent *agent;
-    const struct container *container;
+    const struct container *container; /* the one that the attempt is for */
     enum admit_mode mode;
-    const struct cached_pod *cached; /* of the roster; NULL for a stand-in */
+    bool whole_pod;      /* false if the request is for this container alone */
+    const char *plan;    /* the pod's berth/plan, or "" */
+    const char *created; /* the pod's creation time, or "", which is older than any */
     berth_request request;
-    berth_job *job;           /* once it is needed */
-    berth_snapshot *snapshot; /* while the ledger is locked */
-    berth_answer *answer;     /* the pod's new grant, if it got one */
-    bool off_plan;
+    berth_job *job;           /* compiled when it is first needed */
+    berth_snapshot *snapshot; /* valid while the ledger is locked */
+    bool off_plan;            /* set if the pod has a plan and goes elsewhere */
 };
 
-/* Leaves `answer` NULL if the pod is not to be placed on this occasion. */
+/* Gives a placement or a refusal. With ADMIT_IN_PLACE it leaves `answer` NULL in place of a refusal. */
 berth_status choose_placement(struct admission *admission, berth_answer **answer, berth_error *error);
