@@ -56,10 +56,9 @@ bool fuzz_checkpoint(char *input, size_t length)
     expect_ok(doc_parse(&arena, "the pod", manifest, &doc, &error), &error);
     expect_ok(pod_read(&arena, doc, &pod, &error), &error);
     checkpoint_apply_to_pod(&hardware.checkpoint, pod, &arena);
-    berth_snapshot *idle = snapshot_new(hardware.machine);
+    CLEANUP(berth_snapshot_freep) berth_snapshot *idle = snapshot_new(hardware.machine);
     expect(idle, "out of memory");
     json_t *published = publication_make(hardware.machine, idle);
-    berth_snapshot_free(idle);
     expect(published, "the host can still be published");
     json_decref(published);
     check_described_machine(hardware.machine);

@@ -42,13 +42,12 @@ json_t *message_parse(char *bytes, size_t length, berth_error *error)
         return NULL;
     }
     replace_nuls(bytes, length);
-    json_t *json = json_loadb(length ? bytes : "", length, 0, &fault);
+    json_auto_t *json = json_loadb(length ? bytes : "", length, 0, &fault);
     if (json_is_object(json))
-        return json;
+        return TAKE(json);
     if (json)
         error_write(error, "expected a JSON object, found an array");
     else
         error_write(error, "not valid JSON: %s", fault.text);
-    json_decref(json);
     return NULL;
 }

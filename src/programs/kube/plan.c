@@ -8,16 +8,13 @@
 
 berth_answer *plan_read(const berth_machine *machine, const char *text, const char *uid)
 {
-    json_t *json = json_loads(text, 0, NULL);
-    berth_answer *plan = NULL;
+    json_auto_t *json = json_loads(text, 0, NULL);
+    CLEANUP(berth_answer_freep) berth_answer *plan = NULL;
 
-    if (*uid && strcmp(object_string(json, "pod", NULL), uid) == 0 &&
-        answer_from_json(machine, json, &plan, NULL) == BERTH_OK && plan->status != BERTH_OK) {
-        berth_answer_free(plan);
-        plan = NULL;
-    }
-    json_decref(json);
-    return plan;
+    if (!*uid || strcmp(object_string(json, "pod", NULL), uid) != 0 ||
+        answer_from_json(machine, json, &plan, NULL) != BERTH_OK || plan->status != BERTH_OK)
+        return NULL;
+    return TAKE(plan);
 }
 
 berth_status plan_follow(const berth_state *state, const berth_job *job, const berth_answer *plan,

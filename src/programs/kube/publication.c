@@ -7,12 +7,10 @@
 
 json_t *json_as_string(json_t *json)
 {
-    char *text = json ? json_dumps(json, JSON_COMPACT) : NULL;
-    json_t *string = text ? json_string(text) : NULL;
+    CLEANUP(freep) char *text = json ? json_dumps(json, JSON_COMPACT) : NULL;
 
-    free(text);
     json_decref(json);
-    return string;
+    return text ? json_string(text) : NULL;
 }
 
 json_t *publication_make(const berth_machine *machine, const berth_snapshot *snapshot)

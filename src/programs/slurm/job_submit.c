@@ -51,6 +51,13 @@ struct plain_job {
     struct shape_query shaping;
 };
 
+static void plain_job_free(struct plain_job *plain)
+{
+    berth_job_free(plain->job);
+    request_clear(&plain->request);
+    arena_free(&plain->arena);
+}
+
 static berth_status load_site(berth_error *error)
 {
     TRY(berth_config_load(NULL, &site.config, error));
@@ -204,7 +211,7 @@ static berth_status select_hosts(struct plain_job *plain, berth_error *error)
 
 static berth_status explain_never_fits(struct plain_job *plain, berth_error *error)
 {
-    berth_answer *answer;
+    CLEANUP(berth_answer_freep) berth_answer *answer = NULL;
 
     /* select_hosts() has limited the request to the job's partition and host. */
     TRY(recompile(plain, error));
@@ -214,7 +221,6 @@ static berth_status explain_never_fits(struct plain_job *plain, berth_error *err
                     plain->shaping.served);
     else
         error_write(error, "the job can never fit: %s", berth_answer_reason(answer));
-    berth_answer_free(answer);
     return BERTH_NEVER;
 }
 
@@ -234,10 +240,10 @@ static berth_status write_lists(const struct plain_job *plain, berth_error *erro
 {
     job_desc_msg_t *description = plain->description;
     const struct slurm_shape *shape = &plain->shaping.shape;
-    struct arena arena = {0};
+    CLEANUP(arena_free) struct arena arena = {0};
     struct strings others = {0};
-    struct strbuf gres = {0};
-    struct strbuf excluded = {0};
+    CLEANUP(strbuf_free) struct strbuf gres = {0};
+    CLEANUP(strbuf_free) struct strbuf excluded = {0};
 
     for (int i = 0; i < site.idle->count; i++)
         if (!plain->shaping.hosts[i] && site.idle->hosts[i].machine->core_count >= slurm_shape_cores(shape))
@@ -247,11 +253,7 @@ static berth_status write_lists(const struct plain_job *plain, berth_error *erro
         description->bitflags |= GRES_ENFORCE_BIND;
     append(&description->exc_nodes, &excluded);
     append(&description->tres_per_node, &gres);
-    bool failed = arena.failed || gres.failed || excluded.failed;
-    strbuf_free(&gres);
-    strbuf_free(&excluded);
-    arena_free(&arena);
-    return failed ? fail_memory(error) : BERTH_OK;
+    return arena.failed || gres.failed || excluded.failed ? fail_memory(error) : BERTH_OK;
 }
 
 static void write_shape(const struct plain_job *plain)
@@ -339,7 +341,7 @@ static berth_status shape_job(struct plain_job *plain, const char *const *values
 
 int job_submit(job_desc_msg_t *description, uint32_t uid, char **message)
 {
-    struct plain_job plain = {.description = description};
+    CLEANUP(plain_job_free) struct plain_job plain = {.description = description};
     const char *values[PLUGIN_OPTIONS];
     bool has_options = false;
     berth_error error = site.error;
@@ -354,9 +356,6 @@ int job_submit(job_desc_msg_t *description, uint32_t uid, char **message)
     const char *text = status == BERTH_OK ? NULL : arena_printf(&plain.arena, "berth: %s", error.message);
     if (text)
         *message = slurm_xstrdup(text);
-    berth_job_free(plain.job);
-    arena_free(&plain.request.arena);
-    arena_free(&plain.arena);
     return status == BERTH_OK      ? SLURM_SUCCESS
            : status == BERTH_NEVER ? ESLURM_REQUESTED_NODE_CONFIG_UNAVAILABLE
                                    : SLURM_ERROR;

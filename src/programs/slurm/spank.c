@@ -15,6 +15,7 @@
 
 #include "host/affinity.h"
 #include "host/environment.h"
+#include "ledger/ledger.h"
 #include "ledger/slurm_host.h"
 #include "programs/slurm/allocation.h"
 #include "programs/slurm/options.h"
@@ -165,16 +166,12 @@ static int take_option(int option, const char *value, int remote)
     return step.values[option] || remote ? 0 : -1;
 }
 
-static void mark_host(const struct arguments *arguments)
+static berth_status mark_host(const struct arguments *arguments, berth_error *error)
 {
     const char *dir;
-    berth_error error;
-    berth_status status = load_config(arguments, &dir, &error);
 
-    if (status == BERTH_OK)
-        status = slurm_host_mark(dir, &error);
-    if (status != BERTH_OK)
-        slurm_error("berth: %s", error.message);
+    TRY(load_config(arguments, &dir, error));
+    return slurm_host_mark(dir, error);
 }
 
 /* A job's options reach its steps through the environment, and must not reach the jobs that it submits. */
@@ -201,7 +198,10 @@ int slurm_spank_init(spank_t spank, int count, char **arguments)
     };
 
     if (spank_context() == S_CTX_SLURMD) {
-        mark_host(&(struct arguments){count, arguments});
+        berth_error error;
+
+        if (mark_host(&(struct arguments){count, arguments}, &error) != BERTH_OK)
+            slurm_error("berth: %s", error.message);
         return ESPANK_SUCCESS;
     }
     if (spank_context() == S_CTX_ALLOCATOR)
@@ -217,35 +217,27 @@ int slurm_spank_init(spank_t spank, int count, char **arguments)
 
 static berth_status check_options(const struct arguments *arguments, berth_error *error)
 {
-    berth_request request = {0};
+    CLEANUP(request_clear) berth_request request = {0};
     const char *dir;
-    berth_status status = load_config(arguments, &dir, error);
 
-    if (status == BERTH_OK)
-        status = plugin_options_read(step.values, &request, error);
-    if (status == BERTH_OK && !step.values[OPTION_REQUEST])
-        status = plugin_options_check(&request, step.config, error);
-    arena_free(&request.arena);
-    return status;
+    TRY(load_config(arguments, &dir, error));
+    TRY(plugin_options_read(step.values, &request, error));
+    return step.values[OPTION_REQUEST] ? BERTH_OK : plugin_options_check(&request, step.config, error);
 }
 
 static berth_status place_job_here(spank_t spank, const struct arguments *arguments, berth_error *error)
 {
-    berth_request request = {0};
+    CLEANUP(request_clear) berth_request request = {0};
+    CLEANUP(berth_ledger_closep) berth_ledger *ledger = NULL;
     struct allocation allocation = {.request = &request};
-    berth_ledger *ledger = NULL;
-    berth_status status = open_ledger(arguments, &ledger, error);
 
-    if (status == BERTH_OK)
-        status = read_allocation(spank, &allocation, error);
-    if (status == BERTH_OK)
-        status = allocation_adopt(ledger, step.machine, &allocation, &step.answer, error);
-    berth_ledger_close(ledger);
-    arena_free(&request.arena);
-    if (status == BERTH_OK && berth_answer_status(step.answer) != BERTH_OK)
-        status = fail(error, berth_answer_status(step.answer), "on the cores that Slurm gave, %s",
-                      berth_answer_reason(step.answer));
-    return status;
+    TRY(open_ledger(arguments, &ledger, error));
+    TRY(read_allocation(spank, &allocation, error));
+    TRY(allocation_adopt(ledger, step.machine, &allocation, &step.answer, error));
+    if (berth_answer_status(step.answer) != BERTH_OK)
+        return fail(error, berth_answer_status(step.answer), "on the cores that Slurm gave, %s",
+                    berth_answer_reason(step.answer));
+    return BERTH_OK;
 }
 
 int slurm_spank_init_post_opt(spank_t spank, int count, char **items)
@@ -370,17 +362,20 @@ int slurm_spank_task_init(spank_t spank, int count, char **arguments)
 
 /* ---- After the job ---- */
 
+static berth_status release_job(spank_t spank, const struct arguments *arguments, berth_error *error)
+{
+    CLEANUP(berth_ledger_closep) berth_ledger *ledger = NULL;
+    const char *name = grant_name(spank);
+
+    if (!name)
+        return fail_memory(error);
+    TRY(open_ledger(arguments, &ledger, error));
+    return berth_ledger_release(ledger, name, NULL, error);
+}
+
 int slurm_spank_job_epilog(spank_t spank, int count, char **arguments)
 {
-    const char *name = grant_name(spank);
-    berth_ledger *ledger = NULL;
-    berth_status status = name ? open_ledger(&(struct arguments){count, arguments}, &ledger, &step.error)
-                               : fail_memory(&step.error);
-
-    if (status == BERTH_OK)
-        status = berth_ledger_release(ledger, name, NULL, &step.error);
-    if (status != BERTH_OK)
+    if (release_job(spank, &(struct arguments){count, arguments}, &step.error) != BERTH_OK)
         slurm_error("berth: %s", step.error.message);
-    berth_ledger_close(ledger);
     return ESPANK_SUCCESS;
 }

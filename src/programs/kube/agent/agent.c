@@ -54,7 +54,7 @@ static void add_metrics(void *context, struct strbuf *text)
                                  "Times that the agent has synchronized with the runtime."},
     };
     struct agent *agent = context;
-    char *ledger_metrics = NULL;
+    CLEANUP(freep) char *ledger_metrics = NULL;
     int unplaced = 0;
 
     pthread_mutex_lock(&agent->lock);
@@ -72,7 +72,6 @@ static void add_metrics(void *context, struct strbuf *text)
     if (berth_ledger_metrics(agent->ledger, BERTH_FORMAT_TEXT, &ledger_metrics, NULL) == BERTH_OK)
         strbuf_add(text, ledger_metrics);
     pthread_mutex_unlock(&agent->lock);
-    free(ledger_metrics);
 }
 
 /* While the runtime is away nobody knows which containers live, so nothing is released or moved. */
@@ -113,7 +112,7 @@ static void run_loop(struct agent *agent, struct nri *nri)
 {
     enum { STOP, RUNTIME, POD_CACHE, LEDGER, SOURCES };
     int64_t latest_start = milliseconds_steady() + FIRST_LIST_MS;
-    int listener = agent->ledger->ops->listen(agent->ledger);
+    CLEANUP(closep) int listener = agent->ledger->ops->listen(agent->ledger);
     struct pollfd sources[SOURCES] = {
         {agent->options->stop, POLLIN, 0}, {-1, POLLIN, 0}, {agent->wake, POLLIN, 0}, {listener, POLLIN, 0}};
     int64_t next_try = 0;
@@ -136,8 +135,6 @@ static void run_loop(struct agent *agent, struct nri *nri)
         sources[RUNTIME].fd = nri_descriptor(nri);
         poll(sources, SOURCES, sources[RUNTIME].fd < 0 ? RECONNECT_MS : RESYNC_MS);
     }
-    if (listener >= 0)
-        close(listener);
 }
 
 static berth_status open_ledger(struct agent *agent, berth_error *error)
@@ -184,29 +181,33 @@ static berth_status start(struct agent *agent, berth_error *error)
     return options->standalone ? BERTH_OK : join_cluster(agent, error);
 }
 
+/* The threads stop first, because they use the rest. */
+static void agent_free(struct agent *agent)
+{
+    watcher_stop(agent->watcher);
+    workqueue_stop(agent->workqueue);
+    api_close(agent->api);
+    sandboxes_remove(agent, NULL);
+    pod_cache_clear(agent);
+    berth_snapshot_free(agent->snapshot);
+    berth_ledger_close(agent->ledger);
+    hardware_free(&agent->hardware);
+}
+
 berth_status agent_run(const struct options *options, berth_error *error)
 {
+    CLEANUP(agent_free)
     struct agent agent = {.lock = PTHREAD_MUTEX_INITIALIZER,
                           .options = options,
                           .wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
     struct status_source source = {unready, add_metrics, &agent};
-    struct nri *nri = nri_new(options->nri_socket, &agent_hooks, &agent);
-    struct http_server *health = NULL;
-    berth_status status = nri ? start(&agent, error) : fail_memory(error);
+    CLEANUP(http_stopp) struct http_server *health = NULL;
+    CLEANUP(nri_freep) struct nri *nri = nri_new(options->nri_socket, &agent_hooks, &agent);
 
-    if (status == BERTH_OK)
-        status = status_start(options->status, &source, &health, error);
-    if (status == BERTH_OK)
-        run_loop(&agent, nri);
-    nri_free(nri);
-    http_stop(health);
-    watcher_stop(agent.watcher);
-    workqueue_stop(agent.workqueue);
-    api_close(agent.api);
-    sandboxes_remove(&agent, NULL);
-    pod_cache_clear(&agent);
-    berth_snapshot_free(agent.snapshot);
-    berth_ledger_close(agent.ledger);
-    hardware_free(&agent.hardware);
-    return status;
+    if (!nri)
+        return fail_memory(error);
+    TRY(start(&agent, error));
+    TRY(status_start(options->status, &source, &health, error));
+    run_loop(&agent, nri);
+    return BERTH_OK;
 }

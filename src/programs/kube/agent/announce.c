@@ -50,8 +50,8 @@ static void add_summary(struct strbuf *text, const struct task_alloc *total)
 
 void announce_grant(struct agent *agent, struct cached_pod *cached, const struct grant *grant)
 {
-    struct arena arena = {0};
-    struct strbuf summary = {0};
+    CLEANUP(arena_free) struct arena arena = {0};
+    CLEANUP(strbuf_free) struct strbuf summary = {0};
     const struct task_alloc *total = placement_total(&grant->placement, &arena);
 
     if (total)
@@ -60,8 +60,6 @@ void announce_grant(struct agent *agent, struct cached_pod *cached, const struct
     send_event(agent, cached, "Normal", "Placed", strbuf_string(&summary));
     for (int i = 0; i < grant->placement.notes.count; i++)
         send_event(agent, cached, "Warning", "PreferenceNotMet", grant->placement.notes.item[i]);
-    strbuf_free(&summary);
-    arena_free(&arena);
 }
 
 void announce_refusal(struct agent *agent, struct cached_pod *cached, struct container *container,

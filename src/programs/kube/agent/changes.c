@@ -21,17 +21,15 @@ static bool spec_has_changed(struct agent *agent, const struct container *contai
 static bool limits_have_changed(const struct grant *grant, const struct container_alloc *alloc,
                                 const struct nri_container *reported)
 {
-    struct arena arena = {0};
+    CLEANUP(arena_free) struct arena arena = {0};
     struct idset cpus;
 
     if (!*alloc->cpus || !idset_parse(alloc->cpus, &cpus))
         return false;
     const struct task_alloc *total = placement_total(&grant->placement, &arena);
-    bool changed = (reported->cpu_shares &&
-                    reported->cpu_shares != MIN(idset_count(&cpus) * SHARES_PER_CPU, MAX_SHARES)) ||
-                   (total && reported->memory_limit > task_alloc_bytes(total, NONE, 0));
-    arena_free(&arena);
-    return changed;
+    return (reported->cpu_shares &&
+            reported->cpu_shares != MIN(idset_count(&cpus) * SHARES_PER_CPU, MAX_SHARES)) ||
+           (total && reported->memory_limit > task_alloc_bytes(total, NONE, 0));
 }
 
 berth_status check_not_resized(struct agent *agent, const struct container *container,

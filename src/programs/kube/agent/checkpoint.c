@@ -78,20 +78,16 @@ static json_t *gather_pools(json_t *registered, const json_t *given, const json_
 static json_t *read_file(const char *path, berth_error *error)
 {
     /* The runtime is waiting, so not even a FIFO may hold this up. */
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    struct strbuf content = {0};
-    json_t *json = NULL;
+    CLEANUP(closep) int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    CLEANUP(strbuf_free) struct strbuf content = {0};
 
     if (descriptor >= 0 && file_drain(descriptor, &content, (size_t)MAX_FILE_MIB << 20))
-        json = message_parse(content.data, content.length, error);
-    else if (errno == EFBIG)
+        return message_parse(content.data, content.length, error);
+    if (errno == EFBIG)
         error_write(error, "larger than %d MiB", MAX_FILE_MIB);
     else
         error_write(error, "%s", strerror(errno));
-    if (descriptor >= 0)
-        close(descriptor);
-    strbuf_free(&content);
-    return json;
+    return NULL;
 }
 
 bool checkpoint_refresh(struct checkpoint *checkpoint, const char *kubelet_dir)
@@ -109,7 +105,7 @@ bool checkpoint_refresh(struct checkpoint *checkpoint, const char *kubelet_dir)
         return false;
     /* The kubelet replaces the file whole, so one that is unreadable will stay so. */
     checkpoint->stamp = stamp;
-    json_t *json = read_file(path, &error);
+    json_auto_t *json = read_file(path, &error);
     if (!json) {
         log_line("cannot read %s: %s", path, error.message);
         return false;
@@ -118,7 +114,6 @@ bool checkpoint_refresh(struct checkpoint *checkpoint, const char *kubelet_dir)
     json_t *given = json_incref(json_object_get(data, "PodDeviceEntries"));
     json_t *pools = gather_pools(json_object_get(data, "RegisteredDevices"), given, checkpoint->pools);
     bool changed = !json_equal(pools, checkpoint->pools);
-    json_decref(json);
     checkpoint_free(checkpoint);
     *checkpoint = (struct checkpoint){given, pools, stamp};
     return changed;
@@ -133,7 +128,7 @@ void checkpoint_free(struct checkpoint *checkpoint)
 berth_status checkpoint_apply_to_machine(const struct checkpoint *checkpoint, berth_machine *machine,
                                          berth_error *error)
 {
-    struct arena arena = {0};
+    CLEANUP(arena_free) struct arena arena = {0};
     const char *name;
     json_t *pool;
 
@@ -142,9 +137,7 @@ berth_status checkpoint_apply_to_machine(const struct checkpoint *checkpoint, be
 
         machine_learn_resource(machine, name, &ids);
     }
-    bool failed = arena.failed || machine->arena.failed;
-    arena_free(&arena);
-    return failed ? fail_memory(error) : BERTH_OK;
+    return arena.failed || machine->arena.failed ? fail_memory(error) : BERTH_OK;
 }
 
 static bool is_entry_of(const json_t *entry, const struct pod *pod, int container, int resource)
@@ -158,7 +151,7 @@ static void apply_to_container(const struct checkpoint *checkpoint, struct pod *
                                int resource, struct arena *arena)
 {
     struct strings **given = &pod->containers[container].given;
-    json_t *set = json_object();
+    json_auto_t *set = json_object();
     const json_t *entry;
     size_t index;
 
@@ -170,7 +163,6 @@ static void apply_to_container(const struct checkpoint *checkpoint, struct pod *
     if (*given)
         (*given)[resource] = list_ids(arena, set);
     arena->failed |= !set;
-    json_decref(set);
 }
 
 void checkpoint_apply_to_pod(const struct checkpoint *checkpoint, struct pod *pod, struct arena *arena)

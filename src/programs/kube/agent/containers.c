@@ -13,7 +13,7 @@ static const char *find_cgroup(struct arena *arena, const char *root, const char
 {
     const char *slice_end = strstr(cgroups_path, ".slice:");
     const char *name = strrchr(cgroups_path, ':');
-    struct strbuf path = {0};
+    CLEANUP(strbuf_free) struct strbuf path = {0};
 
     if (!*cgroups_path || strstr(cgroups_path, ".."))
         return NULL;
@@ -25,9 +25,7 @@ static const char *find_cgroup(struct arena *arena, const char *root, const char
             strbuf_printf(&path, "/%.*s.slice", (int)(end - cgroups_path), cgroups_path);
     const char *prefix = slice_end + strlen(".slice:");
     strbuf_printf(&path, "/%.*s-%s.scope", (int)MAX(name - prefix, 0), prefix, name + 1);
-    const char *cgroup = path.failed ? NULL : arena_string(arena, path.data);
-    strbuf_free(&path);
-    return cgroup;
+    return path.failed ? NULL : arena_string(arena, path.data);
 }
 
 static void container_free(struct container *container)
@@ -40,10 +38,12 @@ static void container_free(struct container *container)
     free(container);
 }
 
+DEFINE_CLEANUP(struct container *, container_free)
+
 struct container *container_add(struct agent *agent, const struct nri_pod *pod,
                                 const struct nri_container *reported)
 {
-    struct container *container = calloc(1, sizeof *container);
+    CLEANUP(container_freep) struct container *container = calloc(1, sizeof *container);
 
     container_remove(agent, container_find(agent, reported->id));
     if (!container)
@@ -61,14 +61,13 @@ struct container *container_add(struct agent *agent, const struct nri_pod *pod,
     container->cpus = strdup(reported->cpus);
     container->mems = strdup(reported->mems);
     container->needs_no_grant = !*pod->uid;
-    if (arena->failed || !container->synthetic_pod || !container->cpus || !container->mems) {
-        container_free(container);
+    if (arena->failed || !container->synthetic_pod || !container->cpus || !container->mems)
         return NULL;
-    }
     if (container->cgroup && access(cgroup_parent(container->cgroup).text, F_OK) == 0)
         sandbox_set_cgroup(agent, pod->id, cgroup_parent(container->cgroup).text);
     container->next = agent->containers;
-    return agent->containers = container;
+    agent->containers = TAKE(container);
+    return agent->containers;
 }
 
 struct container *container_find(const struct agent *agent, const char *id)

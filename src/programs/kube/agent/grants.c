@@ -88,16 +88,15 @@ static bool has_ended(const struct agent *agent, const char *uid)
 
 berth_status release_ended(struct agent *agent, berth_error *error)
 {
-    berth_status status = BERTH_OK;
     bool released = false;
 
-    for (int i = 0; i < agent->snapshot->count && status == BERTH_OK; i++) {
+    for (int i = 0; i < agent->snapshot->count; i++) {
         const struct grant *grant = &agent->snapshot->grants[i];
 
         if (grant->kind != BERTH_GRANT_POD || !has_ended(agent, grant->placement.pod))
             continue;
-        status = ledger_release_grant(agent->ledger, grant, error);
+        TRY(ledger_release_grant(agent->ledger, grant, error));
         released = true;
     }
-    return released && status == BERTH_OK ? agent_read_ledger(agent, error) : status;
+    return released ? agent_read_ledger(agent, error) : BERTH_OK;
 }

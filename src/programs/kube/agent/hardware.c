@@ -27,14 +27,14 @@ static berth_status load_with_reserve(struct hardware *hardware, const struct op
     for (int i = 0; i < (*machine)->core_count; i++)
         if (core_overlaps(&(*machine)->cores[i], &first))
             core_add_cpus(&(*machine)->cores[i], &hardware->config->reserve.cpus);
-    berth_machine_free(*machine);
+    berth_machine_free(TAKE(*machine));
     return load_whole(hardware, options, machine, error);
 }
 
 berth_status hardware_refresh(struct hardware *hardware, const struct options *options,
                               berth_machine **earlier, berth_error *error)
 {
-    berth_machine *machine = NULL;
+    CLEANUP(berth_machine_freep) berth_machine *machine = NULL;
 
     *earlier = NULL;
     if (!hardware->config)
@@ -43,15 +43,10 @@ berth_status hardware_refresh(struct hardware *hardware, const struct options *o
         milliseconds_steady() < hardware->loaded + RELOAD_MS)
         return BERTH_OK;
     hardware->loaded = milliseconds_steady();
-    berth_status status = load_with_reserve(hardware, options, &machine, error);
-    if (status == BERTH_OK)
-        status = checkpoint_apply_to_machine(&hardware->checkpoint, machine, error);
-    if (status != BERTH_OK) {
-        berth_machine_free(machine);
-        return status;
-    }
+    TRY(load_with_reserve(hardware, options, &machine, error));
+    TRY(checkpoint_apply_to_machine(&hardware->checkpoint, machine, error));
     *earlier = hardware->machine;
-    hardware->machine = machine;
+    hardware->machine = TAKE(machine);
     return BERTH_OK;
 }
 

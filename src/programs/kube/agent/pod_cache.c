@@ -154,7 +154,7 @@ const struct watch_hooks pod_cache_hooks = {begin_list, end_list, put_pod, remov
 static void fetch_pod(struct agent *agent, const char *space, const char *name)
 {
     struct api_path path;
-    json_t *pod = NULL;
+    json_auto_t *pod = NULL;
 
     if (api_pod_path(&path, space, name))
         api_send(agent->api, (struct api_call){API_GET, path.text, NULL, FETCH_MS}, &pod, NULL);
@@ -163,7 +163,6 @@ static void fetch_pod(struct agent *agent, const char *space, const char *name)
     if (strcmp(object_string(pod, "spec", "nodeName", NULL), agent->node) == 0 &&
         strcmp(phase, "Succeeded") != 0 && strcmp(phase, "Failed") != 0)
         store_pod(agent, pod);
-    json_decref(pod);
 }
 
 struct cached_pod *pod_cache_find(struct agent *agent, const struct container *container, bool fetch)

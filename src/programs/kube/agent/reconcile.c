@@ -106,7 +106,7 @@ static void enforce_cgroup(struct agent *agent, struct container *container, con
 
 void reconcile_cgroups(struct agent *agent)
 {
-    struct arena arena = {0};
+    CLEANUP(arena_free) struct arena arena = {0};
 
     for (struct container *container = agent->containers; container; container = container->next) {
         struct nri_change change = desired_state(agent, container, &arena);
@@ -122,7 +122,6 @@ void reconcile_cgroups(struct agent *agent)
         if (change.unthrottled)
             enforce_file(agent, cgroup_parent(container->cgroup).text, "cpu.max", "max");
     }
-    arena_free(&arena);
 }
 
 berth_status reconcile_interrupts(struct agent *agent, berth_error *error)

@@ -61,7 +61,7 @@ static void drop_oldest(struct workqueue *queue)
 /* These two are called with the lock, and let go of it meanwhile. */
 static void publish(struct workqueue *queue)
 {
-    json_t *patch = json_deep_copy(queue->publication);
+    json_auto_t *patch = json_deep_copy(queue->publication);
     berth_error error = {"out of memory"};
 
     queue->due = milliseconds_steady() + REPEAT_MS;
@@ -70,7 +70,6 @@ static void publish(struct workqueue *queue)
         patch && api_succeeded(api_send(
                      queue->api, (struct api_call){API_MERGE_PATCH, queue->node_path, patch, TIMEOUT_MS},
                      NULL, &error));
-    json_decref(patch);
     if (!sent && !queue->failing)
         log_line("cannot publish this host's grants: %s", error.message);
     pthread_mutex_lock(&queue->lock);
@@ -114,19 +113,17 @@ static void *work(void *context)
 
 berth_status workqueue_start(struct api *api, const char *node, struct workqueue **queue, berth_error *error)
 {
-    struct workqueue *made = malloc(sizeof *made);
+    CLEANUP(freep) struct workqueue *made = malloc(sizeof *made);
 
     if (!made)
         return fail_memory(error);
     *made = (struct workqueue){
         .api = api, .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
     snprintf(made->node_path, sizeof made->node_path, "/api/v1/nodes/%s", node);
-    if (pthread_create(&made->thread, NULL, work, made) == 0) {
-        *queue = made;
-        return BERTH_OK;
-    }
-    free(made);
-    return fail(error, BERTH_FAILED, "cannot start a thread");
+    if (pthread_create(&made->thread, NULL, work, made) != 0)
+        return fail(error, BERTH_FAILED, "cannot start a thread");
+    *queue = TAKE(made);
+    return BERTH_OK;
 }
 
 static void signal_and_unlock(struct workqueue *queue)
@@ -154,11 +151,12 @@ void workqueue_publish(struct workqueue *queue, json_t *annotations)
     json_t *patch = json_pack("{s{so}}", "metadata", "annotations", annotations);
 
     pthread_mutex_lock(&queue->lock);
-    bool changed = patch && !json_equal(patch, queue->publication);
-    json_decref(changed ? queue->publication : patch);
-    if (changed) {
+    if (patch && !json_equal(patch, queue->publication)) {
+        json_decref(queue->publication);
         queue->publication = patch;
         queue->due = 0;
+    } else {
+        json_decref(patch);
     }
     signal_and_unlock(queue);
 }

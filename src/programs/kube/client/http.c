@@ -30,7 +30,6 @@ struct http_server {
     void *context;
 };
 
-DEFINE_CLEANUP(struct http_server *, http_stop)
 DEFINE_CLEANUP(struct MHD_Response *, MHD_destroy_response)
 
 struct upload {

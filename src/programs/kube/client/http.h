@@ -1,6 +1,7 @@
 /* An HTTP server that hands whole requests to one function. */
 #pragma once
 
+#include "util/cleanup.h"
 #include "util/strbuf.h"
 
 /* The versions of libmicrohttpd differ in their name for it. */
@@ -43,3 +44,4 @@ const char *http_address(const struct http_server *server);
 
 /* Waits for the handlers that run. Accepts NULL. */
 void http_stop(struct http_server *server);
+DEFINE_CLEANUP(struct http_server *, http_stop)

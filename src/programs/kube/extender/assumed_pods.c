@@ -65,23 +65,21 @@ static struct assumed_pod *add(struct cluster *cluster, struct host_info *host, 
 struct assumed_pod *assumed_pod_add(struct cluster *cluster, struct host_info *host,
                                     const berth_answer *grant, enum bind_state state)
 {
-    json_t *json = plan_to_json(&grant->grant);
+    json_auto_t *json = plan_to_json(&grant->grant);
     char *plan = json ? json_dumps(json, JSON_COMPACT) : NULL;
 
-    json_decref(json);
     return add(cluster, host, berth_answer_pod(grant), plan, state);
 }
 
 static void check(struct cluster *cluster, struct host_info *host, json_t *trimmed, const char *plan)
 {
-    berth_answer *grant = plan_check(host->model->machine, trimmed, plan);
+    CLEANUP(berth_answer_freep) berth_answer *grant = plan_check(host->model->machine, trimmed, plan);
 
     if (grant)
         assumed_pod_add(cluster, host, grant, BIND_OBSERVED);
     else
         assumed_pod_forget(cluster,
                            assumed_pod_find(cluster, object_string(trimmed, "metadata", "uid", NULL)));
-    berth_answer_free(grant);
 }
 
 void assumed_pod_observe(struct cluster *cluster, const json_t *pod)
@@ -100,25 +98,27 @@ void assumed_pod_observe(struct cluster *cluster, const json_t *pod)
         return;
     }
     assumed_pod_forget(cluster, assumed);
-    struct host_info *host = *plan && *uid && *node ? host_find(cluster, node, true) : NULL;
-    json_t *trimmed = host ? pod_object_trim(pod) : NULL;
-    if (trimmed && host->model)
+    if (!*plan || !*uid || !*node)
+        return;
+    struct host_info *host = host_find(cluster, node, true);
+    json_auto_t *trimmed = host ? pod_object_trim(pod) : NULL;
+    if (!trimmed)
+        return;
+    if (host->model)
         check(cluster, host, trimmed, plan);
-    else if (trimmed && (assumed = add(cluster, host, uid, strdup(plan), BIND_OBSERVED)))
+    else if ((assumed = add(cluster, host, uid, strdup(plan), BIND_OBSERVED)))
         assumed->unchecked = json_dumps(trimmed, JSON_COMPACT);
-    json_decref(trimmed);
 }
 
 void assumed_pods_check(struct cluster *cluster, struct host_info *host)
 {
     for (struct assumed_pod *assumed = host->model ? host->assumed_pods : NULL, *next; assumed;
          assumed = next) {
-        json_t *trimmed = assumed->unchecked ? json_loads(assumed->unchecked, 0, NULL) : NULL;
+        json_auto_t *trimmed = assumed->unchecked ? json_loads(assumed->unchecked, 0, NULL) : NULL;
 
         next = assumed->next;
         if (trimmed)
             check(cluster, host, trimmed, assumed->plan);
-        json_decref(trimmed);
     }
 }
 

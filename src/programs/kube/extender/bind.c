@@ -20,7 +20,7 @@ struct bind_call {
 static berth_status get_pod(struct scheduler *scheduler, struct bind_call *binding, json_t **trimmed,
                             berth_error *error)
 {
-    json_t *pod;
+    json_auto_t *pod = NULL;
 
     pthread_mutex_lock(&scheduler->cluster.lock);
     *trimmed = pending_pod_get(scheduler, binding->uid);
@@ -30,7 +30,6 @@ static berth_status get_pod(struct scheduler *scheduler, struct bind_call *bindi
                 scheduler->api, (struct api_call){API_GET, binding->path.text, NULL, FETCH_MS}, &pod, error)))
             return BERTH_FAILED;
         *trimmed = pod_object_trim(pod);
-        json_decref(pod);
     }
     if (*trimmed && strcmp(object_string(*trimmed, "metadata", "uid", NULL), binding->uid) != 0)
         return fail(error, BERTH_FAILED, "%s/%s is another pod by now", binding->space, binding->name);
@@ -61,7 +60,7 @@ static berth_status reserve(struct scheduler *scheduler, struct bind_call *bindi
     struct cluster *cluster = &scheduler->cluster;
     struct host_info *host = host_find(cluster, binding->node, false);
     struct assumed_pod *earlier = assumed_pod_find(cluster, binding->uid);
-    berth_answer *answer = NULL;
+    CLEANUP(berth_answer_freep) berth_answer *answer = NULL;
 
     if (earlier && earlier->state != BIND_TENTATIVE && earlier->state != BIND_UNCONFIRMED)
         return fail(error, BERTH_FAILED, "the pod is being bound to %s already", earlier->host->name);
@@ -71,34 +70,29 @@ static berth_status reserve(struct scheduler *scheduler, struct bind_call *bindi
     }
     TRY(host_refresh(host, error));
     TRY(place_on(host, &binding->cycle, earlier, &answer, error));
-    berth_status status = berth_answer_status(answer) == BERTH_OK
-                              ? BERTH_OK
-                              : fail(error, BERTH_BUSY, "%s", berth_answer_reason(answer));
-    const struct assumed_pod *assumed =
-        status == BERTH_OK ? assumed_pod_add(cluster, host, answer, BIND_IN_FLIGHT) : NULL;
-    if (status == BERTH_OK && !(binding->plan = assumed ? json_string(assumed->plan) : NULL))
-        status = fail_memory(error);
-    if (status == BERTH_BUSY)
+    if (berth_answer_status(answer) != BERTH_OK) {
         assumed_pod_forget(cluster, earlier);
-    berth_answer_free(answer);
-    return status;
+        return fail(error, BERTH_BUSY, "%s", berth_answer_reason(answer));
+    }
+    const struct assumed_pod *assumed = assumed_pod_add(cluster, host, answer, BIND_IN_FLIGHT);
+    binding->plan = assumed ? json_string(assumed->plan) : NULL;
+    return binding->plan ? BERTH_OK : fail_memory(error);
 }
 
 static long send_binding(struct scheduler *scheduler, const struct bind_call *binding, berth_error *error)
 {
-    json_t *body = json_pack("{sssss{sssss{sO*}}s{ssss}}", "apiVersion", "v1", "kind", "Binding", "metadata",
-                             "name", binding->name, "uid", binding->uid, "annotations", PLAN_ANNOTATION,
-                             binding->plan, "target", "kind", "Node", "name", binding->node);
+    json_auto_t *body =
+        json_pack("{sssss{sssss{sO*}}s{ssss}}", "apiVersion", "v1", "kind", "Binding", "metadata", "name",
+                  binding->name, "uid", binding->uid, "annotations", PLAN_ANNOTATION, binding->plan, "target",
+                  "kind", "Node", "name", binding->node);
     char path[sizeof binding->path.text + 16];
 
     snprintf(path, sizeof path, "%s/binding", binding->path.text);
-    if (!body)
+    if (!body) {
         error_write(error, "out of memory");
-    long status =
-        body ? api_send(scheduler->api, (struct api_call){API_POST, path, body, BIND_MS}, NULL, error)
-             : API_NO_REPLY;
-    json_decref(body);
-    return status;
+        return API_NO_REPLY;
+    }
+    return api_send(scheduler->api, (struct api_call){API_POST, path, body, BIND_MS}, NULL, error);
 }
 
 /* After a conflict or a silence the pod may be bound all the same, by this call or an earlier one. */
@@ -106,7 +100,7 @@ static bool finish_binding(struct scheduler *scheduler, const struct bind_call *
 {
     struct cluster *cluster = &scheduler->cluster;
     bool ambiguous = status == API_NO_REPLY || status == API_CONFLICT || status >= 500;
-    json_t *pod = NULL;
+    json_auto_t *pod = NULL;
 
     if (ambiguous)
         api_send(scheduler->api, (struct api_call){API_GET, binding->path.text, NULL, FETCH_MS}, &pod, NULL);
@@ -127,22 +121,20 @@ static bool finish_binding(struct scheduler *scheduler, const struct bind_call *
     if (bound)
         pending_pod_forget(scheduler, binding->uid);
     pthread_mutex_unlock(&cluster->lock);
-    json_decref(pod);
     return bound;
 }
 
 static berth_status bind_pod(struct scheduler *scheduler, struct bind_call *binding, berth_error *error)
 {
-    json_t *trimmed;
-    berth_status status = get_pod(scheduler, binding, &trimmed, error);
+    json_auto_t *trimmed = NULL;
 
-    cycle_init(&binding->cycle, trimmed);
-    TRY(status);
+    TRY(get_pod(scheduler, binding, &trimmed, error));
+    cycle_init(&binding->cycle, TAKE(trimmed));
     if (binding->cycle.status != BERTH_OK)
         return fail(error, binding->cycle.status, "%s", binding->cycle.error.message);
     if (pod_needs_grant(binding->cycle.request.pod)) {
         pthread_mutex_lock(&scheduler->cluster.lock);
-        status = reserve(scheduler, binding, error);
+        berth_status status = reserve(scheduler, binding, error);
         pthread_mutex_unlock(&scheduler->cluster.lock);
         TRY(status);
     }
@@ -150,8 +142,15 @@ static berth_status bind_pod(struct scheduler *scheduler, struct bind_call *bind
                                                                                        : BERTH_FAILED;
 }
 
+static void bind_call_free(struct bind_call *binding)
+{
+    cycle_free(&binding->cycle);
+    json_decref(binding->plan);
+}
+
 json_t *verb_bind(struct scheduler *scheduler, json_t *call, berth_error *error)
 {
+    CLEANUP(bind_call_free)
     struct bind_call binding = {
         .space = object_string(call, "PodNamespace", NULL),
         .name = object_string(call, "PodName", NULL),
@@ -169,8 +168,6 @@ json_t *verb_bind(struct scheduler *scheduler, json_t *call, berth_error *error)
     scheduler->counters[status == BERTH_OK     ? COUNTER_BINDS
                         : status == BERTH_BUSY ? COUNTER_LOST_ROOM
                                                : COUNTER_FAILED_BINDS]++;
-    cycle_free(&binding.cycle);
-    json_decref(binding.plan);
     json_t *reply = json_pack("{so}", "Error",
                               status == BERTH_OK ? json_string("") : json_sprintf("berth: %s", why.message));
     if (!reply)

@@ -23,11 +23,10 @@ static unsigned run_verb(struct scheduler *scheduler, verb *run, const struct ht
     if (atomic_fetch_add(&scheduler->values_held, values) + values > MAX_VALUES_HELD) {
         error_write(error, "too many large requests at once");
     } else {
-        json_t *call = message_parse(request->body, request->length, error);
+        json_auto_t *call = message_parse(request->body, request->length, error);
 
         *reply = call ? run(scheduler, call, error) : NULL;
         status = *reply ? 200 : 400;
-        json_decref(call);
     }
     scheduler->values_held -= values;
     return status;

@@ -80,12 +80,19 @@ static void filter_hosts(struct filter_call *filter, json_t *hosts)
     filter->passed = shortlist(scheduler, &filter->cycle, filter->passed);
 }
 
+/* The three lists go into the reply. */
+static void filter_call_free(struct filter_call *filter)
+{
+    cycle_free(&filter->cycle);
+}
+
 json_t *verb_filter(struct scheduler *scheduler, json_t *call, berth_error *error)
 {
     json_t *hosts = call_hosts(call, error);
 
     if (!hosts)
         return NULL;
+    CLEANUP(filter_call_free)
     struct filter_call filter = {
         .scheduler = scheduler, .passed = json_array(), .busy = json_object(), .never = json_object()};
     cycle_init(&filter.cycle, pod_object_trim(json_object_get(call, "Pod")));
@@ -93,7 +100,6 @@ json_t *verb_filter(struct scheduler *scheduler, json_t *call, berth_error *erro
     pthread_mutex_lock(&scheduler->cluster.lock);
     filter_hosts(&filter, hosts);
     pthread_mutex_unlock(&scheduler->cluster.lock);
-    cycle_free(&filter.cycle);
     json_t *reply =
         json_pack("{soso}", "FailedNodes", filter.busy, "FailedAndUnresolvableNodes", filter.never);
     if (hosts == json_object_get(call, "NodeNames"))

@@ -15,8 +15,7 @@ static void site_release(struct cluster *cluster, struct site_rules *site)
 {
     if (!site || --site->references)
         return;
-    if (site->text)
-        map_remove(&cluster->sites, site);
+    map_remove(&cluster->sites, site);
     berth_config_free(site->config);
     free(site->text);
     free(site);
@@ -26,15 +25,20 @@ static void site_release(struct cluster *cluster, struct site_rules *site)
 static berth_status site_acquire(struct cluster *cluster, json_t *json, struct site_rules **site,
                                  berth_error *error)
 {
-    char *text = json_dumps(json, JSON_COMPACT);
+    CLEANUP(freep) char *text = json_dumps(json, JSON_COMPACT);
 
-    *site = text ? map_find(&cluster->sites, text) : NULL;
-    if (*site || !(*site = calloc(1, sizeof **site))) {
-        free(text);
-        return *site && ++(*site)->references ? BERTH_OK : fail_memory(error);
+    if (!text)
+        return fail_memory(error);
+    *site = map_find(&cluster->sites, text);
+    if (*site) {
+        (*site)->references++;
+        return BERTH_OK;
     }
-    **site = (struct site_rules){.text = text, .references = 1};
-    if (!text || !map_add(&cluster->sites, *site))
+    *site = malloc(sizeof **site);
+    if (!*site)
+        return fail_memory(error);
+    **site = (struct site_rules){.text = TAKE(text), .references = 1};
+    if (!map_add(&cluster->sites, *site))
         return fail_memory(error);
     return config_from_json(MACHINE_ANNOTATION, json, &(*site)->config, error);
 }
@@ -78,9 +82,8 @@ berth_status model_acquire(struct cluster *cluster, const char *text, struct hos
     if (!made)
         return fail_memory(error);
     *made = (struct host_model){.text = strdup(text), .references = 1, .serial = ++cluster->serial};
-    json_t *json = json_loads(text, 0, NULL);
+    json_auto_t *json = json_loads(text, 0, NULL);
     berth_status status = read_model(cluster, made, json, error);
-    json_decref(json);
     if (status == BERTH_OK)
         *model = made;
     else

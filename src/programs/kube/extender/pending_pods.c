@@ -66,7 +66,7 @@ static bool request_retry(struct scheduler *scheduler, const json_t *trimmed)
 {
     const char *space = object_string(trimmed, "metadata", "namespace", NULL);
     const char *name = object_string(trimmed, "metadata", "name", NULL);
-    json_t *patch =
+    json_auto_t *patch =
         json_pack("{s{sss{so}}}", "metadata", "uid", object_string(trimmed, "metadata", "uid", NULL),
                   "annotations", RETRY_ANNOTATION, json_sprintf("%lld", (long long)milliseconds_now()));
     struct api_path path;
@@ -76,7 +76,6 @@ static bool request_retry(struct scheduler *scheduler, const json_t *trimmed)
                                  (struct api_call){API_MERGE_PATCH, path.text, patch, PATCH_MS}, NULL, NULL)
                       : API_NOT_FOUND;
     scheduler->counters[COUNTER_RETRIES] += api_succeeded(status);
-    json_decref(patch);
     return status != API_NO_REPLY && status != API_TOO_MANY && status < 500;
 }
 
@@ -105,7 +104,7 @@ void pending_pods_sweep(struct scheduler *scheduler, bool forget_all)
 {
     struct cluster *cluster = &scheduler->cluster;
     int64_t now = milliseconds_steady();
-    json_t *due = json_array();
+    json_auto_t *due = json_array();
 
     pthread_mutex_lock(&cluster->lock);
     CLEANUP(freep) void **all = map_items(&scheduler->pending_pods);
@@ -125,5 +124,4 @@ void pending_pods_sweep(struct scheduler *scheduler, bool forget_all)
     cluster->refusals_stale_from = FOREVER;
     pthread_mutex_unlock(&cluster->lock);
     request_retries(scheduler, due);
-    json_decref(due);
 }

@@ -39,7 +39,7 @@ json_t *verb_preempt(struct scheduler *scheduler, json_t *call, berth_error *err
 {
     json_t *by_uid = json_object_get(call, "NodeNameToMetaVictims");
     json_t *candidates = json_is_object(by_uid) ? by_uid : json_object_get(call, "NodeNameToVictims");
-    struct cycle_state cycle;
+    CLEANUP(cycle_free) struct cycle_state cycle = {0};
     const json_t *victims;
     const char *name;
 
@@ -52,15 +52,12 @@ json_t *verb_preempt(struct scheduler *scheduler, json_t *call, berth_error *err
     pthread_mutex_lock(&scheduler->cluster.lock);
     json_object_foreach (candidates, name, victims) {
         struct strings uids = {0};
-        json_t *named = name_victims(victims, &cycle.request.arena, &uids);
+        json_auto_t *named = name_victims(victims, &cycle.request.arena, &uids);
 
         if (would_fit(&cycle, host_find(&scheduler->cluster, name, false), &uids))
-            json_put(&kept, name, named);
-        else
-            json_decref(named);
+            json_put(&kept, name, TAKE(named));
     }
     pthread_mutex_unlock(&scheduler->cluster.lock);
-    cycle_free(&cycle);
     json_t *reply = json_pack("{so}", "NodeNameToMetaVictims", kept);
     if (!reply)
         error_write(error, "out of memory");

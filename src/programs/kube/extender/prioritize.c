@@ -104,7 +104,7 @@ json_t *shortlist(struct scheduler *scheduler, struct cycle_state *cycle, json_t
 json_t *verb_prioritize(struct scheduler *scheduler, json_t *call, berth_error *error)
 {
     const json_t *hosts = call_hosts(call, error);
-    struct cycle_state cycle;
+    CLEANUP(cycle_free) struct cycle_state cycle = {0};
 
     if (!hosts)
         return NULL;
@@ -126,7 +126,6 @@ json_t *verb_prioritize(struct scheduler *scheduler, json_t *call, berth_error *
         if (scores[i].points > least)
             json_push(&reply, json_pack("{sssi}", "Host", call_host_name(json_array_get(hosts, i)), "Score",
                                         scores[i].points - least));
-    cycle_free(&cycle);
     if (!reply)
         error_write(error, "out of memory");
     return reply;

@@ -187,6 +187,17 @@ static berth_status run_loop(struct scheduler *scheduler, int stop, berth_error 
     return BERTH_OK;
 }
 
+/* The watchers stop first, because their hooks use the rest. */
+static void scheduler_free(struct scheduler *scheduler)
+{
+    watcher_stop(scheduler->pods);
+    watcher_stop(scheduler->nodes);
+    pending_pods_sweep(scheduler, true);
+    cluster_free(&scheduler->cluster);
+    fit_cache_free(scheduler->fit_cache);
+    api_close(scheduler->api);
+}
+
 berth_status scheduler_run(const struct options *options, berth_error *error)
 {
     const struct http_options serving = {.address = options->listen,
@@ -196,32 +207,21 @@ berth_status scheduler_run(const struct options *options, berth_error *error)
                                          .client_ca = options->client_ca,
                                          .client_name = options->client_name,
                                          .needs_auth = true};
+    CLEANUP(scheduler_free)
     struct scheduler scheduler = {
         .cluster = {.lock = PTHREAD_MUTEX_INITIALIZER, .refusals_stale_from = FOREVER}};
     struct status_source source = {scheduler_unready, add_metrics, &scheduler};
-    struct http_server *verbs = NULL;
-    struct http_server *health = NULL;
+    CLEANUP(http_stopp) struct http_server *health = NULL;
+    CLEANUP(http_stopp) struct http_server *verbs = NULL;
 
     /* Each connection has a thread, and the C library would keep a heap for each. */
     mallopt(M_ARENA_MAX, 2);
     scheduler.fit_cache = calloc(FIT_CACHE_SIZE, sizeof *scheduler.fit_cache);
-    berth_status status =
-        scheduler.fit_cache ? api_open(options->kubeconfig, &scheduler.api, error) : fail_memory(error);
-    if (status == BERTH_OK)
-        status = status_start(options->status, &source, &health, error);
-    if (status == BERTH_OK)
-        status = http_start(&serving, calls_serve, &scheduler, &verbs, error);
-    if (status == BERTH_OK) {
-        log_line("listening at %s", http_address(verbs));
-        status = run_loop(&scheduler, options->stop, error);
-    }
-    http_stop(verbs);
-    http_stop(health);
-    watcher_stop(scheduler.pods);
-    watcher_stop(scheduler.nodes);
-    pending_pods_sweep(&scheduler, true);
-    cluster_free(&scheduler.cluster);
-    fit_cache_free(scheduler.fit_cache);
-    api_close(scheduler.api);
-    return status;
+    if (!scheduler.fit_cache)
+        return fail_memory(error);
+    TRY(api_open(options->kubeconfig, &scheduler.api, error));
+    TRY(status_start(options->status, &source, &health, error));
+    TRY(http_start(&serving, calls_serve, &scheduler, &verbs, error));
+    log_line("listening at %s", http_address(verbs));
+    return run_loop(&scheduler, options->stop, error);
 }

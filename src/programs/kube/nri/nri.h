@@ -74,6 +74,7 @@ struct nri;
 /* Makes no connection yet. NULL if memory ran out. */
 struct nri *nri_new(const char *socket, const struct nri_hooks *hooks, void *context);
 void nri_free(struct nri *nri);
+DEFINE_CLEANUP(struct nri *, nri_free)
 
 /* To poll for input; -1 while there is no connection. */
 int nri_descriptor(const struct nri *nri);
