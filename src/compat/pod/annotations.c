@@ -1,4 +1,5 @@
-/* A pod's berth/ annotations. One that is malformed is an error, since passing it over would weaken a rule.
+/*
+ * Reads a pod's berth/ annotations. A malformed one is an error, since passing it over would weaken a rule.
  */
 #include <stdio.h>
 #include <string.h>

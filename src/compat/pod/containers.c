@@ -1,8 +1,10 @@
-/* Dealing a pod's CPUs out to its containers. */
+/* Divides the CPUs of a pod's tasks among its containers. */
 #include "compat/pod/place.h"
 
-/* Whole cores first, so that containers share as few as their counts allow. Returns how many are still
- * wanted. */
+/*
+ * Moves CPUs from `left` to `taken`, and returns how many are still wanted. It takes whole cores first, so
+ * that containers share as few cores as their counts allow.
+ */
 static int64_t take_cpus(const berth_machine *machine, struct idset *left, int64_t wanted,
                          struct idset *taken)
 {
@@ -29,7 +31,10 @@ static int64_t take_cpus(const berth_machine *machine, struct idset *left, int64
     return wanted;
 }
 
-/* `unused` holds the CPUs of no sidecar or app container so far. An init container only borrows them. */
+/*
+ * `unused` holds the CPUs that no sidecar or app container has so far. An init container only borrows from
+ * them.
+ */
 static void assign_container(const struct pod_layout *layout, int index, struct idset *unused,
                              struct placement *placement)
 {

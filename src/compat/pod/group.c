@@ -1,4 +1,4 @@
-/* Which containers share a task, and what each task needs. */
+/* Decides which containers share a task, and what each task needs. */
 #include "compat/pod/place.h"
 
 static bool outlives(const struct pod *pod, int later, int init)
@@ -6,7 +6,10 @@ static bool outlives(const struct pod *pod, int later, int init)
     return later > init && pod->containers[later].role != ROLE_INIT;
 }
 
-/* Of how many resources the task would have too little. CPUs weigh most. */
+/*
+ * How far the task falls short of what an init container needs. One missing CPU outweighs all other
+ * resources.
+ */
 static int64_t shortfall(const struct pod *pod, const struct needs *task, const struct needs *init)
 {
     int64_t weight = MAX(init->of[POD_CPUS] - task->of[POD_CPUS], 0) * MAX_POD_RESOURCES;
@@ -22,8 +25,9 @@ bool pod_init_borrows(const struct pod_layout *layout, int init, int other)
 }
 
 /*
- * An init container borrows from those that start after it. Under a hard rule it needs one home, and so one
- * task. `needs` is by the container that a task is named for.
+ * Puts an init container in the task of the later container that suits it best. If that task is too small,
+ * the init container also borrows from the other later ones, unless a hard rule keeps it in one home. What is
+ * still missing is added to the task. `needs` is indexed by the container that a task was made for.
  */
 static void assign_init(const struct pod_rules *rules, struct pod_layout *layout, struct needs *needs,
                         int init)
@@ -93,7 +97,8 @@ bool pod_group(const struct pod_rules *rules, struct pod_layout *layout)
         for (int i = 0; i < count; i++) {
             if (layout->task_of[i] != i || (group == WITH_CPUS) != (needs[i].of[POD_CPUS] > 0))
                 continue;
-            layout->needs[numbers[i] = tasks++] = needs[i];
+            numbers[i] = tasks++;
+            layout->needs[numbers[i]] = needs[i];
             layout->task_count[group]++;
         }
     }

@@ -1,4 +1,4 @@
-/* A pod's tasks as ordinary requests, in the terms of one host. */
+/* Writes a pod's tasks as ordinary requests, in the terms of one host. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -157,7 +157,10 @@ static berth_status put_flagged_devices(const struct request_builder *builder)
     return BERTH_OK;
 }
 
-/* An extended resource stands for its devices, and one of the pod's without locality for nothing. */
+/*
+ * An extended resource stands for its devices. One that the pod asks for, but that has no locality, is left
+ * out.
+ */
 static berth_status add_near(const struct request_builder *builder, const struct doc *annotation,
                              struct strings *near)
 {
@@ -256,7 +259,10 @@ static bool is_about_cpus(const struct doc *flag)
     return word_index(flag->key, count_flags) != NONE || word_index(flag->key, shape_flags) != NONE;
 }
 
-/* Policies and `near` are in the document already, and the CPU of a task without any is only for show. */
+/*
+ * The flags that apply to a group. Policies and `near` are in the document already, and flags about CPUs do
+ * not apply to tasks without any.
+ */
 static struct doc *flags_for(struct arena *arena, const struct doc *flags, enum task_group group)
 {
     struct doc *copy = doc_add(arena, NULL, DOC_MAP, NULL, NULL);

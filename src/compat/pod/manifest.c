@@ -26,10 +26,8 @@ static const struct doc *template_of(const struct doc *object)
 {
     const struct doc *spec = doc_get(object, "spec");
     const struct doc *job = doc_get(doc_get(spec, "jobTemplate"), "spec");
-    const struct doc *template = doc_get(is_kind(object, "PodTemplate") ? object
-                                         : job                          ? job
-                                                                        : spec,
-                                         "template");
+    const struct doc *holder = job ? job : spec;
+    const struct doc *template = doc_get(is_kind(object, "PodTemplate") ? object : holder, "template");
 
     if (is_kind(object, "Pod") || (!doc_get(object, "kind") && doc_get(spec, "containers")))
         return object;

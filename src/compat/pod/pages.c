@@ -1,6 +1,8 @@
 /*
+ * Guards the huge pages of other pods.
+ *
  * The kernel lets a container take all its huge pages from any one of its nodes. So on each node a pod holds
- * as many as its containers could take at one time, or else all that the node has.
+ * as many pages as its containers could take at one time, or else all that the node has.
  */
 #include "compat/pod/place.h"
 

@@ -121,7 +121,10 @@ static berth_status place_tasks(struct attempt *attempt, const struct host_usage
     return BERTH_OK;
 }
 
-/* Each round gives up the nodes where the last would have reached another pod's huge pages. */
+/*
+ * Places the tasks again, each time without the nodes where the last placement could take another pod's huge
+ * pages.
+ */
 static berth_status place_guarding_pages(struct attempt *attempt, const berth_mask *within,
                                          berth_answer **answer, berth_error *error)
 {
@@ -157,7 +160,7 @@ static berth_status place_guarding_pages(struct attempt *attempt, const berth_ma
     return BERTH_OK;
 }
 
-/* Each group was judged alone, so `busy` may only mean that the pod is in its own way. */
+/* Each group was placed alone, so `busy` may only mean that one group is in the way of the other. */
 static berth_status check_ever_fits(struct attempt *attempt, berth_answer **answer, berth_error *error)
 {
     CLEANUP(berth_answer_freep) berth_answer *when_empty = NULL;
@@ -228,7 +231,7 @@ static void complete(const struct pod_layout *layout, struct grant *grant)
                                                            : "the CPUs follow if there is room"));
 }
 
-/* The refused group says what to try, and the whole pod whether that fits. */
+/* The suggestions come from the group that was refused, and each is tried with the whole pod. */
 static berth_status explain(const struct attempt *attempt, const berth_job *job, const berth_mask *within,
                             struct refusal *refusal, berth_error *error)
 {

@@ -1,4 +1,7 @@
-/* Placing a pod: its containers become tasks, and the tasks' CPUs are dealt out to them again. */
+/*
+ * Placing a pod. Its containers become tasks, the solver places those, and each container gets its CPUs from
+ * its task.
+ */
 #pragma once
 
 #include "compat/pod/pod.h"
@@ -7,7 +10,10 @@
 /* Makes the request one for this pod, or for none if that is NULL. */
 void request_set_pod(berth_request *request, const struct pod *pod);
 
-/* Tasks with CPUs of their own are placed first, and those that share the pool's in what is left. */
+/*
+ * Tasks with CPUs of their own are placed first. Those that run in the shared pool are placed in what is
+ * left.
+ */
 enum task_group { WITH_CPUS, WITHOUT_CPUS, TASK_GROUPS };
 
 struct pod_layout {
@@ -27,7 +33,10 @@ struct pod_layout {
     bool scattered_is_hard;
 };
 
-/* Lives in `arena`, and borrows from the request. */
+/*
+ * Turns the pod into tasks and requests for one machine. The layout lives in `arena`, and borrows from the
+ * request.
+ */
 berth_status pod_lay_out(const berth_machine *machine, const berth_request *request, struct arena *arena,
                          struct pod_layout *layout, berth_error *error);
 
@@ -41,7 +50,7 @@ struct pod_rules {
     berth_error *error;
 };
 
-/* Each key has to name something that this host or this pod has. */
+/* Checks that the key of each policy names something that this host or this pod has. */
 berth_status pod_check_policies(const struct pod_rules *rules);
 
 /* What a policy is for: "cpu", "memory", "hugepages", "near", or a pool of devices. */
@@ -67,11 +76,12 @@ bool pod_group(const struct pod_rules *rules, struct pod_layout *layout);
 bool pod_init_borrows(const struct pod_layout *layout, int init, int other);
 
 /*
- * Binds the grant's huge pages, and holds those within its containers' reach. Adds to `unsafe` the indexes of
- * nodes where it would reach another grant's. A failure shows in the placement's arena.
+ * Binds the grant's huge pages to their nodes, and holds all the pages that its containers could take there.
+ * Adds to `unsafe` the index of each node where they could take another grant's pages. A failure shows in the
+ * placement's arena.
  */
 void pod_guard_pages(const struct pod_layout *layout, const struct host_usage *usage,
                      struct placement *placement, struct idset *unsafe);
 
-/* Gives each container its seat in the grant. A failure shows in the placement's arena. */
+/* Gives each container its CPUs and memory nodes. A failure shows in the placement's arena. */
 void pod_assign_containers(const struct pod_layout *layout, struct placement *placement);

@@ -23,7 +23,7 @@ static const struct doc *get(const struct doc *map, const char *key)
     return doc && doc->type != DOC_NULL ? doc : NULL;
 }
 
-/* Kubernetes has too many keys to list, but a slip in one of these would lose a need or a rule. */
+/* Kubernetes has too many keys to list, but a typo in one of these would lose a need or a rule. */
 static berth_status read_map(const struct doc *map, berth_error *error)
 {
     static const char *const important[] = {"metadata", "annotations", "initContainers", "resources",

@@ -5,7 +5,10 @@
 
 #define ANNOTATION_PREFIX "berth/"
 
-/* Written by berth itself: the scheduler's plan, the host's placement, and a nudge to the scheduler. */
+/*
+ * Written by berth itself: the extender's plan, the agent's placement, and the extender's request for a
+ * retry.
+ */
 #define PLAN_ANNOTATION ANNOTATION_PREFIX "plan"
 #define PLACEMENT_ANNOTATION ANNOTATION_PREFIX "placement"
 #define RETRY_ANNOTATION ANNOTATION_PREFIX "retry"
@@ -20,7 +23,7 @@ struct pod_resource {
     int64_t page_size; /* 0 unless it is huge pages */
 };
 
-/* By the pod's resources: CPUs of its own, bytes, pages and devices. */
+/* An amount for each of the pod's resources: CPUs of its own, bytes, pages or devices. */
 struct needs {
     int64_t of[MAX_POD_RESOURCES];
 };

@@ -1,4 +1,6 @@
-/* The policy for each resource of a pod's task: from flags, a container, the pod or the site, in that order.
+/*
+ * Settles the policy for each resource of a pod's task. Flags win over a container's annotations, those over
+ * the pod's, and those over the site's config.
  */
 #include <string.h>
 
@@ -24,7 +26,9 @@ static enum coverage cover(const berth_machine *machine, const char *key, const 
         members++;
         named += device_is_selected(&machine->devices[i], kind, selector_name(key));
     }
-    return !named ? COVERS_NONE : named < members ? COVERS_SOME : COVERS_ALL;
+    if (!named)
+        return COVERS_NONE;
+    return named < members ? COVERS_SOME : COVERS_ALL;
 }
 
 static berth_status check_resource_name(const struct pod_rules *rules, const struct policy_entry *entry)

@@ -1,5 +1,7 @@
-/* Kubernetes quantities: 500m, 1.5, 128Mi, 1G, 12e6. Unlike berth's own sizes, G is a power of ten, and case
- * matters. */
+/*
+ * Reads Kubernetes quantities: 500m, 1.5, 128Mi, 1G, 12e6. Unlike in berth's own sizes, G is a power of ten,
+ * and case matters.
+ */
 #pragma once
 
 #include "util/doc/doc.h"

@@ -1,3 +1,4 @@
+/* berth-kube's command line: reads the options, and runs one command. */
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -155,7 +156,8 @@ int main(int argc, char **argv)
         return help ? EXIT_SUCCESS : EXIT_USAGE;
     }
     berth_status status = run(argv + 1, &error);
-    if (status != BERTH_OK)
-        log_line("%s", error.message);
-    return status == BERTH_OK ? EXIT_SUCCESS : status == BERTH_INVALID ? EXIT_USAGE : EXIT_FAILURE;
+    if (status == BERTH_OK)
+        return EXIT_SUCCESS;
+    log_line("%s", error.message);
+    return status == BERTH_INVALID ? EXIT_USAGE : EXIT_FAILURE;
 }

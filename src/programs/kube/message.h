@@ -1,4 +1,4 @@
-/* JSON that other programs send or write. */
+/* Parses the JSON that other programs send or write, within a limit on memory. */
 #pragma once
 
 #include <jansson.h>

@@ -1,4 +1,4 @@
-/* berth-kube's commands. */
+/* berth-kube's commands, and their options. */
 #pragma once
 
 #include "util/error.h"

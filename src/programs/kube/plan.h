@@ -1,4 +1,6 @@
-/* Where the scheduler means a pod to go, as the annotation that it binds the pod with. */
+/*
+ * A plan is where the extender means a pod to go. It is the berth/plan annotation that the pod is bound with.
+ */
 #pragma once
 
 #include "model/alloc/answer.h"
@@ -10,9 +12,11 @@ berth_answer *plan_read(const berth_machine *machine, const char *text, const ch
 berth_status plan_follow(const berth_state *state, const berth_job *job, const berth_answer *plan,
                          bool with_devices, unsigned flags, berth_answer **answer, berth_error *error);
 
-/* What the pod's own request takes within its plan, and no more, whoever wrote that. NULL if it does not fit
- * there. */
+/*
+ * Places the pod's own request within its plan on the idle machine, so that a forged plan holds no more than
+ * the pod asks for. NULL if the pod does not fit there.
+ */
 berth_answer *plan_check(const berth_machine *machine, json_t *trimmed, const char *text);
 
-/* Only what booking it needs. NULL on failure. */
+/* The grant as JSON, with only the keys that are needed to book it. NULL on failure. */
 json_t *plan_to_json(const struct grant *grant);

@@ -1,4 +1,4 @@
-/* A Pod as the API server has it. */
+/* Reads a Pod as the API server has it. A trimmed pod is a copy with only what placing it needs. */
 #pragma once
 
 #include <jansson.h>

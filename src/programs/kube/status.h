@@ -1,4 +1,4 @@
-/* /healthz, /readyz and /metrics. */
+/* The HTTP server for /healthz, /readyz and /metrics. */
 #pragma once
 
 #include "programs/kube/client/http.h"

@@ -26,8 +26,9 @@ struct step_task {
     struct idset bound; /* the CPUs that Slurm has bound it to */
 };
 
-/* Its share of the placement, which borrows from that and from `arena`. `rank` gets the task's number, or
- * NONE.
+/*
+ * Gives the process its CPUs, memory and devices in `alloc`, which borrows from the placement and from
+ * `arena`. `rank` gets the number of its task in the grant, or NONE.
  */
 berth_status step_task_alloc(const struct placement *placement, const struct step_task *task,
                              struct arena *arena, struct task_alloc *alloc, int *rank, berth_error *error);

@@ -1,5 +1,7 @@
-/* The job_submit plugin. It shapes a job of plain sbatch or srun as berth submit would, or refuses it at
- * once. */
+/*
+ * The job_submit plugin. It shapes a job of plain sbatch or srun as berth submit would, or refuses it at
+ * once.
+ */
 #include <limits.h>
 #include <slurm/slurm.h>
 #include <slurm/slurm_errno.h>
@@ -136,7 +138,9 @@ static berth_status recompile(struct plain_job *plain, berth_error *error)
     return berth_job_compile(&plain->request, site.cluster, &plain->job, error);
 }
 
-/* A hard rule is about the job's share of a host, so each host gets the same. */
+/*
+ * Compiles what the job needs on one host. A hard rule holds on each host, so all hosts get the same amounts.
+ */
 static berth_status compile_per_host(struct plain_job *plain, berth_error *error)
 {
     const job_desc_msg_t *description = plain->description;
@@ -165,7 +169,7 @@ static berth_status compile_per_host(struct plain_job *plain, berth_error *error
     return recompile(plain, error);
 }
 
-/* The SPANK plugin applies the rules to all that Slurm gives. */
+/* The SPANK plugin applies the job's rules to all that Slurm gives, and a whole host cannot meet them. */
 static berth_status check_whole_host_options(const struct plain_job *plain, berth_error *error)
 {
     const job_desc_msg_t *description = plain->description;
@@ -188,9 +192,10 @@ static berth_status select_hosts(struct plain_job *plain, berth_error *error)
 
     for (char *rest = arena_string(&plain->arena, plain->description->partition); rest;)
         strings_add(&plain->arena, &partitions, strsep(&rest, ","));
-    /* Slurm may have partitions that the cluster's file does not tell of. */
+    /* Slurm may have partitions that the cluster's file lacks. If the job names one, any host may serve. */
     for (int i = 0; i < partitions.count; i++)
-        partitions.count = state_has_partition(site.idle, partitions.item[i]) ? partitions.count : 0;
+        if (!state_has_partition(site.idle, partitions.item[i]))
+            partitions.count = 0;
     filter.partitions = partitions;
     if (plain->description->req_nodes && plain->hosts == 1)
         hostlist_expand(&plain->arena, plain->description->req_nodes, &filter.names);
@@ -293,7 +298,7 @@ static void write_shape(const struct plain_job *plain)
     }
 }
 
-/* The fewest hosts whose shares fit. */
+/* Finds the fewest hosts over which the job fits. */
 static berth_status find_hosts(struct plain_job *plain, int max_hosts, berth_error *error)
 {
     int all_tasks = stated_wide(plain->description->num_tasks, 1);
@@ -325,7 +330,7 @@ static berth_status shape_job(struct plain_job *plain, const char *const *values
     if (plain->gpus && values[OPTION_DEVICE] && strstr(values[OPTION_DEVICE], "gpu"))
         return fail(error, BERTH_INVALID, "GPUs are asked for twice; leave them out of --berth-device");
     TRY(check_whole_host_options(plain, error));
-    /* Tasks that Slurm may deal out as it likes stay so. */
+    /* A job that needs no shape, or whose tasks Slurm may spread as it likes, is left as it is. */
     if (!values[OPTION_DEVICE] && (!job_needs_shaping(&plain->job->spec) ||
                                    (max_hosts > min_hosts && job_may_scatter(&plain->job->spec))))
         return BERTH_OK;
@@ -356,9 +361,9 @@ int job_submit(job_desc_msg_t *description, uint32_t uid, char **message)
     const char *text = status == BERTH_OK ? NULL : arena_printf(&plain.arena, "berth: %s", error.message);
     if (text)
         *message = slurm_xstrdup(text);
-    return status == BERTH_OK      ? SLURM_SUCCESS
-           : status == BERTH_NEVER ? ESLURM_REQUESTED_NODE_CONFIG_UNAVAILABLE
-                                   : SLURM_ERROR;
+    if (status == BERTH_OK)
+        return SLURM_SUCCESS;
+    return status == BERTH_NEVER ? ESLURM_REQUESTED_NODE_CONFIG_UNAVAILABLE : SLURM_ERROR;
 }
 
 /* A job that is changed afterwards keeps its rules, which the SPANK plugin upholds. */

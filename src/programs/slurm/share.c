@@ -1,8 +1,10 @@
-/* Where in its job's grant each process of a step runs. */
+/* Decides where in its job's grant each process of a step runs. */
 #include "compat/slurm/numbering.h"
 #include "programs/slurm/allocation.h"
 
-/* One of `count` runs of the CPUs, core by core. With fewer CPUs than that, runs share one. */
+/*
+ * One of `count` slices of the CPUs, core by core. With fewer CPUs than slices, some slices get the same CPU.
+ */
 static struct idset slice(const berth_machine *machine, const struct idset *cpus, int index, int count)
 {
     int total = idset_count(cpus);
@@ -21,7 +23,10 @@ static struct idset slice(const berth_machine *machine, const struct idset *cpus
     return run;
 }
 
-/* Slurm's own binding stands, unless the grant says more: it has several tasks, or leaves some CPUs idle. */
+/*
+ * Whether berth divides the grant among the step's processes. It does if the step covers the grant, and the
+ * grant has several tasks or leaves some CPUs idle. Otherwise Slurm's own binding stands.
+ */
 static bool divides_grant(const struct placement *placement, const struct task_alloc *total,
                           const struct step_task *task, const struct idset *step_cpus)
 {

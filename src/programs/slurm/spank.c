@@ -80,7 +80,8 @@ static berth_status load_config(const struct arguments *arguments, const char **
     if (!step.config)
         TRY(berth_config_load(path, &step.config, error));
     *dir = argument(arguments, "ledger");
-    *dir = *dir ? *dir : ledger_host_folder(step.config);
+    if (!*dir)
+        *dir = ledger_host_folder(step.config);
     return step.arena.failed ? fail_memory(error) : BERTH_OK;
 }
 

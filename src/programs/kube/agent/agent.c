@@ -1,4 +1,4 @@
-/* berth-kube agent: its start, and its rounds. */
+/* berth-kube agent: its start, and its main loop. Each turn serves the runtime, and then reconciles. */
 #include "programs/kube/agent/agent.h"
 
 #include <poll.h>
@@ -35,10 +35,13 @@ static const char *unready(void *context)
     struct agent *agent = context;
 
     pthread_mutex_lock(&agent->lock);
-    const char *why = !agent->synchronized           ? "not connected to the runtime"
-                      : !agent->has_snapshot         ? "cannot read the ledger"
-                      : agent->api && !agent->listed ? "still reading this host's pods"
-                                                     : NULL;
+    const char *why = NULL;
+    if (!agent->synchronized)
+        why = "not connected to the runtime";
+    else if (!agent->has_snapshot)
+        why = "cannot read the ledger";
+    else if (agent->api && !agent->listed)
+        why = "still reading this host's pods";
     pthread_mutex_unlock(&agent->lock);
     return why;
 }
@@ -74,7 +77,10 @@ static void add_metrics(void *context, struct strbuf *text)
     pthread_mutex_unlock(&agent->lock);
 }
 
-/* While the runtime is away nobody knows which containers live, so nothing is released or moved. */
+/*
+ * One round. While the runtime is away the agent cannot know which containers live, so it releases and moves
+ * nothing.
+ */
 static berth_status reconcile(struct agent *agent, berth_error *error)
 {
     berth_error refusal;
@@ -100,6 +106,7 @@ static void serve_runtime(struct agent *agent, struct nri *nri)
     berth_error error;
 
     if (nri_serve(nri, &error) != BERTH_OK) {
+        /* Each lost connection is logged, even if the last was lost for the same reason. */
         if (agent->synchronized)
             agent->last_logged.message[0] = '\0';
         agent->synchronized = false;
@@ -125,7 +132,9 @@ static void run_loop(struct agent *agent, struct nri *nri)
         pthread_mutex_lock(&agent->lock);
         int64_t now = milliseconds_steady();
         bool may_connect = (!agent->api || agent->listed || now >= latest_start) && now >= next_try;
-        if (nri_descriptor(nri) < 0 ? may_connect : sources[RUNTIME].revents || !agent->synchronized) {
+        /* During the handshake it is served without input too, so that the handshake can time out. */
+        bool has_work = sources[RUNTIME].revents || !agent->synchronized;
+        if (nri_descriptor(nri) < 0 ? may_connect : has_work) {
             next_try = now + RECONNECT_MS;
             serve_runtime(agent, nri);
         }

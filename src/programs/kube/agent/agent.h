@@ -1,6 +1,9 @@
 /*
- * The agent keeps its grants in the host's ledger, and learns all else anew at each start: pods from the API
- * server, containers from the runtime, and devices from the kubelet. One lock covers all of it.
+ * The agent runs on each host, as an NRI plugin of the container runtime. It gives each pod that needs one a
+ * grant in the host's ledger, and keeps every container on its own CPUs or in the shared pool.
+ *
+ * Only the grants outlast a restart. The agent learns the rest anew at each start: pods from the API server,
+ * containers from the runtime, and devices from the kubelet. One lock covers all of struct agent.
  */
 #pragma once
 
@@ -14,22 +17,22 @@
 #include "programs/kube/options.h"
 #include "programs/kube/pod_object.h"
 
-/* ---- Containers that the runtime has, and that have not stopped ---- */
+/* ---- The containers that the runtime has, and that have not stopped (containers.c) ---- */
 
 struct container {
     struct arena arena;
     struct container *next;
     const char *id, *sandbox_id, *pod_uid, *name;
     const char *cgroup;           /* may be NULL */
-    bool is_static;               /* of a pod that the API server does not rule */
-    json_t *synthetic_pod;        /* a trimmed pod of this container alone, from what the runtime knows */
+    bool is_static;               /* its pod comes from a file of the kubelet, not from the API server */
+    json_t *synthetic_pod;        /* see synthetic_pod.h */
     const char *space, *pod_name; /* borrowed from the synthetic pod */
     char *last_refusal; /* the last reason that was announced while its pod was not cached; may be NULL */
 
-    char *cpus, *mems; /* as the runtime has them */
-    bool unthrottled;
-    bool needs_no_grant; /* once that is certain */
-    bool awaits_pod;     /* while it may need a grant, and its pod is not known */
+    char *cpus, *mems;   /* as the runtime has them */
+    bool unthrottled;    /* the runtime has been told to lift its CPU quota */
+    bool needs_no_grant; /* set once that is certain */
+    bool awaits_pod;     /* it may need a grant, but its Pod is not known: its cpuset is left as it is */
 };
 
 enum agent_counter { COUNTER_PLACED, COUNTER_OFF_PLAN, COUNTER_REFUSED, COUNTER_CONNECTIONS, COUNTERS };
@@ -45,24 +48,24 @@ struct agent {
 
     struct container *containers;
     struct map sandboxes; /* by id */
-    bool synchronized;    /* on this connection */
-    bool validates;
+    bool synchronized;    /* the runtime has listed its containers on this connection */
+    bool validates;       /* the runtime asks the agent to validate each container */
 
     struct api *api; /* these three are NULL without an API server */
     struct watcher *watcher;
     struct workqueue *workqueue;
     struct map pod_cache;    /* of struct cached_pod */
     int64_t list_generation; /* counts the lists that the watcher has begun */
-    bool listed;
-    int wake; /* an eventfd, for news from the watcher */
+    bool listed;             /* the first list is complete */
+    int wake;                /* an eventfd, by which the watcher starts a round */
 
-    struct idset isolated;
+    struct idset isolated; /* the CPUs that interrupts were last moved off */
     int64_t irqs_moved_at;
     int64_t counters[COUNTERS];
-    berth_error last_logged; /* the last that was logged */
+    berth_error last_logged;
 };
 
-/* In place of any with that id. NULL if memory ran out. */
+/* Replaces any container of the same id. NULL if memory ran out. */
 struct container *container_add(struct agent *agent, const struct nri_pod *pod,
                                 const struct nri_container *reported);
 struct container *container_find(const struct agent *agent, const char *id);
@@ -108,12 +111,11 @@ struct cached_pod {
 
 extern const struct watch_hooks pod_cache_hooks;
 
-/* The container's pod, or NULL. With `fetch`, asks the API server for a pod that the watch has yet to bring.
- */
+/* The container's pod, or NULL. With `fetch`, a pod that is not cached is asked of the API server. */
 struct cached_pod *pod_cache_find(struct agent *agent, const struct container *container, bool fetch);
 void pod_cache_clear(struct agent *agent);
 
-/* ---- Grants ---- */
+/* ---- Grants (grants.c, admission.c, changes.c) ---- */
 
 /* Reads the ledger again. After a failure the snapshot is empty. */
 berth_status agent_read_ledger(struct agent *agent, berth_error *error);
@@ -127,10 +129,10 @@ const struct container_alloc *grant_find_container(const struct grant *grant,
 /* Whether any of the snapshot's grants is for the pod with this UID. */
 bool pod_has_grant(const berth_snapshot *snapshot, const char *uid);
 
-/* Reads the ledger again, and the hardware if it is time to. */
+/* Reads the ledger again, and the hardware too if that is due. */
 berth_status agent_refresh(struct agent *agent, berth_error *error);
 
-/* NULL if the container has none. `grant` may be NULL. */
+/* What the container was granted, or NULL. `grant`, which may be NULL, gets the grant that lists it. */
 const struct container_alloc *container_alloc_find(const struct agent *agent,
                                                    const struct container *container,
                                                    const struct grant **grant);
@@ -145,46 +147,59 @@ enum admit_mode {
 berth_status admit(struct agent *agent, struct container *container, enum admit_mode mode,
                    berth_error *error);
 
-/* Before a container's creation: gives up a grant that no longer suits its pod, if nothing else of the pod
- * runs. */
+/*
+ * Before a container is created: releases its pod's grant if the pod has been resized or the grant's CPUs
+ * have gone. It does so only if no other container of the pod runs.
+ */
 berth_status release_if_stale(struct agent *agent, const struct container *container, berth_error *error);
 
-/* `container` has the resources that the runtime is about to set. */
+/* Fails if the container has a grant and `reported`, which the runtime is about to set, does not suit it. */
 berth_status check_not_resized(struct agent *agent, const struct container *container,
                                const struct nri_container *reported, berth_error *error);
 
-/* Releases the grants of pods that are over. */
+/* Releases the grants of the pods that have ended. */
 berth_status release_ended(struct agent *agent, berth_error *error);
 
-/* ---- Making it so ---- */
+/* ---- Putting containers where they belong (reconcile.c) ---- */
 
-/* Where a container belongs. The lists live in `arena`. */
+/* The cpuset and quota that the container should have. The lists live in `arena`. */
 struct nri_change desired_state(const struct agent *agent, const struct container *container,
                                 struct arena *arena);
 
-/* Adds an update for each container, but `except`, that the runtime does not have where it belongs. */
+/* Adds to the reply an update for each container, other than `except`, that is not in its desired state. */
 void reconcile_by_reply(struct agent *agent, const struct container *except, struct nri_reply *reply);
+
+/* Notes that the runtime has this state, or is about to. */
 void container_record_state(struct container *container, const struct nri_change *change);
 
-/* Writes the cgroups that differ from what is wanted. */
+/* Writes the cgroup files that differ from the desired state. */
 void reconcile_cgroups(struct agent *agent);
+
+/* Keeps interrupts off the CPUs of isolated pods. */
 berth_status reconcile_interrupts(struct agent *agent, berth_error *error);
+
+/* ---- The main loop (agent.c), and what it answers the runtime (hooks.c) ---- */
 
 extern const struct nri_hooks agent_hooks;
 
-/* Logs it, unless it was the last thing logged. */
+/* Logs the message, unless it was also the last one. */
 void agent_log_once(struct agent *agent, const char *message);
 
-/* ---- Telling the API server, from a thread of its own ---- */
+/* ---- Writing to the API server, from a thread of its own (workqueue.c) ---- */
 
 berth_status workqueue_start(struct api *api, const char *node, struct workqueue **queue, berth_error *error);
 void workqueue_stop(struct workqueue *queue);
 
-/* Each takes its JSON. A publication replaces any that is still unsent, and is tried until it is through. */
+/*
+ * Each takes over its JSON. Annotations for the Node replace any that are still unsent, and are retried until
+ * they are written. Any other write is tried once.
+ */
 void workqueue_publish(struct workqueue *queue, json_t *annotations);
 void workqueue_add(struct workqueue *queue, enum api_method method, const char *path, json_t *body);
 
-/* `entry` is the roster's, and may be NULL. */
+/* ---- Events, annotations and the log (announce.c) ---- */
+
+/* Each logs a line, and puts an Event on the pod unless `cached` is NULL. */
 void announce_grant(struct agent *agent, struct cached_pod *cached, const struct grant *grant);
 void announce_refusal(struct agent *agent, struct cached_pod *cached, struct container *container,
                       const char *reason);

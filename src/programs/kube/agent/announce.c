@@ -1,4 +1,4 @@
-/* What an operator sees: Events, annotations and the log. */
+/* Tells an operator what the agent did, through Events, annotations and the log. */
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
@@ -10,7 +10,7 @@
 #include "util/doc/json.h"
 #include "util/duration.h"
 
-/* Before a pod's annotation is sent again, if the watch has not shown it. */
+/* How long the watch has to show a pod's new annotation, before the annotation is sent again. */
 enum { REPEAT_MS = 15 * 1000 };
 
 /* Without a cached pod there is no object to put the Event on. */
@@ -75,7 +75,7 @@ void announce_refusal(struct agent *agent, struct cached_pod *cached, struct con
     send_event(agent, cached, "Warning", "NotPlaced", reason);
 }
 
-/* A mirror pod is the kubelet's to write. */
+/* Writes berth/placement, except on a mirror pod, which only the kubelet writes. */
 static void annotate(struct agent *agent, struct cached_pod *cached, const struct grant *grant)
 {
     bool is_mirror = strcmp(cached->api_uid, cached->uid) != 0;

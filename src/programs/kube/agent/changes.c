@@ -1,4 +1,6 @@
-/* A grant that no longer suits its pod, because the pod was resized or the host's CPUs have changed. */
+/*
+ * Notices a grant that no longer suits its pod, because the pod was resized or the host's CPUs have changed.
+ */
 #include <string.h>
 
 #include "programs/kube/agent/agent.h"
@@ -17,7 +19,7 @@ static bool spec_has_changed(struct agent *agent, const struct container *contai
            !json_equal(json_object_get(cached->trimmed, "spec"), json_object_get(recorded, "spec"));
 }
 
-/* The runtime may hear of a resize before the watch does. */
+/* The runtime may report a resize before the watch brings the changed Pod. */
 static bool limits_have_changed(const struct grant *grant, const struct container_alloc *alloc,
                                 const struct nri_container *reported)
 {
@@ -47,15 +49,15 @@ static bool has_lost_cpus(const struct grant *grant)
 {
     for (const struct task_alloc *task = grant->placement.tasks;
          task < grant->placement.tasks + grant->placement.task_count; task++) {
-        struct idset strays = task->cpus;
+        struct idset lost = task->cpus;
         struct idset cpus;
 
         for (int node = 0; node < grant->placement.machine->node_count; node++) {
             machine_node_cpus(grant->placement.machine, node, &cpus);
             if (idset_has(&task->home, grant->placement.machine->nodes[node].id))
-                idset_subtract(&strays, &cpus);
+                idset_subtract(&lost, &cpus);
         }
-        if (!idset_is_empty(&strays))
+        if (!idset_is_empty(&lost))
             return true;
     }
     return false;

@@ -26,7 +26,7 @@ static void add_ids(json_t *set, const json_t *array)
             json_object_set_new(set, json_string_value(id), json_true());
 }
 
-/* By NUMA node since Kubernetes 1.20, and one list before. */
+/* The ids are listed by NUMA node since Kubernetes 1.20, and in one list before that. */
 static void add_given_ids(json_t *set, const json_t *entry)
 {
     json_t *by_node = json_object_get(entry, "DeviceIDs");
@@ -56,8 +56,10 @@ static json_t *pool_of(json_t *pools, const char *resource)
     return json_object_get(pools, resource);
 }
 
-/* The kubelet lists only healthy devices, and none while their plugin restarts. A pool must not vanish with
- * its policy. */
+/*
+ * The kubelet lists only healthy devices, and none while their plugin restarts. A pool that vanished would
+ * take its policy along, so an empty list keeps the earlier devices.
+ */
 static json_t *gather_pools(json_t *registered, const json_t *given, const json_t *earlier)
 {
     json_t *pools = earlier ? json_deep_copy(earlier) : json_object();

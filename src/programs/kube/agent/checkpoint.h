@@ -1,4 +1,7 @@
-/* What the kubelet's device manager has recorded: the devices of each resource, and who was given which. */
+/*
+ * Reads the checkpoint of the kubelet's device manager: the devices of each resource, and who was given
+ * which.
+ */
 #pragma once
 
 #include <jansson.h>

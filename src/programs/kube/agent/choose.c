@@ -13,8 +13,10 @@ static bool is_younger(const struct cached_pod *other, const struct admission *a
 }
 
 /*
- * What is free, less the plans of other pods. Should two plans overlap, the older pod's stands. Their devices
- * are left free, since the kubelet may have given those very ones to this pod. NULL on failure.
+ * A copy of the ledger's state in which the plans of the other pods are booked too. NULL on failure.
+ *
+ * With `older_only` it books only the plans of older pods, so that of two plans that overlap the older pod's
+ * wins. The plans' devices stay free, because the kubelet may have given those same devices to this pod.
  */
 static berth_state *state_less_plans(const struct admission *admission, bool older_only)
 {
@@ -23,7 +25,10 @@ static berth_state *state_less_plans(const struct admission *admission, bool old
 
     if (!available || !pods)
         return NULL;
-    /* The kubelet knows of no drain, and would pick the same device at every try. */
+    /*
+     * Drained devices count as usable: the kubelet knows of no drain, and would pick the same one at every
+     * try.
+     */
     available->drains->devices = (struct strings){0};
     for (void **item = pods; *item; item++) {
         const struct cached_pod *other = *item;
@@ -72,7 +77,10 @@ static const struct container *find_running(const struct admission *admission, c
     return container;
 }
 
-/* Narrows the mask to the cores and nodes that its containers are pinned to. False if any of them is not. */
+/*
+ * Narrows the mask to the cores and nodes that the pod's running containers are pinned to. False if nothing
+ * is pinned, or if a container that needs CPUs of its own is not pinned to that many.
+ */
 static bool limit_to_pinning(const struct admission *admission, berth_mask *mask)
 {
     const berth_machine *machine = mask->machine;
@@ -103,32 +111,52 @@ static bool limit_to_pinning(const struct admission *admission, berth_mask *mask
     return !idset_is_empty(&pinned) || !idset_is_empty(&nodes);
 }
 
-/* Another allocator may have dealt the same CPUs out in another way. That stands, if it stands for all
- * containers. */
-static void keep_container_cpusets(const struct admission *admission, struct placement *placement)
+static bool has_own_cpus(const struct pod *pod, const struct placement *placement, int index)
 {
-    const struct pod *pod = admission->request.pod;
+    return *placement->containers[index].cpus && pod->containers[index].role != ROLE_INIT;
+}
+
+/* Whether each container with CPUs of its own runs, within its task, on CPUs that no other has. */
+static bool cpusets_are_valid(const struct admission *admission, const struct placement *placement)
+{
     struct idset taken = {0};
     struct idset cpus;
 
-    for (int pass = 0; pass < 2; pass++) {
-        for (int i = 0; i < placement->container_count; i++) {
-            struct container_alloc *alloc = &placement->containers[i];
-            const struct container *running = find_running(admission, alloc->container);
+    for (int i = 0; i < placement->container_count; i++) {
+        const struct container_alloc *alloc = &placement->containers[i];
+        const struct container *running = find_running(admission, alloc->container);
 
-            if (!*alloc->cpus || pod->containers[i].role == ROLE_INIT)
-                continue;
-            if (!running || !idset_parse(running->cpus, &cpus) ||
-                !idset_within(&cpus, &placement->tasks[alloc->task].cpus) ||
-                (!pass && idset_overlaps(&cpus, &taken)))
-                return;
-            idset_unite(&taken, &cpus);
-            alloc->cpus = pass ? idset_string(&placement->arena, &cpus) : alloc->cpus;
-        }
+        if (!has_own_cpus(admission->request.pod, placement, i))
+            continue;
+        if (!running || !idset_parse(running->cpus, &cpus) ||
+            !idset_within(&cpus, &placement->tasks[alloc->task].cpus) || idset_overlaps(&cpus, &taken))
+            return false;
+        idset_unite(&taken, &cpus);
+    }
+    return true;
+}
+
+/* Another allocator may have divided the same CPUs among the containers differently. Keeps that if it can. */
+static void keep_container_cpusets(const struct admission *admission, struct placement *placement)
+{
+    struct idset cpus;
+
+    if (!cpusets_are_valid(admission, placement))
+        return;
+    for (int i = 0; i < placement->container_count; i++) {
+        struct container_alloc *alloc = &placement->containers[i];
+        const struct container *running = find_running(admission, alloc->container);
+
+        if (running && has_own_cpus(admission->request.pod, placement, i) &&
+            idset_parse(running->cpus, &cpus))
+            alloc->cpus = idset_string(&placement->arena, &cpus);
     }
 }
 
-/* A drain keeps off only what is new. */
+/*
+ * Places the pod where it runs already, or leaves `answer` NULL. Drains are ignored: they keep off only new
+ * pods.
+ */
 static berth_status stay_in_place(struct admission *admission, berth_answer **answer, berth_error *error)
 {
     CLEANUP(berth_state_freep) berth_state *available = berth_state_copy(admission->snapshot->state);
@@ -171,7 +199,8 @@ static berth_status follow_plan(struct admission *admission, const berth_answer 
 }
 
 /*
- * The plan is left only where it has to be, or to follow a device: the scheduler may be giving away the rest
+ * Leaves the plan only if the pod no longer fits there, or if the kubelet chose a farther device than was
+ * planned and another placement is better. The scheduler may be promising the rest of the host to other pods
  * right now.
  */
 static berth_status place_by_plan(struct admission *admission, berth_answer **answer, berth_error *error)

@@ -1,4 +1,4 @@
-/* The runtime's containers and sandboxes. */
+/* The list of the runtime's containers, and where the cgroup of each one is. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,8 +7,10 @@
 #include "host/cgroup/cgroup.h"
 #include "programs/kube/agent/synthetic_pod.h"
 
-/* systemd's form is SLICE:PREFIX:NAME, where a-b.slice lies in a.slice. NULL if it leads out of the
- * hierarchy. */
+/*
+ * The directory of a container's cgroup, or NULL if the path is empty or leads out of the hierarchy. With the
+ * systemd driver the path is SLICE:PREFIX:NAME, and a-b.slice lies in a.slice.
+ */
 static const char *find_cgroup(struct arena *arena, const char *root, const char *cgroups_path)
 {
     const char *slice_end = strstr(cgroups_path, ".slice:");

@@ -1,4 +1,4 @@
-/* berth-kube describe. */
+/* berth-kube describe: prints the annotations that the agent would put on its Node. */
 #include <stdio.h>
 
 #include "programs/kube/agent/hardware.h"

@@ -16,7 +16,7 @@ berth_status agent_read_ledger(struct agent *agent, berth_error *error)
         berth_snapshot_free(agent->snapshot);
         agent->snapshot = snapshot;
     } else {
-        /* They may be of a machine that is about to be freed. */
+        /* The grants point to a machine that may be about to be freed. */
         snapshot_forget_grants(agent->snapshot);
     }
     return status;
@@ -79,7 +79,10 @@ static bool has_ended(const struct agent *agent, const char *uid)
     for (const struct container *container = agent->containers; container; container = container->next)
         if (strcmp(container->pod_uid, uid) == 0)
             return false;
-    /* A mirror may outlast its static pod for good, if that pod was the API server. */
+    /*
+     * The API server decides, except for a mirror pod: that may outlast its static pod for good, if the
+     * static pod was the API server.
+     */
     if (cached && strcmp(cached->api_uid, uid) == 0)
         return cached->terminating;
     /* Where the API server cannot tell, a pod lasts as long as its sandbox. */

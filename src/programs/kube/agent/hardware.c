@@ -2,7 +2,7 @@
 
 #include "util/duration.h"
 
-/* VFs and huge pages come and go without a word. */
+/* Nothing announces a change in VFs or huge pages, so the machine is loaded again this often. */
 enum { RELOAD_MS = 30 * 1000 };
 
 /* The agent's own cpuset is the shared pool, and says nothing of the host. */
@@ -14,7 +14,7 @@ static berth_status load_whole(const struct hardware *hardware, const struct opt
     return machine_load_for(NONE, hardware->config, machine, error);
 }
 
-/* Without a reserve, grants could empty the shared pool. */
+/* If the site reserves no CPU, the first core is reserved, so that grants cannot empty the shared pool. */
 static berth_status load_with_reserve(struct hardware *hardware, const struct options *options,
                                       berth_machine **machine, berth_error *error)
 {

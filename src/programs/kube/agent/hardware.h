@@ -8,11 +8,13 @@ struct hardware {
     berth_config *config;
     berth_machine *machine;
     struct checkpoint checkpoint;
-    int64_t loaded; /* when the machine was */
+    int64_t loaded; /* when the machine was last loaded */
 };
 
-/* Loads what has changed or may have. If the machine is a new one, `earlier` is the old one, for the caller
- * to free. */
+/*
+ * Loads whatever may have changed. If that makes a new machine, `earlier` is the old one, which the caller
+ * frees.
+ */
 berth_status hardware_refresh(struct hardware *hardware, const struct options *options,
                               berth_machine **earlier, berth_error *error);
 void hardware_free(struct hardware *hardware);

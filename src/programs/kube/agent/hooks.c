@@ -1,4 +1,4 @@
-/* What the agent answers the runtime. The lock is held throughout. */
+/* The agent's answers to the runtime's calls. The main loop holds the lock throughout each call. */
 #include <string.h>
 
 #include "programs/common/log.h"
@@ -33,7 +33,7 @@ static berth_status synchronize(void *context, const struct nri_listing *listing
             return fail_memory(error);
     TRY(agent_refresh(agent, error));
     TRY(release_ended(agent, error));
-    /* Those that are pinned come first, so that none has to move for one that is not. */
+    /* Pinned containers are admitted first, so that none has to move for a container that is not pinned. */
     for (enum admit_mode mode = ADMIT_IN_PLACE; mode <= ADMIT_REPAIR; mode++)
         for (struct container *container = agent->containers; container; container = container->next)
             admit(agent, container, mode, &refusal);
@@ -46,8 +46,10 @@ static berth_status synchronize(void *context, const struct nri_listing *listing
     return check_reply(reply, error);
 }
 
-/* The token is how berth audit knows a pod's processes, so only those that are held to their whole task get
- * it. */
+/*
+ * berth audit finds a grant's processes by the token, and expects them on their task's CPUs. So only a
+ * container that stays within its task gets the token.
+ */
 static void add_environment(const struct grant *grant, const struct container_alloc *alloc, bool within_task,
                             struct nri_reply *reply)
 {
@@ -111,7 +113,10 @@ static berth_status create(void *context, const struct nri_pod *pod, const struc
     return fail(error, status, "berth: %s", why.message);
 }
 
-/* The kubelet's update would bring the quota back, so the container gets its place anew. */
+/*
+ * The kubelet's update would bring the CPU quota back. So the agent forgets the container's state, and the
+ * reply sets that state again.
+ */
 static berth_status update(void *context, const struct nri_pod *pod, const struct nri_container *reported,
                            struct nri_reply *reply, berth_error *error)
 {
@@ -144,7 +149,9 @@ static berth_status stop(void *context, const struct nri_pod *pod, const struct 
     return BERTH_OK;
 }
 
-/* A runtime drops the updates of a container that it is still creating, and its census leaves that one out.
+/*
+ * While the runtime creates a container, it drops any update for the container, and leaves it out of its
+ * listing. So the agent takes the container's state from this event.
  */
 static void container_started(struct agent *agent, const struct nri_pod *pod,
                               const struct nri_container *reported)
@@ -158,7 +165,7 @@ static void container_started(struct agent *agent, const struct nri_pod *pod,
         container_add(agent, pod, reported);
 }
 
-/* Whatever follows from it is done in the round that ends every call. */
+/* Only records the event. The round that follows every call acts on it. */
 static void notify(void *context, enum nri_event event, const struct nri_pod *pod,
                    const struct nri_container *reported)
 {

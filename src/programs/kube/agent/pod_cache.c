@@ -1,4 +1,4 @@
-/* The pods that the API server has bound to this host. */
+/* The cache of the pods that the API server has bound to this host. The watcher's thread keeps it current. */
 #include <stdio.h>
 #include <string.h>
 #include <sys/eventfd.h>
@@ -8,7 +8,9 @@
 /* The runtime waits two seconds for a plugin. */
 enum { FETCH_MS = 1200 };
 
-/* The runtime knows a static pod by a hash, which its mirror carries. */
+/*
+ * The UID by which the runtime knows the pod. For a static pod that is a hash, which its mirror pod carries.
+ */
 static const char *key_of(const json_t *pod)
 {
     const json_t *metadata = json_object_get(pod, "metadata");
@@ -159,7 +161,7 @@ static void fetch_pod(struct agent *agent, const char *space, const char *name)
     if (api_pod_path(&path, space, name))
         api_send(agent->api, (struct api_call){API_GET, path.text, NULL, FETCH_MS}, &pod, NULL);
     const char *phase = object_string(pod, "status", "phase", NULL);
-    /* Only one that the watch would bring, since only the watch removes it. */
+    /* Only the watch removes a pod, so a pod that the watch would not bring must stay out of the cache. */
     if (strcmp(object_string(pod, "spec", "nodeName", NULL), agent->node) == 0 &&
         strcmp(phase, "Succeeded") != 0 && strcmp(phase, "Failed") != 0)
         store_pod(agent, pod);

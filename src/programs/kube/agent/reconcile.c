@@ -1,7 +1,9 @@
 /*
- * Putting containers where they belong. The runtime is told in the reply to its own next call, since a call
- * of the plugin's can deadlock with one of the runtime's. In between, and where an update fails, the cgroups
- * are written.
+ * Puts containers where they belong: on their own CPUs, or in the shared pool of the CPUs that no grant
+ * holds.
+ *
+ * The agent sends updates only in its replies to the runtime, because a call from a plugin can deadlock with
+ * a call from the runtime. Between calls, and where an update fails, it writes the cgroups itself.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -12,7 +14,7 @@
 #include "util/duration.h"
 #include "util/file.h"
 
-/* For interrupts that come, or that irqbalance moves back. */
+/* New interrupts appear, and irqbalance moves others back, so they are moved again this often. */
 enum { MOVE_IRQS_MS = 10 * 1000 };
 
 struct nri_change desired_state(const struct agent *agent, const struct container *container,
@@ -75,7 +77,7 @@ void reconcile_by_reply(struct agent *agent, const struct container *except, str
     }
 }
 
-/* Returns whether it had to be written. A cgroup that is not there, yet or any more, is passed over. */
+/* Sets the file to `value`, and returns whether it differed. A cgroup that does not exist is passed over. */
 static bool enforce_file(struct agent *agent, const char *cgroup, const char *file, const char *value)
 {
     char line[MAX_ID_LIST];
@@ -95,7 +97,10 @@ static bool enforce_file(struct agent *agent, const char *cgroup, const char *fi
 static void enforce_cgroup(struct agent *agent, struct container *container, const char *cgroup,
                            const struct nri_change *change)
 {
-    /* The runtime's own record may be as wrong, and systemd would bring that back at a reload. */
+    /*
+     * The runtime's record may be wrong too, and systemd would restore that at a reload. Forgetting the state
+     * has the next reply correct the record.
+     */
     if (enforce_file(agent, cgroup, "cpuset.cpus", change->cpus))
         container->cpus[0] = '\0';
     if (enforce_file(agent, cgroup, "cpuset.mems", change->mems))
@@ -135,9 +140,9 @@ berth_status reconcile_interrupts(struct agent *agent, berth_error *error)
         if (grant->kind == BERTH_GRANT_POD && grant->isolated)
             idset_unite(&isolated, &held);
     }
-    if (agent->hardware.machine->origin != ORIGIN_LIVE ||
-        (agent->irqs_moved_at && idset_equal(&isolated, &agent->isolated) &&
-         (idset_is_empty(&isolated) || milliseconds_steady() < agent->irqs_moved_at + MOVE_IRQS_MS)))
+    bool unchanged = agent->irqs_moved_at && idset_equal(&isolated, &agent->isolated);
+    bool is_due = !idset_is_empty(&isolated) && milliseconds_steady() >= agent->irqs_moved_at + MOVE_IRQS_MS;
+    if (agent->hardware.machine->origin != ORIGIN_LIVE || (unchanged && !is_due))
         return BERTH_OK;
     TRY(interrupts_keep_off(&isolated, error));
     agent->isolated = isolated;

@@ -91,8 +91,7 @@ void sandboxes_remove(struct agent *agent, const char *id)
         forget(agent, map_any(&agent->sandboxes));
 }
 
-/* A runtime that has restarted does not report the end of the sandboxes that it found, but their cgroups go.
- */
+/* After a restart the runtime does not report the end of an older sandbox, but its cgroup still goes. */
 static bool has_vanished(const struct sandbox *sandbox)
 {
     return sandbox->cgroup && access(sandbox->cgroup, F_OK) != 0;

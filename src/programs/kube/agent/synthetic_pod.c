@@ -23,8 +23,7 @@ static json_t *limits_of(const struct nri_pod *pod, const struct nri_container *
     json_t *limits = json_object();
 
     if (is_guaranteed(pod)) {
-        /* Any fraction will do for the others: it keeps the pod Guaranteed, and the container in the shared
-         * pool. */
+        /* Any fraction of a CPU keeps the pod Guaranteed, and the container in the shared pool. */
         json_put(&limits, "cpu", whole_cpus ? json_integer(shares / SHARES_PER_CPU) : json_string("1m"));
         json_put(&limits, "memory", json_integer(MAX(reported->memory_limit, 0)));
     }

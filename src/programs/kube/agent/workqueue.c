@@ -1,4 +1,7 @@
-/* The runtime must not wait for the API server, so a thread does. */
+/*
+ * The queue of writes to the API server. A thread sends them, so that the runtime never waits for that
+ * server.
+ */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,7 +15,7 @@ enum {
     MAX_ITEMS = 1000,
     TIMEOUT_MS = 10 * 1000,
     RETRY_MS = 1000,
-    REPEAT_MS = 60 * 1000, /* for a Node that has been deleted and made anew */
+    REPEAT_MS = 60 * 1000, /* in case the Node has been deleted and created again */
 };
 
 /* A write that is tried once. */
@@ -31,8 +34,8 @@ struct workqueue {
     bool stopping;
     struct work_item items[MAX_ITEMS]; /* a ring, which drops the oldest when it is full */
     int first, count;
-    json_t *publication; /* the latest, as a patch; may be NULL */
-    int64_t due;
+    json_t *publication; /* the Node's latest annotations, as a patch; may be NULL */
+    int64_t due;         /* when the publication is next sent */
     bool failing;
 };
 
@@ -58,7 +61,7 @@ static void drop_oldest(struct workqueue *queue)
     work_item_free(&item);
 }
 
-/* These two are called with the lock, and let go of it meanwhile. */
+/* This and send_next_item() are called with the lock, and release it while they send. */
 static void publish(struct workqueue *queue)
 {
     json_auto_t *patch = json_deep_copy(queue->publication);

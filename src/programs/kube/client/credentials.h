@@ -17,8 +17,7 @@ struct credentials {
     int memory_files[TLS_FILES], memory_file_count;
 };
 
-/* From the pod's service account if there is no `kubeconfig`. Takes zeroed credentials; free them either way.
- */
+/* From `kubeconfig`, or else the pod's service account. Takes zeroed credentials; free them either way. */
 berth_status credentials_read(const char *kubeconfig, struct credentials *credentials, berth_error *error);
 void credentials_free(struct credentials *credentials);
 

@@ -276,7 +276,7 @@ static long run_stream(struct stream *stream, berth_error *error)
     return stream->status;
 }
 
-/* `sound` tells whether it lasted, or ended well after some news. */
+/* Watches until the stream ends. `healthy` tells whether it lasted, or brought some event before it ended. */
 static long watch(struct watcher *watcher, bool *healthy, berth_error *error)
 {
     CLEANUP(strbuf_free) struct strbuf url = {0};

@@ -5,8 +5,10 @@
 
 /* All are called on the watcher's own thread. They borrow `object`. */
 struct watch_hooks {
-    /* Whatever is not put between these two no longer exists. A list that breaks off starts again, without an
-     * end. */
+    /*
+     * An object that is not put between these two no longer exists. A list that breaks off begins again, with
+     * no call of end_list.
+     */
     void (*begin_list)(void *context);
     void (*end_list)(void *context);
     void (*put)(void *context, json_t *object);

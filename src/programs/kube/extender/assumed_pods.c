@@ -1,4 +1,7 @@
-/* The plans of pods, from the scheduler's own binds and from the pods that the API server has. */
+/*
+ * The assumed pods. Their plans come from the extender's own binds, and from the Pods that the API server
+ * has.
+ */
 #include <stdlib.h>
 #include <string.h>
 
@@ -30,7 +33,7 @@ void assumed_pod_forget(struct cluster *cluster, struct assumed_pod *assumed)
         link = &(*link)->next;
     *link = assumed->next;
     host->fresh_until = 0;
-    /* kube-scheduler hears of a pod's end by itself, but never of a plan that came to nothing. */
+    /* kube-scheduler sees a pod's end for itself, but never learns of a plan that came to nothing. */
     if (assumed->state != BIND_TENTATIVE)
         cluster_invalidate_refusals(
             cluster, assumed->state == BIND_OBSERVED ? lately : assumed->since - UNCONFIRMED_MS);
@@ -71,6 +74,7 @@ struct assumed_pod *assumed_pod_add(struct cluster *cluster, struct host_info *h
     return add(cluster, host, berth_answer_pod(grant), plan, state);
 }
 
+/* Assumes only what the pod's own request takes within its plan, because anyone may have written the plan. */
 static void check(struct cluster *cluster, struct host_info *host, json_t *trimmed, const char *plan)
 {
     CLEANUP(berth_answer_freep) berth_answer *grant = plan_check(host->model->machine, trimmed, plan);
@@ -89,10 +93,11 @@ void assumed_pod_observe(struct cluster *cluster, const json_t *pod)
     const char *node = object_string(pod, "spec", "nodeName", NULL);
     struct assumed_pod *assumed = assumed_pod_find(cluster, uid);
 
-    /* The first sight of a plan stands, so that a later edit moves nothing. */
+    /* A pod keeps the plan that it was first seen with, so that a later edit moves nothing. */
     if (assumed && strcmp(assumed->host->name, node) == 0 &&
         (assumed->state == BIND_OBSERVED || strcmp(assumed->plan, plan) == 0)) {
-        assumed->host->fresh_until = assumed->state == BIND_TENTATIVE ? 0 : assumed->host->fresh_until;
+        if (assumed->state == BIND_TENTATIVE)
+            assumed->host->fresh_until = 0;
         assumed->state = BIND_OBSERVED;
         assumed->since = milliseconds_steady();
         return;

@@ -1,4 +1,6 @@
-/* Booking a pod's room under the lock, and then binding it. */
+/*
+ * The bind verb. It assumes the pod on its host under the lock, and then sends the Binding without the lock.
+ */
 #include <stdio.h>
 #include <string.h>
 
@@ -16,7 +18,7 @@ struct bind_call {
     json_t *plan; /* a string; NULL for a pod that needs none */
 };
 
-/* The trimmed pod. After a restart, the API server has to tell. */
+/* Gives the trimmed pod that filter saw. After a restart there is none, and the API server is asked. */
 static berth_status get_pod(struct scheduler *scheduler, struct bind_call *binding, json_t **trimmed,
                             berth_error *error)
 {
@@ -36,7 +38,10 @@ static berth_status get_pod(struct scheduler *scheduler, struct bind_call *bindi
     return BERTH_OK;
 }
 
-/* The pod's own offer is taken where it is as good as any, so that the offers to others stay true. */
+/*
+ * Keeps the pod's tentative plan if that is as good as any other, so that the tentative plans of other pods
+ * still fit.
+ */
 static berth_status place_on(struct host_info *host, struct cycle_state *cycle,
                              const struct assumed_pod *tentative, berth_answer **answer, berth_error *error)
 {
@@ -95,7 +100,10 @@ static long send_binding(struct scheduler *scheduler, const struct bind_call *bi
     return api_send(scheduler->api, (struct api_call){API_POST, path, body, BIND_MS}, NULL, error);
 }
 
-/* After a conflict or a silence the pod may be bound all the same, by this call or an earlier one. */
+/*
+ * Records the outcome of the Binding, and returns whether the pod is bound. After a conflict or no reply it
+ * may be bound all the same, by this call or an earlier one.
+ */
 static bool finish_binding(struct scheduler *scheduler, const struct bind_call *binding, long status)
 {
     struct cluster *cluster = &scheduler->cluster;
@@ -108,7 +116,7 @@ static bool finish_binding(struct scheduler *scheduler, const struct bind_call *
     bool same = strcmp(object_string(pod, "metadata", "uid", NULL), binding->uid) == 0;
     bool bound = api_succeeded(status) || (same && strcmp(node, binding->node) == 0);
     pthread_mutex_lock(&cluster->lock);
-    /* The watch may have had its say already. */
+    /* The watch may have reported the pod already. */
     struct assumed_pod *assumed = assumed_pod_find(cluster, binding->uid);
     if (assumed && assumed->state == BIND_IN_FLIGHT) {
         assumed->state = api_succeeded(status) ? BIND_DONE : BIND_UNCONFIRMED;
@@ -165,9 +173,10 @@ json_t *verb_bind(struct scheduler *scheduler, json_t *call, berth_error *error)
         return NULL;
     }
     berth_status status = bind_pod(scheduler, &binding, &why);
-    scheduler->counters[status == BERTH_OK     ? COUNTER_BINDS
-                        : status == BERTH_BUSY ? COUNTER_LOST_ROOM
-                                               : COUNTER_FAILED_BINDS]++;
+    if (status == BERTH_OK)
+        scheduler->counters[COUNTER_BINDS]++;
+    else
+        scheduler->counters[status == BERTH_BUSY ? COUNTER_LOST_ROOM : COUNTER_FAILED_BINDS]++;
     json_t *reply = json_pack("{so}", "Error",
                               status == BERTH_OK ? json_string("") : json_sprintf("berth: %s", why.message));
     if (!reply)

@@ -1,4 +1,4 @@
-/* From kube-scheduler's HTTP requests to the verbs. */
+/* Checks each HTTP request of kube-scheduler, and passes it to its verb. */
 #include <stdatomic.h>
 #include <string.h>
 
@@ -6,10 +6,10 @@
 #include "programs/kube/message.h"
 #include "util/doc/json.h"
 
-/* Of all calls at once. The largest one leaves room for the binds beside it. */
+/* The JSON values of all calls at once. Beside the largest call, there is still space for binds. */
 enum { MAX_VALUES_HELD = MAX_VALUES + 1000 * 1000 };
 
-/* These two return the HTTP status. */
+/* This and answer() return the HTTP status. */
 static unsigned run_verb(struct scheduler *scheduler, verb *run, const struct http_request *request,
                          json_t **reply, berth_error *error)
 {

@@ -1,4 +1,4 @@
-/* Trying one pod on many hosts. */
+/* Tries one pod on many hosts, and caches the results. */
 #include <stdlib.h>
 #include <string.h>
 

@@ -1,8 +1,10 @@
-/* Which hosts a pod fits on, and why not on the others. */
+/* The filter verb: which hosts a pod fits on, and why not on the others. */
 #include "programs/kube/extender/scheduler.h"
 #include "util/doc/json.h"
 
-/* kube-scheduler puts every different reason in the pod's condition. */
+/*
+ * kube-scheduler puts every different reason in the pod's condition, so further ones get a general wording.
+ */
 enum { MAX_REASONS = 6 };
 
 struct filter_call {
@@ -65,7 +67,7 @@ static void filter_hosts(struct filter_call *filter, json_t *hosts)
     json_t *host;
     size_t index;
 
-    /* kube-scheduler has given up on the last try, and the pod must not stand in its own way. */
+    /* kube-scheduler has given up on the last cycle, whose plan must not stand in the pod's own way. */
     if (earlier && (earlier->state == BIND_TENTATIVE || earlier->state == BIND_UNCONFIRMED))
         assumed_pod_forget(&scheduler->cluster, earlier);
     json_array_foreach (hosts, index, host)

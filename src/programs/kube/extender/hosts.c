@@ -1,4 +1,4 @@
-/* What each agent has published, and what is free on its host. */
+/* The hosts: what each agent has published, and from that and the assumed pods, what is free. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -33,7 +33,10 @@ static void replace(char **kept, const char *text)
     *kept = text ? strdup(text) : NULL;
 }
 
-/* False if it is the one that the host has. An empty text is none, and `trouble` may then say why. */
+/*
+ * Gives the host the model in `text`, and returns whether that is a change. An empty text leaves the host
+ * without a model, and `fault` may then say why.
+ */
 static bool change_model(struct cluster *cluster, struct host_info *host, const char *text, const char *fault)
 {
     struct host_model *model = NULL;
@@ -138,8 +141,8 @@ static bool is_published(const json_t *grants, const char *uid)
 }
 
 /*
- * The host's grants and the plans that are more than offers, but for those of the pods in `gone`. Once an
- * agent has placed a pod, its grant counts in place of the plan. NULL on failure.
+ * The host's grants and its plans that are not tentative, without those of the pods in `gone`. Once an agent
+ * has placed a pod, its grant counts in place of the plan. NULL on failure.
  */
 static berth_state *build_committed(const struct host_info *host, const json_t *published,
                                     const struct strings *gone)

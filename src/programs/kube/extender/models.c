@@ -1,4 +1,4 @@
-/* One copy of each machine and of each site's rules, however many hosts publish them. */
+/* Keeps one copy of each machine and of each site's rules, however many hosts publish them. */
 #include <stdlib.h>
 #include <string.h>
 

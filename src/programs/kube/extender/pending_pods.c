@@ -7,16 +7,18 @@
 #include "util/doc/json.h"
 #include "util/duration.h"
 
-/* kube-scheduler tries every pod again within five minutes. */
+/*
+ * kube-scheduler tries every pod again within five minutes, so a pod that has not come back in six is gone.
+ */
 enum { EXPIRY_MS = 6 * 60 * 1000, PATCH_MS = 5000, BACKOFF_MS = 1000, MAX_RETRIES_PER_TICK = 100 };
 
 struct pending_pod {
     char *uid;
     char *trimmed;
     int64_t filtered_at;
-    uint64_t generation; /* the cluster's, at that moment */
+    uint64_t generation; /* the cluster's, when the pod was filtered */
     bool refused, due;
-    int64_t not_before; /* after a nudge that failed */
+    int64_t not_before; /* after a request to retry that failed */
 };
 
 static void remove_pod(struct scheduler *scheduler, struct pending_pod *pending)
@@ -58,9 +60,11 @@ json_t *pending_pod_get(struct scheduler *scheduler, const char *uid)
 }
 
 /*
- * kube-scheduler retries a pod when another ends. If it hears of that before this process does, the pod is
- * refused again, and would then wait five minutes. A change to the pod is the only other thing that makes it
- * retry. False if the API server is in trouble, and it is worth another try.
+ * Has kube-scheduler retry the pod, by changing one of its annotations. False if the API server failed in a
+ * way that is worth another try.
+ *
+ * kube-scheduler retries a pod when another pod ends. If it learns of that end before this process does, the
+ * pod is refused again and would wait five minutes. Only a change to the pod brings an earlier retry.
  */
 static bool request_retry(struct scheduler *scheduler, const json_t *trimmed)
 {
@@ -79,7 +83,10 @@ static bool request_retry(struct scheduler *scheduler, const json_t *trimmed)
     return status != API_NO_REPLY && status != API_TOO_MANY && status < 500;
 }
 
-/* The first failure puts off the rest, so that a server in trouble neither is pressed nor holds up a stop. */
+/*
+ * The first failure postpones the rest, so that a failing server is not pressed, and does not delay a
+ * shutdown.
+ */
 static void request_retries(struct scheduler *scheduler, const json_t *due)
 {
     size_t done = 0;

@@ -1,5 +1,7 @@
-/* kube-scheduler picks victims by its own counts. This keeps it from killing them where the pod still would
- * not fit. */
+/*
+ * The preempt verb. kube-scheduler picks victims by its own counts, and this keeps it from evicting them on a
+ * host where the pod still would not fit.
+ */
 #include "programs/kube/extender/scheduler.h"
 #include "util/doc/json.h"
 

@@ -1,4 +1,4 @@
-/* Ranking the hosts where a pod fits. */
+/* The prioritize verb: ranks the hosts where a pod fits. */
 #include <string.h>
 
 #include "programs/kube/extender/scheduler.h"
@@ -6,15 +6,18 @@
 
 /*
  * The gap below the best placements is wide, so that it outweighs kube-scheduler's own plugins. The fullest
- * host leads by only one, so that a pod's wishes to be spread can outweigh that.
+ * host leads by only one, so that a pod's spread constraints can outweigh that lead.
  */
 enum { SCORE_FULLEST = 10, SCORE_BEST = 9, SCORE_SECOND = 4, SCORE_LEAST = 1 };
 
-/* kube-scheduler scores every host that passes. By itself it settles for as few as this. */
+/*
+ * kube-scheduler scores every host that filter passes, so filter passes no more than this. kube-scheduler
+ * itself settles for as few.
+ */
 enum { SHORTLIST = 100 };
 
 struct host_score {
-    struct host_info *host; /* NULL if the pod does not fit beside the offers */
+    struct host_info *host; /* NULL if the pod does not fit beside the tentative pods */
     struct score score;
     int points;
 };
@@ -32,8 +35,10 @@ static bool is_fuller(const struct host_info *one, const struct host_info *other
     return order ? order > 0 : strcmp(one->name, other->name) < 0;
 }
 
-/* Gives `points` to the best of those that have none yet, and returns one of them: with `fullest`, the
- * fullest. */
+/*
+ * Gives `points` to the best of the hosts that have none yet, or SCORE_LEAST to all of them. Returns one of
+ * the best: with `fullest`, the fullest.
+ */
 static struct host_score *assign_points(struct host_score *scores, size_t count, int points, bool fullest)
 {
     struct host_score *best = NULL;
@@ -52,7 +57,7 @@ static struct host_score *assign_points(struct host_score *scores, size_t count,
     return best;
 }
 
-/* Returns the host with the most points, or NULL if the pod fits none beside the offers. */
+/* Returns the host with the most points, or NULL if the pod fits on none beside the tentative pods. */
 static struct host_info *rank(struct scheduler *scheduler, struct cycle_state *cycle, const json_t *hosts,
                               struct host_score *scores)
 {
@@ -90,7 +95,7 @@ json_t *shortlist(struct scheduler *scheduler, struct cycle_state *cycle, json_t
         return hosts;
     if (pod_needs_grant(cycle->request.pod))
         rank(scheduler, cycle, hosts, scores);
-    /* Equal hosts take turns, so that a pod's wishes to be spread meet them all in time. */
+    /* Equal hosts take turns, so that in time a pod's spread constraints can choose any of them. */
     size_t first = (size_t)scheduler->counters[COUNTER_FILTERS] * SHORTLIST % count;
     json_t *kept = json_array();
     for (int points = SCORE_FULLEST; points >= 0; points--)

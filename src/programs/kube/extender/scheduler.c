@@ -1,4 +1,4 @@
-/* berth-kube scheduler: its watches, its servers and its housekeeping. */
+/* berth-kube scheduler: its start, the hooks of its two watches, and its periodic work. */
 #include "programs/kube/extender/scheduler.h"
 
 #include <malloc.h>
@@ -25,7 +25,7 @@ static void unlock(struct cluster *cluster)
     pthread_mutex_unlock(&cluster->lock);
 }
 
-/* What is seen from now on has a later moment than all that was seen before. */
+/* Notes when a list begins. The pause makes that moment later than any at which an object was seen before. */
 static void begin_list(struct cluster *cluster, int64_t *listed_from)
 {
     milliseconds_sleep(2);
@@ -145,7 +145,7 @@ static void add_metrics(void *context, struct strbuf *text)
                           scheduler->counters[counter]);
 }
 
-/* A pod may have been refused long ago for room that was free, while the news of that was held up. */
+/* While a watch was broken, a pod may have been refused for resources that had become free. */
 static void invalidate_after_watch_gap(struct scheduler *scheduler)
 {
     int resumptions = watcher_resumptions(scheduler->nodes) + watcher_resumptions(scheduler->pods);
@@ -157,7 +157,7 @@ static void invalidate_after_watch_gap(struct scheduler *scheduler)
     unlock(&scheduler->cluster);
 }
 
-/* Pods come second, so that their plans find their hosts. */
+/* The watch of pods starts after the nodes are listed, so that each plan finds its host. */
 static berth_status run_loop(struct scheduler *scheduler, int stop, berth_error *error)
 {
     static const struct watch_hooks node_hooks = {begin_nodes, end_nodes, put_node, remove_node};

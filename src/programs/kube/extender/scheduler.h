@@ -1,11 +1,15 @@
-/* The extender's verbs, and what they share. */
+/*
+ * berth-kube scheduler, an extender of kube-scheduler. It serves four verbs: filter drops the hosts where a
+ * pod does not fit, prioritize ranks the rest, preempt checks a choice of victims, and bind assumes the pod
+ * on its host and binds it with its plan.
+ */
 #pragma once
 
 #include "programs/kube/client/http.h"
 #include "programs/kube/client/watch.h"
 #include "programs/kube/extender/cluster.h"
 
-/* What placing a pod on a host came to. */
+/* The result of trying a pod on a host. */
 struct fit_result {
     uint64_t key;
     berth_status status; /* as of an answer, or BERTH_INVALID */
@@ -15,7 +19,7 @@ struct fit_result {
 
 enum { FIT_CACHE_SIZE = 1 << 16 };
 
-/* An array of VERDICTS, or NULL. */
+/* Takes an array of FIT_CACHE_SIZE results, or NULL. */
 void fit_cache_free(struct fit_result *fit_cache);
 
 enum scheduler_counter {
@@ -39,11 +43,14 @@ struct scheduler {
 
     struct cluster cluster;  /* its lock covers what follows too */
     struct map pending_pods; /* by UID */
-    /* Replicas meet hosts in like states over and over. A key picks one slot, and replaces what is there. */
+    /*
+     * Results by the pod's shape and the host's state, since replicas are tried on like hosts again and
+     * again. Each key has one slot, and replaces what is there.
+     */
     struct fit_result *fit_cache;
 };
 
-/* These two take the scheduler. The first says why it cannot answer, or is NULL. */
+/* The context of both is the scheduler. The first gives the reason why no call can be served, or NULL. */
 const char *scheduler_unready(void *context);
 http_handler calls_serve;
 
@@ -55,11 +62,11 @@ struct cycle_state {
     berth_request request;
     berth_job *job;      /* the request, compiled for the model that was last tried; or NULL */
     uint64_t job_model;  /* that model's serial */
-    berth_status status; /* of reading it */
+    berth_status status; /* of reading the pod */
     berth_error error;
 };
 
-/* Takes `trimmed`, which may be NULL after a failure. */
+/* Takes over `trimmed`, which may be NULL after a failure. */
 void cycle_init(struct cycle_state *cycle, json_t *trimmed);
 void cycle_free(struct cycle_state *cycle);
 
@@ -67,27 +74,38 @@ void cycle_free(struct cycle_state *cycle);
 berth_status cycle_place(struct cycle_state *cycle, const struct host_info *host, const berth_state *state,
                          const berth_answer *plan, berth_answer **answer, berth_error *error);
 
-/* With the lock, for one of the host's rooms. It stays valid until the next call. */
+/* With the lock: tries the pod in one of the host's two states. The result is valid until the next call. */
 const struct fit_result *cycle_evaluate(struct scheduler *scheduler, struct cycle_state *cycle,
                                         const struct host_info *host, const struct hashed_state *view);
 
-/* With the lock, on a refreshed host: keeps the pod's likely place from the pods that follow. */
+/*
+ * With the lock, on a refreshed host: assumes the pod there tentatively, so that the next pods rank hosts
+ * without its likely place.
+ */
 void cycle_assume_tentative(struct scheduler *scheduler, struct cycle_state *cycle, struct host_info *host);
 
-/* A pod that has been through filter, since bind is told only its name. All these need the lock. */
+/*
+ * Pending pods have been through filter and are not yet bound. They are kept because bind is told only a
+ * pod's name. These three need the lock.
+ */
 void pending_pod_add(struct scheduler *scheduler, const struct cycle_state *cycle, bool refused);
 json_t *pending_pod_get(struct scheduler *scheduler, const char *uid);
 void pending_pod_forget(struct scheduler *scheduler, const char *uid);
 
-/* Without the lock: has kube-scheduler try again the pods that were refused on what was no longer true. */
+/*
+ * Without the lock: forgets the pending pods that have expired, and has kube-scheduler retry those whose
+ * refusal may be out of date.
+ */
 void pending_pods_sweep(struct scheduler *scheduler, bool forget_all);
 
 /* Each gives its reply, or NULL with the reason. */
 typedef json_t *verb(struct scheduler *scheduler, json_t *call, berth_error *error);
 verb verb_filter, verb_prioritize, verb_preempt, verb_bind;
 
-/* The hosts of a filter or prioritize call, as names or as whole Nodes. NULL, with the reason, if it is
- * malformed. */
+/*
+ * The hosts of a filter or prioritize call, as names or as whole Nodes. NULL, with the reason, if the call is
+ * malformed.
+ */
 json_t *call_hosts(const json_t *call, berth_error *error);
 const char *call_host_name(const json_t *host);
 

@@ -43,7 +43,7 @@ struct nri_reply {
     int update_count;
 };
 
-/* All that exists, however many messages it came in. */
+/* All pods and containers that the runtime has, however many messages they came in. */
 struct nri_listing {
     const struct nri_pod *pods;
     int pod_count;
@@ -64,7 +64,7 @@ struct nri_hooks {
     nri_container_hook *create;
     nri_container_hook *update; /* the container has the resources that the runtime is asked to set */
     nri_container_hook *stop;
-    /* The removal of a pod is told as a stop. `container` is NULL in news of a pod. */
+    /* The removal of a pod is reported as a stop. `container` is NULL in an event of a pod. */
     void (*notify)(void *context, enum nri_event event, const struct nri_pod *pod,
                    const struct nri_container *container);
 };

@@ -10,7 +10,10 @@
 #define SERVICE "nri.pkg.api.v1alpha1.Plugin"
 
 enum {
-    /* A refusal is only a closed connection, and one of those can be an accident. */
+    /*
+     * A runtime refuses validation only by closing the connection, and one closed connection can be an
+     * accident.
+     */
     MAX_REFUSALS = 2,
 };
 
@@ -181,7 +184,7 @@ static berth_status notify(struct service *service, struct call *call, berth_err
     return BERTH_OK;
 }
 
-/* Before NRI 0.12, all news comes through this method. */
+/* Before NRI 0.12, all events come through this method. */
 static berth_status notify_change(struct service *service, struct call *call, berth_error *error)
 {
     const Wire__StateChange *change =
@@ -241,7 +244,7 @@ static berth_status dispatch(struct service *service, const struct method *metho
     if (!method->handle)
         return BERTH_OK;
 
-    /* Without the census, a grant could take the CPUs of a container that already runs. */
+    /* Without the listing, a grant could take the CPUs of a container that already runs. */
     if (!service->synchronized && method->handle != configure && method->handle != synchronize)
         return fail(error, BERTH_FAILED, "berth has not been told of the running containers yet");
     TRY(method->handle(service, call, error));

@@ -1,4 +1,4 @@
-/* The methods that the runtime calls. */
+/* Serves the methods that the runtime calls, through the hooks. */
 #pragma once
 
 #include "programs/kube/nri/sync_buffer.h"

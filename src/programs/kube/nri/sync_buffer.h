@@ -1,4 +1,4 @@
-/* The parts of a Synchronize so far. */
+/* Collects the runtime's listing of its pods and containers, which may come in several Synchronize calls. */
 #pragma once
 
 #include <messages.pb-c.h>
@@ -15,7 +15,7 @@ struct sync_buffer {
     int container_count;
 };
 
-/* `more` tells whether another part follows. */
+/* Adds one call. `more` tells whether another follows. */
 berth_status sync_buffer_add(struct sync_buffer *buffer, ProtobufCBinaryData payload, bool *more,
                              berth_error *error);
 void sync_buffer_free(struct sync_buffer *buffer);
