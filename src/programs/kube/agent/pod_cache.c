@@ -43,8 +43,6 @@ static void cached_pod_free(struct cached_pod *cached)
     free(cached);
 }
 
-DEFINE_CLEANUP(struct cached_pod *, cached_pod_free)
-
 static void evict(struct agent *agent, struct cached_pod *cached)
 {
     if (!cached)
@@ -53,24 +51,30 @@ static void evict(struct agent *agent, struct cached_pod *cached)
     cached_pod_free(cached);
 }
 
-/* Sets the fields that follow the API server. If memory runs out, it changes nothing and returns false. */
+static bool replace(char **kept, const char *text)
+{
+    char *copy = strdup(text);
+
+    if (!copy)
+        return false;
+    free(*kept);
+    *kept = copy;
+    return true;
+}
+
+/* Sets the fields that follow the API server. False if memory ran out: some then keep their old values. */
 static bool update_pod(const struct agent *agent, struct cached_pod *cached, const json_t *pod)
 {
     json_auto_t *trimmed = pod_object_trim(pod);
-    CLEANUP(freep) char *created = strdup(object_string(pod, "metadata", "creationTimestamp", NULL));
-    CLEANUP(freep) char *placement = strdup(pod_object_annotation(pod, PLACEMENT_ANNOTATION));
 
-    if (!created || !placement ||
-        json_object_set_new(json_object_get(trimmed, "metadata"), "uid", json_string(cached->uid)) != 0)
+    if (json_object_set_new(json_object_get(trimmed, "metadata"), "uid", json_string(cached->uid)) != 0 ||
+        !replace(&cached->created, object_string(pod, "metadata", "creationTimestamp", NULL)) ||
+        !replace(&cached->placement, pod_object_annotation(pod, PLACEMENT_ANNOTATION)))
         return false;
     json_decref(cached->trimmed);
-    free(cached->created);
-    free(cached->placement);
     cached->trimmed = TAKE(trimmed);
     cached->space = object_string(cached->trimmed, "metadata", "namespace", NULL);
     cached->name = object_string(cached->trimmed, "metadata", "name", NULL);
-    cached->created = TAKE(created);
-    cached->placement = TAKE(placement);
     cached->terminating = *object_string(pod, "metadata", "deletionTimestamp", NULL) != '\0';
     cached->list_generation = agent->list_generation;
     return true;
@@ -89,16 +93,15 @@ static void store_pod(struct agent *agent, const json_t *pod)
         update_pod(agent, earlier, pod);
         return;
     }
-    CLEANUP(cached_pod_freep) struct cached_pod *cached = malloc(sizeof *cached);
+    evict(agent, earlier);
+    struct cached_pod *cached = malloc(sizeof *cached);
     if (!cached)
         return;
     *cached =
         (struct cached_pod){.uid = strdup(key_of(pod)), .api_uid = strdup(api_uid), .plan = strdup(plan)};
-    if (!cached->uid || !cached->api_uid || !cached->plan || !update_pod(agent, cached, pod))
-        return;
-    evict(agent, earlier);
-    if (map_add(&agent->pod_cache, cached))
-        cached = NULL;
+    if (!cached->uid || !cached->api_uid || !cached->plan || !update_pod(agent, cached, pod) ||
+        !map_add(&agent->pod_cache, cached))
+        cached_pod_free(cached);
 }
 
 static void unlock_and_wake(struct agent *agent)
