@@ -7,12 +7,12 @@
 #include "util/range.h"
 
 #define SECOND INT64_C(1000)
-#define LONGEST (SECOND * 86400 * 365 * 100)
+#define MAX_DURATION (SECOND * 86400 * 365 * 100)
 
 /* In thousandths. */
 static bool scan_decimal(const char **cursor, int64_t *value)
 {
-    if (!number_scan(cursor, value) || *value > LONGEST / SECOND)
+    if (!number_scan(cursor, value) || *value > MAX_DURATION / SECOND)
         return false;
     *value *= 1000;
     if (**cursor != '.')
@@ -46,7 +46,7 @@ static bool parse_units(const char *text, int64_t *total)
         int64_t part;
         const char *letter = scan_decimal(&text, &part) && *text ? strchr(letters, *text++) : NULL;
 
-        if (!letter || *total > LONGEST)
+        if (!letter || *total > MAX_DURATION)
             return false;
         *total += part * seconds[(letter - letters) % 4];
     } while (*text);
@@ -62,7 +62,7 @@ berth_status field_duration(const struct doc *doc, int64_t *milliseconds, berth_
     const char *text = doc->text ? doc->text : "";
     if (word_is(text, "forever"))
         total = FOREVER;
-    else if (!(strpbrk(text, "smhdSMHD") ? parse_units : parse_clock)(text, &total) || total > LONGEST)
+    else if (!(strpbrk(text, "smhdSMHD") ? parse_units : parse_clock)(text, &total) || total > MAX_DURATION)
         return doc_expected(doc, error, "a time such as 90s, 10m, 1h30m or 1:30:00, or forever");
     *milliseconds = total;
     return BERTH_OK;

@@ -152,14 +152,14 @@ void strbuf_add_idset(struct strbuf *text, const struct idset *set)
 
 struct shortstr idset_shortstr(const struct idset *set)
 {
-    enum { LONGEST = 200 };
+    enum { MAX_LENGTH = 200 };
     struct shortstr list = {"none"};
     char run[32];
     int id = idset_next(set, 0);
 
-    for (size_t used = 0; id != NONE && used < LONGEST;) {
+    for (size_t used = 0; id != NONE && used < MAX_LENGTH;) {
         id = format_run(set, id, run);
-        const char *rest = id != NONE && used + strlen(run) >= LONGEST ? "..." : "";
+        const char *rest = id != NONE && used + strlen(run) >= MAX_LENGTH ? "..." : "";
         used += (size_t)snprintf(list.text + used, sizeof list.text - used, "%s%s", run, rest);
     }
     return list;

@@ -40,12 +40,12 @@ static int open_file(int64_t pid, const char *name)
 
 bool process_environment(int64_t pid, struct strbuf *environment)
 {
-    enum { LARGEST = 16 << 20 };
+    enum { MAX_SIZE = 16 << 20 };
     CLEANUP(closep) int descriptor = open_file(pid, "environ");
 
     if (descriptor < 0)
         return false;
-    file_drain(descriptor, environment, LARGEST);
+    file_drain(descriptor, environment, MAX_SIZE);
     return true;
 }
 

@@ -7,7 +7,7 @@
 
 #include "util/numbers.h"
 
-enum { LONGEST_COMPARED = 63 };
+enum { MAX_COMPARED = 63 };
 
 static bool acts_on_terminal(uint32_t point)
 {
@@ -121,7 +121,7 @@ int word_count(const char *const *words)
 /* Insertions, deletions, changes and swaps of neighbours each cost 1. */
 static int edit_distance(const char *left, int left_length, const char *right, int right_length)
 {
-    unsigned char cost[LONGEST_COMPARED + 1][LONGEST_COMPARED + 1] = {{0}};
+    unsigned char cost[MAX_COMPARED + 1][MAX_COMPARED + 1] = {{0}};
 
     for (int i = 0; i <= left_length; i++) {
         for (int j = 0; j <= right_length; j++) {
@@ -141,13 +141,13 @@ static int edit_distance(const char *left, int left_length, const char *right, i
 
 const char *word_nearest(const char *typed, const char *const *words, int count)
 {
-    int length = (int)strnlen(typed, LONGEST_COMPARED);
+    int length = (int)strnlen(typed, MAX_COMPARED);
     int allowed = length < 5 ? 1 : length < 10 ? 2 : 3;
     int least = allowed + 1;
     const char *nearest = NULL;
 
     for (int i = 0; i < count && length > 1; i++) {
-        int other = (int)strnlen(words[i], LONGEST_COMPARED);
+        int other = (int)strnlen(words[i], MAX_COMPARED);
         int distance =
             abs(length - other) > allowed ? allowed + 1 : edit_distance(typed, length, words[i], other);
         int shared = MIN(length, other);

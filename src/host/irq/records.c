@@ -14,7 +14,7 @@
 
 berth_status interrupt_records_load(json_t **records, berth_error *error)
 {
-    enum { LARGEST = 1 << 30 };
+    enum { MAX_SIZE = 1 << 30 };
     CLEANUP(closep) int descriptor = open(RECORDS, O_RDONLY | O_CLOEXEC);
     CLEANUP(strbuf_free) struct strbuf content = {0};
     berth_error why;
@@ -22,7 +22,7 @@ berth_status interrupt_records_load(json_t **records, berth_error *error)
     *records = NULL;
     if (descriptor < 0)
         return errno == ENOENT ? BERTH_OK : fail_errno(error, BERTH_FAILED, "cannot read " RECORDS);
-    berth_status status = file_drain(descriptor, &content, LARGEST)
+    berth_status status = file_drain(descriptor, &content, MAX_SIZE)
                               ? json_read(strbuf_string(&content), content.length, records, &why)
                               : fail_errno(&why, BERTH_FAILED, "the read failed");
     return status == BERTH_OK ? BERTH_OK

@@ -1,6 +1,7 @@
 /*
  * Slurm has already chosen the job's cores and GPUs. berth places the job's request within those, and books
- * the result in the host's ledger. Placing and booking go through the public API alone.
+ * the result in the host's ledger. It places and books through the public API. Slurm's numbering of cores
+ * and GPUs, and the defaults that it gives a request, use the library's internals.
  */
 #include "programs/slurm/allocation.h"
 
@@ -35,12 +36,13 @@ static berth_status check_earlier(const struct adoption *adoption, const berth_a
                                   berth_error *error)
 {
     struct idset held = placement_held_cpus(&grant->grant.placement);
-    json_auto_t *recorded = json_loads(grant->grant.request, 0, NULL);
+    json_auto_t *recorded = json_loads(berth_answer_request(grant), 0, NULL);
     bool same = !adoption->allocation->has_options || json_equal(recorded, adoption->options);
 
     if (!is_slurms(grant))
         return fail(error, BERTH_FAILED, "the name %s is taken", berth_answer_name(grant));
-    *serves = idset_equal(&held, &adoption->cpus) && (same || strcmp(grant->grant.request, NO_OPTIONS) != 0);
+    *serves =
+        idset_equal(&held, &adoption->cpus) && (same || strcmp(berth_answer_request(grant), NO_OPTIONS) != 0);
     if (*serves && !same)
         return fail(error, BERTH_INVALID,
                     "the job is placed already, by other --berth options than this step's");

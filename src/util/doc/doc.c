@@ -61,13 +61,14 @@ uint64_t doc_hash(const struct doc *doc)
 
 bool doc_equal(const struct doc *one, const struct doc *other)
 {
-    const struct doc *twin = other->first;
+    const struct doc *counterpart = other->first;
 
     if (one->type != other->type || one->count != other->count ||
         strcmp(or_empty(one->text), or_empty(other->text)) != 0)
         return false;
-    for (const struct doc *child = one->first; child && twin; child = child->next, twin = twin->next)
-        if (strcmp(or_empty(child->key), or_empty(twin->key)) != 0 || !doc_equal(child, twin))
+    for (const struct doc *child = one->first; child && counterpart;
+         child = child->next, counterpart = counterpart->next)
+        if (strcmp(or_empty(child->key), or_empty(counterpart->key)) != 0 || !doc_equal(child, counterpart))
             return false;
     return true;
 }
@@ -129,16 +130,16 @@ static struct origin origin_of(const struct doc *doc)
 static struct shortstr likely_slip(const struct doc *doc)
 {
     const char *key = or_empty(doc->key);
-    const struct shortstr slip = syntax_hint_in_characters(key);
+    const struct shortstr hint = syntax_hint_in_characters(key);
 
-    if (*slip.text || doc->type != DOC_NULL)
-        return *slip.text ? slip : syntax_hint_in_characters(or_empty(doc->text));
+    if (*hint.text || doc->type != DOC_NULL)
+        return *hint.text ? hint : syntax_hint_in_characters(or_empty(doc->text));
     if (doc->bare && *key >= '0' && *key <= '9')
         return (struct shortstr){
             " (within braces a comma ends a value; use a decimal point, or put quotes around a list)"};
     if (doc->bare && strpbrk(key, ":="))
         return (struct shortstr){" (write a colon and a space after a key)"};
-    return slip;
+    return hint;
 }
 
 void doc_complain(const struct doc *doc, berth_error *error, const char *format, ...)
@@ -154,12 +155,12 @@ void doc_complain(const struct doc *doc, berth_error *error, const char *format,
 
 struct shortstr doc_found(const struct doc *doc)
 {
-    enum { LONGEST = 80 };
+    enum { MAX_QUOTED = 80 };
     struct shortstr found;
 
     if (doc->type == DOC_SCALAR)
-        snprintf(found.text, sizeof found.text, "\"%.*s%s\"", LONGEST, doc->text,
-                 strlen(doc->text) > LONGEST ? "..." : "");
+        snprintf(found.text, sizeof found.text, "\"%.*s%s\"", MAX_QUOTED, doc->text,
+                 strlen(doc->text) > MAX_QUOTED ? "..." : "");
     else
         snprintf(found.text, sizeof found.text, "%s",
                  doc->type == DOC_LIST  ? (doc->count ? "a list" : "an empty list")

@@ -70,12 +70,12 @@ berth_status field_size(const struct doc *doc, int64_t *bytes, berth_error *erro
 
 berth_status field_check_bare(const struct doc *doc, const char *name, berth_error *error)
 {
-    const struct shortstr slip = syntax_hint_in_bare_word(doc->bare && name ? name : "");
+    const struct shortstr hint = syntax_hint_in_bare_word(doc->bare && name ? name : "");
     struct doc place = {.line = doc->line, .source = doc->source, .key = doc->key, .parent = doc->parent};
 
     if (doc->folded && name && strchr(name, ' '))
         return doc_fail(doc, error, "\"%s\" runs over several lines (check the indentation)", name);
-    return *slip.text ? doc_fail(&place, error, "a stray character in \"%s\"%s", name, slip.text) : BERTH_OK;
+    return *hint.text ? doc_fail(&place, error, "a stray character in \"%s\"%s", name, hint.text) : BERTH_OK;
 }
 
 berth_status field_name(const struct doc *doc, const char **name, berth_error *error)

@@ -74,7 +74,7 @@ static struct shortstr syntax_hint_in_line(const char *line, size_t length)
 /* A parser often stumbles only on the line after the fault. */
 struct shortstr syntax_hint_near_line(const char *content, size_t length, size_t line)
 {
-    enum { LINES_BEFORE = 2, LONGEST = 4096 };
+    enum { LINES_BEFORE = 2, MAX_LINE = 4096 };
     const char *end = content + length;
     struct shortstr advice = {""};
 
@@ -83,7 +83,7 @@ struct shortstr syntax_hint_near_line(const char *content, size_t length, size_t
         size_t size = (size_t)((newline ? newline : end) - content);
 
         if (number + LINES_BEFORE >= line) {
-            const struct shortstr found = syntax_hint_in_line(content, MIN(size, LONGEST));
+            const struct shortstr found = syntax_hint_in_line(content, MIN(size, MAX_LINE));
 
             advice = *found.text ? found : advice;
         }

@@ -13,7 +13,7 @@
 /* It cannot occur in a name or a URI. */
 #define SEPARATOR ' '
 
-enum { MOST_ELEMENTS = 100 * 1000, LARGEST_MIB = 8 };
+enum { MAX_ELEMENTS = 100 * 1000, MAX_SIZE_MIB = 8 };
 
 struct builder {
     XML_Parser parser;
@@ -54,9 +54,9 @@ static void start_element(void *context, const char *name, const char **attribut
     struct element *element = arena_new(arena, struct element);
     const char *local = local_name(name);
 
-    if (!element || ++builder->depth > MAX_DOC_DEPTH || ++builder->count > MOST_ELEMENTS) {
-        stop(builder, builder->count > MOST_ELEMENTS
-                          ? arena_printf(arena, "more than %d elements", MOST_ELEMENTS)
+    if (!element || ++builder->depth > MAX_DOC_DEPTH || ++builder->count > MAX_ELEMENTS) {
+        stop(builder, builder->count > MAX_ELEMENTS
+                          ? arena_printf(arena, "more than %d elements", MAX_ELEMENTS)
                           : arena_printf(arena, "elements are nested more than %d deep", MAX_DOC_DEPTH));
         return;
     }
@@ -126,8 +126,8 @@ berth_status xml_parse(struct arena *arena, const char *source, const struct str
     const char *start = content->data + offset;
     size_t length = content->length - offset;
 
-    if (length > (size_t)LARGEST_MIB << 20)
-        return fail(error, BERTH_INVALID, "%s: larger than %d MiB", source, LARGEST_MIB);
+    if (length > (size_t)MAX_SIZE_MIB << 20)
+        return fail(error, BERTH_INVALID, "%s: larger than %d MiB", source, MAX_SIZE_MIB);
     builder.parser = XML_ParserCreateNS(NULL, SEPARATOR);
     if (!builder.parser)
         return fail_memory(error);

@@ -201,7 +201,7 @@ static void attach_vfs_to_parents(struct machine_builder *builder)
     }
 }
 
-/* Draft devices are in hwloc's logical order. NONE for a switch or a processor. */
+/* The devices found are in hwloc's logical order. NONE for a switch or a processor. */
 static int gpu_of(const struct machine_builder *builder, hwloc_obj_t object)
 {
     if (object && object->type == HWLOC_OBJ_OS_DEVICE)
