@@ -170,6 +170,20 @@ def test_without_its_pod_object_only_a_container_that_needs_nothing_starts(host)
     assert ids(host.create(pod("web")).cpus) == ALL_CPUS
 
 
+def test_an_ephemeral_container_joins_the_shared_pool_once_its_pod_is_known(host):
+    pages = pod("pages", pages=1)
+    first, app, last = (host.describe(pages) for _ in range(3))
+    first.name, last.name = "first", "last"
+    for each in (first, app, last):
+        host.runtime.run(each)
+    host.start()
+    host.bind(pages)
+    host.wait_for_grants("pages")
+    radio = host.run(pod("radio", cpus=2))
+    host.refresh()
+    assert ids(first.cpus) == ids(last.cpus) == ALL_CPUS - ids(radio.cpus)
+
+
 def test_a_static_pod_is_placed_with_or_without_its_mirror(host):
     host.start()
     static = pod("static", cpus=2)

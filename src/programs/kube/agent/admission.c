@@ -170,6 +170,7 @@ berth_status admit(struct agent *agent, struct container *container, enum admit_
         break;
     case USE_SHARED_POOL:
         container->needs_no_grant = true;
+        container->awaits_pod = false;
         break;
     }
     /* ADMIT_REPAIR follows ADMIT_IN_PLACE, and may still succeed. */
