@@ -13,7 +13,7 @@ import pytest
 from support.batch import meaning
 from support.daemon import ALL_CPUS, waiters
 from support.manual import PAGES, STAND_IN, SUITES, blocks, scripts_of, shown, yaml_in
-from support.program import BUILD, EXAMPLES, ROOT, ids, wait_until
+from support.program import BUILD, EXAMPLES, ROOT, ids, is_sanitized, wait_until
 
 REQUEST = "plan --machine examples/machines/edge.yaml --request"
 CONFIG = "topo --machine host.json --config"
@@ -97,8 +97,8 @@ def test_the_first_command_of_the_readme_binds_its_program(berth, shell):
 def build_with_the_library(berth, shell, source):
     berth.file(source, "first.c")
     # A library that was built with the sanitizers loads only into a program that has them too.
-    sanitizers = "-fsanitize=address,undefined" if "libasan" in shell(f"ldd {BUILD}/libberth.so") else ""
-    shell(f"cc -Wall -Wextra -Werror {sanitizers} -I{ROOT}/include first.c -L{BUILD} -Wl,-rpath,{BUILD} -lberth")
+    compiler = "clang -fsanitize=address,undefined" if is_sanitized() else "cc"
+    shell(f"{compiler} -Wall -Wextra -Werror -I{ROOT}/include first.c -L{BUILD} -Wl,-rpath,{BUILD} -lberth")
 
 
 def test_the_first_program_of_the_library_plans(berth, shell):
