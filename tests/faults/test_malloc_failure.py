@@ -23,6 +23,8 @@ WALKER = BUILD / "tests" / "faults" / "malloc" / "walk_allocations"
 STRIDE = int(os.environ.get("FAULT_STRIDE", "97"))
 # The walker looks for leaks after each run. Behind its malloc(), LeakSanitizer would blame the loader too.
 OWN_LEAK_CHECK = {"ASAN_OPTIONS": "detect_leaks=0"}
+# Where hwloc's plugins are installed, loading and unloading them leaves memory behind that is not berth's.
+NO_PLUGINS = {"HWLOC_PLUGINS_PATH": "/nonexistent"}
 
 
 def summarize(output):
@@ -49,7 +51,7 @@ def walk(berth, record_property, request):
         words = ["\t".join(map(str, step)) for step in (*shared, ["--"], *setup, ["--"], *steps)]
         done = subprocess.run(
             [WALKER, str(first), str(STRIDE), *words],
-            env=berth.env | ENVIRONMENT | OWN_LEAK_CHECK,
+            env=berth.env | ENVIRONMENT | OWN_LEAK_CHECK | NO_PLUGINS,
             cwd=berth.folder,
             capture_output=True,
             errors="replace",
