@@ -85,34 +85,32 @@ static void try_within(berth_wait *wait, int64_t pause)
     wait->due = MIN(wait->due, milliseconds_steady() + MIN(pause + backoff, until_deadline));
 }
 
-static berth_wait *wait_new(void)
+static berth_status wait_start(berth_wait *wait, berth_ledger *ledger, const berth_allocation *allocation,
+                               berth_error *error)
 {
-    berth_wait *wait = malloc(sizeof *wait);
-
-    if (wait)
-        *wait = (berth_wait){.op.lease = -1, .listener = -1, .due = FOREVER};
-    return wait;
+    *wait = (berth_wait){.op.lease = -1, .listener = -1, .due = FOREVER};
+    TRY(alloc_op_init(&wait->op, ledger, allocation, error));
+    TRY(ledger->ops->allocate(&wait->op, error));
+    wait->pending = true;
+    if (wait->op.wait.waits) {
+        if (ledger->on_wait)
+            ledger->on_wait(wait->op.answer, ledger->on_wait_context);
+        wait->listener = ledger->ops->listen(ledger);
+        try_within(wait, FIRST_RECHECK_MS);
+    }
+    return BERTH_OK;
 }
 
 berth_status berth_ledger_submit(berth_ledger *ledger, const berth_allocation *allocation, berth_wait **wait,
                                  berth_error *error)
 {
-    CLEANUP(berth_wait_freep) berth_wait *made = wait_new();
-
-    *wait = NULL;
-    if (!made)
+    *wait = malloc(sizeof **wait);
+    if (!*wait)
         return fail_memory(error);
-    TRY(alloc_op_init(&made->op, ledger, allocation, error));
-    TRY(ledger->ops->allocate(&made->op, error));
-    made->pending = true;
-    if (made->op.wait.waits) {
-        if (ledger->on_wait)
-            ledger->on_wait(made->op.answer, ledger->on_wait_context);
-        made->listener = ledger->ops->listen(ledger);
-        try_within(made, FIRST_RECHECK_MS);
-    }
-    *wait = TAKE(made);
-    return BERTH_OK;
+    berth_status status = wait_start(*wait, ledger, allocation, error);
+    if (status != BERTH_OK)
+        berth_wait_free(TAKE(*wait));
+    return status;
 }
 
 int berth_wait_descriptor(const berth_wait *wait)

@@ -92,7 +92,8 @@ static berth_status send_message(struct mux *mux, struct arena *arena, enum mess
     bytes_add_number(&bytes, body.len);
     bytes_add_number(&bytes, id);
     strbuf_append(&bytes, type_and_flags, sizeof type_and_flags);
-    strbuf_append(&bytes, (const char *)body.data, body.len);
+    if (body.data)
+        strbuf_append(&bytes, (const char *)body.data, body.len);
     return mux_send(mux, type == REQUEST ? MUX_RUNTIME : MUX_PLUGIN, &bytes, error);
 }
 
