@@ -19,6 +19,7 @@ struct berth_replay {
     unsigned flags;
     int line;
     struct strbuf answer;
+    struct arena event; /* emptied after each event, and kept so that the next needs no malloc */
 };
 
 static int by_name(const void *left, const void *right)
@@ -61,6 +62,7 @@ void berth_replay_free(berth_replay *replay)
         return;
     tdestroy(replay->holdings, named_grant_free);
     strbuf_free(&replay->answer);
+    arena_free(&replay->event);
     berth_state_free(replay->state);
     free(replay);
 }
@@ -193,7 +195,6 @@ static berth_status apply(berth_replay *replay, json_t *json, struct arena *aren
 
 static berth_status parse_and_apply(berth_replay *replay, const char *line, size_t length, berth_error *error)
 {
-    CLEANUP(arena_free) struct arena arena = {0};
     berth_error syntax;
     json_auto_t *json = NULL;
     berth_status status = json_read(line, length, &json, &syntax);
@@ -202,7 +203,11 @@ static berth_status parse_and_apply(berth_replay *replay, const char *line, size
         return fail_memory(error);
     if (status != BERTH_OK)
         return fail(error, status, "events:%d: not valid JSON: %s", replay->line, syntax.message);
-    return apply(replay, json, &arena, error);
+    struct arena_mark empty = arena_mark(&replay->event);
+    status = apply(replay, json, &replay->event, error);
+    arena_rewind(&replay->event, empty);
+    replay->event.failed = false;
+    return status;
 }
 
 static bool is_blank(const char *line, size_t length)

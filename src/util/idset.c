@@ -38,8 +38,12 @@ int idset_count(const struct idset *set)
     for (int block = 0; block < IDSET_WORDS; block += BLOCK_WORDS) {
         if (block_is_empty(set, block))
             continue;
-        for (int i = block; i < block + BLOCK_WORDS; i++)
-            count += set->word[i] ? __builtin_popcountll(set->word[i]) : 0;
+        /* Without a popcount instruction, each word costs a call. */
+        int end = block + BLOCK_WORDS;
+        while (!set->word[end - 1])
+            end--;
+        for (int i = block; i < end; i++)
+            count += __builtin_popcountll(set->word[i]);
     }
     return count;
 }

@@ -26,14 +26,14 @@ static int core_units(const struct core_selection *selection, int index)
     enum measure measure = selection->choice->sized->measure;
     int core_class = inventory->class_of_core[index];
 
+    if (measure != BY_THREAD && core_overlaps(core, &inventory->blocked))
+        return 0;
     if (core_class == NONE || (selection->core_class != NONE && core_class != selection->core_class) ||
         !scope_admits_cores(inventory, selection->choice->sized, &selection->choice->scope,
                             &inventory->core_classes[core_class]))
         return 0;
     if (measure == BY_THREAD)
         return inventory_free_threads(inventory, core);
-    if (core_overlaps(core, &inventory->blocked))
-        return 0;
     return measure == BY_FILL ? core->usable : 1;
 }
 

@@ -32,14 +32,14 @@ static void note_width(const struct notes_ctx *ctx)
 {
     const berth_machine *machine = ctx->inventory->machine;
     const struct task *task = ctx->choice->sized->task;
-    int held = idset_count(&ctx->alloc->held);
     int largest = 1;
 
-    if (task->cpu_policy == POLICY_SPREAD || task->numa_nodes || task->sockets > 1 || task->cpu_list)
+    if (ctx->choice->width <= 1 || task->cpu_policy == POLICY_SPREAD || task->numa_nodes ||
+        task->sockets > 1 || task->cpu_list)
         return;
     for (int node = 0; node < machine->node_count; node++)
         largest = MAX(largest, machine->nodes[node].grantable_cpus);
-    if (ctx->choice->width > 1 && held <= largest)
+    if (idset_count(&ctx->alloc->held) <= largest)
         note(ctx, "the CPUs span %s, though one node is large enough",
              idset_named("node", &ctx->alloc->home).text);
 }

@@ -169,8 +169,8 @@ static void add_clauses(const struct reason_ctx *ctx, const struct clauses *clau
             strbuf_printf(ctx->text, "%s %s", clauses->noun, clause->name);
         else
             strbuf_add(ctx->text, idset_named(clauses->noun, &clause->ids).text);
-        strbuf_printf(ctx->text, " %s %s", idset_count(&clause->ids) == 1 ? "has" : "each have",
-                      clause->predicate);
+        strbuf_add(ctx->text, idset_count(&clause->ids) == 1 ? " has " : " each have ");
+        strbuf_add(ctx->text, clause->predicate);
     }
     if (clauses->omitted)
         strbuf_printf(ctx->text, "; and %d more", clauses->omitted);
@@ -181,12 +181,12 @@ static void add_amounts(const struct reason_ctx *ctx, int first, int end)
     const berth_machine *machine = ctx->inventory->machine;
     struct clauses clauses = {.noun = "node"};
     enum memory_kind kind = mem_req_of(&ctx->sized, first) ? ctx->sized.task->mem_kind : MEMORY_DRAM;
+    CLEANUP(strbuf_free) struct strbuf predicate = {0};
 
     for (int node = 0; node < machine->node_count; node++) {
-        CLEANUP(strbuf_free) struct strbuf predicate = {0};
-
         if (machine->nodes[node].kind != kind)
             continue;
+        strbuf_clear(&predicate);
         for (int resource = first; resource < end; resource++) {
             strbuf_separate(&predicate, 0, resource == end - 1 ? " and " : ", ");
             strbuf_add(

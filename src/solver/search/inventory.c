@@ -69,9 +69,20 @@ static void set_listed_aside(struct inventory *inventory, const struct core *cor
     }
 }
 
-static void add_core(struct inventory *inventory, const struct class_keys *keys, int index)
+static bool cores_are_alike(const struct core *core, const struct core *other)
+{
+    return core->node == other->node && core->socket == other->socket && core->l3 == other->l3 &&
+           core->kind == other->kind && core->usable == other->usable;
+}
+
+static int classify_core(struct inventory *inventory, const struct class_keys *keys, int index)
 {
     const struct core *core = &inventory->machine->cores[index];
+
+    /* Most cores are like their neighbour, and this runs for each core in each decision. */
+    if (!keys->lists && index > inventory->machine->nodes[core->node].first_core &&
+        cores_are_alike(core, core - 1))
+        return inventory->class_of_core[index - 1];
     struct core_class key = {
         .node = core->node,
         .socket = keys->socket ? core->socket : NONE,
@@ -83,7 +94,14 @@ static void add_core(struct inventory *inventory, const struct class_keys *keys,
 
     if (keys->lists && core_overlaps(core, &keys->listed))
         set_listed_aside(inventory, core, key);
-    int core_class = inventory->class_of_core[index] = core->usable ? find_class(inventory, key) : NONE;
+    return core->usable ? find_class(inventory, key) : NONE;
+}
+
+static void add_core(struct inventory *inventory, const struct class_keys *keys, int index)
+{
+    const struct core *core = &inventory->machine->cores[index];
+    int core_class = inventory->class_of_core[index] = classify_core(inventory, keys, index);
+
     if (core_class != NONE) {
         bool whole = !core_overlaps(core, &inventory->blocked);
 

@@ -13,7 +13,7 @@ berth_status field_map(const struct doc *doc, const char *const *keys, berth_err
     doc_foreach (entry, keys ? doc : NULL) {
         int i = 0;
 
-        while (keys[i] && strcmp(keys[i], entry->key) != 0)
+        while (keys[i] && (*keys[i] != *entry->key || strcmp(keys[i], entry->key) != 0))
             i++;
         if (!keys[i])
             return doc_fail(entry, error, "unknown key; %s", word_advice(entry->key, keys, i).text);
