@@ -14,4 +14,6 @@ sources = files(
   'irq/records.c',
   'track/liveness.c',
   'track/members.c',
+  'watch/tree.c',
+  'watch/watch.c',
 )

@@ -12,22 +12,37 @@
 #include "util/numbers.h"
 #include "util/range.h"
 
-bool process_read(int64_t pid, struct process *process)
+bool process_read_usage(int64_t pid, struct process *process, struct process_usage *usage)
 {
-    enum { PARENT_FIELD = 4, THREADS_FIELD = 20, START_FIELD = 22 };
+    /* The fields of /proc/PID/stat. */
+    enum { PARENT = 4, MINOR_FAULTS = 10, MAJOR_FAULTS = 12, THREADS = 20, START = 22, RESIDENT = 24 };
     char line[1024];
-    int64_t fields[START_FIELD + 1] = {[START_FIELD] = NONE};
+    int64_t fields[RESIDENT + 1] = {[START] = NONE};
 
     /* The name, field 2, may hold anything, so fields are counted from its end. */
-    const char *field =
-        file_read_line(line, sizeof line, "/proc/%" PRId64 "/stat", pid) ? strrchr(line, ')') : NULL;
+    const char *name =
+        file_read_line(line, sizeof line, "/proc/%" PRId64 "/stat", pid) ? strchr(line, '(') : NULL;
+    const char *name_end = name ? strrchr(name, ')') : NULL;
+    const char *field = name_end;
     bool zombie = field && field[1] && strchr("ZX", field[2]);
-    for (int number = 3; field && number <= START_FIELD && (field = strchr(field, ' ')); number++) {
+    for (int number = 3; field && number <= RESIDENT && (field = strchr(field, ' ')); number++) {
         field++;
         number_scan(&field, &fields[number]);
     }
-    *process = (struct process){pid, fields[PARENT_FIELD], fields[START_FIELD]};
-    return process->start != NONE && !(zombie && fields[THREADS_FIELD] <= 1);
+    *process = (struct process){pid, fields[PARENT], fields[START]};
+    *usage = (struct process_usage){.threads = fields[THREADS],
+                                    .resident_pages = fields[RESIDENT],
+                                    .faults = fields[MINOR_FAULTS] + fields[MAJOR_FAULTS]};
+    if (name_end)
+        memcpy(usage->name, name + 1, MIN((size_t)(name_end - name - 1), sizeof usage->name - 1));
+    return process->start != NONE && !(zombie && fields[THREADS] <= 1);
+}
+
+bool process_read(int64_t pid, struct process *process)
+{
+    struct process_usage usage;
+
+    return process_read_usage(pid, process, &usage);
 }
 
 static int open_file(int64_t pid, const char *name)
@@ -101,6 +116,42 @@ static const char *read_field(int64_t pid, const char *name, const char *key, st
         return NULL;
     char *rest = excerpt->bytes + strlen(start);
     return strchr(rest, '\n') ? strsep(&rest, "\n") : NULL;
+}
+
+/* Of a value such as "   152 kB", in bytes. NONE if there is none. */
+static int64_t scan_kibibytes(const char *value)
+{
+    int64_t kibibytes;
+
+    if (!value)
+        return NONE;
+    value += strspn(value, " \t");
+    return number_scan(&value, &kibibytes) ? kibibytes * 1024 : NONE;
+}
+
+int64_t process_proportional_memory(int64_t pid)
+{
+    static const char *const keys[] = {"\nPss_Anon:", "\nPss_Shmem:", "\nSwapPss:"};
+    struct excerpt rollup;
+    int64_t total = 0;
+
+    /* One read for all keys, since each read walks the page tables. */
+    if (!find_in_file(pid, "smaps_rollup", keys[0], &rollup) || !rollup.found)
+        return NONE;
+    for (size_t i = 0; i < LENGTH(keys); i++) {
+        const char *line = strstr(rollup.bytes, keys[i]);
+
+        total += line ? MAX(scan_kibibytes(line + strlen(keys[i])), 0) : 0;
+    }
+    return total;
+}
+
+int64_t process_anonymous_memory(int64_t pid)
+{
+    struct excerpt status;
+    int64_t bytes = scan_kibibytes(read_field(pid, "status", "RssAnon", &status));
+
+    return MAX(bytes, 0);
 }
 
 bool process_belongs_to(int64_t pid, uid_t uid)

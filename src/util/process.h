@@ -9,8 +9,29 @@ struct process {
     int64_t start; /* in clock ticks since boot */
 };
 
+/* What changes as it runs. */
+struct process_usage {
+    char name[16];
+    int64_t threads;
+    int64_t resident_pages; /* shared ones and file cache too */
+    int64_t faults;
+};
+
 /* False for a process that has ended, even if nobody has reaped it. */
 bool process_read(int64_t pid, struct process *process);
+
+/* Likewise. */
+bool process_read_usage(int64_t pid, struct process *process, struct process_usage *usage);
+
+/*
+ * Its share of the memory that the kernel cannot drop, in bytes: anonymous and shared memory, in RAM or in
+ * swap. A page that N processes map counts 1/N. NONE if the caller may not see that, or before Linux 5.3.
+ * This walks the page tables, and takes milliseconds for each GiB.
+ */
+int64_t process_proportional_memory(int64_t pid);
+
+/* Its resident anonymous memory in bytes, which it may share with others; 0 if it has ended. */
+int64_t process_anonymous_memory(int64_t pid);
 
 /* Adds the process's NUL-separated variables. False, with errno, if they cannot be opened. */
 bool process_environment(int64_t pid, struct strbuf *environment);

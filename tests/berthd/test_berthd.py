@@ -323,8 +323,10 @@ def test_audit_repairs_a_command_in_a_named_grant(berth, either_way, jobs):
         return [(each["verdict"], each["kind"], each["grant"]) for each in found if each["verdict"] != "warning"]
 
     berth.run("alloc", "--name", "grant", *LAST_CPU)
-    task = jobs.start("exec", "grant").task
+    job = jobs.start("exec", "grant")
+    task = job.task
     assert findings(status=0) == []
+    job.keeper.stop()  # or it would repair the fault first
     task.ask(f"os.sched_setaffinity(0, {CPUS})")
     assert findings(status=1) == [("broken", "threads", "grant")]
     assert findings("--repair", status=0) == [("repaired", "threads", "grant")]

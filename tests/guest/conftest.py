@@ -23,6 +23,7 @@ def guest(booted):
     yield booted
     booted.sh(
         f"""
+        pkill -CONT -x '.keeper.' || true
         {until("! pkill -9 -x 'toucher|berth' && ! pgrep -x '.keeper.'")}
         if [ -e /run/berth/berthd.sock ]; then
             {until(NO_CGROUPS)}

@@ -57,6 +57,10 @@ class Process:
         self.guest.sh(f"kill -9 {self.pid}")
         self.await_end()
 
+    def stop_keeper(self):
+        """So that it does not bring back a thread that strays."""
+        self.guest.sh(f"kill -STOP $(ps -o ppid= -p {self.pid})")
+
     def kill_berth(self):
         """Both the front and the keeper that started it."""
         self.guest.sh(f"keeper=$(ps -o ppid= -p {self.pid}); kill -9 $(ps -o ppid= -p $keeper) $keeper")

@@ -13,7 +13,9 @@ def test_a_clean_host_has_no_findings(guest):
 
 
 def test_a_thread_outside_is_found_and_brought_back(guest):
-    (job,) = start(guest, JOB, inside="taskset -c 3-4")
+    (job,) = start(guest, JOB)
+    job.stop_keeper()
+    guest.sh(f"taskset -apc 3-4 {job.pid}")
     assert findings(guest) == [("broken", "threads", "job")]
     assert findings(guest, "--repair", status=0) == [("repaired", "threads", "job")]
     assert job.cpus == {2, 3}
@@ -21,6 +23,7 @@ def test_a_thread_outside_is_found_and_brought_back(guest):
 
 def test_a_task_on_another_tasks_cpus_is_outside(guest):
     first, second = start(guest, "run --name job --tasks 2 --cores 1", tasks=2)
+    first.stop_keeper()
     guest.sh(f"taskset -pc {min(second.cpus)} {first.pid}")
     assert findings(guest) == [("broken", "threads", "job")]
 

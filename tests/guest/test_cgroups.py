@@ -31,11 +31,16 @@ def test_a_job_cannot_bind_its_memory_to_another_node(guest):
     assert "set_mempolicy" in guest.run(f"berth run --enforce cgroup {escape}").err
 
 
-def test_affinity_alone_lets_it_out_and_touches_no_cgroup(guest):
-    (job,) = start(guest, "run --cpu-list 2-3", inside="taskset -c 0-13")
-    assert len(job.cpus) == 14
+def test_without_a_cgroup_the_keeper_ends_a_job_over_its_memory(guest):
+    done = guest.run("berth run --name job --cpus 1 --mem 32M -- toucher 64 0 /tmp/job-greedy", "user1")
+    assert (done.status, "job is out of memory" in done.err) == (137, True)
+
+
+def test_without_a_cgroup_the_keeper_brings_a_thread_back(guest):
+    (job,) = start(guest, "run --cpu-list 2-3", user="user1", inside="taskset -c 0-13")
+    guest.until(f"grep -qx 'Cpus_allowed_list:.2-3' /proc/{job.pid}/status")
     assert guest.sh(LEFTOVERS) == ""
-    assert [grant["enforcement"] for grant in guest.json("berth list --json")] == ["affinity"]
+    assert [grant["enforcement"] for grant in guest.json("berth list --json", "user1")] == ["affinity"]
 
 
 def test_a_job_over_its_memory_is_stopped_and_its_neighbour_is_not(guest):

@@ -44,7 +44,9 @@ def test_audit_finds_and_repairs_a_widened_affinity(berth):
         return [finding["verdict"] for finding in found if finding["kind"] == "threads"]
 
     with Jobs(berth) as jobs:
-        task = jobs.start().task
+        job = jobs.start()
+        job.keeper.stop()  # or it would repair the fault first
+        task = job.task
         granted = task.cpus()
         assert of_the_job() == []
         task.ask(f"os.sched_setaffinity(0, {CPUS})")

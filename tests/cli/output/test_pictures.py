@@ -202,6 +202,7 @@ def test_an_audit_marks_where_the_fault_lies(berth, either_way, jobs):
     job = jobs.start("run", "--name", "job", "--cpu-list", CPUS[0])
     assert draw(berth, "topo").cpus("held by job") == {CPUS[0]}
     assert not draw(berth, "audit", status=None).shapes("fault")
+    job.keeper.stop()  # or it would repair the fault first
     os.sched_setaffinity(job.task.pid, CPUS[:2])
     (finding,) = [found for found in berth.json("audit", status=1) if found["kind"] == "threads"]
     assert ids(finding["cpus"]) == {CPUS[1]}

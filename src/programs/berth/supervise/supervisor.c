@@ -1,6 +1,7 @@
 /*
  * The supervisor: takes the grant, starts the tasks, waits for all of the job's processes, and releases the
- * grant. Begin at supervisor_run(), at the end.
+ * grant. Where no cgroup holds the job to its grant, it has host/watch/ do so. Begin at supervisor_run(), at
+ * the end.
  *
  * Each task has to get each signal once. A signal to the process group, such as Ctrl-C, reaches the tasks
  * directly; a signal to the proxy alone has to be forwarded. The proxy cannot tell the two apart, so it
@@ -21,14 +22,19 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "host/watch/watch.h"
+#include "model/alloc/answer.h"
 #include "programs/berth/supervise/supervise.h"
+#include "util/duration.h"
 
 struct supervisor {
     struct supervised_job *job;
     const berth_answer *grant;
     int signals;
     int timer;        /* of the time limit, or -1 */
-    int error_stream; /* a copy of standard error, to report that limit; or -1 */
+    int error_stream; /* a copy of standard error, to report a limit; or -1 */
+    struct watch watch;
+    int64_t next_check; /* of the watch, on the steady clock */
     bool has_children;
     bool proxy_stopped;
     /* Signals that reached this process too, and so were sent to the whole group. */
@@ -42,7 +48,7 @@ struct supervisor {
  */
 static void set_process_name(char **arguments)
 {
-    static const char name[] = "(keeper)";
+    static const char name[] = KEEPER_NAME;
     size_t room = strlen(arguments[0]);
 
     for (char **argument = arguments; *argument; argument++)
@@ -182,13 +188,38 @@ static void enforce_time_limit(struct supervisor *supervisor)
         tasks_signal(supervisor->job->tasks, SIGKILL, false);
 }
 
-static void handle_events(struct supervisor *supervisor)
+/* Returns the milliseconds until the next check, or -1 if there is none. */
+static int enforce_grant(struct supervisor *supervisor)
+{
+    struct watch *watch = &supervisor->watch;
+    const struct task_table *tasks = supervisor->job->tasks;
+    int64_t remaining = supervisor->next_check - milliseconds_steady();
+    bool was_over = watch->over_limit;
+
+    if (!watch_is_needed(watch->grant))
+        return -1;
+    if (remaining > 0)
+        return (int)remaining;
+    watch_check(watch, tasks->pids, tasks->count);
+    if (watch->over_limit)
+        watch_kill_job();
+    if (watch->over_limit && !was_over)
+        dprintf(supervisor->error_stream, "berth: %s is out of memory: it used %s, and its limit is %s\n",
+                watch->grant->name, size_rounded(watch->used).text,
+                size_rounded(watch_memory_limit(watch->grant)).text);
+    supervisor->next_check = milliseconds_steady() + WATCH_INTERVAL_MS;
+    return WATCH_INTERVAL_MS;
+}
+
+/* Waits for `timeout` milliseconds at most, unless that is -1. */
+static void handle_events(struct supervisor *supervisor, int timeout)
 {
     struct pollfd sources[] = {{.fd = supervisor->signals, .events = POLLIN},
                                {.fd = supervisor->job->channel, .events = POLLIN},
                                {.fd = supervisor->timer, .events = POLLIN}};
+    int until_check = enforce_grant(supervisor);
 
-    poll(sources, 3, -1);
+    poll(sources, 3, timeout < 0 || (until_check >= 0 && until_check < timeout) ? until_check : timeout);
     read_signals(supervisor);
     if (sources[1].revents)
         read_message(supervisor);
@@ -200,7 +231,20 @@ static void handle_events(struct supervisor *supervisor)
 static void wait_for_tasks(struct supervisor *supervisor)
 {
     for (reap(supervisor); supervisor->job->tasks->running && supervisor->has_children;)
-        handle_events(supervisor);
+        handle_events(supervisor, -1);
+}
+
+/*
+ * A helper process, such as MPI's, often ends a moment after the command. If the proxy exited first, the
+ * caller's next job would find the grant still held.
+ */
+static void wait_for_exiting_helpers(struct supervisor *supervisor)
+{
+    enum { PATIENCE_MS = 250 };
+    int64_t end = milliseconds_steady() + PATIENCE_MS;
+
+    for (int64_t left = PATIENCE_MS; supervisor->has_children && left > 0; left = end - milliseconds_steady())
+        handle_events(supervisor, (int)left);
 }
 
 /* The tasks have ended, but processes that they started still use the grant. The proxy exits now. */
@@ -212,7 +256,7 @@ static void wait_for_orphans(struct supervisor *supervisor)
     supervisor->error_stream = -1;
     message_send(supervisor->job, (struct message){.kind = MESSAGE_ENDED});
     while (supervisor->has_children)
-        handle_events(supervisor);
+        handle_events(supervisor, -1);
 }
 
 static bool start_timer(struct supervisor *supervisor)
@@ -222,16 +266,21 @@ static bool start_timer(struct supervisor *supervisor)
 
     if (limit < 0)
         return true;
-    supervisor->error_stream = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     supervisor->timer = timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC);
     return supervisor->timer >= 0 && timerfd_settime(supervisor->timer, 0, &once, NULL) == 0;
 }
 
 static int run_tasks(struct supervised_job *job, const berth_answer *grant, int lease)
 {
-    struct supervisor supervisor = {
-        .job = job, .grant = grant, .signals = block_signals_to_fd(), .timer = -1, .error_stream = -1};
+    struct supervisor supervisor = {.job = job,
+                                    .grant = grant,
+                                    .signals = block_signals_to_fd(),
+                                    .timer = -1,
+                                    .error_stream = -1,
+                                    .watch = {.grant = &grant->grant}};
 
+    if (berth_answer_time_limit(grant) >= 0 || watch_memory_limit(&grant->grant))
+        supervisor.error_stream = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     if (supervisor.signals < 0 || !start_timer(&supervisor)) {
         perror("berth: cannot start the job");
@@ -241,9 +290,12 @@ static int run_tasks(struct supervised_job *job, const berth_answer *grant, int 
         return EXIT_FAILURE;
     set_process_name(job->invocation->arguments);
     detach_from_caller();
+    supervisor.next_check = milliseconds_steady() + WATCH_INTERVAL_MS;
     wait_for_tasks(&supervisor);
+    wait_for_exiting_helpers(&supervisor);
     if (supervisor.has_children)
         wait_for_orphans(&supervisor);
+    watch_free(&supervisor.watch);
     return job->tasks->exit_status;
 }
 

@@ -1,0 +1,38 @@
+/*
+ * Holds a job to its CPUs and its amount of memory where no cgroup does. The job's keeper calls watch_check()
+ * at intervals.
+ */
+#pragma once
+
+#include "host/watch/tree.h"
+#include "model/alloc/grant.h"
+
+enum { WATCH_INTERVAL_MS = 1000 };
+
+/* Start it zeroed, but for the grant. */
+struct watch {
+    const struct grant *grant;
+    /* The last exact measurement: its processes by pid, and the bytes that they used together. */
+    struct process_tree measured;
+    int64_t used;
+    bool over_limit; /* stays set, so that a process that escaped the kill gets the next */
+};
+
+static inline void watch_free(struct watch *watch)
+{
+    process_tree_free(&watch->measured);
+}
+
+static inline bool watch_is_needed(const struct grant *grant)
+{
+    return !grant->cgroup;
+}
+
+/* In bytes, for all tasks together. 0 if some task has no limit. */
+int64_t watch_memory_limit(const struct grant *grant);
+
+/* Moves threads that have left the grant back into it, and sets `over_limit`. See process_tree_read(). */
+void watch_check(struct watch *watch, const pid_t *tasks, size_t task_count);
+
+/* Kills all the caller's descendants but other keepers and theirs. */
+void watch_kill_job(void);
