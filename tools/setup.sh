@@ -89,6 +89,8 @@ need_to_test() {
     need libxml2-utils has xmllint
     need hwloc-nox has lstopo-no-graphics
     need numactl has numactl
+    need openmpi-bin has mpirun.openmpi
+    need mpich has mpirun.mpich
     need openssl has openssl
     need bash-completion test -e /usr/share/bash-completion/bash_completion
     need groff-base has groff

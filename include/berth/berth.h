@@ -356,7 +356,10 @@ berth_status berth_answer_add_note(berth_answer *answer, const char *note, berth
 berth_status berth_answer_format(const berth_answer *answer, berth_format format, char **text,
                                  berth_error *error);
 
-/* The variables that tell a task its grant, as NAME=VALUE. NULL ends the array; one free() frees all. */
+/*
+ * The variables that tell a task its grant, as NAME=VALUE. NULL ends the array; one free() frees all. Where
+ * the caller's environment has its own setting for OpenMP or MPI, that value is given.
+ */
 berth_status berth_answer_environment(const berth_answer *answer, size_t task, char ***variables,
                                       berth_error *error);
 

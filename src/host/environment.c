@@ -1,8 +1,12 @@
 #include "host/environment.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* Lists the defaults that berth has set, as NAME=VALUE with spaces between. */
+#define DEFAULTS_VARIABLE "BERTH_DEFAULTS"
 
 /* A variable is built up in `text`, from its name on, and then moved to the list. */
 struct builder {
@@ -78,16 +82,58 @@ static void add_devices(struct builder *builder, const char *name, bool by_addre
     keep(builder);
 }
 
-static void add_openmp(struct builder *builder)
+/* Whether the berth that started the caller's job gave the variable this value. */
+static bool is_inherited_default(const char *name, const char *value)
 {
-    add_number(builder, "OMP_NUM_THREADS", idset_count(&builder->alloc->cpus));
-    strbuf_add(&builder->text, "OMP_PLACES=");
-    size_t start = builder->text.length;
-    idset_foreach (cpu, &builder->alloc->cpus) {
-        strbuf_separate(&builder->text, start, ",");
-        strbuf_printf(&builder->text, "{%d}", cpu);
+    size_t name_length = strlen(name);
+    size_t length = name_length + 1 + strlen(value);
+
+    for (const char *word = getenv(DEFAULTS_VARIABLE); word && *word; word += strspn(word, " ")) {
+        if (strcspn(word, " ") == length && strncmp(word, name, name_length) == 0 &&
+            word[name_length] == '=' && strncmp(word + name_length + 1, value, strlen(value)) == 0)
+            return true;
+        word += strcspn(word, " ");
     }
-    keep(builder);
+    return false;
+}
+
+/* The caller's own value stands. One that describes an outer job's grant does not. */
+static void add_default(struct builder *builder, struct strbuf *defaults, const char *name, const char *value)
+{
+    const char *own = getenv(name);
+
+    if (own && *own && !is_inherited_default(name, own)) {
+        add_string(builder, name, own);
+        return;
+    }
+    add_string(builder, name, value);
+    strbuf_separate(defaults, 0, " ");
+    strbuf_printf(defaults, "%s=%s", name, value);
+}
+
+/*
+ * OMP_PLACES is not among them: with it, libgomp pins the main thread to one CPU, and so all threads and
+ * children that the program starts later.
+ */
+static void add_defaults(struct builder *builder, const struct grant *grant)
+{
+    CLEANUP(strbuf_free) struct strbuf defaults = {0};
+    char cpus[16];
+
+    snprintf(cpus, sizeof cpus, "%d", idset_count(&builder->alloc->cpus));
+    add_default(builder, &defaults, "OMP_NUM_THREADS", cpus);
+    /*
+     * Open MPI ignores the affinity that it inherits: it counts and binds to all cores of its cpuset. Version
+     * 4 reads the OMPI names, and version 5 the PRTE names.
+     */
+    add_default(builder, &defaults, "OMPI_MCA_orte_set_default_slots", cpus);
+    add_default(builder, &defaults, "PRTE_MCA_prte_set_default_slots", cpus);
+    if (!grant->cgroup) {
+        add_default(builder, &defaults, "OMPI_MCA_hwloc_base_binding_policy", "none");
+        add_default(builder, &defaults, "PRTE_MCA_hwloc_default_binding_policy", "none");
+    }
+    builder->arena->failed |= defaults.failed;
+    add_string(builder, DEFAULTS_VARIABLE, strbuf_string(&defaults));
 }
 
 /* A described GPU that states no vendor is offered to NVIDIA's runtime. */
@@ -156,28 +202,45 @@ static int add_gpus(struct builder *builder, const char *name, int vendor)
     return count;
 }
 
-static void add_gpu_visibility(struct builder *builder)
+static bool has_gpu_of(const berth_machine *machine, int vendor)
 {
-    if (add_gpus(builder, "CUDA_VISIBLE_DEVICES", VENDOR_NVIDIA))
-        add_string(builder, "CUDA_DEVICE_ORDER", "PCI_BUS_ID");
-    int amd = add_gpus(builder, "ROCR_VISIBLE_DEVICES", VENDOR_AMD);
-    /* HIP counts within what ROCr shows, and would obey CUDA's variable if its own were unset. */
-    strbuf_add(&builder->text, "HIP_VISIBLE_DEVICES=");
-    for (int i = 0; i < amd; i++)
-        strbuf_printf(&builder->text, "%s%d", i ? "," : "", i);
-    keep(builder);
-    if (add_gpus(builder, "ZE_AFFINITY_MASK", VENDOR_INTEL))
-        add_string(builder, "ZE_ENABLE_PCI_ID_DEVICE_ORDER", "1");
+    for (int i = 0; i < machine->device_count; i++)
+        if (is_gpu_of(&machine->devices[i], vendor))
+            return true;
+    return false;
 }
 
-void environment_of(const struct grant *grant, const struct task_alloc *alloc, int rank, struct arena *arena,
-                    struct strings *variables)
+static void add_sequence(struct builder *builder, const char *name, int count)
 {
-    struct builder builder = {.machine = grant->placement.machine,
-                              .alloc = alloc,
-                              .filtered = grant->filters_devices && rank != NONE,
-                              .arena = arena,
-                              .variables = variables};
+    strbuf_printf(&builder->text, "%s=", name);
+    for (int i = 0; i < count; i++)
+        strbuf_printf(&builder->text, "%s%d", i ? "," : "", i);
+    keep(builder);
+}
+
+static void add_gpu_visibility(struct builder *builder)
+{
+    int amd = add_gpus(builder, "ROCR_VISIBLE_DEVICES", VENDOR_AMD);
+
+    /* HIP counts within what ROCr shows, and would obey CUDA's variable if its own were unset. */
+    add_sequence(builder, "HIP_VISIBLE_DEVICES", amd);
+    /* On ROCm, Ray refuses to start if the two differ. Beside NVIDIA's GPUs, that would show the job some. */
+    if (!has_gpu_of(builder->machine, VENDOR_NVIDIA))
+        add_sequence(builder, "CUDA_VISIBLE_DEVICES", amd);
+    else if (add_gpus(builder, "CUDA_VISIBLE_DEVICES", VENDOR_NVIDIA))
+        add_string(builder, "CUDA_DEVICE_ORDER", "PCI_BUS_ID");
+    if (!add_gpus(builder, "ZE_AFFINITY_MASK", VENDOR_INTEL))
+        return;
+    add_string(builder, "ZE_ENABLE_PCI_ID_DEVICE_ORDER", "1");
+    /* Otherwise the mask numbers tiles, and card 1's job would get half of card 0. */
+    add_string(builder, "ZE_FLAT_DEVICE_HIERARCHY", "COMPOSITE");
+}
+
+void environment_describe(const struct grant *grant, const struct task_alloc *alloc, int rank,
+                          struct arena *arena, struct strings *variables)
+{
+    struct builder builder = {
+        .machine = grant->placement.machine, .alloc = alloc, .arena = arena, .variables = variables};
 
     add_string(&builder, "BERTH_NAME", grant->name ? grant->name : "");
     add_string(&builder, "BERTH_HOST", grant->placement.machine->name);
@@ -194,7 +257,20 @@ void environment_of(const struct grant *grant, const struct task_alloc *alloc, i
         add_number(&builder, "BERTH_RANK", rank);
     if (rank != NONE && grant->token)
         add_string(&builder, TOKEN_VARIABLE, grant->token);
-    add_openmp(&builder);
+    strbuf_free(&builder.text);
+}
+
+void environment_of(const struct grant *grant, const struct task_alloc *alloc, int rank, struct arena *arena,
+                    struct strings *variables)
+{
+    struct builder builder = {.machine = grant->placement.machine,
+                              .alloc = alloc,
+                              .filtered = grant->filters_devices && rank != NONE,
+                              .arena = arena,
+                              .variables = variables};
+
+    environment_describe(grant, alloc, rank, arena, variables);
+    add_defaults(&builder, grant);
     add_gpu_visibility(&builder);
     strbuf_free(&builder.text);
 }

@@ -3,7 +3,12 @@
 
 #include "model/alloc/answer.h"
 
-/* Adds NAME=VALUE strings for `alloc`, which is task `rank` or, if that is NONE, the total. */
+/* Adds berth's own variables as NAME=VALUE, for `alloc`, which is task `rank` or, if that is NONE, the total.
+ */
+void environment_describe(const struct grant *grant, const struct task_alloc *alloc, int rank,
+                          struct arena *arena, struct strings *variables);
+
+/* Adds those, and the ones for OpenMP, MPI and GPUs. Reads the caller's environment for its own settings. */
 void environment_of(const struct grant *grant, const struct task_alloc *alloc, int rank, struct arena *arena,
                     struct strings *variables);
 

@@ -319,13 +319,13 @@ static void export_environment(spank_t spank, const struct task_alloc *alloc, in
     struct strings variables = {0};
 
     spank_unsetenv(spank, "BERTH_RANK");
-    environment_of(&step.answer->grant, alloc, rank, &step.arena, &variables);
+    environment_describe(&step.answer->grant, alloc, rank, &step.arena, &variables);
     spank_setenv(spank, TOKEN_VARIABLE, step.answer->grant.token, true);
     for (int i = 0; i < variables.count; i++) {
         char *value = arena_string(&step.arena, variables.item[i]);
         const char *name = strsep(&value, "=");
 
-        if (name && strncmp(name, "BERTH_", strlen("BERTH_")) == 0)
+        if (name)
             spank_setenv(spank, name, value, true);
     }
 }

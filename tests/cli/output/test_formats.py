@@ -91,7 +91,6 @@ def test_a_shell_reads_the_env_format_as_text(berth):
         "BERTH_HUGEPAGES": "1Gi=2",
         "BERTH_DEVICES": "ens1,gpu0,gpu1",
         "OMP_NUM_THREADS": "2",
-        "OMP_PLACES": "{2},{3}",
         "CUDA_VISIBLE_DEVICES": "GPU-aa,GPU-bb",
         "ROCR_VISIBLE_DEVICES": "",
     }

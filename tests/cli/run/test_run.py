@@ -256,7 +256,7 @@ def test_pipes_end_when_the_command_closes_them(jobs):
 
 
 def test_environment_tells_the_grant(berth, jobs):
-    stale = {"OMP_NUM_THREADS": "99", "CUDA_VISIBLE_DEVICES": "0", "BERTH_RANK": "7", "UNRELATED": "kept"}
+    stale = {"CUDA_VISIBLE_DEVICES": "0", "BERTH_RANK": "7", "UNRELATED": "kept"}
     job = jobs.start("run", *ONE_CPU, "--name", "web", "--mem", "16M", env=berth.env | stale)
     (grant,) = berth.json("list")
     (cpu,) = job.task.cpus()
@@ -273,7 +273,6 @@ def test_environment_tells_the_grant(berth, jobs):
         "BERTH_TASKS": "1",
         "BERTH_RANK": "0",
         "OMP_NUM_THREADS": "1",
-        "OMP_PLACES": f"{{{cpu}}}",
         "CUDA_VISIBLE_DEVICES": "",
         "ROCR_VISIBLE_DEVICES": "",
         "HIP_VISIBLE_DEVICES": "",
