@@ -96,3 +96,13 @@ def test_cudas_variable_agrees_with_hips_unless_the_host_has_nvidia_gpus(berth, 
 def test_intels_mask_numbers_cards(berth):
     found = variables(berth, server("intel", "intel"), "--device", "gpu:gpu1=1", ZE_FLAT_DEVICE_HIERARCHY="FLAT")
     assert (found["ZE_AFFINITY_MASK"], found["ZE_FLAT_DEVICE_HIERARCHY"]) == ("1", "COMPOSITE")
+
+
+def test_gpus_on_a_command_line_get_their_share_and_in_a_script_one_cpu(berth):
+    def cpus(*request):
+        return len(ids(berth.json("plan", "--machine", server(*["nvidia"] * 4), *request)["cpus"]))
+
+    assert cpus("--gpus", 2) == cpus("--device", "gpu=2") == 8
+    assert cpus("--gpus", 2, "--hint=nomultithread") == 8
+    assert cpus("--gpus", 2, "-c", 3) == cpus("--gpus", 2, "--cores", 3) == 3
+    assert cpus("--request", berth.file("#!/bin/sh\n#SBATCH --gpus=2\n", "job.sh")) == 1

@@ -227,11 +227,24 @@ static berth_status resolve_cpus(struct counts *counts)
     return BERTH_OK;
 }
 
+/* Slurm would give such a job one CPU. Without a script, nothing was written for Slurm that expects that. */
+static bool takes_gpus_share(const struct counts *counts)
+{
+    static const char *const sizing[] = {"ntasks", "ntasks-per-node", "cpus-per-task", "cpus-per-gpu",
+                                         "mem-per-cpu"};
+
+    for (size_t i = 0; i < LENGTH(sizing); i++)
+        if (flag(counts, sizing[i]))
+            return false;
+    return !counts->reader->batch->path && flag(counts, "gpus") && counts->gpus;
+}
+
 static void put_counts(const struct counts *counts, bool one_thread)
 {
     json_t **document = &counts->reader->document;
 
-    json_put(document, one_thread ? "cores" : "cpus", json_integer(counts->cpus));
+    if (!takes_gpus_share(counts))
+        json_put(document, one_thread ? "cores" : "cpus", json_integer(counts->cpus));
     if (one_thread)
         json_put(document, "smt", json_string("off"));
     json_put(document, "ranks", json_integer(counts->ranks));
