@@ -13,6 +13,9 @@ void strbuf_describe_grant(struct strbuf *text, const struct grant *grant);
 /* One of the formats that describe a grant to another tool. */
 void strbuf_add_for_tool(struct strbuf *text, const struct grant *grant, berth_format format);
 
+/* Lists the parts of the grant that such a format cannot express. `text` starts empty. */
+void strbuf_add_omissions(struct strbuf *text, const struct grant *grant, berth_format format);
+
 struct shortstr utc_time(int64_t seconds);
 
 /* "5m": a rough length of time. */

@@ -139,3 +139,62 @@ void strbuf_add_for_tool(struct strbuf *text, const struct grant *grant, berth_f
         strbuf_add(text, "\n");
     }
 }
+
+static bool names_device(berth_format format, const berth_machine *machine,
+                         const struct granted_device *device)
+{
+    /* strbuf_add_gpus() decides which are NVIDIA's. */
+    struct granted_device copy = *device;
+    const struct task_alloc alone = {.devices = &copy, .device_count = 1};
+    CLEANUP(strbuf_free) struct strbuf gpus = {0};
+
+    if (format == BERTH_FORMAT_DOCKER)
+        return strbuf_add_gpus(&gpus, machine, &alone, VENDOR_NVIDIA, false) > 0;
+    return format == BERTH_FORMAT_ENV || (format == BERTH_FORMAT_DPDK && device->pci);
+}
+
+static void add_omission(struct strbuf *text, bool is_omitted, const char *what)
+{
+    if (!is_omitted)
+        return;
+    strbuf_separate(text, 0, ", ");
+    strbuf_add(text, what);
+}
+
+void strbuf_add_omissions(struct strbuf *text, const struct grant *grant, berth_format format)
+{
+    const struct placement *placement = &grant->placement;
+    bool env = format == BERTH_FORMAT_ENV;
+    bool docker = format == BERTH_FORMAT_DOCKER;
+    bool dpdk = format == BERTH_FORMAT_DPDK;
+    bool numactl = format == BERTH_FORMAT_NUMACTL;
+    bool amount = false;
+    bool nodes = false;
+    bool mode = false;
+    bool huge = false;
+
+    if (!env && !docker && !dpdk && !numactl && format != BERTH_FORMAT_RANKFILE)
+        return;
+    for (int i = 0; i < placement->task_count; i++) {
+        const struct task_alloc *alloc = &placement->tasks[i];
+        bool has_huge = task_alloc_huge_bytes(alloc, NONE) > 0;
+        bool is_bound = !idset_is_empty(&alloc->bound);
+
+        amount |= task_alloc_bytes(alloc, NONE, 0) && !env && !docker && !(dpdk && !has_huge);
+        nodes |= is_bound && !env && !numactl && !(docker && alloc->mem_mode != MEM_PREFERRED);
+        mode |= is_bound && alloc->mem_mode != MEM_BIND && !numactl;
+        huge |= has_huge && !env && !dpdk;
+    }
+    add_omission(text, amount, "the amount of memory");
+    add_omission(text, nodes, "the memory's nodes");
+    add_omission(text, mode, "the memory's mode");
+    add_omission(text, huge, "the number of huge pages");
+    add_omission(text, env && placement->task_count > 1, "each task's own share");
+    for (int i = 0; i < placement->task_count; i++) {
+        const struct task_alloc *alloc = &placement->tasks[i];
+
+        for (int j = 0; j < alloc->device_count; j++)
+            add_omission(text, !names_device(format, placement_host(placement, i), &alloc->devices[j]),
+                         alloc->devices[j].name);
+    }
+}

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "programs/berth/cli.h"
+#include "report/report.h"
 
 static int exit_status_of(berth_status status)
 {
@@ -44,6 +45,18 @@ static bool leaves_output_alone(const struct invocation *invocation)
            (invocation->program || invocation->format != BERTH_FORMAT_TEXT);
 }
 
+static berth_status report_omissions(struct invocation *invocation, const berth_answer *grant)
+{
+    CLEANUP(strbuf_free) struct strbuf omitted = {0};
+
+    strbuf_add_omissions(&omitted, &grant->grant, invocation->format);
+    if (omitted.failed)
+        return fail_memory(&invocation->error);
+    if (omitted.length)
+        fprintf(stderr, "berth: warning: this format leaves out %s\n", omitted.data);
+    return BERTH_OK;
+}
+
 int report_answer(struct invocation *invocation, const berth_answer *answer)
 {
     bool granted = berth_answer_status(answer) == BERTH_OK;
@@ -53,6 +66,8 @@ int report_answer(struct invocation *invocation, const berth_answer *answer)
 
     TRY_OR_REPORT(invocation, berth_answer_format(answer, invocation->format, &text, &invocation->error));
     report_warnings(invocation);
+    if (granted && !invocation->quiet)
+        TRY_OR_REPORT(invocation, report_omissions(invocation, answer));
     if (aside && !granted)
         fprintf(stderr, "berth: %s", text);
     else if (!aside || !invocation->program)

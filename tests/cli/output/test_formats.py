@@ -70,6 +70,26 @@ def test_formats_for_other_tools(berth, flags, name, line):
     assert berth.run("plan", "--machine", SERVER, *flags.split(), "--format", name).stdout == line + "\n"
 
 
+@pytest.mark.parametrize(
+    ("flags", "name", "omitted"),
+    [
+        (FUNCTION, "numactl", "the amount of memory, the number of huge pages, ens1, gpu0, gpu1"),
+        (FUNCTION, "docker", "the number of huge pages, ens1"),
+        (FUNCTION, "dpdk", "the amount of memory, the memory's nodes, gpu0, gpu1"),
+        (FUNCTION, "env", None),
+        ("--cores 1 --mem 1G --mem-mode interleave", "docker", "the memory's mode"),
+        ("--cores 1 --mem 1G", "rankfile", "the amount of memory, the memory's nodes"),
+        ("--cores 1 --tasks 2", "env", "each task's own share"),
+        ("--cores 1", "numactl", None),
+    ],
+)
+def test_a_format_says_what_it_leaves_out(berth, flags, name, omitted):
+    due = [f"berth: warning: this format leaves out {omitted}"] if omitted else []
+    request = ["--machine", SERVER, "--format", name]
+    for done in (berth.run("alloc", "--name", "a", *flags.split(), *request), berth.run("list", "a", *request)):
+        assert [line for line in done.stderr.splitlines() if "warning" in line] == due
+
+
 @needs_memory_policies
 def test_numactl_takes_its_format(berth):
     request = ["--cpus", 1, "--mem", "64M"]
