@@ -1,7 +1,6 @@
 #include "host/environment.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -118,16 +117,15 @@ static void add_default(struct builder *builder, struct strbuf *defaults, const 
 static void add_defaults(struct builder *builder, const struct grant *grant)
 {
     CLEANUP(strbuf_free) struct strbuf defaults = {0};
-    char cpus[16];
+    const struct number_text cpus = number_text(idset_count(&builder->alloc->cpus));
 
-    snprintf(cpus, sizeof cpus, "%d", idset_count(&builder->alloc->cpus));
-    add_default(builder, &defaults, "OMP_NUM_THREADS", cpus);
+    add_default(builder, &defaults, "OMP_NUM_THREADS", cpus.text);
     /*
      * Open MPI ignores the affinity that it inherits: it counts and binds to all cores of its cpuset. Version
      * 4 reads the OMPI names, and version 5 the PRTE names.
      */
-    add_default(builder, &defaults, "OMPI_MCA_orte_set_default_slots", cpus);
-    add_default(builder, &defaults, "PRTE_MCA_prte_set_default_slots", cpus);
+    add_default(builder, &defaults, "OMPI_MCA_orte_set_default_slots", cpus.text);
+    add_default(builder, &defaults, "PRTE_MCA_prte_set_default_slots", cpus.text);
     if (!grant->cgroup) {
         add_default(builder, &defaults, "OMPI_MCA_hwloc_base_binding_policy", "none");
         add_default(builder, &defaults, "PRTE_MCA_hwloc_default_binding_policy", "none");
@@ -142,8 +140,8 @@ static bool is_gpu_of(const struct device *device, int vendor)
     return device->gpu != NONE && (device->vendor == NONE ? VENDOR_NVIDIA : device->vendor) == vendor;
 }
 
-static const struct device *granted_gpu(const berth_machine *machine, const struct granted_device *granted,
-                                        int vendor)
+const struct device *granted_gpu(const berth_machine *machine, const struct granted_device *granted,
+                                 int vendor)
 {
     int index = granted_device_find(machine, granted);
 

@@ -12,6 +12,10 @@ void environment_describe(const struct grant *grant, const struct task_alloc *al
 void environment_of(const struct grant *grant, const struct task_alloc *alloc, int rank, struct arena *arena,
                     struct strings *variables);
 
+/* NULL unless the device is one of that vendor's GPUs. */
+const struct device *granted_gpu(const berth_machine *machine, const struct granted_device *granted,
+                                 int vendor);
+
 /*
  * Adds the task's GPUs of one vendor as that vendor's tools name them, and returns how many there are.
  * They number only the GPUs that they can open, so under a device filter the numbers start from 0.

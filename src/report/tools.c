@@ -143,13 +143,8 @@ void strbuf_add_for_tool(struct strbuf *text, const struct grant *grant, berth_f
 static bool names_device(berth_format format, const berth_machine *machine,
                          const struct granted_device *device)
 {
-    /* strbuf_add_gpus() decides which are NVIDIA's. */
-    struct granted_device copy = *device;
-    const struct task_alloc alone = {.devices = &copy, .device_count = 1};
-    CLEANUP(strbuf_free) struct strbuf gpus = {0};
-
     if (format == BERTH_FORMAT_DOCKER)
-        return strbuf_add_gpus(&gpus, machine, &alone, VENDOR_NVIDIA, false) > 0;
+        return granted_gpu(machine, device, VENDOR_NVIDIA) != NULL;
     return format == BERTH_FORMAT_ENV || (format == BERTH_FORMAT_DPDK && device->pci);
 }
 
