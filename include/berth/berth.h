@@ -456,7 +456,8 @@ void berth_ledger_close(berth_ledger *ledger);
  * whatever keeps the descriptor `lease` open (children inherit it), the processes passed to
  * berth_ledger_confine(), and those in its cgroup or with its environment. `name` may be NULL, and
  * `command` is for the record. `lease` is the caller's to close. It is -1 without a grant, and through
- * berthd, where the calling process takes its place.
+ * berthd, where the calling process takes its place. For a caller that runs in a job, plan and start
+ * place a step, within that job's grant.
  */
 berth_status berth_ledger_plan(berth_ledger *ledger, const berth_request *request, unsigned flags,
                                berth_answer **answer, berth_error *error);
@@ -566,7 +567,10 @@ berth_status berth_ledger_cancel(berth_ledger *ledger, const char *name, bool *c
 berth_status berth_ledger_find(berth_ledger *ledger, const char *name, berth_answer **answer,
                                berth_error *error);
 
-/* Gives up a named grant. An unknown name is no error: `released`, unless NULL, tells. */
+/*
+ * Gives up a named grant. Commands that have joined it keep its resources until they end. An unknown name is
+ * no error: `released`, unless NULL, tells.
+ */
 berth_status berth_ledger_release(berth_ledger *ledger, const char *name, bool *released, berth_error *error);
 
 /* Gives up this very grant, and no later one of its name: a named grant, a pod's or Slurm's. Through berthd,

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "host/cgroup/cgroup.h"
+
 static const struct driver affinity_driver = {.name = "affinity"};
 
 static const struct driver *const drivers[] = {
@@ -64,6 +66,9 @@ berth_status enforcement_choose(struct grant *grant, const struct enforce_opts *
     }
     if (opts->flags & BERTH_ENFORCE_CGROUP)
         return try_driver(grant, ENFORCE_CGROUP, false, opts->caller, error);
+    if (opts->cgroup_if_at_hand && subtree_is_at_hand() &&
+        try_driver(grant, ENFORCE_CGROUP, false, opts->caller, NULL) == BERTH_OK)
+        return BERTH_OK;
     if (try_driver(grant, opts->usual, false, opts->caller, &why) == BERTH_OK)
         return BERTH_OK;
     add_caveat(grant, "the job is bound by affinity only", &why);
@@ -90,6 +95,13 @@ int64_t enforcement_peak_memory(const struct grant *grant)
     const struct driver *driver = driver_of(grant);
 
     return driver->peak_memory ? driver->peak_memory(grant) : NONE;
+}
+
+int64_t enforcement_oom_kills(const struct grant *grant)
+{
+    const struct driver *driver = driver_of(grant);
+
+    return driver->oom_kills ? driver->oom_kills(grant) : 0;
 }
 
 void enforcement_kill(const struct grant *grant)

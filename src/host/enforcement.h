@@ -11,6 +11,7 @@ struct enforce_opts {
     unsigned flags;         /* the caller's, which have to hold */
     enum enforcement usual; /* these two give way, with a caveat */
     bool isolate_if_possible;
+    bool cgroup_if_at_hand; /* gives way in silence */
     pid_t caller;
 };
 
@@ -50,6 +51,9 @@ bool enforcement_is_occupied(const struct grant *grant);
 /* In bytes; NONE if the driver cannot tell. */
 int64_t enforcement_peak_memory(const struct grant *grant);
 
+/* How many of its processes the kernel has killed for lack of memory; 0 if the driver cannot tell. */
+int64_t enforcement_oom_kills(const struct grant *grant);
+
 /* Kills the processes that the driver knows of. */
 void enforcement_kill(const struct grant *grant);
 
@@ -65,6 +69,7 @@ struct driver {
     berth_status (*apply)(const struct grant *grant, const struct attach_args *attach, berth_error *error);
     bool (*is_occupied)(const struct grant *grant);
     int64_t (*peak_memory)(const struct grant *grant);
+    int64_t (*oom_kills)(const struct grant *grant);
     void (*kill)(const struct grant *grant);
     void (*undo)(const struct grant *grant);
 };

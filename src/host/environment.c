@@ -4,12 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Lists the defaults that berth has set, as NAME=VALUE with spaces between. */
-#define DEFAULTS_VARIABLE "BERTH_DEFAULTS"
+#include "host/devices/gpus.h"
+#include "host/devices/nics.h"
 
 /* A variable is built up in `text`, from its name on, and then moved to the list. */
 struct builder {
-    bool filtered;
+    struct gpu_naming naming;
     const berth_machine *machine;
     const struct task_alloc *alloc;
     struct arena *arena;
@@ -81,6 +81,39 @@ static void add_devices(struct builder *builder, const char *name, bool by_addre
     keep(builder);
 }
 
+/* The task's own devices and then those that it is near, as indexes into the machine's. NONE if one has gone.
+ */
+static int device_at(const struct builder *builder, int index)
+{
+    const struct task_alloc *alloc = builder->alloc;
+
+    return index < alloc->device_count
+               ? granted_device_find(builder->machine, &alloc->devices[index])
+               : machine_find_device(builder->machine, alloc->near.item[index - alloc->device_count]);
+}
+
+static void add_list(struct builder *builder, const char *name, const struct strings *items)
+{
+    strbuf_printf(&builder->text, "%s=", name);
+    for (int i = 0; i < items->count; i++)
+        strbuf_printf(&builder->text, "%s%s", i ? "," : "", items->item[i]);
+    keep(builder);
+}
+
+static void add_nics(struct builder *builder)
+{
+    struct strings names = {0};
+
+    for (int i = 0; i < builder->alloc->device_count + builder->alloc->near.count; i++) {
+        const struct device *device =
+            device_at(builder, i) == NONE ? NULL : &builder->machine->devices[device_at(builder, i)];
+
+        if (device && (device->kind == KIND_NIC || device->kind == KIND_VF || device->parent))
+            strings_intern(builder->arena, &names, device->name);
+    }
+    add_list(builder, "BERTH_NICS", &names);
+}
+
 /* Whether the berth that started the caller's job gave the variable this value. */
 static bool is_inherited_default(const char *name, const char *value)
 {
@@ -110,6 +143,29 @@ static void add_default(struct builder *builder, struct strbuf *defaults, const 
     strbuf_printf(defaults, "%s=%s", name, value);
 }
 
+/* NCCL takes a name for a prefix unless the list starts with "=". */
+static void add_network_defaults(struct builder *builder, struct strbuf *defaults)
+{
+    CLEANUP(strbuf_free) struct strbuf list = {0};
+    struct nic_ports ports = {0};
+
+    for (int i = 0; i < builder->alloc->device_count + builder->alloc->near.count; i++) {
+        int device = device_at(builder, i);
+
+        if (builder->machine->origin == ORIGIN_LIVE && device != NONE &&
+            builder->machine->devices[device].pci)
+            nic_ports_find("/sys", builder->machine->devices[device].pci, builder->arena, &ports);
+    }
+    const struct strings *names = ports.rdma.count ? &ports.rdma : &ports.interfaces;
+    for (int i = 0; i < names->count; i++)
+        strbuf_printf(&list, "%s%s", i ? "," : "=", names->item[i]);
+    builder->arena->failed |= list.failed;
+    if (!list.length)
+        return;
+    add_default(builder, defaults, "UCX_NET_DEVICES", list.data + 1);
+    add_default(builder, defaults, ports.rdma.count ? "NCCL_IB_HCA" : "NCCL_SOCKET_IFNAME", list.data);
+}
+
 /*
  * OMP_PLACES is not among them: with it, libgomp pins the main thread to one CPU, and so all threads and
  * children that the program starts later.
@@ -130,82 +186,20 @@ static void add_defaults(struct builder *builder, const struct grant *grant)
         add_default(builder, &defaults, "OMPI_MCA_hwloc_base_binding_policy", "none");
         add_default(builder, &defaults, "PRTE_MCA_hwloc_default_binding_policy", "none");
     }
+    add_network_defaults(builder, &defaults);
     builder->arena->failed |= defaults.failed;
     add_string(builder, DEFAULTS_VARIABLE, strbuf_string(&defaults));
-}
-
-/* A described GPU that states no vendor is offered to NVIDIA's runtime. */
-static bool is_gpu_of(const struct device *device, int vendor)
-{
-    return device->gpu != NONE && (device->vendor == NONE ? VENDOR_NVIDIA : device->vendor) == vendor;
-}
-
-const struct device *granted_gpu(const berth_machine *machine, const struct granted_device *granted,
-                                 int vendor)
-{
-    int index = granted_device_find(machine, granted);
-
-    return index != NONE && is_gpu_of(&machine->devices[index], vendor) ? &machine->devices[index] : NULL;
-}
-
-/* Without a UUID: ROCm's own number where hwloc recorded it, or else the place in bus order. */
-static int64_t gpu_number(const berth_machine *machine, const struct device *gpu, int vendor)
-{
-    int64_t number = 0;
-
-    for (int i = 0; i < gpu->aliases.count && vendor == VENDOR_AMD; i++)
-        if (strncmp(gpu->aliases.item[i], "rsmi", 4) == 0 &&
-            scan_whole(gpu->aliases.item[i] + 4, number_scan, &number))
-            return number;
-    number = 0;
-    for (const struct device *other = machine->devices; other < machine->devices + machine->device_count;
-         other++)
-        number += is_gpu_of(other, vendor) && device_precedes(other, gpu);
-    return number;
-}
-
-int strbuf_add_gpus(struct strbuf *text, const berth_machine *machine, const struct task_alloc *alloc,
-                    int vendor, bool filtered)
-{
-    bool by_uuid = vendor != VENDOR_INTEL;
-    int count = 0;
-
-    /* CUDA takes all UUIDs or all numbers, not a mixture. */
-    for (int i = 0; i < alloc->device_count; i++) {
-        const struct device *gpu = granted_gpu(machine, &alloc->devices[i], vendor);
-        by_uuid = by_uuid && (!gpu || gpu->uuid);
-    }
-    for (int i = 0; i < alloc->device_count; i++) {
-        const struct device *gpu = granted_gpu(machine, &alloc->devices[i], vendor);
-
-        if (!gpu)
-            continue;
-        strbuf_add(text, count++ ? "," : "");
-        if (by_uuid)
-            strbuf_add(text, gpu->uuid);
-        else
-            strbuf_printf(text, "%" PRId64, filtered ? count - 1 : gpu_number(machine, gpu, vendor));
-    }
-    return count;
 }
 
 static int add_gpus(struct builder *builder, const char *name, int vendor)
 {
     strbuf_printf(&builder->text, "%s=", name);
-    int count = strbuf_add_gpus(&builder->text, builder->machine, builder->alloc, vendor, builder->filtered);
+    int count = strbuf_add_gpus(&builder->text, builder->machine, builder->alloc, vendor, builder->naming);
     /* Level Zero reads an empty mask as all devices, so there is no way to hide them all. */
     if (count || vendor != VENDOR_INTEL)
         keep(builder);
     strbuf_clear(&builder->text);
     return count;
-}
-
-static bool has_gpu_of(const berth_machine *machine, int vendor)
-{
-    for (int i = 0; i < machine->device_count; i++)
-        if (is_gpu_of(&machine->devices[i], vendor))
-            return true;
-    return false;
 }
 
 static void add_sequence(struct builder *builder, const char *name, int count)
@@ -223,7 +217,7 @@ static void add_gpu_visibility(struct builder *builder)
     /* HIP counts within what ROCr shows, and would obey CUDA's variable if its own were unset. */
     add_sequence(builder, "HIP_VISIBLE_DEVICES", amd);
     /* On ROCm, Ray refuses to start if the two differ. Beside NVIDIA's GPUs, that would show the job some. */
-    if (!has_gpu_of(builder->machine, VENDOR_NVIDIA))
+    if (!count_gpus_of(builder->machine, VENDOR_NVIDIA))
         add_sequence(builder, "CUDA_VISIBLE_DEVICES", amd);
     else if (add_gpus(builder, "CUDA_VISIBLE_DEVICES", VENDOR_NVIDIA))
         add_string(builder, "CUDA_DEVICE_ORDER", "PCI_BUS_ID");
@@ -250,6 +244,7 @@ void environment_describe(const struct grant *grant, const struct task_alloc *al
     add_huge_pages(&builder);
     add_devices(&builder, "BERTH_DEVICES", false);
     add_devices(&builder, "BERTH_PCI", true);
+    add_nics(&builder);
     add_number(&builder, "BERTH_TASKS", grant->placement.task_count);
     if (rank != NONE)
         add_number(&builder, "BERTH_RANK", rank);
@@ -261,11 +256,12 @@ void environment_describe(const struct grant *grant, const struct task_alloc *al
 void environment_of(const struct grant *grant, const struct task_alloc *alloc, int rank, struct arena *arena,
                     struct strings *variables)
 {
-    struct builder builder = {.machine = grant->placement.machine,
-                              .alloc = alloc,
-                              .filtered = grant->filters_devices && rank != NONE,
-                              .arena = arena,
-                              .variables = variables};
+    struct builder builder = {
+        .machine = grant->placement.machine,
+        .alloc = alloc,
+        .naming = {gpu_ids_chosen(), grant->filters_devices && rank != NONE, &grant->visible_devices},
+        .arena = arena,
+        .variables = variables};
 
     environment_describe(grant, alloc, rank, arena, variables);
     add_defaults(&builder, grant);

@@ -93,8 +93,11 @@ static berth_status wait_start(berth_wait *wait, berth_ledger *ledger, const ber
     TRY(ledger->ops->allocate(&wait->op, error));
     wait->pending = true;
     if (wait->op.wait.waits) {
+        /* With the token, berth run can tell the history that its waiter was interrupted. */
+        wait->op.answer->grant.token = wait->op.wait.token.text;
         if (ledger->on_wait)
             ledger->on_wait(wait->op.answer, ledger->on_wait_context);
+        wait->op.answer->grant.token = NULL;
         wait->listener = ledger->ops->listen(ledger);
         try_within(wait, FIRST_RECHECK_MS);
     }
@@ -267,8 +270,6 @@ static berth_status check_adoption(berth_ledger *ledger, pid_t pid, const struct
         return fail(error, BERTH_FAILED, "process %d is not yours", (int)pid);
     if (spec->total > 1)
         return fail(error, BERTH_INVALID, "one process cannot be %d tasks", spec->total);
-    if (spec->time_stated && spec->time != FOREVER && !ledger->ops->enforces_time_limits)
-        return fail(error, BERTH_INVALID, "only berthd can hold an adopted process to a time limit");
     return ledger->ops->check_adoptable(ledger, pid, error);
 }
 
@@ -292,7 +293,7 @@ berth_status berth_ledger_adopt_job(berth_ledger *ledger, const char *name, cons
     if (status == BERTH_OK)
         *answer = TAKE(started);
     else
-        berth_ledger_finish(ledger, started, NONE, NONE, NULL);
+        ledger_finish(ledger, started, OUTCOME_FAILED, NONE, NONE, NULL);
     return status;
 }
 

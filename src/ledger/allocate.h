@@ -27,6 +27,8 @@ struct alloc_op {
     /* The local back end sets these at the first try. */
     const char *canonical; /* the request */
     struct enforce_opts opts;
+
+    const struct grant *parent; /* during a try of a step: the grant that the caller runs in; else NULL */
 };
 
 /* Checks the allocation, and copies it. The caller frees `op` either way. */

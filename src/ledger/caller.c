@@ -24,6 +24,7 @@ berth_status caller_enforce_opts(const struct caller *caller, const berth_config
         .flags = flags,
         .usual = caller->served && !config->enforcement_stated ? ENFORCE_CGROUP : config->enforcement,
         .isolate_if_possible = config->isolate,
+        .cgroup_if_at_hand = !caller->served && !config->enforcement_stated,
         .caller = caller->pid,
     };
     if (flags & BERTH_ENFORCE_AFFINITY && caller->served && caller->uid != 0 &&

@@ -1,8 +1,10 @@
 /* Opening a ledger, and the public calls that take no new grant. */
 #include "ledger/ledger.h"
 
+#include "host/track/mark.h"
 #include "ledger/store/store.h"
 #include "solver/cluster/cluster.h"
+#include "util/duration.h"
 #include "util/file.h"
 
 static berth_status open_as(const struct caller *caller, const char *folder, const berth_machine *machine,
@@ -19,7 +21,9 @@ static berth_status open_as(const struct caller *caller, const char *folder, con
                              .caller = *caller,
                              .may_create = flags & BERTH_OPEN_CREATE,
                              .leases = -1,
-                             .writer_lock = -1};
+                             .writer_lock = -1,
+                             .command_lease = -1,
+                             .peers = PEERS_INIT};
     file_read_line(boot, sizeof boot, "/proc/sys/kernel/random/boot_id");
     if (!(opened->boot = arena_string(&opened->arena, boot)))
         return fail_memory(error);
@@ -60,6 +64,8 @@ void berth_ledger_close(berth_ledger *ledger)
     }
     closep(&ledger->leases);
     closep(&ledger->writer_lock);
+    closep(&ledger->command_lease);
+    peers_free(&ledger->peers);
     arena_free(&ledger->warning_arena);
     arena_free(&ledger->arena);
     free(ledger);
@@ -190,11 +196,12 @@ berth_status berth_ledger_join(berth_ledger *ledger, const char *name, unsigned 
     TRY(check_place_flags(flags, error));
     TRY(ledger->ops->join(ledger, name, flags, answer, error));
     (*answer)->joined = true;
+    if ((*answer)->grant.expires)
+        (*answer)->time_limit = MAX((*answer)->grant.expires * 1000 - milliseconds_now(), 1);
     return BERTH_OK;
 }
 
-berth_status berth_ledger_confine(berth_ledger *ledger, const berth_answer *grant, const pid_t *pids,
-                                  size_t count, berth_error *error)
+berth_status ledger_check_confinable(const berth_answer *grant, size_t count, berth_error *error)
 {
     if (!grant->grant.token || (!grant_is_job(&grant->grant) && !grant->joined))
         return fail(error, BERTH_INVALID,
@@ -202,25 +209,39 @@ berth_status berth_ledger_confine(berth_ledger *ledger, const berth_answer *gran
     if (count != berth_answer_tasks(grant))
         return fail(error, BERTH_INVALID, "expected a process for each of %zu tasks, found %zu",
                     berth_answer_tasks(grant), count);
-    if (grant->joined && !grant->grant.cgroup)
-        return BERTH_OK;
+    return BERTH_OK;
+}
+
+berth_status berth_ledger_confine(berth_ledger *ledger, const berth_answer *grant, const pid_t *pids,
+                                  size_t count, berth_error *error)
+{
+    TRY(ledger_check_confinable(grant, count, error));
+    /* Here and not in berthd, so that the kernel decides whose processes the caller may mark. */
+    for (size_t task = 0; task < count; task++)
+        if (pids[task] > 0)
+            mark_set(pids[task], grant->grant.token);
     return ledger->ops->confine(ledger, grant, pids, error);
+}
+
+berth_status ledger_finish(berth_ledger *ledger, const berth_answer *grant, enum outcome outcome,
+                           int exit_status, int64_t peak_memory, berth_error *error)
+{
+    const struct job_end end = {
+        grant->grant.name, grant->grant.token, grant->joined ? REPORTER_JOINER : REPORTER_OWNER,
+        outcome,           exit_status,        peak_memory};
+
+    TRY(check_is_grant(&grant->grant, error));
+    return ledger->ops->finish(ledger, &end, error);
 }
 
 berth_status berth_ledger_finish(berth_ledger *ledger, const berth_answer *grant, int exit_status,
                                  int64_t peak_memory, berth_error *error)
 {
-    const struct grant *held = &grant->grant;
-
-    TRY(check_is_grant(held, error));
-    if (grant->joined && (grant_is_job(held) || !held->cgroup))
-        return BERTH_OK;
-    return ledger->ops->finish(ledger, &(struct job_end){held->name, held->token, exit_status, peak_memory},
-                               error);
+    return ledger_finish(ledger, grant, OUTCOME_UNKNOWN, exit_status, peak_memory, error);
 }
 
 berth_status berth_ledger_cancel(berth_ledger *ledger, const char *name, bool *cancelled, berth_error *error)
 {
     *cancelled = false;
-    return ledger->ops->cancel(ledger, name, cancelled, error);
+    return ledger->ops->cancel(ledger, name, NULL, cancelled, error);
 }

@@ -9,6 +9,8 @@
 #include "ledger/allocate.h"
 #include "ledger/caller.h"
 #include "ledger/findings.h"
+#include "ledger/past_job.h"
+#include "ledger/peers/peers.h"
 #include "ledger/snapshot.h"
 
 /* What ledger_ops.release is to give up. */
@@ -19,26 +21,6 @@ struct release {
     const char *token;
     bool durable; /* whether it has to survive a loss of power */
 };
-
-/* How a job ended. */
-struct job_end {
-    const char *name, *token;
-    int exit_status; /* these two are negative if unknown */
-    int64_t peak_memory;
-};
-
-struct past_job {
-    struct grant grant; /* its `created` is the job's start */
-    int64_t ended;
-    int64_t exit_status, peak_memory; /* NONE if unknown */
-};
-
-static inline void past_job_free(struct past_job *job)
-{
-    grant_free(&job->grant);
-}
-
-typedef berth_status history_visitor(void *context, const struct past_job *job, berth_error *error);
 
 /* Each does what the public call of its name does. */
 struct ledger_ops {
@@ -67,14 +49,19 @@ struct ledger_ops {
     /* Moves the process and its descendants into a job that has just been granted. */
     berth_status (*adopt)(berth_ledger *ledger, const struct grant *job, pid_t pid, berth_error *error);
     berth_status (*finish)(berth_ledger *ledger, const struct job_end *end, berth_error *error);
-    berth_status (*cancel)(berth_ledger *ledger, const char *name, bool *cancelled, berth_error *error);
+    /* With a `token`, that grant whatever its name is now. */
+    berth_status (*cancel)(berth_ledger *ledger, const char *name, const char *token, bool *cancelled,
+                           berth_error *error);
+    /*
+     * Gives the caller the cgroup and the CPUs from which the job that it runs in was started. `left` is
+     * false if it runs in no grant of this ledger.
+     */
+    berth_status (*leave)(berth_ledger *ledger, bool *left, struct idset *cpus, berth_error *error);
 
     /* A descriptor for notify_drain(), readable when waiters should try again; -1 if there can be none. */
     int (*listen)(const berth_ledger *ledger);
     /* How long after that a change may take to show. */
     int settle_ms;
-    /* Whether some process outlives the caller, and so can end an adopted job at its time limit. */
-    bool enforces_time_limits;
 };
 
 extern const struct ledger_ops local_ops, rpc_ops;
@@ -105,7 +92,10 @@ struct berth_ledger {
     struct sqlite3 *db; /* NULL while the ledger does not exist */
     int leases;         /* a descriptor for testing leases, or -1 */
     int writer_lock;    /* in berthd, for queueing at the write lock; else -1 */
-    int64_t commit;     /* the number of the durable transaction that is open; else 0 */
+    int command_lease;  /* held while a command that this caller has started runs in a grant; else -1 */
+    int64_t format;     /* of the database, as of the last transaction */
+    struct peers peers;
+    int64_t commit; /* the number of the durable transaction that is open; else 0 */
 
     void (*on_wait)(const berth_answer *answer, void *context);
     void *on_wait_context;
@@ -127,6 +117,13 @@ berth_status ledger_locate(berth_ledger *ledger, const char *chosen, berth_error
 
 /* As berth_ledger_release_grant(). */
 berth_status ledger_release_grant(berth_ledger *ledger, const struct grant *grant, berth_error *error);
+
+/* The checks of berth_ledger_confine()'s arguments. */
+berth_status ledger_check_confinable(const berth_answer *grant, size_t count, berth_error *error);
+
+/* As berth_ledger_finish(), for a caller that may know why the job ended. */
+berth_status ledger_finish(berth_ledger *ledger, const berth_answer *grant, enum outcome outcome,
+                           int exit_status, int64_t peak_memory, berth_error *error);
 
 /* Replaces the warnings of the last call with a copy of these. */
 berth_status ledger_set_warnings(berth_ledger *ledger, const struct strings *warnings, berth_error *error);

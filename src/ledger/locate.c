@@ -111,7 +111,7 @@ berth_status ledger_locate(berth_ledger *ledger, const char *chosen, berth_error
     static const char *const meanings[] = {
         [LEDGER_CHOSEN] = "chosen; it keeps apart those who use it",
         [LEDGER_HOST] = "the host's",
-        [LEDGER_USER] = "your own; it does not keep other users off",
+        [LEDGER_USER] = "your own",
     };
     berth_error shown;
 

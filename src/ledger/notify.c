@@ -1,5 +1,6 @@
 #include "ledger/notify.h"
 
+#include <string.h>
 #include <sys/inotify.h>
 
 #include "util/cleanup.h"
@@ -13,10 +14,16 @@ int notify_listen(const char *path, uint32_t events)
 
 bool notify_drain(int listener)
 {
-    char events[4096];
+    _Alignas(struct inotify_event) char events[4096];
     bool any = false;
 
-    while (listener >= 0 && read(listener, events, sizeof events) > 0)
-        any = true;
+    for (ssize_t length; listener >= 0 && (length = read(listener, events, sizeof events)) > 0;) {
+        for (const char *next = events; next < events + length;) {
+            const struct inotify_event *event = (const void *)next;
+
+            any |= !event->len || strncmp(event->name, PUBLISHED_PREFIX, strlen(PUBLISHED_PREFIX)) == 0;
+            next += sizeof *event + event->len;
+        }
+    }
     return any;
 }

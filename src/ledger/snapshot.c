@@ -22,6 +22,8 @@ void berth_snapshot_free(berth_snapshot *snapshot)
         return;
     for (int i = 0; i < snapshot->count; i++)
         grant_free(&snapshot->grants[i]);
+    for (int i = 0; i < snapshot->step_count; i++)
+        grant_free(&snapshot->steps[i]);
     for (int i = 0; i < snapshot->replaced_count; i++)
         grant_free(&snapshot->replaced[i]);
     berth_state_free(snapshot->state);
@@ -43,6 +45,8 @@ static bool move_grant(struct arena *arena, struct grant **list, int *count, str
 
 bool snapshot_add_grant(berth_snapshot *snapshot, struct grant *grant)
 {
+    if (grant->step_of)
+        return move_grant(&snapshot->arena, &snapshot->steps, &snapshot->step_count, grant);
     if (!move_grant(&snapshot->arena, &snapshot->grants, &snapshot->count, grant))
         return false;
     usage_book(snapshot->usage, &snapshot->grants[snapshot->count - 1].placement);
@@ -68,18 +72,53 @@ bool snapshot_add_waiter(berth_snapshot *snapshot, const struct waiter *waiter)
     return true;
 }
 
+struct grant *snapshot_at(const berth_snapshot *snapshot, int index)
+{
+    if (index < snapshot->count)
+        return &snapshot->grants[index];
+    return index < snapshot->count + snapshot->step_count ? &snapshot->steps[index - snapshot->count] : NULL;
+}
+
 struct grant *snapshot_find(const berth_snapshot *snapshot, const char *name)
 {
-    for (int i = 0; name && i < snapshot->count; i++)
-        if (strcmp(snapshot->grants[i].name, name) == 0)
-            return &snapshot->grants[i];
+    struct grant *grant;
+
+    for (int i = 0; name && (grant = snapshot_at(snapshot, i)); i++)
+        if (!grant->foreign && strcmp(grant->name, name) == 0)
+            return grant;
     return NULL;
+}
+
+struct grant *snapshot_find_token(const berth_snapshot *snapshot, const char *token)
+{
+    struct grant *grant;
+
+    for (int i = 0; token && (grant = snapshot_at(snapshot, i)); i++)
+        if (grant->token && strcmp(grant->token, token) == 0)
+            return grant;
+    return NULL;
+}
+
+bool snapshot_is_within(const berth_snapshot *snapshot, const struct grant *step, const struct grant *grant)
+{
+    for (int depth = 0; step && depth < snapshot->step_count; depth++)
+        if ((step = snapshot_find_token(snapshot, step->parent)) == grant)
+            return true;
+    return false;
+}
+
+bool snapshot_has_steps(const berth_snapshot *snapshot, const struct grant *grant)
+{
+    for (int i = 0; i < snapshot->step_count; i++)
+        if (snapshot->steps[i].parent && strcmp(snapshot->steps[i].parent, grant->token) == 0)
+            return true;
+    return false;
 }
 
 struct waiter *snapshot_find_waiter(const berth_snapshot *snapshot, const char *name)
 {
     for (int i = 0; name && i < snapshot->waiter_count; i++)
-        if (strcmp(snapshot->waiters[i].name, name) == 0)
+        if (!snapshot->waiters[i].foreign_ledger && strcmp(snapshot->waiters[i].name, name) == 0)
             return &snapshot->waiters[i];
     return NULL;
 }
@@ -119,6 +158,8 @@ berth_status berth_snapshot_replace(berth_snapshot *snapshot, size_t index, bert
 {
     TRY(check_index(snapshot, index, error));
     struct grant *grant = &snapshot->grants[index];
+    if (grant->foreign)
+        return fail(error, BERTH_INVALID, "%s is in another ledger", grant->name);
     if (!move_grant(&snapshot->arena, &snapshot->replaced, &snapshot->replaced_count, grant))
         return fail_memory(error);
     usage_unbook(snapshot->usage, &snapshot->replaced[snapshot->replaced_count - 1].placement);

@@ -129,6 +129,8 @@ void strbuf_describe_grant(struct strbuf *text, const struct grant *grant)
         add_task(text, &placement->tasks[i]);
     }
     add_pod(text, placement);
+    if (grant->step_of)
+        strbuf_printf(text, "a step of %s\n", grant->step_of);
     if (grant->enforcement && word_is(grant->enforcement, NO_ENFORCEMENT))
         strbuf_add(text, "booked only; berth exec enforces it\n");
     else if (grant->enforcement)

@@ -10,10 +10,11 @@ static json_t *number_or_null(int64_t number)
 
 static berth_status add_json(void *array, const struct past_job *job, berth_error *error)
 {
-    json_t *json = grant_to_json(&job->grant);
+    json_t *json = past_job_to_json(job);
 
     put_owner(&json, job->grant.uid, job->grant.created, job->grant.command);
     json_put(&json, "ended", json_string(utc_time(job->ended).text));
+    json_put(&json, "outcome", json_string(outcome_name(job->outcome)));
     json_put(&json, "exit_status", number_or_null(job->exit_status));
     json_put(&json, "peak_memory", number_or_null(job->peak_memory));
     return json_array_append_new(array, json) == 0 ? BERTH_OK : fail_memory(error);
@@ -23,21 +24,26 @@ static berth_status add_row(void *context, const struct past_job *job, berth_err
 {
     struct table *table = context;
     const struct grant *grant = &job->grant;
-    const struct task_alloc *total = placement_total(&grant->placement, &table->arena);
+    static const struct task_alloc nothing;
+    bool has_run = past_job_has_run(job);
+    const struct task_alloc *total = has_run ? placement_total(&grant->placement, &table->arena) : &nothing;
+    const char *unknown = has_run ? "?" : "";
 
     if (!total)
         return fail_memory(error);
     table_put(table, grant->name);
     table_put(table, user_name(grant->uid).text);
     table_put(table, utc_time(grant->created).text);
-    strbuf_add_age(&table->cell, job->ended - grant->created);
+    if (has_run)
+        strbuf_add_age(&table->cell, job->ended - grant->created);
     table_next(table);
-    table_put(table, job->exit_status == NONE ? "?" : number_text(job->exit_status).text);
+    table_put(table, outcome_name(job->outcome));
+    table_put(table, job->exit_status == NONE ? unknown : number_text(job->exit_status).text);
     table_put(table, idset_shortstr(&total->cpus).text);
     table_put(table, idset_shortstr(&total->home).text);
     table_put(table,
               task_alloc_bytes(total, NONE, 0) ? size_rounded(task_alloc_bytes(total, NONE, 0)).text : "");
-    table_put(table, job->peak_memory == NONE ? "?" : size_rounded(job->peak_memory).text);
+    table_put(table, job->peak_memory == NONE ? unknown : size_rounded(job->peak_memory).text);
     table_put(table, grant->command ? grant->command : "");
     return BERTH_OK;
 }
@@ -54,8 +60,8 @@ static berth_status add_as_json(struct strbuf *text, berth_ledger *ledger, berth
 
 static berth_status add_as_table(struct strbuf *text, berth_ledger *ledger, berth_error *error)
 {
-    static const char *const headings[] = {"NAME", "USER",   "STARTED", "RAN",     "STATUS", "CPUS",
-                                           "HOME", "MEMORY", "PEAK",    "COMMAND", NULL};
+    static const char *const headings[] = {"NAME", "USER", "STARTED", "RAN",  "OUTCOME", "STATUS",
+                                           "CPUS", "HOME", "MEMORY",  "PEAK", "COMMAND", NULL};
     struct table table = {0};
 
     table_head(&table, headings);

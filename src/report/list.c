@@ -5,13 +5,36 @@
 #include "report/table.h"
 #include "util/doc/json.h"
 
-static json_t *listed_grant_to_json(const struct grant *grant)
+static json_t *describe(const struct grant *grant)
 {
     json_t *json = grant_to_json(grant);
 
     json_put(&json, "kind", json_string(grant_kind_name(grant->kind)));
     put_owner(&json, grant->uid, grant->created, grant->command);
+    json_put(&json, "leftovers", json_boolean(grant->leftovers));
     json_put(&json, "problems", json_strings(&grant->problems));
+    return json;
+}
+
+/* By name, since berthd tells no tokens. */
+static bool is_step_within(const berth_snapshot *snapshot, const struct grant *step,
+                           const struct grant *grant)
+{
+    for (int depth = 0; step && depth < snapshot->step_count; depth++)
+        if ((step = snapshot_find(snapshot, step->step_of)) == grant)
+            return true;
+    return false;
+}
+
+static json_t *listed_grant_to_json(const berth_snapshot *snapshot, const struct grant *grant)
+{
+    json_t *json = describe(grant);
+    json_t *steps = json_array();
+
+    for (int i = 0; i < snapshot->step_count; i++)
+        if (is_step_within(snapshot, &snapshot->steps[i], grant))
+            json_push(&steps, describe(&snapshot->steps[i]));
+    json_put(&json, "steps", steps);
     return json;
 }
 
@@ -24,12 +47,16 @@ static json_t *waiter_to_json(const struct waiter *waiter)
     return json;
 }
 
-static void add_row(struct table *table, const struct grant *grant, const struct task_alloc *total)
+static void add_row(struct table *table, const struct grant *grant)
 {
     enum { MAX_DEVICES_LISTED = 4 };
-    int64_t huge_bytes = task_alloc_huge_bytes(total, NONE);
+    const struct task_alloc *total = placement_total(&grant->placement, &table->arena);
 
-    table_put(table, grant->name);
+    if (!total)
+        return;
+    int64_t huge_bytes = task_alloc_huge_bytes(total, NONE);
+    strbuf_printf(&table->cell, "%s%s", grant->step_of ? "  " : "", grant->name);
+    table_next(table);
     table_put(table, user_name(grant->uid).text);
     strbuf_add_age(&table->cell, time(NULL) - grant->created);
     table_next(table);
@@ -46,7 +73,10 @@ static void add_row(struct table *table, const struct grant *grant, const struct
     if (total->device_count > MAX_DEVICES_LISTED)
         strbuf_printf(&table->cell, " and %d more", total->device_count - MAX_DEVICES_LISTED);
     table_next(table);
-    table_put(table, grant->command ? grant->command : "");
+    if (grant->leftovers)
+        strbuf_add(&table->cell, grant->command ? "(leftovers of) " : "(leftovers)");
+    strbuf_add(&table->cell, grant->command ? grant->command : "");
+    table_next(table);
 }
 
 static void add_table(struct strbuf *text, const berth_snapshot *snapshot)
@@ -67,10 +97,10 @@ static void add_table(struct strbuf *text, const berth_snapshot *snapshot)
     }
     table_head(&table, headings);
     for (int i = 0; i < snapshot->count; i++) {
-        const struct task_alloc *total = placement_total(&snapshot->grants[i].placement, &table.arena);
-
-        if (total)
-            add_row(&table, &snapshot->grants[i], total);
+        add_row(&table, &snapshot->grants[i]);
+        for (int j = 0; j < snapshot->step_count; j++)
+            if (is_step_within(snapshot, &snapshot->steps[j], &snapshot->grants[i]))
+                add_row(&table, &snapshot->steps[j]);
     }
     table_finish(&table, text);
 }
@@ -107,7 +137,7 @@ json_t *list_to_json(const berth_snapshot *snapshot)
     json_t *list = json_array();
 
     for (int i = 0; i < snapshot->count; i++)
-        json_push(&list, listed_grant_to_json(&snapshot->grants[i]));
+        json_push(&list, listed_grant_to_json(snapshot, &snapshot->grants[i]));
     for (int i = 0; i < snapshot->waiter_count; i++)
         json_push(&list, waiter_to_json(&snapshot->waiters[i]));
     return list;

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "host/devices/gpus.h"
 #include "host/environment.h"
 #include "report/report.h"
 
@@ -54,7 +55,8 @@ static void add_docker(struct strbuf *text, const berth_machine *machine, const 
         strbuf_printf(text, " --memory=%" PRId64, task_alloc_bytes(alloc, NONE, 0));
     /* Docker reads the value as CSV, so a list needs quotes of its own. */
     strbuf_add(&gpus, "\"device=");
-    int count = strbuf_add_gpus(&gpus, machine, alloc, VENDOR_NVIDIA, false);
+    int count =
+        strbuf_add_gpus(&gpus, machine, alloc, VENDOR_NVIDIA, (struct gpu_naming){.ids = GPU_IDS_UUIDS});
     strbuf_add(&gpus, count > 1 ? "\"" : "");
     if (count && !gpus.failed) {
         strbuf_add(text, " --gpus=");

@@ -172,6 +172,17 @@ bool process_id_list(int64_t pid, const char *key, struct idset *ids)
     return list && idset_parse(list, ids);
 }
 
+int64_t process_soft_limit(int64_t pid, const char *name)
+{
+    struct excerpt lines;
+
+    if (!find_in_file(pid, "limits", name, &lines) || !lines.found)
+        return NONE;
+    const char *value = lines.bytes + strlen(name);
+    value += strspn(value, " ");
+    return *value >= '0' && *value <= '9' ? strtoll(value, NULL, 10) : NONE;
+}
+
 bool process_cgroup(int64_t pid, char *path, size_t size)
 {
     struct excerpt lines;

@@ -45,6 +45,9 @@ bool process_belongs_to(int64_t pid, uid_t uid);
 /* A list in its status file, such as Mems_allowed_list. */
 bool process_id_list(int64_t pid, const char *key, struct idset *ids);
 
+/* A line of its limits file, such as "Max open files". NONE if it is unlimited or cannot be read. */
+int64_t process_soft_limit(int64_t pid, const char *name);
+
 /* Its cgroup v2, as a path from the root of the hierarchy. */
 bool process_cgroup(int64_t pid, char *path, size_t size);
 

@@ -11,7 +11,7 @@ import subprocess
 import pytest
 
 from support.daemon import ALL_CPUS, FIRST_CPU, LAST_CPU, queue, waiters
-from support.jobs import CPUS, ONE_CPU, names, needs_two_cpus, sql
+from support.jobs import edit_grants, CPUS, ONE_CPU, names, needs_two_cpus, sql
 from support.program import EXAMPLES, Berth, ids, wait_until
 
 LIST = {"call": "snapshot"}
@@ -245,7 +245,7 @@ def test_a_time_limit_ends_a_job(berth, daemon):
 def test_it_ends_an_overdue_job_whose_keeper_was_killed(berth, daemon, jobs):
     job = jobs.start("run", "--name", "job", *ONE_CPU, "--time", "1h")
     job.keeper.kill()
-    sql(berth, "UPDATE grants SET answer = json_set(answer, '$.expires', 1)")
+    edit_grants(berth, "answer = json_set(answer, '$.expires', 1)")
     berth.run("list")
     assert job.task.ends()
     wait_until(lambda: not recorded(berth), "berthd to reclaim the grant")
@@ -254,7 +254,7 @@ def test_it_ends_an_overdue_job_whose_keeper_was_killed(berth, daemon, jobs):
 def test_a_stopped_keeper_does_not_prolong_its_job(berth, daemon, jobs):
     job = jobs.start("run", "--name", "job", *ONE_CPU, "--time", "1h")
     job.keeper.stop()
-    sql(berth, "UPDATE grants SET answer = json_set(answer, '$.expires', 1)")
+    edit_grants(berth, "answer = json_set(answer, '$.expires', 1)")
     berth.run("list")
     wait_until(lambda: not recorded(berth), "berthd to reclaim the grant")
     assert job.task.ends()
@@ -299,7 +299,7 @@ def test_looking_at_a_grant_gives_no_token(berth, daemon):
 def test_it_ends_what_runs_in_a_named_grant_that_expires(berth, daemon, jobs):
     berth.run("alloc", "--name", "grant", *ONE_CPU, "--time", "1h")
     command = jobs.start("exec", "grant")
-    sql(berth, "UPDATE grants SET answer = json_set(answer, '$.expires', 1)")
+    edit_grants(berth, "answer = json_set(answer, '$.expires', 1)")
     berth.run("list")
     assert (command.wait(), names(berth)) == (128 + signal.SIGKILL, [])
 

@@ -95,11 +95,17 @@ DAMAGE = {
     "table": (edited("DROP TABLE drains"), "is damaged: no such table"),
     "grant": (edited("UPDATE grants SET answer = '{\"cpus\": 1'"), "is damaged: cannot read a grant"),
     "name": (edited("UPDATE grants SET name = 'other'"), "is damaged: cannot read a grant"),
+    "digit": (
+        edited("UPDATE grants SET answer = json_set(answer, '$.held', '5')"),
+        "is damaged: a grant does not match its checksum",
+    ),
+    "owner": (edited("UPDATE grants SET uid = uid + 1"), "is damaged: a grant does not match its checksum"),
+    "drained digit": (edited("UPDATE drains SET cpus = '5-11'"), "is damaged: cannot read the drains"),
     "drains": (edited("UPDATE drains SET cpus = 'some'"), "is damaged: cannot read the drains"),
     "no version": (edited("PRAGMA user_version = 0"), "is damaged: it has no version"),
     "foreign": (make_foreign, "not a berth ledger"),
     "foreign with version": (make_foreign_with_version, "not a berth ledger"),
-    "newer": (edited("PRAGMA user_version = 2"), "in format 2, from a newer berth"),
+    "newer": (edited("PRAGMA user_version = 3"), "in format 3, from a newer berth"),
 }
 
 
@@ -172,7 +178,7 @@ def test_lost_sector_is_reported_or_harmless(berth, record_property, name):
 
 @pytest.mark.parametrize(
     ("statement", "message"),
-    [("PRAGMA user_version = 2", "from a newer berth"), ("DROP TABLE waiters", "stop berthd and restore it")],
+    [("PRAGMA user_version = 3", "from a newer berth"), ("DROP TABLE waiters", "stop berthd and restore it")],
 )
 def test_berthd_tells_callers_and_does_not_start_again(berth, daemon, statement, message):
     berth.run("alloc", "--name", "a", *ONE_CPU)
@@ -197,11 +203,11 @@ def test_berthd_checks_every_page_when_it_starts(berth, daemon):
 
 def test_reaper_outlasts_a_ledger_that_it_cannot_use(berth, daemon, jobs):
     job = jobs.start()
-    sql(berth, "PRAGMA user_version = 2")
+    sql(berth, "PRAGMA user_version = 3")
     for process in (job.keeper, job.task):
         process.kill()
     wait_until(lambda: "from a newer berth" in daemon.log.read_text(), "the reaper to complain")
-    sql(berth, "PRAGMA user_version = 1")
+    sql(berth, "PRAGMA user_version = 2")
     wait_until(lambda: sql(berth, "SELECT * FROM grants") == [], "the reaper to reclaim the job")
 
 

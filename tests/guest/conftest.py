@@ -31,6 +31,6 @@ def guest(booted):
             systemctl reset-failed
         fi
         {until(NO_CGROUPS)}
-        rm -rf /var/lib/berth /etc/berth /var/tmp/berth-* /home/*/.local/state/berth /tmp/job-*
+        rm -rf /var/lib/berth /etc/berth /var/tmp/berth-* /root/.local/state/berth /home/*/.local/state/berth /tmp/job-*
         """
     )

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 
 from guest.machine import until
 from support.program import ids
@@ -130,3 +131,8 @@ def serve(guest, config="{}"):
 def kill_berthd(guest):
     """systemd starts it again."""
     guest.sh("systemctl kill --signal KILL berthd.service")
+
+
+def in_session(user, script):
+    """Shell that logs the user in, which starts that user's systemd."""
+    return f"runuser -l {user} -c {shlex.quote(script)}"

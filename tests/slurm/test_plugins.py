@@ -8,6 +8,7 @@ import pytest
 
 from slurm.site import REQUEUES
 from support.batch import words
+from support.jobs import rewrite_grants
 from support.program import PROGRAM, ids, wait_until
 
 GI = 1 << 30
@@ -229,8 +230,8 @@ def test_a_misspelt_count_of_requeues_is_an_error(slurm, tmp_path):
 def test_a_grant_that_missed_its_epilog_gives_way(slurm, sbatch):
     first = sbatch("-w small01 -c 8")
     slurm.grant(first)
-    with sqlite3.connect(slurm.folder / "small01/ledger/ledger.db") as database:
-        database.execute("UPDATE grants SET name = 'slurm-0', answer = json_set(answer, '$.name', 'slurm-0')")
+    with sqlite3.connect(slurm.folder / "small01/ledger/ledger.db", isolation_level=None) as database:
+        rewrite_grants(database, "name = 'slurm-0', answer = json_set(answer, '$.name', 'slurm-0')")
     database.close()
     slurm.cancel_all()
     assert list(slurm.grants("small01")) == ["slurm-0"]

@@ -56,6 +56,35 @@ def sql(berth, statement, *values):
         return connection.execute(statement, values).fetchall()
 
 
+def checksum(*values):
+    """As the ledger's SQL function of that name."""
+    total = 0xCBF29CE484222325
+    for value in values:
+        for byte in b"\1" if value is None else str(value).encode() + b"\0":
+            total = (total ^ byte) * 0x100000001B3 % 2**64
+    return total - 2**64 * (total >> 63)
+
+
+def rewrite_grants(connection, changes, *values):
+    """Changes rows as berth would, so that their checksums still match."""
+    connection.create_function("checksum", -1, checksum)
+    connection.execute("BEGIN IMMEDIATE")
+    connection.execute(f"UPDATE grants SET {changes}", values)
+    connection.execute(
+        "UPDATE grants SET checksum = checksum(name, answer, uid, created, request, token, command, boot, parent)"
+    )
+    connection.execute("COMMIT")
+
+
+def edit_grants(berth, changes, *values):
+    with database(berth) as connection:
+        rewrite_grants(connection, changes, *values)
+
+
+def outcomes(berth, **options):
+    return {job["name"]: job["outcome"] for job in berth.json("history", **options)}
+
+
 def names(berth, *arguments, **options):
     return [grant["name"] for grant in berth.json("list", *arguments, **options)]
 

@@ -59,8 +59,8 @@ class Berth:
         self.folder = folder
         self.state = folder / "state"
         self.files = 0
-        # So that a host's own config and berthd do not reach the tests.
-        config = {"berthd": {"socket": "/nonexistent/berthd.sock"}}
+        # So that a host's own config, berthd and cgroups do not reach the tests.
+        config = {"enforce": "affinity", "berthd": {"socket": "/nonexistent/berthd.sock"}}
         self.env = {key: value for key, value in os.environ.items() if not key.startswith(("BERTH_", "HWLOC_"))}
         self.env |= {"HOME": str(folder), "BERTH_STATE": str(self.state), "BERTH_CONFIG": self.file(config)}
         self.env.pop("XDG_STATE_HOME", None)

@@ -43,6 +43,21 @@ SHIM(syscall)
     return NEXT(syscall);
 }
 
+static long redirect(long path)
+{
+    return getenv("SHIM_VAR_TMP") && strcmp((char *)path, "/var/tmp") == 0 ? (long)getenv("SHIM_VAR_TMP") : path;
+}
+
+SHIM(fchmod)
+{
+    if (getenv("SHIM_APPEAR") && b & S_ISVTX)
+        rename(getenv("SHIM_APPEAR"), getenv("SHIM_APPEAR_AS"));
+    return NEXT(fchmod);
+}
+
+#define REDIRECT(name) SHIM(name) { a = redirect(a); return NEXT(name); }
+REDIRECT(open) REDIRECT(open64) REDIRECT(opendir)
+
 /* Not from unistd.h, which would rename some of the calls below. */
 pid_t getpid(void);
 
@@ -113,6 +128,8 @@ class Shim:
         `kill_at=NAME` is before the first call with that in its name.
         `full_from=N` fails the Nth call that may need room on the disk, and all later ones.
         `trace=PATH` is a folder that is made just before the fault.
+        `var_tmp=PATH` takes the place of /var/tmp, where users' own ledgers publish their grants.
+        `appear=PATH` is renamed to `appear_as` just as a grant is published there.
         Of berthd, only the children meet faults.
         """
         # AddressSanitizer otherwise insists on being the first library.

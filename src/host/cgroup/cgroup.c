@@ -200,6 +200,22 @@ static int64_t peak_memory(const struct grant *grant)
                : NONE;
 }
 
+static int64_t oom_kills(const struct grant *grant)
+{
+    char events[256];
+    int64_t count = 0;
+    const char *found =
+        has_cgroup(grant) && file_read_line(events, sizeof events, "%s/memory.events", grant->cgroup)
+            ? strstr(events, "oom_kill ")
+            : NULL;
+
+    if (found) {
+        found += strlen("oom_kill ");
+        number_scan(&found, &count);
+    }
+    return count;
+}
+
 /* Linux has had this one since 5.14. No fork outruns it. */
 static void kill_all(const struct grant *grant)
 {
@@ -229,5 +245,5 @@ static void undo(const struct grant *grant)
         subtree_remove(cgroup_parent(grant->cgroup).text);
 }
 
-const struct driver cgroup_driver = {"cgroup",    check,       choose,   apply,
-                                     is_occupied, peak_memory, kill_all, undo};
+const struct driver cgroup_driver = {"cgroup",    check,     choose,   apply, is_occupied,
+                                     peak_memory, oom_kills, kill_all, undo};

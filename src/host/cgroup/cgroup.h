@@ -38,6 +38,12 @@ struct subtree {
 berth_status subtree_choose(bool isolate, const char *token, pid_t caller, struct subtree *subtree,
                             berth_error *error);
 
+/*
+ * Whether the caller may have a cgroup without asking for one. That is not so if it would take a job out of a
+ * service, a container or a job of Slurm's, and so out of their limits.
+ */
+bool subtree_is_at_hand(void);
+
 /* Makes the subtree that was chosen for a job's cgroup, with the controllers passed on. */
 berth_status subtree_make(const char *job, const struct attach_args *attach, berth_error *error);
 

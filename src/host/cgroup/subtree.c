@@ -83,12 +83,32 @@ static bool choose_own(struct subtree *subtree)
     return is_delegated(subtree->path.text) && visit_processes(subtree->path.text, NULL);
 }
 
-berth_status subtree_choose(bool isolate, const char *token, pid_t caller, struct subtree *subtree,
-                            berth_error *error)
+static bool is_mounted(void)
 {
     struct statfs mount;
 
-    if (statfs(CGROUP_ROOT, &mount) != 0 || mount.f_type != CGROUP2_SUPER_MAGIC)
+    return statfs(CGROUP_ROOT, &mount) == 0 && mount.f_type == CGROUP2_SUPER_MAGIC;
+}
+
+bool subtree_is_at_hand(void)
+{
+    static const char sessions[] = CGROUP_ROOT "/user.slice/";
+    struct subtree own;
+
+    if (!is_mounted())
+        return false;
+    if (choose_own(&own))
+        return true;
+    /* The root of a container's cgroups has a type, and the host's has none. */
+    bool is_at_top =
+        strcmp(own.path.text, CGROUP_ROOT "/") == 0 && access(CGROUP_ROOT "/cgroup.type", F_OK) != 0;
+    return geteuid() == 0 && (is_at_top || strncmp(own.path.text, sessions, strlen(sessions)) == 0);
+}
+
+berth_status subtree_choose(bool isolate, const char *token, pid_t caller, struct subtree *subtree,
+                            berth_error *error)
+{
+    if (!is_mounted())
         return fail(error, BERTH_FAILED,
                     "cgroup v2 is not mounted at " CGROUP_ROOT ", and berth does not use cgroup v1");
     /* berthd's own unit is no place for jobs, which have to outlive it. */

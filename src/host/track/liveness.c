@@ -10,6 +10,7 @@
 #include <sys/random.h>
 #include <unistd.h>
 
+#include "host/track/mark.h"
 #include "model/machine/discover/isolated.h"
 #include "util/duration.h"
 
@@ -23,23 +24,24 @@ berth_status token_new(struct token *token, berth_error *error)
     return BERTH_OK;
 }
 
-static struct flock byte_of(const char *token, short type)
+static struct flock byte_of(const char *token, enum lease_kind kind, short type)
 {
-    return (struct flock){
-        .l_type = type, .l_whence = SEEK_SET, .l_start = (off_t)(strtoull(token, NULL, 16) >> 2), .l_len = 1};
+    uint64_t byte = strtoull(token, NULL, 16) >> 2 | (uint64_t)kind << 62;
+
+    return (struct flock){.l_type = type, .l_whence = SEEK_SET, .l_start = (off_t)byte, .l_len = 1};
 }
 
-berth_status lease_take(int leases, const char *token, berth_error *error)
+berth_status lease_take(int leases, const char *token, enum lease_kind kind, berth_error *error)
 {
-    struct flock lock = byte_of(token, F_RDLCK);
+    struct flock lock = byte_of(token, kind, F_RDLCK);
 
     return fcntl(leases, F_OFD_SETLK, &lock) == 0 ? BERTH_OK
                                                   : fail_errno(error, BERTH_FAILED, "cannot take a lease");
 }
 
-bool lease_is_held(int leases, const char *token)
+bool lease_is_held(int leases, const char *token, enum lease_kind kind)
 {
-    struct flock lock = byte_of(token, F_WRLCK);
+    struct flock lock = byte_of(token, kind, F_WRLCK);
 
     return leases >= 0 && (fcntl(leases, F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK);
 }
@@ -71,9 +73,7 @@ const char *pidref_list_make(struct arena *arena, const pid_t *pids, size_t coun
 /* A cursor for pidref_list_next(). Numbers from another PID namespace mean nothing here. */
 static const char *pidref_list_open(const char *list)
 {
-    int64_t space;
-
-    return list && number_scan(&list, &space) && space == process_pid_namespace(0) ? list : "";
+    return pidref_list_is_readable(list) ? list + strcspn(list, " ") : "";
 }
 
 static bool pidref_list_next(const char **cursor, struct process *process)
@@ -92,7 +92,7 @@ pid_t pidref_list_first_alive(const char *list)
     return 0;
 }
 
-static bool pidref_list_has(const char *list, int64_t pid)
+bool pidref_list_has(const char *list, int64_t pid)
 {
     struct process process;
 
@@ -102,38 +102,53 @@ static bool pidref_list_has(const char *list, int64_t pid)
     return false;
 }
 
-/* Another user's environment cannot be read. A later process of theirs on the job's very CPUs has to do. */
-static bool looks_like_job(int64_t pid, const struct grant *grant)
+bool pidref_list_is_readable(const char *list)
 {
-    const char *cursor = pidref_list_open(grant->processes);
-    struct process first;
-    struct idset granted = {0};
-    struct idset cpus;
+    int64_t space;
 
-    for (int i = 0; i < grant->placement.task_count; i++)
-        idset_unite(&granted, &grant->placement.tasks[i].cpus);
-    return grant->uid != geteuid() && pidref_list_next(&cursor, &first) && start_time(pid) >= first.start &&
-           process_belongs_to(pid, grant->uid) && thread_affinity(pid, &cpus) &&
-           idset_within(&cpus, &granted);
+    return list && number_scan(&list, &space) && space == process_pid_namespace(0);
 }
 
-enum evidence { ABSENT, PRESENT, UNREADABLE };
+const char *pidref_list_extend(struct arena *arena, const char *list, pid_t pid)
+{
+    pid_t *pids = arena_array(arena, pid_t, list ? strlen(list) + 1 : 1);
+    struct process process;
+    size_t count = 0;
 
-/* Another user may have copied the token. Root's job may run as anyone, and anyone's as root. */
-static bool may_be_owners(int64_t pid, uid_t owner)
+    if (!pids)
+        return NULL;
+    for (const char *cursor = pidref_list_open(list); pidref_list_next(&cursor, &process);)
+        if (process.pid != pid && start_time(process.pid) == process.start)
+            pids[count++] = (pid_t)process.pid;
+    if (pid)
+        pids[count++] = pid;
+    return pidref_list_make(arena, pids, count);
+}
+
+bool process_is_independent(int64_t pid)
+{
+    struct process process;
+    struct process_usage usage;
+
+    return process_read_usage(pid, &process, &usage) && strcmp(usage.name, KEEPER_NAME) == 0 &&
+           !mark_read(pid);
+}
+
+bool process_may_be_of(int64_t pid, uid_t owner)
 {
     return owner == 0 || process_belongs_to(pid, owner) || process_belongs_to(pid, 0);
 }
 
-static enum evidence find_token(int64_t pid, const struct grant *grant)
+/* The variable is for processes whose limits have been reset, and for those that a runtime has started. */
+static bool carries_token(int64_t pid, const struct grant *grant)
 {
-    char mark[64];
-    bool found;
+    char variable[64];
+    bool found = mark_read(pid) == mark_of_token(grant->token);
 
-    snprintf(mark, sizeof mark, TOKEN_VARIABLE "=%.16s", grant->token);
-    if (!process_search_environment(pid, mark, &found))
-        return errno == EACCES ? UNREADABLE : ABSENT;
-    return found && may_be_owners(pid, grant->uid) ? PRESENT : ABSENT;
+    snprintf(variable, sizeof variable, TOKEN_VARIABLE "=%.16s", grant->token);
+    if (!found)
+        process_search_environment(pid, variable, &found);
+    return found && process_may_be_of(pid, grant->uid);
 }
 
 static bool is_in_cgroup(int64_t pid, const char *cgroup)
@@ -146,34 +161,45 @@ static bool is_in_cgroup(int64_t pid, const char *cgroup)
 
 bool process_is_marked(const struct process *process, const struct grant *grant)
 {
-    if (pidref_list_has(grant->processes, process->pid) || pidref_list_has(grant->keeper, process->parent))
+    if (pidref_list_has(grant->processes, process->pid))
         return true;
-    /* Anyone can copy a token into their environment, so a cgroup has the last word where there is one. */
-    return grant->token && (grant->cgroup ? is_in_cgroup(process->pid, grant->cgroup)
-                                          : find_token(process->pid, grant) == PRESENT);
+    if (pidref_list_has(grant->keeper, process->parent) || pidref_list_has(grant->joined, process->parent))
+        return !process_is_independent(process->pid);
+    /* Anyone can copy a mark, so a cgroup has the last word where there is one. */
+    return grant->token &&
+           (grant->cgroup ? is_in_cgroup(process->pid, grant->cgroup) : carries_token(process->pid, grant));
 }
 
 static bool any_process_belongs(const struct grant *grant)
 {
-    struct dir processes = dir_open("/proc");
-    bool found = false;
-    int64_t pid;
+    CLEANUP(dir_close) struct dir processes = dir_open("/proc");
+    struct process process;
 
-    while (dir_next_id(&processes, &pid)) {
-        enum evidence evidence = found ? PRESENT : find_token(pid, grant);
-
-        found = evidence == UNREADABLE ? looks_like_job(pid, grant) : evidence != ABSENT;
-    }
+    for (int64_t pid; dir_next_id(&processes, &pid);)
+        if (process_read(pid, &process) && process_is_marked(&process, grant))
+            return true;
     /* A job that cannot be looked for must not be taken for dead. */
-    return found || (processes.fault && processes.fault != ENOENT);
+    return processes.fault && processes.fault != ENOENT;
 }
 
-bool job_is_alive(int leases, const struct grant *grant)
+bool grant_has_commands(int leases, const struct grant *grant)
 {
-    /* A keeper that has been stopped must not prolong its job's time. */
-    bool overdue = grant->expires && milliseconds_now() >= grant->expires * 1000 + OVERTIME_MS;
+    return grant->joined && (lease_is_held(leases, grant->token, LEASE_OF_COMMAND) ||
+                             enforcement_is_occupied(grant) || any_process_belongs(grant));
+}
 
-    return lease_is_held(leases, grant->token) || (!overdue && pidref_list_first_alive(grant->holder)) ||
+bool grant_is_overdue(const struct grant *grant)
+{
+    return grant->expires && milliseconds_now() - OVERTIME_MS >= grant->expires * 1000;
+}
+
+bool grant_is_in_use(int leases, const struct grant *grant)
+{
+    if (!grant_is_job(grant))
+        return enforcement_is_occupied(grant) || grant_has_commands(leases, grant);
+    /* A keeper that has been stopped must not prolong its job's time. */
+    return lease_is_held(leases, grant->token, LEASE_OF_JOB) ||
+           (!grant_is_overdue(grant) && pidref_list_first_alive(grant->holder)) ||
            enforcement_is_occupied(grant) || pidref_list_first_alive(grant->processes) ||
-           (!grant->cgroup && any_process_belongs(grant));
+           (grant->joined ? grant_has_commands(leases, grant) : !grant->cgroup && any_process_belongs(grant));
 }

@@ -14,7 +14,8 @@ static bool has_member_parent(const struct members *members, const struct proces
 {
     struct process parent;
 
-    return members->count && process_read(process->parent, &parent) && members_have(members, &parent);
+    return members->count && process_read(process->parent, &parent) && members_have(members, &parent) &&
+           !process_is_independent(process->pid);
 }
 
 /* Returns whether it found any that were new. */

@@ -16,7 +16,7 @@ static inline void members_free(struct members *members)
     arena_free(&members->arena);
 }
 
-/* Adds the marked processes and their descendants. A failure shows in the arena. */
+/* Adds the marked processes and their descendants, but no independent job. A failure shows in the arena. */
 void members_find(struct members *members);
 bool members_have(const struct members *members, const struct process *process);
 

@@ -1,10 +1,7 @@
-/* A job's processes, as the descendants of the keeper that started them. */
+/* A job's processes, as the descendants of the keeper that started them, or by their mark. */
 #pragma once
 
-#include "util/process.h"
-
-/* What ps shows for the process that supervises a job. */
-#define KEEPER_NAME "(keeper)"
+#include "host/track/liveness.h"
 
 struct tree_process {
     struct process id;
@@ -12,7 +9,7 @@ struct tree_process {
     int task; /* the task that it descends from; NONE for an orphan */
 };
 
-/* Each parent comes before its children. */
+/* In order of pid. */
 struct process_tree {
     struct arena arena;
     struct tree_process *item;
@@ -25,8 +22,19 @@ static inline void process_tree_free(struct process_tree *tree)
     *tree = (struct process_tree){0};
 }
 
-/*
- * Lists the caller's descendants. `tasks` has the first process of each task. Another keeper and its
- * descendants are left out, since they belong to another grant. A failure shows in the arena.
- */
-void process_tree_read(struct process_tree *tree, const pid_t *tasks, size_t task_count);
+/* Where to look, besides among the caller's descendants. */
+struct tree_roots {
+    const pid_t *tasks; /* the first process of each task, or 0 */
+    size_t task_count;
+    const struct grant *marked_by; /* unless NULL, all processes of the host with this grant's mark */
+};
+
+/* Independent jobs are left out. A failure shows in the arena. */
+void process_tree_read(struct process_tree *tree, struct tree_roots roots);
+
+/* The process with this pid, or NULL. */
+const struct tree_process *process_tree_find(const struct process_tree *tree, int64_t pid);
+void process_tree_kill(const struct process_tree *tree);
+
+/* Whether the caller's children are known, and are all the keepers of independent jobs. */
+bool children_are_independent(void);

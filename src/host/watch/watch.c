@@ -6,7 +6,6 @@
 
 #include <linux/kcmp.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -20,17 +19,19 @@ static void confine_thread(int64_t thread, const struct idset *allowed)
 
     if (!thread_affinity(thread, &cpus) || idset_within(&cpus, allowed))
         return;
+    /* It may have left the job since it was listed. */
+    if (process_is_independent(thread))
+        return;
     idset_intersect(&cpus, allowed);
     sched_setaffinity((pid_t)thread, sizeof cpus,
                       (const cpu_set_t *)(idset_is_empty(&cpus) ? allowed : &cpus));
 }
 
-static void confine_threads(const struct placement *placement, const struct process_tree *tree)
+static void confine_threads(const struct grant *grant, const struct process_tree *tree)
 {
-    struct idset all = {0};
+    const struct placement *placement = &grant->placement;
+    const struct idset all = grant_cpus(grant);
 
-    for (int i = 0; i < placement->task_count; i++)
-        idset_unite(&all, &placement->tasks[i].cpus);
     for (int i = 0; i < tree->count; i++) {
         const struct tree_process *process = &tree->item[i];
         const struct idset *allowed = process->task == NONE ? &all : &placement->tasks[process->task].cpus;
@@ -59,28 +60,17 @@ int64_t watch_memory_limit(const struct grant *grant)
     return total;
 }
 
-static int by_pid(const void *left, const void *right)
-{
-    const struct tree_process *one = left;
-    const struct tree_process *other = right;
-
-    return (one->id.pid > other->id.pid) - (one->id.pid < other->id.pid);
-}
-
 /*
  * The last measurement, and the most that each process can have taken since. A write to a shared page copies
  * it without changing the resident size, so each fault counts as a page too.
  */
 static int64_t upper_bound(const struct watch *watch, const struct process_tree *tree)
 {
-    const struct process_tree *measured = &watch->measured;
     int64_t pages = 0;
 
     for (int i = 0; i < tree->count; i++) {
         const struct tree_process *now = &tree->item[i];
-        const struct tree_process *then =
-            measured->count ? bsearch(now, measured->item, (size_t)measured->count, sizeof *now, by_pid)
-                            : NULL;
+        const struct tree_process *then = process_tree_find(&watch->measured, now->id.pid);
 
         if (then && then->id.start == now->id.start)
             pages += MAX(now->usage.resident_pages - then->usage.resident_pages, 0) + now->usage.faults -
@@ -136,27 +126,14 @@ static void check_memory(struct watch *watch, struct process_tree *tree)
     }
     watch->over_limit = watch->used > limit;
     process_tree_free(&watch->measured);
-    if (tree->count)
-        qsort(tree->item, (size_t)tree->count, sizeof *tree->item, by_pid);
-    watch->measured = *tree;
-    *tree = (struct process_tree){0};
+    watch->measured.item =
+        arena_copy(&watch->measured.arena, tree->item, (size_t)tree->count, sizeof *tree->item);
+    watch->measured.count = watch->measured.item ? tree->count : 0;
 }
 
-void watch_check(struct watch *watch, const pid_t *tasks, size_t task_count)
+void watch_check(struct watch *watch, struct process_tree *tree)
 {
-    CLEANUP(process_tree_free) struct process_tree tree = {0};
-
-    process_tree_read(&tree, tasks, task_count);
-    confine_threads(&watch->grant->placement, &tree);
+    confine_threads(watch->grant, tree);
     if (!watch->over_limit)
-        check_memory(watch, &tree);
-}
-
-void watch_kill_job(void)
-{
-    CLEANUP(process_tree_free) struct process_tree tree = {0};
-
-    process_tree_read(&tree, NULL, 0);
-    for (int i = 0; i < tree.count; i++)
-        kill((pid_t)tree.item[i].id.pid, SIGKILL);
+        check_memory(watch, tree);
 }

@@ -15,7 +15,7 @@ struct watch {
     /* The last exact measurement: its processes by pid, and the bytes that they used together. */
     struct process_tree measured;
     int64_t used;
-    bool over_limit; /* stays set, so that a process that escaped the kill gets the next */
+    bool over_limit; /* stays set */
 };
 
 static inline void watch_free(struct watch *watch)
@@ -31,8 +31,5 @@ static inline bool watch_is_needed(const struct grant *grant)
 /* In bytes, for all tasks together. 0 if some task has no limit. */
 int64_t watch_memory_limit(const struct grant *grant);
 
-/* Moves threads that have left the grant back into it, and sets `over_limit`. See process_tree_read(). */
-void watch_check(struct watch *watch, const pid_t *tasks, size_t task_count);
-
-/* Kills all the caller's descendants but other keepers and theirs. */
-void watch_kill_job(void);
+/* Moves threads that have left the grant back into it, and sets `over_limit`. */
+void watch_check(struct watch *watch, struct process_tree *tree);

@@ -1,18 +1,9 @@
 /* Holds the kernel's view against the ledger. */
 #pragma once
 
+#include "host/pages/pages.h"
 #include "host/track/members.h"
 #include "ledger/ledger.h"
-
-/* Pages, by node and pool. */
-struct page_usage {
-    int64_t (*pages)[MAX_POOLS];
-    int64_t *file_cache;
-    bool complete; /* false if some process could not be read */
-};
-
-/* Adds a process's pages. Those that it shares count in part. False if memory ran out. */
-bool page_usage_add_process(struct page_usage *usage, const berth_machine *machine, int64_t pid);
 
 struct audit {
     struct arena arena;

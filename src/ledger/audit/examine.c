@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "host/track/mark.h"
 #include "ledger/local/local.h"
 
 struct finding *audit_report(struct audit *audit, const char *kind, const struct grant *grant,
@@ -31,7 +32,9 @@ const struct task_alloc *audit_task_of(struct audit *audit, const struct grant *
     struct strbuf environment = {0};
     int64_t rank = NONE;
 
-    if (grant->placement.task_count > 1) {
+    /* In a step, the rank is the step's own. */
+    int64_t mark = mark_read(process->pid);
+    if (grant->placement.task_count > 1 && (!mark || mark == mark_of_token(grant->token))) {
         strbuf_append(&environment, "", 1);
         process_environment(process->pid, &environment);
     }
@@ -51,7 +54,8 @@ static void audit_grant(struct audit *audit, int index)
     for (int i = 0; i < grant->problems.count; i++)
         audit_report(audit, "hardware", grant, "%s", grant->problems.item[i]);
     members->grant = grant;
-    members_find(members);
+    if (!grant->foreign)
+        members_find(members);
     audit->arena.failed |= members->arena.failed;
     audit_threads(audit, index);
     audit_pages(audit, index);

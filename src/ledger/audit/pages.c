@@ -3,20 +3,9 @@
 
 #include "host/affinity.h"
 #include "ledger/audit/audit.h"
-#include "util/file.h"
 
 /* A task touches its stack and heap between fork and binding, and the stack survives exec. */
 #define TOLERATED_BYTES MIB
-
-static bool page_usage_init(struct page_usage *usage, struct audit *audit)
-{
-    *usage = (struct page_usage){
-        .pages = arena_alloc(&audit->arena, (size_t)audit->machine->node_count, sizeof *usage->pages),
-        .file_cache = arena_array(&audit->arena, int64_t, audit->machine->node_count),
-        .complete = true,
-    };
-    return usage->pages && usage->file_cache;
-}
 
 struct strays {
     struct idset nodes;
@@ -45,7 +34,7 @@ static struct strays find_strays(const berth_machine *machine, const struct page
 
 static bool measure(struct audit *audit, int64_t pid, struct page_usage *usage)
 {
-    if (!page_usage_init(usage, audit))
+    if (!page_usage_init(usage, audit->machine, &audit->arena))
         return false;
     audit->arena.failed |= !page_usage_add_process(usage, audit->machine, pid);
     return !audit->arena.failed;
@@ -117,7 +106,7 @@ void audit_pages(struct audit *audit, int grant_index)
     const berth_machine *machine = audit->machine;
     struct page_usage *sum = &audit->usages[grant_index];
 
-    if (!page_usage_init(sum, audit))
+    if (!page_usage_init(sum, machine, &audit->arena))
         return;
     sum->complete = audit->members[grant_index].count > 0;
     for (int i = 0; i < audit->members[grant_index].count; i++) {
@@ -158,15 +147,11 @@ void audit_huge_pages(struct audit *audit)
 
     for (int node = 0; node < machine->node_count; node++) {
         for (int pool = ORDINARY + 1; pool < machine->pool_count; pool++) {
-            char line[32];
-            int64_t free;
+            int64_t available = node_available_bytes(machine, node, pool);
 
-            if (!file_read_line(line, sizeof line,
-                                "/sys/devices/system/node/node%d/hugepages/hugepages-%" PRId64
-                                "kB/free_hugepages",
-                                machine->nodes[node].id, machine->page_size[pool] / KIB) ||
-                !scan_whole(line, number_scan, &free))
+            if (available == NONE)
                 continue;
+            int64_t free = available / machine->page_size[pool];
             int64_t unknown =
                 machine->nodes[node].installed[pool] - free - pages_accounted_for(audit, node, pool);
             if (unknown > 0)

@@ -3,6 +3,7 @@
 #include <sys/syscall.h>
 
 #include "host/affinity.h"
+#include "host/track/mark.h"
 #include "host/track/members.h"
 #include "ledger/local/local.h"
 
@@ -26,7 +27,8 @@ static berth_status membership_read(berth_ledger *ledger, struct membership *mem
     membership->members = arena_array(&snapshot->arena, struct members, snapshot->count);
     for (int i = 0; membership->members && i < snapshot->count; i++) {
         membership->members[i] = (struct members){.grant = &snapshot->grants[i]};
-        members_find(&membership->members[i]);
+        if (!snapshot->grants[i].foreign)
+            members_find(&membership->members[i]);
         snapshot->arena.failed |= membership->members[i].arena.failed;
     }
     return snapshot->arena.failed ? fail_memory(error) : BERTH_OK;
@@ -38,7 +40,7 @@ static const char *membership_find(const struct membership *membership, const st
     for (int i = 0; membership->members && i < membership->snapshot->count; i++) {
         const struct grant *grant = &membership->snapshot->grants[i];
 
-        if (members_have(&membership->members[i], process) ||
+        if (members_have(&membership->members[i], process) || pidref_list_has(grant->joined, process->pid) ||
             pidref_list_first_alive(grant->keeper) == process->pid)
             return grant->name;
     }
@@ -83,8 +85,12 @@ static berth_status move_tree(berth_ledger *ledger, const struct grant *job, pid
             (ledger->caller.uid == 0 || process_belongs_to(member, ledger->caller.uid)))
             task_pids[count++] = (struct task_pid){.pid = member};
     }
-    TRY(local_confine_job(ledger, job, pid, task_pids, count, error));
+    struct grant adopted = *job;
+    adopted.adopted = true;
+    TRY(local_confine_job(ledger, &adopted, pid, task_pids, count, error));
     for (size_t i = 0; i < count; i++) {
+        if (caller_may_touch(&ledger->caller, task_pids[i].pid))
+            mark_set(task_pids[i].pid, job->token);
         TRY(affinity_move_threads(task_pids[i].pid, &job->placement.tasks->cpus, error));
         affinity_move_pages(task_pids[i].pid, job->placement.machine, job->placement.tasks);
     }

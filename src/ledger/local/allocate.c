@@ -9,6 +9,7 @@
 #include "ledger/store/store.h"
 #include "util/doc/json.h"
 #include "util/duration.h"
+#include "util/hash.h"
 
 berth_status local_hold(struct alloc_op *op, struct arena *arena, const char **holder, berth_error *error)
 {
@@ -22,7 +23,7 @@ berth_status local_hold(struct alloc_op *op, struct arena *arena, const char **h
     op->lease = store_open_leases(ledger);
     if (op->lease < 0)
         return fail_errno(error, BERTH_FAILED, "cannot open the leases in %s", ledger->place.folder);
-    return lease_take(op->lease, op->wait.token.text, error);
+    return lease_take(op->lease, op->wait.token.text, LEASE_OF_JOB, error);
 }
 
 /* ---- Booking the placement that was chosen ---- */
@@ -41,7 +42,7 @@ static bool join_tasks(struct placement *placement)
 }
 
 /* A named grant or a job, which berth itself times and enforces. */
-static berth_status complete_own(struct alloc_op *op, berth_error *error)
+static berth_status complete_own(struct alloc_op *op, const berth_snapshot *snapshot, berth_error *error)
 {
     struct grant *grant = &op->answer->grant;
     struct placement *placement = &grant->placement;
@@ -64,7 +65,8 @@ static berth_status complete_own(struct alloc_op *op, berth_error *error)
         if (idset_is_empty(&placement->tasks[i].cpus))
             return fail(error, BERTH_INVALID,
                         "a job needs CPUs, and this pod has containers with none of their own");
-    TRY(enforcement_choose(grant, &op->opts, error));
+    TRY(op->parent ? step_inherit(snapshot, op->parent, op->asked.flags, grant, error)
+                   : enforcement_choose(grant, &op->opts, error));
     /* The lease comes before the commit, so that no one sees the job without it. */
     return local_hold(op, &placement->arena, &grant->holder, error);
 }
@@ -87,11 +89,11 @@ static berth_status book(struct alloc_op *op, const berth_snapshot *snapshot, be
     if (arena->failed)
         return fail_memory(error);
     if (op->asked.job)
-        TRY(complete_own(op, error));
+        TRY(complete_own(op, snapshot, error));
     else
         grant->enforcement = kind == BERTH_GRANT_POD ? POD_ENFORCEMENT : SLURM_ENFORCEMENT;
     for (int i = 0; i < snapshot->replaced_count; i++)
-        TRY(local_retire(ledger, &snapshot->replaced[i], error));
+        TRY(local_retire(ledger, &snapshot->replaced[i], NULL, error));
     return store_insert_grant(ledger, grant, error);
 }
 
@@ -141,7 +143,9 @@ static berth_status name_job(struct alloc_op *op, const berth_snapshot *snapshot
 
     TRY(store_count_ever(op->ledger, true, &number, error));
     do
-        name = arena_printf(&op->arena, "job-%" PRId64, ++number);
+        name = op->parent && strlen(op->parent->name) < MAX_NAME_LENGTH / 2
+                   ? arena_printf(&op->arena, "%s.%" PRId64, op->parent->name, ++number)
+                   : arena_printf(&op->arena, "job-%" PRId64, ++number);
     while (snapshot_find(snapshot, name) || snapshot_find_waiter(snapshot, name));
     op->asked.name = name;
     return name ? BERTH_OK : fail_memory(error);
@@ -150,9 +154,12 @@ static berth_status name_job(struct alloc_op *op, const berth_snapshot *snapshot
 static berth_status choose_by_queue(struct alloc_op *op, berth_snapshot *snapshot, bool *reservation_moved,
                                     berth_error *error)
 {
+    op->parent = op->command ? local_enclosing_grant(op->ledger, snapshot) : NULL;
     if (!op->asked.name)
         TRY(name_job(op, snapshot, error));
-    const struct grant *grant = snapshot_find(snapshot, op->asked.name);
+    struct grant *grant = snapshot_find(snapshot, op->asked.name);
+    if (grant && grant->leftovers && !grant_is_job(grant))
+        TRY(local_free_name(op->ledger, snapshot, TAKE(grant), error));
     if (grant && grant->uid == op->ledger->caller.uid && strcmp(grant->token, op->wait.token.text) == 0)
         return recover(op, grant, error);
     TRY(local_check_waiter(op, snapshot, error));
@@ -219,28 +226,65 @@ static berth_status prepare(struct alloc_op *op, berth_error *error)
     return op->canonical ? BERTH_OK : fail_memory(error);
 }
 
-berth_status local_allocate(struct alloc_op *op, berth_error *error)
+/* Sets `collided` and changes nothing if another ledger of the host has just taken some of the placement. */
+static berth_status try_once(struct alloc_op *op, bool *collided, berth_error *error)
 {
     berth_ledger *ledger = op->ledger;
     CLEANUP(store_rollback) struct transaction transaction = {0};
     CLEANUP(berth_snapshot_freep) berth_snapshot *snapshot = NULL;
     bool reservation_moved = false;
 
-    answer_replace(&op->answer, NULL);
-    op->wait.waits = false;
-    if (!op->canonical)
-        TRY(prepare(op, error));
     TRY(store_begin(ledger, op->asked.kind == BERTH_GRANT_NAMED ? TRANSACTION_DURABLE : TRANSACTION_WRITE,
                     &transaction, error));
     TRY(local_load(ledger, true, &snapshot, error));
     TRY(op->asked.choose ? ask_chooser(op, snapshot, error)
                          : choose_by_queue(op, snapshot, &reservation_moved, error));
     bool books = has_new_placement(op);
-    if (books)
-        TRY(book(op, snapshot, error));
-    TRY(store_commit(&transaction, error));
+    berth_status status = books ? book(op, snapshot, error) : BERTH_OK;
+    if (status == BERTH_OK && books)
+        status = peers_claim(ledger, snapshot, &op->answer->grant, collided, error);
+    if (status == BERTH_OK && !*collided)
+        status = store_commit(&transaction, error);
+    if (books && (status != BERTH_OK || *collided))
+        peers_withdraw(&ledger->peers, op->wait.token.text, PUBLISHED_GRANT);
+    else if (status == BERTH_OK && !op->wait.waits)
+        peers_withdraw(&ledger->peers, op->wait.token.text, PUBLISHED_WAITER);
     /* Later waiters may fit now. */
     if (reservation_moved || (books && snapshot->replaced_count))
         local_announce(ledger);
-    return BERTH_OK;
+    return status;
+}
+
+/* Both sides of a collision may give way, so each pauses for a time of its own. */
+static void back_off(const struct alloc_op *op, int attempt)
+{
+    enum { LONGEST_SHIFT = 7 };
+    uint64_t random = hash_bytes(strtoull(op->wait.token.text, NULL, 16), &attempt, sizeof attempt) >> 32;
+
+    milliseconds_sleep((int64_t)(random % (2U << MIN(attempt, LONGEST_SHIFT))));
+}
+
+berth_status local_allocate(struct alloc_op *op, berth_error *error)
+{
+    enum { MAX_ATTEMPTS = 64 };
+    const char *name = op->asked.name;
+
+    op->wait.waits = false;
+    if (!op->canonical)
+        TRY(prepare(op, error));
+    const struct wait_state before = op->wait;
+    for (int attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+        bool collided = false;
+
+        answer_replace(&op->answer, NULL);
+        berth_status status = try_once(op, &collided, error);
+        op->parent = NULL;
+        if (status != BERTH_OK || !collided)
+            return status;
+        op->asked.name = name;
+        op->wait = before;
+        back_off(op, attempt);
+    }
+    return fail(error, BERTH_FAILED, "other users took the same resources at the same moment %d times",
+                MAX_ATTEMPTS);
 }

@@ -51,37 +51,61 @@ static berth_status await_end(berth_ledger *ledger, const struct grant *grant, b
     struct grant without_holder = *grant;
 
     without_holder.holder = NULL;
-    for (int64_t end = milliseconds_steady() + GRACE_MS; job_is_alive(ledger->leases, &without_holder);) {
+    for (int64_t end = milliseconds_steady() + GRACE_MS; grant_is_in_use(ledger->leases, &without_holder);) {
         if (milliseconds_steady() >= end)
             return fail(error, BERTH_FAILED,
                         "%s keeps its grant: some process of it cannot be found or signalled from here",
                         grant->name);
         milliseconds_sleep(PAUSE_MS);
     }
-    return local_finish(ledger, &(struct job_end){grant->name, grant->token, NONE, NONE}, error);
+    return local_finish(
+        ledger, &(struct job_end){grant->name, grant->token, REPORTER_OWNER, OUTCOME_CANCELLED, NONE, NONE},
+        error);
 }
 
-static berth_status cancel_grant(berth_ledger *ledger, const struct grant *grant, berth_error *error)
+/* Sets `found` if the grant has any process. */
+static berth_status cancel_grant(berth_ledger *ledger, const struct grant *grant, bool *found,
+                                 berth_error *error)
 {
     const struct caller *caller = &ledger->caller;
     CLEANUP(members_free) struct members members = {.grant = grant};
 
-    if (!caller_commands(caller, grant->uid))
-        return fail(error, BERTH_FAILED, "\"%s\" is another user's %s", grant->name,
-                    grant_is_job(grant) ? "job" : "grant");
     end_processes(&members, caller);
     if (members.arena.failed)
         return fail_memory(error);
-    if (!grant_is_job(grant) && !members.count)
-        return fail(error, BERTH_INVALID,
-                    "\"%s\" is a named grant in which nothing runs; berth release gives it up", grant->name);
-    /* The job's keeper, and the job itself, cannot wait for its lease to go. */
-    if (pidref_list_first_alive(grant->keeper) == caller->pid || is_member(&members, caller->pid))
+    *found |= members.count > 0;
+    /* A keeper, and the job itself, cannot wait for its lease to go. */
+    if (pidref_list_has(grant->keeper, caller->pid) || pidref_list_has(grant->joined, caller->pid) ||
+        is_member(&members, caller->pid))
         return BERTH_OK;
     return await_end(ledger, grant, error);
 }
 
-berth_status local_cancel(berth_ledger *ledger, const char *name, bool *cancelled, berth_error *error)
+/* A step descends from its job and ends with it, unless its berth processes have been killed. */
+static berth_status cancel_with_steps(berth_ledger *ledger, const berth_snapshot *snapshot,
+                                      const struct grant *grant, berth_error *error)
+{
+    bool found = grant_is_job(grant) || grant->leftovers;
+
+    TRY(cancel_grant(ledger, grant, &found, error));
+    for (int i = snapshot->step_count - 1; i >= 0; i--)
+        if (snapshot_is_within(snapshot, &snapshot->steps[i], grant))
+            TRY(cancel_grant(ledger, &snapshot->steps[i], &found, error));
+    if (!found)
+        return fail(error, BERTH_INVALID,
+                    "\"%s\" is a named grant in which nothing runs; berth release gives it up", grant->name);
+    return BERTH_OK;
+}
+
+/* A time limit is held by cancelling, and `expires` is rounded up to a second. */
+static enum outcome reason_to_cancel(const struct grant *grant)
+{
+    return grant->expires && milliseconds_now() > (grant->expires - 1) * 1000 ? OUTCOME_TIMEOUT
+                                                                              : OUTCOME_CANCELLED;
+}
+
+berth_status local_cancel(berth_ledger *ledger, const char *name, const char *token, bool *cancelled,
+                          berth_error *error)
 {
     CLEANUP(store_rollback) struct transaction transaction = {0};
     CLEANUP(berth_snapshot_freep) berth_snapshot *snapshot = NULL;
@@ -92,14 +116,20 @@ berth_status local_cancel(berth_ledger *ledger, const char *name, bool *cancelle
     /* A waiter goes in the transaction that finds it, or it could become a job in between. */
     TRY(store_begin(ledger, TRANSACTION_WRITE, &transaction, error));
     TRY(local_load(ledger, true, &snapshot, error));
-    const struct waiter *waiter = snapshot_find_waiter(snapshot, name);
-    const struct grant *grant = snapshot_find(snapshot, name);
+    const struct waiter *waiter = token ? NULL : snapshot_find_waiter(snapshot, name);
+    struct grant *grant = token ? snapshot_find_token(snapshot, token) : snapshot_find(snapshot, name);
     if (waiter && !caller_commands(&ledger->caller, waiter->uid))
         return fail(error, BERTH_FAILED, "\"%s\" is another user's request", name);
-    TRY(store_delete_waiter(ledger, name, error));
+    if (grant && !caller_commands(&ledger->caller, grant->uid))
+        return fail(error, BERTH_FAILED, "\"%s\" is another user's %s", name,
+                    grant_is_job(grant) ? "job" : "grant");
+    if (waiter)
+        TRY(local_retire_waiter(ledger, waiter, OUTCOME_CANCELLED, error));
+    if (grant)
+        TRY(local_set_outcome(ledger, snapshot, grant, reason_to_cancel(grant), error));
     TRY(store_commit(&transaction, error));
     if (grant)
-        TRY(cancel_grant(ledger, grant, error));
+        TRY(cancel_with_steps(ledger, snapshot, grant, error));
     *cancelled = grant || waiter;
     local_announce(ledger);
     return BERTH_OK;

@@ -14,6 +14,9 @@ berth_status local_choose_enforcement(const berth_ledger *ledger, struct grant *
         return fail(error, BERTH_INVALID, "%s is a pod; kubectl exec runs a command in it", grant->name);
     if (grant->kind == BERTH_GRANT_SLURM)
         return fail(error, BERTH_INVALID, "%s is a job of Slurm's; srun runs a command in it", grant->name);
+    if (!grant_is_job(grant) && grant->leftovers)
+        return fail(error, BERTH_INVALID, "%s has %s, and stays only for what still runs in it", grant->name,
+                    grant->released ? "been released" : "expired");
     if (!grant_is_job(grant) && !grant->cgroup) {
         TRY(caller_enforce_opts(&ledger->caller, ledger->machine->config, flags, &opts, error));
         return enforcement_choose(grant, &opts, error);
@@ -32,6 +35,10 @@ berth_status local_join(berth_ledger *ledger, const char *name, unsigned flags, 
     CLEANUP(berth_answer_freep) berth_answer *found = NULL;
 
     TRY(local_find_own(ledger, name, &found, error));
+    /* Its processes would be outside the cgroup of the step's job. */
+    if (found->grant.step_of)
+        return fail(error, BERTH_INVALID, "%s is a step; berth exec runs a command in its job, %s", name,
+                    found->grant.step_of);
     TRY(local_choose_enforcement(ledger, &found->grant, flags, error));
     return answer_hand_over(&found, answer, error);
 }
@@ -52,6 +59,16 @@ static berth_status check_processes(const struct caller *caller, struct attach_a
     return BERTH_OK;
 }
 
+/* All children of a subreaper count as the job's. */
+static bool is_keeper(const struct caller *caller)
+{
+    int is_subreaper = caller->is_subreaper;
+
+    if (!caller->served)
+        prctl(PR_GET_CHILD_SUBREAPER, &is_subreaper);
+    return is_subreaper;
+}
+
 /* Sets `cancelled` if the job has no grant any more. Without `keep` it only finds that out. */
 static berth_status record_processes(berth_ledger *ledger, const struct grant *job,
                                      const struct attach_args *attach, bool keep, bool *cancelled,
@@ -60,19 +77,16 @@ static berth_status record_processes(berth_ledger *ledger, const struct grant *j
     CLEANUP(store_rollback) struct transaction transaction = {0};
     CLEANUP(arena_free) struct arena arena = {0};
     pid_t *pids = arena_array(&arena, pid_t, attach->count);
-    int is_subreaper = ledger->caller.is_subreaper;
     bool found;
 
     for (size_t i = 0; pids && i < attach->count; i++)
         pids[i] = attach->task_pids[i].pid;
-    if (!ledger->caller.served)
-        prctl(PR_GET_CHILD_SUBREAPER, &is_subreaper);
     const char *processes = pids ? pidref_list_make(&arena, pids, attach->count) : NULL;
-    const char *keeper = is_subreaper ? pidref_list_make(&arena, &ledger->caller.pid, 1) : NULL;
+    const char *keeper = is_keeper(&ledger->caller) ? pidref_list_make(&arena, &ledger->caller.pid, 1) : NULL;
     if (arena.failed)
         return fail_memory(error);
     TRY(store_begin(ledger, TRANSACTION_WRITE, &transaction, error));
-    TRY(store_set_processes(ledger, job->token, processes, keeper, &found, error));
+    TRY(store_set_processes(ledger, job, processes, keeper, &found, error));
     *cancelled = !found;
     if (!found)
         return fail(error, BERTH_FAILED, "%s was cancelled before it started", job->name);
@@ -110,29 +124,51 @@ berth_status local_confine_job(berth_ledger *ledger, const struct grant *job, pi
     return status;
 }
 
+/* Notes that a command runs in the grant, which then stays until the command has ended. */
+static berth_status record_command(berth_ledger *ledger, struct grant *grant, berth_error *error)
+{
+    const struct caller *caller = &ledger->caller;
+
+    grant->joined =
+        pidref_list_extend(&grant->placement.arena, grant->joined, is_keeper(caller) ? caller->pid : 0);
+    if (!grant->joined)
+        return fail_memory(error);
+    if (!caller->served && ledger->command_lease < 0)
+        ledger->command_lease = store_open_leases(ledger);
+    if (!caller->served)
+        TRY(lease_take(ledger->command_lease, grant->token, LEASE_OF_COMMAND, error));
+    return store_update_grant(ledger, grant, error);
+}
+
+static berth_status enter_cgroup(berth_ledger *ledger, struct grant *grant, bool isolate,
+                                 struct attach_args *attach, berth_error *error)
+{
+    if (grant_is_job(grant) && !enforcement_is_occupied(grant))
+        return fail(error, BERTH_FAILED, "%s is not running", grant->name);
+    TRY(check_processes(&ledger->caller, attach, error));
+    TRY(local_choose_enforcement(ledger, grant, BERTH_ENFORCE_CGROUP | (isolate ? BERTH_ISOLATE : 0), error));
+    berth_status status = enforcement_apply(grant, attach, error);
+    if (status != BERTH_OK && !enforcement_is_occupied(grant))
+        enforcement_undo(grant);
+    return status;
+}
+
 /* All in one transaction: the last command to leave removes the cgroup, and must not meet one that comes. */
 static berth_status confine_command(berth_ledger *ledger, const struct grant *joined,
                                     struct task_pid *task_pids, berth_error *error)
 {
-    unsigned flags = BERTH_ENFORCE_CGROUP | (joined->isolated ? BERTH_ISOLATE : 0);
     struct attach_args attach = {task_pids, (size_t)joined->placement.task_count, ledger->caller.pid, NULL};
     CLEANUP(store_rollback) struct transaction transaction = {0};
     CLEANUP(berth_snapshot_freep) berth_snapshot *snapshot = NULL;
 
     TRY(store_begin(ledger, TRANSACTION_WRITE, &transaction, error));
     TRY(local_load(ledger, true, &snapshot, error));
-    struct grant *grant = snapshot_find(snapshot, joined->name);
-    if (!grant || strcmp(grant->token, joined->token) != 0)
+    struct grant *grant = snapshot_find_token(snapshot, joined->token);
+    if (!grant || (grant->leftovers && !grant_is_job(grant)))
         return fail(error, BERTH_FAILED, "%s was released before the command started", joined->name);
-    if (grant_is_job(grant) && !enforcement_is_occupied(grant))
-        return fail(error, BERTH_FAILED, "%s is not running", grant->name);
-    TRY(check_processes(&ledger->caller, &attach, error));
-    TRY(local_choose_enforcement(ledger, grant, flags, error));
-    berth_status status = enforcement_apply(grant, &attach, error);
-    if (status != BERTH_OK && !enforcement_is_occupied(grant))
-        enforcement_undo(grant);
-    TRY(status);
-    TRY(store_update_grant(ledger, grant, error));
+    if (joined->cgroup)
+        TRY(enter_cgroup(ledger, grant, joined->isolated, &attach, error));
+    TRY(record_command(ledger, grant, error));
     return store_commit(&transaction, error);
 }
 

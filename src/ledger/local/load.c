@@ -1,99 +1,190 @@
-/* Reads the ledger into a snapshot, and finds out on the way which jobs and waiters are gone. */
+/*
+ * Reads the ledger into a snapshot, and finds out on the way which jobs and waiters are gone. The invariant:
+ * a grant stays in the snapshot for as long as anything runs in it.
+ */
+#include <signal.h>
+
+#include "host/track/members.h"
 #include "ledger/local/local.h"
 #include "ledger/notify.h"
 #include "ledger/slurm_host.h"
 #include "ledger/store/store.h"
 #include "util/duration.h"
-
-/* A waiter that has not tried for this long is stopped, and would keep room from others for nothing. */
-enum { STOPPED_MS = 4 * RECHECK_MS };
+#include "util/user.h"
 
 struct loader {
-    const berth_ledger *ledger;
+    berth_ledger *ledger;
+    bool reclaim;
+    struct arena arena;
+    struct grant *rows; /* oldest first */
+    int count;
     berth_snapshot *live;
-    berth_snapshot *gone; /* only a list of grants; NULL while it would be empty */
+
+    /* What a reader leaves undone. */
+    bool has_gone;  /* rows to delete */
+    bool is_urgent; /* a job to end, or something that other users have to learn */
 };
 
 static void loader_free(struct loader *loader)
 {
+    for (int i = 0; i < loader->count; i++)
+        grant_free(&loader->rows[i]);
+    arena_free(&loader->arena);
     berth_snapshot_free(loader->live);
-    berth_snapshot_free(loader->gone);
 }
 
-static bool grant_is_gone(const berth_ledger *ledger, const struct grant *grant)
+static berth_status keep_row(void *context, struct grant *grant, berth_error *error)
+{
+    struct loader *loader = context;
+    struct grant *rows = arena_grow(&loader->arena, loader->rows, loader->count, sizeof *rows);
+
+    if (!rows)
+        return fail_memory(error);
+    loader->rows = rows;
+    rows[loader->count++] = *grant;
+    *grant = (struct grant){0};
+    return BERTH_OK;
+}
+
+static bool is_over(const struct grant *named)
+{
+    return named->released || (named->expires && named->expires * 1000 <= milliseconds_now());
+}
+
+static bool is_gone(const berth_ledger *ledger, const struct grant *grant)
 {
     if (ledger_has_rebooted(ledger, grant->boot))
         return true;
-    if (grant_is_job(grant))
-        return !job_is_alive(ledger->leases, grant);
-    if (!grant->expires || grant->expires * 1000 > milliseconds_now())
-        return false;
-    /* berthd kills what runs in an expired grant, and could not once the grant had gone. */
-    return ledger->caller.served ? !job_is_alive(ledger->leases, grant) : !enforcement_is_occupied(grant);
+    return (grant_is_job(grant) || is_over(grant)) && !grant_is_in_use(ledger->leases, grant);
 }
 
-static berth_status sort_grant(void *context, struct grant *grant, berth_error *error)
+/* A time limit holds even if all of the job's berth processes have been killed or stopped. */
+static berth_status end_if_overdue(struct loader *loader, struct grant *grant, berth_error *error)
 {
-    struct loader *loader = context;
-    berth_snapshot **list = grant_is_gone(loader->ledger, grant) ? &loader->gone : &loader->live;
+    enum { PATIENCE_MS = 100, PAUSE_MS = 5 };
+    const struct caller *caller = &loader->ledger->caller;
+    CLEANUP(members_free) struct members members = {.grant = grant};
 
-    if (!*list)
-        *list = snapshot_new(loader->ledger->machine);
-    return *list && snapshot_add_grant(*list, grant) ? BERTH_OK : fail_memory(error);
+    if (!grant_is_overdue(grant) || !caller_commands(caller, grant->uid) || is_gone(loader->ledger, grant))
+        return BERTH_OK;
+    loader->is_urgent = true;
+    if (!loader->reclaim)
+        return BERTH_OK;
+    enforcement_kill(grant);
+    if (members_signal(&members, grant->uid, caller->pid, SIGKILL) && caller->log)
+        caller->log("killed %s, which was past its time limit", grant->name);
+    /* Only once, since a process may be stuck in the kernel for long. */
+    if (grant->outcome)
+        return BERTH_OK;
+    for (int waited = 0; waited < PATIENCE_MS && !is_gone(loader->ledger, grant); waited += PAUSE_MS)
+        milliseconds_sleep(PAUSE_MS);
+    grant->outcome = OUTCOME_TIMEOUT;
+    return store_update_grant(loader->ledger, grant, error);
+}
+
+/* A named grant has a cgroup, and a list of commands, only while something runs in it. */
+static berth_status forget_commands_if_idle(struct loader *loader, struct grant *grant, berth_error *error)
+{
+    if (grant_is_job(grant) || !(grant->cgroup || grant->joined) ||
+        grant_is_in_use(loader->ledger->leases, grant))
+        return BERTH_OK;
+    if (loader->reclaim)
+        enforcement_undo(grant);
+    grant->enforcement = NO_ENFORCEMENT;
+    grant->cgroup = grant->joined = NULL;
+    grant->isolated = grant->filters_devices = false;
+    grant->caveats = (struct strings){0};
+    return loader->reclaim ? store_update_grant(loader->ledger, grant, error) : BERTH_OK;
+}
+
+static bool has_only_leftovers(const struct grant *grant)
+{
+    if (!grant_is_job(grant))
+        return is_over(grant);
+    return pidref_list_is_readable(grant->processes) && !pidref_list_first_alive(grant->processes);
+}
+
+/* A step is younger than its job, so going backwards settles each step before its job. */
+static berth_status sort_grants(struct loader *loader, berth_error *error)
+{
+    bool *lives = arena_array(&loader->arena, bool, loader->count);
+    struct strings with_steps = {0};
+
+    for (int i = loader->count - 1; lives && i >= 0; i--) {
+        struct grant *grant = &loader->rows[i];
+
+        TRY(end_if_overdue(loader, grant, error));
+        lives[i] = strings_find(&with_steps, grant->token) != NONE || !is_gone(loader->ledger, grant);
+        if (lives[i] && grant->parent)
+            strings_intern(&loader->arena, &with_steps, grant->parent);
+    }
+    if (!lives || loader->arena.failed)
+        return fail_memory(error);
+    for (int i = 0; i < loader->count; i++) {
+        struct grant *grant = &loader->rows[i];
+
+        loader->has_gone |= !lives[i];
+        if (!lives[i]) {
+            TRY(loader->reclaim ? local_retire(loader->ledger, grant, NULL, error) : BERTH_OK);
+            continue;
+        }
+        grant->leftovers = has_only_leftovers(grant);
+        TRY(forget_commands_if_idle(loader, grant, error));
+        if (!snapshot_add_grant(loader->live, grant))
+            return fail_memory(error);
+    }
+    return BERTH_OK;
 }
 
 static bool still_waits(const berth_ledger *ledger, const struct waiter *waiter)
 {
     return waiter->token && !ledger_has_rebooted(ledger, waiter->boot) &&
-           (lease_is_held(ledger->leases, waiter->token) || pidref_list_first_alive(waiter->holder));
+           (lease_is_held(ledger->leases, waiter->token, LEASE_OF_JOB) ||
+            pidref_list_first_alive(waiter->holder));
 }
 
-static berth_status load_waiters(berth_ledger *ledger, bool reclaim, berth_snapshot *snapshot,
-                                 berth_error *error)
+static berth_status load_waiters(struct loader *loader, berth_error *error)
 {
+    berth_snapshot *snapshot = loader->live;
     int kept = 0;
 
-    TRY(store_read_waiters(ledger, snapshot, error));
+    TRY(store_read_waiters(loader->ledger, snapshot, error));
     for (int i = 0; i < snapshot->waiter_count; i++) {
         struct waiter waiter = snapshot->waiters[i];
 
         waiter.passive = waiter.capped || waiter.looked_at < milliseconds_now() - STOPPED_MS;
-        if (still_waits(ledger, &waiter))
+        if (still_waits(loader->ledger, &waiter))
             snapshot->waiters[kept++] = waiter;
-        else if (reclaim)
-            TRY(store_delete_waiter(ledger, waiter.name, error));
+        else if (loader->reclaim)
+            TRY(local_retire_waiter(loader->ledger, &waiter, OUTCOME_LOST, error));
     }
+    loader->has_gone |= kept < snapshot->waiter_count;
     snapshot->waiter_count = kept;
     return BERTH_OK;
 }
 
-/* A named grant has a cgroup only while commands run in it. */
-static berth_status forget_cgroup_if_idle(berth_ledger *ledger, bool reclaim, struct grant *grant,
-                                          berth_error *error)
+static berth_status load_tables(struct loader *loader, berth_error *error)
 {
-    if (grant_is_job(grant) || !grant->cgroup || enforcement_is_occupied(grant))
-        return BERTH_OK;
-    if (reclaim)
-        enforcement_undo(grant);
-    grant->enforcement = NO_ENFORCEMENT;
-    grant->cgroup = NULL;
-    grant->isolated = grant->filters_devices = false;
-    grant->caveats = (struct strings){0};
-    return reclaim ? store_update_grant(ledger, grant, error) : BERTH_OK;
+    TRY(store_read_grants(loader->ledger, keep_row, loader, error));
+    TRY(store_read_drains(loader->ledger, loader->live->state->drains, error));
+    TRY(load_waiters(loader, error));
+    return sort_grants(loader, error);
 }
 
-static berth_status load_tables(berth_ledger *ledger, bool reclaim, struct loader *loader, berth_error *error)
+/* Ledgers that could not see each other at the time may have granted the same. */
+static void find_double_grants(const berth_snapshot *snapshot, struct grant *grant)
 {
-    berth_snapshot *snapshot = loader->live;
+    struct arena *arena = &grant->placement.arena;
 
-    TRY(store_read_grants(ledger, sort_grant, loader, error));
-    TRY(store_read_drains(ledger, snapshot->state->drains, error));
-    TRY(load_waiters(ledger, reclaim, snapshot, error));
-    for (int i = 0; i < snapshot->count; i++)
-        TRY(forget_cgroup_if_idle(ledger, reclaim, &snapshot->grants[i], error));
-    for (int i = 0; reclaim && loader->gone && i < loader->gone->count; i++)
-        TRY(local_retire(ledger, &loader->gone->grants[i], error));
-    return BERTH_OK;
+    for (const struct grant *other = snapshot->grants + snapshot->count - 1; other->foreign; other--) {
+        struct idset both = placement_held_cpus(&grant->placement);
+
+        idset_intersect(&both, &other->placement.tasks->held);
+        if (!idset_is_empty(&both))
+            strings_add(arena, &grant->problems,
+                        arena_printf(arena, "%s of %s also holds %s", other->name, user_name(other->uid).text,
+                                     idset_named("CPU", &both).text));
+    }
 }
 
 /* A failure shows in the snapshot's arena. */
@@ -105,7 +196,10 @@ static void find_problems(berth_snapshot *snapshot)
     for (int i = 0; i < of_machine->count; i++)
         strings_add(arena, &snapshot->warnings, of_machine->item[i]);
     for (struct grant *grant = snapshot->grants; grant < snapshot->grants + snapshot->count; grant++) {
+        if (grant->foreign)
+            continue;
         usage_find_problems(snapshot->usage, &grant->placement, &grant->placement.arena, &grant->problems);
+        find_double_grants(snapshot, grant);
         arena->failed |= grant->placement.arena.failed;
         for (int i = 0; i < grant->problems.count; i++)
             strings_add(arena, &snapshot->warnings,
@@ -113,39 +207,75 @@ static void find_problems(berth_snapshot *snapshot)
     }
 }
 
+static berth_status load(struct loader *loader, berth_error *error)
+{
+    berth_ledger *ledger = loader->ledger;
+    berth_snapshot *live = loader->live = snapshot_new(ledger->machine);
+
+    if (!live)
+        return fail_memory(error);
+    live->place = (struct ledger_place){ledger->place.scope, arena_string(&live->arena, ledger->place.folder),
+                                        arena_string(&live->arena, ledger->place.description)};
+    live->slurm_host = slurm_host_reason(ledger, &live->arena);
+    if (ledger->db)
+        TRY(load_tables(loader, error));
+    TRY(peers_read(ledger, live, error));
+    loader->is_urgent |= !peers_are_informed(&ledger->peers, live);
+    if (loader->reclaim)
+        TRY(peers_inform(ledger, live, error));
+    find_problems(live);
+    return live->arena.failed ? fail_memory(error) : ledger_set_warnings(ledger, &live->warnings, error);
+}
+
 berth_status local_load(berth_ledger *ledger, bool reclaim, berth_snapshot **snapshot, berth_error *error)
 {
-    CLEANUP(loader_free) struct loader loader = {.ledger = ledger, .live = snapshot_new(ledger->machine)};
+    CLEANUP(loader_free) struct loader loader = {.ledger = ledger, .reclaim = reclaim};
 
-    if (!loader.live)
-        return fail_memory(error);
-    struct arena *arena = &loader.live->arena;
-    loader.live->place = (struct ledger_place){ledger->place.scope, arena_string(arena, ledger->place.folder),
-                                               arena_string(arena, ledger->place.description)};
-    loader.live->slurm_host = slurm_host_reason(ledger, arena);
-    if (ledger->db)
-        TRY(load_tables(ledger, reclaim, &loader, error));
-    find_problems(loader.live);
-    if (arena->failed)
-        return fail_memory(error);
-    TRY(ledger_set_warnings(ledger, &loader.live->warnings, error));
+    TRY(load(&loader, error));
     *snapshot = TAKE(loader.live);
+    return BERTH_OK;
+}
+
+static berth_status load_in_transaction(struct loader *loader, berth_error *error)
+{
+    CLEANUP(store_rollback) struct transaction transaction = {0};
+
+    TRY(store_begin(loader->ledger, loader->reclaim ? TRANSACTION_WRITE : TRANSACTION_READ, &transaction,
+                    error));
+    TRY(load(loader, error));
+    return store_commit(&transaction, error);
+}
+
+/* A reader writes only for what cannot wait for the next change, and does without if it cannot write. */
+static berth_status look(berth_ledger *ledger, bool for_history, berth_snapshot **snapshot,
+                         berth_error *error)
+{
+    CLEANUP(loader_free) struct loader reader = {.ledger = ledger};
+    CLEANUP(loader_free) struct loader writer = {.ledger = ledger, .reclaim = true};
+
+    TRY(store_connect(ledger, false, error));
+    if (!ledger->db)
+        return local_load(ledger, false, snapshot, error);
+    TRY(load_in_transaction(&reader, error));
+    berth_status written = reader.is_urgent || (for_history && reader.has_gone)
+                               ? load_in_transaction(&writer, NULL)
+                               : BERTH_FAILED;
+    if (written == BERTH_NO_MEMORY)
+        return fail_memory(error);
+    *snapshot = written == BERTH_OK ? TAKE(writer.live) : TAKE(reader.live);
     return BERTH_OK;
 }
 
 berth_status local_snapshot(berth_ledger *ledger, berth_snapshot **snapshot, berth_error *error)
 {
-    CLEANUP(store_rollback) struct transaction transaction = {0};
-    CLEANUP(berth_snapshot_freep) berth_snapshot *loaded = NULL;
+    return look(ledger, false, snapshot, error);
+}
 
-    TRY(store_connect(ledger, false, error));
-    if (!ledger->db)
-        return local_load(ledger, false, snapshot, error);
-    TRY(store_begin(ledger, TRANSACTION_READ, &transaction, error));
-    TRY(local_load(ledger, false, &loaded, error));
-    TRY(store_commit(&transaction, error));
-    *snapshot = TAKE(loaded);
-    return BERTH_OK;
+berth_status local_catch_up(berth_ledger *ledger, berth_error *error)
+{
+    CLEANUP(berth_snapshot_freep) berth_snapshot *snapshot = NULL;
+
+    return look(ledger, true, &snapshot, error);
 }
 
 berth_status local_reclaim(berth_ledger *ledger, berth_snapshot **snapshot, int64_t *ever, berth_error *error)

@@ -22,7 +22,12 @@ berth_status local_confine(berth_ledger *ledger, const berth_answer *grant, cons
 berth_status local_check_adoptable(berth_ledger *ledger, pid_t pid, berth_error *error);
 berth_status local_adopt(berth_ledger *ledger, const struct grant *job, pid_t pid, berth_error *error);
 berth_status local_finish(berth_ledger *ledger, const struct job_end *end, berth_error *error);
-berth_status local_cancel(berth_ledger *ledger, const char *name, bool *cancelled, berth_error *error);
+berth_status local_cancel(berth_ledger *ledger, const char *name, const char *token, bool *cancelled,
+                          berth_error *error);
+berth_status local_leave(berth_ledger *ledger, bool *left, struct idset *cpus, berth_error *error);
+
+/* Moves the jobs that are gone to the history, if the caller may write to the ledger. */
+berth_status local_catch_up(berth_ledger *ledger, berth_error *error);
 
 /* As berth_ledger_find(), for a grant that the caller may command. */
 berth_status local_find_own(berth_ledger *ledger, const char *name, berth_answer **answer,
@@ -45,8 +50,22 @@ berth_status local_reclaim(berth_ledger *ledger, berth_snapshot **snapshot, int6
 /* With `reclaim`, also deletes the jobs and waiters that are gone. */
 berth_status local_load(berth_ledger *ledger, bool reclaim, berth_snapshot **snapshot, berth_error *error);
 
-/* Undoes the grant's enforcement and deletes it. A job moves to the history. */
-berth_status local_retire(berth_ledger *ledger, const struct grant *grant, berth_error *error);
+/* Undoes the grant's enforcement and deletes it. A job moves to the history. `end` is NULL if nobody saw it
+ * end. */
+berth_status local_retire(berth_ledger *ledger, const struct grant *grant, const struct job_end *end,
+                          berth_error *error);
+
+/* Deletes a waiter that will never start. A job moves to the history. */
+berth_status local_retire_waiter(berth_ledger *ledger, const struct waiter *waiter, enum outcome outcome,
+                                 berth_error *error);
+
+/* Stores why berth ends a job and its steps, unless they have a reason already. */
+berth_status local_set_outcome(berth_ledger *ledger, const berth_snapshot *snapshot, struct grant *grant,
+                               enum outcome outcome, berth_error *error);
+
+/* Renames a named grant that only leftovers hold, so that its name can be used again. */
+berth_status local_free_name(berth_ledger *ledger, const berth_snapshot *snapshot, struct grant *grant,
+                             berth_error *error);
 
 /* What shows that the caller lives: its lease, or else for berthd's caller a `holder` in `arena`. */
 berth_status local_hold(struct alloc_op *op, struct arena *arena, const char **holder, berth_error *error);
@@ -57,6 +76,23 @@ berth_status local_place_in_queue(struct alloc_op *op, berth_snapshot *snapshot,
 
 /* Fails if the operation has queued and was cancelled since, or if another waiter has its name. */
 berth_status local_check_waiter(struct alloc_op *op, berth_snapshot *snapshot, berth_error *error);
+
+/* ---- Steps ---- */
+
+/* The innermost grant that the caller runs in, or NULL. */
+const struct grant *local_enclosing_grant(const berth_ledger *ledger, const berth_snapshot *snapshot);
+
+/* The host as a step of `parent` sees it while there are no other steps. False if memory ran out. */
+bool step_usage_init(struct host_usage *usage, const berth_snapshot *snapshot, const struct grant *parent,
+                     struct arena *arena);
+
+/* Makes the refusal of a step say what its job has, and makes it `never` if all of that would not do. */
+berth_status step_explain(const berth_snapshot *snapshot, const struct grant *parent, const berth_job *job,
+                          berth_answer *answer, berth_error *error);
+
+/* Sets what a step takes over from its job. Fails if the flags ask for more enforcement than that has. */
+berth_status step_inherit(const berth_snapshot *snapshot, const struct grant *parent, unsigned flags,
+                          struct grant *step, berth_error *error);
 
 /* ---- Enforcement ---- */
 

@@ -8,6 +8,7 @@
 #include "ledger/slurm_host.h"
 #include "ledger/store/store.h"
 #include "util/duration.h"
+#include "util/user.h"
 
 /* Opens the database if there is one, and checks that it is this machine's. */
 static berth_status local_open(berth_ledger *ledger, berth_error *error)
@@ -41,12 +42,20 @@ berth_status local_take_over(berth_ledger *ledger, berth_error *error)
 static berth_status report_unknown(berth_snapshot *snapshot, const char *name, berth_error *error)
 {
     const char **names = arena_array(&snapshot->arena, const char *, snapshot->count);
+    int count = 0;
 
     if (snapshot_find_waiter(snapshot, name))
         return fail(error, BERTH_INVALID, "\"%s\" is still waiting, and has no grant yet", name);
-    for (int i = 0; names && i < snapshot->count; i++)
-        names[i] = snapshot->grants[i].name;
-    const char *nearest = names ? word_nearest(name, names, snapshot->count) : NULL;
+    for (int i = 0; names && i < snapshot->count; i++) {
+        const struct grant *grant = &snapshot->grants[i];
+
+        if (!grant->foreign)
+            names[count++] = grant->name;
+        else if (strcmp(grant->name, name) == 0)
+            return fail(error, BERTH_FAILED, "\"%s\" is in a ledger of %s, and not in this one", name,
+                        user_name(grant->uid).text);
+    }
+    const char *nearest = names ? word_nearest(name, names, count) : NULL;
     if (nearest)
         return fail(error, BERTH_INVALID, "there is no grant called \"%s\"; did you mean \"%s\"?", name,
                     nearest);
@@ -76,8 +85,14 @@ berth_status local_find_own(berth_ledger *ledger, const char *name, berth_answer
 static berth_status local_history(berth_ledger *ledger, history_visitor *visit, void *context,
                                   berth_error *error)
 {
-    TRY(store_connect(ledger, false, error));
-    return ledger->db ? store_read_history(ledger, visit, context, error) : BERTH_OK;
+    CLEANUP(store_rollback) struct transaction transaction = {0};
+
+    TRY(local_catch_up(ledger, error));
+    if (!ledger->db)
+        return BERTH_OK;
+    TRY(store_begin(ledger, TRANSACTION_READ, &transaction, error));
+    TRY(store_read_history(ledger, visit, context, error));
+    return store_commit(&transaction, error);
 }
 
 static berth_status local_drain(berth_ledger *ledger, enum drain_action action, const char *target,
@@ -121,7 +136,8 @@ static int local_listen(const berth_ledger *ledger)
     char path[PATH_MAX];
 
     snprintf(path, sizeof path, "/proc/self/fd/%d", ledger->leases);
-    return notify_listen(path, IN_CLOSE_NOWRITE);
+    CLEANUP(closep) int listener = notify_listen(path, IN_CLOSE_NOWRITE);
+    return listener >= 0 && peers_listen(&ledger->peers, listener) ? take_descriptor(&listener) : -1;
 }
 
 const struct ledger_ops local_ops = {
@@ -140,6 +156,7 @@ const struct ledger_ops local_ops = {
     .adopt = local_adopt,
     .finish = local_finish,
     .cancel = local_cancel,
+    .leave = local_leave,
     .listen = local_listen,
     /* The kernel tells of a closed lease a moment before it lifts the lock. */
     .settle_ms = 100,

@@ -1,7 +1,5 @@
 /* Between the ledger's rows and the queue's policy, which is in backfill.c: loads a queue, and stores the
  * result. */
-#include <time.h>
-
 #include "ledger/local/local.h"
 #include "ledger/store/store.h"
 #include "solver/place.h"
@@ -12,6 +10,8 @@
 struct loaded_queue {
     struct queue queue;
     struct queued_job *ahead;
+    const struct grant *parent; /* whose steps these are; NULL for the host's queue */
+    struct host_usage of_parent;
     struct arena arena;
 };
 
@@ -73,6 +73,30 @@ static void write_reservation(struct strbuf *text, const char *name, const struc
     strbuf_add(text, "]");
 }
 
+static bool is_child_of(const char *token, const struct grant *parent)
+{
+    return token && parent ? strcmp(token, parent->token) == 0 : !token && !parent;
+}
+
+/* The steps of one job have that job's grant for their host, and a queue of their own. */
+static bool narrow_to_parent(const berth_snapshot *snapshot, struct loaded_queue *loaded)
+{
+    struct grant *siblings = arena_array(&loaded->arena, struct grant, snapshot->step_count);
+
+    if (!siblings || !step_usage_init(&loaded->of_parent, snapshot, loaded->parent, &loaded->arena))
+        return false;
+    loaded->queue.usage = &loaded->of_parent;
+    loaded->queue.grants = siblings;
+    loaded->queue.grant_count = 0;
+    for (int i = 0; i < snapshot->step_count; i++) {
+        if (!is_child_of(snapshot->steps[i].parent, loaded->parent))
+            continue;
+        siblings[loaded->queue.grant_count++] = snapshot->steps[i];
+        usage_book(&loaded->of_parent, &snapshot->steps[i].placement);
+    }
+    return true;
+}
+
 /* The queue as `own` sees it, or a newcomer if that is NULL. Each waiter that matters is compiled once. */
 static berth_status load_queue(const berth_snapshot *snapshot, const struct waiter *own,
                                struct loaded_queue *loaded, berth_error *error)
@@ -83,21 +107,24 @@ static berth_status load_queue(const berth_snapshot *snapshot, const struct wait
                                    .usage = snapshot->usage,
                                    .grants = snapshot->grants,
                                    .grant_count = snapshot->count};
+    if (loaded->parent && !narrow_to_parent(snapshot, loaded))
+        return fail_memory(error);
     if (!count)
         return BERTH_OK;
     loaded->queue.ahead = loaded->ahead = arena_array(&loaded->arena, struct queued_job, count);
     if (!loaded->ahead)
         return fail_memory(error);
-    loaded->queue.ahead_count = count;
-    for (int i = 0; i < count; i++) {
-        const struct waiter *waiter = &snapshot->waiters[i];
-        struct queued_job *queued = &loaded->ahead[i];
+    for (const struct waiter *waiter = snapshot->waiters; waiter < snapshot->waiters + count; waiter++) {
+        if (!is_child_of(waiter->parent, loaded->parent))
+            continue;
+        int position = loaded->queue.ahead_count++;
+        struct queued_job *queued = &loaded->ahead[position];
 
         *queued = (struct queued_job){.name = waiter->name,
                                       .uid = waiter->uid,
                                       .deadlines = waiter->deadlines,
                                       .passive = waiter->passive};
-        if (!queue_protects(&loaded->queue, i))
+        if (!queue_protects(&loaded->queue, position))
             continue;
         TRY(compile_waiter(snapshot->machine, waiter, &loaded->arena, &queued->job, error));
         TRY(read_reservation(snapshot->machine, waiter, &queued->reservation, error));
@@ -105,19 +132,23 @@ static berth_status load_queue(const berth_snapshot *snapshot, const struct wait
     return BERTH_OK;
 }
 
-static struct quota quota_of(const berth_ledger *ledger)
+/* A step takes nothing that its job does not hold already. */
+static struct quota quota_of(const berth_ledger *ledger, const struct loaded_queue *loaded)
 {
-    return (struct quota){ledger->caller.uid, ledger->caller.caps};
+    return (struct quota){ledger->caller.uid, loaded->parent ? NULL : ledger->caller.caps};
 }
 
 static berth_status place_for_caller(const berth_ledger *ledger, const berth_snapshot *snapshot,
-                                     const struct queue *queue, const berth_job *job, unsigned flags,
+                                     const struct loaded_queue *loaded, const berth_job *job, unsigned flags,
                                      berth_answer **answer, bool *capped, berth_error *error)
 {
     *capped = snapshot->slurm_host != NULL;
     if (snapshot->slurm_host)
         return answer_refuse(snapshot->machine, BERTH_NEVER, snapshot->slurm_host, answer, error);
-    return quota_place(quota_of(ledger), queue, job, flags, answer, capped, error);
+    TRY(quota_place(quota_of(ledger, loaded), &loaded->queue, job, flags, answer, capped, error));
+    if (loaded->parent && (*answer)->status != BERTH_OK)
+        return step_explain(snapshot, loaded->parent, job, *answer, error);
+    return BERTH_OK;
 }
 
 berth_status local_plan(berth_ledger *ledger, const berth_job *job, unsigned flags, berth_answer **answer,
@@ -125,11 +156,15 @@ berth_status local_plan(berth_ledger *ledger, const berth_job *job, unsigned fla
 {
     CLEANUP(berth_snapshot_freep) berth_snapshot *snapshot = NULL;
     CLEANUP(loaded_queue_free) struct loaded_queue loaded = {0};
+    CLEANUP(berth_answer_freep) berth_answer *placed = NULL;
     bool capped;
 
     TRY(local_snapshot(ledger, &snapshot, error));
+    loaded.parent = local_enclosing_grant(ledger, snapshot);
     TRY(load_queue(snapshot, NULL, &loaded, error));
-    return place_for_caller(ledger, snapshot, &loaded.queue, job, flags, answer, &capped, error);
+    TRY(place_for_caller(ledger, snapshot, &loaded, job, flags, &placed, &capped, error));
+    *answer = TAKE(placed);
+    return BERTH_OK;
 }
 
 berth_status local_check_waiter(struct alloc_op *op, berth_snapshot *snapshot, berth_error *error)
@@ -152,18 +187,20 @@ berth_status local_check_waiter(struct alloc_op *op, berth_snapshot *snapshot, b
     return store_delete_waiter(op->ledger, op->asked.name, error);
 }
 
-static berth_status join_queue(struct alloc_op *op, struct arena *arena, berth_error *error)
+static berth_status join_queue(struct alloc_op *op, struct loaded_queue *loaded, berth_error *error)
 {
     berth_ledger *ledger = op->ledger;
+    struct arena *arena = &loaded->arena;
     struct waiter waiter = {.name = op->asked.name,
                             .uid = ledger->caller.uid,
-                            .created = time(NULL),
+                            .created = loaded->queue.now / 1000,
                             .command = op->command,
                             .token = op->wait.token.text,
                             .request = op->canonical,
                             .boot = ledger->boot,
                             .cpus = idset_string(arena, &ledger->machine->allowed_cpus),
-                            .deadlines = op->wait.deadlines};
+                            .deadlines = op->wait.deadlines,
+                            .parent = op->parent ? op->parent->token : NULL};
 
     if (!waiter.cpus)
         return fail_memory(error);
@@ -184,7 +221,7 @@ static berth_status update_waiter(struct alloc_op *op, struct loaded_queue *load
                                   bool *reservation_moved, berth_error *error)
 {
     const struct queue *queue = &loaded->queue;
-    bool has_quota = quota_limits_anything(quota_of(op->ledger), op->ledger->machine->config);
+    bool has_quota = quota_limits_anything(quota_of(op->ledger, loaded), op->ledger->machine->config);
     CLEANUP(reservation_free) struct reservation reservation = {0};
     CLEANUP(strbuf_free) struct strbuf places = {0};
 
@@ -195,6 +232,10 @@ static berth_status update_waiter(struct alloc_op *op, struct loaded_queue *load
     }
     const struct waiter waiter = {
         .name = op->asked.name,
+        .token = op->wait.token.text,
+        .created = before ? before->created : queue->now / 1000,
+        .command = op->command,
+        .deadlines = op->wait.deadlines,
         .reason = op->answer->status == BERTH_OK ? arena_printf(&loaded->arena, "it could start, but %s",
                                                                 berth_answer_note(op->answer, 0))
                                                  : op->answer->refusal.reason,
@@ -208,27 +249,32 @@ static berth_status update_waiter(struct alloc_op *op, struct loaded_queue *load
     *reservation_moved =
         before && before->reserved &&
         (strcmp(before->reserved, strbuf_string(&places)) != 0 || before->reserved_from != reservation.start);
+    if (!op->parent)
+        TRY(peers_publish_waiter(op->ledger, &waiter, *reservation_moved, error));
     return store_update_waiter(op->ledger, &waiter, error);
 }
 
 /* Sets the operation's answer, and whether it waits. */
 static berth_status try_to_place(struct alloc_op *op, const berth_snapshot *snapshot,
-                                 const struct queue *queue, struct try_result *result, berth_error *error)
+                                 const struct loaded_queue *loaded, struct try_result *result,
+                                 berth_error *error)
 {
+    const struct queue *queue = &loaded->queue;
     const berth_job *job = op->asked.job;
     struct wait_state *wait = &op->wait;
     /* Nobody reads the suggestions of a request that waits on. */
     unsigned flags = queue->now < wait->deadlines.give_up_at ? 0 : op->asked.flags;
 
-    TRY(place_for_caller(op->ledger, snapshot, queue, job, flags, &op->answer, &result->capped, error));
+    TRY(place_for_caller(op->ledger, snapshot, loaded, job, flags, &op->answer, &result->capped, error));
     if (op->answer->status == BERTH_NEVER && flags != op->asked.flags && !result->capped) {
         answer_replace(&op->answer, NULL);
-        TRY(place(snapshot->usage, job, NULL, op->asked.flags, &op->answer, error));
+        TRY(place_for_caller(op->ledger, snapshot, loaded, job, op->asked.flags, &op->answer, &result->capped,
+                             error));
     }
     TRY(queue_tolerance(queue, job, wait->deadlines, &result->max_unmet, error));
     wait->waits = queue_keeps_waiting(queue, op->answer, wait->deadlines, result->max_unmet);
     if (wait->waits && !wait->queued)
-        TRY(quota_check_waiters(quota_of(op->ledger), queue, &op->answer, &wait->waits, error));
+        TRY(quota_check_waiters(quota_of(op->ledger, loaded), queue, &op->answer, &wait->waits, error));
     return answer_set_name(op->answer, op->asked.name, error);
 }
 
@@ -236,16 +282,19 @@ berth_status local_place_in_queue(struct alloc_op *op, berth_snapshot *snapshot,
                                   berth_error *error)
 {
     const struct waiter *own = snapshot_find_waiter(snapshot, op->asked.name);
-    CLEANUP(loaded_queue_free) struct loaded_queue loaded = {0};
+    CLEANUP(loaded_queue_free) struct loaded_queue loaded = {.parent = op->parent};
     struct try_result result;
 
     TRY(load_queue(snapshot, own, &loaded, error));
-    TRY(try_to_place(op, snapshot, &loaded.queue, &result, error));
+    TRY(try_to_place(op, snapshot, &loaded, &result, error));
     *reservation_moved = own && own->reserved && !op->wait.waits;
+    if (!op->wait.waits && own && op->answer->status != BERTH_OK)
+        return local_retire_waiter(
+            op->ledger, own, op->answer->status == BERTH_NEVER ? OUTCOME_FAILED : OUTCOME_TIMEOUT, error);
     if (!op->wait.waits)
         return op->wait.queued ? store_delete_waiter(op->ledger, op->asked.name, error) : BERTH_OK;
     op->wait.look_again_at = queue_next_deadline(&loaded.queue, op->wait.deadlines);
     if (!op->wait.queued)
-        TRY(join_queue(op, &loaded.arena, error));
+        TRY(join_queue(op, &loaded, error));
     return update_waiter(op, &loaded, own, result, reservation_moved, error);
 }

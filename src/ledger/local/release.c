@@ -1,15 +1,6 @@
-/* The end of a grant: released by its owner, or finished with its job. */
+/* Giving up a grant, or a place in the queue. */
 #include "ledger/local/local.h"
 #include "ledger/store/store.h"
-#include "util/duration.h"
-
-berth_status local_retire(berth_ledger *ledger, const struct grant *grant, berth_error *error)
-{
-    int64_t peak_memory = enforcement_peak_memory(grant);
-
-    enforcement_undo(grant);
-    return store_delete_grant(ledger, grant, peak_memory, error);
-}
 
 /* `took_it` tells whether the caller has shown the grant's token. */
 static berth_status check_releasable(const struct caller *caller, const struct grant *grant, bool took_it,
@@ -28,29 +19,38 @@ static berth_status check_releasable(const struct caller *caller, const struct g
                     name);
     if (grant->kind == BERTH_GRANT_SLURM && !caller->admin)
         return fail(error, BERTH_FAILED, "\"%s\" is a job of Slurm's; scancel ends it", name);
-    if (!grant_is_job(grant) && grant->cgroup)
-        return fail(error, BERTH_FAILED, "commands still run in the cgroup of \"%s\"; berth cancel ends them",
-                    name);
     return BERTH_OK;
+}
+
+/* Loading has cleared `cgroup` and `joined` of a named grant in which nothing runs. */
+static berth_status release_grant(berth_ledger *ledger, const berth_snapshot *snapshot, struct grant *grant,
+                                  berth_error *error)
+{
+    const struct job_end end = {grant->name, grant->token, REPORTER_OWNER, OUTCOME_CANCELLED, NONE, NONE};
+
+    if (grant_is_job(grant) || !(grant->cgroup || grant->joined || snapshot_has_steps(snapshot, grant)))
+        return local_retire(ledger, grant, &end, error);
+    grant->released = true;
+    return store_update_grant(ledger, grant, error);
 }
 
 static berth_status release_in(berth_ledger *ledger, const berth_snapshot *snapshot, struct release release,
                                bool *released, berth_error *error)
 {
-    const struct grant *grant = snapshot_find(snapshot, release.name);
+    struct grant *grant = snapshot_find(snapshot, release.name);
     const struct waiter *waiter = snapshot_find_waiter(snapshot, release.name);
 
     if (grant && (!release.token || strcmp(release.token, grant->token) == 0)) {
         TRY(check_releasable(&ledger->caller, grant, release.token != NULL, error));
         *released = true;
-        return local_retire(ledger, grant, error);
+        return release_grant(ledger, snapshot, grant, error);
     }
     if (!waiter || (release.token && strcmp(release.token, waiter->token) != 0))
         return BERTH_OK;
     TRY(caller_check_owner(&ledger->caller, waiter->uid, release.name, error));
     /* A named grant that still waits would otherwise be granted later, to nobody. */
     *released = release.token || !waiter->command;
-    return *released ? store_delete_waiter(ledger, release.name, error) : BERTH_OK;
+    return *released ? local_retire_waiter(ledger, waiter, OUTCOME_CANCELLED, error) : BERTH_OK;
 }
 
 berth_status local_release(berth_ledger *ledger, struct release release, bool *released, berth_error *error)
@@ -71,33 +71,28 @@ berth_status local_release(berth_ledger *ledger, struct release release, bool *r
     return BERTH_OK;
 }
 
-/* A cgroup may count a process for a moment after its parent has reaped it. */
-static bool becomes_empty(const struct grant *grant)
+berth_status local_free_name(berth_ledger *ledger, const berth_snapshot *snapshot, struct grant *grant,
+                             berth_error *error)
 {
-    enum { PATIENCE_MS = 50 };
+    enum { SUFFIX_ROOM = 12 };
+    const char *name;
+    int length = (int)strnlen(grant->name, MAX_NAME_LENGTH - SUFFIX_ROOM);
+    int number = 0;
 
-    for (int waited = 0; waited < PATIENCE_MS && enforcement_is_occupied(grant); waited++)
-        milliseconds_sleep(1);
-    return !enforcement_is_occupied(grant);
-}
-
-/* Loading also tidies up after the last command in a named grant. */
-berth_status local_finish(berth_ledger *ledger, const struct job_end *end, berth_error *error)
-{
-    CLEANUP(store_rollback) struct transaction transaction = {0};
-    CLEANUP(berth_snapshot_freep) berth_snapshot *snapshot = NULL;
-
-    TRY(store_begin(ledger, TRANSACTION_WRITE, &transaction, error));
-    TRY(local_load(ledger, true, &snapshot, error));
-    const struct grant *grant = snapshot_find(snapshot, end->name);
-    if (grant && grant_is_job(grant) && strcmp(grant->token, end->token) == 0) {
-        TRY(caller_check_owner(&ledger->caller, grant->uid, end->name, error));
-        if (!becomes_empty(grant))
-            return fail(error, BERTH_FAILED, "%s keeps its grant: it still has processes", end->name);
-        TRY(local_retire(ledger, grant, error));
+    /* Not in the middle of a character. */
+    while ((grant->name[length] & 0xc0) == 0x80)
+        length--;
+    do
+        name = arena_printf(&grant->placement.arena, "%.*s~%d", length, grant->name, ++number);
+    while (snapshot_find(snapshot, name) || snapshot_find_waiter(snapshot, name));
+    if (!name)
+        return fail_memory(error);
+    grant->name = name;
+    for (struct grant *step = snapshot->steps; step < snapshot->steps + snapshot->step_count; step++) {
+        if (snapshot_find_token(snapshot, step->parent) != grant)
+            continue;
+        step->step_of = name;
+        TRY(store_update_grant(ledger, step, error));
     }
-    TRY(store_record_end(ledger, end, error));
-    TRY(store_commit(&transaction, error));
-    local_announce(ledger);
-    return BERTH_OK;
+    return store_update_grant(ledger, grant, error);
 }

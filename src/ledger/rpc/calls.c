@@ -328,8 +328,9 @@ static berth_status send_confine(berth_ledger *ledger, const berth_answer *answe
     for (size_t task = 0; task < berth_answer_tasks(answer); task++)
         json_push(&numbers, json_integer(pids[task]));
     return rpc_call(ledger, "confine",
-                    json_pack("{sssssosbsbsb}", "name", grant->name, "token", grant->token, "pids", numbers,
-                              "adopts", is_subreaper, "joined", answer->joined, "isolated", grant->isolated),
+                    json_pack("{sssssosbsbsbsb}", "name", grant->name, "token", grant->token, "pids", numbers,
+                              "adopts", is_subreaper, "joined", answer->joined, "isolated", grant->isolated,
+                              "cgroup", grant->cgroup != NULL),
                     NULL, NULL, error);
 }
 
@@ -339,9 +340,10 @@ static berth_status serve_confine(struct call *call)
     int is_subreaper;
     int joined;
     int isolated;
+    int in_cgroup = true;
 
-    TRY(unpack(call, "{sosbsbsb}", "pids", &numbers, "adopts", &is_subreaper, "joined", &joined, "isolated",
-               &isolated));
+    TRY(unpack(call, "{sosbsbsbs?b}", "pids", &numbers, "adopts", &is_subreaper, "joined", &joined,
+               "isolated", &isolated, "cgroup", &in_cgroup));
     TRY(unpack_own_grant(call));
     pid_t *pids = arena_array(&call->request.arena, pid_t, json_array_size(numbers));
     if (!pids)
@@ -355,10 +357,13 @@ static berth_status serve_confine(struct call *call)
     }
     call->ledger->caller.is_subreaper = is_subreaper;
     call->answer->joined = joined;
-    if (joined)
+    if (joined && in_cgroup)
         TRY(local_choose_enforcement(call->ledger, &call->answer->grant,
                                      BERTH_ENFORCE_CGROUP | (isolated ? BERTH_ISOLATE : 0), call->error));
-    return berth_ledger_confine(call->ledger, call->answer, pids, json_array_size(numbers), call->error);
+    if (joined && !in_cgroup)
+        call->answer->grant.cgroup = NULL;
+    TRY(ledger_check_confinable(call->answer, json_array_size(numbers), call->error));
+    return local_confine(call->ledger, call->answer, pids, call->error);
 }
 
 static berth_status send_check_adoptable(berth_ledger *ledger, pid_t pid, berth_error *error)
@@ -397,7 +402,8 @@ static berth_status serve_adopt(struct call *call)
 static berth_status send_finish(berth_ledger *ledger, const struct job_end *end, berth_error *error)
 {
     return rpc_call(ledger, "finish",
-                    json_pack("{sssssisI}", "name", end->name, "token", end->token, "exit_status",
+                    json_pack("{sssssisssisI}", "name", end->name, "token", end->token, "reporter",
+                              end->reporter, "outcome", outcome_name(end->outcome), "exit_status",
                               end->exit_status, "peak_memory", (json_int_t)end->peak_memory),
                     NULL, NULL, error);
 }
@@ -406,26 +412,55 @@ static berth_status serve_finish(struct call *call)
 {
     struct job_end end;
     json_int_t peak_memory;
+    int reporter = REPORTER_OWNER;
+    const char *outcome = NULL;
 
-    TRY(unpack(call, "{sssssisI}", "name", &end.name, "token", &end.token, "exit_status", &end.exit_status,
-               "peak_memory", &peak_memory));
+    TRY(unpack(call, "{sssss?is?ssisI}", "name", &end.name, "token", &end.token, "reporter", &reporter,
+               "outcome", &outcome, "exit_status", &end.exit_status, "peak_memory", &peak_memory));
     end.peak_memory = peak_memory;
+    end.reporter = (enum reporter)MIN(MAX(reporter, REPORTER_OWNER), REPORTER_WITNESS);
+    end.outcome = outcome_named(outcome);
     return local_finish(call->ledger, &end, call->error);
 }
 
-static berth_status send_cancel(berth_ledger *ledger, const char *name, bool *cancelled, berth_error *error)
+static berth_status send_cancel(berth_ledger *ledger, const char *name, const char *token, bool *cancelled,
+                                berth_error *error)
 {
-    return call_for_flag(ledger, "cancel", json_pack("{so}", "name", json_word(name)), cancelled, error);
+    return call_for_flag(ledger, "cancel", json_pack("{soss?}", "name", json_word(name), "token", token),
+                         cancelled, error);
 }
 
 static berth_status serve_cancel(struct call *call)
 {
     const char *name;
-    bool cancelled;
+    const char *token;
+    bool cancelled = false;
 
     TRY(unpack(call, "{ss}", "name", &name));
-    TRY(berth_ledger_cancel(call->ledger, name, &cancelled, call->error));
+    TRY(unpack_optional(call, "token", &token));
+    TRY(local_cancel(call->ledger, name, token, &cancelled, call->error));
     json_put(call->reply, "flag", json_boolean(cancelled));
+    return BERTH_OK;
+}
+
+static berth_status send_leave(berth_ledger *ledger, bool *left, struct idset *cpus, berth_error *error)
+{
+    json_auto_t *reply = NULL;
+
+    TRY(rpc_call(ledger, "leave", json_object(), &reply, NULL, error));
+    const char *list = json_string_value(json_object_get(reply, "cpus"));
+    *left = list && idset_parse(list, cpus);
+    return BERTH_OK;
+}
+
+static berth_status serve_leave(struct call *call)
+{
+    struct idset cpus;
+    bool left;
+
+    TRY(local_leave(call->ledger, &left, &cpus, call->error));
+    if (left)
+        json_put(call->reply, "cpus", json_id_list(&cpus));
     return BERTH_OK;
 }
 
@@ -454,8 +489,8 @@ const struct ledger_ops rpc_ops = {
     .adopt = send_adopt,
     .finish = send_finish,
     .cancel = send_cancel,
+    .leave = send_leave,
     .listen = listen_to_berthd,
-    .enforces_time_limits = true,
 };
 
 static const struct handler {
@@ -467,6 +502,7 @@ static const struct handler {
     {"release", serve_release},   {"drain", serve_drain},     {"resume", serve_drain},
     {"join", serve_join},         {"confine", serve_confine}, {"adoptable", serve_check_adoptable},
     {"adopt", serve_adopt},       {"finish", serve_finish},   {"cancel", serve_cancel},
+    {"leave", serve_leave},
 };
 
 berth_status rpc_serve(berth_ledger *ledger, json_t *arguments, json_t **reply, berth_error *error)

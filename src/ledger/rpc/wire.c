@@ -33,6 +33,7 @@ static void put_ownership(json_t **json, const struct grant *grant)
     json_put(json, "uid", json_integer(grant->uid));
     json_put(json, "created", json_integer(grant->created));
     json_put(json, "command", json_string_or_null(grant->command));
+    json_put(json, "leftovers", json_boolean(grant->leftovers));
     json_put(json, "problems", json_strings(&grant->problems));
 }
 
@@ -44,6 +45,7 @@ static berth_status read_ownership(const json_t *json, struct grant *grant, bert
     grant->uid = (uid_t)read_number(json, "uid");
     grant->created = read_number(json, "created");
     grant->command = read_string(arena, json, "command");
+    grant->leftovers = json_is_true(json_object_get(json, "leftovers"));
     wire_read_strings(arena, json_object_get(json, "problems"), &grant->problems);
     return arena->failed ? fail_memory(error) : BERTH_OK;
 }
@@ -90,8 +92,10 @@ berth_status wire_read_answer(const berth_machine *machine, const json_t *reply,
 
 json_t *wire_write_past_job(const struct past_job *job)
 {
-    json_t *json = write_grant(&job->grant);
+    json_t *json =
+        json_pack("{soss}", "answer", past_job_to_json(job), "outcome", outcome_name(job->outcome));
 
+    put_ownership(&json, &job->grant);
     json_put(&json, "ended", json_integer(job->ended));
     json_put(&json, "exit_status", json_integer(job->exit_status));
     json_put(&json, "peak_memory", json_integer(job->peak_memory));
@@ -104,7 +108,9 @@ berth_status wire_read_past_job(const berth_machine *machine, const json_t *json
     job->ended = read_number(json, "ended");
     job->exit_status = read_number(json, "exit_status");
     job->peak_memory = read_number(json, "peak_memory");
-    return read_grant(machine, json, &job->grant, error);
+    job->outcome = outcome_named(json_string_value(json_object_get(json, "outcome")));
+    TRY(past_job_from_json(machine, json_object_get(json, "answer"), job, error));
+    return read_ownership(json, &job->grant, error);
 }
 
 /* ---- Waiters ---- */
@@ -163,8 +169,8 @@ json_t *wire_write_snapshot(const berth_snapshot *snapshot)
     json_t *grants = json_array();
     json_t *waiters = json_array();
 
-    for (int i = 0; i < snapshot->count; i++)
-        json_push(&grants, write_grant(&snapshot->grants[i]));
+    for (int i = 0; snapshot_at(snapshot, i); i++)
+        json_push(&grants, write_grant(snapshot_at(snapshot, i)));
     for (int i = 0; i < snapshot->waiter_count; i++)
         json_push(&waiters, write_waiter(&snapshot->waiters[i]));
     return json_pack("{sososososososo}", "site", config_site_to_json(snapshot->machine->config), "folder",

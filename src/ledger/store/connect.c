@@ -41,6 +41,7 @@ static berth_status open_database(berth_ledger *ledger, bool *has_schema, berth_
     /* In a shared folder the file is another user's word. */
     sqlite3_db_config(ledger->db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
     sqlite3_wal_hook(ledger->db, limit_log, NULL);
+    TRY(format_define_checksum(ledger, error));
     return format_check(ledger, has_schema, error);
 }
 

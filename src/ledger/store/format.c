@@ -9,17 +9,19 @@
 
 #include "ledger/store/files.h"
 #include "ledger/store/sql.h"
+#include "util/hash.h"
 
 /* A change to the schema, or to what a stored answer holds, raises the version and adds to tests/data. */
 enum {
     APPLICATION_ID = 0x62727468, /* "brth" */
-    FORMAT_VERSION = 1,
+    FORMAT_VERSION = 2,
 };
 
 enum { SMALLEST_DATABASE = 512, COUNT_DIGITS = 18 };
 
 #define COMMITS_TABLE "CREATE TABLE IF NOT EXISTS commits (durable INTEGER NOT NULL);"
 
+/* Format 1. A new ledger starts so too, and is then migrated.  */
 static const char schema[] =
     "CREATE TABLE machine (live INTEGER NOT NULL, name TEXT NOT NULL, machine_id TEXT, boot TEXT);"
     "CREATE TABLE grants ("
@@ -52,6 +54,22 @@ static const char schema[] =
     " answer TEXT NOT NULL,"
     " command TEXT, exit_status INTEGER, peak_memory INTEGER);"
     "CREATE TABLE drains (cpus TEXT NOT NULL, nodes TEXT NOT NULL, devices TEXT NOT NULL);" COMMITS_TABLE;
+
+static const char migration_to_2[] =
+    "ALTER TABLE grants ADD COLUMN parent TEXT;"
+    "ALTER TABLE grants ADD COLUMN joined TEXT;"
+    "ALTER TABLE grants ADD COLUMN adopted INTEGER;"
+    "ALTER TABLE grants ADD COLUMN released INTEGER;"
+    "ALTER TABLE grants ADD COLUMN outcome TEXT;"
+    "ALTER TABLE grants ADD COLUMN checksum INTEGER;"
+    "UPDATE grants SET checksum = " GRANT_CHECKSUM
+    ";"
+    "ALTER TABLE drains ADD COLUMN checksum INTEGER;"
+    "UPDATE drains SET checksum = " DRAINS_CHECKSUM
+    ";"
+    "ALTER TABLE waiters ADD COLUMN parent TEXT;"
+    "ALTER TABLE history ADD COLUMN outcome TEXT;"
+    "PRAGMA user_version = 2";
 
 static int open_count(const berth_ledger *ledger, int access)
 {
@@ -157,12 +175,41 @@ static berth_status judge_version(const berth_ledger *ledger, int64_t version, b
     return version < 1 ? ledger_damage(ledger, "it has no version", error) : BERTH_OK;
 }
 
-berth_status format_check_version(berth_ledger *ledger, berth_error *error)
+berth_status format_check_version(berth_ledger *ledger, bool migrate, berth_error *error)
 {
-    int64_t version;
+    TRY(sql_number(ledger, "PRAGMA user_version", &ledger->format, error));
+    TRY(judge_version(ledger, ledger->format, error));
+    if (!migrate || ledger->format == FORMAT_VERSION)
+        return BERTH_OK;
+    ledger->format = FORMAT_VERSION;
+    return sql_script(ledger, migration_to_2, error);
+}
 
-    TRY(sql_number(ledger, "PRAGMA user_version", &version, error));
-    return judge_version(ledger, version, error);
+/* FNV-1a changes whenever one byte does. */
+static void checksum(sqlite3_context *context, int count, sqlite3_value **values)
+{
+    uint64_t hash = HASH_START;
+
+    for (int i = 0; i < count; i++) {
+        bool is_null = sqlite3_value_type(values[i]) == SQLITE_NULL;
+        const unsigned char *text = sqlite3_value_text(values[i]);
+
+        if (!text && !is_null) {
+            sqlite3_result_error_nomem(context);
+            return;
+        }
+        hash = text ? hash_bytes(hash, text, (size_t)sqlite3_value_bytes(values[i]) + 1)
+                    : hash_bytes(hash, "\1", 1);
+    }
+    sqlite3_result_int64(context, (sqlite3_int64)hash);
+}
+
+berth_status format_define_checksum(berth_ledger *ledger, berth_error *error)
+{
+    return sqlite3_create_function(ledger->db, "checksum", -1, SQLITE_UTF8, NULL, checksum, NULL, NULL) ==
+                   SQLITE_OK
+               ? BERTH_OK
+               : sql_failure(ledger, error);
 }
 
 berth_status format_check(berth_ledger *ledger, bool *has_schema, berth_error *error)
@@ -206,11 +253,11 @@ berth_status format_write_schema(berth_ledger *ledger, berth_error *error)
     CLEANUP(store_rollback) struct transaction transaction = {0};
     char marks[128];
 
-    snprintf(marks, sizeof marks, "PRAGMA user_version = %d; PRAGMA application_id = %d", FORMAT_VERSION,
-             APPLICATION_ID);
+    snprintf(marks, sizeof marks, "PRAGMA application_id = %d", APPLICATION_ID);
     TRY(sql_script(ledger, "PRAGMA synchronous = FULL; BEGIN IMMEDIATE", error));
     transaction.ledger = ledger;
     TRY(sql_script(ledger, schema, error));
+    TRY(sql_script(ledger, migration_to_2, error));
     TRY(sql_script(ledger, marks, error));
     TRY(format_count_commit(ledger, error));
     return store_commit(&transaction, error);

@@ -9,8 +9,16 @@ berth_status format_check_files(const berth_ledger *ledger, berth_error *error);
 /* Of a database that was just opened. Leaves `has_schema` false for one that is still to be set up. */
 berth_status format_check(berth_ledger *ledger, bool *has_schema, berth_error *error);
 
-/* Inside a transaction: a newer berth may have converted the ledger since it was opened. */
-berth_status format_check_version(berth_ledger *ledger, berth_error *error);
+/*
+ * Inside a transaction, since another berth may have migrated the ledger: sets `ledger->format`. A reader
+ * takes format 1 as it is, because it may have no right to write.
+ */
+berth_status format_check_version(berth_ledger *ledger, bool migrate, berth_error *error);
+
+/* SQLite has no checksums, so the rows that say what is taken have their own, by an SQL function. */
+berth_status format_define_checksum(berth_ledger *ledger, berth_error *error);
+#define GRANT_CHECKSUM "checksum(name, answer, uid, created, request, token, command, boot, parent)"
+#define DRAINS_CHECKSUM "checksum(cpus, nodes, devices)"
 
 berth_status format_write_schema(berth_ledger *ledger, berth_error *error);
 

@@ -45,7 +45,7 @@ berth_status store_commit(struct transaction *transaction, berth_error *error);
 /* Does nothing after a commit. */
 void store_rollback(struct transaction *transaction);
 
-/* ---- Rows. All but the history need a transaction. ---- */
+/* ---- Rows, inside a transaction ---- */
 
 /* Gets each grant, oldest first, and may take it over by leaving it empty. */
 typedef berth_status grant_visitor(void *context, struct grant *grant, berth_error *error);
@@ -53,19 +53,21 @@ typedef berth_status grant_visitor(void *context, struct grant *grant, berth_err
 berth_status store_read_grants(berth_ledger *ledger, grant_visitor *visit, void *context, berth_error *error);
 berth_status store_insert_grant(berth_ledger *ledger, const struct grant *grant, berth_error *error);
 
-/* After a change to the grant's enforcement. */
+/* Stores its name, its enforcement, `joined`, `released` and `outcome`. */
 berth_status store_update_grant(berth_ledger *ledger, const struct grant *grant, berth_error *error);
 
-/* Sets the `processes` and `keeper` of the grant with this token. `found` tells whether there is one. */
-berth_status store_set_processes(berth_ledger *ledger, const char *token, const char *processes,
+/* Sets the job's `processes` and `keeper`, and stores `adopted`. `found` tells whether it still has a row. */
+berth_status store_set_processes(berth_ledger *ledger, const struct grant *job, const char *processes,
                                  const char *keeper, bool *found, berth_error *error);
+berth_status store_delete_grant(berth_ledger *ledger, const struct grant *grant, berth_error *error);
 
-/* A job moves to the history. `peak_memory` may be NONE. */
-berth_status store_delete_grant(berth_ledger *ledger, const struct grant *grant, int64_t peak_memory,
-                                berth_error *error);
+/* Each adds a row to the history: for a job that still has its grant, or for one that never got any. */
+berth_status store_record_job(berth_ledger *ledger, const struct job_end *end, berth_error *error);
+berth_status store_record_waiter(berth_ledger *ledger, const struct waiter *waiter, enum outcome outcome,
+                                 berth_error *error);
 
 /* Completes the history's row of one of the caller's jobs. */
-berth_status store_record_end(berth_ledger *ledger, const struct job_end *end, berth_error *error);
+berth_status store_amend_history(berth_ledger *ledger, const struct job_end *end, berth_error *error);
 berth_status store_read_history(berth_ledger *ledger, history_visitor *visit, void *context,
                                 berth_error *error);
 

@@ -45,7 +45,7 @@ berth_status store_begin(berth_ledger *ledger, enum transaction_kind kind, struc
         lock_for_writing(ledger);
     transaction->ledger = ledger;
     TRY(sql_script(ledger, scripts[kind], error));
-    TRY(format_check_version(ledger, error));
+    TRY(format_check_version(ledger, kind != TRANSACTION_READ, error));
     TRY(store_check_machine(ledger, kind != TRANSACTION_READ, error));
     /*
      * Even with nothing to change. A writer killed during its sync leaves a commit in the log that nobody

@@ -17,11 +17,14 @@ enum {
     CLAIM,
     FREE_BY,
     CAPPED,
-    LOOKED_AT
+    LOOKED_AT,
+    PARENT
 };
 
 #define FIXED_COLUMNS                                                                                        \
     "name, uid, created, request, command, token, cpus, prefer_until, give_up_at, boot, holder"
+
+#define COLUMNS_OF_1 FIXED_COLUMNS ", reason, claim, free_by, capped, looked_at"
 
 struct reader {
     const berth_ledger *ledger;
@@ -51,16 +54,17 @@ static berth_status read_waiter(void *context, sqlite3_stmt *row, berth_error *e
         .reserved_from = sqlite3_column_int64(row, FREE_BY),
         .capped = sqlite3_column_int(row, CAPPED),
         .looked_at = sqlite3_column_int64(row, LOOKED_AT),
+        .parent = arena_string(arena, sql_text(row, PARENT)),
     };
     return snapshot_add_waiter(reader->snapshot, &waiter) ? BERTH_OK : fail_memory(error);
 }
 
 berth_status store_read_waiters(berth_ledger *ledger, berth_snapshot *snapshot, berth_error *error)
 {
-    return sql_run(ledger,
-                   "SELECT " FIXED_COLUMNS
-                   ", reason, claim, free_by, capped, looked_at FROM waiters ORDER BY id",
-                   NULL, read_waiter, &(struct reader){ledger, snapshot}, error);
+    const char *query = ledger->format == 1 ? "SELECT " COLUMNS_OF_1 ", NULL FROM waiters ORDER BY id"
+                                            : "SELECT " COLUMNS_OF_1 ", parent FROM waiters ORDER BY id";
+
+    return sql_run(ledger, query, NULL, read_waiter, &(struct reader){ledger, snapshot}, error);
 }
 
 berth_status store_insert_waiter(berth_ledger *ledger, const struct waiter *waiter, berth_error *error)
@@ -77,10 +81,12 @@ berth_status store_insert_waiter(berth_ledger *ledger, const struct waiter *wait
         sql_decimal(waiter->deadlines.give_up_at),
         waiter->boot,
         waiter->holder,
+        waiter->parent,
     };
 
-    return sql_run(ledger, "INSERT INTO waiters (" FIXED_COLUMNS ") VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                   values, NULL, NULL, error);
+    return sql_run(
+        ledger, "INSERT INTO waiters (" FIXED_COLUMNS ", parent) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        values, NULL, NULL, error);
 }
 
 berth_status store_update_waiter(berth_ledger *ledger, const struct waiter *waiter, berth_error *error)

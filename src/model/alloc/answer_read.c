@@ -87,6 +87,19 @@ static bool read_device(struct arena *arena, const json_t *json, struct granted_
            (json_is_null(pci) || read_name(arena, pci, &device->pci));
 }
 
+static void read_sentences(struct arena *arena, const json_t *array, struct strings *sentences)
+{
+    const json_t *sentence;
+    size_t index;
+
+    json_array_foreach (array, index, sentence) {
+        berth_error shown;
+
+        error_write(&shown, "%s", json_is_string(sentence) ? json_string_value(sentence) : "");
+        strings_add(arena, sentences, shown.message);
+    }
+}
+
 static bool read_task(struct arena *arena, const json_t *json, struct task_alloc *alloc)
 {
     const json_t *devices = json_object_get(json, "devices");
@@ -99,22 +112,10 @@ static bool read_task(struct arena *arena, const json_t *json, struct task_alloc
     json_array_foreach (devices, index, device)
         if (!read_device(arena, device, &alloc->devices[alloc->device_count++]))
             return false;
+    read_sentences(arena, json_object_get(json, "near"), &alloc->near);
     return read_id_list(json_object_get(json, "cpus"), &alloc->cpus) &&
            read_id_list(json_object_get(json, "held"), &alloc->held) &&
            read_id_array(json_object_get(json, "home"), &alloc->home) && read_memory(arena, json, alloc);
-}
-
-static void read_sentences(struct arena *arena, const json_t *array, struct strings *sentences)
-{
-    const json_t *sentence;
-    size_t index;
-
-    json_array_foreach (array, index, sentence) {
-        berth_error shown;
-
-        error_write(&shown, "%s", json_is_string(sentence) ? json_string_value(sentence) : "");
-        strings_add(arena, sentences, shown.message);
-    }
 }
 
 static bool read_container(const json_t *json, struct placement *placement, struct container_alloc *container)
@@ -180,6 +181,8 @@ static bool read_enforcement(const json_t *json, struct grant *grant)
     grant->cgroup = arena_shown(arena, json_string_value(json_object_get(json, "cgroup")));
     grant->isolated = json_is_true(json_object_get(json, "isolated"));
     grant->filters_devices = json_is_true(json_object_get(json, "device_filter"));
+    grant->step_of = arena_shown(arena, json_string_value(json_object_get(json, "step_of")));
+    read_sentences(arena, json_object_get(json, "visible_devices"), &grant->visible_devices);
     read_sentences(arena, json_object_get(json, "caveats"), &grant->caveats);
     return !enforcement || read_name(arena, enforcement, &grant->enforcement);
 }

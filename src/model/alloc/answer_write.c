@@ -51,6 +51,8 @@ static void add_task(struct strbuf *line, const struct task_alloc *alloc)
     for (int i = 0; i < alloc->device_count; i++)
         add_device(line, &alloc->devices[i]);
     line_close(line, ']');
+    if (alloc->near.count)
+        line_strings(line, "near", &alloc->near);
     if (!idset_is_empty(&alloc->bound)) {
         line_id_array(line, "mem_nodes", &alloc->bound);
         line_string(line, "mem_mode", mem_mode_names[alloc->mem_mode]);
@@ -106,6 +108,8 @@ static void add_enforcement(struct strbuf *line, const struct grant *grant)
         line_boolean(line, "isolated", true);
     if (grant->filters_devices)
         line_boolean(line, "device_filter", true);
+    if (grant->visible_devices.count)
+        line_strings(line, "visible_devices", &grant->visible_devices);
     if (grant->caveats.count)
         line_strings(line, "caveats", &grant->caveats);
     if (grant->expires)
@@ -127,6 +131,8 @@ void strbuf_add_grant(struct strbuf *line, const struct grant *grant)
     if (total)
         add_task(line, total);
     add_enforcement(line, grant);
+    if (grant->step_of)
+        line_string(line, "step_of", grant->step_of);
     if (placement->whole_host)
         line_boolean(line, "held_host", true);
     if (placement->has_tasks)

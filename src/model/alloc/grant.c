@@ -19,7 +19,8 @@ bool grant_copy(struct grant *copy, const struct grant *grant)
 {
     const char **strings[] = {&copy->name,    &copy->token,       &copy->boot,   &copy->request,
                               &copy->command, &copy->enforcement, &copy->cgroup, &copy->processes,
-                              &copy->keeper,  &copy->holder};
+                              &copy->keeper,  &copy->holder,      &copy->joined, &copy->parent,
+                              &copy->step_of};
     struct arena *arena = &copy->placement.arena;
 
     *copy = *grant;
@@ -27,6 +28,7 @@ bool grant_copy(struct grant *copy, const struct grant *grant)
     for (size_t i = 0; i < LENGTH(strings); i++)
         *strings[i] = arena_string(arena, *strings[i]);
     copy->caveats = copy_strings(arena, &grant->caveats);
+    copy->visible_devices = copy_strings(arena, &grant->visible_devices);
     copy->problems = copy_strings(arena, &grant->problems);
     return !arena->failed;
 }
@@ -40,4 +42,29 @@ const char *grant_kind_name(berth_grant_kind kind)
                                         [BERTH_GRANT_SLURM] = "slurm"};
 
     return names[kind];
+}
+
+struct idset grant_cpus(const struct grant *grant)
+{
+    struct idset cpus = {0};
+
+    for (int i = 0; i < grant->placement.task_count; i++)
+        idset_unite(&cpus, &grant->placement.tasks[i].cpus);
+    return cpus;
+}
+
+static const char *const outcome_names[] = {
+    [OUTCOME_UNKNOWN] = "unknown",     [OUTCOME_LOST] = "lost",
+    [OUTCOME_COMPLETED] = "completed", [OUTCOME_FAILED] = "failed",
+    [OUTCOME_TIMEOUT] = "timeout",     [OUTCOME_OUT_OF_MEMORY] = "out-of-memory",
+    [OUTCOME_CANCELLED] = "cancelled", NULL};
+
+const char *outcome_name(enum outcome outcome)
+{
+    return outcome_names[outcome];
+}
+
+enum outcome outcome_named(const char *name)
+{
+    return name ? (enum outcome)MAX(word_index(name, outcome_names), 0) : OUTCOME_UNKNOWN;
 }

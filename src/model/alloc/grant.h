@@ -13,6 +13,22 @@
 #define POD_ENFORCEMENT "nri"
 #define SLURM_ENFORCEMENT "slurm"
 
+/* How a job ended. Those from OUTCOME_TIMEOUT on say why it was ended. */
+enum outcome {
+    OUTCOME_UNKNOWN,
+    OUTCOME_LOST,
+    OUTCOME_COMPLETED,
+    OUTCOME_FAILED,
+    OUTCOME_TIMEOUT,
+    OUTCOME_OUT_OF_MEMORY,
+    OUTCOME_CANCELLED,
+};
+
+const char *outcome_name(enum outcome outcome);
+
+/* OUTCOME_UNKNOWN for NULL, and for any other word. */
+enum outcome outcome_named(const char *name);
+
 /* Its strings live in the placement's arena. */
 struct grant {
     struct placement placement;
@@ -25,17 +41,30 @@ struct grant {
     const char *request;      /* the canonical request, as JSON */
     const char *command;      /* NULL unless it is a job */
 
+    /* Of a step, which has a part of another grant and books nothing itself: that grant's token and name. */
+    const char *parent, *step_of;
+
     const char *enforcement; /* NULL on a described machine */
     const char *cgroup;      /* the folder above its tasks' cgroups, or NULL */
     bool isolated;
     bool filters_devices;
-    struct strings caveats; /* what is not enforced, though the caller might expect it */
+    struct strings visible_devices; /* of a step: those that its job's filter lets it open, by device_key() */
+    struct strings caveats;         /* what is not enforced, though the caller might expect it */
 
     /* Processes whose life shows that a job lives. Each is a pidref list, or NULL. */
     const char *processes; /* the first of each task */
     const char *keeper;    /* the supervisor that started them, which users know as "(keeper)" */
     const char *holder;    /* the caller that berthd gave the grant to */
+    const char
+        *joined; /* the keepers of commands that were started in it later; NULL without such commands */
 
+    bool adopted;         /* so berth will not learn its exit status */
+    bool released;        /* a named grant that stays only for what still runs in it */
+    enum outcome outcome; /* once berth has begun to end it */
+
+    /* These are derived, not stored. */
+    bool foreign;            /* another ledger's, known from what that has published */
+    bool leftovers;          /* it is over, but for processes that still run in it */
     struct strings problems; /* what no longer holds, such as a CPU that has gone */
 };
 
@@ -48,6 +77,9 @@ static inline bool grant_is_job(const struct grant *grant)
 {
     return grant->kind == BERTH_GRANT_JOB;
 }
+
+/* The CPUs that its tasks may run on. */
+struct idset grant_cpus(const struct grant *grant);
 
 /* "named", "job", "pod" or "slurm". */
 const char *grant_kind_name(berth_grant_kind kind);

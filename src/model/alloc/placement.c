@@ -18,6 +18,9 @@ static void copy_task(struct arena *arena, struct task_alloc *copy, const struct
     copy->mem_count = 0;
     for (int i = 0; i < alloc->mem_count; i++)
         task_alloc_add_memory(arena, copy, alloc->mem[i]);
+    copy->near = (struct strings){0};
+    for (int i = 0; i < alloc->near.count; i++)
+        strings_add(arena, &copy->near, alloc->near.item[i]);
     copy->devices = arena_array(arena, struct granted_device, alloc->device_count);
     for (int i = 0; copy->devices && i < alloc->device_count; i++) {
         struct granted_device *device = &copy->devices[i];
@@ -139,6 +142,8 @@ static void add_task(struct arena *arena, struct task_alloc *total, const struct
         task_alloc_add_memory(arena, total, alloc->mem[i]);
     for (int i = 0; i < alloc->device_count; i++)
         total->devices[total->device_count++] = alloc->devices[i];
+    for (int i = 0; i < alloc->near.count; i++)
+        strings_intern(arena, &total->near, alloc->near.item[i]);
 }
 
 const struct task_alloc *placement_total(const struct placement *placement, struct arena *arena)

@@ -35,6 +35,7 @@ struct task_alloc {
     int mem_count;
     struct granted_device *devices;
     int device_count;
+    struct strings near; /* the devices that it was placed beside, by device_key() */
 };
 
 /* What a container gets of its pod's placement. Each list is empty where it gets nothing of its own. */

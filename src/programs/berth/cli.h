@@ -46,6 +46,17 @@ extern const struct command topo_command, plan_command, run_command, alloc_comma
     doctor_command, metrics_command, drain_command, resume_command, replay_command, simulate_command,
     submit_command, qsub_command, convert_command, import_command, export_command;
 
+/* What one of a job's berth processes needs in order to carry on for another. It lies in shared memory. */
+struct job_record {
+    char name[MAX_NAME_LENGTH + 1], token[17];
+    int64_t since;
+    bool joined;
+    _Atomic bool queued;  /* whether the request has had to wait for room */
+    _Atomic bool granted; /* from the grant until its end has been reported */
+};
+
+void job_record_set(struct job_record *record, const berth_answer *answer);
+
 struct invocation {
     const struct command *command;
     char **arguments; /* all of them, as main() got them */
@@ -70,8 +81,8 @@ struct invocation {
     berth_config *config;
     berth_machine *machine;
     berth_ledger *ledger;
-    _Atomic bool *queued; /* set when the request starts to wait, unless NULL */
-    void *context;        /* the command's own */
+    struct job_record *record; /* unless NULL, it is filled in when the request starts to wait */
+    void *context;             /* the command's own */
     berth_error error;
 };
 
@@ -105,7 +116,7 @@ berth_status read_request(struct invocation *invocation);
 void report_request_warnings(const struct invocation *invocation);
 void print_options(const struct command *command);
 
-/* Sets `config` and `machine`. */
+/* Sets `machine`, and `config` unless that is set. */
 berth_status load_machine(struct invocation *invocation);
 
 /* Sets `job`, from the request as it stands. */
@@ -122,6 +133,20 @@ berth_status open_ledger(struct invocation *invocation, unsigned flags);
  * passed over with a warning.
  */
 berth_status open_ledger_to_read(struct invocation *invocation);
+void close_ledger(struct invocation *invocation);
+
+/*
+ * If the caller runs in a job of the open ledger, makes it independent of that job: of its CPUs, its cgroup,
+ * its limits and its lifetime. `left` tells whether it did.
+ */
+berth_status leave_job(struct invocation *invocation, bool *left);
+
+/* The same before anything is loaded, for a command whose request is for the whole host. It leaves only the
+ * config loaded. */
+berth_status leave_job_first(struct invocation *invocation);
+
+/* Gives other jobs a few seconds to move their pages, if they fill a node on which the grant has memory. */
+void await_room(struct invocation *invocation, const berth_answer *grant);
 void invocation_free(struct invocation *invocation);
 
 /* As TRY(), in a function that returns an exit status: prints `invocation->error` if the call fails. */

@@ -8,7 +8,8 @@ berth_status load_machine(struct invocation *invocation)
 {
     berth_error *error = &invocation->error;
 
-    TRY(berth_config_load(invocation->config_path, &invocation->config, error));
+    if (!invocation->config)
+        TRY(berth_config_load(invocation->config_path, &invocation->config, error));
     return berth_machine_load(invocation->machine_path, invocation->sysfs, invocation->config,
                               &invocation->machine, error);
 }
@@ -25,13 +26,25 @@ berth_status load_and_compile(struct invocation *invocation)
     return invocation->request ? compile_request(invocation) : BERTH_OK;
 }
 
+void job_record_set(struct job_record *record, const berth_answer *answer)
+{
+    snprintf(record->name, sizeof record->name, "%s", berth_answer_name(answer));
+    snprintf(record->token, sizeof record->token, "%s", answer->grant.token);
+    record->since = berth_answer_since(answer);
+    record->joined = answer->joined;
+    if (berth_answer_kind(answer) == BERTH_GRANT_NONE)
+        record->queued = true;
+    else
+        record->granted = true;
+}
+
 static void print_waiting(const berth_answer *answer, void *context)
 {
     const struct invocation *invocation = context;
     const char *reason = berth_answer_reason(answer);
 
-    if (invocation->queued)
-        *invocation->queued = true;
+    if (invocation->record)
+        job_record_set(invocation->record, answer);
     if (invocation->quiet)
         return;
     fprintf(stderr, "berth: %s is waiting: %s\n", berth_answer_name(answer),
@@ -57,6 +70,11 @@ berth_status open_ledger_to_read(struct invocation *invocation)
     fprintf(stderr, "berth: warning: passing over BERTH_STATE: %s\n", invocation->error.message);
     unsetenv("BERTH_STATE");
     return open_ledger(invocation, 0);
+}
+
+void close_ledger(struct invocation *invocation)
+{
+    berth_ledger_close(TAKE(invocation->ledger));
 }
 
 void invocation_free(struct invocation *invocation)

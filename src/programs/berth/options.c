@@ -10,6 +10,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "host/devices/gpus.h"
 #include "programs/berth/cli.h"
 #include "programs/common/options.h"
 #include "util/error.h"
@@ -25,6 +26,7 @@ enum action {
     FORMAT,
     ENFORCE,
     ISOLATE,
+    GPU_IDS,
     LAYOUT,
     SIMULATION_KEY
 };
@@ -80,6 +82,8 @@ static const struct option options[] = {
      "affinity, or cgroup, which the job cannot leave or overdraw"},
     {"--isolate", NULL, TAKES_ENFORCEMENT, ISOLATE, 0,
      "keep other processes and interrupts off the job's cores"},
+    {"--gpu-ids", "HOW", TAKES_PROGRAM, GPU_IDS, 0,
+     "name the job's GPUs by numbers or by uuids ($BERTH_GPU_IDS)"},
     {"--local", NULL, TAKES_SCRIPT, SWITCH, FIELD(local), "queue the job on this host, without Slurm"},
     {"--dry-run", NULL, TAKES_SCRIPT, SWITCH, FIELD(dry_run),
      "print the command and its script, and submit nothing"},
@@ -205,6 +209,8 @@ static berth_status apply_option(struct invocation *invocation, const struct opt
         return BERTH_OK;
     case ENFORCE:
         return set_enforcement(invocation, value);
+    case GPU_IDS:
+        return setenv(GPU_IDS_VARIABLE, value, true) == 0 ? BERTH_OK : fail_memory(&invocation->error);
     case SIMULATION_KEY:
         return berth_simulation_set(invocation->simulation, option->name + 2, value, &invocation->error);
     case LAYOUT:
@@ -253,6 +259,10 @@ static berth_status check_complete(struct invocation *invocation)
         missing = command->operand;
     else if (needs_program && !invocation->program)
         missing = "COMMAND";
+    const char *gpu_ids = getenv(GPU_IDS_VARIABLE);
+    if (gpu_ids && *gpu_ids && gpu_ids_chosen() == GPU_IDS_BEST)
+        return reject(invocation,
+                      "--gpu-ids or " GPU_IDS_VARIABLE ": found \"%s\"; expected numbers or uuids", gpu_ids);
     if (missing)
         return reject(invocation, "%s is missing; usage: berth %s %s", missing, command->name,
                       command->usage);

@@ -3,14 +3,12 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <poll.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "host/cgroup/isolation.h"
-#include "host/track/members.h"
 #include "ledger/local/local.h"
 #include "ledger/notify.h"
 #include "ledger/rpc/rpc.h"
@@ -75,36 +73,28 @@ static bool watch_cgroup(struct round *round, const struct grant *grant)
     return true;
 }
 
-static void end_for_time(const struct grant *grant)
-{
-    CLEANUP(members_free) struct members members = {.grant = grant};
-
-    enforcement_kill(grant);
-    if (members_signal(&members, grant->uid, 0, SIGKILL))
-        log_line("killed %s, which was past its time limit", grant->name);
-}
-
 static void supervise_grant(struct round *round, const struct grant *grant)
 {
     int64_t now = milliseconds_now();
     int64_t end = grant->expires ? grant->expires * 1000 : FOREVER;
-    int64_t last = moment_after(grant_is_job(grant) ? OVERTIME_MS : 0, end);
+    int64_t last = moment_after(OVERTIME_MS, end);
     pid_t holder = pidref_list_first_alive(grant->holder);
 
-    if (now >= last)
-        end_for_time(grant);
-    wake_by(round, now >= last ? now + POLLING_MS : last);
+    /* Loading the ledger lets a named grant expire, and kills what is overdue. */
+    wake_by(round, now < end && !grant_is_job(grant) ? end : now < last ? last : now + POLLING_MS);
     round->isolates |= grant->isolated;
     if (grant->isolated)
         wake_by(round, now + ISOLATED_MS);
-    if (!watch_cgroup(round, grant) && grant_is_job(grant))
-        watch_process(round, holder ? holder : pidref_list_first_alive(grant->processes));
+    if (!watch_cgroup(round, grant) && (grant_is_job(grant) || grant->joined))
+        watch_process(
+            round, holder ? holder
+                          : pidref_list_first_alive(grant_is_job(grant) ? grant->processes : grant->joined));
 }
 
 /* All that a waiter's next try depends on. The count of rows ever made shows what came and went unseen. */
 static void summarize(const berth_snapshot *snapshot, int64_t rows_made, struct strbuf *summary)
 {
-    strbuf_printf(summary, "%" PRId64 " %d ", rows_made, snapshot->count);
+    strbuf_printf(summary, "%" PRId64 " %d ", rows_made, snapshot->count + snapshot->step_count);
     strbuf_add_drains(summary, snapshot->usage->drains, snapshot->usage->machine);
     for (int i = 0; i < snapshot->waiter_count; i++) {
         const struct waiter *waiter = &snapshot->waiters[i];
@@ -132,8 +122,8 @@ static berth_status reap(struct round *round, struct strbuf *summary, berth_erro
     TRY(local_reclaim(round->ledger, &round->snapshot, &rows_made, error));
     const berth_snapshot *snapshot = round->snapshot;
     summarize(snapshot, rows_made, summary);
-    for (int i = 0; i < snapshot->count; i++)
-        supervise_grant(round, &snapshot->grants[i]);
+    for (int i = 0; snapshot_at(snapshot, i); i++)
+        supervise_grant(round, snapshot_at(snapshot, i));
     for (int i = 0; i < snapshot->waiter_count; i++)
         watch_process(round, pidref_list_first_alive(snapshot->waiters[i].holder));
     return BERTH_OK;
@@ -156,7 +146,7 @@ static void round_free(struct round *round)
 
 static berth_status reap_until_failure(const berth_config *config, berth_error *error)
 {
-    const struct caller self = peer_self();
+    struct caller self = peer_self();
     CLEANUP(berth_machine_freep) berth_machine *machine = NULL;
     CLEANUP(berth_ledger_closep) berth_ledger *ledger = NULL;
     CLEANUP(strbuf_free) struct strbuf earlier = {0};
@@ -164,6 +154,7 @@ static berth_status reap_until_failure(const berth_config *config, berth_error *
     /* A site that binds by affinity has its interrupts left alone, until a job asks to be isolated. */
     bool steers = !config->enforcement_stated || config->enforcement == ENFORCE_CGROUP;
 
+    self.log = log_line;
     TRY(berth_machine_load(NULL, NULL, config, &machine, error));
     TRY(ledger_open_for(&self, machine, &ledger, error));
     listener = ledger->ops->listen(ledger);

@@ -117,7 +117,7 @@ static void check_delegation(struct doctor *doctor)
     if (able && geteuid() != 0) {
         add_result(
             doctor, "delegation", VERDICT_OK,
-            "%s is delegated, so --enforce cgroup locks jobs in; only root and berthd can isolate cores "
+            "%s is delegated, so jobs are locked in; only root and berthd can isolate cores "
             "and devices",
             subtree.path.text);
     } else if (live && !able && geteuid() == 0) {

@@ -82,6 +82,20 @@ static void bind_to_home(const berth_machine *machine, const struct choice *choi
     }
 }
 
+static void record_near(const struct inventory *inventory, const struct choice *choice,
+                        struct task_alloc *alloc, struct arena *arena)
+{
+    const struct task *task = choice->sized->task;
+
+    for (const struct device_req *req = task->device_reqs; req < task->device_reqs + task->device_req_count;
+         req++) {
+        int device = NONE;
+
+        if (req->near && near_distance(inventory, choice, req, &device) != UNREACHABLE)
+            strings_intern(arena, &alloc->near, device_key(&inventory->machine->devices[device]));
+    }
+}
+
 /* The kernel has one set of nodes for all pools, so if any pool is bound, all are. */
 static void set_binding(const berth_machine *machine, const struct choice *choice, struct task_alloc *alloc)
 {
@@ -130,6 +144,7 @@ bool assign(struct inventory *inventory, const struct choice *choices, int count
     for (int i = 0; i < count; i++) {
         trim_last_page(choices[i].sized, allocs[i]);
         set_binding(inventory->machine, &choices[i], allocs[i]);
+        record_near(inventory, &choices[i], allocs[i], &placement->arena);
         note_unmet_preferences(inventory, &choices[i], allocs[i], placement);
     }
     return !inventory->arena->failed && !placement->arena.failed;

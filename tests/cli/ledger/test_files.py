@@ -53,13 +53,14 @@ def test_flag_comes_before_variable_and_variable_before_host(berth):
 
 
 @needs_no_host_ledger
-def test_own_ledger_is_the_last_resort_and_private(berth):
-    env = without(berth.env, "BERTH_STATE")
-    words = "your own; it does not keep other users off"
+def test_own_ledger_is_the_last_resort_and_private(berth, shim):
+    env = without(shim.env(berth, var_tmp=berth.folder), "BERTH_STATE")
+    words = "your own"
     name = f"host-{berth.json('topo')['name']}"
     own = berth.folder / ".local/state/berth" / name
     assert_uses(berth, own, "user", words, env=env)
     assert [path for path in [own, *own.iterdir()] if path.stat().st_mode & 0o077] == []
+    berth.run("release", f"in-{name}", env=env)
     state = berth.folder / "xdg"
     assert_uses(berth, state / "berth" / name, "user", words, env=env | {"XDG_STATE_HOME": str(state)})
 

@@ -1,11 +1,12 @@
 """A job's grant lasts exactly as long as the job."""
 
 import os
+import resource
 import signal
 
 import pytest
 
-from support.jobs import CPUS, ONE_CPU, names, sql
+from support.jobs import edit_grants, CPUS, ONE_CPU, names, sql
 from support.program import ids, wait_until
 
 REQUEST = ("run", "--name", "job", "--cpu-list", CPUS[0])
@@ -121,14 +122,19 @@ def test_one_sign_of_a_child_is_enough_without_the_keeper(berth, jobs, how):
     assert_free(berth)
 
 
+RLIMIT_LOCKS = 10
+
+
 def start_bare_job(berth, jobs):
-    """A job known by its number and start time alone: no keeper, no lease, and no token in its environment."""
+    """A job known by its number and start time alone: no keeper, no lease, no mark and no token."""
     command = berth.command(*REQUEST, "--", "env", "-i", *jobs.puppet)
     popen = jobs.popen(command)
     task = jobs.meet()
     task.ask("os.close(100)")
+    resource.prlimit(task.pid, RLIMIT_LOCKS, (resource.RLIM_INFINITY,) * 2)
     keeper = jobs.parent(task)
     popen.kill()
+    popen.wait()
     keeper.kill()
     return task
 
@@ -154,7 +160,7 @@ def test_reboot_ends_jobs_and_keeps_named_grants_and_drains(berth, jobs):
     """A simulation: the stored boot ids are changed. The job's process lives on, as if its number and time recurred."""
     start_bare_job(berth, jobs)
     ((job_row,),) = sql(berth, "SELECT id FROM grants")
-    sql(berth, "UPDATE grants SET boot = 'an earlier boot' WHERE id = ?", job_row)
+    edit_grants(berth, "boot = 'an earlier boot' WHERE id = ?", job_row)
     grant = berth.json("alloc", "--name", "kept", "--cpu-list", CPUS[0])
     berth.run("drain", "host")
     sql(berth, "UPDATE machine SET boot = 'an earlier boot'")

@@ -66,13 +66,31 @@ def test_format_1_keeps_its_history_and_what_others_hold(berth):
     restore(berth, "ledger-v1-counted")
     ((answer,),) = sql(berth, "SELECT answer FROM history")
     outcome = {"command": "./app 'an argument'", "ended": "2026-01-01T00:01:30Z", "exit_status": 3}
-    (job,) = berth.json("history", *MACHINE)
+    job, waiter = berth.json("history", *MACHINE)
+    assert (job["outcome"], waiter["name"], waiter["outcome"]) == ("failed", "late", "lost")
     assert (json.loads(answer) | outcome | {"peak_memory": 1 << 20}).items() <= job.items()
     assert berth.json("topo", *MACHINE)["drained"]["numa"] == [2]
     assert "is a pod" in berth.run("release", "default/du", *MACHINE, status=1).stderr
     request = "--cpu-list 8-9 --device vf=1 --time 1h"
     assert berth.json("alloc", "--name", "timed", *request.split(), *MACHINE)["expires"] == 4102444800
     assert sql(berth, "SELECT * FROM waiters") == []
+
+
+def test_reading_format_1_leaves_it_so_and_the_first_change_migrates_it(berth):
+    restore(berth, "ledger-v1")
+    berth.run("list", *MACHINE)
+    assert sql(berth, "PRAGMA user_version") == [(1,)]
+    berth.run("release", "none", *MACHINE)
+    migrated = layout(berth)
+    berth.state.rename(berth.folder / "migrated")
+    berth.run("drain", "host", *MACHINE)
+    assert migrated == layout(berth)
+
+
+def test_format_2_keeps_its_outcomes(berth):
+    restore(berth, "ledger-v2")
+    past = [(job["name"], job["status"], job["outcome"]) for job in berth.json("history", *MACHINE)]
+    assert past == [("past", "placed", "out-of-memory"), ("late", "waiting", "lost")]
 
 
 def test_config_of_version_0_1_still_rules(berth):

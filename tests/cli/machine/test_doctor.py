@@ -31,6 +31,7 @@ class Host:
 
     def __init__(self, berth):
         self.berth = berth
+        berth.env["BERTH_CONFIG"] = berth.file({"berthd": {"socket": SOCKET}})
         self.root = berth.folder / "copy[1]"
         self.machine = {"name": "host", "numa": NODES}
         self.write("/run/systemd/system/unit", "")

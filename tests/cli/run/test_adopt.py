@@ -5,7 +5,8 @@ import os
 import pytest
 
 from support.daemon import ALL_CPUS, FIRST_CPU, LAST_CPU, queue
-from support.jobs import CPUS, ONE_CPU, names, needs_two_cpus
+from support.jobs import CPUS, ONE_CPU, names, needs_two_cpus, outcomes
+from support.program import wait_until
 
 pytestmark = pytest.mark.usefixtures("either_way")
 
@@ -40,17 +41,16 @@ def test_threads_and_descendants_move_and_nothing_else(berth, jobs):
     assert [(grant["name"], grant["kind"]) for grant in berth.json("list")] == [("taken", "job")]
 
 
-def test_the_grant_ends_with_the_last_adopted_process(berth, either_way, jobs):
+def test_the_grant_ends_with_the_last_adopted_process(berth, jobs):
     process = stray(jobs)
     child = child_of(jobs, process)
     berth.run("adopt", process.pid, "--name", "taken", *ALL_CPUS)
     assert "running job" in berth.run("release", "taken", status=1).stderr
     process.exit()
     assert names(berth) == ["taken"]
-    # Without berthd nothing announces the end, and a waiter would only find it at its next look.
-    waiter = either_way and queue(jobs, "run", "next", *ONE_CPU, "--", "true")
+    waiter = queue(jobs, "run", "next", *ONE_CPU, "--", "true")
     child.exit()
-    assert not waiter or waiter.wait(20) == 0
+    assert waiter.wait(20) == 0
     berth.run("alloc", "--name", "last", *ALL_CPUS)
     assert berth.json("history")[0]["name"] == "taken"
 
@@ -127,9 +127,37 @@ def test_a_process_that_ends_during_the_wait_gets_no_grant(berth, jobs):
     assert (waiter.returncode, names(berth)) == (1, [])
 
 
-def test_a_time_limit_takes_berthd(berth, either_way, jobs):
-    command = ["adopt", stray(jobs).pid, *ONE_CPU, "--time", "1h"]
-    if either_way:
-        assert "expires" in berth.json(*command)
-    else:
-        assert "only berthd" in berth.error(*command)
+def test_a_later_child_keeps_the_grant_whatever_it_drops(berth, jobs):
+    process = stray(jobs)
+    berth.run("adopt", process.pid, "--name", "taken", *ALL_CPUS)
+    process.ask("spawn(setsid=True, close=True, clear=True)")
+    child = jobs.meet()
+    process.exit()
+    assert [(grant["name"], grant["leftovers"]) for grant in berth.json("list")] == [("taken", True)]
+    waiter = queue(jobs, "run", "next", *ONE_CPU, "--", "true")
+    child.exit()
+    assert waiter.wait(20) == 0
+    assert outcomes(berth) == {"taken": "completed", "next": "completed"}
+
+
+def test_an_adopted_job_is_held_to_its_time(berth, jobs):
+    process = stray(jobs)
+    berth.run("adopt", process.pid, "--name", "taken", *ONE_CPU, "--time", "0.5")
+    assert process.ends()
+    assert wait_until(lambda: outcomes(berth), "the job's end") == {"taken": "timeout"}
+
+
+def test_an_adopted_job_is_held_to_its_memory(berth, jobs):
+    process = stray(jobs)
+    berth.run("adopt", process.pid, "--name", "taken", *ONE_CPU, "--mem", "32M")
+    process.tell("globals().update(kept=b'x' * 80_000_000)")
+    assert process.ends()
+    wait_until(lambda: outcomes(berth) == {"taken": "out-of-memory"}, "the outcome")
+
+
+@needs_two_cpus
+def test_an_adopted_thread_that_strays_is_brought_back(berth, jobs):
+    process = stray(jobs)
+    berth.run("adopt", process.pid, *LAST_CPU)
+    process.ask(f"os.sched_setaffinity(0, {CPUS})")
+    wait_until(lambda: process.cpus() == {CPUS[-1]}, "the keeper to move it back")

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.jobs import (
+    edit_grants,
     CPUS,
     ONE_CPU,
     has_memory_policies,
@@ -133,7 +134,7 @@ def test_no_task_starts_if_one_cannot_be_bound(berth):
     """Simulates a CPU unplugged under a named grant, by adding one that the kernel lacks to the stored answer."""
     grant = berth.json("alloc", "--name", "a", "--tasks", 2, *ONE_CPU)
     grant["tasks"][1]["cpus"] += ",4000"
-    sql(berth, "UPDATE grants SET answer = ?", json.dumps(grant))
+    edit_grants(berth, "answer = ?", json.dumps(grant))
     assert "did not take" in berth.run("exec", "a", *LEAVE_TRACE, status=1).stderr
     assert_never_started(berth)
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from support.jobs import CPUS, ONE_CPU, needs_two_cpus
-from support.program import ids
+from support.program import EXAMPLES, ids
 
 TWO_CPUS = ("--cpus", 2, "--smt", "share")
 LAST_CPU = ("--cpu-list", CPUS[-1])
@@ -106,3 +106,24 @@ def test_gpus_on_a_command_line_get_their_share_and_in_a_script_one_cpu(berth):
     assert cpus("--gpus", 2, "--hint=nomultithread") == 8
     assert cpus("--gpus", 2, "-c", 3) == cpus("--gpus", 2, "--cores", 3) == 3
     assert cpus("--request", berth.file("#!/bin/sh\n#SBATCH --gpus=2\n", "job.sh")) == 1
+
+
+@pytest.mark.parametrize(("choice", "due"), [("", "GPU-b"), ("uuids", "GPU-b"), ("numbers", "1")])
+def test_gpus_go_by_numbers_or_uuids(berth, choice, due):
+    machine = server("nvidia", "nvidia")
+    for gpu, letter in zip(machine["devices"], "ab"):
+        gpu["uuid"] = f"GPU-{letter}"
+    assert variables(berth, machine, "--device", "gpu:gpu1=1", BERTH_GPU_IDS=choice)["CUDA_VISIBLE_DEVICES"] == due
+
+
+def test_the_flag_makes_that_choice_for_a_job(berth):
+    assert berth.run("run", *ONE_CPU, "--gpu-ids", "uuids", "--", "printenv", "BERTH_GPU_IDS").stdout == "uuids\n"
+    assert "expected numbers or uuids" in berth.error("run", *ONE_CPU, "--gpu-ids", "names", "--", "true")
+
+
+@pytest.mark.parametrize(
+    ("request_", "due"),
+    [((), ""), (("--device", "vf=2"), "ens1f0v0,ens1f0v1"), (("--near", "ens1f0", "--tasks", 2), "ens1f0")],
+)
+def test_granted_and_near_nics_are_named(berth, request_, due):
+    assert variables(berth, EXAMPLES / "edge.yaml", *request_)["BERTH_NICS"] == due

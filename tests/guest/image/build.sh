@@ -27,6 +27,7 @@ bootstrap() {
 
 bootstrap qemu --variant=extract --include=qemu-system-x86
 bootstrap root --variant=minbase --include=linux-image-amd64,tiny-initramfs,systemd-sysv,udev,dbus,kmod,procps \
+    --include=libpam-systemd,dbus-user-session,mpich,libgomp1 \
     --include=python3,numactl,libhwloc15,libjansson4,libsqlite3-0,libyaml-0-2 \
     --include=containerd,runc,iproute2,busybox-static,python3-grpcio \
     --include=libcurl3t64-gnutls,libgnutls30t64,libmicrohttpd12t64,libprotobuf-c1 \

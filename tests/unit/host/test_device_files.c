@@ -8,6 +8,7 @@
 #include <sys/sysmacros.h>
 
 #include "host/devices/files.h"
+#include "host/devices/nics.h"
 
 #define PCI "sys/bus/pci/devices/"
 #define NVIDIA "proc/driver/nvidia/gpus/"
@@ -33,6 +34,9 @@ static const struct {
     {PCI "0000:06:00.0/iommu_group", NULL, GROUPS "0"},
     {PCI "0000:06:00.0/vfio-dev/vfio5/uevent", "", NULL},
     {"sys/class/vfio/noiommu-0/dev", "511:1\n", NULL},
+    {PCI "0000:08:00.0/infiniband/mlx5_1/ports/1/state", "1: DOWN\n", NULL},
+    {PCI "0000:08:00.0/infiniband/mlx5_1/ports/2/state", "4: ACTIVE\n", NULL},
+    {PCI "0000:08:00.0/net/no-such-link/uevent", "", NULL},
     {"proc/devices", "Character devices:\n  1 mem\n 99 not-vfio\n510 vfio-dev\n511 vfio\n\nBlock devices:\n",
      NULL},
     {"bare/devices", "Character devices:\n  1 mem\n\nBlock devices:\n250 vfio\n", NULL},
@@ -123,11 +127,25 @@ TEST(ranges_leave_out_shared_files_and_follow_dynamic_majors)
     assert_int_equal(device_files_ranges("missing", &ranges, &error), BERTH_FAILED);
 }
 
+TEST(only_ports_that_can_carry_traffic_are_named)
+{
+    struct nic_ports ports = {0};
+    struct arena arena = {0};
+
+    nic_ports_find("sys", "0000:08:00.0", &arena, &ports);
+    nic_ports_find("sys", "0000:01:00.0", &arena, &ports);
+    assert_int_equal(ports.rdma.count, 1);
+    assert_string_equal(ports.rdma.item[0], "mlx5_1:2");
+    assert_int_equal(ports.interfaces.count, 0);
+    arena_free(&arena);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_device_has_its_own_files_and_no_others),
         cmocka_unit_test(ranges_leave_out_shared_files_and_follow_dynamic_majors),
+        cmocka_unit_test(only_ports_that_can_carry_traffic_are_named),
     };
 
     return cmocka_run_group_tests(tests, make_tree, remove_tree);

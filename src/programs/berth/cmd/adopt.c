@@ -1,8 +1,23 @@
 /* berth adopt: makes a job of a process that already runs. */
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
 
-#include "programs/berth/cli.h"
+#include "programs/berth/supervise/supervise.h"
+
+/* The keeper is forked before the ledger is opened, and begins when this process exits. NULL on failure. */
+static struct job_record *start_keeper(struct invocation *invocation)
+{
+    struct job_record *record =
+        mmap(NULL, sizeof *record, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    int ends[2];
+
+    if (record == MAP_FAILED || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        return NULL;
+    return standby_start(invocation, record, ends[0], ends[1]) ? record : NULL;
+}
 
 static int adopt(struct invocation *invocation)
 {
@@ -13,10 +28,19 @@ static int adopt(struct invocation *invocation)
     if (*end || pid < 1 || pid > INT_MAX)
         return report_failure(invocation, reject(invocation, "expected the number of a process, found \"%s\"",
                                                  invocation->operand));
+    TRY_OR_REPORT(invocation, leave_job_first(invocation));
+    TRY_OR_REPORT(invocation, load_and_compile(invocation));
+    struct job_record *record = start_keeper(invocation);
+    if (!record) {
+        perror("berth: cannot start the job's keeper");
+        return EXIT_FAILURE;
+    }
     TRY_OR_REPORT(invocation, open_ledger(invocation, BERTH_OPEN_CREATE));
     TRY_OR_REPORT(invocation, berth_ledger_adopt_job(invocation->ledger, invocation->name, invocation->job,
                                                      (pid_t)pid, BERTH_EXPLAIN | invocation->enforcement,
                                                      &answer, &invocation->error));
+    if (berth_answer_status(answer) == BERTH_OK)
+        job_record_set(record, answer);
     return report_answer(invocation, answer);
 }
 

@@ -8,11 +8,13 @@ static int alloc(struct invocation *invocation)
     if (!invocation->name)
         return report_failure(invocation,
                               reject(invocation, "--name is missing; a grant is released by its name"));
+    TRY_OR_REPORT(invocation, leave_job_first(invocation));
     TRY_OR_REPORT(invocation, open_ledger(invocation, BERTH_OPEN_CREATE));
     const berth_allocation allocation = BERTH_ALLOCATION(.kind = BERTH_GRANT_NAMED, .name = invocation->name,
                                                          .job = invocation->job, .flags = BERTH_EXPLAIN);
     TRY_OR_REPORT(invocation,
                   berth_ledger_allocate(invocation->ledger, &allocation, &answer, NULL, &invocation->error));
+    await_room(invocation, answer);
     return report_answer(invocation, answer);
 }
 

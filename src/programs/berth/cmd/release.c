@@ -19,7 +19,7 @@ const struct command release_command = {
     .operand = "NAME",
     .description =
         "Gives up a grant made by berth alloc. Repeating the command is harmless.\n"
-        "Commands that still run in it are not stopped; if they are in its cgroup, it stays.",
+        "Commands that still run in it are not stopped, and keep its resources until they end.",
     .examples = "  berth release db\n",
     .takes = TAKES_STATE,
     .run = release,

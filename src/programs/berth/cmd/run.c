@@ -37,8 +37,11 @@ static berth_status take_grant(struct invocation *invocation, berth_answer **gra
 
 static berth_status find_grant(struct invocation *invocation, berth_answer **grant, int *lease)
 {
+    bool left;
+
     *lease = -1;
     TRY(open_ledger(invocation, 0));
+    TRY(leave_job(invocation, &left));
     return berth_ledger_join(invocation->ledger, invocation->operand, invocation->enforcement, grant,
                              &invocation->error);
 }
@@ -111,6 +114,7 @@ const struct command run_command = {
     .usage = "[REQUEST] [OPTIONS] -- COMMAND [ARGUMENT...]",
     .description =
         "Takes a grant, runs the command bound to it, and releases it when the job's last process ends.\n"
+        "Inside a job it is a step, and takes a part of that job's grant.\n"
         "The job finds its grant in BERTH_* variables. The exit status is the command's: 128+N after\n"
         "signal N, and 126 or 127 if it could not be started. With --tasks it is the highest of them.",
     .examples =

@@ -58,7 +58,8 @@ static berth_status load_target(struct invocation *invocation, unsigned *flags)
     TRY(berth_config_load(invocation->config_path, &invocation->config, error));
     if (invocation->local || berth_config_submits_locally(invocation->config)) {
         *flags |= BERTH_SUBMIT_LOCAL;
-        TRY(berth_machine_load(path, invocation->sysfs, invocation->config, &invocation->machine, error));
+        TRY(leave_job_first(invocation));
+        TRY(load_machine(invocation));
         return berth_machine_check_live(invocation->machine, error);
     }
     if (invocation->name || invocation->state || invocation->enforcement)

@@ -47,6 +47,7 @@ static void detach_from_submitter(const berth_answer *answer, void *context)
 
     if (element->submitter < 0)
         return;
+    job_record_set(element->invocation->record, answer);
     for (int stream = 0; stream <= STDERR_FILENO; stream++) {
         berth_status status = open_stream(element, stream, berth_answer_name(answer), &streams[stream]);
 

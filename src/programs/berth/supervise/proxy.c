@@ -8,14 +8,18 @@
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "ledger/ledger.h"
 #include "programs/berth/supervise/supervise.h"
 
 struct proxy {
     struct supervised_job *job;
     pid_t supervisor; /* 0 once it has ended */
+    pid_t standby;    /* 0 unless there is one */
+    int killed_by;    /* the signal that ended the supervisor, or 0 */
     int signals;
     bool done;
     int exit_status;
@@ -53,6 +57,15 @@ static void stop_with_job(const struct proxy *proxy, int signal)
     proxy->job->tasks->proxy_stopping = false;
 }
 
+static void ensure_standby(struct proxy *proxy)
+{
+    struct supervised_job *job = proxy->job;
+
+    if (!proxy->standby && job->tasks->record.granted)
+        proxy->standby =
+            standby_start(job->invocation, &job->tasks->record, proxy->supervisor ? job->channel : -1, -1);
+}
+
 static void read_message(struct proxy *proxy)
 {
     struct message message;
@@ -62,6 +75,9 @@ static void read_message(struct proxy *proxy)
         proxy->job->channel = -1;
     } else if (message.kind == MESSAGE_STOPPED) {
         stop_with_job(proxy, message.signal);
+    } else if (message.kind == MESSAGE_TIMED) {
+        /* Now, in case the proxy is killed together with the supervisor. */
+        ensure_standby(proxy);
     } else if (message.kind == MESSAGE_ENDED) {
         proxy->done = true;
         proxy->exit_status = proxy->job->tasks->exit_status;
@@ -79,11 +95,18 @@ static void reap(struct proxy *proxy)
             proxy->supervisor = 0;
             proxy->done = WIFEXITED(status) || !tasks->started;
             proxy->exit_status = exit_status_of_wait(status);
-            tasks->interrupted |= !tasks->started && WIFSIGNALED(status) && WTERMSIG(status) == SIGINT;
+            proxy->killed_by = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+            tasks->interrupted |= !tasks->started && proxy->killed_by == SIGINT;
+            if (!proxy->done)
+                ensure_standby(proxy);
+        } else if (pid > 0 && pid == proxy->standby) {
+            proxy->standby = 0;
+            if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL)
+                ensure_standby(proxy);
         } else if (pid > 0) {
             tasks_record_status(tasks, pid, status);
         }
-        /* If the supervisor is killed, the proxy inherits the tasks, and the ledger reclaims the grant. */
+        /* If the supervisor is killed, the proxy inherits the tasks. */
         if (!proxy->done && !proxy->supervisor && (pid < 0 || !tasks->running)) {
             proxy->done = true;
             proxy->exit_status = tasks->exit_status;
@@ -119,13 +142,33 @@ static void read_signals(struct proxy *proxy)
             reap(proxy);
         else if (sender == getpid() || (sender && sender == proxy->supervisor))
             continue;
-        else if (signal == SIGTSTP && proxy->job->tasks->queued && !proxy->job->tasks->started)
+        else if (signal == SIGTSTP && proxy->job->tasks->record.queued && !proxy->job->tasks->started)
             stop_while_queued();
         else if (proxy->supervisor)
             forward_signal(proxy, signal, sender);
         else if (info.ssi_code != SI_KERNEL)
             tasks_signal(proxy->job->tasks, signal, false);
     }
+}
+
+/* Tells the history what the supervisor no longer can. */
+static void report_end(const struct proxy *proxy)
+{
+    const struct task_table *tasks = proxy->job->tasks;
+    struct invocation *invocation = proxy->job->invocation;
+    bool interrupted =
+        proxy->killed_by == SIGINT || proxy->killed_by == SIGTERM || proxy->killed_by == SIGHUP;
+    struct job_end end = {
+        tasks->record.name, tasks->record.token, REPORTER_WITNESS, OUTCOME_CANCELLED, NONE, NONE};
+
+    if (tasks->record.joined || !*end.token || (tasks->started ? tasks->running > 0 : !interrupted))
+        return;
+    if (tasks->started) {
+        end.outcome = OUTCOME_UNKNOWN;
+        end.exit_status = tasks->exit_status;
+    }
+    if (open_ledger(invocation, 0) == BERTH_OK)
+        invocation->ledger->ops->finish(invocation->ledger, &end, NULL);
 }
 
 static int proxy_run(struct proxy *proxy)
@@ -141,6 +184,8 @@ static int proxy_run(struct proxy *proxy)
         if (sources[1].revents && !proxy->done)
             read_message(proxy);
     }
+    if (proxy->killed_by)
+        report_end(proxy);
     /* A shell leaves its loop or script after Ctrl-C only if its child was killed by SIGINT. */
     if (proxy->keyboard_interrupt && proxy->job->tasks->interrupted) {
         raise(SIGINT);
@@ -149,12 +194,36 @@ static int proxy_run(struct proxy *proxy)
     return proxy->exit_status;
 }
 
+/* So that berth inside the job uses the same ledger, and finds the job there. */
+static void export_path(const char *variable, const char *path)
+{
+    CLEANUP(freep) char *folder = path && *path && *path != '/' ? getcwd(NULL, 0) : NULL;
+    CLEANUP(strbuf_free) struct strbuf absolute = {0};
+
+    if (!path || !*path)
+        return;
+    strbuf_printf(&absolute, "%s%s%s", folder ? folder : "", folder ? "/" : "", path);
+    if (!absolute.failed)
+        setenv(variable, absolute.data, true);
+}
+
+static void export_settings(const struct invocation *invocation)
+{
+    struct stat config;
+
+    export_path("BERTH_STATE", invocation->state);
+    /* A pipe cannot be read again. */
+    if (invocation->config_path && stat(invocation->config_path, &config) == 0 && S_ISREG(config.st_mode))
+        export_path("BERTH_CONFIG", invocation->config_path);
+}
+
 int supervise_job(struct invocation *invocation, grant_source *source)
 {
     struct supervised_job job = {.invocation = invocation, .source = source, .proxy = getpid()};
     struct proxy proxy = {.job = &job};
     int channel[2];
 
+    export_settings(invocation);
     job.tasks = mmap(NULL, sizeof *job.tasks, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     sigprocmask(SIG_SETMASK, NULL, &job.mask);
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &job.on_child);

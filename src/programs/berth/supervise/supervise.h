@@ -9,19 +9,26 @@
  *                   the tasks (tasks.c), reaps their orphans, and releases the grant after the last of
  *                   them, which may be long after the proxy has exited.
  *
- * The two exchange messages over a socket pair, and share the task table.
+ * The two exchange messages over a socket pair, and share the task table. While the job runs, the supervisor
+ * holds it to its grant (checks.c). If the supervisor is killed, a standby (standby.c) does that in its
+ * place.
  */
 #pragma once
 
 #include <signal.h>
 
+#include "host/watch/overdraft.h"
+#include "host/watch/watch.h"
 #include "model/request/job.h"
 #include "programs/berth/cli.h"
+
+/* Above the numbers that scripts redirect. */
+enum { LEASE_DESCRIPTOR = 100 };
 
 /* In shared memory, so that the proxy can still signal and reap the tasks if the supervisor is killed. */
 struct task_table {
     size_t count, running, stopped;
-    _Atomic bool queued; /* whether the supervisor has had to wait for room */
+    struct job_record record;
     _Atomic bool started;
     _Atomic bool proxy_stopping; /* set while the proxy is stopped, or about to be */
     int exit_status;             /* the highest so far */
@@ -35,6 +42,7 @@ enum message_kind {
     MESSAGE_STOPPED, /* the rest go supervisor to proxy */
     MESSAGE_CONTINUED,
     MESSAGE_ENDED, /* the tasks have ended, and the supervisor stays for their orphans */
+    MESSAGE_TIMED, /* the job has a time limit */
 };
 
 struct message {
@@ -55,6 +63,7 @@ struct supervised_job {
     struct task_table *tasks;
     pid_t proxy;
     int channel;
+    bool has_user_scope;
     /* As the caller left them, for the tasks to get back. */
     sigset_t mask;
     struct sigaction on_child;
@@ -78,6 +87,16 @@ void message_send(const struct supervised_job *job, struct message message);
 /* Blocks all signals, and returns a descriptor that reads them without blocking; -1 on failure. */
 int block_signals_to_fd(void);
 
+/* Shows the process as "(keeper)" in ps. It overwrites the arguments, and so all strings that point into
+ * them. */
+void become_keeper(char **arguments);
+
+/* Closes the streams and all else that was inherited from the caller. */
+void detach_from_caller(void);
+
+/* So as not to keep a mount busy. */
+void leave_working_folder(void);
+
 /* Points the standard streams at /dev/null, so that a pipe closes when the job closes it. */
 void detach_streams(void);
 
@@ -86,3 +105,46 @@ int exit_status_of_wait(int wait_status);
 
 /* Prints errno after a failed exec, and returns the exit status that a shell would. */
 int report_exec_failure(const char *program);
+
+/* ---- checks.c ---- */
+
+/* How old a keeper's knowledge of the other jobs' bookings may be. */
+enum { MAX_BOOKINGS_AGE_MS = 2000 };
+
+/* Set the first five, and call checks_start(). */
+struct checks {
+    berth_ledger *ledger;
+    const struct grant *grant;
+    struct tree_roots roots;
+    int error_stream; /* where to say why the job was ended; or -1 */
+    bool has_user_scope;
+
+    enum outcome outcome; /* once the job has been ended for passing a limit */
+    struct watch watch;
+    struct overdraft overdraft;
+    int64_t cgroup_oom_kills; /* at the start */
+    int64_t host_oom_kills;   /* at the last check; NONE unless the kernel has a reason to pick this job */
+    int64_t next_glance, next_check, next_bookings, oom_explains_until; /* on the steady clock */
+};
+
+void checks_start(struct checks *checks);
+void checks_free(struct checks *checks);
+
+/* Does what is due. Returns the milliseconds until more is, or -1 if nothing ever will be. */
+int checks_run(struct checks *checks);
+
+/* After the tasks have ended: finds out whether the kernel killed them for lack of memory. */
+void checks_explain_exit(struct checks *checks, int exit_status);
+
+/* Ends the job gently, or else by force. */
+void checks_end_for_time(struct checks *checks);
+
+/* ---- standby.c ---- */
+
+/*
+ * Forks a process that waits until the other end of the socket `channel` is closed. If `record` then has a
+ * grant, the process keeps that job. `other_end` is -1 unless the caller has it, and `channel` is -1 if it is
+ * closed already. The caller has to have a machine loaded and no ledger open. Returns 0 on failure.
+ */
+pid_t standby_start(struct invocation *invocation, const struct job_record *record, int channel,
+                    int other_end);

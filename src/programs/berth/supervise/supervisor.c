@@ -1,6 +1,6 @@
 /*
  * The supervisor: takes the grant, starts the tasks, waits for all of the job's processes, and releases the
- * grant. Where no cgroup holds the job to its grant, it has host/watch/ do so. Begin at supervisor_run(), at
+ * grant. Begin at supervisor_run(), at
  * the end.
  *
  * Each task has to get each signal once. A signal to the process group, such as Ctrl-C, reaches the tasks
@@ -8,7 +8,6 @@
  * reports every signal here. The supervisor is in the same group: if it has had the same signal from the
  * same sender, so have the tasks.
  */
-#include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
@@ -22,61 +21,21 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "host/watch/watch.h"
-#include "model/alloc/answer.h"
+#include "ledger/ledger.h"
 #include "programs/berth/supervise/supervise.h"
 #include "util/duration.h"
 
 struct supervisor {
     struct supervised_job *job;
-    const berth_answer *grant;
     int signals;
-    int timer;        /* of the time limit, or -1 */
-    int error_stream; /* a copy of standard error, to report a limit; or -1 */
-    struct watch watch;
-    int64_t next_check; /* of the watch, on the steady clock */
-    bool has_children;
+    int timer; /* of the time limit, or -1 */
+    struct checks checks;
+    bool has_children; /* that are the job's */
     bool proxy_stopped;
     /* Signals that reached this process too, and so were sent to the whole group. */
     int seen[NSIG];
     pid_t seen_from[NSIG];
 };
-
-/*
- * Otherwise `pkill -f berth` or `pkill -f app` would match both the proxy and the supervisor, and so look
- * like a signal to the whole group.
- */
-static void set_process_name(char **arguments)
-{
-    static const char name[] = KEEPER_NAME;
-    size_t room = strlen(arguments[0]);
-
-    for (char **argument = arguments; *argument; argument++)
-        memset(*argument, 0, strlen(*argument));
-    memcpy(arguments[0], name, room < strlen(name) ? room : strlen(name));
-    prctl(PR_SET_NAME, name);
-}
-
-/*
- * Closes what was inherited from the caller, so that a reader of the job's output does not wait for the
- * supervisor. The supervisor's own descriptors are those that close on exec.
- */
-static void detach_from_caller(void)
-{
-    DIR *descriptors = opendir("/proc/self/fd");
-
-    for (const struct dirent *entry; descriptors && (entry = readdir(descriptors));) {
-        int descriptor = (int)strtol(entry->d_name, NULL, 10);
-
-        if (descriptor > STDERR_FILENO && fcntl(descriptor, F_GETFD) == 0)
-            close(descriptor);
-    }
-    if (descriptors)
-        closedir(descriptors);
-    detach_streams();
-    if (chdir("/") != 0)
-        return; /* it then only keeps a mount busy */
-}
 
 /*
  * Tells the proxy to stop once all tasks have stopped, and to continue when one has. `signal` is what has
@@ -107,7 +66,7 @@ static void reap(struct supervisor *supervisor)
     while ((pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0)
         if (tasks_record_status(supervisor->job->tasks, pid, status) && WIFSTOPPED(status))
             stop_signal = WSTOPSIG(status);
-    supervisor->has_children = pid == 0;
+    supervisor->has_children = pid == 0 && (supervisor->job->tasks->running || !children_are_independent());
     mirror_stop(supervisor, stop_signal);
 }
 
@@ -176,39 +135,9 @@ static void read_message(struct supervisor *supervisor)
 
 static void enforce_time_limit(struct supervisor *supervisor)
 {
-    const char *name = berth_answer_name(supervisor->grant);
-    bool cancelled;
-
     close(supervisor->timer);
     supervisor->timer = -1;
-    dprintf(supervisor->error_stream, "berth: %s has reached its time limit\n", name);
-    /* The limit has to hold even if the ledger is out of reach. */
-    if (berth_ledger_cancel(supervisor->job->invocation->ledger, name, &cancelled, NULL) != BERTH_OK ||
-        !cancelled)
-        tasks_signal(supervisor->job->tasks, SIGKILL, false);
-}
-
-/* Returns the milliseconds until the next check, or -1 if there is none. */
-static int enforce_grant(struct supervisor *supervisor)
-{
-    struct watch *watch = &supervisor->watch;
-    const struct task_table *tasks = supervisor->job->tasks;
-    int64_t remaining = supervisor->next_check - milliseconds_steady();
-    bool was_over = watch->over_limit;
-
-    if (!watch_is_needed(watch->grant))
-        return -1;
-    if (remaining > 0)
-        return (int)remaining;
-    watch_check(watch, tasks->pids, tasks->count);
-    if (watch->over_limit)
-        watch_kill_job();
-    if (watch->over_limit && !was_over)
-        dprintf(supervisor->error_stream, "berth: %s is out of memory: it used %s, and its limit is %s\n",
-                watch->grant->name, size_rounded(watch->used).text,
-                size_rounded(watch_memory_limit(watch->grant)).text);
-    supervisor->next_check = milliseconds_steady() + WATCH_INTERVAL_MS;
-    return WATCH_INTERVAL_MS;
+    checks_end_for_time(&supervisor->checks);
 }
 
 /* Waits for `timeout` milliseconds at most, unless that is -1. */
@@ -217,7 +146,7 @@ static void handle_events(struct supervisor *supervisor, int timeout)
     struct pollfd sources[] = {{.fd = supervisor->signals, .events = POLLIN},
                                {.fd = supervisor->job->channel, .events = POLLIN},
                                {.fd = supervisor->timer, .events = POLLIN}};
-    int until_check = enforce_grant(supervisor);
+    int until_check = checks_run(&supervisor->checks);
 
     poll(sources, 3, timeout < 0 || (until_check >= 0 && until_check < timeout) ? until_check : timeout);
     read_signals(supervisor);
@@ -251,52 +180,71 @@ static void wait_for_exiting_helpers(struct supervisor *supervisor)
 static void wait_for_orphans(struct supervisor *supervisor)
 {
     setsid();
-    if (supervisor->error_stream >= 0)
-        close(supervisor->error_stream);
-    supervisor->error_stream = -1;
+    closep(&supervisor->checks.error_stream);
+    supervisor->checks.error_stream = -1;
     message_send(supervisor->job, (struct message){.kind = MESSAGE_ENDED});
     while (supervisor->has_children)
         handle_events(supervisor, -1);
 }
 
-static bool start_timer(struct supervisor *supervisor)
+static bool start_timer(struct supervisor *supervisor, int64_t limit)
 {
-    int64_t limit = berth_answer_time_limit(supervisor->grant);
     struct itimerspec once = {.it_value = {.tv_sec = limit / 1000, .tv_nsec = limit % 1000 * 1000000}};
 
     if (limit < 0)
         return true;
+    message_send(supervisor->job, (struct message){.kind = MESSAGE_TIMED});
     supervisor->timer = timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC);
     return supervisor->timer >= 0 && timerfd_settime(supervisor->timer, 0, &once, NULL) == 0;
 }
 
-static int run_tasks(struct supervised_job *job, const berth_answer *grant, int lease)
+/* Commands that have joined one grant share its limits, so each keeper counts the processes of all. */
+static int run_tasks(struct supervised_job *job, const berth_answer *grant, int lease, enum outcome *outcome)
 {
-    struct supervisor supervisor = {.job = job,
-                                    .grant = grant,
-                                    .signals = block_signals_to_fd(),
-                                    .timer = -1,
-                                    .error_stream = -1,
-                                    .watch = {.grant = &grant->grant}};
+    struct supervisor supervisor = {.job = job, .signals = block_signals_to_fd(), .timer = -1};
+    struct checks *checks = &supervisor.checks;
 
-    if (berth_answer_time_limit(grant) >= 0 || watch_memory_limit(&grant->grant))
-        supervisor.error_stream = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    if (supervisor.signals < 0 || !start_timer(&supervisor)) {
+    if (supervisor.signals < 0 || !start_timer(&supervisor, berth_answer_time_limit(grant))) {
         perror("berth: cannot start the job");
         return EXIT_FAILURE;
     }
     if (!tasks_start(job, grant, lease))
         return EXIT_FAILURE;
-    set_process_name(job->invocation->arguments);
+    *checks = (struct checks){job->invocation->ledger,
+                              &grant->grant,
+                              {job->tasks->pids, job->tasks->count, grant->joined ? &grant->grant : NULL},
+                              .error_stream = -1,
+                              .has_user_scope = job->has_user_scope};
+    if (berth_answer_time_limit(grant) >= 0 || watch_memory_limit(&grant->grant))
+        checks->error_stream = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    checks_start(checks);
+    become_keeper(job->invocation->arguments);
     detach_from_caller();
-    supervisor.next_check = milliseconds_steady() + WATCH_INTERVAL_MS;
+    leave_working_folder();
     wait_for_tasks(&supervisor);
+    checks_explain_exit(checks, job->tasks->exit_status);
     wait_for_exiting_helpers(&supervisor);
     if (supervisor.has_children)
         wait_for_orphans(&supervisor);
-    watch_free(&supervisor.watch);
+    *outcome = checks->outcome;
+    checks_free(checks);
+    closep(&checks->error_stream);
     return job->tasks->exit_status;
+}
+
+/*
+ * Jobs that were submitted from a user's scope cannot go back to the session, and the user's manager would
+ * end with the session's last process. So the supervisor stays there for as long as they run.
+ */
+static void outlast_submitted_jobs(struct supervised_job *job)
+{
+    if (waitpid(-1, NULL, WNOHANG) < 0)
+        return;
+    setsid();
+    message_send(job, (struct message){.kind = MESSAGE_ENDED});
+    while (wait(NULL) > 0)
+        continue;
 }
 
 /*
@@ -325,9 +273,10 @@ int supervisor_run(struct supervised_job *job)
 {
     struct invocation *invocation = job->invocation;
     CLEANUP(berth_answer_freep) berth_answer *grant = NULL;
+    enum outcome outcome = OUTCOME_UNKNOWN;
     int lease = -1;
 
-    invocation->queued = &job->tasks->queued;
+    invocation->record = &job->tasks->record;
     unblock_fatal_signals(job);
     /* If the proxy dies while the request waits, the caller no longer wants the job. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -335,12 +284,22 @@ int supervisor_run(struct supervised_job *job)
         return EXIT_FAILURE;
     berth_status status = job->source(invocation, &grant, &lease);
     prctl(PR_SET_PDEATHSIG, 0);
-    int exit_status =
-        status == BERTH_OK ? report_answer(invocation, grant) : report_failure(invocation, status);
+    if (status != BERTH_OK)
+        return report_failure(invocation, status);
+    if (berth_answer_status(grant) != BERTH_OK)
+        return report_answer(invocation, grant);
+    job_record_set(invocation->record, grant);
+    int exit_status = report_answer(invocation, grant);
+    await_room(invocation, grant);
     if (exit_status == EXIT_SUCCESS)
-        exit_status = fflush(stdout) == 0 ? run_tasks(job, grant, lease) : EXIT_FAILURE;
+        exit_status = fflush(stdout) == 0 ? run_tasks(job, grant, lease, &outcome) : EXIT_FAILURE;
     /* Should this fail, the next process to use the ledger finds the job gone. */
-    if (grant && berth_answer_status(grant) == BERTH_OK)
-        berth_ledger_finish(invocation->ledger, grant, exit_status, child_peak_memory(), NULL);
+    ledger_finish(invocation->ledger, grant, outcome, exit_status, child_peak_memory(), NULL);
+    invocation->record->granted = false;
+    if (job->has_user_scope) {
+        closep(&lease);
+        close_ledger(invocation);
+        outlast_submitted_jobs(job);
+    }
     return exit_status;
 }

@@ -10,17 +10,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/signalfd.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "host/cgroup/user_scope.h"
+#include "host/track/mark.h"
 #include "programs/berth/supervise/supervise.h"
 
 enum { EXIT_NOT_EXECUTABLE = 126, EXIT_NOT_FOUND = 127, EXIT_SIGNALLED = 128 };
-
-/* Above the numbers that scripts redirect. */
-enum { LEASE_DESCRIPTOR = 100 };
 
 /*
  * Each task waits for a byte on `confined`, since entering a cpuset resets its binding. It then binds itself,
@@ -89,6 +86,17 @@ static bool release_barrier(const struct task_table *tasks, int barrier)
     return write(barrier, bytes, tasks->count) == (ssize_t)tasks->count;
 }
 
+/* Inside another job, a scope would take the tasks out of that job's cgroup. */
+static bool wants_user_scope(const struct invocation *invocation, const struct grant *grant)
+{
+    const berth_config *config = invocation->config;
+
+    return !grant->cgroup && watch_memory_limit(grant) &&
+           !(invocation->enforcement & BERTH_ENFORCE_AFFINITY) &&
+           !(config->enforcement_stated && config->enforcement == ENFORCE_AFFINITY) && !grant->step_of &&
+           !mark_read(0);
+}
+
 static bool confine(struct supervised_job *job, const berth_answer *grant)
 {
     struct invocation *invocation = job->invocation;
@@ -97,6 +105,9 @@ static bool confine(struct supervised_job *job, const berth_answer *grant)
 
     if (status != BERTH_OK)
         report_failure(invocation, status);
+    else if (wants_user_scope(invocation, &grant->grant))
+        job->has_user_scope =
+            user_scope_limit(job->tasks->pids, job->tasks->count, watch_memory_limit(&grant->grant));
     return status == BERTH_OK;
 }
 
@@ -199,28 +210,4 @@ void tasks_signal(const struct task_table *tasks, int signal, bool to_group)
         if (pid && !(to_group && group == getpgrp()))
             kill(group == pid ? -pid : pid, signal);
     }
-}
-
-void message_send(const struct supervised_job *job, struct message message)
-{
-    send(job->channel, &message, sizeof message, MSG_NOSIGNAL | MSG_DONTWAIT);
-}
-
-void detach_streams(void)
-{
-    int nowhere = open("/dev/null", O_RDWR | O_CLOEXEC);
-
-    for (int descriptor = 0; descriptor <= STDERR_FILENO && nowhere >= 0; descriptor++)
-        dup2(nowhere, descriptor);
-    if (nowhere >= 0)
-        close(nowhere);
-}
-
-int block_signals_to_fd(void)
-{
-    sigset_t all;
-
-    sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, NULL);
-    return signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK);
 }

@@ -1,0 +1,45 @@
+/* The end of a job, as it is reported to a ledger and as the history has it. */
+#pragma once
+
+#include "model/alloc/grant.h"
+
+/* Who reports the end, and so what it means for the grant. */
+enum reporter {
+    REPORTER_OWNER,   /* has waited for all the job's processes, so the grant goes */
+    REPORTER_JOINER,  /* has only run a further command in the grant */
+    REPORTER_WITNESS, /* knows how the job ended, but not whether all its processes have */
+};
+
+struct job_end {
+    const char *name, *token;
+    enum reporter reporter;
+    enum outcome outcome; /* OUTCOME_UNKNOWN leaves it to the exit status */
+    int exit_status;      /* these two are negative if unknown */
+    int64_t peak_memory;
+};
+
+struct past_job {
+    struct grant
+        grant; /* its `created` is the job's start; it has no tasks if the job never left the queue */
+    const char *reason; /* why such a job waited; may be NULL */
+    int64_t ended;
+    enum outcome outcome;
+    int64_t exit_status, peak_memory; /* NONE if unknown */
+};
+
+static inline void past_job_free(struct past_job *job)
+{
+    grant_free(&job->grant);
+}
+
+static inline bool past_job_has_run(const struct past_job *job)
+{
+    return job->grant.placement.task_count > 0;
+}
+
+/* Its answer, without the rest. NULL on failure. */
+json_t *past_job_to_json(const struct past_job *job);
+berth_status past_job_from_json(const berth_machine *machine, const json_t *json, struct past_job *job,
+                                berth_error *error);
+
+typedef berth_status history_visitor(void *context, const struct past_job *job, berth_error *error);

@@ -1,0 +1,163 @@
+/* Telling the host's other ledgers what this one holds. Commands and requests stay private. */
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "ledger/peers/files.h"
+#include "util/doc/json_line.h"
+
+static void add_origin(struct strbuf *line, const berth_ledger *ledger, int64_t since, const char *holder)
+{
+    berth_error folder;
+
+    /* A path need not be UTF-8. */
+    error_write(&folder, "%s", ledger->place.folder);
+    line_number(line, "version", PUBLISHED_VERSION);
+    line_string(line, "ledger", strcmp(folder.message, ledger->place.folder) == 0 ? folder.message : NULL);
+    line_string(line, "boot", ledger->boot);
+    line_number(line, "since", since);
+    line_string(line, "holder", holder);
+}
+
+/* `holder` shows that a job lives before it has marked processes. It may be NULL. */
+static berth_status publish_grant(berth_ledger *ledger, const struct grant *grant, const char *holder,
+                                  int *descriptor, berth_error *error)
+{
+    CLEANUP(strbuf_free) struct strbuf line = {0};
+    CLEANUP(strbuf_free) struct strbuf answer = {0};
+    CLEANUP(arena_free) struct arena arena = {0};
+    const struct task_alloc *total = placement_total(&grant->placement, &arena);
+
+    if (!total)
+        return fail_memory(error);
+    struct task_alloc task = *total;
+    strbuf_add_grant(&answer, &(struct grant){.name = grant->name,
+                                              .expires = grant->expires,
+                                              .placement = {.machine = grant->placement.machine,
+                                                            .tasks = &task,
+                                                            .task_count = 1,
+                                                            .optimal = grant->placement.optimal,
+                                                            .whole_host = grant->placement.whole_host}});
+    line_open(&line, NULL, '{');
+    add_origin(&line, ledger, grant->created, holder);
+    line_boolean(&line, "job", grant_is_job(grant));
+    line_string(&line, "processes", grant->processes);
+    strbuf_printf(&line, ", \"answer\": %s}\n", strbuf_string(&answer));
+    line.failed |= answer.failed;
+    TRY(peers_write(&ledger->peers, grant->token, PUBLISHED_GRANT, &line, descriptor, error));
+    /* A named grant has to outlast a loss of power. */
+    if (*descriptor >= 0 && !grant_is_job(grant))
+        fsync(*descriptor);
+    return BERTH_OK;
+}
+
+static bool is_unpublished(const struct peers *peers, const struct grant *grant)
+{
+    return !grant->foreign && peers_find_own(peers, grant->token, PUBLISHED_GRANT) == NONE;
+}
+
+static bool is_obsolete(const char *file, const berth_snapshot *snapshot)
+{
+    struct file_name name;
+
+    peers_parse_name(file, &name);
+    if (name.what == PUBLISHED_GRANT)
+        return !snapshot_find_token(snapshot, name.token);
+    for (int i = 0; i < snapshot->waiter_count; i++)
+        if (!snapshot->waiters[i].foreign_ledger && strcmp(snapshot->waiters[i].token, name.token) == 0)
+            return false;
+    return true;
+}
+
+static bool may_publish(const struct peers *peers)
+{
+    return peers->folder >= 0 && faccessat(peers->folder, ".", W_OK, AT_EACCESS) == 0;
+}
+
+bool peers_are_informed(const struct peers *peers, const berth_snapshot *snapshot)
+{
+    bool informed = true;
+
+    for (int i = 0; i < peers->own.count; i++)
+        informed &= !is_obsolete(peers->own.item[i], snapshot);
+    for (int i = 0; peers->folder >= 0 && i < snapshot->count; i++)
+        informed &= !is_unpublished(peers, &snapshot->grants[i]);
+    return informed || !may_publish(peers);
+}
+
+/* A full /var/tmp must not keep a grant from being released, so a failure here is only a warning. */
+berth_status peers_inform(berth_ledger *ledger, berth_snapshot *snapshot, berth_error *error)
+{
+    struct peers *peers = &ledger->peers;
+
+    for (int i = peers->own.count - 1; i >= 0; i--)
+        if (is_obsolete(peers->own.item[i], snapshot))
+            peers_remove_own(peers, i);
+    for (int i = 0; peers->folder >= 0 && i < snapshot->count; i++) {
+        const struct grant *grant = &snapshot->grants[i];
+        CLEANUP(closep) int descriptor = -1;
+        berth_error why;
+        berth_status status = is_unpublished(peers, grant)
+                                  ? publish_grant(ledger, grant, grant->keeper, &descriptor, &why)
+                                  : BERTH_OK;
+
+        if (status == BERTH_NO_MEMORY)
+            return fail_memory(error);
+        if (status != BERTH_OK)
+            strings_intern(&snapshot->arena, &snapshot->warnings, why.message);
+    }
+    return BERTH_OK;
+}
+
+berth_status peers_claim(berth_ledger *ledger, berth_snapshot *snapshot, const struct grant *grant,
+                         bool *collided, berth_error *error)
+{
+    CLEANUP(arena_free) struct arena arena = {0};
+    struct peers *peers = &ledger->peers;
+    bool any = false;
+
+    if (peers->folder < 0 || grant->step_of)
+        return BERTH_OK;
+    const char *holder = grant_is_job(grant) ? pidref_list_make(&arena, &ledger->caller.pid, 1) : NULL;
+    if (arena.failed)
+        return fail_memory(error);
+    closep(&peers->newest);
+    peers->newest = -1;
+    TRY(publish_grant(ledger, grant, holder, &peers->newest, error));
+    TRY(peers_read_again(ledger, snapshot, &any, error));
+    *collided = any && !usage_has_room(snapshot->usage, &grant->placement);
+    return BERTH_OK;
+}
+
+berth_status peers_publish_waiter(berth_ledger *ledger, const struct waiter *waiter, bool changed,
+                                  berth_error *error)
+{
+    CLEANUP(strbuf_free) struct strbuf line = {0};
+    CLEANUP(arena_free) struct arena arena = {0};
+    CLEANUP(closep) int descriptor = -1;
+    struct peers *peers = &ledger->peers;
+    int earlier = peers_find_own(peers, waiter->token, PUBLISHED_WAITER);
+
+    /* The file's time shows that the waiter still tries. Writing it anew would wake all waiters. */
+    if (earlier != NONE && !changed) {
+        utimensat(peers->folder, peers->own.item[earlier], NULL, AT_SYMLINK_NOFOLLOW);
+        return BERTH_OK;
+    }
+    if (peers->folder >= 0 && waiter->reserved) {
+        line_open(&line, NULL, '{');
+        add_origin(&line, ledger, waiter->created, pidref_list_make(&arena, &ledger->caller.pid, 1));
+        line_boolean(&line, "job", waiter->command != NULL);
+        line_string(&line, "name", waiter->name);
+        line_string(&line, "reason", waiter->reason);
+        line_number(&line, "give_up_at", waiter->deadlines.give_up_at);
+        line_number(&line, "free_by", waiter->reserved_from);
+        line_string(&line, "claim", waiter->reserved);
+        strbuf_add(&line, "}\n");
+        line.failed |= arena.failed;
+        /* Without its file a waiter loses only its precedence, so a full disk does not end the wait. */
+        if (peers_write(peers, waiter->token, PUBLISHED_WAITER, &line, &descriptor, NULL) == BERTH_NO_MEMORY)
+            return fail_memory(error);
+    }
+    if (earlier != NONE)
+        peers_remove_own(peers, earlier);
+    return BERTH_OK;
+}
