@@ -32,8 +32,8 @@ BuildRequires:  slurm-devel
 %description
 berth gives each job on a Linux host its own cores, NUMA memory, huge pages
 and devices, with a separate affinity policy for each resource. It needs no
-daemon and no root. berthd, the optional service for a shared host, stays off
-until the administrator enables it.
+daemon and no root. Installing the package turns on berthd, the service that
+locks each job in a cgroup.
 
 %package libs
 Summary:        The C library of the berth resource allocator
@@ -81,8 +81,15 @@ with. Slurm loads them once its configuration names them.
 
 %install
 %meson_install
+mkdir -p %{buildroot}%{_presetdir}
+printf 'enable berthd.%%s\n' socket service >%{buildroot}%{_presetdir}/80-berth.preset
 
-# No presets are applied, since a host without any would enable the units.
+%post
+%systemd_post berthd.socket berthd.service
+if [ $1 = 1 ] && [ -d /run/systemd/system ] && systemctl -q is-enabled berthd.socket; then
+    systemctl daemon-reload && systemctl start berthd.socket berthd.service || :
+fi
+
 %preun
 %systemd_preun berthd.socket berthd.service
 
@@ -95,6 +102,7 @@ with. Slurm loads them once its configuration names them.
 %{_sbindir}/berthd
 %{_unitdir}/berthd.service
 %{_unitdir}/berthd.socket
+%{_presetdir}/80-berth.preset
 %{_datadir}/berth/
 %{_datadir}/bash-completion/completions/berth
 %{_datadir}/bash-completion/completions/berthd

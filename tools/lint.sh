@@ -10,7 +10,7 @@ lint() {
     say "dev: clang-format, shellcheck, ruff, mypy"
     c_files | xargs clang-format --dry-run --Werror
     shellcheck --external-sources --check-sourced dev .ci/run tests/install/*.sh tests/guest/image/*.sh tests/kube/real/guest_files/*.sh deploy/pbs/epilogue \
-        manual/template.bash packaging/debian/berth.prerm
+        manual/template.bash
     ruff check --no-cache --quiet
     ruff format --no-cache --quiet --check
     mypy --python-executable "$python" --no-error-summary

@@ -25,11 +25,11 @@ check_life_of_packages() {
     inside sh -ec "$(shown 'dev package' | tail -n 1)" >/dev/null
     as_user '/installed.sh job /usr'
     inside sh -c 'apt-get install -qq /build-packages/*.deb >/dev/null'
-    expect_unit_calls ''
-    [ -z "$(find "$root/etc/systemd" -name 'berthd*')" ] || fail "installing enabled berthd"
+    expect_unit_calls "$(printf 'start berthd.%s\n' socket service)"
+    [ "$(find "$root/etc/systemd" -name 'berthd*' | wc -l)" = 2 ] || fail "installing did not enable berthd"
     as_user '/installed.sh parts /usr'
     check_units /usr
-    passed "the packages alone, in a bare Debian: a job runs, and berthd is neither enabled nor started"
+    passed "the packages alone, in a bare Debian: a job runs, and berthd is enabled and started"
 
     install_inside gcc libc6-dev pkgconf bash-completion zsh
     as_user '/installed.sh library /usr'
@@ -37,11 +37,11 @@ check_life_of_packages() {
     passed "the examples compile and run with libberth-dev, and both shells find their files"
 
     inside sh -c 'dpkg --install /build-packages/berth_*.deb'
-    expect_unit_calls 'try-restart berthd.service'
+    expect_unit_calls "$(printf '%s\n' 'start berthd.socket' 'restart berthd.service')"
     inside dpkg --purge berth berth-kube berth-slurm libberth0 libberth-dev
-    expect_unit_calls 'stop berthd.socket berthd.service'
+    expect_unit_calls "$(printf 'stop berthd.%s\n' service socket)"
     [ -z "$(find "$root/usr" "$root/etc" -name '*berth*')" ] || fail "purging left files"
-    passed "an upgrade restarts only a berthd that runs; purging stops it, and leaves no file"
+    passed "an upgrade restarts berthd; purging stops it, and leaves no file"
 }
 
 check_rpm() {
