@@ -31,6 +31,12 @@ def test_the_readme(guest, run):
     assert cpus_of_programs(guest) == {"make": 2, "solver": 4, "app": 2, "big": 12}
 
 
+def test_steps(guest, run):
+    run(shown("guide/host", "for i in"), "user1")
+    assert cpus_of_programs(guest) == {"app": 2}
+    assert [job["outcome"] for job in guest.json("berth history --json", "user1")] == ["completed"] * 4
+
+
 def test_the_guide_to_a_shared_host(guest, run):
     assert "cgroup" in guest.run(shown("guide/host", "berth doctor").text).out
     configure(guest, shown("guide/host", "caps", "yaml").text)

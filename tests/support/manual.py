@@ -17,6 +17,7 @@ SUITES = {
     ],
     "guest": [
         ("README", "berth drain"),
+        ("guide/host", "for i in"),
         ("guide/host", "berth doctor"),
         ("guide/host", "systemctl"),
         ("guide/host", "berth exec"),
