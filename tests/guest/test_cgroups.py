@@ -122,12 +122,13 @@ def test_commands_in_a_named_grant_share_its_cgroup_and_keep_it(guest, served):
     limit, used = map(int, second.settings("memory.max", "memory.current"))
     assert 16 << 20 < used <= limit == 32 << 20
     first.kill()
-    assert "still run" in guest.run("berth release db", user).err
     assert second.cpus == {2, 3}
     second.kill()
     guest.until(NO_CGROUPS)
     (third,) = start(guest, "exec db --enforce cgroup", user=user)
     assert third.settings("cpuset.cpus.effective") == ["2-3"]
-    guest.sh("berth cancel db; berth release db", user)
-    assert not third.is_alive
+    guest.sh("berth release db", user)
+    assert (third.is_alive, grants(guest)["db"]["leftovers"]) == (True, True)
+    guest.sh("berth cancel db", user)
+    assert (third.is_alive, grants(guest)) == (False, {})
     guest.until(NO_CGROUPS)

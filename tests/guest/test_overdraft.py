@@ -1,4 +1,4 @@
-"""No job within its grant is killed for another's use of a node. Node 0 has about 800 MiB, and 64 huge pages."""
+"""No job within its grant is killed for another's use of a node. Node 0 has 878 MiB, 658 of them to book, and 64 huge pages."""
 
 import pytest
 
@@ -27,17 +27,17 @@ def test_an_earlier_jobs_surplus_moves_away(guest, kind, served):
     kills = oom_kills(guest)
     (other,) = start(guest, f"run {OVERDRAWERS[kind]}", mib=600, user="user1", inside=ON_NODE_0)
     assert other.pages(ORDINARY)[0] > 500 * 256
-    (strict,) = start(guest, f"{STRICT} --mem 380M", mib=360, user="user2")
-    assert (other.is_alive, strict.pages(ORDINARY), oom_kills(guest)) == (True, {0: 360 * 256}, kills)
+    (strict,) = start(guest, f"{STRICT} --mem 330M", mib=315, user="user2")
+    assert (other.is_alive, strict.pages(ORDINARY), oom_kills(guest)) == (True, {0: 315 * 256}, kills)
     assert sum(other.pages(ORDINARY).values()) == 600 * 256
     guest.until(f"grep -qx 0 /proc/{other.pid}/oom_score_adj")
 
 
 def test_a_later_job_stays_off_a_booking_that_is_not_used_yet(guest):
     kills = oom_kills(guest)
-    guest.sh("berth alloc --name strict --cpu-list 1 --policy single-numa-node --mem 380M", "user2")
+    guest.sh("berth alloc --name strict --cpu-list 1 --policy single-numa-node --mem 330M", "user2")
     (other,) = start(guest, f"run {OVERDRAWERS['wide']}", mib=600, user="user1", inside=ON_NODE_0)
-    (strict,) = start(guest, "exec strict", mib=360, user="user2")
+    (strict,) = start(guest, "exec strict", mib=315, user="user2")
     assert (other.is_alive, strict.is_alive, oom_kills(guest)) == (True, True, kills)
 
 

@@ -29,7 +29,8 @@ bootstrap qemu --variant=extract --include=qemu-system-x86
 bootstrap root --variant=minbase --include=linux-image-amd64,tiny-initramfs,systemd-sysv,udev,dbus,kmod,procps \
     --include=libpam-systemd,dbus-user-session,mpich,libgomp1 \
     --include=python3,numactl,libhwloc15,libjansson4,libsqlite3-0,libyaml-0-2 \
-    --include=containerd,runc,iproute2,busybox-static,python3-grpcio \
+    --include=containerd,runc,iproute2,busybox-static,python3-grpcio,irqbalance \
+    --include=conmon,skopeo \
     --include=libcurl3t64-gnutls,libgnutls30t64,libmicrohttpd12t64,libprotobuf-c1 \
     --include=slurmctld,slurmd,slurm-client,slurm-wlm-basic-plugins,libslurm-dev,munge,openmpi-bin,python3-mpi4py
 
@@ -42,7 +43,7 @@ install -m 644 "root/boot/vmlinuz-$kernel" vmlinuz
 install -m 755 "$here/agent.py" root/usr/local/sbin/test-agent
 install -m 644 "$here/test-agent.service" "$here/test.target" root/etc/systemd/system/
 # The tests that need these start them, so that no boot waits for them.
-for service in containerd munge slurmctld slurmd; do
+for service in containerd irqbalance munge slurmctld slurmd; do
     rm -f root/etc/systemd/system/*.wants/"$service.service"
 done
 # Slurm loads only plugins that were built with the headers of its own release.
