@@ -96,6 +96,24 @@ if has_kube
     dependencies: kube_dependencies,
     install: true,
   )
+  berth_gate = executable(
+    'berth-gate',
+    gate_sources,
+    include_directories: includes,
+    link_with: archives['util'],
+    dependencies: [dependency('jansson'), dependency('libprotobuf-c'), nri_messages],
+    install: true,
+  )
+  # For the image, from which the agent copies it to hosts that have none of these libraries.
+  executable(
+    'berth-gate-static',
+    objects: berth_gate.extract_all_objects(recursive: false),
+    link_with: nri_library,
+    # By its path, since Meson would add the shared libraries that the rest of berth needs.
+    link_args: ['-static', archives['util'].full_path(), '-ljansson', '-lprotobuf-c', '-lyaml'],
+    link_depends: archives['util'],
+    build_by_default: false,
+  )
 endif
 
 has_slurm = compiler.has_header('slurm/spank.h', required: get_option('slurm'))

@@ -13,6 +13,7 @@ programs = [berth, berthd]
 if has_kube
   pages += {'berth-kube.8': {'program': berth_kube, 'sources': ['docs/reference/kubernetes.md']}}
   programs += berth_kube
+  install_symlink('berth-gate.8', pointing_to: 'berth-kube.8', install_dir: get_option('mandir') / 'man8')
 endif
 if has_slurm
   pages += {'berth-slurm.8': {'sources': ['docs/guide/batch.md']}}

@@ -127,9 +127,11 @@ fi
 %files kube
 %license LICENSE
 %doc deploy/kubernetes
+%{_bindir}/berth-gate
 %{_bindir}/berth-kube
 %{_datadir}/bash-completion/completions/berth-kube
 %{_datadir}/zsh/site-functions/_berth-kube
+%{_mandir}/man8/berth-gate.8*
 %{_mandir}/man8/berth-kube.8*
 %endif
 

@@ -129,12 +129,12 @@ find_kubernetes() {
     export BERTH_KUBERNETES
     need python3-yaml "$python" -c 'import yaml'
     install_missing
-    (cd "$BERTH_KUBERNETES" && ls etcd kube-apiserver kube-scheduler kubectl kubelet) >/dev/null 2>&1 && return 0
+    (cd "$BERTH_KUBERNETES" && ls etcd helm kube-apiserver kube-scheduler kubectl kubelet) >/dev/null 2>&1 && return 0
     if ! has micromamba; then
         say "dev: please install micromamba, which fetches Kubernetes $version from conda-forge"
         exit 1
     fi
-    say "dev: installing etcd and Kubernetes $version with micromamba, into ${BERTH_KUBERNETES%/bin}"
-    micromamba create -q -y -p "${BERTH_KUBERNETES%/bin}" -c conda-forge etcd \
+    say "dev: installing etcd, Helm and Kubernetes $version with micromamba, into ${BERTH_KUBERNETES%/bin}"
+    micromamba create -q -y -p "${BERTH_KUBERNETES%/bin}" -c conda-forge etcd kubernetes-helm \
         kubernetes-server=$version kubernetes-client=$version kubernetes-node=$version </dev/null >&2
 }

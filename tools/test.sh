@@ -61,6 +61,7 @@ run_guest() {
 
 prepare_kube() {
     prepare_guest
+    ninja -C "$folder" berth-gate-static >/dev/null
     find_kubernetes
 }
 run_kube() {

@@ -346,6 +346,10 @@ const char *berth_answer_problem(const berth_answer *answer, size_t index);
 const char *berth_answer_enforcement(const berth_answer *answer);
 const char *berth_answer_cgroup(const berth_answer *answer);
 bool berth_answer_is_isolated(const berth_answer *answer);
+bool berth_answer_is_load_balanced(const berth_answer *answer);
+const char *berth_answer_housekeeping(const berth_answer *answer); /* a list of CPUs, or NULL */
+int berth_answer_latency(const berth_answer *answer);              /* in microseconds; -1 without a limit */
+const char *berth_answer_governor(const berth_answer *answer);     /* or NULL */
 bool berth_answer_filters_devices(const berth_answer *answer);
 
 /* Before a placement on one host is booked: makes it hold further CPUs idle, or adds a note to it. */
@@ -431,7 +435,7 @@ enum berth_place_flags {
      */
     BERTH_ENFORCE_AFFINITY = 2,
     BERTH_ENFORCE_CGROUP = 4,
-    BERTH_ISOLATE = 8,     /* a cgroup, with other processes and interrupts kept off its cores */
+    BERTH_ISOLATE = 8,     /* a cgroup, with other processes, interrupts and load balancing kept off */
     BERTH_JOIN_TASKS = 16, /* once placed, a job's tasks become one, for a script that starts its own */
     /* For a pod: as on a cluster, berth has no say in which device of a pool a container gets. */
     BERTH_KUBELET_PICKS_DEVICES = 32,

@@ -23,6 +23,7 @@ sources = files(
   'pbs/torque_tasks.c',
   'pod/annotations.c',
   'pod/containers.c',
+  'pod/crio.c',
   'pod/group.c',
   'pod/layout.c',
   'pod/manifest.c',

@@ -55,6 +55,8 @@ berth_status enforcement_choose(struct grant *grant, const struct enforce_opts *
     grant->filters_devices = false;
     grant->caveats = (struct strings){0};
     TRY(enforcement_check(opts, error));
+    /* A site that isolates all jobs keeps load balancing, without which unpinned threads share one CPU. */
+    grant->unbalanced = opts->flags & BERTH_ISOLATE;
     if (opts->flags & BERTH_ISOLATE)
         return try_driver(grant, ENFORCE_CGROUP, true, opts->caller, error);
     if (opts->flags & BERTH_ENFORCE_AFFINITY)

@@ -136,6 +136,12 @@ void strbuf_describe_grant(struct strbuf *text, const struct grant *grant)
     else if (grant->enforcement)
         strbuf_printf(text, "enforced by %s%s\n", grant->enforcement,
                       grant->isolated ? ", and isolated" : "");
+    if (grant->unbalanced)
+        strbuf_add(text, "no load balancing, so pin each thread\n");
+    if (grant->power.has_latency && grant->power.latency != NONE)
+        strbuf_printf(text, "wake-up latency at most %d us\n", grant->power.latency);
+    if (grant->power.governor)
+        strbuf_printf(text, "governor %s\n", grant->power.governor);
     for (int i = 0; i < grant->caveats.count; i++)
         strbuf_printf(text, "note: %s\n", grant->caveats.item[i]);
     for (int i = 0; i < placement->notes.count; i++)

@@ -20,6 +20,7 @@ sources = files(
   'doctor/kubelet.c',
   'doctor/locality.c',
   'doctor/memory.c',
+  'doctor/runtime.c',
   'doctor/slurm.c',
   'picture/box.c',
   'picture/captions.c',

@@ -49,6 +49,10 @@ berth_status place_spec(const struct host_usage *usage, const struct job_spec *s
     /* The budget may have gone on preferences, so try again for any placement at all. */
     if (!result.found && !result.proven)
         TRY(decide(usage, spec, ANY_PLACEMENT, SEARCH_STEPS, placement, &result, error));
+    if (result.found) {
+        found->grant.power = spec->power;
+        found->grant.power.governor = arena_string(&placement->arena, spec->power.governor);
+    }
     TRY(result.found ? placement_verify(placement, spec, usage, error)
                      : refuse(usage, spec, result, found, error));
     return answer_hand_over(&found, answer, error);

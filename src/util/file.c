@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define UTF8_MARK "\xef\xbb\xbf"
@@ -173,4 +174,21 @@ bool socket_send_all(int socket, const void *bytes, size_t length)
         done += sent > 0 ? (size_t)sent : 0;
     }
     return true;
+}
+
+bool file_write_line(const char *path, const char *line)
+{
+    CLEANUP(closep) int descriptor = open(path, O_WRONLY | O_TRUNC | O_CLOEXEC);
+
+    return descriptor >= 0 && write(descriptor, line, strlen(line)) >= 0;
+}
+
+bool file_replace(const char *path, const char *text)
+{
+    char temporary[PATH_MAX];
+
+    snprintf(temporary, sizeof temporary, "%s.new", path);
+    FILE *file = fopen(temporary, "we");
+    bool written = file && fchmod(fileno(file), 0644) == 0 && fputs(text, file) != EOF;
+    return file && fclose(file) == 0 && written && rename(temporary, path) == 0;
 }

@@ -36,6 +36,12 @@ const char *file_label(const char *path);
 bool file_read_line(char *line, size_t size, const char *path_format, ...)
     __attribute__((format(printf, 3, 4)));
 
+/* Sets a small file of the kernel's. False, with errno, on failure. */
+bool file_write_line(const char *path, const char *line);
+
+/* Makes or replaces a file that all may read, so that no reader sees a part of it. There is no sync. */
+bool file_replace(const char *path, const char *text);
+
 /* Adds all that `descriptor` yields. False, with errno, on failure or after `limit` bytes. */
 bool file_drain(int descriptor, struct strbuf *content, size_t limit);
 

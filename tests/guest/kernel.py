@@ -136,3 +136,36 @@ def kill_berthd(guest):
 def in_session(user, script):
     """Shell that logs the user in, which starts that user's systemd."""
     return f"runuser -l {user} -c {shlex.quote(script)}"
+
+
+def power(guest, cpu):
+    """Its limit on latency and its governor."""
+    files = "power/pm_qos_resume_latency_us cpufreq/scaling_governor"
+    return guest.sh(f"cd /sys/devices/system/cpu/cpu{cpu}; cat {files}").split()
+
+
+def unbalanced_cpus(guest):
+    return ids(guest.sh("cat /sys/fs/cgroup/cpuset.cpus.isolated").strip())
+
+
+def start_irqbalance(guest):
+    """It leaves CPU 13 out by itself, and balances each second."""
+    guest.sh(
+        f"""
+        printf '%s\\n' IRQBALANCE_BANNED_CPULIST=13 IRQBALANCE_ARGS=--interval=1 >/etc/default/irqbalance
+        systemctl restart irqbalance
+        {until("ls /run/irqbalance/*.sock")}
+        """
+    )
+
+
+def irqbalance_ban(guest):
+    ask = """if True:
+        import glob, socket
+        daemon = socket.socket(socket.AF_UNIX)
+        daemon.connect(*glob.glob("/run/irqbalance/*.sock"))
+        daemon.send(b"setup")
+        print(daemon.recv(4096).split()[-1].decode())
+    """
+    mask = int(guest.sh(f"python3 -IS -c {shlex.quote(ask)}").replace(",", ""), 16)
+    return {cpu for cpu in ALL_CPUS if mask >> cpu & 1}

@@ -9,6 +9,8 @@ import socket
 import subprocess
 from dataclasses import dataclass
 
+from guest import acpi
+
 
 @dataclass(frozen=True)
 class Node:
@@ -58,9 +60,11 @@ def qemu_command(image, build, folder, nodes):
     kernel_line = (
         "root=/dev/vda rw console=ttyS0 quiet mitigations=off nowatchdog cryptomgr.notests no_timer_check "
         f"tsc=reliable hugepagesz=2M hugepages={pages} systemd.unit=test.target intel_iommu=on iommu=pt "
-        # The tests that need the GPUs load their drivers, so that no boot waits for them.
-        "modprobe.blacklist=bochs,virtio_gpu drm_kms_helper.fbdev_emulation=0"
+        # The tests that need the GPUs or cpufreq load their drivers, so that no boot waits for them.
+        "modprobe.blacklist=bochs,virtio_gpu,acpi_cpufreq drm_kms_helper.fbdev_emulation=0 "
+        "cpufreq.default_governor=performance"
     )
+    (folder / "ssdt").write_bytes(acpi.frequencies(len(nodes) * max(node.cores for node in nodes) * 2))
     return [
         *(libraries / "ld-linux-x86-64.so.2", "--library-path", libraries, image / "qemu/usr/bin/qemu-system-x86_64"),
         *("-L", image / "qemu/usr/share/qemu", "-L", image / "qemu/usr/share/seabios"),
@@ -68,6 +72,7 @@ def qemu_command(image, build, folder, nodes):
         # With a thread for each of its CPUs on a small host, the guest's kernel sometimes stalls.
         *("-machine", "q35,sata=off,smbus=off,i8042=off", "-accel", "tcg,thread=single", "-cpu", CPU),
         *numa_options(nodes),
+        *("-acpitable", f"sig=SSDT,data={folder}/ssdt"),
         *("-device", "intel-iommu,intremap=off"),
         *("-device", "virtio-gpu-pci,bus=pcie.0,addr=10.0", "-device", "bochs-display,bus=pcie.0,addr=11.0,romfile="),
         *("-device", "pxb-pcie,id=expander,bus=pcie.0,bus_nr=128,numa_node=0"),

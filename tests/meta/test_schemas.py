@@ -34,7 +34,17 @@ MAPS = {
     "submit": ("config", "properties/submit", {"submit": {}}, ["submit"]),
     "kubernetes": ("config", "properties/kubernetes", {"kubernetes": {}}, ["kubernetes"]),
 }
-WHOLE_JOB = {"hosts", "tasks-per-host", "exclusive-tasks", "partition", "time", "wait", "prefer-for"}
+WHOLE_JOB = {
+    "hosts",
+    "tasks-per-host",
+    "exclusive-tasks",
+    "partition",
+    "time",
+    "wait",
+    "prefer-for",
+    "latency",
+    "governor",
+}
 VALUES = [None, True, -1, 0, 1, 1.5, 10**10, "", "2", "0-1", "1.5G", "/no such", [], [1], {}, {"a": 1}]
 
 # The faults that only berth finds, as docs/reference/files.md lists them.

@@ -1,4 +1,4 @@
-"""A model of the Kubernetes API server on loopback: Nodes, Pods, Bindings, and faults on demand.
+"""A model of the Kubernetes API server on loopback: Nodes, Pods, Bindings, Evictions, and faults on demand.
 
 kube/api_contract.py holds it to a real one.
 """
@@ -48,10 +48,14 @@ class Handler(http.server.BaseHTTPRequestHandler):
         query = dict(parse_qsl(url.query))
         parts = url.path.split("/")[3:]
         body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
+        if parts[-1] == "poddisruptionbudgets":
+            return Call("budgets", query, self.headers, body), None
+        if parts[-1] == "events":
+            return Call("event", query, self.headers, body), None
         if len(parts) == 1:
             verb = "watch" if "watch" in query else "continue" if "continue" in query else "list"
             return Call(f"{verb} {parts[0]}", query, self.headers, body), parts[0]
-        verb = {"GET": "get", "PATCH": "patch", "POST": "bind"}[self.command]
+        verb = {"GET": "get", "PATCH": "patch", "POST": "evict" if parts[-1] == "eviction" else "bind"}[self.command]
         return Call(verb, query, self.headers, body), parts[3]
 
     def serve(self):
@@ -120,6 +124,7 @@ class ApiModel:
         self.frozen = False  # watches say nothing
         self.gone_as_event = True
         self.snapshots = []
+        self.budgets = []
         self.faults = collections.defaultdict(list)
         self.log = []
         self.token = None
@@ -221,11 +226,17 @@ class ApiModel:
             return refusal(410) if gone and not self.gone_as_event else None
         if call.verb.startswith(("list", "continue")):
             return 200, self.page(call, subject)
+        if call.verb in ("budgets", "event"):
+            return (200, {"items": self.budgets}) if call.verb == "budgets" else (201, call.body)
         if subject not in self.objects["pods"]:
             return refusal(404, f'pods "{subject}" not found')
         pod = self.get("pods", subject)
         if call.verb == "get":
             return 200, pod
+        if call.verb == "evict":
+            pod["metadata"]["deletionTimestamp"] = "2000-01-01T00:00:00Z"
+            self.put("pods", pod)
+            return 201, {"kind": "Status", "status": "Success"}
         if call.body["metadata"]["uid"] != pod["metadata"]["uid"]:
             return refusal(409 if call.verb == "bind" else 422, "the UID does not match")
         if call.verb == "bind":
@@ -234,7 +245,8 @@ class ApiModel:
             pod["spec"]["nodeName"] = call.body["target"]["name"]
         elif call.headers["Content-Type"] != "application/merge-patch+json":
             return refusal(415)
-        pod["metadata"].setdefault("annotations", {}).update(call.body["metadata"].get("annotations", {}))
+        merged = pod["metadata"].get("annotations", {}) | call.body["metadata"].get("annotations", {})
+        pod["metadata"]["annotations"] = {key: value for key, value in merged.items() if value is not None}
         self.put("pods", pod)
         return (201, {"kind": "Status", "status": "Success"}) if call.verb == "bind" else (200, pod)
 

@@ -35,9 +35,9 @@ NODE_CPUS = {"0": ids("0-3"), "1": ids("4-9")}
 ALL_CPUS = ids("0-9")
 
 
-def container(name="app", cpus=None, pages=0, devices=None, sidecar=False):
+def container(name="app", cpus=None, pages=0, devices=None, sidecar=False, mib=64):
     """Guaranteed if it has `cpus`. The pages are of 1Gi."""
-    limits = {"memory": "64Mi"} | (devices or {})
+    limits = {"memory": f"{mib}Mi"} | (devices or {})
     limits |= {"cpu": str(cpus)} if cpus else {}
     limits |= {"hugepages-1Gi": f"{pages}Gi"} if pages else {}
     spec = {"name": name, "resources": {"limits": limits, "requests": dict(limits)}}
@@ -67,9 +67,10 @@ def cgroup_of(pod):
 
 class AgentHandler(Handler):
     def read_call(self):
-        verb = "event" if self.path.endswith("/events") else "publish" if "/nodes/" in self.path else None
-        if verb:
-            return Call(verb, {}, self.headers, json.loads(self.rfile.read(int(self.headers["Content-Length"])))), None
+        if "/nodes/" in self.path:
+            return Call(
+                "publish", {}, self.headers, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            ), None
         call, subject = super().read_call()
         if "fieldSelector" in call.query:
             assert call.query["fieldSelector"].startswith(f"spec.nodeName={NODE},")
@@ -77,7 +78,7 @@ class AgentHandler(Handler):
 
 
 class AgentApi(ApiModel):
-    """The API server of a cluster of one host, which also takes Events and that Node's annotations."""
+    """The API server of a cluster of one host, which also takes that Node's annotations."""
 
     def __init__(self):
         super().__init__()
@@ -96,7 +97,7 @@ class AgentApi(ApiModel):
         if call.verb == "publish":
             self.node_annotations |= call.body["metadata"]["annotations"]
             return 200, {"metadata": {"name": NODE, "annotations": self.node_annotations}}
-        return (201, call.body) if call.verb == "event" else super().act(call, subject)
+        return super().act(call, subject)
 
     def sync(self):
         with self.changed:
@@ -153,10 +154,10 @@ class Host(contextlib.ExitStack):
     def configure(self, **keys):
         self.berth.env["BERTH_CONFIG"] = self.site(**keys)
 
-    def launch(self):
+    def launch(self, *options):
         command = [BUILD / "berth-kube", "agent", "--node", NODE, "--machine", self.machine, "--status", "127.0.0.1:0"]
         command += ["--nri-socket", self.runtime.path, "--kubelet-dir", self.kubelet]
-        command += ["--cgroups", self.cgroups, "--state", self.berth.state]
+        command += ["--cgroups", self.cgroups, "--state", self.berth.state, *options]
         command += ["--kubeconfig", self.berth.file(self.api.kubeconfig())] if self.api else ["--standalone"]
         with self.log.open("w") as log:
             self.process = subprocess.Popen(command, env=self.berth.env, stdin=subprocess.DEVNULL, stderr=log)
@@ -229,7 +230,12 @@ class Host(contextlib.ExitStack):
                 return sandbox
         annotations = {"kubernetes.io/config.source": "api" if self.api else "file"} | metadata["annotations"]
         sandbox = Sandbox(
-            f"{next(self.serials):064x}", name_of(pod), metadata["uid"], "ran", cgroup_of(pod), annotations
+            f"{next(self.serials):064x}",
+            name_of(pod),
+            metadata["uid"],
+            metadata["namespace"],
+            cgroup_of(pod),
+            annotations,
         )
         self.runtime.run_sandbox(sandbox)
         return sandbox
@@ -241,7 +247,7 @@ class Host(contextlib.ExitStack):
         fields = {
             "shares": max(int(cpus * 1024), 2),
             "quota": int(cpus * 100000),
-            "memory": 64 << 20,
+            "memory": int(limits["memory"][:-2]) << 20,
             "huge": {"1GB": int(limits.get("hugepages-1Gi", "0Gi")[:-2]) << 30},
             "cgroups_path": f"{sandbox.cgroup_parent}:crio:{identity}",
         }

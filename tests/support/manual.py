@@ -47,7 +47,10 @@ SUITES = {
     "kube": [
         ("guide/kubernetes", "stop kubelet"),
         ("guide/kubernetes", "podman build"),
+        ("guide/kubernetes", "helm upgrade"),
         ("guide/kubernetes", "apply -k"),
+        ("guide/kubernetes", "restart containerd"),
+        ("guide/kubernetes", "rollout status"),
         ("guide/kubernetes", "du.yaml"),
     ],
 }

@@ -180,6 +180,7 @@ class Container:
     env: dict = field(default_factory=dict)
     cgroups_path: str = ""
     state: int = 0
+    annotations: dict = field(default_factory=dict)
 
     def resources(self):
         cpu = {1: {1: self.shares}, 2: {1: self.quota}, 3: {1: 100000}, 6: self.cpus, 7: self.mems}
@@ -189,12 +190,14 @@ class Container:
     def message(self):
         env = [f"{key}={value}" for key, value in self.env.items()]
         linux = {3: self.resources(), 5: self.cgroups_path}
-        return {1: self.id, 2: self.sandbox.id, 3: self.name, 4: self.state, 8: env, 11: linux}
+        annotations = [{1: key, 2: value} for key, value in self.annotations.items()]
+        return {1: self.id, 2: self.sandbox.id, 3: self.name, 4: self.state, 6: annotations, 8: env, 11: linux}
 
     def apply(self, resources):
         cpu = resources.part(2)
         self.cpus, self.mems = cpu.text(6) or self.cpus, cpu.text(7) or self.mems
         self.quota = cpu.part(2).number(1) or self.quota
+        self.memory = resources.part(1).part(1).number(1) or self.memory
 
 
 class Runtime:
@@ -225,9 +228,10 @@ class Runtime:
         self.path.unlink(missing_ok=True)
         self.hang_up()
 
-    def register(self):
+    def register(self, peer=None):
+        """`peer` is the connection of a plugin that the runtime has started itself."""
         self.hang_up()
-        self.connection = Connection(self.listener.accept()[0], self.frame_size)
+        self.connection = Connection(peer or self.listener.accept()[0], self.frame_size)
         stream, request = self.connection.receive(RUNTIME_CHANNEL, REQUEST)
         assert (request.text(1), request.text(2)) == ("nri.pkg.api.v1alpha1.Runtime", "RegisterPlugin")
         self.registration = request.part(3).text(1), request.part(3).text(2)
@@ -242,8 +246,8 @@ class Runtime:
         self.events = self.connection.call("Configure", request).number(2)
         return not self.events & ~(0x3FFF if self.version >= (0, 10) else 0x7FF)
 
-    def connect(self):
-        self.register()
+    def connect(self, peer=None):
+        self.register(peer)
         while not self.configure():
             self.refusals += 1
             assert self.refusals < 10, "the plugin does not learn"
@@ -320,6 +324,7 @@ class Runtime:
         self.apply(reply.parts(2))
         container.apply(reply.part(1).part(6).part(2))
         container.env |= {pair.text(1): pair.text(2) for pair in reply.part(1).parts(4)}
+        container.annotations |= {pair.text(1): pair.text(2) for pair in reply.part(1).parts(2)}
 
     def start(self, container):
         self.containers[container.id] = container

@@ -113,6 +113,8 @@ static berth_status put_devices(const struct request_builder *builder, int resou
     const struct resource *pool = machine_find_resource(builder->rules.machine, name);
     enum policy policy;
 
+    if (!pool && pod_has_hard_policy_for(&builder->rules, resource))
+        layout->unidentified = name;
     if (!pool)
         return BERTH_OK;
     TRY(pod_task_policy(&builder->rules, builder->task, (struct policy_subject){name, pool, resource},
@@ -166,6 +168,7 @@ static berth_status add_near(const struct request_builder *builder, const struct
 {
     const struct pod *pod = builder->layout->pod;
     struct strings names = {0};
+    enum policy policy;
 
     TRY(field_names(builder->rules.arena, annotation, &names, builder->rules.error));
     for (int i = 0; i < names.count; i++) {
@@ -174,8 +177,14 @@ static berth_status add_near(const struct request_builder *builder, const struct
 
         for (int j = POD_OTHERS; j < pod->resource_count; j++)
             asked_for |= !pod->resources[j].page_size && word_is(pod->resources[j].name, names.item[i]);
-        if (pool || !asked_for)
+        if (pool || !asked_for) {
             strings_intern(builder->rules.arena, near, pool ? pool->selector : names.item[i]);
+            continue;
+        }
+        TRY(pod_task_policy(&builder->rules, builder->task, (struct policy_subject){"near", NULL, NONE},
+                            &policy));
+        if (policy_is_hard(policy))
+            builder->layout->unidentified = names.item[i];
     }
     return BERTH_OK;
 }
@@ -211,7 +220,7 @@ static berth_status put_smt(const struct request_builder *builder)
         const struct pod_annotations *own =
             container->annotations.smt ? &container->annotations : &pod->annotations;
 
-        if (builder->layout->task_of[i] != builder->task || !container->needs.of[POD_CPUS])
+        if (builder->layout->task_of[i] != builder->task || !container_has_cpus(container))
             continue;
         if (first && own->smt_choice != chosen->smt_choice)
             return doc_fail(container->annotations.smt ? own->smt : chosen->smt, builder->rules.error,
@@ -221,11 +230,33 @@ static berth_status put_smt(const struct request_builder *builder)
         chosen = own;
     }
     bool with_cpus = builder->layout->needs[builder->task].of[POD_CPUS] > 0;
-    put_text(builder, builder->doc, "smt", smt_names[with_cpus ? chosen->smt_choice : SMT_SHARE]);
+    int smt = with_cpus ? chosen->smt_choice : SMT_SHARE;
+    /* Listed CPUs hold their cores anyway. */
+    put_text(builder, builder->doc, "smt",
+             smt_names[smt == SMT_OFF && doc_get(builder->doc, "cpu-list") ? SMT_ON : smt]);
     return BERTH_OK;
 }
 
-/* A task without CPUs is placed as if it had one, which it does not keep. That gives its pages a home. */
+/*
+ * A task without CPUs is placed as if it had one, which it does not keep. That gives its pages a home. A task
+ * that a resize leaves as large as it was stays where it is.
+ */
+static void put_cpus(const struct request_builder *builder, int64_t count)
+{
+    const struct pod *pod = builder->layout->pod;
+
+    for (int i = 0; i < pod->container_count && count; i++) {
+        const struct idset *previous = pod->containers[i].previous_task;
+
+        if (builder->layout->task_of[i] == builder->task && pod->containers[i].role != ROLE_INIT &&
+            previous && idset_count(previous) == count) {
+            put_text(builder, builder->doc, "cpu-list", idset_string(builder->rules.arena, previous));
+            return;
+        }
+    }
+    put_number(builder, builder->doc, "cpus", MAX(count, 1));
+}
+
 static berth_status write_task(struct request_builder *builder)
 {
     const struct pod *pod = builder->layout->pod;
@@ -235,7 +266,7 @@ static berth_status write_task(struct request_builder *builder)
 
     builder->devices = doc_add(arena, builder->doc, DOC_MAP, "devices", NULL);
     builder->policies = doc_add(arena, builder->doc, DOC_MAP, "policy", NULL);
-    put_number(builder, builder->doc, "cpus", MAX(needs->of[POD_CPUS], 1));
+    put_cpus(builder, needs->of[POD_CPUS]);
     put_number(builder, builder->doc, "mem", needs->of[POD_MEMORY]);
     TRY(put_policy(builder, "cpu"));
     TRY(put_policy(builder, "memory"));
@@ -252,7 +283,8 @@ static berth_status write_task(struct request_builder *builder)
 }
 
 static const char *const count_flags[] = {"cpus", "cores", "cpu-list", "cores-per-socket", NULL};
-static const char *const shape_flags[] = {"smt", "sockets", "numa-nodes", "core-kind", "exclusive", NULL};
+static const char *const shape_flags[] = {"smt",       "sockets", "numa-nodes", "core-kind",
+                                          "exclusive", "latency", "governor",   NULL};
 
 static bool is_about_cpus(const struct doc *flag)
 {
@@ -284,7 +316,7 @@ static berth_status check_flags(const struct pod_rules *rules, struct pod_layout
     int with_cpus = 0;
 
     for (int i = 0; i < layout->pod->container_count; i++)
-        with_cpus += layout->pod->containers[i].needs.of[POD_CPUS] > 0;
+        with_cpus += container_has_cpus(&layout->pod->containers[i]);
     doc_foreach (flag, rules->flag_doc) {
         bool counts = word_index(flag->key, count_flags) != NONE;
         bool holds_cpus = word_is(flag->key, "policy")

@@ -200,6 +200,14 @@ static berth_status find_placement(struct attempt *attempt, const berth_mask *wi
     const berth_machine *machine = attempt->usage->machine;
     const struct pod_layout *layout = attempt->layout;
 
+    if (layout->unidentified)
+        return answer_refuse(
+            machine, BERTH_NEVER,
+            arena_printf(attempt->arena,
+                         "%s has a hard policy, but berth does not know its devices; name them "
+                         "under kubernetes.resources in the site config, or soften the policy",
+                         layout->unidentified),
+            answer, error);
     if (layout->scattered_is_hard && flags & BERTH_KUBELET_PICKS_DEVICES)
         return answer_refuse(
             machine, BERTH_NEVER,
@@ -216,12 +224,41 @@ static berth_status find_placement(struct attempt *attempt, const berth_mask *wi
     return BERTH_OK;
 }
 
+static void note_devices_left_out(const struct pod_layout *layout, struct placement *placement)
+{
+    const struct pod *pod = layout->pod;
+    const struct needs peak = pod_peak(pod);
+
+    for (int i = POD_OTHERS; i < pod->resource_count; i++) {
+        const char *why = !machine_find_resource(placement->machine, pod->resources[i].name)
+                              ? "berth does not know its devices"
+                          : layout->task_of[0] == NONE ? "the pod needs no grant"
+                                                       : NULL;
+
+        if (why && peak.of[i] && !pod->resources[i].page_size)
+            strings_add(&placement->arena, &placement->notes,
+                        arena_printf(&placement->arena, "%s is left to the kubelet, and may be remote: %s",
+                                     pod->resources[i].name, why));
+    }
+}
+
 static void complete(const struct pod_layout *layout, struct grant *grant)
 {
+    const struct pod *pod = layout->pod;
     struct arena *arena = &grant->placement.arena;
 
     pod_assign_containers(layout, &grant->placement);
-    grant->isolated = layout->pod->isolate;
+    note_devices_left_out(layout, &grant->placement);
+    grant->isolated = pod->moves_interrupts;
+    grant->unbalanced = pod->unbalanced;
+    grant->housekeeping = pod->keeps_housekeeping ? pod_housekeeping_cpus(&grant->placement) : NULL;
+    /* Flags have set theirs already. */
+    if (!grant->power.has_latency) {
+        grant->power.has_latency = pod->power.has_latency;
+        grant->power.latency = pod->power.latency;
+    }
+    if (!grant->power.governor)
+        grant->power.governor = arena_string(arena, pod->power.governor);
     if (layout->scattered)
         strings_add(arena, &grant->caveats,
                     arena_printf(arena,

@@ -31,6 +31,9 @@ struct pod_layout {
     /* A resource of which the kubelet may pick devices that differ in locality, or NULL. */
     const char *scattered;
     bool scattered_is_hard;
+
+    /* A resource whose devices are unknown though a hard policy names it, or NULL. */
+    const char *unidentified;
 };
 
 /*
@@ -63,6 +66,9 @@ struct policy_subject {
 berth_status pod_task_policy(const struct pod_rules *rules, int task, struct policy_subject subject,
                              enum policy *policy);
 
+/* Whether a hard policy names this resource of the pod, and no later layer softens it. */
+bool pod_has_hard_policy_for(const struct pod_rules *rules, int resource);
+
 /* Whether a hard policy holds for anything that the container asks for. */
 bool pod_container_is_strict(const struct pod_rules *rules, const struct container_spec *container);
 
@@ -85,3 +91,6 @@ void pod_guard_pages(const struct pod_layout *layout, const struct host_usage *u
 
 /* Gives each container its CPUs and memory nodes. A failure shows in the placement's arena. */
 void pod_assign_containers(const struct pod_layout *layout, struct placement *placement);
+
+/* The first core of each container, as a list in the placement's arena. */
+const char *pod_housekeeping_cpus(struct placement *placement);

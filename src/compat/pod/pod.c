@@ -133,6 +133,33 @@ static berth_status read_resources(const struct reader *reader, const struct doc
     return check_requests(reader, resources, &limits, needs);
 }
 
+/* While a pod is being read, its CPUs are in thousandths. 0 unless they are a whole number. */
+static int64_t whole_cpus(const struct needs *needs)
+{
+    return needs->of[POD_CPUS] % 1000 ? 0 : needs->of[POD_CPUS] / 1000;
+}
+
+static berth_status read_pod_level(const struct reader *reader, const struct doc *resources)
+{
+    struct pod *pod = reader->pod;
+    const struct needs containers = pod_peak(pod);
+    bool guaranteed = true;
+
+    TRY(read_resources(reader, resources, &pod->pod_level, &guaranteed));
+    pod->guaranteed &= !pod->pod_level.of[POD_CPUS] && !pod->pod_level.of[POD_MEMORY];
+    /* The pod's limit stands in for its request only if its containers ask for nothing. */
+    for (int i = 0; i < POD_OTHERS; i++) {
+        if (!containers.of[i] || !pod->pod_level.of[i] ||
+            get(get(resources, "requests"), pod->resources[i].name))
+            continue;
+        guaranteed &= pod->pod_level.of[i] == containers.of[i];
+        pod->pod_level.of[i] = containers.of[i];
+    }
+    pod->whole_cpus = guaranteed ? whole_cpus(&pod->pod_level) : 0;
+    pod->pod_level.of[POD_CPUS] = 0;
+    return BERTH_OK;
+}
+
 static berth_status read_containers(const struct reader *reader, const struct doc *list, enum role role)
 {
     static const char *const restarts[] = {"Always", "OnFailure", "Never", NULL};
@@ -150,7 +177,10 @@ static berth_status read_containers(const struct reader *reader, const struct do
             if (strcmp(pod->containers[i].name, container->name) == 0)
                 return doc_fail(entry, reader->error, "two containers are called %s", container->name);
         container->role = role == ROLE_INIT && restart == 0 ? ROLE_SIDECAR : role;
-        TRY(read_resources(reader, get(entry, "resources"), &container->needs, &pod->guaranteed));
+        bool guaranteed = true;
+        TRY(read_resources(reader, get(entry, "resources"), &container->needs, &guaranteed));
+        container->whole_cpus = guaranteed ? whole_cpus(&container->needs) : 0;
+        pod->guaranteed &= guaranteed;
         pod->container_count++;
     }
     return BERTH_OK;
@@ -160,9 +190,7 @@ static berth_status read_spec(const struct reader *reader, const struct doc *spe
 {
     const struct doc *inits = get(spec, "initContainers");
     const struct doc *apps = get(spec, "containers");
-    const struct doc *whole = get(spec, "resources");
     struct pod *pod = reader->pod;
-    bool unused = false;
 
     TRY(read_map(spec, reader->error));
     TRY(field_required(spec, "containers", reader->error));
@@ -176,19 +204,9 @@ static berth_status read_spec(const struct reader *reader, const struct doc *spe
         return fail_memory(reader->error);
     TRY(read_containers(reader, inits, ROLE_INIT));
     TRY(read_containers(reader, apps, ROLE_APP));
-    int64_t memory = pod_peak(pod).of[POD_MEMORY];
-    TRY(read_resources(reader, whole, &pod->pod_level, &unused));
-    /* As with the kubelet, no container of a pod that is sized as a whole has CPUs of its own. */
-    pod->guaranteed &= !pod->pod_level.of[POD_CPUS] && !pod->pod_level.of[POD_MEMORY];
-    pod->pod_level.of[POD_CPUS] = 0;
-    /* The pod's limit stands in for its request only if its containers ask for nothing. */
-    if (memory && pod->pod_level.of[POD_MEMORY] && !get(get(whole, "requests"), "memory"))
-        pod->pod_level.of[POD_MEMORY] = memory;
-    for (int i = 0; i < pod->container_count; i++) {
-        int64_t *cpus = &pod->containers[i].needs.of[POD_CPUS];
-
-        *cpus = pod->guaranteed && *cpus % 1000 == 0 ? *cpus / 1000 : 0;
-    }
+    TRY(read_pod_level(reader, get(spec, "resources")));
+    for (int i = 0; i < pod->container_count; i++)
+        pod->containers[i].needs.of[POD_CPUS] = pod->guaranteed ? pod->containers[i].whole_cpus : 0;
     return BERTH_OK;
 }
 
@@ -199,8 +217,10 @@ berth_status pod_read(struct arena *arena, const struct doc *doc, struct pod **p
 
     if (!*pod)
         return fail_memory(error);
-    **pod = (struct pod){
-        .guaranteed = true, .resources = {{"cpu", 0}, {"memory", 0}}, .resource_count = POD_OTHERS};
+    **pod = (struct pod){.guaranteed = true,
+                         .resources = {{"cpu", 0}, {"memory", 0}},
+                         .resource_count = POD_OTHERS,
+                         .doc = doc};
     TRY(read_map(doc, error));
     TRY(read_map(metadata, error));
     TRY(field_name(get(metadata, "name"), &(*pod)->name, error));

@@ -140,7 +140,7 @@ static bool uses(const struct container_spec *container, struct policy_subject s
 {
     if (subject.pool)
         return subject.resource == NONE || container->needs.of[subject.resource] > 0;
-    return strcmp(subject.key, "cpu") != 0 || container->needs.of[POD_CPUS] > 0;
+    return strcmp(subject.key, "cpu") != 0 || container_has_cpus(container);
 }
 
 /* The first pass finds the strongest policy, and the second sees that it serves for all the others. */
@@ -178,6 +178,34 @@ berth_status pod_task_policy(const struct pod_rules *rules, int task, struct pol
     return BERTH_OK;
 }
 
+static bool names_hard(const struct policy_table *table, const char *name)
+{
+    for (const struct policy_entry *entry = table->entries; entry < table->entries + table->count; entry++)
+        if (entry->resource && word_is(entry->resource, name))
+            return policy_is_hard(entry->policy);
+    return false;
+}
+
+bool pod_has_hard_policy_for(const struct pod_rules *rules, int resource)
+{
+    const struct pod *pod = rules->layout->pod;
+    const char *name = pod->resources[resource].name;
+
+    for (int i = 0; i < pod->container_count; i++) {
+        const struct policy_table *tables[LAYERS] = {&rules->machine->config->policies,
+                                                     &pod->annotations.policies,
+                                                     &pod->containers[i].annotations.policies, &rules->flags};
+        bool is_hard = false;
+
+        for (int layer = 0; layer < LAYERS && pod->containers[i].needs.of[resource]; layer++)
+            is_hard = (is_hard || names_hard(tables[layer], name)) &&
+                      policy_is_hard(policy_lookup(tables[layer], name, NULL, POLICY_RESTRICTED));
+        if (is_hard)
+            return true;
+    }
+    return false;
+}
+
 /* A policy that cannot be settled is reported when the task is written. */
 static bool is_hard_for(const struct pod_rules *rules, const struct container_spec *container,
                         const char *key, const struct resource *pool)
@@ -199,7 +227,7 @@ bool pod_container_is_strict(const struct pod_rules *rules, const struct contain
             is_hard_for(rules, container, "hugepages", pool))
             return true;
     }
-    return (container->needs.of[POD_CPUS] && is_hard_for(rules, container, "cpu", NULL)) ||
+    return (container_has_cpus(container) && is_hard_for(rules, container, "cpu", NULL)) ||
            is_hard_for(rules, container, "memory", NULL) ||
            (near && is_hard_for(rules, container, "near", NULL));
 }

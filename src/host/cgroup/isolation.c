@@ -69,9 +69,12 @@ berth_status isolation_start(const struct grant *grant, berth_error *error)
     char state[256] = "";
 
     TRY(allow_cpus(subtree.text, &held, error));
-    TRY(cgroup_write(subtree.text, "cpuset.cpus.partition", "root", error));
+    /* Before Linux 6.1 a partition is always balanced. berth audit tells. */
+    if (!grant->unbalanced ||
+        cgroup_write(subtree.text, "cpuset.cpus.partition", "isolated", NULL) != BERTH_OK)
+        TRY(cgroup_write(subtree.text, "cpuset.cpus.partition", "root", error));
     if (isolation_holds(grant))
-        return isolation_steer_interrupts(error);
+        return interrupts_steer(error);
     file_read_line(state, sizeof state, "%s/cpuset.cpus.partition", subtree.text);
     return fail(error, BERTH_FAILED, "cannot isolate %s: the kernel calls the partition \"%s\"",
                 idset_named("CPU", &held).text, state);
@@ -84,10 +87,13 @@ void isolation_end(const struct grant *grant)
     /* A subtree that lingers must not name the CPUs, or no other job could be isolated on them. */
     if (cgroup_write(subtree.text, "cpuset.cpus.partition", "member", NULL) == BERTH_OK)
         allow_cpus(subtree.text, &(struct idset){0}, NULL);
-    isolation_steer_interrupts(NULL);
+    interrupts_steer(NULL);
 }
 
-berth_status isolation_steer_interrupts(berth_error *error)
+bool cgroup_is_unbalanced(const char *cgroup)
 {
-    return interrupts_keep_off_found(isolated_cpus_find, error);
+    char state[256];
+
+    return file_read_line(state, sizeof state, "%s/cpuset.cpus.partition", cgroup) &&
+           strcmp(state, "isolated") == 0;
 }

@@ -15,5 +15,5 @@ void isolation_end(const struct grant *grant);
 
 bool isolation_holds(const struct grant *grant);
 
-/* Keeps interrupts off the cores that are isolated now, and lets them back on all others. */
-berth_status isolation_steer_interrupts(berth_error *error);
+/* Whether it is a valid partition without load balancing. */
+bool cgroup_is_unbalanced(const char *cgroup);

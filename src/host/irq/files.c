@@ -16,22 +16,28 @@
 /* The kernel's masks are groups of 32 bits in hexadecimal, with commas. The default has no other format. */
 enum { GROUP_BITS = 32, MAX_MASK = MAX_IDS / GROUP_BITS * 9 + 1 };
 
-bool interrupt_read_mask(const char *path, struct idset *cpus)
+struct idset interrupt_parse_mask(char *mask)
 {
-    char line[MAX_MASK];
+    struct idset cpus = {0};
     int group = 0;
 
-    *cpus = (struct idset){0};
-    if (!file_read_line(line, sizeof line, "%s", path))
-        return false;
-    for (char *comma = line; comma && group < MAX_IDS / GROUP_BITS; group++) {
-        comma = strrchr(line, ',');
-        cpus->word[group / 2] |= (uint64_t)strtoul(comma ? comma + 1 : line, NULL, 16)
-                                 << group % 2 * GROUP_BITS;
+    for (char *comma = mask; comma && group < MAX_IDS / GROUP_BITS; group++) {
+        comma = strrchr(mask, ',');
+        cpus.word[group / 2] |= (uint64_t)strtoul(comma ? comma + 1 : mask, NULL, 16)
+                                << group % 2 * GROUP_BITS;
         if (comma)
             *comma = '\0';
     }
-    return true;
+    return cpus;
+}
+
+bool interrupt_read_mask(const char *path, struct idset *cpus)
+{
+    char line[MAX_MASK];
+    bool found = file_read_line(line, sizeof line, "%s", path);
+
+    *cpus = found ? interrupt_parse_mask(line) : (struct idset){0};
+    return found;
 }
 
 bool interrupt_write_mask(const char *path, const struct idset *cpus)
@@ -46,10 +52,7 @@ bool interrupt_write_mask(const char *path, const struct idset *cpus)
             length += (size_t)snprintf(line + length, sizeof line - length,
                                        length ? ",%08" PRIx32 : "%" PRIx32, bits);
     }
-    CLEANUP(closep) int descriptor = open(path, O_WRONLY | O_CLOEXEC);
-    if (descriptor < 0)
-        return false;
-    return write(descriptor, line, length) >= 0;
+    return length && file_write_line(path, line);
 }
 
 /* Recent kernels show the file of an unmovable interrupt as read-only. Older ones only refuse the write. */

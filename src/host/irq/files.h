@@ -19,6 +19,8 @@ struct interrupts {
 /* The movable ones, each with all three sets as it is now. None on a kernel that has no affinities. */
 struct interrupts interrupts_list(struct arena *arena);
 
+/* Changes `mask`. */
+struct idset interrupt_parse_mask(char *mask);
 bool interrupt_read_mask(const char *path, struct idset *cpus);
 
 /* False with errno. */

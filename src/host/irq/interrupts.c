@@ -7,11 +7,16 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "host/irq/irqbalance.h"
 #include "host/irq/records.h"
+#include "model/machine/discover/isolated.h"
 #include "util/file.h"
 
 /* Not the folder itself, which any user could lock. */
 #define LOCK RECORDS_FOLDER "/interrupts.lock"
+
+/* The CPUs that the Kubernetes agent has asked for. Those of jobs show in their cgroups. */
+#define POD_CPUS RECORDS_FOLDER "/isolated-pods"
 
 static bool read_cpu_list(const char *path, struct idset *cpus)
 {
@@ -112,6 +117,7 @@ static berth_status reconcile(struct interrupts *all, const struct idset *cpus, 
 
     if (!all->count || !read_cpu_list("/sys/devices/system/cpu/online", &online))
         return fail(error, BERTH_FAILED, "the kernel does not show which CPUs take interrupts");
+    irqbalance_ban(cpus);
     TRY(recall_originals(all, &online, error));
     for (int i = 0; i < all->count; i++)
         all->item[i].wanted = avoiding(&all->item[i].original, cpus, &online);
@@ -125,21 +131,14 @@ static berth_status reconcile(struct interrupts *all, const struct idset *cpus, 
     return status;
 }
 
-/* Either one may be NULL. */
-struct source {
-    const struct idset *cpus;
-    void (*find)(struct idset *cpus);
-};
-
-static bool has_work(struct source source, struct idset *cpus)
+static bool has_work(struct idset *cpus)
 {
-    *cpus = source.cpus ? *source.cpus : (struct idset){0};
-    if (source.find)
-        source.find(cpus);
-    return !idset_is_empty(cpus) || interrupt_records_exist();
+    read_cpu_list(POD_CPUS, cpus);
+    isolated_cpus_find(cpus);
+    return !idset_is_empty(cpus) || interrupt_records_exist() || irqbalance_has_ban();
 }
 
-static berth_status take_turn(int lock, struct source source, berth_error *error)
+static berth_status take_turn(int lock, berth_error *error)
 {
     CLEANUP(arena_free) struct arena arena = {0};
     struct idset cpus;
@@ -147,37 +146,40 @@ static berth_status take_turn(int lock, struct source source, berth_error *error
     while (flock(lock, LOCK_EX) != 0)
         if (errno != EINTR)
             return fail_errno(error, BERTH_FAILED, "cannot lock " LOCK);
-    if (!has_work(source, &cpus))
+    if (!has_work(&cpus))
         return BERTH_OK;
     struct interrupts all = interrupts_list(&arena);
     return arena.failed ? fail_memory(error) : reconcile(&all, &cpus, error);
 }
 
-static berth_status keep_off(struct source source, berth_error *error)
+berth_status interrupts_steer(berth_error *error)
 {
     struct idset cpus;
 
     /* Once there is a lock, its holder may be about to apply a set that is older than this caller's. */
-    if (access(LOCK, W_OK) != 0 && !has_work(source, &cpus))
+    if (access(LOCK, W_OK) != 0 && !has_work(&cpus))
         return BERTH_OK;
-    if (mkdir(RECORDS_FOLDER, 0755) == 0)
-        chmod(RECORDS_FOLDER, 0755); /* whatever the umask */
-    else if (errno != EEXIST)
+    if (!records_make_folder())
         return fail_errno(error, BERTH_FAILED, "cannot move interrupts: cannot make " RECORDS_FOLDER);
     CLEANUP(closep) int lock = open(LOCK, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (lock < 0)
         return fail_errno(error, BERTH_FAILED, "cannot move interrupts: cannot open " LOCK);
-    return take_turn(lock, source, error);
+    return take_turn(lock, error);
 }
 
-berth_status interrupts_keep_off(const struct idset *cpus, berth_error *error)
+berth_status interrupts_steer_for_pods(const struct idset *cpus, berth_error *error)
 {
-    return keep_off((struct source){.cpus = cpus}, error);
-}
+    CLEANUP(arena_free) struct arena arena = {0};
+    const char *list = idset_string(&arena, cpus);
 
-berth_status interrupts_keep_off_found(void (*find)(struct idset *cpus), berth_error *error)
-{
-    return keep_off((struct source){.find = find}, error);
+    if (!list)
+        return fail_memory(error);
+    /* A host that never had an isolated pod is left alone. */
+    if (!*list && unlink(POD_CPUS) != 0 && !interrupt_records_exist())
+        return BERTH_OK;
+    if (*list && (!records_make_folder() || !file_replace(POD_CPUS, list)))
+        return fail_errno(error, BERTH_FAILED, "cannot move interrupts: cannot write " POD_CPUS);
+    return interrupts_steer(error);
 }
 
 void interrupts_find_on(const struct idset *cpus, struct arena *arena, struct strings *numbers)

@@ -4,21 +4,22 @@
 #include "util/arena.h"
 #include "util/idset.h"
 
+/* New interrupts appear, and an irqbalance that restarts forgets its ban, so steering is repeated this often.
+ */
+enum { STEER_INTERVAL_MS = 5000 };
+
 /*
- * Makes movable interrupts, and the default for new ones, avoid exactly `cpus`. What earlier calls took
- * beyond that is given back, so the empty set undoes everything. An affinity that someone else has set in
- * between becomes the one to go back to. If `cpus` leaves no online CPU, nothing is moved.
+ * Makes movable interrupts, the default for new ones, and irqbalance avoid exactly the CPUs of the jobs and
+ * pods that are isolated now. What earlier calls took beyond that is given back. An affinity that someone
+ * else has set in between becomes the one to go back to. If no online CPU would be left, nothing is moved.
  *
  * An interrupt that fails is an error, but the others are still done. Needs root, unless there is nothing
  * to take or give back.
  */
-berth_status interrupts_keep_off(const struct idset *cpus, berth_error *error);
+berth_status interrupts_steer(berth_error *error);
 
-/*
- * The same for callers that may race: `find` adds to an empty set while the lock is held. It may also be
- * called once before that, to see whether there is anything to do.
- */
-berth_status interrupts_keep_off_found(void (*find)(struct idset *cpus), berth_error *error);
+/* The same, after recording that `cpus` are those of all isolated pods. */
+berth_status interrupts_steer_for_pods(const struct idset *cpus, berth_error *error);
 
 /*
  * Adds the numbers of the movable interrupts that may run on any of `cpus`; they can be too large for an

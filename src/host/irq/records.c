@@ -73,15 +73,10 @@ static bool any_displaced(const struct interrupts *all)
     return false;
 }
 
-/* There is no sync, since affinities do not outlast a reboot either. */
-static berth_status replace_records(const struct strbuf *content, berth_error *error)
+bool records_make_folder(void)
 {
-    FILE *file = fopen(NEW_RECORDS, "we");
-    bool written = file && fchmod(fileno(file), 0644) == 0 && fputs(strbuf_string(content), file) != EOF;
-
-    if (!file || fclose(file) != 0 || !written || rename(NEW_RECORDS, RECORDS) != 0)
-        return fail_errno(error, BERTH_FAILED, "cannot write " RECORDS);
-    return BERTH_OK;
+    /* Whatever the umask. */
+    return mkdir(RECORDS_FOLDER, 0755) == 0 ? chmod(RECORDS_FOLDER, 0755) == 0 : errno == EEXIST;
 }
 
 berth_status interrupt_records_save(const struct interrupts *all, berth_error *error)
@@ -96,7 +91,10 @@ berth_status interrupt_records_save(const struct interrupts *all, berth_error *e
     }
     strbuf_add_json(&content, records_of(all));
     strbuf_add(&content, "\n");
-    return content.failed ? fail_memory(error) : replace_records(&content, error);
+    if (content.failed)
+        return fail_memory(error);
+    return file_replace(RECORDS, content.data) ? BERTH_OK
+                                               : fail_errno(error, BERTH_FAILED, "cannot write " RECORDS);
 }
 
 bool interrupt_records_exist(void)

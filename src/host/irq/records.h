@@ -10,6 +10,9 @@
 
 #define RECORDS_FOLDER "/run/berth"
 
+/* False, with errno, on failure. */
+bool records_make_folder(void);
+
 bool interrupt_records_exist(void);
 
 /* A record for each interrupt's name, or NULL if there are none. The caller frees them. */

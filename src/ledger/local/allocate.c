@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <time.h>
 
+#include "host/power.h"
 #include "ledger/local/local.h"
 #include "ledger/store/store.h"
 #include "util/doc/json.h"
@@ -50,7 +51,8 @@ static berth_status complete_own(struct alloc_op *op, const berth_snapshot *snap
 
     /* A manifest may serve as a request, but only the agent holds grants for pods. */
     placement->pod = NULL;
-    grant->isolated = false;
+    grant->isolated = grant->unbalanced = false;
+    grant->housekeeping = NULL;
     if (op->asked.flags & BERTH_JOIN_TASKS && placement->task_count > 1 && !join_tasks(placement))
         return fail_memory(error);
     if (time_limit != FOREVER) {
@@ -71,6 +73,17 @@ static berth_status complete_own(struct alloc_op *op, const berth_snapshot *snap
     return local_hold(op, &placement->arena, &grant->holder, error);
 }
 
+/* A pod that is resized stays the same grant, since its processes carry the token. */
+static void inherit_identity(struct grant *grant, const struct grant *replaced)
+{
+    if (grant->kind != BERTH_GRANT_POD || replaced->kind != BERTH_GRANT_POD ||
+        strcmp(grant->name, replaced->name) != 0 ||
+        strcmp(grant->placement.pod, replaced->placement.pod) != 0)
+        return;
+    grant->token = arena_string(&grant->placement.arena, replaced->token);
+    grant->created = replaced->created;
+}
+
 static berth_status book(struct alloc_op *op, const berth_snapshot *snapshot, berth_error *error)
 {
     berth_ledger *ledger = op->ledger;
@@ -86,6 +99,8 @@ static berth_status book(struct alloc_op *op, const berth_snapshot *snapshot, be
     grant->command = arena_string(arena, op->command);
     if (kind == BERTH_GRANT_JOB || kind == BERTH_GRANT_SLURM)
         grant->boot = arena_string(arena, ledger->boot);
+    for (int i = 0; i < snapshot->replaced_count; i++)
+        inherit_identity(grant, &snapshot->replaced[i]);
     if (arena->failed)
         return fail_memory(error);
     if (op->asked.job)
@@ -243,8 +258,13 @@ static berth_status try_once(struct alloc_op *op, bool *collided, berth_error *e
     berth_status status = books ? book(op, snapshot, error) : BERTH_OK;
     if (status == BERTH_OK && books)
         status = peers_claim(ledger, snapshot, &op->answer->grant, collided, error);
+    bool applies = status == BERTH_OK && books && !*collided;
+    if (applies)
+        status = power_apply(&op->answer->grant, error);
     if (status == BERTH_OK && !*collided)
         status = store_commit(&transaction, error);
+    if (applies && status != BERTH_OK)
+        power_restore(&op->answer->grant);
     if (books && (status != BERTH_OK || *collided))
         peers_withdraw(&ledger->peers, op->wait.token.text, PUBLISHED_GRANT);
     else if (status == BERTH_OK && !op->wait.waits)

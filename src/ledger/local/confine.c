@@ -1,6 +1,7 @@
 /* Putting processes into a grant. */
 #include <sys/prctl.h>
 
+#include "host/power.h"
 #include "ledger/local/local.h"
 #include "ledger/store/store.h"
 #include "util/duration.h"
@@ -166,8 +167,10 @@ static berth_status confine_command(berth_ledger *ledger, const struct grant *jo
     struct grant *grant = snapshot_find_token(snapshot, joined->token);
     if (!grant || (grant->leftovers && !grant_is_job(grant)))
         return fail(error, BERTH_FAILED, "%s was released before the command started", joined->name);
+    /* A named grant outlasts a reboot, and these settings do not. */
+    TRY(power_apply(grant, error));
     if (joined->cgroup)
-        TRY(enter_cgroup(ledger, grant, joined->isolated, &attach, error));
+        TRY(enter_cgroup(ledger, grant, joined->unbalanced, &attach, error));
     TRY(record_command(ledger, grant, error));
     return store_commit(&transaction, error);
 }

@@ -1,4 +1,5 @@
 /* The end of a grant or a waiter, and what the history says of it. */
+#include "host/power.h"
 #include "ledger/local/local.h"
 #include "ledger/store/store.h"
 #include "util/duration.h"
@@ -36,6 +37,7 @@ berth_status local_retire(berth_ledger *ledger, const struct grant *grant, const
     if (grant_is_job(grant))
         TRY(record(ledger, grant, end ? *end : unseen, error));
     enforcement_undo(grant);
+    power_restore(grant);
     TRY(store_delete_grant(ledger, grant, error));
     peers_withdraw(&ledger->peers, grant->token, PUBLISHED_GRANT);
     return BERTH_OK;

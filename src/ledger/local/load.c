@@ -92,7 +92,7 @@ static berth_status forget_commands_if_idle(struct loader *loader, struct grant 
         enforcement_undo(grant);
     grant->enforcement = NO_ENFORCEMENT;
     grant->cgroup = grant->joined = NULL;
-    grant->isolated = grant->filters_devices = false;
+    grant->isolated = grant->unbalanced = grant->filters_devices = false;
     grant->caveats = (struct strings){0};
     return loader->reclaim ? store_update_grant(loader->ledger, grant, error) : BERTH_OK;
 }

@@ -135,6 +135,9 @@ berth_status step_inherit(const berth_snapshot *snapshot, const struct grant *pa
     if ((flags & BERTH_ISOLATE && !job->isolated) || (flags & BERTH_ENFORCE_CGROUP && !job->cgroup))
         return fail(error, BERTH_INVALID, "a step has the enforcement of its job, and %s %s", job->name,
                     job->cgroup ? "is not isolated" : "has no cgroup");
+    if (power_is_set(&step->power))
+        return fail(error, BERTH_INVALID, "a step has the latency and the governor of its job, %s",
+                    job->name);
     step->parent = arena_string(arena, parent->token);
     step->step_of = arena_string(arena, parent->name);
     step->filters_devices = job->filters_devices;

@@ -329,7 +329,7 @@ static berth_status send_confine(berth_ledger *ledger, const berth_answer *answe
         json_push(&numbers, json_integer(pids[task]));
     return rpc_call(ledger, "confine",
                     json_pack("{sssssosbsbsbsb}", "name", grant->name, "token", grant->token, "pids", numbers,
-                              "adopts", is_subreaper, "joined", answer->joined, "isolated", grant->isolated,
+                              "adopts", is_subreaper, "joined", answer->joined, "isolated", grant->unbalanced,
                               "cgroup", grant->cgroup != NULL),
                     NULL, NULL, error);
 }

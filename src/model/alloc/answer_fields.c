@@ -259,6 +259,26 @@ const char *berth_answer_cgroup(const berth_answer *answer)
     return answer->grant.cgroup;
 }
 
+bool berth_answer_is_load_balanced(const berth_answer *answer)
+{
+    return !answer->grant.unbalanced;
+}
+
+const char *berth_answer_housekeeping(const berth_answer *answer)
+{
+    return answer->grant.housekeeping;
+}
+
+int berth_answer_latency(const berth_answer *answer)
+{
+    return answer->grant.power.has_latency ? answer->grant.power.latency : NONE;
+}
+
+const char *berth_answer_governor(const berth_answer *answer)
+{
+    return answer->grant.power.governor;
+}
+
 bool berth_answer_is_isolated(const berth_answer *answer)
 {
     return answer->grant.isolated;

@@ -180,6 +180,13 @@ static bool read_enforcement(const json_t *json, struct grant *grant)
 
     grant->cgroup = arena_shown(arena, json_string_value(json_object_get(json, "cgroup")));
     grant->isolated = json_is_true(json_object_get(json, "isolated"));
+    grant->unbalanced = json_is_false(json_object_get(json, "load_balancing"));
+    grant->housekeeping = arena_shown(arena, json_string_value(json_object_get(json, "housekeeping")));
+    grant->power = (struct power){
+        .has_latency = json_is_integer(json_object_get(json, "latency")),
+        .latency = (int)json_integer_value(json_object_get(json, "latency")),
+        .governor = arena_shown(arena, json_string_value(json_object_get(json, "governor"))),
+    };
     grant->filters_devices = json_is_true(json_object_get(json, "device_filter"));
     grant->step_of = arena_shown(arena, json_string_value(json_object_get(json, "step_of")));
     read_sentences(arena, json_object_get(json, "visible_devices"), &grant->visible_devices);

@@ -106,6 +106,14 @@ static void add_enforcement(struct strbuf *line, const struct grant *grant)
         line_string(line, "cgroup", grant->cgroup);
     if (grant->isolated)
         line_boolean(line, "isolated", true);
+    if (grant->unbalanced)
+        line_boolean(line, "load_balancing", false);
+    if (grant->housekeeping)
+        line_string(line, "housekeeping", grant->housekeeping);
+    if (grant->power.has_latency)
+        line_number(line, "latency", grant->power.latency);
+    if (grant->power.governor)
+        line_string(line, "governor", grant->power.governor);
     if (grant->filters_devices)
         line_boolean(line, "device_filter", true);
     if (grant->visible_devices.count)

@@ -17,10 +17,10 @@ static struct strings copy_strings(struct arena *arena, const struct strings *st
 
 bool grant_copy(struct grant *copy, const struct grant *grant)
 {
-    const char **strings[] = {&copy->name,    &copy->token,       &copy->boot,   &copy->request,
-                              &copy->command, &copy->enforcement, &copy->cgroup, &copy->processes,
-                              &copy->keeper,  &copy->holder,      &copy->joined, &copy->parent,
-                              &copy->step_of};
+    const char **strings[] = {&copy->name,    &copy->token,        &copy->boot,          &copy->request,
+                              &copy->command, &copy->enforcement,  &copy->cgroup,        &copy->processes,
+                              &copy->keeper,  &copy->holder,       &copy->joined,        &copy->parent,
+                              &copy->step_of, &copy->housekeeping, &copy->power.governor};
     struct arena *arena = &copy->placement.arena;
 
     *copy = *grant;
@@ -67,4 +67,14 @@ const char *outcome_name(enum outcome outcome)
 enum outcome outcome_named(const char *name)
 {
     return name ? (enum outcome)MAX(word_index(name, outcome_names), 0) : OUTCOME_UNKNOWN;
+}
+
+struct idset grant_quiet_cpus(const struct grant *grant)
+{
+    struct idset cpus = grant->isolated ? placement_held_cpus(&grant->placement) : (struct idset){0};
+    struct idset housekeeping;
+
+    if (grant->housekeeping && idset_parse(grant->housekeeping, &housekeeping))
+        idset_subtract(&cpus, &housekeeping);
+    return cpus;
 }

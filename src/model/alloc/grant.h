@@ -44,9 +44,12 @@ struct grant {
     /* Of a step, which has a part of another grant and books nothing itself: that grant's token and name. */
     const char *parent, *step_of;
 
-    const char *enforcement; /* NULL on a described machine */
-    const char *cgroup;      /* the folder above its tasks' cgroups, or NULL */
-    bool isolated;
+    const char *enforcement;  /* NULL on a described machine */
+    const char *cgroup;       /* the folder above its tasks' cgroups, or NULL */
+    bool isolated;            /* interrupts stay off its cores, and for a job so do all other processes */
+    bool unbalanced;          /* the kernel moves no thread from one of its CPUs to another */
+    const char *housekeeping; /* the CPUs of an isolated pod that still take interrupts; may be NULL */
+    struct power power;
     bool filters_devices;
     struct strings visible_devices; /* of a step: those that its job's filter lets it open, by device_key() */
     struct strings caveats;         /* what is not enforced, though the caller might expect it */
@@ -80,6 +83,9 @@ static inline bool grant_is_job(const struct grant *grant)
 
 /* The CPUs that its tasks may run on. */
 struct idset grant_cpus(const struct grant *grant);
+
+/* The CPUs that it keeps interrupts off. */
+struct idset grant_quiet_cpus(const struct grant *grant);
 
 /* "named", "job", "pod" or "slurm". */
 const char *grant_kind_name(berth_grant_kind kind);

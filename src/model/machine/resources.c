@@ -1,17 +1,38 @@
 /* The devices behind Kubernetes' extended resources. */
 #include "model/machine/builder.h"
 
+/* In place of a selector, for a resource whose units are no devices of berth's, such as slices of a GPU. */
+#define UNKNOWN "unknown"
+
+static const struct resource defaults[] = {{"nvidia.com/gpu", "gpu", KIND_GPU},
+                                           {"amd.com/gpu", "gpu", KIND_GPU}};
+
+static const struct resource *find_among(const struct resource *resources, int count, const char *name)
+{
+    for (int i = 0; i < count; i++)
+        if (word_is(resources[i].name, name))
+            return &resources[i];
+    return NULL;
+}
+
+static const struct resource *find_stated(const berth_machine *machine, const char *name)
+{
+    return find_among(machine->resources, machine->resource_count, name);
+}
+
 const struct resource *machine_find_resource(const berth_machine *machine, const char *name)
 {
-    for (int i = 0; i < machine->resource_count; i++)
-        if (word_is(machine->resources[i].name, name))
-            return &machine->resources[i];
-    return NULL;
+    const struct resource *stated = find_stated(machine, name);
+
+    if (stated)
+        return stated->kind == NONE ? NULL : stated;
+    return find_among(defaults, LENGTH(defaults), name);
 }
 
 bool resource_has(const berth_machine *machine, const struct resource *resource, int device)
 {
-    return device_is_selected(&machine->devices[device], resource->kind, selector_name(resource->selector));
+    return resource->kind != NONE &&
+           device_is_selected(&machine->devices[device], resource->kind, selector_name(resource->selector));
 }
 
 static bool has_devices(const berth_machine *machine, const struct resource *resource)
@@ -24,7 +45,7 @@ static bool has_devices(const berth_machine *machine, const struct resource *res
 
 static void put(berth_machine *machine, struct resource resource)
 {
-    const struct resource *known = machine_find_resource(machine, resource.name);
+    const struct resource *known = find_stated(machine, resource.name);
     int index = known ? (int)(known - machine->resources) : machine->resource_count;
     struct resource *resources =
         known ? machine->resources : arena_grow(&machine->arena, machine->resources, index, sizeof resource);
@@ -36,21 +57,42 @@ static void put(berth_machine *machine, struct resource resource)
     resources[index] = resource;
 }
 
-void machine_learn_resource(berth_machine *machine, const char *name, const struct strings *ids)
+/* NONE unless the ids name devices of one kind. */
+static int kind_of(const berth_machine *machine, const struct strings *ids)
 {
-    const struct resource *stated = machine_find_resource(machine, name);
-    int first = ids->count ? machine_find_called(machine, ids->item[0]) : NONE;
+    int kind = NONE;
 
-    if (first == NONE || !word_is_listable(name) || !key_is_extended_resource(name) ||
-        (stated && has_devices(machine, stated)))
-        return;
-    int kind = machine->devices[first].kind;
-    for (int i = 1; i < ids->count; i++) {
+    for (int i = 0; i < ids->count; i++) {
         int device = machine_find_called(machine, ids->item[i]);
 
-        if (device == NONE || machine->devices[device].kind != kind)
-            return;
+        if (device == NONE || (i && machine->devices[device].kind != kind))
+            return NONE;
+        kind = machine->devices[device].kind;
     }
+    return kind;
+}
+
+/* Counting shares of GPUs as whole ones would refuse pods that fit. */
+static void check_default(berth_machine *machine, const char *name, int count)
+{
+    const struct resource *usual = find_among(defaults, LENGTH(defaults), name);
+
+    for (int device = 0; usual && device < machine->device_count; device++)
+        count -= resource_has(machine, usual, device);
+    if (usual && count)
+        put(machine, (struct resource){usual->name, UNKNOWN, NONE});
+}
+
+void machine_learn_resource(berth_machine *machine, const char *name, const struct strings *ids)
+{
+    const struct resource *stated = find_stated(machine, name);
+    int kind = kind_of(machine, ids);
+
+    if (kind == NONE && ids->count && !stated)
+        check_default(machine, name, ids->count);
+    if (kind == NONE || !word_is_listable(name) || !key_is_extended_resource(name) ||
+        (stated && has_devices(machine, stated)))
+        return;
     /* As a further name of each device, the resource can be selected like any other. */
     for (int i = 0; i < ids->count; i++) {
         struct strings *aliases = &machine->devices[machine_find_called(machine, ids->item[i])].aliases;
@@ -75,7 +117,8 @@ static berth_status read_resources(berth_machine *machine, const struct doc *map
 
         if (!resource.selector)
             return fail_memory(error);
-        TRY(selector_kind(resource.selector, &machine->kinds, entry, &resource.kind, error));
+        if (strcmp(resource.selector, UNKNOWN) != 0 || strings_find(&machine->kinds, UNKNOWN) != NONE)
+            TRY(selector_kind(resource.selector, &machine->kinds, entry, &resource.kind, error));
         put(machine, resource);
     }
     return BERTH_OK;

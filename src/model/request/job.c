@@ -13,6 +13,34 @@ const char *const host_has_keys[] = {
     "sockets",          "numa-nodes", "cores", "cpus",       "memory", "cores-per-socket",
     "threads-per-core", "arch",       "name",  "properties", NULL};
 
+berth_status field_latency(const struct doc *doc, struct power *power, berth_error *error)
+{
+    enum { LONGEST = 1000 * 1000 };
+    const char *cursor = doc ? doc->text : NULL;
+    int64_t number;
+
+    if (!doc)
+        return BERTH_OK;
+    if (!cursor || !number_scan(&cursor, &number) || number > LONGEST ||
+        (*cursor && strcmp(cursor, "us") != 0))
+        return doc_expected(doc, error, "microseconds up to a million, such as 0 or 10us");
+    power->has_latency = true;
+    power->latency = (int)number;
+    return BERTH_OK;
+}
+
+berth_status field_governor(const struct doc *doc, struct power *power, berth_error *error)
+{
+    static const char *const governors[] = {"performance",  "powersave", "schedutil", "ondemand",
+                                            "conservative", "userspace", NULL};
+    int index = NONE;
+
+    TRY(field_choice(doc, governors, &index, error));
+    if (index != NONE)
+        power->governor = governors[index];
+    return BERTH_OK;
+}
+
 bool task_has_policy(const struct task *task, enum policy policy)
 {
     for (int i = 0; i < task->device_req_count; i++)
@@ -185,6 +213,10 @@ json_t *job_spec_to_json(const struct job_spec *job)
                  job->time == FOREVER
                      ? json_string("forever")
                      : json_sprintf("%" PRId64 ".%03ds", job->time / 1000, (int)(job->time % 1000)));
+    if (job->power.has_latency)
+        json_put(&json, "latency", json_integer(job->power.latency));
+    if (job->power.governor)
+        json_put(&json, "governor", json_string(job->power.governor));
     if (job->host)
         put_host(&json, job->host);
     if (job->hosts.count)

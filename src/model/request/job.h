@@ -82,6 +82,22 @@ struct host_filter {
     struct strings properties;                /* all of them */
 };
 
+/* How a job's cores may save power. A zeroed one changes nothing. */
+struct power {
+    bool has_latency;
+    int latency;          /* the most microseconds that waking up may take; NONE lifts the host's limit */
+    const char *governor; /* may be NULL */
+};
+
+static inline bool power_is_set(const struct power *power)
+{
+    return power->has_latency || power->governor;
+}
+
+/* A NULL `doc` keeps the default. */
+berth_status field_latency(const struct doc *doc, struct power *power, berth_error *error);
+berth_status field_governor(const struct doc *doc, struct power *power, berth_error *error);
+
 struct job_spec {
     struct task *tasks;
     int task_count;
@@ -94,6 +110,7 @@ struct job_spec {
     bool any_hosts;           /* rather than the most of those */
     bool exclusive_tasks;     /* what a task holds by `exclusive` is kept from the job's other tasks too */
     struct range per_host;    /* tasks; none given means any number */
+    struct power power;
 };
 
 /* Whether each unit of its count takes one CPU rather than one core. */

@@ -11,7 +11,7 @@ const char *const request_keys[] = {
     "numa-nodes", "core-kind",  "mem",      "mem-mode",  "mem-kind", "hugepages",      "devices",
     "near",       "policy",     "tasks",    "exclusive", "host-has", "partition",      "time",
     "wait",       "prefer-for", "slots",    "ranks",     "hosts",    "tasks-per-host", "exclusive-tasks",
-    NULL,
+    "latency",    "governor",   NULL,
 };
 
 berth_request *berth_request_new(void)
@@ -98,8 +98,9 @@ static berth_status compile_listed_task(const berth_request *request, const stru
                                         struct compile_ctx ctx, struct arena *arena, struct task *task,
                                         berth_error *error)
 {
-    static const char *const for_the_job[] = {"hosts", "tasks-per-host", "exclusive-tasks", "partition",
-                                              "time",  "wait",           "prefer-for"};
+    static const char *const for_the_job[] = {"hosts",      "tasks-per-host", "exclusive-tasks",
+                                              "partition",  "time",           "wait",
+                                              "prefer-for", "latency",        "governor"};
     const struct doc *layers[] = {request->document, entry, request->directives, request->flags};
 
     TRY(field_map(entry, request_keys, error));
@@ -256,6 +257,8 @@ berth_status request_compile(const berth_request *request, struct compile_ctx ct
     job->has_tasks = tasks != NULL;
     for (size_t i = 0; i < LENGTH(layers); i++) {
         TRY(read_times(layers[i], job, error));
+        TRY(field_latency(doc_get(layers[i], "latency"), &job->power, error));
+        TRY(field_governor(doc_get(layers[i], "governor"), &job->power, error));
         TRY(read_hosts(layers[i], job, error));
         TRY(host_filter_read(layers[i], arena, &job->host, error));
     }

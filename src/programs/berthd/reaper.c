@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "host/cgroup/isolation.h"
+#include "host/irq/interrupts.h"
 #include "ledger/local/local.h"
 #include "ledger/notify.h"
 #include "ledger/rpc/rpc.h"
@@ -17,11 +17,10 @@
 #include "util/duration.h"
 
 enum {
-    REST_MS = 10,        /* between rounds, so that a burst of calls is one round */
-    POLLING_MS = 1000,   /* while there is something that no descriptor tells of */
-    ISOLATED_MS = 10000, /* for interrupts that come, or that irqbalance moves back */
-    RETRY_MS = 1000,     /* after a failure */
-    REMIND_MS = 600000,  /* between lines in the log about the same failure */
+    REST_MS = 10,       /* between rounds, so that a burst of calls is one round */
+    POLLING_MS = 1000,  /* while there is something that no descriptor tells of */
+    RETRY_MS = 1000,    /* after a failure */
+    REMIND_MS = 600000, /* between lines in the log about the same failure */
 };
 
 struct round {
@@ -84,7 +83,7 @@ static void supervise_grant(struct round *round, const struct grant *grant)
     wake_by(round, now < end && !grant_is_job(grant) ? end : now < last ? last : now + POLLING_MS);
     round->isolates |= grant->isolated;
     if (grant->isolated)
-        wake_by(round, now + ISOLATED_MS);
+        wake_by(round, now + STEER_INTERVAL_MS);
     if (!watch_cgroup(round, grant) && (grant_is_job(grant) || grant->joined))
         watch_process(
             round, holder ? holder
@@ -170,7 +169,7 @@ static berth_status reap_until_failure(const berth_config *config, berth_error *
         earlier = summary;
         steers |= round.isolates;
         if (steers && geteuid() == 0)
-            isolation_steer_interrupts(NULL);
+            interrupts_steer(NULL);
         TRY(status);
         sleep_until_event(&round, listener);
     }

@@ -8,6 +8,8 @@
 #include "programs/common/json_memory.h"
 #include "programs/common/log.h"
 #include "programs/common/options.h"
+#include "programs/kube/host/handover.h"
+#include "programs/kube/host/kubelet.h"
 #include "programs/kube/options.h"
 #include "util/numbers.h"
 #include "util/word.h"
@@ -26,8 +28,6 @@ static const struct command {
 
 #define FIELD(name) offsetof(struct options, name)
 
-#define NRI_SOCKET "/var/run/nri/nri.sock"
-#define KUBELET_DIR "/var/lib/kubelet"
 #define CGROUPS "/sys/fs/cgroup"
 #define LISTEN "127.0.0.1:10280"
 #define CLIENT_NAME "system:kube-scheduler"
@@ -38,6 +38,8 @@ static const struct option known[] = {
      "in place of the pod's service account"},
     {"--standalone", NULL, AGENT, 0, FIELD(standalone), "use no API server"},
     {"--nri-socket", "PATH", AGENT, 0, FIELD(nri_socket), "the runtime's (" NRI_SOCKET ")"},
+    {"--nri-plugins", "DIR", AGENT, 0, FIELD(nri_plugins),
+     "install the gate there, and take pods only while it runs"},
     {"--kubelet-dir", "DIR", AGENT | DESCRIBE, 0, FIELD(kubelet_dir),
      "the kubelet's records (" KUBELET_DIR ")"},
     {"--cgroups", "DIR", AGENT, 0, FIELD(cgroups), "the host's cgroups (" CGROUPS ")"},

@@ -20,7 +20,11 @@ kube_transports = static_library(
   dependencies: kube_dependencies,
 )
 
-kube_sources = files(
+host_sources = files('host/handover.c', 'host/kubelet.c')
+gate_sources = [files('gate/hooks.c', 'gate/main.c'), host_sources, nri_sources]
+
+kube_sources = host_sources + files(
+  'event.c',
   'main.c',
   'map.c',
   'plan.c',
@@ -35,23 +39,32 @@ kube_sources = files(
   'agent/choose.c',
   'agent/containers.c',
   'agent/describe.c',
+  'agent/gate.c',
   'agent/grants.c',
   'agent/hardware.c',
   'agent/hooks.c',
+  'agent/memory.c',
   'agent/pod_cache.c',
   'agent/reconcile.c',
+  'agent/resize.c',
   'agent/sandboxes.c',
   'agent/synthetic_pod.c',
+  'agent/tuning.c',
   'agent/workqueue.c',
   'extender/assumed_pods.c',
   'extender/bind.c',
+  'extender/bound_pods.c',
+  'extender/budgets.c',
   'extender/calls.c',
   'extender/cycle.c',
   'extender/filter.c',
   'extender/hosts.c',
   'extender/models.c',
+  'extender/nominations.c',
   'extender/pending_pods.c',
   'extender/preempt.c',
+  'extender/preemptors.c',
   'extender/prioritize.c',
   'extender/scheduler.c',
+  'extender/victims.c',
 )

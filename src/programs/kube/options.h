@@ -6,7 +6,7 @@
 /* Each string is NULL unless it was given or has a default. */
 struct options {
     const char *kubeconfig, *status;
-    const char *node, *nri_socket, *kubelet_dir, *cgroups, *state, *config, *machine, *sysfs;
+    const char *node, *nri_socket, *nri_plugins, *kubelet_dir, *cgroups, *state, *config, *machine, *sysfs;
     const char *standalone;
     const char *listen, *tls_cert, *tls_key, *client_ca, *client_name;
     int stop; /* for the two servers, a descriptor that can be read after SIGTERM or SIGINT */

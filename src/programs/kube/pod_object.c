@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "compat/pod/place.h"
+#include "compat/pod/quantity.h"
 #include "programs/common/log.h"
 #include "util/doc/json.h"
 #include "util/hash.h"
@@ -68,6 +69,11 @@ static json_t *trim_containers(const json_t *containers)
 
 static bool is_user_annotation(const char *annotation)
 {
+    size_t length = strlen(annotation);
+
+    if (strncmp(annotation, REQUIRED_PLUGINS_ANNOTATION, strlen(REQUIRED_PLUGINS_ANNOTATION)) == 0 ||
+        (length > strlen(CRIO_SUFFIX) && strcmp(annotation + length - strlen(CRIO_SUFFIX), CRIO_SUFFIX) == 0))
+        return true;
     return strncasecmp(annotation, ANNOTATION_PREFIX, strlen(ANNOTATION_PREFIX)) == 0 &&
            strcmp(annotation, PLAN_ANNOTATION) != 0 && strcmp(annotation, PLACEMENT_ANNOTATION) != 0 &&
            strcmp(annotation, RETRY_ANNOTATION) != 0;
@@ -94,7 +100,47 @@ json_t *pod_object_trim(const json_t *object)
     json_put(&kept_spec, "initContainers", trim_containers(json_object_get(spec, "initContainers")));
     json_put(&kept_spec, "containers", trim_containers(json_object_get(spec, "containers")));
     copy_key(&kept_spec, spec, "resources");
-    return json_pack("{soso}", "metadata", kept_metadata, "spec", kept_spec);
+    /* Beside the spec, since they have no say in where a pod fits. */
+    json_t *trimmed = json_pack("{soso}", "metadata", kept_metadata, "spec", kept_spec);
+    copy_key(&trimmed, spec, "priority");
+    copy_key(&trimmed, spec, "preemptionPolicy");
+    return trimmed;
+}
+
+int64_t object_quantity(const json_t *list, const char *resource)
+{
+    const json_t *value = json_object_get(list, resource);
+    const struct number_text number = number_text(json_integer_value(value));
+    const struct doc doc = {.type = DOC_SCALAR,
+                            .text = json_is_string(value) ? json_string_value(value) : number.text};
+    int64_t amount = 0;
+
+    return (strcmp(resource, "cpu") == 0 ? field_milliquantity : field_quantity)(&doc, &amount, NULL) ==
+                   BERTH_OK
+               ? amount
+               : 0;
+}
+
+int64_t object_requested(const json_t *owner, const char *resource)
+{
+    const json_t *resources = json_object_get(owner, "resources");
+    const json_t *requests = json_object_get(resources, "requests");
+
+    return object_quantity(
+        json_object_get(requests, resource) ? requests : json_object_get(resources, "limits"), resource);
+}
+
+const json_t *pod_object_container(const json_t *pod, const char *name)
+{
+    static const char *const lists[] = {"containers", "initContainers"};
+    const json_t *container;
+    size_t index;
+
+    for (size_t i = 0; i < LENGTH(lists); i++)
+        json_array_foreach (json_object_get(json_object_get(pod, "spec"), lists[i]), index, container)
+            if (strcmp(object_string(container, "name", NULL), name) == 0)
+                return container;
+    return NULL;
 }
 
 static int hash_chunk(const char *bytes, size_t length, void *hash)

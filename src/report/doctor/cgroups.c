@@ -115,11 +115,10 @@ static void check_delegation(struct doctor *doctor)
     }
     bool able = live && subtree_choose(false, "", getpid(), &subtree, &why) == BERTH_OK;
     if (able && geteuid() != 0) {
-        add_result(
-            doctor, "delegation", VERDICT_OK,
-            "%s is delegated, so jobs are locked in; only root and berthd can isolate cores "
-            "and devices",
-            subtree.path.text);
+        add_result(doctor, "delegation", VERDICT_OK,
+                   "%s is delegated, so jobs are locked in; only root and berthd can isolate cores "
+                   "and devices",
+                   subtree.path.text);
     } else if (live && !able && geteuid() == 0) {
         add_result(doctor, "delegation", VERDICT_WARNING, "%s, so " AFFINITY_ONLY, why.message);
         add_advice(doctor, "In a container, the host has to mount the cgroups writable.");

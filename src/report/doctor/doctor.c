@@ -136,7 +136,7 @@ berth_status berth_ledger_doctor(berth_ledger *ledger, const char *root, berth_f
 {
     static void (*const checks[])(struct doctor *) = {check_binding,   check_cgroups,  check_huge_pages,
                                                       check_balancing, check_locality, check_interrupts,
-                                                      check_kubelet,   check_slurm};
+                                                      check_kubelet,   check_runtime,  check_slurm};
     CLEANUP(doctor_free)
     struct doctor doctor = {
         .ledger = ledger, .machine = ledger->machine, .host = {&doctor.arena, root ? root : ""}};

@@ -45,6 +45,7 @@ void check_balancing(struct doctor *doctor);
 void check_locality(struct doctor *doctor);
 void check_interrupts(struct doctor *doctor);
 void check_kubelet(struct doctor *doctor);
+void check_runtime(struct doctor *doctor);
 void check_slurm(struct doctor *doctor);
 
 /* Whether berth's plugin has claimed the host for Slurm. False, with errno, if not or if that is hidden. */

@@ -326,3 +326,44 @@ def test_what_cannot_be_examined(host):
     assert "needs --machine" in berth.error("doctor", "--root", host.root)
     assert "expected proc and sys in nowhere" in berth.error("doctor", "--machine", host.machine, "--root", "nowhere")
     assert "cluster" in berth.error("doctor", "--machine", EXAMPLES / "campus.yaml", "--root", host.root)
+
+
+@pytest.fixture
+def node(host):
+    """A host that is set up as the guide to Kubernetes says."""
+    host.start(10, "kubelet", "--config=/etc/kubelet.yaml")
+    host.start(11, "containerd")
+    host.start(12, "99-berth-gate")
+    host.write("/etc/kubelet.yaml", 'topologyManagerPolicy: none\nreservedSystemCPUs: "0,1"')
+    host.write("/etc/containerd/config.toml", "  disable_hugetlb_controller = false")
+    host.write("/var/run/nri/nri.sock", "")
+    host.write("/opt/nri/plugins/99-berth-gate", "")
+    return host
+
+
+def test_a_runtime_without_its_settings(node):
+    node.finding("runtime", "ok")
+    node.write("/etc/containerd/config.toml", "# disable_hugetlb_controller = false")
+    assert "disable_hugetlb_controller = false" in node.finding("runtime", "warning")["advice"]
+    node.start(11, "crio")
+    assert "infra_ctr_cpuset" in node.finding("runtime", "warning")["advice"]
+    node.write("/etc/crio/crio.conf.d/99-berth.conf", 'infra_ctr_cpuset = "0-1"')
+    node.finding("runtime", "ok")
+    node.path("/var/run/nri/nri.sock").unlink()
+    assert "enable_nri" in node.finding("runtime", "warning")["advice"]
+
+
+def test_a_gate_that_does_not_run(node):
+    shutil.rmtree(node.path("/proc/12"))
+    assert node.finding("gate", "warning")["fix"] == ["systemctl restart containerd.service"]
+    node.path("/opt/nri/plugins/99-berth-gate").unlink()
+    assert "has not installed" in node.finding("gate", "warning")["reason"]
+
+
+def test_a_kubelet_whose_settings_differ_from_berths(node):
+    node.berth.env["BERTH_CONFIG"] = node.berth.file({"berthd": {"socket": SOCKET}, "reserved": {"cpus": "0-1"}})
+    node.finding("reserved", "ok")
+    node.write("/etc/kubelet.yaml", '{"topologyManagerPolicy": "restricted", "reservedSystemCPUs": "0-1"}')
+    node.finding("topology", "warning")
+    node.start(10, "kubelet", "--reserved-cpus=2")
+    assert '"0-1"' in node.finding("reserved", "warning")["advice"]

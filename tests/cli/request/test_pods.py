@@ -304,10 +304,101 @@ def test_the_sites_rule_for_one_device_does_not_block_its_pool(berth):
     assert location(answer) == AWAY_FROM_THE_VF
 
 
-@pytest.mark.parametrize("notes", [{}, {"policy": f"example.com/seat={STRICT}"}, {"near": "example.com/seat"}])
-def test_a_resource_without_locality_never_blocks(berth, notes):
-    app = container("a", 8, more={"example.com/seat": "10G", "ephemeral-storage": "1Ei"})
-    assert plan(berth, pod(app, notes=notes), site={"policy": STRICT})["devices"] == []
+SEATED = container("a", 8, more={"example.com/seat": "10G", "ephemeral-storage": "1Ei"})
+
+
+@pytest.mark.parametrize("notes", [{}, {"policy": "example.com/seat=best-effort"}, {"near": "example.com/seat"}])
+def test_a_resource_with_unknown_devices_gets_a_note(berth, notes):
+    answer = plan(berth, pod(SEATED, notes=notes), site={"policy": {"cpu": STRICT}})
+    (note,) = answer["notes"]
+    assert (answer["devices"], note.startswith("example.com/seat is left to the kubelet")) == ([], True)
+
+
+@pytest.mark.parametrize(
+    "notes", [{"policy": f"example.com/seat={STRICT}"}, {"near": "example.com/seat", "policy": f"near={STRICT}"}]
+)
+def test_a_hard_policy_that_names_it_is_refused(berth, notes):
+    assert "example.com/seat has a hard policy" in plan(berth, pod(SEATED, notes=notes), status=69)["reason"]
+    assert plan(berth, pod(SEATED, notes=notes), "--policy", "example.com/seat=none,near=none")["devices"] == []
+
+
+@pytest.mark.parametrize("resource", ["nvidia.com/gpu", "amd.com/gpu"])
+def test_the_vendors_resources_are_gpus(berth, resource):
+    machine = TWINS | {"devices": [{"name": "gpu0", "kind": "gpu", "numa": 1}]}
+    one, three = (pod(container("a", 2, more={resource: count})) for count in (1, 3))
+    assert location(plan(berth, one, machine=machine)) == ("4-5", [1], [("gpu0", True)])
+    assert plan(berth, three, machine=machine, status=69)["resource"] == "gpu"
+    assert plan(berth, three, machine=machine | {"resources": {resource: "unknown"}})["devices"] == []
+
+
+def mpi_job(**templates):
+    specs = {name: {"replicas": 2, "template": {"spec": pod(app)["spec"]}} for name, app in templates.items()}
+    return {"apiVersion": "kubeflow.org/v2beta1", "kind": "MPIJob", "spec": {"mpiReplicaSpecs": specs}}
+
+
+def test_the_template_that_needs_a_grant_is_found_in_any_workload(berth):
+    job = mpi_job(Launcher=container("l", memory="1Ti"), Worker=container("w", 2))
+    assert list(seats(plan(berth, job))) == ["w"]
+
+
+def test_each_of_several_templates_gets_an_answer(berth):
+    job = mpi_job(Master=container("m", 2), Worker=container("w", 64))
+    job["spec"]["groups"] = [{"groupName": "spare", "template": {"spec": pod(container("s", 4))["spec"]}}]
+    lines = berth.run("plan", "--json", "--machine", EDGE, "--request", job, status=69).stdout.splitlines()
+    found = [(answer["name"], answer["status"]) for answer in map(json.loads, lines)]
+    assert found == [("Worker", "never"), ("spare", "placed"), ("Master", "placed")]
+    assert "Master:\nplaced on edge" in berth.run("plan", "--machine", EDGE, "--request", job, status=69).stdout
+
+
+def sized_as_a_whole(*containers, cpu=4, **annotations):
+    manifest = pod(*containers, **annotations)
+    amounts = {"cpu": cpu, "memory": "1Gi"}
+    manifest["spec"]["resources"] = {"limits": amounts, "requests": amounts}
+    return manifest
+
+
+def test_a_pod_that_is_sized_as_a_whole_gets_cpus_only_when_it_asks(berth):
+    apps = container("log", 0.5), container("own", 1), container("rest", memory=None)
+    for annotations in ({}, {"policy": f"cpu=none,memory={STRICT}"}):
+        assert plan(berth, sized_as_a_whole(*apps, **annotations))["cpus"] == ""
+    for annotations in ({"policy": STRICT}, {"isolate": "true"}, {"smt": "on"}):
+        found = seats(plan(berth, sized_as_a_whole(*apps, inits=[container("init", memory=None)], **annotations)))
+        assert {name: seat["cpus"] for name, seat in found.items()} == {
+            "init": "4-7",
+            "log": "5-7",
+            "own": "4",
+            "rest": "5-7",
+        }
+    assert "none of the pod's CPUs to log" in error(berth, sized_as_a_whole(*apps, cpu=1, policy=STRICT))
+    assert "no CPUs of its own" in error(berth, sized_as_a_whole(*apps, cpu=2.5, policy=STRICT))
+
+
+LOW_LATENCY = [
+    ({"berth/isolate": "true"}, {"isolated": True, "load_balancing": False}),
+    ({"berth/latency": "10us", "berth/governor": "performance"}, {"latency": 10, "governor": "performance"}),
+    (
+        {"cpu-load-balancing.crio.io": "disable", "cpu-c-states.crio.io": "disable"},
+        {"load_balancing": False, "latency": 0},
+    ),
+    ({"irq-load-balancing.crio.io": "true", "cpu-c-states.crio.io": "max_latency:5"}, {"isolated": True, "latency": 5}),
+    ({"irq-load-balancing.crio.io": "housekeeping"}, {"isolated": True, "housekeeping": "4"}),
+    ({"cpu-freq-governor.crio.io": "schedutil", "berth/governor": "performance"}, {"governor": "performance"}),
+    ({"cpu-load-balancing.crio.io": "enable", "cpu-quota.crio.io": "disable"}, {}),
+]
+
+
+@pytest.mark.parametrize(("annotations", "expected"), LOW_LATENCY)
+def test_annotations_for_low_latency(berth, annotations, expected):
+    manifest = pod(container("a", 2)) | {"metadata": {"annotations": annotations}}
+    keys = ("isolated", "load_balancing", "housekeeping", "latency", "governor")
+    assert {key: value for key, value in plan(berth, manifest).items() if key in keys} == expected
+
+
+def test_low_latency_needs_cpus_but_crios_annotations_are_passed_over_without(berth):
+    shared = pod(container("a", 0.5))
+    assert "no CPUs of its own" in error(berth, pod(container("a", 0.5), latency="0"))
+    assert "microseconds" in error(berth, pod(container("a", 2), latency="1ms"))
+    assert "latency" not in plan(berth, shared | {"metadata": {"annotations": {"cpu-c-states.crio.io": "disable"}}})
 
 
 def test_a_description_names_resources_by_parent_and_alias(berth):

@@ -106,13 +106,11 @@ def test_an_ephemeral_container_runs_in_the_shared_pool(host):
     assert ids(host.runtime.run(debugger).cpus) == ALL_CPUS - ids(app.cpus)
 
 
-def test_an_update_by_the_kubelet_brings_no_quota_back_and_a_resize_is_refused(host):
+def test_an_update_by_the_kubelet_brings_no_quota_back(host):
     app = host.run(pod("radio", cpus=2))
     before = app.cpus
     host.runtime.update(app, shares=2048, quota=200000, cpus="0-9")
     assert (app.cpus, app.quota) == (before, -1)
-    with pytest.raises(Refused, match="cannot be resized"):
-        host.runtime.update(app, shares=3072)
 
 
 @pytest.mark.parametrize("driver", ["systemd", "systemd and crun", "cgroupfs"])
@@ -181,11 +179,32 @@ def test_pools_are_discovered_and_published(host):
     wait_until(lambda: VF in json.dumps(host.api.published("machine")), "the pool")
 
 
-def test_a_resource_without_locality_blocks_nothing(host):
-    host.register_devices(VF, "token-1")
-    radio = vf_pod("radio", "single-numa-node", cpus=2)
-    host.give_device(radio, VF, "token-1")
-    assert len(ids(host.run(radio).cpus)) == 2
+def test_a_resource_with_unknown_devices_gets_a_note_or_under_a_hard_policy_a_refusal(host):
+    host.register_devices(VF, "token-1", "token-2")
+    hard, soft = vf_pod("hard", "single-numa-node", cpus=2), vf_pod("soft", cpus=2)
+    host.give_device(hard, VF, "token-1")
+    host.give_device(soft, VF, "token-2")
+    with pytest.raises(Refused, match="does not know its devices"):
+        host.run(hard)
+    assert len(ids(host.run(soft).cpus)) == 2
+    assert f"{VF} is left to the kubelet" in host.api.event_of(soft, "PreferenceNotMet")["message"]
+
+
+def test_slices_of_gpus_are_not_counted_as_gpus(host):
+    host.register_devices("nvidia.com/gpu", *(f"GPU-1::{number}" for number in range(4)))
+    assert len(ids(host.run(pod("sliced", cpus=2, devices={"nvidia.com/gpu": 3})).cpus)) == 2
+    wait_until(lambda: host.api.published("machine")["machine"]["resources"] == {"nvidia.com/gpu": "unknown"}, "that")
+
+
+def test_crios_annotations_give_a_container_the_reserved_cpus_and_their_names(host):
+    radio = pod("radio", cpus=2)
+    radio["metadata"]["annotations"] |= {
+        "cpu-shared.crio.io/app": "enable",
+        "irq-load-balancing.crio.io": "housekeeping",
+    }
+    app = host.run(radio)
+    names = [app.env[f"OPENSHIFT_{name}_CPUS"] for name in ("ISOLATED", "SHARED", "HOUSEKEEPING")]
+    assert (app.cpus, names) == ("0-2", ["1-2", "0", "1"])
 
 
 def test_a_remote_vf_is_a_warning_under_a_soft_policy_and_a_refusal_under_a_hard_one(host):

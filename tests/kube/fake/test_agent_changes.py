@@ -1,4 +1,4 @@
-"""What changes under the agent: a pod's size, the host's CPUs, the kubelet's pools, and static pods."""
+"""What changes under the agent: the host's CPUs, the kubelet's pools, and static pods."""
 
 import json
 import shutil
@@ -30,21 +30,6 @@ def pod_cgroup(host, item, *slices):
     folder = host.cgroups.joinpath("kubepods.slice", *slices, host.sandbox(item).cgroup_parent)
     folder.mkdir(parents=True)
     return folder
-
-
-def test_memory_cannot_grow_past_its_booking(host):
-    app = host.run(pod("radio", cpus=2))
-    with pytest.raises(Refused, match="cannot be resized"):
-        host.runtime.update(app, shares=2048, memory=4 << 30)
-
-
-def test_a_pod_that_is_restarted_for_a_resize_is_placed_anew(host):
-    radio = pod("radio", cpus=4)
-    host.runtime.stop(host.run(radio))
-    radio["spec"]["containers"] = [container(cpus=1)]
-    host.bind(radio)
-    host.api.sync()
-    assert len(ids(host.create(radio).cpus)) == len(ids(host.grants()["ran/radio"]["held"])) == 1
 
 
 def test_a_pod_whose_cpus_have_gone_is_placed_anew_when_it_restarts(host):

@@ -162,7 +162,7 @@ def test_other_strings_may_be_anything(host):
 def test_health_follows_the_connection(host):
     host.launch()
     assert host.get("/healthz") == (200, "ok\n")
-    assert host.get("/readyz") == (503, "not connected to the runtime\n")
+    assert host.get("/readyz") == (503, "the agent is not connected to the runtime\n")
     host.runtime.connect()
     assert (host.get("/readyz")[0], host.metric("connected")) == (200, 1)
 

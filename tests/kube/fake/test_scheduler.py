@@ -276,7 +276,7 @@ def test_victims_die_only_where_the_pod_would_then_fit(extender):
         for index in range(2):
             extender.schedule(pod(f"{host}{index}", 4), host)
     victims = {"a": ["uid-a0", "uid-a1"], "b": ["uid-b0"], "unknown": []}
-    offered = {host: {"Pods": [{"UID": uid} for uid in uids], "NumPDBViolations": 1} for host, uids in victims.items()}
+    offered = {host: {"Pods": [{"UID": uid} for uid in uids], "NumPDBViolations": 0} for host, uids in victims.items()}
 
     def kept(item):
         return extender.call("preempt", {"Pod": item, "NodeNameToMetaVictims": offered})["NodeNameToMetaVictims"]

@@ -250,6 +250,7 @@ class ControlPlane:
         env = {
             "PATH": f"{self.programs}:{os.environ['PATH']}",
             "KUBECONFIG": str(self.admin),
+            "HOME": str(self.folder),
             "KUBECACHEDIR": str(self.folder / "cache"),
         }
         done = subprocess.run(

@@ -1,4 +1,4 @@
-"""The NUMA guest as the one Node of a cluster, with a real kubelet and containerd."""
+"""The NUMA guest as the one Node of a cluster, with a real kubelet and runtime."""
 
 import contextlib
 import json
@@ -13,6 +13,7 @@ from guest.kernel import HUGE, ORDINARY
 from guest.machine import PATIENCE_SECONDS, Guest
 from kube.real import guide
 from kube.real.control_plane import NAMESPACE, SERVICE_ADDRESS, ControlPlane
+from kube.real.runtimes import FOLDER, RUNTIME
 from support.program import BUILD, ROOT, ids
 
 HERE = Path(__file__).resolve().parent
@@ -35,6 +36,7 @@ KUBELET = {
     "apiVersion": "kubelet.config.k8s.io/v1beta1",
     "kind": "KubeletConfiguration",
     "cgroupDriver": "systemd",
+    "containerRuntimeEndpoint": f"unix://{RUNTIME.socket}",
     "reservedSystemCPUs": RESERVED_CPUS,
     # With no threshold to watch, the kubelet does not gather every container's statistics each ten seconds.
     "evictionHard": {"memory.available": "0%"},
@@ -55,8 +57,8 @@ def import_image(name, config, *programs):
     return shlex.join(["/kube/import_image.sh", name, json.dumps(config | {"Env": ["PATH=/usr/bin"]}), *programs])
 
 
-SET_UP = f"""
-mkdir -p /kube /etc/containerd
+AT_EACH_BOOT = f"""
+mkdir -p /kube
 mount -t 9p -o trans=virtio,version=9p2000.L,msize=512000,ro,cache=loose kube /kube
 echo 127.0.0.1 localhost {NODE} >/etc/hosts
 rm -f /etc/resolv.conf
@@ -66,12 +68,17 @@ udevadm settle
 cable=$(ls /sys/bus/virtio/drivers/virtio_net/virtio*/net)
 ip address add {NODE_ADDRESS}/24 dev $cable
 ip link set $cable up
-cp /kube/containerd.toml /etc/containerd/config.toml
-mkdir -p /etc/systemd/system/containerd.service.d
-printf '%s\\n' '[Service]' TimeoutSec=infinity {ONE_CPU} {LAZY_COLLECTOR} \\
-    >/etc/systemd/system/containerd.service.d/emulated.conf
+"""
+
+# As the runtimes' own units, this leaves the containers running when it stops.
+SET_UP = f"""
+[ ! -d /kube/runtime ] || install /kube/runtime/* /usr/local/bin/
+{RUNTIME.set_up}
+printf '%s\\n' '[Service]' Type=notify Delegate=yes KillMode=process OOMScoreAdjust=-999 TimeoutSec=infinity \\
+    {ONE_CPU} {LAZY_COLLECTOR} "ExecStart=$(command -v {RUNTIME.service})" \\
+    >/etc/systemd/system/{RUNTIME.service}.service
 systemctl daemon-reload
-systemctl start containerd
+systemctl start {RUNTIME.service}
 {import_image(WORKLOAD_IMAGE, WORKLOAD_CONFIG, "/usr/bin/busybox", "/usr/local/bin/toucher")}
 """
 
@@ -96,14 +103,14 @@ def is_running(pod):
 
 
 class Container:
-    """A pod's only container, seen from inside. Its first process is a toucher."""
+    """A pod's container, seen from inside. Its first process is a toucher."""
 
-    def __init__(self, guest, pod):
+    def __init__(self, guest, pod, index=0):
         self.guest, self.pod = guest, pod
         self.name = pod["metadata"]["name"]
-        self.id = container_status(pod)["containerID"].removeprefix("containerd://")
+        self.id = pod["status"]["containerStatuses"][index]["containerID"].split("://")[1]
         self.locate = f"""
-            read pid </run/containerd/io.containerd.runtime.v2.task/k8s.io/{self.id}/init.pid || [ "$pid" ]
+            read pid <{RUNTIME.pid_file.format(self.id)} || [ "$pid" ]
             read line </proc/$pid/cgroup
             cgroup=/sys/fs/cgroup${{line#0::}}
         """
@@ -187,19 +194,31 @@ class Cluster:
                 systemctl stop device-plugin || true
                 rm -r /var/lib/kubelet/device-plugins
             fi
-            echo {shlex.quote(json.dumps(KUBELET | settings))} >/run/kubelet.json
+            echo {shlex.quote(json.dumps(KUBELET | settings))} >/etc/kubelet.json
             """
         )
         self.plane.kubectl("delete", "node", NODE, "--ignore-not-found")
+        self.run_kubelet()
+        self.until(lambda: self.node().get("status", {}).get("allocatable", {}).get(VF) == "4", "the Node and its VFs")
+
+    def restart_runtime(self):
+        self.guest.sh(f"systemctl restart {RUNTIME.service}")
+
+    def reboot(self):
+        self.guest.sh("sync")
+        self.guest.lose_power()
+        self.guest.sh(f"{AT_EACH_BOOT} systemctl start {RUNTIME.service}")
+        self.run_kubelet()
+
+    def run_kubelet(self):
         self.guest.sh(
             f"""
             systemd-run --quiet --collect --unit kubelet -p StandardOutput=append:/var/log/kubelet.log \\
-                -p {ONE_CPU} -p {LAZY_COLLECTOR} /kube/kubelet --config /run/kubelet.json \\
+                -p {ONE_CPU} -p {LAZY_COLLECTOR} /kube/kubelet --config /etc/kubelet.json \\
                 --kubeconfig /kube/kubelet.kubeconfig --node-ip {NODE_ADDRESS} --housekeeping-interval 1m
             systemd-run --quiet --collect --unit device-plugin python3 /kube/device_plugin.py
             """
         )
-        self.until(lambda: self.node().get("status", {}).get("allocatable", {}).get(VF) == "4", "the Node and its VFs")
 
     def node(self):
         return next(iter(self.plane.call("GET", "/api/v1/nodes")["items"]), {})
@@ -207,14 +226,20 @@ class Cluster:
     # ---- The agent ----
 
     def deploy_agent(self):
-        """The shipped DaemonSet, with an image of the program under test."""
-        self.guest.sh(import_image(AGENT_IMAGE, {}, "/host/berth-kube"))
+        """The shipped DaemonSet, with an image of the program under test. As in the guide, the runtime restarts."""
+        self.guest.sh("install /host/berth-gate-static /tmp/berth-gate")
+        self.guest.sh(import_image(AGENT_IMAGE, {}, "/host/berth-kube", "/tmp/berth-gate"))
         # The kubelet probes readiness as soon as this passes, and otherwise only each ten seconds.
         ready = {"host": "127.0.0.1", "port": 10281, "path": "/readyz"}
         probe = {"httpGet": ready, "periodSeconds": 1, "failureThreshold": PATIENCE_SECONDS}
         agent = {"name": "agent", "image": AGENT_IMAGE, "imagePullPolicy": "Never", "startupProbe": probe}
-        self.patch_agent({"containers": [agent]})
-        self.resume_agent()
+        self.patch_agent({"containers": [agent], "nodeSelector": {"kubernetes.io/os": "linux"}})
+        self.until(lambda: "restart the container runtime" in self.published().get("unready", ""), "the agent to start")
+        self.guest.sh(guide.command("systemctl restart containerd").replace("containerd", RUNTIME.service))
+        self.await_agent()
+
+    def published(self):
+        return json.loads(self.node()["metadata"].get("annotations", {}).get("berth/grants", "{}"))
 
     def patch_agent(self, spec):
         patch = json.dumps({"spec": {"template": {"spec": spec}}})
@@ -265,6 +290,15 @@ class Cluster:
 
         return self.until(reasons, f"the scheduler to refuse {name}")[0]
 
+    def why_waiting(self, name):
+        """The runtime's reason not to create the pod's container."""
+
+        def reason():
+            waiting = container_status(self.pod(name)).get("state", {}).get("waiting", {})
+            return waiting.get("reason") == "CreateContainerError" and waiting["message"]
+
+        return self.until(reason, f"the runtime to refuse {name}")
+
     def delete(self, *apps):
         """Without names, all."""
         which = f"--selector=app in ({','.join(apps)})" if apps else "--all"
@@ -300,10 +334,12 @@ def prepare(cluster):
 
 @contextlib.contextmanager
 def open_cluster(programs, image, folder):
-    """containerd runs, and no kubelet yet."""
+    """The runtime runs, and no kubelet yet."""
     share = folder / "share"
     shutil.copytree(HERE / "guest_files", share)
     shutil.copy(programs / "kubelet", share)
+    if FOLDER:
+        shutil.copytree(FOLDER, share / "runtime")
     for name in ("nri_model.py", "nri_probe.py"):
         shutil.copy(ROOT / "tests" / "support" / name, share)
     plane = ControlPlane(programs, folder, with_controllers=True)
@@ -312,7 +348,7 @@ def open_cluster(programs, image, folder):
             cluster = Cluster(plane, guest, share)
             prepare(cluster)
             guest.await_boot()
-            guest.sh(SET_UP)
+            guest.sh(AT_EACH_BOOT + SET_UP)
             yield cluster
     finally:
-        (share / "kubelet").unlink()
+        shutil.rmtree(share)

@@ -7,7 +7,7 @@ from support.program import ROOT
 PAGES = [ROOT / "docs/guide/kubernetes.md", ROOT / "docs/reference/kubernetes.md"]
 TEXT = "\n".join(page.read_text() for page in PAGES)
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
-PROGRAMS = ("berth", "berth-kube", "kubectl", "oc", "podman", "./dev")
+PROGRAMS = ("berth", "berth-kube", "helm", "kubectl", "oc", "podman", "./dev")
 
 
 def blocks(language):
@@ -30,7 +30,7 @@ def commands():
     lines = [line for each in blocks("sh") for line in each.splitlines()]
     lines += [line[2:] for each in blocks("console") for line in each.splitlines() if line.startswith("$ ")]
     spans = re.findall(r"`([^`\n]+)`", FENCED.sub("", TEXT))
-    return set(lines) | {span for span in spans if " " in span and span.split()[0] in PROGRAMS}
+    return set(lines) | {span for span in spans if " " in span and span.split()[0] in (*PROGRAMS, "rm")}
 
 
 def command(start):

@@ -178,6 +178,44 @@ def test_pods_are_preempted_only_where_that_makes_room(cluster, plane):
     assert (cluster.placed("narrow")[0], victims()) == ("small", [])
 
 
+def test_a_pod_that_only_berth_blocks_evicts_the_fewest_within_their_budget(cluster, plane):
+    def create(name, cpus, **spec):
+        manifest = Shape(cpus, STRICT).pod(name)
+        manifest["metadata"]["labels"] = {"app": name}
+        manifest["spec"] |= spec
+        plane.call("POST", PODS, manifest)
+
+    def victims():
+        return sorted(
+            each["metadata"]["name"]
+            for each in plane.call("GET", PODS)["items"]
+            if "deletionTimestamp" in each["metadata"]
+        )
+
+    machine = Machine((Numa(8, 12 * GI), Numa(8, 12 * GI), Numa(6, 12 * GI)))
+    cluster.start({"host": machine})
+    homes = {}
+    for name, cpus in (("free", 7), ("guarded", 7)):
+        create(name, cpus)
+        homes[name] = cluster.placed(name)[1]["home"]
+        # The budget holds only for a pod that runs.
+        status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+        plane.call("PATCH", f"{PODS}/{name}/status", {"status": status})
+    budgets = "/apis/policy/v1/namespaces/default/poddisruptionbudgets"
+    spec = {"minAvailable": 1, "selector": {"matchLabels": {"app": "guarded"}}}
+    plane.call("POST", budgets, {"metadata": {"name": "guarded"}, "spec": spec})
+
+    # kube-scheduler counts 8 free CPUs, but no node has them.
+    create("urgent", 8, priorityClassName="system-cluster-critical")
+    assert plane.until(victims, "an eviction") == ["free"]
+    create("replacement", 7)
+    cluster.refused("replacement")
+    delete_pods(plane, "free")
+    assert (cluster.placed("urgent")[1]["home"], victims()) == (homes["free"], [])
+    cluster.refused("replacement", "nodes are available")
+    plane.call("DELETE", budgets)
+
+
 def test_a_malformed_annotation_holds_the_pod_until_it_is_put_right(cluster, plane):
     cluster.start({"small": SMALL})
     cluster.create("typo", Shape(2, "cpu=single-numa"))

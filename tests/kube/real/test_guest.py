@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from guest import kernel
 from guest.kernel import ALL_CPUS, NODE_CPUS, findings, grants, interrupts, plant
 from kube.nri_contract import ANNOTATIONS, NriContract, Story, calls_about, read_calls
 from kube.real import guide
@@ -18,10 +19,12 @@ from kube.real.guest import (
     RESERVED_CPUS,
     VF,
     WORKLOAD_IMAGE,
+    Container,
     container_status,
     is_running,
     open_cluster,
 )
+from kube.real.runtimes import RUNTIME
 from support.program import BUILD, ids
 
 POLICY = f"cpu=single-numa-node,memory=single-numa-node,{VF}=best-effort"
@@ -30,12 +33,12 @@ TOUCHED = 32  # huge pages, by each pod that has any
 ONE_CPU = {"limits": {"cpu": 1, "memory": "64Mi"}}
 
 
-def pod(name, resources, scheduler="berth", annotations=None, bind_to=None):
+def pod(name, resources, scheduler="berth", annotations=None, bind_to=None, mib=4):
     pages = TOUCHED if "hugepages-2Mi" in resources["limits"] else 0
     container = {
         "name": "app",
         "image": WORKLOAD_IMAGE,
-        "command": ["toucher", "4", str(pages), "/tmp/touched"],
+        "command": ["toucher", str(mib), str(pages), "/tmp/touched"],
         "env": [] if bind_to is None else [{"name": "MBIND", "value": str(bind_to)}],
         "resources": resources,
     }
@@ -114,18 +117,24 @@ def cluster(programs, tmp_path_factory):
         yield cluster
 
 
+@pytest.fixture(scope="module")
+def installed(cluster):
+    """berth as the guide installs it. The classes that use this come first."""
+    cluster.start_kubelet(**yaml.safe_load(guide.block("yaml", "cpuManagerPolicy")))
+    cluster.deploy_agent()
+    cluster.plane.start_extender(BUILD / "berth-kube")
+    cluster.plane.start_scheduler()
+
+
+@pytest.mark.usefixtures("installed")
 class TestBerth:
     """The tests share five pods, which leave CPUs 10-11 free. Each leaves them as it found them."""
 
     SHARED = ids("10-11") | ids(RESERVED_CPUS)
 
     @pytest.fixture(scope="class", autouse=True)
-    def first_replica(self, cluster):
+    def first_replica(self, cluster, installed):
         """Starts the five pods, and gives what the first replica saw while it was the only one."""
-        cluster.start_kubelet(**yaml.safe_load(guide.block("yaml", "cpuManagerPolicy")))
-        cluster.deploy_agent()
-        cluster.plane.start_extender(BUILD / "berth-kube")
-        cluster.plane.start_scheduler()
         cluster.plane.apply(edge())
         cluster.until(lambda: "nodeName" in cluster.pod("edge")["spec"], "the edge pod to be bound first")
         cluster.plane.apply(realtime(replicas=1))
@@ -135,7 +144,7 @@ class TestBerth:
         cluster.plane.apply(burstable())
         survey(cluster)
         yield first
-        cluster.remove_agent()
+        cluster.delete()
 
     def test_the_edge_pod_has_cpus_and_pages_on_one_node_and_its_vf_on_another(self, cluster):
         seen = cluster.running("edge")[0].look()
@@ -184,6 +193,10 @@ class TestBerth:
         )
         assert "default/edge" in cluster.guest.sh(guide.command("berth list"))
         assert cluster.guest.run(guide.command("berth audit")).status == 0
+        verdicts = {
+            each["check"]: each["verdict"] for each in cluster.guest.json(f"{guide.command('berth doctor')} --json")
+        }
+        assert [verdicts[check] for check in ("kubelet", "topology", "runtime", "gate")] == ["ok"] * 4
 
     def test_topo_and_audit_on_the_host_know_pods_by_name(self, cluster):
         guest = cluster.guest
@@ -203,10 +216,10 @@ class TestBerth:
         cluster.await_agent(restarts + 1)
         assert state(cluster) == before
 
-    def test_restarting_containerd_changes_nothing(self, cluster):
+    def test_restarting_the_runtime_changes_nothing(self, cluster):
         before = state(cluster)
-        cluster.guest.sh("systemctl restart containerd")
-        # Only an agent that has found the new containerd can place this.
+        cluster.restart_runtime()
+        # Only an agent that has found the new runtime can place this.
         cluster.plane.apply(pod("later", ONE_CPU))
         cluster.until_in_guest(lambda: cluster.running("later")[0].look()["cpus"] == {10}, "the new pod to be placed")
         cluster.delete("later")
@@ -214,25 +227,14 @@ class TestBerth:
         assert state(cluster) == before
         assert findings(cluster.guest, status=0) == []
 
-    def test_what_starts_or_strays_while_the_agent_is_away_is_repaired(self, cluster):
+    def test_what_strays_while_the_agent_is_away_is_repaired(self, cluster):
         before = survey(cluster)
         cluster.remove_agent()
         try:
-            cluster.plane.apply(pod("unseen", ONE_CPU))
-            (unseen,) = cluster.running("unseen")
-            assert (unseen.look()["cpus"], unseen.quotas) == (ALL_CPUS, ["100000", "100000"])
             cluster.guest.sh(f"echo 2-7 >{cluster.running('edge')[0].cgroup}/cpuset.cpus")
             assert findings(cluster.guest) == [("broken", "threads", "default/edge")]
         finally:
             cluster.resume_agent()
-        cluster.until_in_guest(
-            lambda: unseen.quotas == ["max", "max"] and unseen.look()["cpus"] != ALL_CPUS, "the repair"
-        )
-        seen = unseen.look()
-        assert (seen["cpus"], seen["mems"], seen["memory"]) == ({10}, {2}, {2})
-        cluster.until_in_guest(lambda: shared_pool(cluster) == ids(RESERVED_CPUS), "the shared pool to shrink")
-        cluster.delete("unseen")
-        cluster.until_in_guest(lambda: shared_pool(cluster) == self.SHARED, "the shared pool to grow")
         assert survey(cluster) == before
 
     def test_a_restarted_container_keeps_its_place(self, cluster):
@@ -245,20 +247,6 @@ class TestBerth:
         cluster.until(lambda: cluster.running("edge")[0].id != old.id, "a new container")
         (new,) = cluster.running("edge")
         assert (new.look(), new.quotas, grant()["since"]) == (seen, ["max", "max"], since)
-
-    def test_an_isolated_pod_takes_its_cpus_from_the_pool_and_interrupts_and_gives_them_back(self, cluster):
-        own = {10, 11}
-        before = interrupts(cluster.guest)
-        assert any(own & cpus for cpus in before.values())
-        cluster.plane.apply(pod("isolated", ONE_CPU, annotations={"berth/isolate": "true"}))
-        assert cluster.running("isolated")[0].look()["cpus"] == {10}
-        assert shared_pool(cluster) == ids(RESERVED_CPUS)
-        assert interrupts(cluster.guest) == {path: cpus - own or ALL_CPUS - own for path, cpus in before.items()}
-        assert findings(cluster.guest, status=0) == []
-
-        cluster.delete("isolated")
-        cluster.until_in_guest(lambda: shared_pool(cluster) == self.SHARED, "the shared pool to grow")
-        cluster.until_in_guest(lambda: interrupts(cluster.guest) == before, "the interrupts to come back")
 
     def test_a_drained_socket_keeps_a_pod_pending_until_it_is_resumed(self, cluster):
         def published():
@@ -300,12 +288,200 @@ class TestBerth:
             cluster.delete("scheduled", "sent")
 
 
+def strict(name, cpus=1, mib=64, touched=4, near_nic=False, **annotations):
+    """`near_nic` holds it to node 0, which has one core."""
+    wishes = {"berth/policy": "single-numa-node"} | ({"berth/near": VF} if near_nic else {})
+    wishes |= {key if "." in key else f"berth/{key}": value for key, value in annotations.items()}
+    return pod(name, {"limits": {"cpu": cpus, "memory": f"{mib}Mi"}}, annotations=wishes, mib=touched)
+
+
+def shared(name, mib=64, touched=4, bind_to=None):
+    return pod(name, {"requests": {"cpu": "10m"}, "limits": {"memory": f"{mib}Mi"}}, bind_to=bind_to, mib=touched)
+
+
+def sent(manifest):
+    """It meets no scheduler."""
+    manifest["spec"]["nodeName"] = NODE
+    return manifest
+
+
+@pytest.mark.usefixtures("installed")
+class TestTheGuarantee:
+    """Through outages, memory pressure, priorities and resizes. Each test starts with no pod."""
+
+    @pytest.fixture(autouse=True)
+    def _no_pods(self, cluster):
+        yield
+        cluster.delete()
+        cluster.until(lambda: not cluster.published()["grants"], "the grants to end")
+
+    def start(self, cluster, manifest):
+        cluster.plane.apply(manifest)
+        (container,) = cluster.running(manifest["metadata"]["name"])
+        return container, container.look()
+
+    def oom_kills(self, cluster):
+        return cluster.guest.sh("grep oom_kill /proc/vmstat")
+
+    def test_while_the_agent_is_gone_what_needs_a_grant_waits_and_the_rest_keeps_off(self, cluster):
+        radio, seen = self.start(cluster, strict("radio", 2))
+        forger = sent(pod("forger", ONE_CPU, "default-scheduler"))
+        forger["metadata"]["annotations"] = {
+            "kubernetes.io/config.source": "file",
+            "tolerate-missing-nri-plugins.noderesource.dev": "true",
+        }
+        cluster.remove_agent()
+        try:
+            cluster.guest.sh(f"echo 1 >{radio.cgroup}/cgroup.kill")
+            cluster.plane.apply(strict("scheduled"), forger, sent(strict("marked", adjusted="true")))
+            assert "agent is gone" in cluster.why_pending("scheduled")
+            assert self.start(cluster, shared("other"))[1]["cpus"] == ALL_CPUS - seen["cpus"]
+            for name in ("radio", "forger", "marked"):
+                assert "berth" in cluster.why_waiting(name)
+        finally:
+            cluster.resume_agent()
+        cluster.until(lambda: cluster.running("radio")[0].id != radio.id, "a new container")
+        assert cluster.running("radio")[0].look() == seen
+        assert [len(cluster.running(name)[0].look()["cpus"]) for name in ("scheduled", "forger")] == [1, 1]
+
+    def test_a_container_waits_for_an_agent_that_is_too_slow_even_after_the_gate_was_killed(self, cluster):
+        cluster.guest.sh(f"pkill -9 -x 99-berth-gate --parent $(pgrep -x {RUNTIME.service})")
+        cluster.guest.until("[ $(pgrep -cx 99-berth-gate --runstates S) = 2 ]")
+        cluster.guest.sh("pkill -STOP -x berth-kube")
+        try:
+            cluster.plane.apply(sent(strict("radio")))
+            assert "berth" in cluster.why_waiting("radio")
+        finally:
+            cluster.guest.sh("pkill -CONT -x berth-kube || true")
+        cluster.await_agent()
+        assert len(cluster.running("radio")[0].look()["cpus"]) == 1
+
+    def test_a_pod_in_the_pool_is_moved_off_memory_that_is_then_booked(self, cluster):
+        kills = self.oom_kills(cluster)
+        other, seen = self.start(cluster, shared("other", 600, bind_to=0, touched=500))
+        assert seen["memory"] == {0}
+        assert self.start(cluster, strict("radio", mib=600, touched=550, near_nic=True))[1]["memory"] == {0}
+        assert (cluster.running("other")[0].id, self.oom_kills(cluster)) == (other.id, kills)
+        assert other.run("toucher 50 0").status == 0
+
+    def test_a_pod_in_the_pool_cannot_take_memory_that_is_booked_and_not_used_yet(self, cluster):
+        kills = self.oom_kills(cluster)
+        radio, _ = self.start(cluster, strict("radio", mib=600, near_nic=True))
+        assert 0 not in self.start(cluster, shared("other", 600, bind_to=0, touched=500))[1]["memory"]
+        assert (radio.run("toucher 550 0").status, self.oom_kills(cluster)) == (0, kills)
+
+    def test_an_urgent_pod_displaces_the_one_lesser_pod_that_is_in_its_way(self, cluster):
+        bystander, _ = self.start(cluster, strict("bystander", 4))
+        self.start(cluster, strict("lesser", near_nic=True))
+        cluster.plane.kubectl("create", "priorityclass", "urgent", "--value=1000")
+        urgent = strict("urgent", 2, near_nic=True)
+        urgent["spec"]["priorityClassName"] = "urgent"
+        assert self.start(cluster, urgent)[1]["cpus"] == NODE_CPUS[0]
+        assert (cluster.pods("lesser"), cluster.running("bystander")[0].id) == ([], bystander.id)
+
+    def resize(self, cluster, name, cpus, mib):
+        amounts = {"cpu": cpus, "memory": f"{mib}Mi"}
+        patch = {"spec": {"containers": [{"name": "app", "resources": {"limits": amounts, "requests": amounts}}]}}
+        cluster.plane.kubectl("patch", "pod", name, "--subresource=resize", "--patch", json.dumps(patch))
+
+    def test_a_pod_is_resized_in_place(self, cluster):
+        def resized(cpus, mib):
+            self.resize(cluster, "radio", cpus, mib)
+            cluster.until(
+                lambda: container_status(cluster.pod("radio"))["resources"]["limits"]["memory"] == f"{mib}Mi",
+                "the resize",
+            )
+            cluster.until_in_guest(
+                lambda: len(radio.look()["cpus"]) == cpus and radio.quotas == ["max"] * 2, "the CPUs"
+            )
+            assert (cluster.running("radio")[0].id, findings(cluster.guest, status=0)) == (radio.id, [])
+            return radio.look()["cpus"]
+
+        radio, seen = self.start(cluster, strict("radio", 3))
+        grown = resized(4, 128)
+        assert (grown > seen["cpus"], resized(2, 160) < grown) == (True, True)
+        assert grants(cluster.guest)["default/radio"]["memory"] == {"1": 160 << 20}
+
+    def test_a_resize_that_cannot_fit_leaves_the_pod_as_it_was_also_through_a_restart(self, cluster):
+        radio, seen = self.start(cluster, strict("radio", 2, near_nic=True))
+        self.resize(cluster, "radio", 4, 128)
+        cluster.until(lambda: "NotResized" in [each["reason"] for each in cluster.events("radio")], "the Event")
+        assert radio.look() == seen
+        cluster.guest.sh(f"echo 1 >{radio.cgroup}/cgroup.kill")
+        cluster.until(lambda: cluster.running("radio")[0].id != radio.id, "a new container")
+        (radio,) = cluster.running("radio")
+        assert (radio.look(), cluster.guest.sh(f"cat {radio.cgroup}/memory.max")) == (seen, f"{64 << 20}\n")
+
+    def test_a_pod_that_is_sized_as_a_whole_gets_cpus_when_it_asks(self, cluster):
+        whole = strict("whole")
+        (app,) = whole["spec"]["containers"]
+        amounts = {"cpu": 3, "memory": "256Mi"}
+        whole["spec"] |= {"resources": {"limits": amounts, "requests": amounts}}
+        whole["spec"]["containers"] = [app, app | {"name": "side", "resources": {}}]
+        cluster.plane.apply(whole)
+
+        def statuses():
+            return cluster.pod("whole")["status"].get("containerStatuses", [])
+
+        cluster.until(lambda: [each["ready"] for each in statuses()] == [True, True], "both containers")
+        own, rest = (Container(cluster.guest, cluster.pod("whole"), index).look()["cpus"] for index in (0, 1))
+        assert (len(own), len(rest), own | rest) == (1, 2, ids(grants(cluster.guest)["default/whole"]["cpus"]))
+
+    def test_low_latency_for_pods_beside_an_isolated_job(self, cluster):
+        guest = cluster.guest
+        guest.sh("modprobe -a acpi-cpufreq cpufreq_powersave")
+        kernel.start_irqbalance(guest)
+        self.start(cluster, strict("radio", 2, near_nic=True, isolate="true", latency="10", governor="powersave"))
+        crio = {f"{key}.crio.io": "disable" for key in ("cpu-load-balancing", "cpu-c-states", "cpu-quota")}
+        self.start(cluster, strict("ported", 4, **crio, **{"irq-load-balancing.crio.io": "housekeeping"}))
+        (job,) = kernel.start(guest, "run --name job --cpu-list 8-9 --isolate")
+
+        def holds(unbalanced, quiet):
+            cluster.until_in_guest(lambda: kernel.unbalanced_cpus(guest) == ids(unbalanced), "the partitions")
+            cluster.until_in_guest(lambda: kernel.irqbalance_ban(guest) == ids(quiet) | {13}, "irqbalance")
+            cluster.until_in_guest(lambda: guest.run("berth audit").status == 0, "the audit to pass")
+            assert not any(ids(quiet) & cpus for cpus in interrupts(guest).values())
+
+        holds("0-5,8-9", "0-1,4-5,8-9")
+        assert [kernel.power(guest, cpu) for cpu in (1, 2)] == [["10", "powersave"], ["n/a", "performance"]]
+        cluster.delete("radio")
+        holds("2-5,8-9", "4-5,8-9")
+        job.kill()
+        holds("2-5", "4-5")
+        cluster.delete("ported")
+        holds("", "")
+        assert [kernel.power(guest, cpu) for cpu in (1, 2)] == [["0", "performance"]] * 2
+        guest.sh("systemctl stop irqbalance")
+
+    def test_the_host_comes_back_from_a_reboot(self, cluster):
+        radio, seen = self.start(cluster, strict("radio", 2))
+        proxy = sent(pod("proxy", ONE_CPU, "default-scheduler"))
+        proxy["metadata"]["namespace"] = "kube-system"
+        cluster.plane.apply(proxy)
+
+        def proxy_id():
+            found = cluster.plane.call("GET", "/api/v1/namespaces/kube-system/pods/proxy")
+            return is_running(found) and container_status(found)["containerID"]
+
+        first = cluster.until(proxy_id, "the cluster's own pod")
+        # So that the agent can come only after the cluster's own pod, as it would after kube-proxy.
+        cluster.remove_agent()
+        cluster.reboot()
+        cluster.until(lambda: proxy_id() not in (False, first), "the cluster's own pod to start without the agent")
+        assert "berth" in cluster.why_waiting("radio")
+        cluster.resume_agent()
+        cluster.until(lambda: cluster.running("radio")[0].id != radio.id, "a new container")
+        assert (cluster.running("radio")[0].look(), findings(cluster.guest, status=0)) == (seen, [])
+        cluster.plane.kubectl("delete", "--namespace=kube-system", "pod/proxy")
+
+
 class TestTheKubeletAlone:
     """The same pods under the kubelet's own static CPU and memory managers."""
 
     STOCK = "default-scheduler"
 
     def start(self, cluster, policy):
+        """An agent that is installed stays, and has to change nothing."""
         cluster.start_kubelet(
             cpuManagerPolicy="static",
             memoryManagerPolicy="Static",
@@ -319,6 +495,8 @@ class TestTheKubeletAlone:
             return [each["status"]["reason"] for each in cluster.pods(app) if each["status"]["phase"] == "Failed"]
 
         self.start(cluster, "restricted")
+        if cluster.agents():
+            cluster.until(lambda: "CPU manager is static" in cluster.published().get("unready", ""), "the reason")
         assert cluster.until(lambda: failures("edge"), "the edge pod to fail") == ["TopologyAffinityError"]
 
         cluster.plane.apply(realtime(self.STOCK))
@@ -348,6 +526,7 @@ class TestTheKubeletAlone:
         ]
 
 
+@pytest.mark.skipif(RUNTIME.service != "containerd", reason="the model is of containerd")
 class TestContainerdsNriContract(NriContract):
     """containerd, held to the contract that ../fake/test_nri_contract.py holds its model to."""
 
@@ -362,10 +541,8 @@ class TestContainerdsNriContract(NriContract):
         def calls():
             return read_calls(cluster.guest.run("cat /run/probe.log").out)
 
-        def refusal():
-            waiting = container_status(cluster.pod("unwanted")).get("state", {}).get("waiting", {})
-            return waiting.get("reason") == "CreateContainerError" and waiting["message"]
-
+        cluster.remove_agent()
+        cluster.guest.sh(guide.command("rm -f /opt/nri"))
         cluster.start_kubelet()
         start("early")
         cluster.running("early")
@@ -377,7 +554,7 @@ class TestContainerdsNriContract(NriContract):
         uid = cluster.running("late")[0].pod["metadata"]["uid"]
         cluster.delete("late")
         start("unwanted", "refused")
-        message = cluster.until(refusal, "the kubelet to show the refusal")
+        message = cluster.why_waiting("unwanted")
         cluster.until_in_guest(lambda: "RemovePodSandbox" in calls_about(calls(), "late"), "the sandbox to be removed")
         yield Story(calls(), "default", uid, message)
         cluster.guest.sh("systemctl stop probe")

@@ -13,7 +13,7 @@ import yaml
 
 from kube.real import guide
 from kube.real.control_plane import DEPLOY, NAMESPACE, ControlPlane
-from kube.real.guest import HERE
+from kube.real.guest import HERE, RESERVED_CPUS
 from kube.real.objects import NODES, PODS, node
 from support.nri_model import Container, Runtime, Sandbox
 from support.program import BUILD, EXAMPLES, ROOT, Berth, ids
@@ -27,12 +27,16 @@ RUN_IN_THE_GUEST = (
     "systemctl stop kubelet",
     "rm -f /var/lib/kubelet/",
     "kubectl -n berth-system rollout status daemonset",
+    "systemctl restart containerd",
+    "rm -f /opt/nri/",
+    "berth doctor",
     "berth topo",
     "berth list",
     "berth audit",
     "berth drain",
     "berth resume",
 )
+TOOLS = {"helm": ("helm upgrade", "helm uninstall"), "kustomize": ("kubectl apply -k", "kubectl delete -k")}
 NOT_FOR_TYPING = ("./dev test kube", "berth plan --request FILE")
 RUN_BY_A_MODEL = ("podman ",)  # in test_image.py
 NOT_RUN = ("kubectl exec", "oc apply")
@@ -49,7 +53,7 @@ class Reader:
         self.site.mkdir()
         (folder / "examples").symlink_to(ROOT / "examples")
         for name, content in guide.files().items():
-            ((folder if name == "du.yaml" else self.site) / name).write_text(content)
+            ((folder if name in ("du.yaml", "values.yaml") else self.site) / name).write_text(content)
         self.env = Berth(folder).env
 
     def type(self, start, more=""):
@@ -76,10 +80,10 @@ def runtime():
         model.close()
 
 
-def install(reader):
+def install(reader, tool):
     """Returns the site config that the agent's pod would be given."""
     plane = reader.plane
-    reader.type("kubectl apply -k")
+    reader.type(TOOLS[tool][0])
     agent, scheduler = (
         plane.call("GET", f"/apis/apps/v1/namespaces/{NAMESPACE}/{path}")["spec"]["template"]["spec"]
         for path in ("daemonsets/berth-agent", "deployments/berth-scheduler")
@@ -87,7 +91,7 @@ def install(reader):
     assert all(each["image"].startswith("REGISTRY/") for each in agent["containers"] + scheduler["containers"])
     name = agent["volumes"][0]["configMap"]["name"]
     config = plane.call("GET", f"/api/v1/namespaces/{NAMESPACE}/configmaps/{name}")["data"]["config.yaml"]
-    assert config == guide.files()["config.yaml"]
+    assert yaml.safe_load(config) == yaml.safe_load(guide.files()["config.yaml"])
     return config
 
 
@@ -105,7 +109,7 @@ def await_the_scheduler(reader):
 def start_programs(reader, runtime, config):
     """No kubelet tells the agent which devices the resource has, so the reference's config does."""
     plane, folder = reader.plane, reader.folder
-    (folder / "site.yaml").write_text(config + guide.block("yaml", "kubernetes:\n") + NO_BERTHD)
+    (folder / "site.yaml").write_text(config + "\n" + guide.block("yaml", "kubernetes:\n") + NO_BERTHD)
     plane.spawn(
         "agent",
         *(BUILD / "berth-kube", "agent", "--node", NODE, "--kubeconfig", plane.account("berth-agent", node=NODE)),
@@ -133,7 +137,7 @@ def run_the_pod(reader, runtime):
     reader.plane.until(lambda: re.search("PreferenceNotMet.*is remote", reader.type("kubectl describe")), "the Event")
 
 
-def remove(reader):
+def remove(reader, tool):
     plane = reader.plane
     plane.call("DELETE", f"{PODS}/du?gracePeriodSeconds=0")
     for name in ("kube-scheduler", "extender", "agent"):
@@ -143,7 +147,8 @@ def remove(reader):
         *(plane.programs / "kube-controller-manager", f"--kubeconfig={plane.admin}", "--controllers=namespace"),
         *("--secure-port=0", "--leader-elect=false"),
     )
-    reader.type("kubectl delete -k")
+    reader.type(TOOLS[tool][1])
+    plane.until(lambda: not plane.succeeds("GET", f"/api/v1/namespaces/{NAMESPACE}"), "the namespace to go")
     reader.type("kubectl annotate nodes")
     kinds = "namespaces,clusterroles,clusterrolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings"
     assert "berth" not in plane.kubectl("get", kinds, "--output=name")
@@ -157,31 +162,30 @@ def plan_without_a_cluster(reader):
     assert reader.type(command.split("--request")[0] + "--request du.yaml") == shown
 
 
-def test_the_pages_lead_from_a_bare_cluster_to_a_placed_pod_and_back(reader, runtime):
+@pytest.mark.parametrize("tool", TOOLS)
+def test_the_pages_lead_from_a_bare_cluster_to_a_placed_pod_and_back(reader, runtime, tool):
     capacity = {"cpu": "28", "memory": "124Gi", "hugepages-1Gi": "112Gi", VF: "8"}
     reader.plane.call("POST", NODES, node(NODE, capacity))
     reader.type("kubectl drain")
     assert reader.plane.call("GET", f"{NODES}/{NODE}")["spec"]["unschedulable"]
-    start_programs(reader, runtime, install(reader))
+    start_programs(reader, runtime, install(reader, tool))
     await_the_scheduler(reader)
     reader.type("kubectl uncordon")
     run_the_pod(reader, runtime)
-    remove(reader)
+    remove(reader, tool)
     plan_without_a_cluster(reader)
     assert set(json.loads(reader.type("berth-kube describe", "--kubelet-dir ."))) == {"berth/machine", "berth/grants"}
 
     elsewhere = RUN_IN_THE_GUEST + RUN_BY_A_MODEL + NOT_FOR_TYPING + NOT_RUN
+    elsewhere += tuple(command for other in TOOLS if other != tool for command in TOOLS[other])
     assert [each for each in guide.commands() - reader.typed if not each.startswith(elsewhere)] == []
 
 
-def test_the_guest_runs_containerd_with_the_guides_settings():
+def test_the_guest_runs_each_runtime_with_the_guides_settings():
     in_guest = tomllib.loads((HERE / "guest_files/containerd.toml").read_text())["plugins"]
     for plugin, settings in tomllib.loads(guide.block("toml", "disable_hugetlb"))["plugins"].items():
         assert settings.items() <= in_guest[plugin].items()
-
-
-def test_the_validator_spares_the_agents_own_pod():
-    settings = tomllib.loads(guide.block("toml", "default_validator"))["plugins"]["io.containerd.nri.v1.nri"]
-    template = yaml.safe_load((DEPLOY / "base/agent.yaml").read_text())["spec"]["template"]
-    key = settings["default_validator"]["tolerate_missing_plugins_annotation"]
-    assert template["metadata"]["annotations"][key] == "true"
+    in_guest = tomllib.loads((HERE / "guest_files/crio.conf").read_text())["crio"]
+    shown = tomllib.loads(guide.block("toml", "infra_ctr_cpuset").replace("0-1", RESERVED_CPUS))["crio"]
+    for table, settings in shown.items():
+        assert settings.items() <= in_guest[table].items()

@@ -26,6 +26,8 @@ def test_the_guide_pushes_the_image_that_its_manifests_name():
         each for each in yaml.safe_load(guide.files()["kustomization.yaml"])["images"] if each["name"] == "berth"
     )
     name = f"{image['newName']}:{image['newTag']}"
+    assert yaml.safe_load(guide.files()["values.yaml"])["image"] == name
+    assert yaml.safe_load((DEPLOY / "Chart.yaml").read_text())["appVersion"] == image["newTag"]
     assert typed.splitlines() == [f"build -f {DEPLOY.relative_to(ROOT)}/Containerfile -t {name} .", f"push {name}"]
     assert image["newTag"] in output(f"{BUILD}/berth --version").split()
 
@@ -35,9 +37,9 @@ def test_the_recipe_copies_all_that_its_build_reads(tmp_path):
         *sources, target = line.split()
         for source in (ROOT / each for each in sources):
             (shutil.copytree if source.is_dir() else shutil.copy)(source, tmp_path / target)
-    (setup,) = re.findall(r"^RUN (meson setup .*?) &&", BUILD_STAGE, re.M)
-    planned = output(f"{setup}\nninja -C build -n", tmp_path)
-    assert "Linking target berth-kube" in planned
+    ((setup, build),) = re.findall(r"^RUN (meson setup .*?) && (.*?) &&", BUILD_STAGE, re.M)
+    planned = output(f"{setup}\n{build} -n", tmp_path)
+    assert ("Linking target berth-kube" in planned, "Linking target berth-gate-static" in planned) == (True, True)
 
 
 def test_the_image_has_the_libraries_of_its_programs():

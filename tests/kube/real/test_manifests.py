@@ -1,6 +1,10 @@
 """The shipped manifests, on a real API server."""
 
+import re
+from urllib.parse import unquote
+
 import pytest
+import tomllib
 import yaml
 
 from kube.real.control_plane import BASE, DEPLOY, NAMESPACE, ApiError
@@ -70,6 +74,34 @@ def test_the_scheduler_meets_the_restricted_pod_security_standard(plane):
     assert not admitted("DaemonSet", "berth-agent")
 
 
+def without_generated_parts(objects):
+    """Each tool has its own way to make new pods for a new config."""
+    text = re.sub(r"(berth-site|berth-scheduler-config)-\w{10}\b", r"\1", yaml.safe_dump_all(objects))
+    found = {(each["kind"], each["metadata"]["name"]): each for each in yaml.safe_load_all(text)}
+    for each in found.values():
+        template = each.get("spec", {}).get("template", {"metadata": {}, "spec": {}})
+        template["metadata"].setdefault("annotations", {}).pop("checksum/config", None)
+        context = template["spec"].get("securityContext", {})
+        template["spec"]["securityContext"] = {key: value for key, value in context.items() if value is not None}
+    return found
+
+
+@pytest.mark.parametrize(("folder", "api"), [("base", "v1"), ("openshift", "security.openshift.io/v1")])
+def test_the_chart_gives_the_objects_that_kustomize_gives(plane, folder, api):
+    chart = plane.shell(f"helm template {DEPLOY} --set image=berth,schedulerImage=kube-scheduler --api-versions {api}")
+    expected = without_generated_parts(rendered(plane, DEPLOY / folder).values())
+    assert without_generated_parts(yaml.safe_load_all(chart)) == expected
+
+
+def test_openshifts_hosts_get_the_settings_that_their_file_describes():
+    text = (DEPLOY / "openshift/hosts.yaml").read_text()
+    _, kubelet, machine = yaml.safe_load_all(text)
+    source = machine["spec"]["config"]["storage"]["files"][0]["contents"]["source"]
+    crio = tomllib.loads(unquote(source.removeprefix("data:,")))
+    assert crio == tomllib.loads("\n".join(re.findall(r"^#   (.*)", text, re.M)))
+    assert crio["crio"]["runtime"]["infra_ctr_cpuset"] == kubelet["spec"]["kubeletConfig"]["reservedSystemCPUs"]
+
+
 # ---- RBAC ----
 
 
@@ -94,13 +126,14 @@ def rights_of_roles(plane, name, *roles):
 
 
 def test_the_agent_may_do_only_what_it_needs(plane, tokens):
-    needs = {("pods", verb) for verb in ("get", "list", "watch", "patch")} | {("nodes", "patch"), ("events", "create")}
+    needs = {("pods", verb) for verb in ("get", "list", "watch")}
+    needs |= {("nodes", "patch"), ("pods/status", "patch"), ("events", "create")}
     assert rights(plane, tokens["agent"]) - rights_of_roles(plane, "anyone") == {("", *need) for need in needs}
 
 
-def test_the_scheduler_may_only_patch_pods_beyond_the_stock_one(plane, tokens):
+def test_the_scheduler_may_only_evict_beyond_the_stock_one(plane, tokens):
     stock = rights_of_roles(plane, "stock", "system:kube-scheduler", "system:volume-scheduler")
-    assert rights(plane, tokens["scheduler"]) - stock == {("", "pods", "patch")}
+    assert rights(plane, tokens["scheduler"]) - stock == {("", "pods/eviction", "create")}
 
 
 # ---- Wishes need the scheduler ----
@@ -162,7 +195,7 @@ def test_only_a_kubelet_makes_a_mirror_pod_with_wishes(plane, tokens):
         "-",
         stdin=yaml.safe_dump(mirror),
     )
-    plane.call("PATCH", f"{PODS}/static-here", annotate({"berth/placement": "{}"}), tokens["agent"])
+    plane.call("PATCH", f"{PODS}/static-here/status", annotate({"berth/placement": "{}"}), tokens["agent"])
 
 
 # ---- berth's own annotations ----
@@ -186,9 +219,9 @@ def test_what_berth_wrote_stays_while_the_rest_of_the_pod_changes(plane, tokens)
     plane.call("POST", PODS, pod("life", annotations=WISH))
     path = f"{PODS}/life"
     plane.call("PATCH", path, annotate({"berth/policy": "restricted"}))
-    plane.call("PATCH", path, annotate({"berth/retry": "1"}), tokens["scheduler"])
+    plane.call("PATCH", f"{path}/status", annotate({"berth/retry": "1"}), tokens["scheduler"])
     plane.call("POST", f"{path}/binding", binding("life", {"berth/plan": "{}"}), tokens["scheduler"])
-    plane.call("PATCH", path, annotate({"berth/placement": "{}"}), tokens["agent"])
+    plane.call("PATCH", f"{path}/status", annotate({"berth/placement": "{}"}), tokens["agent"])
     plane.call("PATCH", path, {"metadata": {"labels": {"a": "b"}, "annotations": {"note": "x"}}})
     for key in ("berth/plan", "berth/placement"):
         for value in ("[]", None):
@@ -207,12 +240,13 @@ def test_wishes_are_fixed_once_bound(plane, tokens, change):
 
 
 def test_an_agent_writes_only_on_its_own_host(plane, tokens):
-    for path, key in ((NODES, "berth/machine"), (NODES, "berth/grants"), (PODS, "berth/placement")):
+    node, pods = f"{NODES}/{{}}", f"{PODS}/{{}}/status"
+    for path, key in ((node, "berth/machine"), (node, "berth/grants"), (pods, "berth/placement")):
         change = annotate({key: "{}"})
-        plane.call("PATCH", f"{path}/here{DRY}", change, tokens["agent"])
-        assert "only its own Node" in refusal(plane, "PATCH", f"{path}/there", change, tokens["agent"])
-        assert "only its own Node" in refusal(plane, "PATCH", f"{path}/here", change, plane.token("berth-agent"))
-    assert "only its own Node" in refusal(plane, "PATCH", f"{PODS}/waiting", change, tokens["agent"])
+        plane.call("PATCH", path.format("here") + DRY, change, tokens["agent"])
+        assert "only its own Node" in refusal(plane, "PATCH", path.format("there"), change, tokens["agent"])
+        assert "only its own Node" in refusal(plane, "PATCH", path.format("here"), change, plane.token("berth-agent"))
+    assert "only its own Node" in refusal(plane, "PATCH", pods.format("waiting"), change, tokens["agent"])
 
 
 OWNER = {"apiVersion": "v1", "kind": "Node", "name": "there", "uid": "1"}
@@ -220,20 +254,24 @@ METADATA = [
     {"labels": {"a": "b"}},
     {"annotations": {"note": "x"}},
     {"finalizers": ["example.com/hold"]},
-    {"ownerReferences": [OWNER]},
 ]
-IMAGE = {"spec": {"containers": [{"name": "app", "image": "other"}]}}
 
 
 @pytest.mark.parametrize(
-    ("who", "path", "others"),
+    ("path", "others"),
     [
-        ("agent", f"{NODES}/here", [{"spec": {"unschedulable": True}}, annotate({"berth/other": "x"})]),
-        ("agent", f"{PODS}/here", [IMAGE, annotate({"berth/retry": "1"})]),
-        ("scheduler", f"{PODS}/waiting", [IMAGE, annotate({"berth/policy": None})]),
+        (
+            f"{NODES}/here",
+            [
+                {"spec": {"unschedulable": True}},
+                annotate({"berth/other": "x"}),
+                {"metadata": {"ownerReferences": [OWNER]}},
+            ],
+        ),
+        (f"{PODS}/here/status", [{"status": {"phase": "Failed"}}, annotate({"berth/retry": "1"})]),
     ],
 )
-def test_berth_changes_nothing_but_its_own_annotations(plane, tokens, who, path, others):
+def test_the_agent_changes_nothing_but_its_own_annotations(plane, tokens, path, others):
     for change in [{"metadata": each} for each in METADATA] + others:
         plane.call("PATCH", path + DRY, change)
-        assert "nothing but its own annotations" in refusal(plane, "PATCH", path, change, tokens[who]), change
+        assert "nothing but its own annotations" in refusal(plane, "PATCH", path, change, tokens["agent"]), change

@@ -12,7 +12,8 @@ bool isolated_cpus_of(const char *cgroup, struct idset *cpus)
     char line[MAX_ID_LIST];
     struct idset own;
 
-    if (!file_read_line(line, sizeof line, "%s/cpuset.cpus.partition", cgroup) || strcmp(line, "root") != 0 ||
+    if (!file_read_line(line, sizeof line, "%s/cpuset.cpus.partition", cgroup) ||
+        (strcmp(line, "root") != 0 && strcmp(line, "isolated") != 0) ||
         !file_read_line(line, sizeof line, "%s/cpuset.cpus", cgroup) || !idset_parse(line, &own))
         return false;
     idset_unite(cpus, &own);

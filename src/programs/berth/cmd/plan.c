@@ -1,14 +1,42 @@
 /* berth plan: places a request without taking anything. */
+#include <stdio.h>
+
+#include "compat/pod/place.h"
 #include "programs/berth/cli.h"
 
-static int plan(struct invocation *invocation)
+/* `role` names one of a workload's several templates, and may be NULL. */
+static int plan_one(struct invocation *invocation, const char *role)
 {
     CLEANUP(berth_answer_freep) berth_answer *answer = NULL;
 
-    TRY_OR_REPORT(invocation, open_ledger_to_read(invocation));
     TRY_OR_REPORT(invocation, berth_ledger_plan_job(invocation->ledger, invocation->job, BERTH_EXPLAIN,
                                                     &answer, &invocation->error));
+    if (role && invocation->format == BERTH_FORMAT_TEXT)
+        printf("%s:\n", role);
+    else if (role)
+        TRY_OR_REPORT(invocation, answer_set_name(answer, role, &invocation->error));
     return wants_picture(invocation) ? report_picture(invocation, answer) : report_answer(invocation, answer);
+}
+
+static int plan(struct invocation *invocation)
+{
+    const struct pod *largest = invocation->request->pod;
+    int worst = EXIT_SUCCESS;
+
+    TRY_OR_REPORT(invocation, open_ledger_to_read(invocation));
+    if (!largest || !largest->next || wants_picture(invocation))
+        return plan_one(invocation, NULL);
+    for (const struct pod *pod = largest; pod; pod = pod->next) {
+        invocation->request->document = pod->doc;
+        request_set_pod(invocation->request, pod);
+        TRY_OR_REPORT(invocation, compile_request(invocation));
+        int status = plan_one(invocation, pod->role);
+        if (status != EXIT_SUCCESS && status != EXIT_BUSY && status != EXIT_NEVER)
+            return status;
+        if (status != EXIT_SUCCESS && worst != EXIT_NEVER)
+            worst = status;
+    }
+    return worst;
 }
 
 const struct command plan_command = {

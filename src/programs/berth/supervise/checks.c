@@ -1,6 +1,7 @@
 /* What a keeper does while its job runs: it holds the job to its CPUs, its memory and its time. */
 #include <stdio.h>
 
+#include "host/irq/interrupts.h"
 #include "host/pages/pages.h"
 #include "ledger/ledger.h"
 #include "programs/berth/supervise/supervise.h"
@@ -18,10 +19,10 @@ void checks_start(struct checks *checks)
     checks->cgroup_oom_kills = checks->roots.marked_by ? enforcement_oom_kills(checks->grant) : 0;
     checks->host_oom_kills = checks->has_user_scope ? host_oom_kills() : NONE;
     checks->next_glance = checks->overdraft.shares ? now + MIN_GLANCE_MS : FOREVER;
-    checks->next_check =
-        checks->overdraft.shares || watch_is_needed(checks->grant) || watch_memory_limit(checks->grant)
-            ? now + WATCH_INTERVAL_MS
-            : FOREVER;
+    checks->next_check = checks->overdraft.shares || checks->grant->isolated ||
+                                 watch_is_needed(checks->grant) || watch_memory_limit(checks->grant)
+                             ? now + WATCH_INTERVAL_MS
+                             : FOREVER;
 }
 
 void checks_free(struct checks *checks)
@@ -115,6 +116,11 @@ static void check(struct checks *checks, bool pressing)
         return;
     }
     note_host_oom_kills(checks);
+    /* berthd does this for the jobs of other users. */
+    if (checks->grant->isolated && geteuid() == 0 && milliseconds_steady() >= checks->next_steering) {
+        interrupts_steer(NULL);
+        checks->next_steering = milliseconds_steady() + STEER_INTERVAL_MS;
+    }
     if (!overdraft->shares)
         return;
     if (milliseconds_steady() >= checks->next_bookings && overdraft_matters(overdraft, &tree))

@@ -124,7 +124,8 @@ struct checks {
     struct overdraft overdraft;
     int64_t cgroup_oom_kills; /* at the start */
     int64_t host_oom_kills;   /* at the last check; NONE unless the kernel has a reason to pick this job */
-    int64_t next_glance, next_check, next_bookings, oom_explains_until; /* on the steady clock */
+    int64_t next_glance, next_check, next_bookings, next_steering,
+        oom_explains_until; /* on the steady clock */
 };
 
 void checks_start(struct checks *checks);

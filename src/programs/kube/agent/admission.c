@@ -58,7 +58,8 @@ static berth_status choose_in_ledger(berth_snapshot *snapshot, void *context, be
     bool freed_any = false;
 
     admission->snapshot = snapshot;
-    TRY(choose_placement(admission, answer, error));
+    TRY(admission->mode == ADMIT_RESIZE ? choose_resized(admission, answer, error)
+                                        : choose_placement(admission, answer, error));
     if (!admission->whole_pod && *answer && (*answer)->status == BERTH_BUSY)
         TRY(replace_stopped_siblings(admission->agent, admission->container->pod_uid, snapshot, &freed_any,
                                      error));
@@ -70,7 +71,7 @@ static berth_status choose_in_ledger(berth_snapshot *snapshot, void *context, be
         return BERTH_OK;
     if ((*answer)->status != BERTH_OK)
         return fail(error, (*answer)->status, "%s", (*answer)->refusal.reason);
-    const char *name = name_grant(admission);
+    const char *name = admission->mode == ADMIT_RESIZE ? snapshot->replaced->name : name_grant(admission);
     return name ? answer_set_name(*answer, name, error) : fail_memory(error);
 }
 
@@ -117,20 +118,44 @@ static berth_status place_if_needed(struct agent *agent, struct container *conta
                                   .plan = whole_pod ? cached->plan : "",
                                   .created = whole_pod ? cached->created : ""};
     CLEANUP(berth_answer_freep) berth_answer *answer = NULL;
-    struct pod *pod;
 
     container->awaits_pod = false;
-    TRY(pod_object_request(trimmed, &admission.request, &pod, error));
-    container->needs_no_grant = !pod_needs_grant(pod);
+    TRY(pod_object_request(trimmed, &admission.request, &admission.pod, error));
+    container->needs_no_grant = !pod_needs_grant(admission.pod);
     if (container->needs_no_grant)
         return BERTH_OK;
-    checkpoint_apply_to_pod(&agent->hardware.checkpoint, pod, &admission.request.arena);
+    checkpoint_apply_to_pod(&agent->hardware.checkpoint, admission.pod, &admission.request.arena);
     TRY(allocate(&admission, trimmed, &answer, error));
     if (answer) {
         agent->counters[COUNTER_PLACED]++;
         agent->counters[COUNTER_OFF_PLAN] += admission.off_plan;
         announce_grant(agent, cached, &answer->grant);
     }
+    return BERTH_OK;
+}
+
+berth_status readmit(struct agent *agent, const struct container *container, json_t *trimmed,
+                     berth_error *error)
+{
+    struct cached_pod *cached = pod_cache_find(agent, container, false);
+    CLEANUP(admission_free)
+    struct admission admission = {.agent = agent,
+                                  .container = container,
+                                  .mode = ADMIT_RESIZE,
+                                  .whole_pod = true,
+                                  .plan = "",
+                                  .created = ""};
+    CLEANUP(berth_answer_freep) berth_answer *answer = NULL;
+    const struct grant *grant;
+
+    TRY(pod_object_request(trimmed, &admission.request, &admission.pod, error));
+    if (!pod_needs_grant(admission.pod) && container_alloc_find(agent, container, &grant)) {
+        TRY(ledger_release_grant(agent->ledger, grant, error));
+        return agent_read_ledger(agent, error);
+    }
+    checkpoint_apply_to_pod(&agent->hardware.checkpoint, admission.pod, &admission.request.arena);
+    TRY(allocate(&admission, trimmed, &answer, error));
+    announce_grant(agent, cached, &answer->grant);
     return BERTH_OK;
 }
 
@@ -145,7 +170,8 @@ static berth_status await_pod(struct container *container, berth_error *error)
 
     container->awaits_pod = true;
     TRY(pod_object_request(container->synthetic_pod, &request, &pod, error));
-    if (pod_needs_grant(pod) || container_may_take_huge_pages(container))
+    if ((pod_needs_grant(pod) && !container->is_clusters_own) ||
+        cgroup_may_take_huge_pages(container->cgroup))
         return fail(error, BERTH_FAILED, "cannot get the pod from the API server");
     container->awaits_pod = false;
     return BERTH_OK;
@@ -178,5 +204,7 @@ berth_status admit(struct agent *agent, struct container *container, enum admit_
         agent->counters[COUNTER_REFUSED] += mode == ADMIT_CREATE;
         announce_refusal(agent, cached, container, error->message);
     }
-    return status;
+    /* Such a container runs in the shared pool, and each round tries again. */
+    bool may_start = cached && cached->ran_without_grant;
+    return mode == ADMIT_CREATE && may_start ? BERTH_OK : status;
 }

@@ -12,6 +12,7 @@
 #include "ledger/local/local.h"
 #include "ledger/notify.h"
 #include "programs/common/log.h"
+#include "programs/kube/host/handover.h"
 #include "programs/kube/status.h"
 #include "util/duration.h"
 
@@ -30,17 +31,29 @@ void agent_log_once(struct agent *agent, const char *message)
     log_line("%s", message);
 }
 
+const char *agent_unready(const struct agent *agent)
+{
+    if (agent->static_manager)
+        return *agent->static_manager == 'C' ? "the kubelet's CPU manager is static, so the agent changes "
+                                               "nothing; set cpuManagerPolicy: none"
+                                             : "the kubelet's memory manager is static, so the agent changes "
+                                               "nothing; set memoryManagerPolicy: None";
+    if (!agent->synchronized)
+        return "the agent is not connected to the runtime";
+    if (!agent->has_snapshot)
+        return "the agent cannot read the ledger";
+    if (agent->options->nri_plugins && !gate_lock_is_held(agent->options->nri_socket))
+        return "the gate does not run yet; restart the container runtime, which starts it";
+    return NULL;
+}
+
 static const char *unready(void *context)
 {
     struct agent *agent = context;
 
     pthread_mutex_lock(&agent->lock);
-    const char *why = NULL;
-    if (!agent->synchronized)
-        why = "not connected to the runtime";
-    else if (!agent->has_snapshot)
-        why = "cannot read the ledger";
-    else if (agent->api && !agent->listed)
+    const char *why = agent_unready(agent);
+    if (!why && agent->api && !agent->listed)
         why = "still reading this host's pods";
     pthread_mutex_unlock(&agent->lock);
     return why;
@@ -91,14 +104,36 @@ static berth_status reconcile(struct agent *agent, berth_error *error)
         for (struct container *container = agent->containers; container && agent->has_snapshot;
              container = container->next)
             admit(agent, container, ADMIT_REPAIR, &refusal);
+        follow_accepted_resizes(agent);
     }
-    if (!agent->has_snapshot || !agent->counters[COUNTER_CONNECTIONS])
+    if (!agent->has_snapshot || !(agent->counters[COUNTER_CONNECTIONS] || agent->static_manager))
         return BERTH_OK;
     announce_state(agent);
     if (!agent->synchronized)
         return BERTH_OK;
+    gate_inform(agent);
+    guard_memory(agent);
     reconcile_cgroups(agent);
-    return reconcile_interrupts(agent, error);
+    reconcile_partitions(agent);
+    return reconcile_tuning(agent, error);
+}
+
+/* The agent and a static manager of the kubelet would overwrite each other's work. */
+static void check_kubelet(struct agent *agent, struct nri *nri)
+{
+    berth_error error;
+
+    agent->static_manager = kubelet_static_manager(agent->options->kubelet_dir);
+    if (agent->static_manager) {
+        nri_disconnect(nri);
+        agent->synchronized = false;
+    } else if (gate_install(agent, &error) != BERTH_OK) {
+        agent_log_once(agent, error.message);
+        return;
+    }
+    const char *why = agent->static_manager || agent->synchronized ? agent_unready(agent) : NULL;
+    if (why)
+        agent_log_once(agent, why);
 }
 
 static void serve_runtime(struct agent *agent, struct nri *nri)
@@ -130,8 +165,10 @@ static void run_loop(struct agent *agent, struct nri *nri)
         eventfd_read(agent->wake, &count);
         notify_drain(listener);
         pthread_mutex_lock(&agent->lock);
+        check_kubelet(agent, nri);
         int64_t now = milliseconds_steady();
-        bool may_connect = (!agent->api || agent->listed || now >= latest_start) && now >= next_try;
+        bool may_connect = !agent->static_manager && (!agent->api || agent->listed || now >= latest_start) &&
+                           now >= next_try;
         /* During the handshake it is served without input too, so that the handshake can time out. */
         bool has_work = sources[RUNTIME].revents || !agent->synchronized;
         if (nri_descriptor(nri) < 0 ? may_connect : has_work) {
@@ -140,9 +177,10 @@ static void run_loop(struct agent *agent, struct nri *nri)
         }
         if (reconcile(agent, &error) != BERTH_OK)
             agent_log_once(agent, error.message);
+        int pause = agent->moves_pages ? 1 : RESYNC_MS;
         pthread_mutex_unlock(&agent->lock);
         sources[RUNTIME].fd = nri_descriptor(nri);
-        poll(sources, SOURCES, sources[RUNTIME].fd < 0 ? RECONNECT_MS : RESYNC_MS);
+        poll(sources, SOURCES, sources[RUNTIME].fd < 0 ? RECONNECT_MS : pause);
     }
 }
 
@@ -195,6 +233,7 @@ static void agent_free(struct agent *agent)
 {
     watcher_stop(agent->watcher);
     workqueue_stop(agent->workqueue);
+    announce_stop(agent);
     api_close(agent->api);
     sandboxes_remove(agent, NULL);
     pod_cache_clear(agent);
@@ -211,7 +250,7 @@ berth_status agent_run(const struct options *options, berth_error *error)
                           .wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
     struct status_source source = {unready, add_metrics, &agent};
     CLEANUP(http_stopp) struct http_server *health = NULL;
-    CLEANUP(nri_freep) struct nri *nri = nri_new(options->nri_socket, &agent_hooks, &agent);
+    CLEANUP(nri_freep) struct nri *nri = nri_new(options->nri_socket, &agent_plugin, &agent);
 
     if (!nri)
         return fail_memory(error);

@@ -12,6 +12,7 @@
 #include "ledger/ledger.h"
 #include "programs/kube/agent/hardware.h"
 #include "programs/kube/client/watch.h"
+#include "programs/kube/host/kubelet.h"
 #include "programs/kube/map.h"
 #include "programs/kube/nri/nri.h"
 #include "programs/kube/options.h"
@@ -25,14 +26,23 @@ struct container {
     const char *id, *sandbox_id, *pod_uid, *name;
     const char *cgroup;           /* may be NULL */
     bool is_static;               /* its pod comes from a file of the kubelet, not from the API server */
+    bool is_clusters_own;         /* see sandbox_is_clusters_own() */
+    bool shares_reserved;         /* by CRI-O's cpu-shared annotation, it also runs on the reserved CPUs */
+    const char *initial_cpus;     /* the cpuset that it came with, or "" */
     json_t *synthetic_pod;        /* see synthetic_pod.h */
     const char *space, *pod_name; /* borrowed from the synthetic pod */
     char *last_refusal; /* the last reason that was announced while its pod was not cached; may be NULL */
 
-    char *cpus, *mems;   /* as the runtime has them */
-    bool unthrottled;    /* the runtime has been told to lift its CPU quota */
-    bool needs_no_grant; /* set once that is certain */
-    bool awaits_pod;     /* it may need a grant, but its Pod is not known: its cpuset is left as it is */
+    char *cpus, *mems;    /* as the runtime has them */
+    int64_t memory_limit; /* likewise; 0 if there is none */
+    int64_t quota;        /* that the kubelet last gave it, in thousandths of a CPU; 0 if there is none */
+    bool unthrottled;     /* the runtime has been told to lift its CPU quota */
+    bool needs_no_grant;  /* set once that is certain */
+    bool awaits_pod;      /* it may need a grant, but its Pod is not known: its cpuset is left as it is */
+
+    struct idset closed_nodes; /* those that it is kept off while it is in the shared pool */
+    bool has_mems_set;         /* berth has set its memory nodes at some time */
+    bool is_balanced_wrongly;  /* its partition has failed, and that has been announced */
 };
 
 enum agent_counter { COUNTER_PLACED, COUNTER_OFF_PLAN, COUNTER_REFUSED, COUNTER_CONNECTIONS, COUNTERS };
@@ -47,9 +57,11 @@ struct agent {
     bool has_snapshot;
 
     struct container *containers;
-    struct map sandboxes; /* by id */
-    bool synchronized;    /* the runtime has listed its containers on this connection */
-    bool validates;       /* the runtime asks the agent to validate each container */
+    struct map sandboxes;       /* by id */
+    bool synchronized;          /* the runtime has listed its containers on this connection */
+    bool validates;             /* the runtime asks the agent to validate each container */
+    const char *static_manager; /* of the kubelet; while there is one, the agent changes nothing */
+    bool has_installed_gate;
 
     struct api *api; /* these three are NULL without an API server */
     struct watcher *watcher;
@@ -59,15 +71,16 @@ struct agent {
     bool listed;             /* the first list is complete */
     int wake;                /* an eventfd, by which the watcher starts a round */
 
-    struct idset isolated; /* the CPUs that interrupts were last moved off */
-    int64_t irqs_moved_at;
+    struct idset quiet_cpus; /* those that interrupts were last moved off */
+    int64_t tuned_at;        /* when that was done, and the power settings checked */
+    bool moves_pages;        /* the last round ran out of time before all pages had moved */
     int64_t counters[COUNTERS];
     berth_error last_logged;
 };
 
-/* Replaces any container of the same id. NULL if memory ran out. */
+/* Replaces any container of the same id. `is_new` while it is being created. NULL if memory ran out. */
 struct container *container_add(struct agent *agent, const struct nri_pod *pod,
-                                const struct nri_container *reported);
+                                const struct nri_container *reported, bool is_new);
 struct container *container_find(const struct agent *agent, const char *id);
 void container_remove(struct agent *agent, struct container *container);
 
@@ -75,8 +88,6 @@ void container_remove(struct agent *agent, struct container *container);
 void containers_remove(struct agent *agent, const char *sandbox_id);
 
 /* ---- The runtime's pod sandboxes (sandboxes.c) ---- */
-
-bool sandbox_is_static(const struct nri_pod *pod);
 
 /* Does nothing if the sandbox is known already. */
 void sandbox_add(struct agent *agent, const struct nri_pod *pod);
@@ -103,6 +114,8 @@ struct cached_pod {
     char *created;            /* RFC 3339, so that the order of the strings is that of time */
     char *placement;          /* its berth/placement; "" if it has none */
     bool terminating;
+    bool is_allocated;       /* the kubelet has accepted the resources that its spec has now */
+    bool ran_without_grant;  /* and has been changed since, so that any need of a grant comes from a resize */
     int64_t list_generation; /* the agent's, when the pod was last seen */
 
     char *last_refusal;     /* the last reason that was announced; may be NULL */
@@ -113,6 +126,9 @@ extern const struct watch_hooks pod_cache_hooks;
 
 /* The container's pod, or NULL. With `fetch`, a pod that is not cached is asked of the API server. */
 struct cached_pod *pod_cache_find(struct agent *agent, const struct container *container, bool fetch);
+
+/* The same, after asking the API server in any case. */
+struct cached_pod *pod_cache_refresh(struct agent *agent, const struct container *container);
 void pod_cache_clear(struct agent *agent);
 
 /* ---- Grants (grants.c, admission.c, changes.c) ---- */
@@ -141,28 +157,43 @@ enum admit_mode {
     ADMIT_CREATE,   /* the runtime is creating the container, and does not if this fails */
     ADMIT_IN_PLACE, /* it runs already: it gets a grant only for the CPUs and nodes that it is pinned to */
     ADMIT_REPAIR,   /* it runs already: it stays where it is pinned if that will do, and else moves */
+    ADMIT_RESIZE,   /* its pod has a grant, which a new one replaces */
 };
 
 /* Gives the container's pod its grant, if it needs one and has none. */
 berth_status admit(struct agent *agent, struct container *container, enum admit_mode mode,
                    berth_error *error);
 
+/* Replaces the grant of the container's pod by one for `trimmed`. A failure leaves the old grant. */
+berth_status readmit(struct agent *agent, const struct container *container, json_t *trimmed,
+                     berth_error *error);
+
 /*
- * Before a container is created: releases its pod's grant if the pod has been resized or the grant's CPUs
- * have gone. It does so only if no other container of the pod runs.
+ * Before a container is created: releases its pod's grant if the grant's CPUs have gone. It does so only if
+ * no other container of the pod runs.
  */
 berth_status release_if_stale(struct agent *agent, const struct container *container, berth_error *error);
 
-/* Fails if the container has a grant and `reported`, which the runtime is about to set, does not suit it. */
-berth_status check_not_resized(struct agent *agent, const struct container *container,
-                               const struct nri_container *reported, berth_error *error);
+/* Resizes the pod's grant, if `reported`, which the runtime is about to set, comes from a resize. */
+berth_status follow_resize(struct agent *agent, struct container *container,
+                           const struct nri_container *reported, berth_error *error);
+
+/* Tries again the resizes that the kubelet has accepted, and that did not fit or came while the agent was
+ * away. */
+void follow_accepted_resizes(struct agent *agent);
+
+/* The memory limit that the container's grant was made for. 0 if there is no grant or no limit. */
+int64_t granted_memory_limit(const struct agent *agent, const struct container *container);
 
 /* Releases the grants of the pods that have ended. */
 berth_status release_ended(struct agent *agent, berth_error *error);
 
 /* ---- Putting containers where they belong (reconcile.c) ---- */
 
-/* The cpuset and quota that the container should have. The lists live in `arena`. */
+/* The CPUs that no grant holds. */
+struct idset shared_pool(const struct agent *agent);
+
+/* The cpuset, quota and memory limit that the container should have. The lists live in `arena`. */
 struct nri_change desired_state(const struct agent *agent, const struct container *container,
                                 struct arena *arena);
 
@@ -175,15 +206,39 @@ void container_record_state(struct container *container, const struct nri_change
 /* Writes the cgroup files that differ from the desired state. */
 void reconcile_cgroups(struct agent *agent);
 
-/* Keeps interrupts off the CPUs of isolated pods. */
-berth_status reconcile_interrupts(struct agent *agent, berth_error *error);
+/* ---- Low latency (tuning.c) ---- */
+
+/* Keeps interrupts off the CPUs of isolated pods, and their power settings as granted. */
+berth_status reconcile_tuning(struct agent *agent, berth_error *error);
+
+/* Makes a cpuset partition without load balancing of each container that is to have one, and of no other. */
+void reconcile_partitions(struct agent *agent);
+
+/* ---- Keeping booked memory free (memory.c) ---- */
+
+/* Moves pages that are in the way of a booking, and sets the containers' `closed_nodes`. */
+void guard_memory(struct agent *agent);
+
+/* The nodes whose memory is not all booked, or none if that holds for every node. */
+struct idset nodes_with_room(const struct agent *agent);
+
+/* ---- The gate (gate.c) ---- */
+
+/* Copies the gate into the runtime's folder of plugins, if the options name one. */
+berth_status gate_install(struct agent *agent, berth_error *error);
+
+/* Writes down what the gate has to know while the agent is away. */
+void gate_inform(struct agent *agent);
 
 /* ---- The main loop (agent.c), and what it answers the runtime (hooks.c) ---- */
 
-extern const struct nri_hooks agent_hooks;
+extern const struct nri_plugin agent_plugin;
 
 /* Logs the message, unless it was also the last one. */
 void agent_log_once(struct agent *agent, const char *message);
+
+/* Why the host takes no pod that needs a grant, or NULL. */
+const char *agent_unready(const struct agent *agent);
 
 /* ---- Writing to the API server, from a thread of its own (workqueue.c) ---- */
 
@@ -203,6 +258,14 @@ void workqueue_add(struct workqueue *queue, enum api_method method, const char *
 void announce_grant(struct agent *agent, struct cached_pod *cached, const struct grant *grant);
 void announce_refusal(struct agent *agent, struct cached_pod *cached, struct container *container,
                       const char *reason);
+
+/* A warning about a pod that runs on. `kind` is the Event's reason. The same twice in a row is passed over.
+ */
+void announce_warning(struct agent *agent, struct container *container, const char *kind,
+                      const char *message);
+
+/* Tells the scheduler that the agent is stopping, without the work queue. */
+void announce_stop(struct agent *agent);
 
 /* Brings the Node's annotations and the pods' up to date. */
 void announce_state(struct agent *agent);

@@ -1,12 +1,11 @@
 /* Tells an operator what the agent did, through Events, annotations and the log. */
 #include <stdio.h>
 #include <string.h>
-#include <time.h>
 
 #include "programs/common/log.h"
 #include "programs/kube/agent/agent.h"
+#include "programs/kube/event.h"
 #include "programs/kube/publication.h"
-#include "report/report.h"
 #include "util/doc/json.h"
 #include "util/duration.h"
 
@@ -17,21 +16,15 @@ enum { REPEAT_MS = 15 * 1000 };
 static void send_event(struct agent *agent, const struct cached_pod *cached, const char *type,
                        const char *reason, const char *message)
 {
-    struct shortstr now = utc_time(time(NULL));
-    char path[512];
+    struct api_path path;
 
-    if (!agent->workqueue || !cached || !api_is_name(cached->space))
+    if (!agent->workqueue || !cached)
         return;
-    snprintf(path, sizeof path, "/api/v1/namespaces/%s/events", cached->space);
-    json_t *event =
-        json_pack("{s{so}sssssosssssi}", "metadata", "generateName", json_sprintf("%.50s-", cached->name),
-                  "type", type, "reason", reason, "message", json_word(message), "firstTimestamp", now.text,
-                  "lastTimestamp", now.text, "count", 1);
-    json_put(&event, "involvedObject",
-             json_pack("{ssssssssss}", "apiVersion", "v1", "kind", "Pod", "namespace", cached->space, "name",
-                       cached->name, "uid", cached->api_uid));
-    json_put(&event, "source", json_pack("{ssss}", "component", "berth", "host", agent->node));
-    workqueue_add(agent->workqueue, API_POST, path, event);
+    const struct event event = {cached->space, cached->name, cached->api_uid, type,
+                                reason,        message,      agent->node};
+    json_t *json = event_to_json(&event, &path);
+    if (json)
+        workqueue_add(agent->workqueue, API_POST, path.text, json);
 }
 
 static void add_summary(struct strbuf *text, const struct task_alloc *total)
@@ -62,32 +55,53 @@ void announce_grant(struct agent *agent, struct cached_pod *cached, const struct
         send_event(agent, cached, "Warning", "PreferenceNotMet", grant->placement.notes.item[i]);
 }
 
-void announce_refusal(struct agent *agent, struct cached_pod *cached, struct container *container,
-                      const char *reason)
+static bool is_news(struct cached_pod *cached, struct container *container, const char *message)
 {
     char **last = cached ? &cached->last_refusal : &container->last_refusal;
 
-    if (*last && strcmp(*last, reason) == 0)
-        return;
+    if (*last && strcmp(*last, message) == 0)
+        return false;
     free(*last);
-    *last = strdup(reason);
+    *last = strdup(message);
+    return true;
+}
+
+void announce_refusal(struct agent *agent, struct cached_pod *cached, struct container *container,
+                      const char *reason)
+{
+    if (!is_news(cached, container, reason))
+        return;
     log_line("cannot place %s/%s: %s", container->space, container->pod_name, reason);
     send_event(agent, cached, "Warning", "NotPlaced", reason);
 }
 
-/* Writes berth/placement, except on a mirror pod, which only the kubelet writes. */
+void announce_warning(struct agent *agent, struct container *container, const char *kind, const char *message)
+{
+    struct cached_pod *cached = pod_cache_find(agent, container, false);
+
+    if (!is_news(cached, container, message))
+        return;
+    log_line("%s/%s: %s", container->space, container->pod_name, message);
+    send_event(agent, cached, "Warning", kind, message);
+}
+
+/*
+ * Writes berth/placement, or removes it if `grant` is NULL. A mirror pod is the kubelet's alone. The patch
+ * goes to the status, since OpenShift would admit a patch of the pod itself anew, against the agent's rights.
+ */
 static void annotate(struct agent *agent, struct cached_pod *cached, const struct grant *grant)
 {
     bool is_mirror = strcmp(cached->api_uid, cached->uid) != 0;
     int64_t now = milliseconds_steady();
     struct api_path path;
 
-    if (is_mirror || !api_pod_path(&path, cached->space, cached->name) || now < cached->annotate_after)
+    if (is_mirror || !api_pod_subpath(&path, cached->space, cached->name, "status") ||
+        now < cached->annotate_after)
         return;
-    json_t *json = grant_to_json(grant);
+    json_t *json = grant ? grant_to_json(grant) : NULL;
     json_put(&json, "host", json_string(agent->node));
-    json_auto_t *placement = json_as_string(json);
-    if (!placement || strcmp(json_string_value(placement), cached->placement) == 0)
+    json_auto_t *placement = grant ? json_as_string(json) : json_null();
+    if (!placement || strcmp(grant ? json_string_value(placement) : "", cached->placement) == 0)
         return;
     cached->annotate_after = now + REPEAT_MS;
     workqueue_add(agent->workqueue, API_MERGE_PATCH, path.text,
@@ -95,11 +109,41 @@ static void annotate(struct agent *agent, struct cached_pod *cached, const struc
                             PLACEMENT_ANNOTATION, placement));
 }
 
+static json_t *publication(const struct agent *agent, const char *unready)
+{
+    return publication_make(agent->hardware.machine, agent->snapshot,
+                            (struct agent_health){getenv("POD_UID"), unready});
+}
+
+void announce_stop(struct agent *agent)
+{
+    enum { TIMEOUT_MS = 1000 };
+    struct api_path path;
+
+    if (!agent->api || !agent->has_snapshot || !agent->counters[COUNTER_CONNECTIONS])
+        return;
+    json_auto_t *patch =
+        json_pack("{s{so}}", "metadata", "annotations", publication(agent, "the agent has stopped"));
+    snprintf(path.text, sizeof path.text, "/api/v1/nodes/%s", agent->node);
+    if (patch)
+        api_send(agent->api, (struct api_call){API_MERGE_PATCH, path.text, patch, TIMEOUT_MS}, NULL, NULL);
+}
+
 void announce_state(struct agent *agent)
 {
     if (!agent->workqueue)
         return;
-    workqueue_publish(agent->workqueue, publication_make(agent->hardware.machine, agent->snapshot));
+    workqueue_publish(agent->workqueue, publication(agent, agent_unready(agent)));
+    if (agent->static_manager)
+        return;
+    /* A pod may have shrunk out of its grant. */
+    for (const struct container *container = agent->containers; container; container = container->next) {
+        struct cached_pod *cached =
+            container->needs_no_grant ? pod_cache_find(agent, container, false) : NULL;
+
+        if (cached && !pod_has_grant(agent->snapshot, cached->uid))
+            annotate(agent, cached, NULL);
+    }
     for (int i = 0; i < agent->snapshot->count; i++) {
         const struct grant *grant = &agent->snapshot->grants[i];
         struct cached_pod *cached =

@@ -12,13 +12,7 @@ static bool is_younger(const struct cached_pod *other, const struct admission *a
     return order ? order > 0 : strcmp(other->uid, admission->container->pod_uid) > 0;
 }
 
-/*
- * A copy of the ledger's state in which the plans of the other pods are booked too. NULL on failure.
- *
- * With `older_only` it books only the plans of older pods, so that of two plans that overlap the older pod's
- * wins. The plans' devices stay free, because the kubelet may have given those same devices to this pod.
- */
-static berth_state *state_less_plans(const struct admission *admission, bool older_only)
+berth_state *state_less_plans(const struct admission *admission, bool older_only)
 {
     CLEANUP(berth_state_freep) berth_state *available = berth_state_copy(admission->snapshot->state);
     CLEANUP(freep) void **pods = map_items(&admission->agent->pod_cache);
@@ -48,9 +42,8 @@ static berth_state *state_less_plans(const struct admission *admission, bool old
     return TAKE(available);
 }
 
-/* `within` may be NULL. */
-static berth_status place_pod(struct admission *admission, const berth_state *available,
-                              const berth_mask *within, berth_answer **answer, berth_error *error)
+berth_status place_admitted(struct admission *admission, const berth_state *available,
+                            const berth_mask *within, berth_answer **answer, berth_error *error)
 {
     if (!admission->job)
         TRY(berth_job_compile(&admission->request, available->machine, &admission->job, error));
@@ -61,7 +54,7 @@ static berth_status place_pod(struct admission *admission, const berth_state *av
 static berth_status try_within(struct admission *admission, const berth_state *available,
                                const berth_mask *within, berth_answer **answer, berth_error *error)
 {
-    TRY(place_pod(admission, available, within, answer, error));
+    TRY(place_admitted(admission, available, within, answer, error));
     if ((*answer)->status != BERTH_OK)
         answer_replace(answer, NULL);
     return BERTH_OK;
@@ -217,7 +210,7 @@ static berth_status place_by_plan(struct admission *admission, berth_answer **an
         return BERTH_OK;
     if (!(available = state_less_plans(admission, false)))
         return fail_memory(error);
-    TRY(place_pod(admission, available, NULL, &free_choice, error));
+    TRY(place_admitted(admission, available, NULL, &free_choice, error));
     bool moves = !*answer || (free_choice->status == BERTH_OK &&
                               score_compare(&free_choice->grant.placement.score,
                                             &(*answer)->grant.placement.score, STEP_DISTANCE_SUM) < 0);

@@ -7,29 +7,6 @@
 #include "host/cgroup/cgroup.h"
 #include "programs/kube/agent/synthetic_pod.h"
 
-/*
- * The directory of a container's cgroup, or NULL if the path is empty or leads out of the hierarchy. With the
- * systemd driver the path is SLICE:PREFIX:NAME, and a-b.slice lies in a.slice.
- */
-static const char *find_cgroup(struct arena *arena, const char *root, const char *cgroups_path)
-{
-    const char *slice_end = strstr(cgroups_path, ".slice:");
-    const char *name = strrchr(cgroups_path, ':');
-    CLEANUP(strbuf_free) struct strbuf path = {0};
-
-    if (!*cgroups_path || strstr(cgroups_path, ".."))
-        return NULL;
-    if (!slice_end)
-        return arena_printf(arena, "%s/%s", root, cgroups_path + (*cgroups_path == '/'));
-    strbuf_add(&path, root);
-    for (const char *end = cgroups_path; end <= slice_end; end++)
-        if (end == slice_end || (*end == '-' && end > cgroups_path))
-            strbuf_printf(&path, "/%.*s.slice", (int)(end - cgroups_path), cgroups_path);
-    const char *prefix = slice_end + strlen(".slice:");
-    strbuf_printf(&path, "/%.*s-%s.scope", (int)MAX(name - prefix, 0), prefix, name + 1);
-    return path.failed ? NULL : arena_string(arena, path.data);
-}
-
 static void container_free(struct container *container)
 {
     json_decref(container->synthetic_pod);
@@ -42,8 +19,38 @@ static void container_free(struct container *container)
 
 DEFINE_CLEANUP(struct container *, container_free)
 
+static bool shares_reserved(const struct nri_pod *pod, const struct nri_container *reported)
+{
+    char key[128];
+
+    snprintf(key, sizeof key, "cpu-shared" CRIO_SUFFIX "/%s", reported->name);
+    return strcmp(object_string(pod->annotations, key, NULL), "enable") == 0;
+}
+
+/* A container that ran before berth came may have its cpuset from any earlier allocator. */
+static const char *initial_cpus(const struct nri_pod *pod, const struct nri_container *reported, bool is_new)
+{
+    if (reported->is_marked)
+        return reported->initial_cpus;
+    return is_new || json_object_get(pod->annotations, "target.workload.openshift.io/management")
+               ? reported->cpus
+               : "";
+}
+
+static struct idset nodes_outside(const berth_machine *machine, const char *list)
+{
+    struct idset inside = {0};
+    struct idset outside = {0};
+
+    idset_parse(list, &inside);
+    for (int node = 0; node < machine->node_count; node++)
+        if (!idset_has(&inside, machine->nodes[node].id))
+            idset_add(&outside, machine->nodes[node].id);
+    return outside;
+}
+
 struct container *container_add(struct agent *agent, const struct nri_pod *pod,
-                                const struct nri_container *reported)
+                                const struct nri_container *reported, bool is_new)
 {
     CLEANUP(container_freep) struct container *container = calloc(1, sizeof *container);
 
@@ -55,8 +62,16 @@ struct container *container_add(struct agent *agent, const struct nri_pod *pod,
     container->sandbox_id = arena_string(arena, pod->id);
     container->pod_uid = arena_string(arena, pod->uid);
     container->name = arena_string(arena, reported->name);
-    container->cgroup = find_cgroup(arena, agent->options->cgroups, reported->cgroups_path);
+    container->cgroup = container_cgroup(arena, agent->options->cgroups, reported);
     container->is_static = sandbox_is_static(pod);
+    container->is_clusters_own = sandbox_is_clusters_own(pod);
+    container->shares_reserved = shares_reserved(pod, reported);
+    container->initial_cpus = arena_string(arena, initial_cpus(pod, reported, is_new));
+    container->memory_limit = reported->memory_limit;
+    container->quota = reported->quota;
+    container->has_mems_set = reported->is_marked && *reported->mems;
+    if (container->has_mems_set)
+        container->closed_nodes = nodes_outside(agent->hardware.machine, reported->mems);
     container->synthetic_pod = synthetic_pod_new(pod, reported);
     container->space = object_string(container->synthetic_pod, "metadata", "namespace", NULL);
     container->pod_name = object_string(container->synthetic_pod, "metadata", "name", NULL);

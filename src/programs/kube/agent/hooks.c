@@ -29,7 +29,7 @@ static berth_status synchronize(void *context, const struct nri_listing *listing
     for (const struct nri_container *reported = listing->containers;
          reported < listing->containers + listing->container_count; reported++)
         if (!reported->stopped && find_pod(listing, reported) &&
-            !container_add(agent, find_pod(listing, reported), reported))
+            !container_add(agent, find_pod(listing, reported), reported, false))
             return fail_memory(error);
     TRY(agent_refresh(agent, error));
     TRY(release_ended(agent, error));
@@ -39,6 +39,7 @@ static berth_status synchronize(void *context, const struct nri_listing *listing
             admit(agent, container, mode, &refusal);
     if (!agent->has_snapshot)
         return fail(error, BERTH_FAILED, "cannot read the ledger");
+    gate_inform(agent);
     reconcile_by_reply(agent, NULL, reply);
     agent->synchronized = true;
     agent->counters[COUNTER_CONNECTIONS]++;
@@ -74,23 +75,60 @@ static bool is_within_task(const struct grant *grant, const struct container_all
            idset_is_empty(&cpus) == idset_is_empty(&grant->placement.tasks[alloc->task].cpus);
 }
 
+/* As CRI-O names them, for a container that has asked by CRI-O's annotations. */
+static void add_crio_environment(const struct container *container, const struct grant *grant,
+                                 const struct container_alloc *alloc, struct nri_reply *reply)
+{
+    struct arena *arena = &reply->arena;
+    struct idset housekeeping;
+    struct idset cpus;
+
+    if (!*alloc->cpus || !idset_parse(alloc->cpus, &cpus))
+        return;
+    if (container->shares_reserved) {
+        strings_add(arena, &reply->environment,
+                    arena_printf(arena, "OPENSHIFT_ISOLATED_CPUS=%s", alloc->cpus));
+        strings_add(arena, &reply->environment,
+                    arena_printf(arena, "OPENSHIFT_SHARED_CPUS=%s",
+                                 idset_string(arena, &grant->placement.machine->reserved_cpus)));
+    }
+    if (grant->housekeeping && idset_parse(grant->housekeeping, &housekeeping)) {
+        idset_intersect(&housekeeping, &cpus);
+        strings_add(
+            arena, &reply->environment,
+            arena_printf(arena, "OPENSHIFT_HOUSEKEEPING_CPUS=%s", idset_string(arena, &housekeeping)));
+    }
+}
+
 static berth_status prepare_container(struct agent *agent, struct container *container,
                                       const struct nri_container *reported, struct nri_reply *reply,
                                       berth_error *error)
 {
     const struct grant *grant;
+    berth_error refusal;
 
     TRY(agent_refresh(agent, error));
     TRY(release_ended(agent, error));
     TRY(release_if_stale(agent, container, error));
     TRY(admit(agent, container, ADMIT_CREATE, error));
-    TRY(check_not_resized(agent, container, reported, error));
+    /* If a resize does not fit, the container restarts with the size that it had. */
+    bool keeps_size = container_alloc_find(agent, container, NULL) &&
+                      follow_resize(agent, container, reported, &refusal) != BERTH_OK;
+    gate_inform(agent);
+    guard_memory(agent);
     const struct container_alloc *alloc = container_alloc_find(agent, container, &grant);
+    if (alloc && agent->moves_pages)
+        return fail(error, BERTH_BUSY, "other containers' pages are still being moved off the pod's nodes");
     if (alloc && grant->isolated)
-        TRY(reconcile_interrupts(agent, error));
-    if (alloc)
-        add_environment(grant, alloc, is_within_task(grant, alloc), reply);
+        TRY(reconcile_tuning(agent, error));
+    if (alloc) {
+        add_environment(grant, alloc, is_within_task(grant, alloc) && !container->shares_reserved, reply);
+        add_crio_environment(container, grant, alloc, reply);
+    }
+    container->quota = keeps_size ? 0 : container->quota;
     reply->adjustment = desired_state(agent, container, &reply->arena);
+    if (keeps_size)
+        reply->adjustment.memory_limit = granted_memory_limit(agent, container);
     container_record_state(container, &reply->adjustment);
     reconcile_by_reply(agent, container, reply);
     return check_reply(reply, error);
@@ -103,7 +141,7 @@ static berth_status create(void *context, const struct nri_pod *pod, const struc
     berth_error why;
 
     sandbox_add(agent, pod);
-    struct container *container = container_add(agent, pod, reported);
+    struct container *container = container_add(agent, pod, reported, true);
     if (!container)
         return fail_memory(error);
     berth_status status = prepare_container(agent, container, reported, reply, &why);
@@ -126,12 +164,16 @@ static berth_status update(void *context, const struct nri_pod *pod, const struc
 
     (void)pod;
     TRY(agent_refresh(agent, error));
-    if (container && check_not_resized(agent, container, reported, &why) != BERTH_OK)
+    if (container && follow_resize(agent, container, reported, &why) != BERTH_OK)
         return fail(error, BERTH_INVALID, "berth: %s", why.message);
     if (container) {
         container->cpus[0] = '\0';
         container->unthrottled = false;
+        container->memory_limit = reported->memory_limit;
+        container->quota = reported->quota;
     }
+    gate_inform(agent);
+    guard_memory(agent);
     reconcile_by_reply(agent, NULL, reply);
     return check_reply(reply, error);
 }
@@ -160,9 +202,9 @@ static void container_started(struct agent *agent, const struct nri_pod *pod,
 
     if (container)
         container_record_state(
-            container, &(struct nri_change){NULL, reported->cpus, reported->mems, container->unthrottled});
+            container, &(struct nri_change){NULL, reported->cpus, reported->mems, container->unthrottled, 0});
     else if (!reported->stopped)
-        container_add(agent, pod, reported);
+        container_add(agent, pod, reported, false);
 }
 
 /* Only records the event. The round that follows every call acts on it. */
@@ -181,4 +223,5 @@ static void notify(void *context, enum nri_event event, const struct nri_pod *po
         container_remove(agent, container_find(agent, reported->id));
 }
 
-const struct nri_hooks agent_hooks = {synchronize, create, update, stop, notify};
+/* Its index leaves room for a plugin that has to come after it, as the gate does. */
+const struct nri_plugin agent_plugin = {"berth", "90", true, {synchronize, create, update, stop, notify}};

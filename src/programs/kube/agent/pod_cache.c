@@ -62,6 +62,32 @@ static bool replace(char **kept, const char *text)
     return true;
 }
 
+/* The status shows what the kubelet has allocated to each container. */
+static void read_status(struct cached_pod *cached, const json_t *pod)
+{
+    static const char *const lists[] = {"containerStatuses", "initContainerStatuses"};
+    const json_t *statuses = json_object_get(pod, "status");
+    bool has_run = false;
+    const json_t *status;
+    size_t index;
+
+    cached->is_allocated = json_array_size(json_object_get(statuses, lists[0])) > 0;
+    for (size_t i = 0; i < LENGTH(lists); i++) {
+        json_array_foreach (json_object_get(statuses, lists[i]), index, status) {
+            const json_t *container = pod_object_container(pod, object_string(status, "name", NULL));
+            const json_t *allocated = json_object_get(status, "allocatedResources");
+
+            has_run |= i == 0 && *object_string(status, "containerID", NULL);
+            cached->is_allocated &=
+                object_quantity(allocated, "cpu") == object_requested(container, "cpu") &&
+                object_quantity(allocated, "memory") == object_requested(container, "memory");
+        }
+    }
+    cached->ran_without_grant =
+        has_run && !*cached->plan && !*cached->placement &&
+        json_integer_value(json_object_get(json_object_get(pod, "metadata"), "generation")) > 1;
+}
+
 /* Sets the fields that follow the API server. False if memory ran out: some then keep their old values. */
 static bool update_pod(const struct agent *agent, struct cached_pod *cached, const json_t *pod)
 {
@@ -77,6 +103,7 @@ static bool update_pod(const struct agent *agent, struct cached_pod *cached, con
     cached->name = object_string(cached->trimmed, "metadata", "name", NULL);
     cached->terminating = *object_string(pod, "metadata", "deletionTimestamp", NULL) != '\0';
     cached->list_generation = agent->list_generation;
+    read_status(cached, pod);
     return true;
 }
 
@@ -180,6 +207,13 @@ struct cached_pod *pod_cache_find(struct agent *agent, const struct container *c
         strcmp(cached->name, container->pod_name) != 0)
         return NULL;
     return cached;
+}
+
+struct cached_pod *pod_cache_refresh(struct agent *agent, const struct container *container)
+{
+    if (agent->api)
+        fetch_pod(agent, container->space, container->pod_name);
+    return pod_cache_find(agent, container, false);
 }
 
 void pod_cache_clear(struct agent *agent)

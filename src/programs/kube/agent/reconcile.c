@@ -9,13 +9,32 @@
 #include <string.h>
 
 #include "host/cgroup/cgroup.h"
-#include "host/irq/interrupts.h"
 #include "programs/kube/agent/agent.h"
-#include "util/duration.h"
+#include "programs/kube/host/handover.h"
 #include "util/file.h"
 
-/* New interrupts appear, and irqbalance moves others back, so they are moved again this often. */
-enum { MOVE_IRQS_MS = 10 * 1000 };
+struct idset shared_pool(const struct agent *agent)
+{
+    const berth_machine *machine = agent->hardware.machine;
+    struct idset pool = machine->cpus;
+
+    idset_subtract(&pool, &agent->snapshot->usage->held_cpus);
+    return idset_is_empty(&pool) ? machine->reserved_cpus : pool;
+}
+
+static const char *open_nodes(const berth_machine *machine, const struct container *container,
+                              struct arena *arena)
+{
+    struct idset nodes = {0};
+
+    if (!container->has_mems_set && idset_is_empty(&container->closed_nodes))
+        return NULL;
+    for (int node = 0; node < machine->node_count; node++)
+        if (machine->nodes[node].installed[ORDINARY] &&
+            !idset_has(&container->closed_nodes, machine->nodes[node].id))
+            idset_add(&nodes, machine->nodes[node].id);
+    return idset_is_empty(&nodes) ? NULL : idset_string(arena, &nodes);
+}
 
 struct nri_change desired_state(const struct agent *agent, const struct container *container,
                                 struct arena *arena)
@@ -23,16 +42,24 @@ struct nri_change desired_state(const struct agent *agent, const struct containe
     const berth_machine *machine = agent->hardware.machine;
     const struct container_alloc *alloc = container_alloc_find(agent, container, NULL);
     struct nri_change change = {.container_id = arena_string(arena, container->id)};
-    struct idset pool = machine->cpus;
+    struct idset cpus = shared_pool(agent);
 
     if (!alloc && container->awaits_pod)
         return change;
-    idset_subtract(&pool, &agent->snapshot->usage->held_cpus);
-    if (idset_is_empty(&pool))
-        pool = machine->reserved_cpus;
-    change.unthrottled = alloc && *alloc->cpus;
-    change.cpus = change.unthrottled ? arena_string(arena, alloc->cpus) : idset_string(arena, &pool);
-    change.mems = alloc && *alloc->nodes ? arena_string(arena, alloc->nodes) : NULL;
+    if (alloc && *alloc->cpus && idset_parse(alloc->cpus, &cpus)) {
+        /* A container that shares the CPUs of a pod which is sized as a whole keeps a fractional limit. */
+        change.unthrottled = container->quota % 1000 == 0;
+        if (container->shares_reserved)
+            idset_unite(&cpus, &machine->reserved_cpus);
+    } else {
+        cpus = pool_cpus_for(&cpus, container->initial_cpus);
+    }
+    change.cpus = idset_string(arena, &cpus);
+    change.mems =
+        alloc && *alloc->nodes ? arena_string(arena, alloc->nodes) : open_nodes(machine, container, arena);
+    /* It was restarted during a resize that did not fit then. */
+    int64_t granted = alloc && container->memory_limit ? granted_memory_limit(agent, container) : 0;
+    change.memory_limit = granted > container->memory_limit ? granted : 0;
     return change;
 }
 
@@ -55,7 +82,10 @@ void container_record_state(struct container *container, const struct nri_change
 {
     record_list(&container->cpus, change->cpus);
     record_list(&container->mems, change->mems);
+    container->has_mems_set |= change->mems && *change->mems;
     container->unthrottled = change->unthrottled;
+    if (change->memory_limit)
+        container->memory_limit = change->memory_limit;
 }
 
 void reconcile_by_reply(struct agent *agent, const struct container *except, struct nri_reply *reply)
@@ -65,7 +95,7 @@ void reconcile_by_reply(struct agent *agent, const struct container *except, str
 
         if (container == except ||
             (!differs(container->cpus, change.cpus) && !differs(container->mems, change.mems) &&
-             (!change.unthrottled || container->unthrottled)))
+             (!change.unthrottled || container->unthrottled) && !change.memory_limit))
             continue;
         struct nri_change *updates =
             arena_grow(&reply->arena, reply->updates, reply->update_count, sizeof change);
@@ -107,6 +137,9 @@ static void enforce_cgroup(struct agent *agent, struct container *container, con
         container->mems[0] = '\0';
     if (change->unthrottled)
         enforce_file(agent, cgroup, "cpu.max", "max");
+    if (change->memory_limit)
+        enforce_file(agent, cgroup, "memory.max", number_text(change->memory_limit).text);
+    container->has_mems_set |= change->mems != NULL;
 }
 
 void reconcile_cgroups(struct agent *agent)
@@ -127,25 +160,4 @@ void reconcile_cgroups(struct agent *agent)
         if (change.unthrottled)
             enforce_file(agent, cgroup_parent(container->cgroup).text, "cpu.max", "max");
     }
-}
-
-berth_status reconcile_interrupts(struct agent *agent, berth_error *error)
-{
-    struct idset isolated = {0};
-
-    for (int i = 0; i < agent->snapshot->count; i++) {
-        const struct grant *grant = &agent->snapshot->grants[i];
-        struct idset held = placement_held_cpus(&grant->placement);
-
-        if (grant->kind == BERTH_GRANT_POD && grant->isolated)
-            idset_unite(&isolated, &held);
-    }
-    bool unchanged = agent->irqs_moved_at && idset_equal(&isolated, &agent->isolated);
-    bool is_due = !idset_is_empty(&isolated) && milliseconds_steady() >= agent->irqs_moved_at + MOVE_IRQS_MS;
-    if (agent->hardware.machine->origin != ORIGIN_LIVE || (unchanged && !is_due))
-        return BERTH_OK;
-    TRY(interrupts_keep_off(&isolated, error));
-    agent->isolated = isolated;
-    agent->irqs_moved_at = milliseconds_steady();
-    return BERTH_OK;
 }

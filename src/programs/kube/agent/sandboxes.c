@@ -29,13 +29,6 @@ static void forget(struct agent *agent, struct sandbox *sandbox)
     sandbox_free(sandbox);
 }
 
-bool sandbox_is_static(const struct nri_pod *pod)
-{
-    const char *source = object_string(pod->annotations, "kubernetes.io/config.source", NULL);
-
-    return *source && strcmp(source, "api") != 0;
-}
-
 /*
  * The kubelet starts an edited static pod only after the old one has stopped. So an earlier sandbox of the
  * same name is gone, whether or not the runtime said so.

@@ -3,18 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "host/cgroup/cgroup.h"
-#include "util/dir.h"
 #include "util/doc/json.h"
-#include "util/file.h"
-
-/* Only a Guaranteed pod's cgroup lies right under kubepods. */
-static bool is_guaranteed(const struct nri_pod *pod)
-{
-    const char *parent = pod->cgroup_parent;
-
-    return strstr(parent, "kubepods") && !strstr(parent, "burstable") && !strstr(parent, "besteffort");
-}
 
 static json_t *limits_of(const struct nri_pod *pod, const struct nri_container *reported)
 {
@@ -22,7 +11,7 @@ static json_t *limits_of(const struct nri_pod *pod, const struct nri_container *
     bool whole_cpus = shares && shares % SHARES_PER_CPU == 0;
     json_t *limits = json_object();
 
-    if (is_guaranteed(pod)) {
+    if (sandbox_is_guaranteed(pod)) {
         /* Any fraction of a CPU keeps the pod Guaranteed, and the container in the shared pool. */
         json_put(&limits, "cpu", whole_cpus ? json_integer(shares / SHARES_PER_CPU) : json_string("1m"));
         json_put(&limits, "memory", json_integer(MAX(reported->memory_limit, 0)));
@@ -47,12 +36,14 @@ static void filter_annotations(json_t *annotations, const struct nri_pod *pod,
     void *next;
 
     json_object_foreach_safe (annotations, next, key, value)
-        if (strchr(key, '.') && strcmp(strchr(key, '.') + 1, reported->name) != 0)
+        if (strchr(key, '/') && strchr(key, '.') && strcmp(strchr(key, '.') + 1, reported->name) != 0)
             json_object_del(annotations, key);
     /* A rule about CPUs is an error in a pod that has none of its own, but the real pod may have some. */
-    if (is_guaranteed(pod) && reported->cpu_shares % SHARES_PER_CPU && !reported->huge_count) {
+    if (sandbox_is_guaranteed(pod) && reported->cpu_shares % SHARES_PER_CPU && !reported->huge_count) {
         json_object_del(annotations, ANNOTATION_PREFIX "policy");
         json_object_del(annotations, ANNOTATION_PREFIX "isolate");
+        json_object_del(annotations, ANNOTATION_PREFIX "latency");
+        json_object_del(annotations, ANNOTATION_PREFIX "governor");
     }
 }
 
@@ -66,23 +57,6 @@ json_t *synthetic_pod_new(const struct nri_pod *pod, const struct nri_container 
 
     filter_annotations(json_object_get(json_object_get(trimmed, "metadata"), "annotations"), pod, reported);
     return trimmed;
-}
-
-bool container_may_take_huge_pages(const struct container *container)
-{
-    bool may = false;
-
-    if (!container->cgroup)
-        return false;
-    struct dir pod = dir_open(cgroup_parent(container->cgroup).text);
-    for (const char *file; (file = dir_next(&pod, "hugetlb.*B.max"));) {
-        char line[32];
-        int64_t bytes;
-
-        may |= file_read_line(line, sizeof line, "%s/%s", cgroup_parent(container->cgroup).text, file) &&
-               scan_whole(line, number_scan, &bytes) && bytes;
-    }
-    return may;
 }
 
 static bool is_in_use(const struct agent *agent, const struct grant *grant)

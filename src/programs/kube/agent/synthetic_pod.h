@@ -12,12 +12,6 @@
 json_t *synthetic_pod_new(const struct nri_pod *pod, const struct nri_container *reported);
 
 /*
- * Whether the kubelet lets the pod's cgroup take huge pages. Some runtimes do not report them, and the
- * synthetic pod then lacks them.
- */
-bool container_may_take_huge_pages(const struct container *container);
-
-/*
  * Frees, in the snapshot, the grants of the pod's containers that no longer run, and sets `any` if there was
  * one.
  *

@@ -172,3 +172,9 @@ bool api_pod_path(struct api_path *path, const char *space, const char *name)
     snprintf(path->text, sizeof path->text, "/api/v1/namespaces/%s/pods/%s", space, name);
     return api_is_name(space) && api_is_name(name);
 }
+
+bool api_pod_subpath(struct api_path *path, const char *space, const char *name, const char *subresource)
+{
+    snprintf(path->text, sizeof path->text, "/api/v1/namespaces/%s/pods/%s/%s", space, name, subresource);
+    return api_is_name(space) && api_is_name(name);
+}

@@ -43,3 +43,6 @@ struct api_path {
 
 /* False if either cannot be a name. */
 bool api_pod_path(struct api_path *path, const char *space, const char *name);
+
+/* The same for a subresource, such as "status". */
+bool api_pod_subpath(struct api_path *path, const char *space, const char *name, const char *subresource);

@@ -18,6 +18,7 @@ static void assumed_pod_free(struct assumed_pod *assumed)
     free(assumed->uid);
     free(assumed->plan);
     free(assumed->unchecked);
+    json_decref(assumed->victims);
     free(assumed);
 }
 
@@ -38,6 +39,7 @@ void assumed_pod_forget(struct cluster *cluster, struct assumed_pod *assumed)
         cluster_invalidate_refusals(
             cluster, assumed->state == BIND_OBSERVED ? lately : assumed->since - UNCONFIRMED_MS);
     map_remove(&cluster->assumed_pods, assumed);
+    map_remove(&cluster->nominations, assumed);
     assumed_pod_free(assumed);
 }
 
@@ -94,7 +96,7 @@ void assumed_pod_observe(struct cluster *cluster, const json_t *pod)
     struct assumed_pod *assumed = assumed_pod_find(cluster, uid);
 
     /* A pod keeps the plan that it was first seen with, so that a later edit moves nothing. */
-    if (assumed && strcmp(assumed->host->name, node) == 0 &&
+    if (assumed && assumed->state != BIND_NOMINATED && strcmp(assumed->host->name, node) == 0 &&
         (assumed->state == BIND_OBSERVED || strcmp(assumed->plan, plan) == 0)) {
         if (assumed->state == BIND_TENTATIVE)
             assumed->host->fresh_until = 0;

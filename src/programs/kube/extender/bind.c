@@ -1,7 +1,6 @@
 /*
  * The bind verb. It assumes the pod on its host under the lock, and then sends the Binding without the lock.
  */
-#include <stdio.h>
 #include <string.h>
 
 #include "programs/kube/extender/scheduler.h"
@@ -67,13 +66,14 @@ static berth_status reserve(struct scheduler *scheduler, struct bind_call *bindi
     struct assumed_pod *earlier = assumed_pod_find(cluster, binding->uid);
     CLEANUP(berth_answer_freep) berth_answer *answer = NULL;
 
-    if (earlier && earlier->state != BIND_TENTATIVE && earlier->state != BIND_UNCONFIRMED)
+    if (earlier && earlier->state > BIND_TENTATIVE && earlier->state != BIND_UNCONFIRMED)
         return fail(error, BERTH_FAILED, "the pod is being bound to %s already", earlier->host->name);
     if (earlier && earlier->state == BIND_UNCONFIRMED) {
         assumed_pod_forget(cluster, earlier);
         earlier = NULL;
     }
     TRY(host_refresh(host, error));
+    TRY(host_check_agent(cluster, host, error));
     TRY(place_on(host, &binding->cycle, earlier, &answer, error));
     if (berth_answer_status(answer) != BERTH_OK) {
         assumed_pod_forget(cluster, earlier);
@@ -84,20 +84,25 @@ static berth_status reserve(struct scheduler *scheduler, struct bind_call *bindi
     return binding->plan ? BERTH_OK : fail_memory(error);
 }
 
+/* A list of plugins that the pod has by itself stays as it is. The gate holds such a pod back all the same.
+ */
 static long send_binding(struct scheduler *scheduler, const struct bind_call *binding, berth_error *error)
 {
+    bool requires_agent = binding->plan && !*object_string(binding->cycle.trimmed, "metadata", "annotations",
+                                                           REQUIRED_PLUGINS_ANNOTATION, NULL);
     json_auto_t *body =
-        json_pack("{sssss{sssss{sO*}}s{ssss}}", "apiVersion", "v1", "kind", "Binding", "metadata", "name",
-                  binding->name, "uid", binding->uid, "annotations", PLAN_ANNOTATION, binding->plan, "target",
-                  "kind", "Node", "name", binding->node);
-    char path[sizeof binding->path.text + 16];
+        json_pack("{sssss{sssss{sO*ss*}}s{ssss}}", "apiVersion", "v1", "kind", "Binding", "metadata", "name",
+                  binding->name, "uid", binding->uid, "annotations", PLAN_ANNOTATION, binding->plan,
+                  REQUIRED_PLUGINS_ANNOTATION, requires_agent ? "[\"berth\"]" : NULL, "target", "kind",
+                  "Node", "name", binding->node);
+    struct api_path path;
 
-    snprintf(path, sizeof path, "%s/binding", binding->path.text);
+    api_pod_subpath(&path, binding->space, binding->name, "binding");
     if (!body) {
         error_write(error, "out of memory");
         return API_NO_REPLY;
     }
-    return api_send(scheduler->api, (struct api_call){API_POST, path, body, BIND_MS}, NULL, error);
+    return api_send(scheduler->api, (struct api_call){API_POST, path.text, body, BIND_MS}, NULL, error);
 }
 
 /*
@@ -141,7 +146,7 @@ static berth_status bind_pod(struct scheduler *scheduler, struct bind_call *bind
     if (binding->cycle.status != BERTH_OK)
         return fail(error, binding->cycle.status, "%s", binding->cycle.error.message);
     if (pod_needs_grant(binding->cycle.request.pod)) {
-        pthread_mutex_lock(&scheduler->cluster.lock);
+        cycle_lock(scheduler, &binding->cycle);
         berth_status status = reserve(scheduler, binding, error);
         pthread_mutex_unlock(&scheduler->cluster.lock);
         TRY(status);

@@ -28,6 +28,7 @@ struct host_model {
 };
 
 enum bind_state {
+    BIND_NOMINATED,   /* it has preempted pods here, and their room is kept from pods of no higher priority */
     BIND_TENTATIVE,   /* expected here, as an "offer"; it only steers other pods away */
     BIND_IN_FLIGHT,   /* the Binding has been sent */
     BIND_UNCONFIRMED, /* the API server did not say whether the Binding took effect */
@@ -43,6 +44,22 @@ struct assumed_pod {
     int64_t since; /* when it entered that state, or was last observed */
     char *plan;
     char *unchecked; /* the trimmed pod, if its plan awaits a check until the host has a model */
+
+    /* Of a nomination. */
+    int64_t priority;
+    json_t *victims; /* an array of UIDs */
+    bool is_lifted;  /* the pod that is being scheduled may use its room */
+};
+
+/* Any pod that is bound and has not ended. Its strings follow it in the same block. */
+struct bound_pod {
+    const char *uid, *space, *name;
+    const char *labels; /* as JSON; only of a pod that has a plan or a grant, and else NULL */
+    int64_t priority;
+    int64_t cpu, memory; /* its requests, in thousandths and in bytes */
+    int64_t seen;
+    bool is_ready, is_terminating;
+    bool is_gone; /* the record stays a while, since the pod's grant may outlast the pod */
 };
 
 /* A state, and a hash that is equal for states in which a pod places alike. */
@@ -57,6 +74,8 @@ struct host_info {
     struct host_model *model; /* may be NULL */
     char *fault;              /* why its annotations cannot be used, or NULL */
     char *published;          /* its berth/grants; may be NULL */
+    char *agent;              /* from that, the UID of its agent's pod; may be NULL */
+    char *unready;            /* and why it takes no pod that needs a grant; may be NULL */
     struct assumed_pod *assumed_pods;
 
     int64_t fresh_until;           /* until when the fields below hold */
@@ -70,6 +89,9 @@ struct cluster {
     pthread_mutex_t lock;
     struct map hosts;                            /* by name */
     struct map assumed_pods;                     /* by UID */
+    struct map nominations;                      /* those of the assumed pods that are nominated */
+    struct map bound_pods;                       /* by UID */
+    int64_t least_priority;                      /* no pod with a plan or a grant has a lower one */
     struct map models, sites;                    /* by their JSON text */
     uint64_t serial;                             /* of the last model */
     int64_t nodes_listed_from, pods_listed_from; /* when the last list of each began */
@@ -105,6 +127,13 @@ void hosts_forget_unlisted(struct cluster *cluster);
 /* Brings its two states up to date. Fails with the reason if the host cannot be used, or is NULL. */
 berth_status host_refresh(struct host_info *host, berth_error *error);
 
+/* Fails with the reason unless the agent of a refreshed host is there to give a grant. */
+berth_status host_check_agent(const struct cluster *cluster, const struct host_info *host,
+                              berth_error *error);
+
+/* The grants and plans of the pods on a refreshed host, as an array of answers. NULL on failure. */
+json_t *host_holdings(const struct host_info *host);
+
 /* What would be free on a refreshed host once these pods have gone. NULL on failure. */
 berth_state *host_state_without(const struct host_info *host, const struct strings *pods);
 
@@ -130,3 +159,26 @@ void assumed_pods_check(struct cluster *cluster, struct host_info *host);
  * pods that the last list lacked.
  */
 void assumed_pods_expire(struct cluster *cluster, bool listed);
+
+/* ---- Nominations ---- */
+
+/* Keeps the room of `grant` for its pod, while the victims end. Takes `victims`. */
+void nomination_add(struct cluster *cluster, struct host_info *host, const berth_answer *grant,
+                    int64_t priority, json_t *victims);
+
+/* Before a pod is tried anywhere: lifts its own nomination and those of lesser pods, and no others. */
+void nominations_view_as(struct cluster *cluster, const char *uid, int64_t priority);
+
+/* Forgets those whose victims have been gone for a while. */
+void nominations_expire(struct cluster *cluster);
+
+/* ---- Bound pods ---- */
+
+/* The caller frees it. NULL on failure. */
+struct bound_pod *bound_pod_new(const json_t *pod);
+void bound_pod_observe(struct cluster *cluster, const json_t *pod);
+void bound_pod_remove(struct cluster *cluster, const char *uid);
+
+/* Forgets those that have long been gone. With `listed`, it also removes those that the last list lacked. */
+void bound_pods_expire(struct cluster *cluster, bool listed);
+void bound_pods_free(struct cluster *cluster);

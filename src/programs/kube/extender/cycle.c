@@ -8,6 +8,7 @@
 void cycle_init(struct cycle_state *cycle, json_t *trimmed)
 {
     *cycle = (struct cycle_state){.trimmed = trimmed, .uid = object_string(trimmed, "metadata", "uid", NULL)};
+    cycle->priority = json_integer_value(json_object_get(trimmed, "priority"));
     cycle->status = pod_object_request(trimmed, &cycle->request, NULL, &cycle->error);
     if (cycle->status == BERTH_OK && !*cycle->uid)
         cycle->status = fail(&cycle->error, BERTH_INVALID, "the pod has no UID");
@@ -20,6 +21,12 @@ void cycle_free(struct cycle_state *cycle)
     json_decref(cycle->trimmed);
     berth_job_free(cycle->job);
     arena_free(&cycle->request.arena);
+}
+
+void cycle_lock(struct scheduler *scheduler, const struct cycle_state *cycle)
+{
+    pthread_mutex_lock(&scheduler->cluster.lock);
+    nominations_view_as(&scheduler->cluster, cycle->uid, cycle->priority);
 }
 
 berth_status cycle_place(struct cycle_state *cycle, const struct host_info *host, const berth_state *state,

@@ -1,5 +1,5 @@
 /* The filter verb: which hosts a pod fits on, and why not on the others. */
-#include "programs/kube/extender/scheduler.h"
+#include "programs/kube/extender/preemption.h"
 #include "util/doc/json.h"
 
 /*
@@ -44,7 +44,8 @@ static bool passes(struct filter_call *filter, const char *name)
         refuse(filter, name, false, "the host is drained", NULL);
         return false;
     }
-    if (!usable && pod_needs_grant(cycle->request.pod)) {
+    if (pod_needs_grant(cycle->request.pod) &&
+        (!usable || host_check_agent(&filter->scheduler->cluster, host, &why) != BERTH_OK)) {
         refuse(filter, name, false, why.message, NULL);
         return false;
     }
@@ -75,6 +76,9 @@ static void filter_hosts(struct filter_call *filter, json_t *hosts)
             json_push(&filter->passed, json_incref(host));
     size_t count = json_array_size(filter->passed);
     pending_pod_add(scheduler, &filter->cycle, !count);
+    preemptor_forget(scheduler, filter->cycle.uid);
+    if (!count)
+        preemptor_add(scheduler, &filter->cycle, filter->busy);
     scheduler->counters[COUNTER_UNSCHEDULABLE] += !count;
     /* With one host left, prioritize is not called. */
     if (count == 1 && filter->last_passed && pod_needs_grant(filter->cycle.request.pod))
@@ -99,7 +103,7 @@ json_t *verb_filter(struct scheduler *scheduler, json_t *call, berth_error *erro
         .scheduler = scheduler, .passed = json_array(), .busy = json_object(), .never = json_object()};
     cycle_init(&filter.cycle, pod_object_trim(json_object_get(call, "Pod")));
     scheduler->counters[COUNTER_FILTERS]++;
-    pthread_mutex_lock(&scheduler->cluster.lock);
+    cycle_lock(scheduler, &filter.cycle);
     filter_hosts(&filter, hosts);
     pthread_mutex_unlock(&scheduler->cluster.lock);
     json_t *reply =

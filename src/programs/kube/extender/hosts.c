@@ -5,6 +5,7 @@
 #include "programs/common/log.h"
 #include "programs/kube/extender/cluster.h"
 #include "programs/kube/publication.h"
+#include "util/doc/json.h"
 #include "util/duration.h"
 #include "util/hash.h"
 
@@ -71,6 +72,9 @@ void host_observe(struct cluster *cluster, const json_t *node)
         strcmp(host->published, grants) == 0)
         return;
     replace(&host->published, grants);
+    json_auto_t *published = json_loads(grants, 0, NULL);
+    replace(&host->agent, json_string_value(json_object_get(published, "agent")));
+    replace(&host->unready, json_string_value(json_object_get(published, "unready")));
     host->fresh_until = 0;
     assumed_pods_check(cluster, host);
     cluster_invalidate_refusals(cluster, host->seen - WATCH_LAG_MS);
@@ -88,6 +92,8 @@ void host_forget(struct cluster *cluster, struct host_info *host)
 {
     change_model(cluster, host, "", NULL);
     replace(&host->published, NULL);
+    replace(&host->agent, NULL);
+    replace(&host->unready, NULL);
     free_states(host);
     host->seen = host->fresh_until = 0;
     if (host->assumed_pods)
@@ -112,6 +118,7 @@ void cluster_free(struct cluster *cluster)
     while (cluster->assumed_pods.count)
         assumed_pod_forget(cluster, map_any(&cluster->assumed_pods));
     hosts_forget_unlisted(cluster);
+    bound_pods_free(cluster);
 }
 
 static bool book(berth_state *state, const json_t *json)
@@ -159,7 +166,7 @@ static berth_state *build_committed(const struct host_info *host, const json_t *
         if (strings_find(gone, object_string(grant, "pod", NULL)) == NONE && !book(state, grant))
             return NULL;
     for (const struct assumed_pod *assumed = host->assumed_pods; assumed; assumed = assumed->next)
-        if (assumed->state != BIND_TENTATIVE && !is_published(grants, assumed->uid) &&
+        if (assumed->state != BIND_TENTATIVE && !assumed->is_lifted && !is_published(grants, assumed->uid) &&
             strings_find(gone, assumed->uid) == NONE && !book_plan(state, assumed))
             return NULL;
     return TAKE(state);
@@ -229,6 +236,28 @@ berth_status host_refresh(struct host_info *host, berth_error *error)
         return BERTH_OK;
     host->fresh_until = 0;
     return fail(error, BERTH_FAILED, "the host's " GRANTS_ANNOTATION " cannot be read");
+}
+
+berth_status host_check_agent(const struct cluster *cluster, const struct host_info *host, berth_error *error)
+{
+    const struct bound_pod *pod = host->agent ? map_find(&cluster->bound_pods, host->agent) : NULL;
+
+    if (host->agent && (!pod || pod->is_terminating))
+        return fail(error, BERTH_FAILED, "the host's agent is gone");
+    if (host->unready)
+        return fail(error, BERTH_FAILED, "%s", host->unready);
+    return !pod || pod->is_ready ? BERTH_OK : fail(error, BERTH_FAILED, "the host's agent is not ready");
+}
+
+json_t *host_holdings(const struct host_info *host)
+{
+    json_auto_t *published = json_loads(host->published, 0, NULL);
+    json_t *holdings = json_incref(json_object_get(published, "grants"));
+
+    for (const struct assumed_pod *assumed = host->assumed_pods; assumed; assumed = assumed->next)
+        if (assumed->state == BIND_OBSERVED && !is_published(holdings, assumed->uid))
+            json_push(&holdings, json_loads(assumed->plan, 0, NULL));
+    return holdings;
 }
 
 berth_state *host_state_without(const struct host_info *host, const struct strings *pods)

@@ -75,7 +75,7 @@ static bool request_retry(struct scheduler *scheduler, const json_t *trimmed)
                   "annotations", RETRY_ANNOTATION, json_sprintf("%lld", (long long)milliseconds_now()));
     struct api_path path;
 
-    long status = patch && api_pod_path(&path, space, name)
+    long status = patch && api_pod_subpath(&path, space, name, "status")
                       ? api_send(scheduler->api,
                                  (struct api_call){API_MERGE_PATCH, path.text, patch, PATCH_MS}, NULL, NULL)
                       : API_NOT_FOUND;

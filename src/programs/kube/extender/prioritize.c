@@ -117,7 +117,7 @@ json_t *verb_prioritize(struct scheduler *scheduler, json_t *call, berth_error *
     cycle_init(&cycle, pod_object_trim(json_object_get(call, "Pod")));
     struct host_score *scores = arena_array(&cycle.request.arena, struct host_score, json_array_size(hosts));
     if (scores && cycle.status == BERTH_OK && pod_needs_grant(cycle.request.pod)) {
-        pthread_mutex_lock(&scheduler->cluster.lock);
+        cycle_lock(scheduler, &cycle);
         struct host_info *best = rank(scheduler, &cycle, hosts, scores);
         if (best)
             cycle_assume_tentative(scheduler, &cycle, best);

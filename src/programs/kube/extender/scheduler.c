@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "programs/common/log.h"
+#include "programs/kube/extender/preemption.h"
 #include "programs/kube/options.h"
 #include "programs/kube/status.h"
 #include "util/duration.h"
@@ -82,6 +83,7 @@ static void end_pods(void *context)
     struct cluster *cluster = lock(context);
 
     assumed_pods_expire(cluster, true);
+    bound_pods_expire(cluster, true);
     cluster_invalidate_refusals(cluster, 0);
     ((struct scheduler *)context)->pods_listed = true;
     unlock(cluster);
@@ -92,6 +94,7 @@ static void put_pod(void *context, json_t *pod)
     struct cluster *cluster = lock(context);
 
     assumed_pod_observe(cluster, pod);
+    bound_pod_observe(cluster, pod);
     pending_pod_forget(context, object_string(pod, "metadata", "uid", NULL));
     unlock(cluster);
 }
@@ -103,6 +106,7 @@ static void remove_pod(void *context, json_t *pod)
     struct host_info *host = assumed ? assumed->host : NULL;
 
     assumed_pod_forget(cluster, assumed);
+    bound_pod_remove(cluster, object_string(pod, "metadata", "uid", NULL));
     if (host && !host->seen)
         host_forget(cluster, host);
     unlock(cluster);
@@ -132,6 +136,8 @@ static void add_metrics(void *context, struct strbuf *text)
                                   "Binds that failed for another reason."},
         [COUNTER_RETRIES] = {"berth_scheduler_retries_total",
                              "Refused pods that were sent back to kube-scheduler."},
+        [COUNTER_EVICTIONS] = {"berth_scheduler_evictions_total",
+                               "Pods evicted to make room for a more urgent one."},
     };
     struct scheduler *scheduler = context;
     struct cluster *cluster = lock(context);
@@ -178,11 +184,14 @@ static berth_status run_loop(struct scheduler *scheduler, int stop, berth_error 
         }
         if (tick % TICKS_PER_SWEEP == 0) {
             assumed_pods_expire(lock(scheduler), false);
+            bound_pods_expire(&scheduler->cluster, false);
+            nominations_expire(&scheduler->cluster);
             unlock(&scheduler->cluster);
         }
         if (scheduler->pods)
             invalidate_after_watch_gap(scheduler);
         pending_pods_sweep(scheduler, false);
+        preemptors_serve(scheduler);
     }
     return BERTH_OK;
 }
@@ -193,6 +202,7 @@ static void scheduler_free(struct scheduler *scheduler)
     watcher_stop(scheduler->pods);
     watcher_stop(scheduler->nodes);
     pending_pods_sweep(scheduler, true);
+    preemptors_free(scheduler);
     cluster_free(&scheduler->cluster);
     fit_cache_free(scheduler->fit_cache);
     api_close(scheduler->api);
@@ -208,8 +218,9 @@ berth_status scheduler_run(const struct options *options, berth_error *error)
                                          .client_name = options->client_name,
                                          .needs_auth = true};
     CLEANUP(scheduler_free)
-    struct scheduler scheduler = {
-        .cluster = {.lock = PTHREAD_MUTEX_INITIALIZER, .refusals_stale_from = FOREVER}};
+    struct scheduler scheduler = {.cluster = {.lock = PTHREAD_MUTEX_INITIALIZER,
+                                              .least_priority = INT64_MAX,
+                                              .refusals_stale_from = FOREVER}};
     struct status_source source = {scheduler_unready, add_metrics, &scheduler};
     CLEANUP(http_stopp) struct http_server *health = NULL;
     CLEANUP(http_stopp) struct http_server *verbs = NULL;

@@ -1,6 +1,6 @@
 /*
  * berth-kube scheduler, an extender of kube-scheduler. It serves four verbs: filter drops the hosts where a
- * pod does not fit, prioritize ranks the rest, preempt checks a choice of victims, and bind assumes the pod
+ * pod does not fit, prioritize ranks the rest, preempt improves a choice of victims, and bind assumes the pod
  * on its host and binds it with its plan.
  */
 #pragma once
@@ -29,6 +29,7 @@ enum scheduler_counter {
     COUNTER_LOST_ROOM,
     COUNTER_FAILED_BINDS,
     COUNTER_RETRIES,
+    COUNTER_EVICTIONS,
     COUNTERS
 };
 
@@ -43,6 +44,7 @@ struct scheduler {
 
     struct cluster cluster;  /* its lock covers what follows too */
     struct map pending_pods; /* by UID */
+    struct map preemptors;   /* by UID; see preemption.h */
     /*
      * Results by the pod's shape and the host's state, since replicas are tried on like hosts again and
      * again. Each key has one slot, and replaces what is there.
@@ -59,6 +61,7 @@ struct cycle_state {
     json_t *trimmed;
     const char *uid;
     uint64_t shape;
+    int64_t priority;
     berth_request request;
     berth_job *job;      /* the request, compiled for the model that was last tried; or NULL */
     uint64_t job_model;  /* that model's serial */
@@ -69,6 +72,9 @@ struct cycle_state {
 /* Takes over `trimmed`, which may be NULL after a failure. */
 void cycle_init(struct cycle_state *cycle, json_t *trimmed);
 void cycle_free(struct cycle_state *cycle);
+
+/* Takes the lock, and has the hosts' states show the nominations that this pod has to respect. */
+void cycle_lock(struct scheduler *scheduler, const struct cycle_state *cycle);
 
 /* With the lock: places the pod in a state of this host, within `plan` unless that is NULL. */
 berth_status cycle_place(struct cycle_state *cycle, const struct host_info *host, const berth_state *state,

@@ -94,10 +94,28 @@ void decode_resources(struct arena *arena, const Wire__Resources *resources, str
     if (!resources->cpu)
         return;
     decode_amount(resources->cpu->shares, &container->cpu_shares);
+    if (resources->cpu->quota && resources->cpu->period && resources->cpu->period->value > 0)
+        container->quota =
+            MIN(MAX(resources->cpu->quota->value, 0), MAX_SIZE) * 1000 / resources->cpu->period->value;
     if (*resources->cpu->cpus)
         container->cpus = copy(arena, resources->cpu->cpus);
     if (*resources->cpu->mems)
         container->mems = copy(arena, resources->cpu->mems);
+}
+
+static void decode_mark(struct arena *arena, const Wire__Pair *annotation, struct nri_container *container)
+{
+    size_t length = strlen(container->id);
+
+    if (annotation->key.len != strlen(MARK_ANNOTATION) ||
+        memcmp(annotation->key.data, MARK_ANNOTATION, annotation->key.len) != 0)
+        return;
+    json_auto_t *mark = decode_text(annotation->value);
+    const char *text = json_string_value(mark);
+    arena->failed |= !text;
+    container->is_marked = text && strncmp(text, container->id, length) == 0 && text[length] == ' ';
+    if (container->is_marked)
+        container->initial_cpus = copy(arena, text + length + 1);
 }
 
 struct nri_container decode_container(struct arena *arena, const Wire__Container *container)
@@ -110,8 +128,11 @@ struct nri_container decode_container(struct arena *arena, const Wire__Container
         .cgroups_path = container->platform ? copy(arena, container->platform->cgroups_path) : "",
         .cpus = "",
         .mems = "",
+        .initial_cpus = "",
     };
 
+    for (size_t i = 0; i < container->n_annotations; i++)
+        decode_mark(arena, container->annotations[i], &decoded);
     if (container->platform)
         decode_resources(arena, container->platform->resources, &decoded);
     return decoded;

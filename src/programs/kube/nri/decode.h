@@ -11,3 +11,6 @@ struct nri_container decode_container(struct arena *arena, const Wire__Container
 
 /* What `resources` leaves out stays as it is in `container`, as in an update. */
 void decode_resources(struct arena *arena, const Wire__Resources *resources, struct nri_container *container);
+
+/* Its value is the container's id, a blank, and the cpuset that the container came with. */
+#define MARK_ANNOTATION "berth/adjusted"

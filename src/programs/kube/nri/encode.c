@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "programs/kube/nri/decode.h"
+
 enum { NO_QUOTA = -1 };
 
 void *encode_blank(struct arena *arena, const ProtobufCMessageDescriptor *type)
@@ -21,9 +23,13 @@ static Wire__Resources *encode_change(struct arena *arena, const struct nri_chan
 
     /* CRI-O reads the memory of an update without looking whether there is any. */
     Wire__Memory *memory = encode_blank(arena, &wire__memory__descriptor);
+    Wire__Number *limit = encode_blank(arena, &wire__number__descriptor);
 
     if (arena->failed)
         return NULL;
+    limit->value = change->memory_limit;
+    /* The second is the limit on memory and swap together. */
+    memory->limit = memory->swap = change->memory_limit ? limit : NULL;
     quota->value = NO_QUOTA;
     cpu->quota = change->unthrottled ? quota : NULL;
     cpu->cpus = (char *)(change->cpus ? change->cpus : "");
@@ -52,13 +58,13 @@ static Wire__Update **encode_update_list(struct nri_reply *reply)
     return updates;
 }
 
-/* The runtime replaces a variable of the same name by itself. */
-static Wire__Pair **encode_environment(struct arena *arena, const struct strings *environment)
+/* From NAME=VALUE. The runtime replaces a variable or an annotation of the same name by itself. */
+static Wire__Pair **encode_pairs(struct arena *arena, const struct strings *assignments)
 {
-    Wire__Pair **pairs = arena_array(arena, Wire__Pair *, environment->count);
+    Wire__Pair **pairs = arena_array(arena, Wire__Pair *, assignments->count);
 
-    for (int i = 0; i < environment->count; i++) {
-        const char *variable = environment->item[i];
+    for (int i = 0; i < assignments->count; i++) {
+        const char *variable = assignments->item[i];
         size_t length = strcspn(variable, "=");
         const char *value = variable[length] ? variable + length + 1 : "";
         Wire__Pair *pair = encode_blank(arena, &wire__pair__descriptor);
@@ -72,8 +78,9 @@ static Wire__Pair **encode_environment(struct arena *arena, const struct strings
     return pairs;
 }
 
-const ProtobufCMessage *encode_creation(struct nri_reply *reply)
+const ProtobufCMessage *encode_creation(struct nri_reply *reply, const struct nri_container *container)
 {
+    struct strings mark = {0};
     Wire__Creation *creation = encode_blank(&reply->arena, &wire__creation__descriptor);
     Wire__Adjustment *adjustment = encode_blank(&reply->arena, &wire__adjustment__descriptor);
     Wire__AdjustmentPlatform *platform = encode_blank(&reply->arena, &wire__adjustment_platform__descriptor);
@@ -82,7 +89,12 @@ const ProtobufCMessage *encode_creation(struct nri_reply *reply)
         return NULL;
     platform->resources = encode_change(&reply->arena, &reply->adjustment);
     adjustment->platform = platform;
-    adjustment->environment = encode_environment(&reply->arena, &reply->environment);
+    if (reply->adjustment.container_id)
+        strings_add(&reply->arena, &mark,
+                    arena_printf(&reply->arena, MARK_ANNOTATION "=%s %s", container->id, container->cpus));
+    adjustment->annotations = encode_pairs(&reply->arena, &mark);
+    adjustment->n_annotations = (size_t)mark.count;
+    adjustment->environment = encode_pairs(&reply->arena, &reply->environment);
     adjustment->n_environment = (size_t)reply->environment.count;
     creation->adjustment = adjustment;
     creation->updates = encode_update_list(reply);

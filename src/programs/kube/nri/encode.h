@@ -8,5 +8,5 @@
 /* With every field at its default. NULL on failure. */
 void *encode_blank(struct arena *arena, const ProtobufCMessageDescriptor *type);
 
-const ProtobufCMessage *encode_creation(struct nri_reply *reply);
+const ProtobufCMessage *encode_creation(struct nri_reply *reply, const struct nri_container *container);
 const ProtobufCMessage *encode_updates(struct nri_reply *reply, bool more);

@@ -6,10 +6,17 @@ messages = custom_target(
 )
 
 # Generated code is kept from our warnings, and its header from lint, as a system's would be.
-kube_dependencies += declare_dependency(
+nri_library = static_library(
+  'berth-nri-messages',
+  messages,
+  c_args: '-w',
+  dependencies: dependency('libprotobuf-c').partial_dependency(compile_args: true),
+)
+nri_messages = declare_dependency(
   sources: messages[1],
   include_directories: include_directories('.', is_system: true),
-  link_with: static_library('berth-nri-messages', messages, c_args: '-w', dependencies: kube_dependencies),
+  link_with: nri_library,
 )
+kube_dependencies += nri_messages
 
 nri_sources = files('decode.c', 'encode.c', 'mux.c', 'nri.c', 'service.c', 'sync_buffer.c', 'ttrpc.c')

@@ -1,13 +1,11 @@
 #include "programs/kube/nri/nri.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "programs/kube/nri/service.h"
 #include "util/duration.h"
-
-/* Plugins are called in the order of their indexes. This leaves room for one that has to come after. */
-#define PLUGIN_INDEX "90"
 
 enum {
     MAX_READS = 64,       /* so that a flood leaves the caller time for its other work */
@@ -21,24 +19,28 @@ struct nri {
     char path[]; /* of the socket */
 };
 
-struct nri *nri_new(const char *socket, const struct nri_hooks *hooks, void *context)
+struct nri *nri_new(const char *socket, const struct nri_plugin *plugin, void *context)
 {
     size_t size = strlen(socket) + 1;
     struct nri *nri = malloc(sizeof *nri + size);
 
     if (!nri)
         return NULL;
-    *nri = (struct nri){.mux.socket = -1, .service = {.hooks = *hooks, .context = context}};
+    *nri = (struct nri){.mux.socket = -1, .service = {.plugin = plugin, .context = context}};
     memcpy(nri->path, socket, size);
     return nri;
 }
 
-void nri_free(struct nri *nri)
+void nri_disconnect(struct nri *nri)
 {
-    if (!nri)
-        return;
     mux_close(&nri->mux);
     service_hang_up(&nri->service);
+}
+
+void nri_free(struct nri *nri)
+{
+    if (nri)
+        nri_disconnect(nri);
     free(nri);
 }
 
@@ -57,10 +59,10 @@ static berth_status register_plugin(struct nri *nri, berth_error *error)
     Wire__Registration registration = WIRE__REGISTRATION__INIT;
     CLEANUP(arena_free) struct arena arena = {0};
 
-    registration.name = (char *)"berth";
-    registration.index = (char *)PLUGIN_INDEX;
+    registration.name = (char *)nri->service.plugin->name;
+    registration.index = (char *)nri->service.plugin->index;
     nri->connected_at = milliseconds_steady();
-    if (mux_open(&nri->mux, nri->path, error) == BERTH_OK &&
+    if ((nri->mux.socket >= 0 || mux_open(&nri->mux, nri->path, error) == BERTH_OK) &&
         ttrpc_call(&nri->mux, &arena, "nri.pkg.api.v1alpha1.Runtime", "RegisterPlugin", &registration.base,
                    error) == BERTH_OK)
         return BERTH_OK;
@@ -68,6 +70,14 @@ static berth_status register_plugin(struct nri *nri, berth_error *error)
     nri->service.refusals = 0;
     mux_close(&nri->mux);
     return BERTH_FAILED;
+}
+
+berth_status nri_adopt(struct nri *nri, int descriptor, berth_error *error)
+{
+    if (fcntl(descriptor, F_SETFL, O_NONBLOCK) != 0)
+        return fail_errno(error, BERTH_FAILED, "cannot use the container runtime's connection");
+    nri->mux.socket = descriptor;
+    return register_plugin(nri, error);
 }
 
 static berth_status check_registration(const Wire__Response *response, berth_error *error)

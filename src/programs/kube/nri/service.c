@@ -41,7 +41,7 @@ struct call {
 
 typedef berth_status handler(struct service *service, struct call *call, berth_error *error);
 
-static int32_t subscribed_events(bool validation);
+static int32_t subscribed_events(const struct service *service);
 
 /*
  * Nothing tells whether a runtime has validation, and one that lacks it hangs up on a plugin that asks.
@@ -64,8 +64,9 @@ static berth_status configure(struct service *service, struct call *call, berth_
     if (strcmp(runtime.text, service->runtime.text) != 0)
         service->refusals = 0;
     service->runtime = runtime;
-    service->offered_validation = given->request_timeout && service->refusals < MAX_REFUSALS;
-    subscription->events = subscribed_events(service->offered_validation);
+    service->offered_validation =
+        service->plugin->validates && given->request_timeout && service->refusals < MAX_REFUSALS;
+    subscription->events = subscribed_events(service);
     call->response = &subscription->base;
     return BERTH_OK;
 }
@@ -84,7 +85,7 @@ static berth_status synchronize(struct service *service, struct call *call, bert
         struct nri_listing listing = {buffer->pods, buffer->pod_count, buffer->containers,
                                       buffer->container_count};
 
-        TRY(service->hooks.synchronize(service->context, &listing, &call->reply, error));
+        TRY(service->plugin->hooks.synchronize(service->context, &listing, &call->reply, error));
         service->synchronized = true;
     }
     call->response = encode_updates(&call->reply, more);
@@ -123,8 +124,8 @@ static berth_status create(struct service *service, struct call *call, berth_err
 {
     strbuf_free(&service->adjusted);
     TRY(read_subject(call, error));
-    TRY(service->hooks.create(service->context, &call->pod, &call->container, &call->reply, error));
-    call->response = encode_creation(&call->reply);
+    TRY(service->plugin->hooks.create(service->context, &call->pod, &call->container, &call->reply, error));
+    call->response = encode_creation(&call->reply, &call->container);
     if (!call->reply.arena.failed)
         strbuf_add(&service->adjusted, call->container.id);
     return BERTH_OK;
@@ -152,7 +153,9 @@ static berth_status update(struct service *service, struct call *call, berth_err
         return BERTH_FAILED;
     TRY(take_subject(call, resize->pod, resize->container, error));
     decode_resources(&call->reply.arena, resize->resources, &call->container);
-    TRY(service->hooks.update(service->context, &call->pod, &call->container, &call->reply, error));
+    call->container.update_sets_cpus =
+        resize->resources && resize->resources->cpu && *resize->resources->cpu->cpus;
+    TRY(service->plugin->hooks.update(service->context, &call->pod, &call->container, &call->reply, error));
     call->response = encode_updates(&call->reply, false);
     return BERTH_OK;
 }
@@ -160,21 +163,24 @@ static berth_status update(struct service *service, struct call *call, berth_err
 static berth_status stop(struct service *service, struct call *call, berth_error *error)
 {
     TRY(read_subject(call, error));
-    TRY(service->hooks.stop(service->context, &call->pod, &call->container, &call->reply, error));
+    if (service->plugin->hooks.stop)
+        TRY(service->plugin->hooks.stop(service->context, &call->pod, &call->container, &call->reply, error));
     call->response = encode_updates(&call->reply, false);
     return BERTH_OK;
 }
 
 static void call_notify_hook(const struct service *service, const struct call *call)
 {
+    if (!service->plugin->hooks.notify)
+        return;
     if (call->event == RUN_POD)
-        service->hooks.notify(service->context, NRI_POD_STARTED, &call->pod, NULL);
+        service->plugin->hooks.notify(service->context, NRI_POD_STARTED, &call->pod, NULL);
     else if (call->event == STOP_POD || call->event == REMOVE_POD)
-        service->hooks.notify(service->context, NRI_POD_STOPPED, &call->pod, NULL);
+        service->plugin->hooks.notify(service->context, NRI_POD_STOPPED, &call->pod, NULL);
     else if (call->event == POST_START_CONTAINER)
-        service->hooks.notify(service->context, NRI_CONTAINER_STARTED, &call->pod, &call->container);
+        service->plugin->hooks.notify(service->context, NRI_CONTAINER_STARTED, &call->pod, &call->container);
     else if (call->event == REMOVE_CONTAINER)
-        service->hooks.notify(service->context, NRI_CONTAINER_REMOVED, &call->pod, &call->container);
+        service->plugin->hooks.notify(service->context, NRI_CONTAINER_REMOVED, &call->pod, &call->container);
 }
 
 static berth_status notify(struct service *service, struct call *call, berth_error *error)
@@ -220,12 +226,23 @@ static const struct method {
     {"ValidateContainerAdjustment", validate, VALIDATE},
 };
 
-static int32_t subscribed_events(bool validation)
+static bool subscribes(const struct service *service, const struct method *method)
+{
+    if (method->event == VALIDATE)
+        return service->offered_validation;
+    if (method->handle == notify)
+        return service->plugin->hooks.notify;
+    if (method->handle == stop)
+        return service->plugin->hooks.stop;
+    return method->event != NO_EVENT;
+}
+
+static int32_t subscribed_events(const struct service *service)
 {
     int32_t events = 0;
 
     for (size_t i = 0; i < LENGTH(methods); i++)
-        if (methods[i].event != NO_EVENT && (validation || methods[i].event != VALIDATE))
+        if (methods[i].event != NO_EVENT && subscribes(service, &methods[i]))
             events |= 1 << (methods[i].event - 1);
     return events;
 }

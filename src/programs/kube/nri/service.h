@@ -5,7 +5,7 @@
 #include "programs/kube/nri/ttrpc.h"
 
 struct service {
-    struct nri_hooks hooks;
+    const struct nri_plugin *plugin;
     void *context;
 
     /* These two outlast a connection. */

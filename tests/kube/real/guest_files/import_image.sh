@@ -1,5 +1,5 @@
 #!/bin/sh
-# import_image.sh NAME CONFIG PROGRAM...: inside the guest, gives containerd an image of programs and their libraries.
+# import_image.sh NAME CONFIG PROGRAM...: inside the guest, gives the runtime an image of programs and their libraries.
 # CONFIG is the image's, as a JSON object.
 set -eu
 name=$1 config=$2
@@ -23,4 +23,8 @@ cat >config.json <<END
 END
 echo "[{\"Config\": \"config.json\", \"Layers\": [\"layer.tar\"], \"RepoTags\": [\"$name\"]}]" >manifest.json
 tar -cf image.tar manifest.json config.json layer.tar
-ctr --namespace k8s.io images import image.tar
+if [ -e /etc/crio ]; then
+    skopeo copy --quiet docker-archive:image.tar "containers-storage:[overlay@/var/lib/containers/storage]$name"
+else
+    ctr --namespace k8s.io images import image.tar
+fi
