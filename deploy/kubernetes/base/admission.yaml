@@ -90,24 +90,18 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods, nodes]}
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods/status, nodes]}
   matchConditions:
-    - name: by-berth
-      expression: >-
-        request.userInfo.username in ['system:serviceaccount:berth-system:berth-agent',
-                                      'system:serviceaccount:berth-system:berth-scheduler']
+    - name: by-the-agent
+      expression: "request.userInfo.username == 'system:serviceaccount:berth-system:berth-agent'"
   variables:
-    - {name: agent, expression: "request.userInfo.username.endsWith(':berth-agent')"}
     - {name: node, expression: "request.kind.kind == 'Node'"}
     - {name: new, expression: "object.metadata.?annotations.orValue({})"}
     - {name: old, expression: "oldObject.metadata.?annotations.orValue({})"}
-    - name: own
-      expression: >-
-        !variables.agent ? ['berth/retry'] : variables.node ? ['berth/machine', 'berth/grants'] : ['berth/placement']
+    - {name: own, expression: "variables.node ? ['berth/machine', 'berth/grants'] : ['berth/placement']"}
   validations:
     # The token of a pod names the pod's Node.
     - expression: >-
-        !variables.agent ||
         (variables.node ? object.metadata.name : dyn(object).spec.?nodeName.orValue('')) in
           request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])
       message: an agent may change only its own Node and the pods on it
@@ -115,6 +109,7 @@ spec:
         variables.new.all(key, key in variables.own || variables.new[?key] == variables.old[?key]) &&
         variables.old.all(key, key in variables.own || key in variables.new) &&
         object.spec == oldObject.spec &&
+        dyn(object).?status == dyn(oldObject).?status &&
         object.metadata.?labels == oldObject.metadata.?labels &&
         object.metadata.?finalizers == oldObject.metadata.?finalizers &&
         dyn(object.metadata).?ownerReferences == dyn(oldObject.metadata).?ownerReferences

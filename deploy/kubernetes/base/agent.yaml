@@ -20,14 +20,25 @@ spec:
         - operator: Exists
       # sysfs names only the NICs of the reader's network namespace, and the ledger knows its host by name.
       hostNetwork: true
+      # To move other containers' pages, and to reach the kubelet's files and irqbalance through /proc/1/root.
+      hostPID: true
       containers:
         - name: agent
           image: berth
-          command: [berth-kube, agent, "--status=127.0.0.1:10281"]
+          command:
+            - berth-kube
+            - agent
+            - --status=127.0.0.1:10281
+            - --nri-plugins=/opt/nri/plugins
+            - --kubelet-dir=/proc/1/root/var/lib/kubelet
           env:
             - name: NODE_NAME
               valueFrom:
                 fieldRef: {fieldPath: spec.nodeName}
+            # The scheduler sends pods to this host only while this pod is ready.
+            - name: POD_UID
+              valueFrom:
+                fieldRef: {fieldPath: metadata.uid}
           securityContext:
             # Any other container has /proc/irq read-only, and runc allows no mount over it.
             privileged: true
@@ -42,11 +53,13 @@ spec:
             failureThreshold: 6
           readinessProbe:
             httpGet: {host: 127.0.0.1, port: 10281, path: /readyz}
+            periodSeconds: 5
             timeoutSeconds: 5
+            failureThreshold: 2
           volumeMounts:
             - {name: site, mountPath: /etc/berth, readOnly: true}
             - {name: nri, mountPath: /var/run/nri}
-            - {name: device-plugins, mountPath: /var/lib/kubelet/device-plugins, readOnly: true}
+            - {name: nri-plugins, mountPath: /opt/nri/plugins}
             - {name: ledger, mountPath: /var/lib/berth}
             - {name: run, mountPath: /run/berth}
             - {name: machine-id, mountPath: /etc/machine-id, readOnly: true}
@@ -57,8 +70,8 @@ spec:
         # The folder, because a runtime that restarts makes a new socket.
         - name: nri
           hostPath: {path: /var/run/nri, type: DirectoryOrCreate}
-        - name: device-plugins
-          hostPath: {path: /var/lib/kubelet/device-plugins, type: Directory}
+        - name: nri-plugins
+          hostPath: {path: /opt/nri/plugins, type: DirectoryOrCreate}
         - name: ledger
           hostPath: {path: /var/lib/berth, type: DirectoryOrCreate}
         - name: run

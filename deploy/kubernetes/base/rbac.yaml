@@ -1,4 +1,4 @@
-# RBAC cannot say "its own Node" or "only this annotation". admission.yaml narrows each patch below.
+# RBAC cannot say "its own Node" or "only this annotation". admission.yaml narrows the agent's patches.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -9,8 +9,8 @@ kind: ClusterRole
 metadata:
   name: berth-agent
 rules:
-  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch]}
-  - {apiGroups: [""], resources: [nodes], verbs: [patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [nodes, pods/status], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -33,8 +33,10 @@ metadata:
   name: berth-extender
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
-  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch]}
-  - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [pods/binding, pods/eviction, events], verbs: [create]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -23,14 +23,20 @@ spec:
     cpuManagerPolicy: none
     memoryManagerPolicy: None
     topologyManagerPolicy: none
+    # The same as reserved.cpus in the site config, and as infra_ctr_cpuset below.
+    reservedSystemCPUs: "0-1"
 ---
 # Writes this drop-in for CRI-O:
 #
+#   [crio.runtime]
+#   infra_ctr_cpuset = "0-1"
 #   [crio.nri]
 #   enable_nri = true
+#   [crio.nri.default_validator]
+#   nri_enable_default_validator = true
 #
-# It does not require the plugin. OpenShift's own pods on a host, its network's among them, lack the annotation that
-# would let them start before the agent.
+# The cpuset keeps conmon and the pause containers, which no plugin sees, off the granted CPUs. The validator has no
+# list of its own, so it holds back only the pods that berth has bound. CRI-O before 1.34 passes over it.
 apiVersion: machineconfiguration.openshift.io/v1
 kind: MachineConfig
 metadata:
@@ -44,4 +50,11 @@ spec:
         - path: /etc/crio/crio.conf.d/99-berth.conf
           mode: 420
           overwrite: true
-          contents: {source: "data:,%5Bcrio.nri%5D%0Aenable_nri%20%3D%20true%0A"}
+          contents:
+            source: "data:,\
+              %5Bcrio.runtime%5D%0A\
+              infra_ctr_cpuset%20%3D%20%220-1%22%0A\
+              %5Bcrio.nri%5D%0A\
+              enable_nri%20%3D%20true%0A\
+              %5Bcrio.nri.default_validator%5D%0A\
+              nri_enable_default_validator%20%3D%20true%0A"

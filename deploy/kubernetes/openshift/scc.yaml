@@ -9,7 +9,7 @@ allowHostDirVolumePlugin: true
 allowHostNetwork: true
 allowHostPorts: false
 allowHostIPC: false
-allowHostPID: false
+allowHostPID: true
 readOnlyRootFilesystem: true
 runAsUser: {type: RunAsAny}
 seLinuxContext: {type: RunAsAny}

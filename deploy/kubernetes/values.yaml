@@ -1,0 +1,14 @@
+# The image that the Containerfile builds.
+image: ""
+
+# The kube-scheduler image that the control plane runs.
+schedulerImage: ""
+
+# As in a pod's spec: a list of {name: SECRET}. The secrets have to be in berth-system.
+imagePullSecrets: []
+
+# The labels of the hosts that get the agent. By default all Linux hosts do.
+nodeSelector: {}
+
+# The site config. Its keys are in docs/reference/files.md.
+config: {}
