@@ -66,6 +66,15 @@ def test_a_pod_grows_and_shrinks_around_the_cpus_that_it_has(host):
     assert host.create(radio).env["BERTH_TOKEN"] == app.env["BERTH_TOKEN"]
 
 
+def test_the_kubelets_calls_may_come_after_the_grant_has_followed_the_pod(host):
+    radio = pod("radio", cpus=2)
+    app = host.run(radio)
+    change(host, radio, container(cpus=3, mib=128), accepted=True)
+    wait_until(lambda: booked_mib(host, "radio") == 128, "the grant to grow")
+    actuate(host, radio, app)
+    assert (len(ids(app.cpus)), app.memory) == (3, 128 << 20)
+
+
 def test_a_soft_pod_spans_nodes_rather_than_lose_its_cpus(host):
     radio = pod("radio", cpus=3)
     app = host.run(radio)

@@ -103,6 +103,7 @@ OTHERS = {
     "retried": pod("a", wishes={"retry": "1"}),
     "static": annotated(pod("etcd", cpus=2), STATIC),
     "kube-system": annotated(pod("kube-proxy", cpus=1), namespace="kube-system"),
+    "placed before": annotated(pod("a", cpus=1, wishes={"plan": "{}", "placement": "{}"}), namespace="kube-system"),
     "openshift": annotated(pod("ovn", cpus=1), namespace="openshift-ovn-kubernetes"),
 }
 

@@ -35,6 +35,8 @@ struct container {
 
     char *cpus, *mems;    /* as the runtime has them */
     int64_t memory_limit; /* likewise; 0 if there is none */
+    int64_t cpu_shares;   /* likewise */
+    bool is_created;      /* whether the runtime has it, and so has those */
     int64_t quota;        /* that the kubelet last gave it, in thousandths of a CPU; 0 if there is none */
     bool unthrottled;     /* the runtime has been told to lift its CPU quota */
     bool needs_no_grant;  /* set once that is certain */

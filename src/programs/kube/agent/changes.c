@@ -23,16 +23,18 @@ static struct size size_in(const json_t *trimmed, const struct container *contai
     };
 }
 
-static bool agrees(int64_t reported, int64_t one, int64_t other)
+static bool agrees(int64_t reported, int64_t wanted, int64_t before)
 {
-    return !reported || !one || reported == one || reported == other;
+    return !reported || !wanted || reported == wanted || reported == before;
 }
 
-/* The kubelet changes CPUs and memory in separate calls, so each may be of either size. */
-static bool is_between(const struct nri_container *reported, struct size one, struct size other)
+/* The kubelet changes CPUs and memory in separate calls, so either may still be what the container had. */
+static bool leads_to(const struct container *container, const struct nri_container *reported,
+                     struct size size)
 {
-    return agrees(reported->cpu_shares, one.cpu_shares, other.cpu_shares) &&
-           agrees(reported->memory_limit, one.memory_limit, other.memory_limit);
+    return agrees(reported->cpu_shares, size.cpu_shares, container->is_created ? container->cpu_shares : 0) &&
+           agrees(reported->memory_limit, size.memory_limit,
+                  container->is_created ? container->memory_limit : 0);
 }
 
 /* The trimmed pod that the container's grant was made for. NULL without a grant. */
@@ -101,14 +103,14 @@ berth_status follow_resize(struct agent *agent, struct container *container,
 
     if (!recorded)
         return grow_into_grant(agent, container, reported, error);
-    if (is_between(reported, granted, granted))
+    if (leads_to(container, reported, granted))
         return BERTH_OK;
     /* The runtime may report a resize before the watch brings the changed Pod. */
     struct cached_pod *cached = pod_cache_find(agent, container, false);
-    if (!cached || !is_between(reported, granted, size_in(cached->trimmed, container)))
+    if (!cached || !leads_to(container, reported, size_in(cached->trimmed, container)))
         cached = pod_cache_refresh(agent, container);
     if (!has_new_spec(container, cached, recorded) ||
-        !is_between(reported, granted, size_in(cached->trimmed, container)))
+        !leads_to(container, reported, size_in(cached->trimmed, container)))
         return fail(error, BERTH_INVALID, "the API server has no pod of this size, so the pod keeps its own");
     return resize(agent, container, cached, recorded, error);
 }

@@ -68,6 +68,7 @@ struct container *container_add(struct agent *agent, const struct nri_pod *pod,
     container->shares_reserved = shares_reserved(pod, reported);
     container->initial_cpus = arena_string(arena, initial_cpus(pod, reported, is_new));
     container->memory_limit = reported->memory_limit;
+    container->cpu_shares = reported->cpu_shares;
     container->quota = reported->quota;
     container->has_mems_set = reported->is_marked && *reported->mems;
     if (container->has_mems_set)

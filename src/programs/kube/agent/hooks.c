@@ -164,12 +164,15 @@ static berth_status update(void *context, const struct nri_pod *pod, const struc
 
     (void)pod;
     TRY(agent_refresh(agent, error));
+    if (container)
+        container->is_created = true;
     if (container && follow_resize(agent, container, reported, &why) != BERTH_OK)
         return fail(error, BERTH_INVALID, "berth: %s", why.message);
     if (container) {
         container->cpus[0] = '\0';
         container->unthrottled = false;
         container->memory_limit = reported->memory_limit;
+        container->cpu_shares = reported->cpu_shares;
         container->quota = reported->quota;
     }
     gate_inform(agent);

@@ -38,22 +38,31 @@ bool sandbox_is_guaranteed(const struct nri_pod *pod)
     return strstr(parent, "kubepods") && !strstr(parent, "burstable") && !strstr(parent, "besteffort");
 }
 
-bool sandbox_is_annotated(const struct nri_pod *pod)
+static bool has_annotation_but(const struct nri_pod *pod, const char *const *exceptions)
 {
     const json_t *value;
     const char *key;
 
     json_object_foreach (pod->annotations, key, value)
         if (strncasecmp(key, ANNOTATION_PREFIX, strlen(ANNOTATION_PREFIX)) == 0 &&
-            strcmp(key, RETRY_ANNOTATION) != 0)
+            word_index(key, exceptions) == NONE)
             return true;
     return false;
 }
 
+bool sandbox_is_annotated(const struct nri_pod *pod)
+{
+    return has_annotation_but(pod, (const char *const[]){RETRY_ANNOTATION, NULL});
+}
+
 bool sandbox_is_clusters_own(const struct nri_pod *pod)
 {
-    return !sandbox_is_annotated(pod) && (sandbox_is_static(pod) || strcmp(pod->space, "kube-system") == 0 ||
-                                          strncmp(pod->space, "openshift-", strlen("openshift-")) == 0);
+    /* After a reboot, the new sandbox has those that berth itself wrote. */
+    static const char *const written[] = {RETRY_ANNOTATION, PLAN_ANNOTATION, PLACEMENT_ANNOTATION, NULL};
+
+    return !has_annotation_but(pod, written) &&
+           (sandbox_is_static(pod) || strcmp(pod->space, "kube-system") == 0 ||
+            strncmp(pod->space, "openshift-", strlen("openshift-")) == 0);
 }
 
 /* With the systemd driver the path is SLICE:PREFIX:NAME, and a-b.slice lies in a.slice. */
