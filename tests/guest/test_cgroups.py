@@ -2,7 +2,7 @@
 
 import pytest
 
-from guest.kernel import HUGE, LEFTOVERS, NO_CGROUPS, NO_SYSTEMD, NODE_CPUS, ORDINARY, serve, start
+from guest.kernel import HUGE, LEFTOVERS, NO_CGROUPS, NO_SYSTEMD, NODE_CPUS, ORDINARY, grants, serve, start
 
 CONFINED = "run --enforce cgroup --cpu-list 2-3 --mem 32M"
 DELEGATED = "systemd-run --quiet --wait --expand-environment=no --collect --uid user1 -p Delegate=yes"

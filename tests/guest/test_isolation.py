@@ -169,9 +169,12 @@ def test_the_sites_setting_falls_back_where_the_kernel_would_refuse(guest, host)
 
 def test_audit_finds_and_repairs_a_broken_partition_and_a_stray_interrupt(guest, host):
     job = isolate(guest, FIRST)
+    # Or it would move the interrupt away again by itself.
+    job.stop_keeper()
     guest.sh(f"echo {FIRST} >$(dirname /proc/irq/*/ttyS0)/smp_affinity_list")
     assert findings(guest) == [("broken", "interrupts", "on-2-3")]
     assert findings(guest, "--repair", status=0) == [("repaired", "interrupts", "on-2-3")]
+    guest.sh("pkill -CONT -x '.keeper.'")
     host.check_kept_off(FIRST)
     guest.sh(f"echo member >{job.cgroup}/../../cpuset.cpus.partition")
     assert host.old.cpus == ALL_CPUS

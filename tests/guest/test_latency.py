@@ -36,17 +36,19 @@ def eventually(condition):
 def test_the_settings_are_made_checked_and_undone(guest, user):
     if user:
         serve(guest)
-    (job,) = start(guest, "run --name job --cpu-list 2 --isolate --latency 10us --governor powersave", user=user)
+    (job,) = start(guest, "run --name job --cpu-list 2-3 --isolate --latency 10us --governor powersave", user=user)
     assert [power(guest, cpu) for cpu in (2, 3, 4)] == [["10", "powersave"], ["10", "powersave"], USUAL]
     assert (unbalanced_cpus(guest), grants(guest)["job"]["load_balancing"]) == ({2, 3}, False)
     assert findings(guest, status=0) == []
 
+    job.stop_keeper()
     guest.sh(f"echo root >{job.cgroup}/../../cpuset.cpus.partition")
     guest.sh("echo 0 >/sys/devices/system/cpu/cpu3/power/pm_qos_resume_latency_us")
     assert sorted(findings(guest)) == [("broken", "isolation", "job"), ("broken", "power", "job")]
     findings(guest, "--repair", status=0)
     assert (unbalanced_cpus(guest), power(guest, 3)) == ({2, 3}, ["10", "powersave"])
 
+    guest.sh("pkill -CONT -x '.keeper.'")
     job.kill()
     eventually(lambda: not grants(guest) and not unbalanced_cpus(guest))
     assert [power(guest, cpu) for cpu in (2, 3)] == [USUAL, USUAL]

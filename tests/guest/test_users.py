@@ -23,7 +23,8 @@ def test_two_users_get_other_cpus_and_devices_and_cannot_interfere(guest):
     first, second = (
         start(guest, "run --name job --cores 1 --device vf=1", user=user)[0] for user in ("user1", "user2")
     )
-    assert not first.cpus & second.cpus
+    both = [first.cpus, second.cpus]
+    assert not both[0] & both[1]
     assert first.environment["BERTH_PCI"] != second.environment["BERTH_PCI"]
     assert sorted(grant["user"] for grant in guest.json("berth list --json", "user1")) == ["user1", "user2"]
     guest.sh("berth cancel job; berth cancel job", "user2")
@@ -32,7 +33,7 @@ def test_two_users_get_other_cpus_and_devices_and_cannot_interfere(guest):
     assert first.is_alive
     assert guest.run(f"berth plan --cpu-list {min(first.cpus)}", "user2").status == 75
     first.kill()
-    guest.sh(f"berth plan --cpu-list {min(second.cpus)},0,2,6 --smt share; ! berth list | grep user1", "user2")
+    guest.sh(f"berth plan --cpu-list {min(both[0])},{min(both[1])}; ! berth list | grep user1", "user2")
 
 
 def test_a_forged_file_is_its_owners_word_and_locks_stop_nobody(guest):

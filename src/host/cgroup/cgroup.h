@@ -52,3 +52,6 @@ void subtree_remove(const char *subtree);
 
 /* The name of its systemd scope, if berth asked for one; else NULL. */
 const char *subtree_scope(const char *subtree);
+
+/* The name of the process with which berthd keeps a job's systemd scope in existence. */
+#define SENTINEL_NAME "(sentinel)"

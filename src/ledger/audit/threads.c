@@ -1,8 +1,11 @@
 /* Threads outside their grant, and strangers inside one. */
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
 
 #include "host/affinity.h"
+#include "host/cgroup/cgroup.h"
 #include "ledger/audit/audit.h"
 #include "util/file.h"
 
@@ -71,6 +74,18 @@ static bool belongs_there(const struct members *members, const struct process *p
     return false;
 }
 
+/* berthd leaves it asleep in the job's scope, which an isolated job's CPUs confine. */
+static bool is_sentinel(int64_t pid)
+{
+    char path[64];
+    char name[32];
+    struct stat folder;
+
+    snprintf(path, sizeof path, "/proc/%" PRId64, pid);
+    return stat(path, &folder) == 0 && folder.st_uid == 0 &&
+           file_read_line(name, sizeof name, "%s/comm", path) && strcmp(name, SENTINEL_NAME) == 0;
+}
+
 /* With no isolation, any process may pass over a job's cores. One that is confined to them lives there. */
 static bool is_confined_to(int64_t pid, const struct idset *held)
 {
@@ -103,7 +118,7 @@ static void find_strangers(struct audit *audit, int grant_index)
         if (!is_confined_to(pid, &total->held) ||
             !file_read_line(command, sizeof command, "/proc/%" PRId64 "/cmdline", pid) || !*command ||
             !process_read(pid, &process) || belongs_there(&audit->members[grant_index], &process) ||
-            is_ancestor(&process, self))
+            is_ancestor(&process, self) || is_sentinel(pid))
             continue;
         struct finding *finding = audit_report(
             audit, "stranger", grant, "%s is not the job's, and is confined to its CPUs", describe(pid).text);

@@ -19,7 +19,7 @@ pid_t scope_holder_start(const char *cgroup)
         return MAX(pid, 0);
     closefrom(0);
     setsid();
-    prctl(PR_SET_NAME, "(sentinel)");
+    prctl(PR_SET_NAME, SENTINEL_NAME);
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     for (int empty = 0; empty < EMPTY_LOOKS; empty = cgroup_is_populated(cgroup) ? 0 : empty + 1)
