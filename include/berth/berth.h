@@ -240,6 +240,10 @@ berth_status berth_job_compile(const berth_request *request, const berth_machine
                                berth_error *error);
 void berth_job_free(berth_job *job);
 
+/* What a batch request says that the job cannot follow on this machine, one sentence each; NULL past the
+ * last. */
+const char *berth_job_warning(const berth_job *job, size_t index);
+
 /* ---- Answers ---- */
 
 /* Who took a grant, and so what ends it. */
@@ -663,6 +667,9 @@ enum berth_submit_flags {
 /*
  * Prepares a job for the machine, which for Slurm is its cluster. NULL ends `words`. BERTH_OK gives either
  * the submission, which must not outlive the request, or the refusal of a job that can never fit.
+ *
+ * With a NULL machine, a job in Slurm's terms with no rule of berth's is left for Slurm to judge, and any
+ * other is BERTH_INVALID.
  */
 berth_status berth_submission_new(const berth_request *request, const berth_machine *machine,
                                   const char *const *words, unsigned flags, berth_submission **submission,
@@ -674,6 +681,9 @@ const char *const *berth_submission_command(const berth_submission *submission);
 
 /* For sbatch's standard input, or for /bin/sh. */
 const char *berth_submission_script(const berth_submission *submission);
+
+/* Whether it is to run on the caller's terminal. For Slurm, its command then holds the script. */
+bool berth_submission_is_interactive(const berth_submission *submission);
 
 /* What will not be as asked, one sentence each; NULL past the last. */
 const char *berth_submission_warning(const berth_submission *submission, size_t index);

@@ -14,6 +14,7 @@ berth_status request_take_document(berth_request *request, const struct doc *doc
         TRY(field_map(document, request_keys, error));
     }
     request->document = document;
+    request->resolve = NULL;
     request_set_pod(request, pod);
     return BERTH_OK;
 }

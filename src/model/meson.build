@@ -34,6 +34,7 @@ sources = files(
   'machine/load.c',
   'machine/machine.c',
   'machine/machine_fields.c',
+  'machine/partition.c',
   'machine/resources.c',
   'machine/site.c',
   'request/host_filter.c',

@@ -110,21 +110,36 @@ static void add_dpdk(struct strbuf *text, const berth_machine *machine, const st
         strbuf_add(text, " --no-pci");
 }
 
-/* Open MPI counts cores logically, not CPUs as the kernel does. */
-static void add_rank(struct strbuf *text, const berth_machine *machine, const struct task_alloc *alloc,
-                     int rank)
+/*
+ * A line for each of the task's ranks, which share its cores out in order. Open MPI counts cores logically,
+ * not CPUs as the kernel does.
+ */
+static void add_ranks(struct strbuf *text, const berth_machine *machine, const struct task_alloc *alloc,
+                      int64_t *next_rank)
 {
-    struct idset slots = {0};
+    struct idset all = {0};
+    int slots[MAX_IDS];
+    int64_t ranks = MAX(alloc->ranks, 1);
 
     for (int i = 0; i < machine->core_count; i++)
         if (machine->cores[i].slot != NONE && core_overlaps(&machine->cores[i], &alloc->cpus))
-            idset_add(&slots, machine->cores[i].slot);
-    strbuf_printf(text, "rank %d=%s slot=", rank, machine->name);
-    strbuf_add_idset(text, &slots);
+            idset_add(&all, machine->cores[i].slot);
+    int64_t count = (int64_t)idset_to_array(&all, slots, MAX_IDS);
+    for (int64_t rank = 0; rank < ranks; rank++) {
+        int64_t first = rank * count / ranks;
+        int64_t end = MIN(MAX((rank + 1) * count / ranks, first + 1), count);
+        const struct idset own = idset_from_array(slots + first, (size_t)(end - first));
+
+        strbuf_printf(text, "%srank %lld=%s slot=", rank ? "\n" : "", (long long)(*next_rank)++,
+                      machine->name);
+        strbuf_add_idset(text, &own);
+    }
 }
 
 void strbuf_add_for_tool(struct strbuf *text, const struct grant *grant, berth_format format)
 {
+    int64_t next_rank = 0;
+
     if (format == BERTH_FORMAT_ENV) {
         add_env(text, grant);
         return;
@@ -137,7 +152,7 @@ void strbuf_add_for_tool(struct strbuf *text, const struct grant *grant, berth_f
         else if (format == BERTH_FORMAT_DPDK)
             add_dpdk(text, grant->placement.machine, &grant->placement.tasks[i]);
         else
-            add_rank(text, placement_host(&grant->placement, i), &grant->placement.tasks[i], i);
+            add_ranks(text, placement_host(&grant->placement, i), &grant->placement.tasks[i], &next_rank);
         strbuf_add(text, "\n");
     }
 }

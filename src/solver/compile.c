@@ -56,10 +56,27 @@ static berth_status compile_for_cluster(berth_job *job, struct arena *arena, ber
     return readable ? BERTH_OK : BERTH_INVALID;
 }
 
+/* Gives the job a request with berth's own keys in place of the batch system's. */
+static berth_status resolve(berth_job *job, struct arena *arena, berth_error *error)
+{
+    berth_request *resolved = arena_copy(arena, job->request, 1, sizeof *resolved);
+
+    if (!resolved)
+        return fail_memory(error);
+    TRY(job->request->resolve(job->request, job->machine, arena, &job->resolution, error));
+    resolved->arena = (struct arena){0};
+    resolved->document = job->resolution.document;
+    resolved->resolve = NULL;
+    job->request = resolved;
+    return BERTH_OK;
+}
+
 berth_status job_compile(const berth_request *request, const berth_machine *machine, struct arena *arena,
                          berth_job *job, berth_error *error)
 {
     *job = (berth_job){.request = request, .machine = machine};
+    if (request->resolve)
+        TRY(resolve(job, arena, error));
     return (machine->model_count ? compile_for_cluster : compile_for_host)(job, arena, error);
 }
 
@@ -84,6 +101,11 @@ berth_status berth_job_compile(const berth_request *request, const berth_machine
     TRY(job_compile(request, machine, &compiled->arena, compiled, error));
     *job = TAKE(compiled);
     return BERTH_OK;
+}
+
+const char *berth_job_warning(const berth_job *job, size_t index)
+{
+    return index < (size_t)job->resolution.warnings.count ? job->resolution.warnings.item[index] : NULL;
 }
 
 void berth_job_free(berth_job *job)

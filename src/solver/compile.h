@@ -12,8 +12,9 @@ struct berth_job {
     struct arena arena;
     const berth_request *request; /* for suggestions, which are tried as the flags that they print */
     const berth_machine *machine;
-    struct job_spec spec; /* in a cluster, as compiled for the last model that accepts the request */
-    const void *detail;   /* whatever the request's `ops` keep */
+    struct job_spec spec;         /* in a cluster, as compiled for the last model that accepts the request */
+    const void *detail;           /* whatever the request's `ops` keep */
+    struct resolution resolution; /* zeroed unless the request has a resolver */
 
     /* In a cluster, by model; NULL for one that lacks hardware which the request names. */
     const berth_job **by_model;

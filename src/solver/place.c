@@ -75,6 +75,9 @@ berth_status place(const struct host_usage *usage, const berth_job *job, const b
         usage = &restricted;
     }
     TRY(place_spec(usage, &job->spec, &found, error));
+    /* The solver's own refusal tells more, so it stands. */
+    if (job->resolution.refusal && found->status != BERTH_NEVER)
+        return answer_refuse(usage->machine, job->resolution.status, job->resolution.refusal, answer, error);
     if (found->status != BERTH_OK && flags & BERTH_EXPLAIN)
         TRY(explain_alternatives(usage, job, &job->spec, &found->refusal, error));
     return answer_hand_over(&found, answer, error);

@@ -26,23 +26,27 @@ MailProg=/bin/true
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 SelectType=select/cons_tres
-SelectTypeParameters=CR_Core_Memory
 SchedulerParameters=batch_sched_delay=0,sched_interval=1,sched_min_interval=1,bf_interval=1
 SlurmdParameters=config_overrides
-DefMemPerCPU=100
 MinJobAge=3600
 ReturnToService=2
 GresTypes=gpu,nic,local_nic,vf,local_vf
 PluginDir={folder}/plugins:{plugins}
+"""
+CAMPUS = """
+SelectTypeParameters=CR_Core_Memory
+DefMemPerCPU=100
 JobSubmitPlugins=berth
 Include {folder}/hosts.conf
 PartitionName=all Nodes=small[01-02],medium[01-02],smp Default=YES
 PartitionName=commodity Nodes=small[01-02],medium[01-02]
 PartitionName=smp Nodes=smp
 PartitionName=radio Nodes=radio
+PartitionName=exported Nodes=medium[01-02] {medium}
+PartitionName=exported-radio Nodes=radio {radio}
+PartitionName=shared Nodes=small02 OverSubscribe=FORCE:2
 """
 HOSTS = ["small01", "small02", "medium01", "medium02", "smp", "radio"]
-REQUEUES = 1
 
 # As on many real hosts, a core's second CPU comes after all the first ones. Slurm numbers them side by side.
 RADIO = {
@@ -66,6 +70,8 @@ RADIO = {
 
 
 class Site:
+    hosts = HOSTS
+
     def __init__(self, folder):
         self.folder = folder
         self.conf = folder / "slurm.conf"
@@ -109,33 +115,44 @@ class Site:
             (self.folder / name).touch()
         (self.folder / "gres.conf").write_text(gres.replace("/sys/class/net", str(self.folder)))
 
-    def write_files(self):
-        folder = self.folder
-        for name in "state", "spool", "cgroup", "plugins", *HOSTS:
-            (folder / name).mkdir()
-        (folder / "radio.json").write_text(json.dumps(RADIO))
+    def memory_limit(self, host):
+        """What berth export asks the host's partitions to have."""
+        return re.search(r"MaxMemPerCPU=\d+", self.on_host(host, "export", "slurm.conf"))[0]
+
+    def describe(self):
+        """Writes the files that tell of the hosts, and returns the site's own lines of slurm.conf."""
+        (self.folder / "radio.json").write_text(json.dumps(RADIO))
         kinds = {"small[01-02]": "commodity", "medium[01-02]": "commodity", "smp": "smp", "radio": "radio"}
         hosts = [
             {"name": names, "machine": str(self.machine(names.split("[")[0])), "partitions": [partition]}
             for names, partition in kinds.items()
         ]
-        hosts[1]["properties"] = ["ib"]
+        hosts[1] |= {"properties": ["ib"], "partitions": ["commodity", "exported"]}
+        hosts[3]["partitions"].append("exported-radio")
         self.cluster.write_text(json.dumps({"hosts": hosts}))
         submit = {"cluster": str(self.cluster), "partitions": ["commodity", "smp"]}
         self.config.write_text(json.dumps({"submit": submit}))
+        self.export_hosts()
+        return CAMPUS.format(folder=self.folder, medium=self.memory_limit("medium01"), radio=self.memory_limit("radio"))
+
+    def plugstack(self, host=None):
+        own = f" machine={self.machine(host)} ledger={self.folder}/{host}/ledger" if host else ""
+        return f"required {BUILD}/src/programs/slurm/spank_berth.so config={self.config}{own}\n"
+
+    def write_files(self):
+        folder = self.folder
+        for name in "state", "spool", "cgroup", "plugins", *self.hosts:
+            (folder / name).mkdir()
         (folder / "plugins/job_submit_berth.so").symlink_to(BUILD / "src/programs/slurm/job_submit_berth.so")
         (plugins,) = {os.path.dirname(path) for path in self.run("sh", "-c", "ls /usr/lib/*/slurm-wlm/*.so").split()}
-        self.conf.write_text(SETTINGS.format(folder=folder, plugins=plugins))
+        self.conf.write_text(SETTINGS.format(folder=folder, plugins=plugins) + self.describe())
         # slurmd always loads a cgroup plugin. On an empty folder it does nothing.
         (folder / "cgroup.conf").write_text(f"CgroupPlugin=cgroup/v1\nCgroupMountpoint={folder}/cgroup\n")
-        plugin = f"required {BUILD}/src/programs/slurm/spank_berth.so config={self.config}"
-        (folder / "plugstack.conf").write_text(f"{plugin}\n")
-        for host in HOSTS:
-            own = f"machine={self.machine(host)} ledger={folder}/{host}/ledger requeues={REQUEUES}"
-            (folder / host / "plugstack.conf").write_text(f"{plugin} {own}\n")
+        (folder / "plugstack.conf").write_text(self.plugstack())
+        for host in self.hosts:
+            (folder / host / "plugstack.conf").write_text(self.plugstack(host))
             for name in "slurm.conf", "gres.conf", "cgroup.conf":
                 (folder / host / name).symlink_to(folder / name)
-        self.export_hosts()
         (folder / "munge.key").write_bytes(os.urandom(128))
         (folder / "munge.key").chmod(0o600)
 
@@ -182,7 +199,7 @@ class Site:
         files = [f"--{kind}-file={folder}/munge.{kind}" for kind in ("key", "pid", "seed")]
         self.start_daemon("munged", "munged", "--foreground", "--force", f"--socket={folder}/munge.sock", *files)
         wait_until((folder / "munge.sock").exists, "munged")
-        self.start_slurm(HOSTS)
+        self.start_slurm(self.hosts)
         return self
 
     # ---- Jobs ----

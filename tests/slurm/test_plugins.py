@@ -6,7 +6,6 @@ import sqlite3
 
 import pytest
 
-from slurm.site import REQUEUES
 from support.batch import words
 from support.jobs import rewrite_grants
 from support.program import PROGRAM, ids, wait_until
@@ -160,33 +159,77 @@ def test_a_job_with_hard_rules_that_fits_the_idle_host_is_never_refused_late(slu
     assert_all_ran_at_once(slurm, lines)
 
 
+def test_a_mixed_load_meets_no_late_refusal_in_the_configuration_that_export_gives(slurm, sbatch, submit):
+    """Jobs with no rule ask for far more memory than their CPUs stand for, between strict ones."""
+    rng = random.Random(4)
+    lines = {}
+    for _ in range(120):
+        partition, node = rng.choice([("exported", 64), ("exported-radio", 8)])
+        mebibytes = rng.choice([100, 300, 500, 700, 950]) * node
+        body = f"sleep {rng.uniform(0.3, 1.5):.1f}"
+        if rng.random() < 0.5:
+            line = f"-p {partition} -N 1 -n {rng.choice([1, 2, 3])} --mem {mebibytes * rng.choice([1, 1, 2])}M"
+            lines[sbatch(line, body)] = line
+        elif rng.random() < 0.5:
+            line = f"-p {partition} -c {rng.choice([1, 2, 4])} --mem {mebibytes}M {STRICT}"
+            lines[sbatch(line, body)] = line
+        else:
+            line = f"--partition {partition} --cores {rng.choice([1, 3])} --mem {mebibytes}M --policy single-numa-node"
+            lines[submit(line, body)] = line
+    assert_all_ran_at_once(slurm, lines)
+
+
 @pytest.fixture
-def late_refusal(slurm, sbatch, submit):
-    """A job with no hard rule takes more than its cores' share of memory, which Slurm cannot see."""
-    greedy = sbatch("-w medium01 -c 1 --mem 60G -m block:block")
-    assert list(slurm.grant(greedy)["memory"]) == ["0"]
-    job = submit("--cores 4 --mem 30G --policy single-numa-node --host-has name=medium01", "echo ran")
-    wait_until(lambda: "Restarts=1" in slurm.show(job), "the requeue")
-    return greedy, job
+def greedy(slurm, sbatch):
+    """In a partition with no MaxMemPerCPU, it takes more than its core's share of memory, which Slurm cannot see."""
+    job = sbatch("-w medium01 -c 1 --mem 60G -m block:block")
+    assert list(slurm.grant(job)["memory"]) == ["0"]
+    return job
 
 
-def test_a_late_refusal_requeues_so_often_and_then_fails_with_the_reason(slurm, late_refusal, tmp_path):
-    _, job = late_refusal
-    assert re.search("Comment=berth: .*memory", slurm.show(job))
-    assert f"Restarts={REQUEUES}" in slurm.await_state(job, "FAILED")
-    told = (tmp_path / f"slurm-{job}.out").read_text()
-    assert re.search("cannot place the job here: .*memory.*\n.*giving up after 2 tries", told)
-    assert "ran\n" not in told
-
-
-def test_a_requeued_job_runs_once_there_is_room(slurm, late_refusal, tmp_path):
-    greedy, job = late_refusal
-    slurm.run("scontrol", "hold", job)
-    slurm.run("scancel", greedy)
-    slurm.await_state(greedy, "CANCELLED")
-    slurm.run("scontrol", "release", job)
-    slurm.await_state(job, "COMPLETED")
+@pytest.mark.parametrize("option", ["--requeue", "--no-requeue"])
+def test_a_job_that_is_refused_late_waits_and_keeps_its_comment(slurm, sbatch, greedy, tmp_path, option):
+    job = sbatch(f"-w medium01 -c 4 --mem 30G --comment=mine {option} {STRICT}", "echo ran")
+    for restarts in range(1, 6):
+        shown = wait_until(
+            lambda count=restarts: re.search(f"JobState=PENDING.*Restarts={count}.*", slurm.show(job), re.DOTALL),
+            "the requeue",
+        )[0]
+        assert re.search("AdminComment=berth: .*memory", shown)
+        assert (" Comment=mine" in shown, "Requeue=0" in shown) == (True, option == "--no-requeue")
+        if restarts == 5:
+            slurm.run("scancel", greedy)
+            slurm.await_state(greedy, "CANCELLED")
+        slurm.run("scontrol", "update", f"JobId={job}", "StartTime=now")
+    assert "berth: " not in slurm.await_state(job, "COMPLETED")
     assert (tmp_path / f"slurm-{job}.out").read_text().endswith("ran\n")
+
+
+def test_a_step_that_cannot_be_requeued_waits_on_its_host(slurm, sbatch, greedy, tmp_path):
+    job = sbatch(
+        "-w small01 -o out",
+        f"unset $(env | grep -o '^SLURM_[A-Z_]*' | grep -v CONF)\n"
+        f"srun -w medium01 -c 4 --mem 30G {STRICT} printenv BERTH_MEM",
+    )
+    wait_until(
+        lambda: (tmp_path / "out").exists() and "waits for room" in (tmp_path / "out").read_text(), "the message"
+    )
+    slurm.run("scancel", greedy)
+    slurm.await_state(job, "COMPLETED")
+    assert (tmp_path / "out").read_text().endswith(f"{30 * GI}\n")
+
+
+@pytest.mark.parametrize("how", ["suspended", "oversubscribed"])
+def test_a_job_that_gets_anothers_cores_leaves_its_grant_alone(slurm, sbatch, tmp_path, how):
+    line = f"-w small02 -c 8 -p {'shared' if how == 'oversubscribed' else 'commodity'}"
+    grant = slurm.grant(first := sbatch(line))
+    if how == "suspended":
+        slurm.run("scontrol", "suspend", first)
+    slurm.await_state(sbatch(f"{line} -o out", "echo ran"), "COMPLETED")
+    assert (tmp_path / "out").read_text() == "ran\n"
+    assert [(name, each["since"]) for name, each in slurm.grants("small02").items()] == [
+        (grant["name"], grant["since"])
+    ]
 
 
 def test_a_drain_holds_before_slurm_knows_of_it(slurm):

@@ -199,6 +199,48 @@ def test_a_script_of_slurms_own_runs_with_its_arguments(slurm, tmp_path):
     assert (word, sorted(lists)) == ("a 'word'", ["0-1", "2-3"])
 
 
+def test_a_rule_adds_to_a_script_and_changes_none_of_its_flags(slurm, tmp_path):
+    flags = "-p radio --cpus-per-task=4 --gpus=1 --mem-per-cpu=200 --comment=mine -o out"
+    report = "echo $SLURM_CPUS_PER_TASK $SLURM_GPUS $SLURM_MEM_PER_CPU $SLURM_JOB_NAME $BERTH_HOME $BERTH_DEVICES"
+    (tmp_path / "job").write_text(f"#!/bin/sh\n#SBATCH {flags}\n#BERTH --policy single-numa-node\n{report}\n")
+    job = slurm.run(PROGRAM, "submit", "job", cwd=tmp_path).strip()
+    *variables, home, gpu = output_of(slurm, job, tmp_path / "out").split()
+    assert (variables, gpu) == (["4", "1", "200", "job"], f"gpu{home}")
+
+
+def test_each_component_of_a_heterogeneous_job_gets_the_rules(slurm, tmp_path):
+    lines = ["-p commodity -c 2 -o out", "hetjob", "-p radio -c 2"]
+    head = "".join(f"#SBATCH {line}\n" for line in lines) + "#BERTH --policy memory=none\n"
+    (tmp_path / "job").write_text(
+        f"#!/bin/sh\n{head}srun --het-group=1 sh -c 'echo $BERTH_HOST \"[$BERTH_MEM_NODES]\"'\n"
+    )
+    job = slurm.run(PROGRAM, "submit", "job", cwd=tmp_path).strip()
+    assert output_of(slurm, job, tmp_path / "out") == "radio []\n"
+
+
+def test_slurm_has_the_last_word_on_a_script_that_berth_sees_no_room_for(slurm, berth):
+    script = berth.file("#!/bin/sh\n#SBATCH -p smp -c 12\nsleep 600\n")
+    small = berth.file(
+        {"hosts": [{"name": "smp", "partitions": ["smp"], "machine": {"numa": [{"cores": 2, "memory": "1Gi"}]}}]}
+    )
+    job = slurm.run(PROGRAM, "submit", "--machine", small, script, cwd=berth.folder).strip()
+    assert len(slurm.cpus_by_host(job)["smp"]) == 12
+
+
+def test_qsub_lists_the_gpus_and_takes_the_common_attributes(slurm, submit, tmp_path):
+    line = "-q radio -l nodes=1:ppn=2:gpus=2 -P lab -W umask=027,block=true -o out"
+    job = submit(line, "cat $PBS_GPUFILE; umask", "qsub")
+    assert (tmp_path / "out").read_text() == "radio-gpu0\nradio-gpu1\n0027\n"
+    assert ((tmp_path / "out").stat().st_mode & 0o777, "Account=lab" in slurm.show(job)) == (0o640, True)
+
+
+def test_an_interactive_job_has_a_shell_with_its_variables_and_can_start_steps(slurm, tmp_path):
+    typed = "echo $PBS_ENVIRONMENT $PBS_NP $BERTH_CPUS; srun echo rank; exit 3\n"
+    env = slurm.env | {"SHELL": "/bin/sh", "HOME": str(tmp_path)}
+    done = slurm.attempt(PROGRAM, "qsub", "-I", "-l", "nodes=1:ppn=2", input=typed, env=env)
+    assert (done.returncode, done.stdout) == (3, "PBS_INTERACTIVE 2 0-1\nrank\nrank\n")
+
+
 def test_what_a_dry_run_prints_submits_the_job(slurm, tmp_path):
     line = [*words(f"submit --dry-run --cores 3 {STRICT}"), "--", "sh", "-c", 'echo "$0" $BERTH_CPUS', "it's"]
     command = slurm.run(PROGRAM, *line)

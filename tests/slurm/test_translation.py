@@ -71,7 +71,8 @@ def test_sinfo_and_slurm_conf_describe_the_same_cluster(berth, slurm, options):
         listed = berth.json("topo", "--machine", berth.file(text))["hosts"]
         for host in listed:
             host["partitions"].sort()
-            host["devices"].sort(key=lambda device: device["name"])
+            # Only gres.conf tells where they are.
+            host["devices"] = sorted(device["name"] for device in host["devices"])
         return sorted(listed, key=lambda host: host["name"])
 
     described = hosts(berth.run("import", slurm.conf).stdout)

@@ -103,7 +103,8 @@ static void strbuf_add_request(struct strbuf *text, struct conversion *conversio
         {batch->name != NULL, "the job's name"},
         {batch->input || batch->output || batch->errors || batch->dir, "its files and working folder"},
         {batch->environment.count > 0, "its environment"},
-        {batch->queue || batch->account || batch->qos || batch->priority, "its queue, account and priority"},
+        {batch->queue || batch->account || batch->project || batch->group || batch->qos || batch->priority,
+         "its queue, account and priority"},
         {batch->array != NULL, "its array"},
         {batch->depend || batch->start_time || batch->hold, "when it may start"},
         {batch->mail_to || batch->mail_when, "its mail"},
@@ -134,7 +135,11 @@ berth_status berth_request_convert(const berth_request *request, const berth_mac
     *text = *losses = NULL;
     if (target != BERTH_DIALECT_NONE && target != BERTH_DIALECT_SLURM)
         return fail(error, BERTH_INVALID, "a request converts to berth's own terms, or to Slurm's");
-    TRY(spec_compile(request, machine, &conversion.arena, &conversion.spec, error));
+    berth_request open = *request;
+    open.resolve = request->resolve ? batch_resolve_loosely : NULL;
+    conversion.as_written = conversion.batch->dialect == BERTH_DIALECT_SLURM &&
+                            !conversion.batch->takes_gpus_share && !request->flags && !request->directives;
+    TRY(spec_compile(&open, machine, &conversion.arena, &conversion.spec, error));
     if (request->pod)
         conversion_lose(&conversion, "the pod's containers");
     (target == BERTH_DIALECT_SLURM ? strbuf_add_sbatch_script : strbuf_add_request)(&converted, &conversion);

@@ -11,6 +11,7 @@ struct conversion {
     struct job_spec spec;
     struct strings options; /* of sbatch, as --NAME or --NAME=VALUE */
     struct strings losses;
+    bool as_written;  /* whether the request is all in the terms of sbatch already */
     bool with_plugin; /* which does on each host what sbatch cannot say */
 };
 
@@ -25,6 +26,12 @@ void conversion_add_text(struct conversion *conversion, const char *option, stru
 /* Adds OPTION=WORDS, unless there are none. */
 void sbatch_add_joined(struct conversion *conversion, const char *option, const struct strings *words,
                        const char *separator);
+
+/* `limit` is in milliseconds, or FOREVER. */
+void sbatch_add_time(struct conversion *conversion, int64_t limit);
+
+/* Whether a job of qsub's names a queue, and other partitions than that. */
+bool queue_is_overridden(const char *queue, const struct strings *partitions);
 
 /* A job gets every host of a --nodelist, so a choice of hosts has to be said by leaving out the others. */
 void sbatch_exclude(struct conversion *conversion, const struct strings *hosts);

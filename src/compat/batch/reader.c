@@ -62,6 +62,18 @@ void reader_warn(const struct batch_reader *reader, const char *sentence)
     list_once(reader, &reader->batch->warnings, sentence);
 }
 
+void reader_warn_for_machine(const struct batch_reader *reader, const char *format, ...)
+{
+    va_list arguments;
+
+    if (!reader->resolution)
+        return;
+    va_start(arguments, format);
+    list_once(reader, &reader->resolution->warnings,
+              arena_shown(reader->arena, arena_vprintf(reader->arena, format, arguments)));
+    va_end(arguments);
+}
+
 void words_add(struct arena *arena, struct words *words, const char *text, int line)
 {
     struct word *items = arena_grow(arena, words->item, words->count, sizeof *items);

@@ -4,19 +4,9 @@
 #include <jansson.h>
 
 #include "compat/batch/batch.h"
+#include "model/machine/machine.h"
 #include "util/numbers.h"
 #include "util/strbuf.h"
-
-/* A word of a directive or of the command line. */
-struct word {
-    const char *text;
-    int line; /* 0 on the command line */
-};
-
-struct words {
-    struct word *item;
-    int count;
-};
 
 /* NAME=VALUE, as part of an option. */
 struct setting {
@@ -37,7 +27,17 @@ struct batch_reader {
     struct batch *batch;
     json_t *document; /* NULL after a lack of memory */
     berth_error *error;
+
+    /* The options of qsub and sbatch are read once without a machine, and then for each. */
+    const berth_machine *machine;
+    struct resolution *resolution;
+    bool exact; /* whether the document is to have just the amounts that Slurm would allocate */
 };
+
+static inline void reader_free(struct batch_reader *reader)
+{
+    json_decref(reader->document);
+}
 
 /* What to call the input in a message. */
 const char *reader_source(const struct batch_reader *reader);
@@ -58,6 +58,8 @@ berth_status reader_reject_name(const struct batch_reader *reader, const struct 
 void reader_ignore(const struct batch_reader *reader, const struct setting *setting);
 void reader_cannot_run(const struct batch_reader *reader, const char *what);
 void reader_warn(const struct batch_reader *reader, const char *sentence);
+void reader_warn_for_machine(const struct batch_reader *reader, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
 void words_add(struct arena *arena, struct words *words, const char *text, int line);
 void settings_add(struct arena *arena, struct settings *settings, struct setting setting);
 
@@ -96,6 +98,9 @@ berth_status directives_measure(const struct batch_reader *reader, const char *t
                                 struct directives *directives);
 
 bool is_script(const char *content);
+
+/* Takes away an indent that all its lines have, as in a script that was pasted from a web page. */
+void script_unindent(char *script);
 berth_status directives_read(const struct batch_reader *reader, const char *content,
                              struct directives *directives);
 
@@ -112,7 +117,16 @@ berth_status read_jsdl(struct batch_reader *reader, const struct strbuf *content
 berth_status read_torque_nodes(struct batch_reader *reader, const struct settings *resources);
 berth_status read_torque_tasks(struct batch_reader *reader, const struct settings *groups);
 berth_status read_select(struct batch_reader *reader, const struct settings *resources);
-berth_status read_slurm_resources(struct batch_reader *reader, const struct settings *options);
+
+/* Gives a PBS resource the name of the known one that the site's config has it stand for. */
+void pbs_map_resource(const struct batch_reader *reader, struct setting *setting);
+
+/*
+ * Takes a resource that is not among the NULL-terminated `known`: adds a property of hosts to `json`, or
+ * passes it over with a warning, or fails at a near miss.
+ */
+berth_status pbs_read_site_resource(const struct batch_reader *reader, const struct setting *setting,
+                                    const char *const *known, json_t **json);
 
 /* As in 4gb or 512kw. A NULL `setting` keeps the default. */
 berth_status setting_pbs_size(const struct batch_reader *reader, const struct setting *setting,

@@ -14,9 +14,12 @@ static const char *const prefixes[] = {"#PBS", "#SBATCH", "#BERTH", NULL};
 /* NONE for any other line. */
 static int prefix_of(const char *line)
 {
+    bool indented = isblank((unsigned char)*line);
+
     line += strspn(line, " \t");
+    /* To sbatch an indented line is a comment. */
     for (int i = 0; *line == '#' && prefixes[i]; i++)
-        if (strncmp(line, prefixes[i], strlen(prefixes[i])) == 0 &&
+        if (!(indented && i == PREFIX_SBATCH) && strncmp(line, prefixes[i], strlen(prefixes[i])) == 0 &&
             strchr(" \t\n-", line[strlen(prefixes[i])]))
             return i;
     return NONE;
@@ -41,20 +44,40 @@ bool is_command(const char *line)
 bool is_script(const char *content)
 {
     for (const char *line = content; *line; line = next_line(line))
-        if (prefix_of(line) != NONE)
+        if (prefix_of(line + strspn(line, " \t")) != NONE)
             return true;
     return strncmp(content, "#!", 2) == 0;
+}
+
+void script_unindent(char *script)
+{
+    const char *first = script + strspn(script, " \t\n");
+    size_t indent = 0;
+    char *to = script;
+
+    while (first - indent > script && first[-1 - (ptrdiff_t)indent] != '\n')
+        indent++;
+    for (const char *line = script; *line; line = next_line(line))
+        if (strspn(line, " \t") < indent && !strchr("\n", line[strspn(line, " \t")]))
+            return;
+    for (const char *line = script, *next; indent && *line; line = next) {
+        next = next_line(line);
+        line += MIN(indent, strspn(line, " \t"));
+        to = (char *)memmove(to, line, (size_t)(next - line)) + (next - line);
+    }
+    if (indent)
+        *to = '\0';
 }
 
 /*
  * Quotes and backslashes work as in the shell, and nothing is expanded. False at a quote that is left
  * open.
  */
-static bool scan_word(const char **cursor, struct strbuf *word)
+static bool scan_word(const char **cursor, const char *ends, struct strbuf *word)
 {
     char quote = '\0';
 
-    for (const char *at = *cursor; *(*cursor = at) && *at != '\n' && (quote || !strchr(" \t", *at)); at++) {
+    for (const char *at = *cursor; *(*cursor = at) && *at != '\n' && (quote || !strchr(ends, *at)); at++) {
         if (quote ? *at == quote : *at == '"' || *at == '\'')
             quote = (char)(quote ? '\0' : *at);
         else if (*at == '\\' && quote != '\'' && at[1] && at[1] != '\n')
@@ -82,7 +105,7 @@ static berth_status split_line(const struct batch_reader *reader, const char *cu
         const char *start = cursor;
 
         strbuf_clear(&word);
-        if (!scan_word(&cursor, &word))
+        if (!scan_word(&cursor, prefix == PREFIX_SBATCH ? " \t#" : " \t", &word))
             return fail_on_line(reader, prefix, line, "a quote is not closed", "");
         /* Within quotes, any character is meant. */
         if (!word.failed && word.length == (size_t)(cursor - start) &&
@@ -120,8 +143,9 @@ static berth_status check_lookalike(const struct batch_reader *reader, const cha
         if (prefix == PREFIX_BERTH)
             return fail_on_line(reader, prefix, number, "has to be in capitals", "");
         reader_warn(reader,
-                    arena_printf(reader->arena, "%s counts only in capitals, and is otherwise a comment",
-                                 prefixes[prefix]));
+                    arena_printf(reader->arena, "%s counts only in capitals%s, and is otherwise a comment",
+                                 prefixes[prefix],
+                                 length && prefix == PREFIX_SBATCH ? " at the start of a line" : ""));
     }
     return BERTH_OK;
 }

@@ -66,9 +66,15 @@ static berth_status read_directives(struct batch_reader *reader, const char *con
     if (reader->arena->failed)
         return fail_memory(reader->error);
     /* A script for neither system does not get their defaults. */
-    return batch->dialect == BERTH_DIALECT_NONE ? BERTH_OK
-           : slurm                              ? read_sbatch(reader, own)
-                                                : read_qsub(reader, own);
+    if (batch->dialect == BERTH_DIALECT_NONE)
+        return BERTH_OK;
+    batch->options = *own;
+    batch->has_pbs_lines = slurm && other->count;
+    if (!slurm)
+        return read_qsub(reader, own);
+    /* A job that is only submitted is for Slurm to judge. Any other meets the fault when it is compiled. */
+    berth_status status = read_sbatch(reader, own);
+    return status == BERTH_INVALID ? BERTH_OK : status;
 }
 
 /* `content` is NULL if there are only options. */
@@ -85,7 +91,11 @@ static berth_status read_batch(struct batch_reader *reader, const struct strbuf 
         batch->dialect = BERTH_DIALECT_JSDL;
         TRY(read_jsdl(reader, content));
     } else {
-        batch->script = arena_string(reader->arena, content ? content->data : NULL);
+        char *script = arena_string(reader->arena, content ? content->data : NULL);
+
+        if (script)
+            script_unindent(script);
+        batch->script = script;
         TRY(read_directives(reader, batch->script, options));
     }
     sum_up_warnings(reader);
@@ -93,21 +103,21 @@ static berth_status read_batch(struct batch_reader *reader, const struct strbuf 
         return fail_memory(reader->error);
     request->batch = batch;
     request->pod = NULL;
+    request->resolve =
+        batch->dialect == BERTH_DIALECT_PBS || batch->dialect == BERTH_DIALECT_SLURM ? batch_resolve : NULL;
     return doc_from_json(reader->arena, reader_source(reader), 0, reader->document, &request->document,
                          reader->error);
-}
-
-static void reader_free(struct batch_reader *reader)
-{
-    json_decref(reader->document);
 }
 
 static berth_status translate(berth_request *request, berth_dialect dialect, const char *const *options,
                               const char *path, const struct strbuf *content, berth_error *error)
 {
     CLEANUP(reader_free)
-    struct batch_reader reader = {request, &request->arena, arena_new(&request->arena, struct batch),
-                                  json_object(), error};
+    struct batch_reader reader = {.request = request,
+                                  .arena = &request->arena,
+                                  .batch = arena_new(&request->arena, struct batch),
+                                  .document = json_object(),
+                                  .error = error};
 
     if (!reader.batch)
         return fail_memory(error);

@@ -56,7 +56,7 @@ static berth_status read_host(struct site *site, char *line)
                                        "mom_manager_port",
                                        NULL};
     struct site_host host = {
-        .cores = 1, .threads = 1, .nodes = 1, .weight = NONE, .devices = site_new_object(site)};
+        .cores = 1, .threads = 1, .nodes = 1, .weight = NONE, .devices = site_new_list(site)};
     int devices[2] = {0};
     int *numbers[] = {[NP] = &host.cores, [GPUS] = &devices[0], [MICS] = &devices[1], [BOARDS] = &host.nodes};
     char *counts = NULL;
@@ -90,8 +90,8 @@ static berth_status read_host(struct site *site, char *line)
     TRY(read_boards(site, counts, &host));
     if (MAX(devices[0], devices[1]) > MAX_IDS)
         return site_fail(site, "more than %d devices", MAX_IDS);
-    site->arena.failed |= json_object_set_new(host.devices, "gpu", json_integer(devices[0])) != 0 ||
-                          json_object_set_new(host.devices, "accel", json_integer(devices[1])) != 0;
+    TRY(site_add_devices(site, host.devices, "gpu", NULL, devices[0], NULL));
+    TRY(site_add_devices(site, host.devices, "accel", NULL, devices[1], NULL));
     return site_add_hosts(site, strsep(&name, ":"), &host);
 }
 

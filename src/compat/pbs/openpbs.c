@@ -16,15 +16,11 @@ static berth_status read_chunk_resource(const struct batch_reader *reader, const
 
     if (!setting->value || !*setting->value)
         return reader_fail(reader, setting, "expected RESOURCE=VALUE");
-    if (resource == NONE && !word_is(setting->value, "true"))
-        return reader_fail(reader, setting, "not a resource that berth supports; %s",
-                           word_advice(setting->name, names, word_count(names)).text);
-    TRY(setting_count(reader, resource != NONE && resource < MEM ? setting : NULL, resource == NCPUS,
-                      &count));
-    TRY(setting_pbs_size(reader, resource == MEM ? setting : NULL, &bytes));
     if (resource == NONE)
-        json_add_property(task, setting->name);
-    else if (resource == NCPUS || (resource == MPIPROCS && count))
+        return pbs_read_site_resource(reader, setting, names, task);
+    TRY(setting_count(reader, resource < MEM ? setting : NULL, resource == NCPUS, &count));
+    TRY(setting_pbs_size(reader, resource == MEM ? setting : NULL, &bytes));
+    if (resource == NCPUS || (resource == MPIPROCS && count))
         json_put(task, resource == NCPUS ? "slots" : "ranks", json_integer(count));
     else if (resource == NGPUS)
         json_put_in(task, "devices", "gpu", json_integer(count));
@@ -53,6 +49,8 @@ static berth_status read_chunk(const struct batch_reader *reader, const struct s
                           &(struct setting){select->option, select->name, parts.item->name, select->line}, 1,
                           &copies));
     json_put(task, "tasks", json_integer(copies));
+    for (int i = counted; i < parts.count; i++)
+        pbs_map_resource(reader, &parts.item[i]);
     for (int i = counted; i < parts.count; i++) {
         if (&parts.item[i] != settings_find(&parts, parts.item[i].name))
             return reader_fail(reader, &parts.item[i], "given twice in one chunk");

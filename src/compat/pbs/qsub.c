@@ -23,10 +23,11 @@ static const struct {
     {'J', offsetof(struct batch, array)},      {'S', offsetof(struct batch, shell)},
     {'M', offsetof(struct batch, mail_to)},    {'m', offsetof(struct batch, mail_when)},
     {'a', offsetof(struct batch, start_time)}, {'p', offsetof(struct batch, priority)},
+    {'P', offsetof(struct batch, project)},
 };
 
 #define SWITCHES "VhnzfIXx"
-#define WITH_VALUE "NoedwqAtJSMmaplLjvWrFkcCPu"
+#define WITH_VALUE "NoedwqAtJSMmaplLjvWrFkcCPuR"
 
 berth_status setting_pbs_size(const struct batch_reader *reader, const struct setting *setting,
                               int64_t *bytes)
@@ -52,20 +53,74 @@ berth_status setting_pbs_size(const struct batch_reader *reader, const struct se
     return reader_expected(reader, setting, "a whole number with b, kb, mb, gb or tb, up to 1pb");
 }
 
-static berth_status read_extensions(const struct batch_reader *reader, const struct setting *option)
+static berth_status read_moab_extension(struct batch_reader *reader, const struct setting *attribute)
 {
-    /* A dependency has commas of its own. */
-    if (strncmp(option->value, "depend=", strlen("depend=")) == 0) {
-        reader->batch->depend = option->value + strlen("depend=");
-        return BERTH_OK;
-    }
-    struct settings attributes =
-        settings_split(reader->arena, &(struct setting){"-W ", "", NULL, option->line}, option->value, ',');
-    for (const struct setting *attribute = attributes.item; attribute < attributes.item + attributes.count;
-         attribute++) {
-        if (word_is(attribute->name, "x"))
-            return reader_fail(reader, attribute, "Moab's extensions are not supported");
+    if (word_is(attribute->value, "NACCESSPOLICY:SINGLEJOB") ||
+        word_is(attribute->value, "NACCESSPOLICY=SINGLEJOB"))
+        json_put(&reader->document, "exclusive", json_string("host"));
+    else
+        reader_warn(reader,
+                    arena_printf(reader->arena, "-W x=%s is for Moab, and is passed over", attribute->value));
+    return BERTH_OK;
+}
+
+static berth_status read_attribute(struct batch_reader *reader, const struct setting *attribute)
+{
+    enum { DEPEND, GROUP_LIST, UMASK, BLOCK, INTERACTIVE, MOAB, STAGEIN, STAGEOUT };
+    static const char *const names[] = {"depend",
+                                        "group_list",
+                                        "umask",
+                                        "block",
+                                        "interactive",
+                                        "x",
+                                        "stagein",
+                                        "stageout",
+                                        "sandbox",
+                                        "run_count",
+                                        "tolerate_node_failures",
+                                        "release_nodes_on_stageout",
+                                        "create_resv_from_job",
+                                        NULL};
+    struct batch *batch = reader->batch;
+    int index = word_index(attribute->name, names);
+    const char *value = attribute->value;
+
+    if (index == NONE)
+        return reader_reject_name(reader, attribute, "an attribute", names);
+    if (!value || !*value)
+        return reader_fail(reader, attribute, "needs a value");
+    if (index == UMASK && (value[strspn(value, "01234567")] || strlen(value) > 4))
+        return reader_expected(reader, attribute, "an octal mask, such as 022");
+    if (index == MOAB)
+        return read_moab_extension(reader, attribute);
+    if (index == DEPEND || index == UMASK)
+        *(index == DEPEND ? &batch->depend : &batch->umask) = value;
+    else if (index == GROUP_LIST)
+        batch->group = arena_substring(reader->arena, value, strcspn(value, "@,"));
+    else if (index == BLOCK || index == INTERACTIVE)
+        *(index == BLOCK ? &batch->blocks : &batch->interactive) = strchr("tTyY1", *value);
+    else if (index == STAGEIN || index == STAGEOUT)
         reader_cannot_run(reader, arena_printf(reader->arena, "-W %s", attribute->name));
+    else
+        reader_ignore(reader, attribute);
+    return BERTH_OK;
+}
+
+/* A value may have commas of its own, so only NAME= starts another attribute. */
+static berth_status read_attributes(struct batch_reader *reader, const struct setting *option)
+{
+    struct settings parts =
+        settings_split(reader->arena, &(struct setting){"-W ", "", NULL, option->line}, option->value, ',');
+
+    for (int i = 0; i < parts.count;) {
+        struct setting attribute = parts.item[i++];
+        CLEANUP(strbuf_free) struct strbuf value = {0};
+
+        strbuf_add(&value, attribute.value ? attribute.value : "");
+        for (; i < parts.count && !parts.item[i].value; i++)
+            strbuf_printf(&value, ",%s", parts.item[i].name);
+        attribute.value = arena_take(reader->arena, &value);
+        TRY(read_attribute(reader, &attribute));
     }
     return BERTH_OK;
 }
@@ -89,7 +144,7 @@ static berth_status read_choice(const struct batch_reader *reader, const struct 
                           : BERTH_OK;
 }
 
-static berth_status read_about_running(const struct batch_reader *reader, const struct setting *option)
+static berth_status read_about_running(struct batch_reader *reader, const struct setting *option)
 {
     struct batch *batch = reader->batch;
     int choice = 0;
@@ -109,13 +164,20 @@ static berth_status read_about_running(const struct batch_reader *reader, const 
                    *option->name == 'v' ? &batch->environment : &batch->command);
         return BERTH_OK;
     case 'W':
-        return read_extensions(reader, option);
+        return read_attributes(reader, option);
     case 'V':
     case 'h':
         *(*option->name == 'V' ? &batch->whole_environment : &batch->hold) = true;
         return BERTH_OK;
+    case 'I':
+        batch->interactive = true;
+        return BERTH_OK;
+    case 'x':
+    case 'X':
+        *(*option->name == 'x' ? &batch->runs_script : &batch->forwards_x11) = true;
+        return BERTH_OK;
     default:
-        if (strchr("IXxuPC", *option->name))
+        if (strchr("uC", *option->name))
             reader_cannot_run(reader, (const char[]){'-', *option->name, '\0'});
         else
             reader_ignore(reader, option);
@@ -137,8 +199,10 @@ static berth_status read_option(struct qsub *qsub, const struct setting *option)
         struct settings listed = settings_split(
             reader->arena, &(struct setting){"-l ", "", NULL, option->line}, option->value, ',');
 
-        for (int i = 0; i < listed.count; i++)
+        for (int i = 0; i < listed.count; i++) {
+            pbs_map_resource(reader, &listed.item[i]);
             settings_add(reader->arena, &qsub->resources, listed.item[i]);
+        }
     } else if (*option->name == 'L') {
         /* Those of the command line replace the script's. */
         if (qsub->groups.count && qsub->groups.item->line && !option->line)
@@ -217,7 +281,7 @@ static berth_status read_access(struct batch_reader *reader, const struct settin
     return BERTH_OK;
 }
 
-enum resource {
+enum resource_key {
     WALLTIME,
     PARTITION,
     FEATURE,
@@ -241,7 +305,7 @@ static berth_status read_resource(struct batch_reader *reader, const struct sett
     struct strings items = {0};
 
     if (resource == NONE)
-        return reader_reject_name(reader, setting, "a resource", resource_names);
+        return pbs_read_site_resource(reader, setting, resource_names, &reader->document);
     if (!setting->value || !*setting->value)
         return reader_fail(reader, setting, "needs a value");
     split_list(reader->arena, setting->value, ":", &items);
@@ -268,6 +332,24 @@ static berth_status read_resource(struct batch_reader *reader, const struct sett
     return BERTH_OK;
 }
 
+/* A queue is a partition. A lone host has one queue, whatever it is called. */
+static void put_queue(struct batch_reader *reader)
+{
+    const berth_machine *machine = reader->machine;
+    const char *queue = reader->batch->queue;
+    bool has_partitions = false;
+
+    for (int i = 0; machine && i < machine->host_count; i++)
+        has_partitions |= machine->hosts[i]->partitions.count > 0;
+    if (!has_partitions || json_object_get(reader->document, "partition"))
+        return;
+    if (queue && *queue && *queue != '@')
+        json_put(&reader->document, "partition",
+                 json_word(arena_substring(reader->arena, queue, strcspn(queue, "@"))));
+    else if (machine->config->submit.partitions.count)
+        json_put(&reader->document, "partition", json_strings(&machine->config->submit.partitions));
+}
+
 berth_status read_qsub(struct batch_reader *reader, const struct words *words)
 {
     struct qsub qsub = {.reader = reader};
@@ -287,6 +369,7 @@ berth_status read_qsub(struct batch_reader *reader, const struct words *words)
             return reader_fail(reader, setting, "cannot be mixed with %s",
                                qsub.groups.count ? "-L" : "select and place");
     }
+    put_queue(reader);
     if (reader->arena->failed)
         return fail_memory(reader->error);
     if (qsub.groups.count)

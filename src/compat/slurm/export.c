@@ -16,6 +16,7 @@ struct conf_writer {
 
     struct strings gres_types;
     bool by_node;
+    bool guessed_minors;
 };
 
 /* Anything else could end a value, or start another line. */
@@ -23,7 +24,7 @@ static berth_status check_word(const char *word, berth_error *error)
 {
     static const char letters[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_.-";
 
-    return word[strspn(word, letters)]
+    return word && word[strspn(word, letters)]
                ? fail(error, BERTH_INVALID,
                       "Slurm takes only letters, digits and _.- in a name, found \"%s\"", word)
                : BERTH_OK;
@@ -49,6 +50,43 @@ static int count_devices(const struct conf_writer *writer, int end, int kind, co
     return count;
 }
 
+static bool is_same_type(const struct device *one, const struct device *other)
+{
+    return word_is(one->model ? one->model : "", other->model ? other->model : "");
+}
+
+/* Slurm takes types for all of a host's GPUs, or for none. */
+static const char *gpu_type(struct conf_writer *writer, const struct device *gpu)
+{
+    const berth_machine *machine = writer->machine;
+
+    for (const struct device *other = machine->devices; other < machine->devices + machine->device_count;
+         other++)
+        if (other->kind == KIND_GPU && is_offered(writer, other) &&
+            (!other->model || check_word(slurm_gpu_type(&writer->arena, other), NULL) != BERTH_OK))
+            return NULL;
+    return slurm_gpu_type(&writer->arena, gpu);
+}
+
+/* Adds the count of this GPU's type, if it is the first of that. */
+static void add_typed_count(struct conf_writer *writer, const struct device *gpu, const char **separator)
+{
+    const berth_machine *machine = writer->machine;
+    int count = 0;
+
+    for (const struct device *other = machine->devices; other < machine->devices + machine->device_count;
+         other++) {
+        if (other->kind != KIND_GPU || !is_offered(writer, other) || !is_same_type(other, gpu))
+            continue;
+        if (other < gpu)
+            return;
+        count++;
+    }
+    strbuf_printf(writer->text, "%sgpu:%s:%d", *separator, gpu_type(writer, gpu), count);
+    strings_intern(&writer->arena, &writer->gres_types, "gpu");
+    *separator = ",";
+}
+
 static void add_gres_counts(struct conf_writer *writer)
 {
     const berth_machine *machine = writer->machine;
@@ -59,7 +97,9 @@ static void add_gres_counts(struct conf_writer *writer)
         const char *kind = machine->kinds.item[device->kind];
         const char *type = slurm_gres_type(device);
 
-        if (is_offered(writer, device) && !count_devices(writer, i, device->kind, NULL)) {
+        if (device->kind == KIND_GPU && is_offered(writer, device) && gpu_type(writer, device)) {
+            add_typed_count(writer, device, &separator);
+        } else if (is_offered(writer, device) && !count_devices(writer, i, device->kind, NULL)) {
             strbuf_printf(writer->text, "%s%s:%d", separator, kind,
                           count_devices(writer, machine->device_count, device->kind, NULL));
             strings_intern(&writer->arena, &writer->gres_types, kind);
@@ -113,6 +153,8 @@ static void add_node_line(struct conf_writer *writer)
         strbuf_printf(writer->text, "%s%s", i ? "," : " Features=", machine->properties.item[i]);
     add_gres_counts(writer);
     add_withheld_cpus(writer);
+    if (machine->counts_cores)
+        strbuf_printf(writer->text, " CPUs=%d", machine->core_count);
     strbuf_add(writer->text, "\n");
     writer->by_node |= view->by_node;
 }
@@ -134,7 +176,7 @@ static void add_local_cores(const struct conf_writer *writer, int device)
     strbuf_add(writer->text, "\n");
 }
 
-static void add_gpu_lines(const struct conf_writer *writer)
+static void add_gpu_lines(struct conf_writer *writer)
 {
     const berth_machine *machine = writer->machine;
     enum { FIRST_RENDER_NODE = 128 };
@@ -146,8 +188,11 @@ static void add_gpu_lines(const struct conf_writer *writer)
             if (gpu->kind != KIND_GPU || slurm_gpu_index(machine, i) != index)
                 continue;
             strbuf_printf(writer->text, "NodeName=%s Name=gpu ", writer->names);
+            if (gpu_type(writer, gpu))
+                strbuf_printf(writer->text, "Type=%s ", gpu_type(writer, gpu));
+            writer->guessed_minors |= gpu->vendor == VENDOR_NVIDIA && !gpu->has_minor;
             if (gpu->vendor == NONE || gpu->vendor == VENDOR_NVIDIA)
-                strbuf_printf(writer->text, "File=/dev/nvidia%d", index);
+                strbuf_printf(writer->text, "File=/dev/nvidia%d", gpu->has_minor ? gpu->minor : index);
             else if (gpu->pci)
                 strbuf_printf(writer->text, "File=/dev/dri/by-path/pci-%s-render", gpu->pci);
             else
@@ -226,6 +271,43 @@ static berth_status add_hosts(struct conf_writer *writer, const berth_machine *c
     return BERTH_OK;
 }
 
+/*
+ * With MaxMemPerCPU, Slurm gives a job enough cores for its memory. No job then takes memory that stands for
+ * another's cores, so a strict job finds its own free.
+ */
+static void add_partition(struct conf_writer *writer, const berth_machine *cluster, const char *name)
+{
+    const struct partition_settings *settings = partitions_find(&cluster->settings, name);
+    struct strings names = {0};
+    int64_t least = INT64_MAX;
+    int64_t most = 0;
+
+    for (int host = 0; host < cluster->host_count; host++) {
+        if (strings_find(&cluster->hosts[host]->partitions, name) == NONE)
+            continue;
+        strings_add(&writer->arena, &names, cluster->hosts[host]->name);
+        least = MIN(least, slurm_memory_per_cpu(cluster->hosts[host]));
+        most = MAX(most, slurm_memory_per_cpu(cluster->hosts[host]));
+    }
+    if (most > least + least / 4)
+        strbuf_printf(writer->text,
+                      "# The hosts of %s have %" PRId64 " to %" PRId64
+                      " MiB for each CPU. A partition for each kind "
+                      "would leave fewer cores idle.\n",
+                      name, least, most);
+    strbuf_printf(writer->text, "PartitionName=%s Nodes=%s", name, fold(writer, &names));
+    if (least && settings->mem_per_cpu)
+        strbuf_printf(writer->text, " DefMemPerCPU=%" PRId64,
+                      MIN(divide_up(settings->mem_per_cpu, MIB), least));
+    if (least)
+        strbuf_printf(writer->text, " MaxMemPerCPU=%" PRId64, least);
+    if (cluster->settings.default_name && strcmp(cluster->settings.default_name, name) == 0)
+        strbuf_add(writer->text, " Default=YES");
+    if (settings->state != PARTITION_IS_UP)
+        strbuf_printf(writer->text, " State=%s", partition_state_names[settings->state]);
+    strbuf_add(writer->text, settings->unit == ALLOCATES_HOSTS ? " OverSubscribe=EXCLUSIVE\n" : "\n");
+}
+
 static void add_partitions(struct conf_writer *writer, const berth_machine *cluster)
 {
     struct strings partitions = {0};
@@ -233,14 +315,11 @@ static void add_partitions(struct conf_writer *writer, const berth_machine *clus
     for (int host = 0; host < cluster->host_count; host++)
         for (int i = 0; i < cluster->hosts[host]->partitions.count; i++)
             strings_intern(&writer->arena, &partitions, cluster->hosts[host]->partitions.item[i]);
-    for (int i = 0; i < partitions.count; i++) {
-        struct strings names = {0};
-
-        for (int host = 0; host < cluster->host_count; host++)
-            if (strings_find(&cluster->hosts[host]->partitions, partitions.item[i]) != NONE)
-                strings_add(&writer->arena, &names, cluster->hosts[host]->name);
-        strbuf_printf(writer->text, "PartitionName=%s Nodes=%s\n", partitions.item[i], fold(writer, &names));
-    }
+    for (int i = 0; i < partitions.count; i++)
+        add_partition(writer, cluster, partitions.item[i]);
+    if (!partitions.count && slurm_memory_per_cpu(writer->machine))
+        strbuf_printf(writer->text, "# Needs MaxMemPerCPU=%" PRId64 " or less in its partitions\n",
+                      slurm_memory_per_cpu(writer->machine));
 }
 
 /* As comments: these hold for the whole cluster, and Slurm heeds only the last line of each. */
@@ -272,5 +351,9 @@ berth_status strbuf_add_slurm_conf(struct strbuf *text, const berth_machine *mac
         add_partitions(&writer, machine);
         add_settings(&writer);
     }
+    if (writer.guessed_minors)
+        strbuf_add(
+            text,
+            "# Check each File: without the driver's word, the GPUs are numbered in the order of the bus\n");
     return BERTH_OK;
 }

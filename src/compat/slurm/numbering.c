@@ -63,6 +63,32 @@ int slurm_gpu_index(const berth_machine *machine, int device)
         return NONE;
     for (const struct device *other = machine->devices; other < machine->devices + machine->device_count;
          other++)
-        index += computes(other) && device_precedes(other, gpu);
+        index += computes(other) && (other->has_minor && gpu->has_minor ? other->minor < gpu->minor
+                                                                        : device_precedes(other, gpu));
     return index;
+}
+
+const char *slurm_gpu_type(struct arena *arena, const struct device *gpu)
+{
+    char *type = word_lower(arena_string(arena, gpu->model));
+
+    for (char *blank = type; blank && (blank = strchr(blank, ' '));)
+        *blank = '_';
+    return type;
+}
+
+int64_t slurm_memory_per_cpu(const berth_machine *host)
+{
+    int64_t least = INT64_MAX;
+
+    for (const struct node *node = host->nodes; node < host->nodes + host->node_count; node++) {
+        int cores = 0;
+
+        for (int i = node->first_core; i < node->first_core + node->core_count; i++)
+            cores += core_is_grantable(host, &host->cores[i]);
+        if (cores && node->capacity[ORDINARY])
+            least = MIN(least, node->capacity[ORDINARY] * BASE_PAGE / MIB / cores /
+                                   (host->counts_cores ? 1 : host->threads));
+    }
+    return least == INT64_MAX ? 0 : least;
 }

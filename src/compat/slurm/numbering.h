@@ -22,7 +22,10 @@ static inline int slurm_socket_of(const struct slurm_view *view, const struct co
 /* All CPUs of the cores that have these numbers. False if the machine lacks one of them. */
 bool slurm_cores_to_cpus(const berth_machine *machine, const struct idset *cores, struct idset *cpus);
 
-/* A GPU's index in Slurm: its place by PCI address. NONE for another kind, or a mere display adapter. */
+/*
+ * A GPU's index in Slurm, which sorts them by their device files: its place by minor number, or else by PCI
+ * address. NONE for another kind, or a mere display adapter.
+ */
 int slurm_gpu_index(const berth_machine *machine, int device);
 
 /* The device's Type in that second GRES. */
@@ -30,3 +33,10 @@ static inline const char *slurm_gres_type(const struct device *device)
 {
     return device->parent ? device->parent : device->name;
 }
+
+/* A GPU's model as a Type, in small letters and with _ for a blank, as Slurm's AutoDetect has it. May be
+ * NULL. */
+const char *slurm_gpu_type(struct arena *arena, const struct device *gpu);
+
+/* In MiB: the least memory that a node has for each of its CPUs. 0 for a host with none to give. */
+int64_t slurm_memory_per_cpu(const berth_machine *host);

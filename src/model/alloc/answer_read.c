@@ -66,6 +66,7 @@ static bool read_memory(struct arena *arena, const json_t *json, struct task_all
     int mode = mode_name ? word_index(mode_name, mem_mode_names) : MEM_BIND;
 
     alloc->mem_mode = (enum mem_mode)MAX(mode, 0);
+    alloc->ranks = (int)MIN(MAX(json_integer_value(json_object_get(json, "ranks")), 0), MAX_COUNT);
     return mode != NONE && read_huge_pages(arena, json_object_get(json, "hugepages"), alloc) &&
            read_pool(arena, json_object_get(json, "memory"), 0, alloc) &&
            read_id_array(json_object_get(json, "mem_nodes"), &alloc->bound) &&

@@ -51,6 +51,8 @@ static void add_task(struct strbuf *line, const struct task_alloc *alloc)
     for (int i = 0; i < alloc->device_count; i++)
         add_device(line, &alloc->devices[i]);
     line_close(line, ']');
+    if (alloc->ranks > 1)
+        line_number(line, "ranks", alloc->ranks);
     if (alloc->near.count)
         line_strings(line, "near", &alloc->near);
     if (!idset_is_empty(&alloc->bound)) {

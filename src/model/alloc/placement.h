@@ -35,6 +35,7 @@ struct task_alloc {
     int mem_count;
     struct granted_device *devices;
     int device_count;
+    int ranks;           /* the processes that an MPI launcher is to start in it; 0 if unstated */
     struct strings near; /* the devices that it was placed beside, by device_key() */
 };
 

@@ -5,7 +5,7 @@
 #include "model/alloc/answer.h"
 #include "util/hostlist.h"
 
-berth_state *berth_state_new(const berth_machine *machine)
+berth_state *state_in_service(const berth_machine *machine)
 {
     CLEANUP(berth_state_freep) berth_state *state = calloc(1, sizeof *state);
     int count = MAX(machine->host_count, 1);
@@ -21,9 +21,20 @@ berth_state *berth_state_new(const berth_machine *machine)
     return state->arena.failed ? NULL : TAKE(state);
 }
 
+berth_state *berth_state_new(const berth_machine *machine)
+{
+    CLEANUP(berth_state_freep) berth_state *state = state_in_service(machine);
+
+    for (int i = 0; state && i < machine->host_count; i++)
+        if (machine->hosts[i]->down &&
+            drains_change(&state->drains[i], machine->hosts[i], DRAIN, "host", NULL) != BERTH_OK)
+            return NULL;
+    return TAKE(state);
+}
+
 berth_state *berth_state_copy(const berth_state *state)
 {
-    CLEANUP(berth_state_freep) berth_state *copy = berth_state_new(state->machine);
+    CLEANUP(berth_state_freep) berth_state *copy = state_in_service(state->machine);
 
     for (int i = 0; copy && i < state->count; i++) {
         if (!drains_copy(&copy->drains[i], &state->drains[i]))

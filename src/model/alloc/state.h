@@ -14,6 +14,9 @@ struct berth_state {
 
 DEFINE_CLEANUP(berth_state *, berth_state_free)
 
+/* As berth_state_new(), as if no host of the cluster were down. It tells what can ever fit. */
+berth_state *state_in_service(const berth_machine *machine);
+
 bool state_has_partition(const berth_state *state, const char *name);
 
 void state_book(berth_state *state, const struct placement *placement);

@@ -152,11 +152,18 @@ berth_status resources_check(const struct doc *map, berth_error *error)
 static berth_status read_batch(berth_config *config, const struct doc *doc, berth_error *error)
 {
     static const char *const slots[] = {"cores", "threads", NULL};
+    static const char *const meanings[] = {"ignore",     "property", "ncpus", "ngpus",    "mpiprocs",
+                                           "ompthreads", "mem",      "pmem",  "walltime", "partition",
+                                           "host",       "arch",     NULL};
     int threads = false;
 
     TRY(field_choice(doc_get(doc, "slots"), slots, &threads, error));
     config->slots_are_threads = threads;
     TRY(submit_config_read(&config->arena, doc_get(doc, "submit"), &config->submit, error));
+    config->pbs_resources = doc_get(doc, "pbs-resources");
+    TRY(field_map(config->pbs_resources, NULL, error));
+    doc_foreach (entry, config->pbs_resources)
+        TRY(field_choice(entry, meanings, &(int){0}, error));
     TRY(field_names(&config->arena, doc_get(doc, "properties"), &config->properties, error));
     return field_names(&config->arena, doc_get(doc, "partitions"), &config->partitions, error);
 }
@@ -174,9 +181,9 @@ static berth_status read_kubernetes(berth_config *config, const struct doc *doc,
 static berth_status read_config(berth_config *config, berth_error *error)
 {
     static const char *const keys[] = {
-        "reserved",       "policy",     "groups",     "device-kinds", "locality", "packing",
-        "isolate-memory", "partitions", "ledger",     "enforce",      "time",     "isolate",
-        "berthd",         "kubernetes", "properties", "slots",        "submit",   NULL};
+        "reserved",   "policy", "groups",  "device-kinds",  "locality", "packing", "isolate-memory",
+        "partitions", "ledger", "enforce", "time",          "isolate",  "berthd",  "kubernetes",
+        "properties", "slots",  "submit",  "pbs-resources", NULL};
     static const char *const packings[] = {[PACKING_FILL] = "fill", [PACKING_BALANCE] = "balance", NULL};
     struct arena *arena = &config->arena;
     const struct doc *doc = config->document;

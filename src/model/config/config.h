@@ -63,8 +63,9 @@ struct berth_config {
     const char *host_ledger; /* NULL for the usual place */
     struct service_config service;
     struct submit_config submit;
-    const struct doc *document;  /* these two may be NULL */
-    const struct doc *resources; /* a selector for each extended resource */
+    const struct doc *pbs_resources; /* what each of the site's own stands for; may be NULL */
+    const struct doc *document;      /* these two may be NULL */
+    const struct doc *resources;     /* a selector for each extended resource */
 };
 
 DEFINE_CLEANUP(berth_config *, berth_config_free)

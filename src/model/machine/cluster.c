@@ -107,12 +107,30 @@ static berth_status read_groups(berth_machine *cluster, const struct doc *doc, b
     return BERTH_OK;
 }
 
+static berth_status read_service(const berth_machine *cluster, const struct doc *entry, berth_machine *host,
+                                 berth_error *error)
+{
+    static const char *const states[] = {"up", "down", "drain", NULL};
+    static const char *const units[] = {"threads", "cores", NULL};
+    bool reachable = !host->partitions.count;
+    int state = 0;
+    int unit = 0;
+
+    TRY(field_choice(doc_get(entry, "state"), states, &state, error));
+    TRY(field_choice(doc_get(entry, "counts"), units, &unit, error));
+    for (int i = 0; i < host->partitions.count; i++)
+        reachable |= partitions_find(&cluster->settings, host->partitions.item[i])->state == PARTITION_IS_UP;
+    host->down = state || !reachable;
+    host->counts_cores = unit;
+    return BERTH_OK;
+}
+
 /* A host is its model with a few fields of its own, and owns no memory. */
 static berth_status read_host_template(struct cluster_reader *reader, const struct doc *entry,
                                        berth_machine *host)
 {
-    static const char *const keys[] = {"name",   "machine", "partitions", "properties",
-                                       "weight", "groups",  NULL};
+    static const char *const keys[] = {"name",   "machine", "partitions", "properties", "weight",
+                                       "groups", "state",   "counts",     NULL};
     berth_machine *cluster = reader->cluster;
     int model;
 
@@ -128,6 +146,7 @@ static berth_status read_host_template(struct cluster_reader *reader, const stru
     TRY(field_int(doc_get(entry, "weight"), 0, INT_MAX, &host->weight, reader->error));
     TRY(add_names(&cluster->arena, doc_get(entry, "partitions"), &host->partitions, reader->error));
     TRY(add_names(&cluster->arena, doc_get(entry, "properties"), &host->properties, reader->error));
+    TRY(read_service(cluster, entry, host, reader->error));
     return read_groups(cluster, doc_get(entry, "groups"), host, reader->error);
 }
 
@@ -193,7 +212,7 @@ static berth_status read_entry(struct cluster_reader *reader, const struct doc *
 
 berth_status builder_from_cluster(struct machine_builder *builder, const struct doc *doc, berth_error *error)
 {
-    static const char *const keys[] = {"name", "hosts", NULL};
+    static const char *const keys[] = {"name", "hosts", "partitions", NULL};
     berth_machine *cluster = builder->machine;
     struct cluster_reader reader = {.cluster = cluster, .scratch = &builder->arena, .error = error};
     const struct doc *list = doc_get(doc, "hosts");
@@ -201,6 +220,7 @@ berth_status builder_from_cluster(struct machine_builder *builder, const struct 
     TRY(field_map(doc, keys, error));
     TRY(field_name(doc_get(doc, "name"), &cluster->name, error));
     cluster->name = arena_string(&cluster->arena, cluster->name);
+    TRY(partitions_read(&cluster->arena, doc_get(doc, "partitions"), &cluster->settings, error));
     TRY(field_list(list, MAX_HOSTS, error));
     if (!list->count)
         return doc_expected(list, error, "at least one host");

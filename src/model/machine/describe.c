@@ -117,6 +117,10 @@ static json_t *device_to_json(const berth_machine *machine, int index)
 
     if (locality->known)
         json_put(&json, "numa", json_id_list(&locality->nodes));
+    if (device->model)
+        json_put(&json, "model", json_string(device->model));
+    if (device->has_minor)
+        json_put(&json, "minor", json_integer(device->minor));
     if (device->aliases.count)
         json_put(&json, "aliases", json_strings(&device->aliases));
     return json;

@@ -97,8 +97,8 @@ static void keep_names(berth_machine *machine)
     machine->groups.item = groups;
     for (struct device *device = machine->devices; device < machine->devices + machine->device_count;
          device++) {
-        const char **names[] = {&device->name, &device->pci, &device->uuid, &device->parent,
-                                &device->parent_pci};
+        const char **names[] = {&device->name,   &device->pci,        &device->uuid,
+                                &device->parent, &device->parent_pci, &device->model};
 
         for (size_t i = 0; i < LENGTH(names); i++)
             *names[i] = arena_string(arena, *names[i]);

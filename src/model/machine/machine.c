@@ -1,6 +1,7 @@
 /* Lookups in a loaded machine. */
 #include "model/machine/machine.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -131,10 +132,29 @@ bool device_is_child_of(const struct device *device, const char *name)
     return (device->parent && strcmp(device->parent, name) == 0) || is_address(device->parent_pci, name);
 }
 
+static int fold_character(char character)
+{
+    return character == '_' ? ' ' : tolower((unsigned char)character);
+}
+
+bool device_has_model(const struct device *device, const char *name)
+{
+    for (const char *word = device->model; word && *word; word += strspn(word, " -")) {
+        size_t length = 0;
+
+        while (name[length] && fold_character(name[length]) == fold_character(word[length]))
+            length++;
+        if (!name[length] && strchr(" -", word[length]))
+            return true;
+        word += strcspn(word, " -");
+    }
+    return false;
+}
+
 bool device_is_selected(const struct device *device, int kind, const char *name)
 {
-    return device->kind == kind &&
-           (!name || device_is_called(device, name) || device_is_child_of(device, name));
+    return device->kind == kind && (!name || device_is_called(device, name) ||
+                                    device_is_child_of(device, name) || device_has_model(device, name));
 }
 
 struct shortstr machine_device_advice(const berth_machine *machine, const char *typed)

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "model/config/config.h"
+#include "model/machine/partition.h"
 #include "util/lookup.h"
 #include "util/numbers.h"
 
@@ -54,6 +55,9 @@ struct device {
     const char *uuid;
     const char *parent; /* of a VF */
     const char *parent_pci;
+    const char *model; /* NULL if unknown */
+    bool has_minor;
+    int minor; /* the N of /dev/nvidiaN, which need not follow the order of the bus */
     struct strings aliases;
     int kind;
     int vendor; /* NONE if unknown */
@@ -119,12 +123,15 @@ struct berth_machine {
     berth_machine **hosts, **models;
     struct lookup host_names;
     int host_count, model_count;
+    struct partition_table settings;
 
     /* Of a host in a cluster. */
     int index;
     int host_class; /* the index of the first host that differs from it only by name */
     int model;      /* an index into the cluster's models */
     int weight;
+    bool down;         /* out of service, or only in partitions that are */
+    bool counts_cores; /* whether the batch system calls each of its cores one CPU */
 };
 
 DEFINE_CLEANUP(berth_machine *, berth_machine_free)
@@ -226,6 +233,9 @@ const char *pci_without_domain(const char *pci);
 /* Whether `name` is the device's own name, PCI address or alias. */
 bool device_is_called(const struct device *device, const char *name);
 bool device_is_child_of(const struct device *device, const char *name);
+
+/* Whether `name` is its model or a word of that, in any letter case, with _ standing for a blank. */
+bool device_has_model(const struct device *device, const char *name);
 
 /* Whether KIND:NAME selects it. `name` may be NULL. */
 bool device_is_selected(const struct device *device, int kind, const char *name);

@@ -84,7 +84,8 @@ berth_status request_derive(const berth_request *original, berth_request *derive
                                .pod = original->pod,
                                .ops = original->ops,
                                .directives = original->directives,
-                               .batch = original->batch};
+                               .batch = original->batch,
+                               .resolve = original->resolve};
     doc_foreach (flag, original->flags) {
         if (flag->text)
             TRY(berth_request_set(derived, flag->key, flag->text, error));

@@ -3,6 +3,18 @@
 
 #include "model/request/job.h"
 
+/* What a request in a batch system's terms means on one machine or cluster. */
+struct resolution {
+    const struct doc *document;
+    struct strings warnings;
+    const char *refusal; /* why that system would not run it there; else NULL */
+    berth_status status; /* of that refusal */
+};
+
+/* The result lives in `arena`. */
+typedef berth_status request_resolver(const berth_request *request, const berth_machine *machine,
+                                      struct arena *arena, struct resolution *resolution, berth_error *error);
+
 struct berth_request {
     struct arena arena;
     const struct doc *document;    /* may be NULL */
@@ -11,6 +23,7 @@ struct berth_request {
     struct doc *flags;             /* may be NULL */
     struct doc *directives;        /* a script's #BERTH flags, which lie between the two; may be NULL */
     const struct batch *batch;     /* if it was written for a batch system; else NULL */
+    request_resolver *resolve;     /* if its document depends on the machine; else NULL */
 };
 
 DEFINE_CLEANUP(berth_request *, berth_request_free)

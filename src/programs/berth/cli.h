@@ -74,6 +74,7 @@ struct invocation {
     berth_dialect dialect;      /* of the options below */
     const char **batch_options; /* NULL ends them */
     size_t batch_option_count;
+    bool interactive; /* whether they include qsub's -I */
 
     berth_request *request;
     berth_job *job; /* the request, once it is compiled */

@@ -45,10 +45,13 @@ berth_status choose_dialect(struct invocation *invocation, char **words,
     return invocation->batch_options ? BERTH_OK : fail_memory(&invocation->error);
 }
 
-/* How many words an option of qsub takes; 0 for a long option. Only the letters below have no value. */
+/* The options of qsub that have no value. */
+#define QSUB_SWITCHES "VhnzfIXx"
+
+/* How many words an option of qsub takes; 0 for a long option. */
 static int qsub_option_words(const char *word)
 {
-    const char *with_value = word + 1 + strspn(word + 1, "VhnzfIXx");
+    const char *with_value = word + 1 + strspn(word + 1, QSUB_SWITCHES);
 
     if (word[1] == '-')
         return 0;
@@ -59,10 +62,12 @@ bool take_batch_option(struct invocation *invocation, char ***words)
 {
     int count = 0;
 
-    if (invocation->dialect == BERTH_DIALECT_PBS)
+    if (invocation->dialect == BERTH_DIALECT_PBS) {
         count = qsub_option_words(**words);
-    else if (invocation->dialect == BERTH_DIALECT_SLURM && strcmp(**words, "--verbose") != 0)
+        invocation->interactive |= memchr(**words + 1, 'I', strspn(**words + 1, QSUB_SWITCHES)) != NULL;
+    } else if (invocation->dialect == BERTH_DIALECT_SLURM) {
         count = berth_sbatch_option_words(**words);
+    }
     for (int i = 0; i < count && **words; i++)
         invocation->batch_options[invocation->batch_option_count++] = *(*words)++;
     return count > 0;

@@ -16,8 +16,13 @@ berth_status load_machine(struct invocation *invocation)
 
 berth_status compile_request(struct invocation *invocation)
 {
+    bool warns = !invocation->job && !invocation->quiet;
+
     berth_job_free(invocation->job);
-    return berth_job_compile(invocation->request, invocation->machine, &invocation->job, &invocation->error);
+    TRY(berth_job_compile(invocation->request, invocation->machine, &invocation->job, &invocation->error));
+    for (size_t i = 0; warns && berth_job_warning(invocation->job, i); i++)
+        fprintf(stderr, "berth: warning: %s\n", berth_job_warning(invocation->job, i));
+    return BERTH_OK;
 }
 
 berth_status load_and_compile(struct invocation *invocation)

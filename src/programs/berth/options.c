@@ -284,7 +284,7 @@ static berth_status take_script(struct invocation *invocation, char **end, bool 
         if (!invocation->request_path && !invocation->command->dialect)
             return reject(invocation, "SCRIPT is missing; usage: berth %s %s", invocation->command->name,
                           invocation->command->usage);
-        if (!invocation->request_path)
+        if (!invocation->request_path && !invocation->interactive)
             invocation->request_path = "-";
     }
     return BERTH_OK;

@@ -8,6 +8,7 @@
 #include "compat/slurm/numbering.h"
 #include "compat/slurm/shape/needs.h"
 #include "compat/transfer.h"
+#include "model/alloc/state.h"
 #include "solver/compile.h"
 #include "util/doc/json.h"
 
@@ -19,6 +20,7 @@ struct adoption {
     const struct allocation *allocation;
     struct idset cpus; /* of Slurm's cores */
     json_t *options;   /* for the record */
+    enum obstacle *obstacle;
 };
 
 static bool is_slurms(const berth_answer *grant)
@@ -50,8 +52,8 @@ static berth_status check_earlier(const struct adoption *adoption, const berth_a
 }
 
 /*
- * Gives the grant of an earlier step, if that serves. Slurm gives no core twice, so any other of its jobs
- * that seems to hold one of these cores has ended without an epilog, and is replaced.
+ * Gives the grant of an earlier step, if that serves. Another of Slurm's jobs that holds one of these cores
+ * is replaced only if it has ended without an epilog.
  */
 static berth_status review_grants(const struct adoption *adoption, berth_snapshot *snapshot,
                                   berth_answer **earlier, berth_error *error)
@@ -68,7 +70,11 @@ static berth_status review_grants(const struct adoption *adoption, berth_snapsho
             break;
         }
         struct idset held = placement_held_cpus(&grant->grant.placement);
-        if (is_slurms(grant) && (has_name(grant, adoption) || idset_overlaps(&held, &adoption->cpus)))
+        if (!is_slurms(grant) || !(has_name(grant, adoption) || idset_overlaps(&held, &adoption->cpus)))
+            continue;
+        if (!has_name(grant, adoption) && adoption->allocation->is_alive(berth_answer_name(grant)))
+            *adoption->obstacle = OBSTACLE_SHARED;
+        else
             TRY(berth_snapshot_replace(snapshot, i, error));
     }
     return BERTH_OK;
@@ -149,6 +155,36 @@ static berth_status compile(const struct adoption *adoption, const berth_state *
     return berth_job_compile(request, machine, job, error);
 }
 
+/*
+ * A job takes no more of a node than its cores stand for, if it can do with that. As long as all jobs do,
+ * each finds the share of its own cores free.
+ */
+static berth_status place_by_share(const berth_state *state, const berth_job *job, const berth_mask *mask,
+                                   const struct adoption *adoption, berth_answer **answer, berth_error *error)
+{
+    CLEANUP(berth_mask_freep) berth_mask *share = mask_of_allocation(adoption);
+
+    if (!share)
+        return fail_memory(error);
+    mask_limit_to_share(share, ORDINARY);
+    TRY(berth_state_place(state, job, share, 0, answer, error));
+    if (berth_answer_status(*answer) == BERTH_OK)
+        return BERTH_OK;
+    berth_answer_free(TAKE(*answer));
+    return berth_state_place(state, job, mask, 0, answer, error);
+}
+
+static berth_status find_obstacle(const struct adoption *adoption, const berth_job *job,
+                                  const berth_mask *mask, berth_error *error)
+{
+    CLEANUP(berth_state_freep) berth_state *idle = berth_state_new(adoption->machine);
+    CLEANUP(berth_answer_freep) berth_answer *answer = NULL;
+
+    TRY(idle ? berth_state_place(idle, job, mask, 0, &answer, error) : fail_memory(error));
+    *adoption->obstacle = berth_answer_status(answer) == BERTH_OK ? OBSTACLE_GRANTS : OBSTACLE_CORES;
+    return BERTH_OK;
+}
+
 static berth_status place_within(const struct adoption *adoption, const berth_state *state,
                                  berth_answer **answer, berth_error *error)
 {
@@ -162,7 +198,9 @@ static berth_status place_within(const struct adoption *adoption, const berth_st
     struct job_spec *spec = &job->spec;
     if (task_wants_gpus(spec->tasks) && idset_is_empty(&adoption->allocation->gpus))
         return fail(error, BERTH_INVALID, "Slurm hands out the GPUs; ask it for them, as with --gres=gpu:1");
-    TRY(berth_state_place(state, job, mask, 0, answer, error));
+    TRY(place_by_share(state, job, mask, adoption, answer, error));
+    if (berth_answer_status(*answer) != BERTH_OK)
+        TRY(find_obstacle(adoption, job, mask, error));
     if (berth_answer_status(*answer) == BERTH_OK || job_needs_shaping(spec) || !spec->tasks->mem)
         return BERTH_OK;
     /* Slurm may count more memory than berth does. That is no reason to refuse a job with no rule for it. */
@@ -198,13 +236,16 @@ static berth_status choose(berth_snapshot *snapshot, void *context, berth_answer
 }
 
 berth_status allocation_adopt(berth_ledger *ledger, const berth_machine *machine,
-                              const struct allocation *allocation, berth_answer **answer, berth_error *error)
+                              const struct allocation *allocation, berth_answer **answer,
+                              enum obstacle *obstacle, berth_error *error)
 {
     json_auto_t *options = allocation->has_options ? request_to_json(allocation->request) : json_object();
-    struct adoption adoption = {.machine = machine, .allocation = allocation, .options = options};
+    struct adoption adoption = {
+        .machine = machine, .allocation = allocation, .options = options, .obstacle = obstacle};
     CLEANUP(strbuf_free) struct strbuf record = {0};
 
     *answer = NULL;
+    *obstacle = OBSTACLE_CORES;
     if (!slurm_cores_to_cpus(machine, &allocation->cores, &adoption.cpus) || idset_is_empty(&adoption.cpus))
         return fail(error, BERTH_FAILED,
                     "Slurm gave %s, and %s has %d; berth export slurm.conf tells its shape",

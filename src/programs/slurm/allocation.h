@@ -10,6 +10,14 @@ struct allocation {
     int64_t mem;              /* bytes */
     berth_request *request;   /* the job's options, with or without a count */
     bool has_options;
+    bool (*is_alive)(const char *name); /* whether Slurm still has the job of such a grant on this host */
+};
+
+/* What stands in the way of a job that is refused. */
+enum obstacle {
+    OBSTACLE_CORES,  /* those that Slurm gave do not suit it, or are drained */
+    OBSTACLE_GRANTS, /* it would fit on them, once other jobs have ended */
+    OBSTACLE_SHARED, /* Slurm has given them to another job too, which it has suspended or oversubscribed */
 };
 
 /*
@@ -17,7 +25,8 @@ struct allocation {
  * however few the request takes. BERTH_OK whenever there is an answer, be it a refusal.
  */
 berth_status allocation_adopt(berth_ledger *ledger, const berth_machine *machine,
-                              const struct allocation *allocation, berth_answer **answer, berth_error *error);
+                              const struct allocation *allocation, berth_answer **answer,
+                              enum obstacle *obstacle, berth_error *error);
 
 /* One process of a step. */
 struct step_task {

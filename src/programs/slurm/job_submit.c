@@ -66,7 +66,7 @@ static berth_status load_site(berth_error *error)
     if (!site.config->submit.cluster)
         return fail(error, BERTH_FAILED, "job_submit/berth needs submit.cluster in berth's config");
     TRY(berth_machine_load(site.config->submit.cluster, NULL, site.config, &site.cluster, error));
-    return (site.idle = berth_state_new(site.cluster)) ? BERTH_OK : fail_memory(error);
+    return (site.idle = state_in_service(site.cluster)) ? BERTH_OK : fail_memory(error);
 }
 
 /* A failure here would keep slurmctld from starting. It refuses only the jobs that need berth. */

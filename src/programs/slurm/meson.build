@@ -2,7 +2,7 @@
 if compiler.has_header('slurm/spank.h', required: get_option('slurm'))
   plugin_map = meson.current_source_dir() / 'plugins.map'
   foreach name, sources : {
-    'spank_berth': ['allocation.c', 'options.c', 'share.c', 'spank.c'],
+    'spank_berth': ['allocation.c', 'options.c', 'share.c', 'controller.c', 'spank.c'],
     'job_submit_berth': ['job_submit.c', 'options.c'],
   }
     shared_module(

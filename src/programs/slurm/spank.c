@@ -4,9 +4,12 @@
  * On a compute host only task_init ever fails. After a failure in any other hook Slurm drains the host, and
  * may show the job as complete though it has not run.
  */
+#include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <signal.h>
 #include <slurm/slurm.h>
+#include <slurm/slurm_errno.h>
 #include <slurm/spank.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,13 +21,19 @@
 #include "ledger/ledger.h"
 #include "ledger/slurm_host.h"
 #include "programs/slurm/allocation.h"
+#include "programs/slurm/controller.h"
 #include "programs/slurm/options.h"
 #include "solver/place.h"
 #include "util/process.h"
 
 SPANK_PLUGIN(berth, 1)
 
-enum { DEFAULT_REQUEUES = 3, MAX_VARIABLE = 4096 };
+enum { MAX_VARIABLE = 4096, SECONDS_BETWEEN_TRIES = 2 };
+
+/* For a job that this host can never take, or that meets a fault of berth's. Another host may do better. */
+enum { REQUEUES_AFTER_FAILURE = 3 };
+
+#define GRANT_PREFIX "slurm-"
 
 /* Slurm gives a hook no context of its own. */
 static struct {
@@ -35,8 +44,11 @@ static struct {
     berth_answer *answer;
     berth_status status; /* of placing; BERTH_OK too if there was nothing to place */
     berth_error error;
+    enum obstacle obstacle;
+    const char *host; /* as Slurm calls it; may be NULL */
+    const char *fate; /* of a job that was not placed, for its user; may be NULL */
     int64_t max_requeues;
-} step = {.max_requeues = DEFAULT_REQUEUES};
+} step = {.max_requeues = INT64_MAX};
 
 /* ---- The plugin's arguments in plugstack.conf ---- */
 
@@ -91,8 +103,9 @@ static berth_status open_ledger(const struct arguments *arguments, berth_ledger 
     const char *dir;
 
     TRY(load_config(arguments, &dir, error));
-    TRY(machine ? berth_machine_load(machine, NULL, step.config, &step.machine, error)
-                : machine_load_for(NONE, step.config, &step.machine, error));
+    if (!step.machine)
+        TRY(machine ? berth_machine_load(machine, NULL, step.config, &step.machine, error)
+                    : machine_load_for(NONE, step.config, &step.machine, error));
     TRY(slurm_host_mark(dir, error));
     return berth_ledger_open(dir, step.machine, BERTH_OPEN_CREATE, ledger, error);
 }
@@ -125,7 +138,24 @@ static bool cores_of(spank_t spank, spank_item_t item, struct idset *cores)
 
 static const char *grant_name(spank_t spank)
 {
-    return arena_printf(&step.arena, "slurm-%" PRIu32, number_of(spank, S_JOB_ID));
+    return arena_printf(&step.arena, GRANT_PREFIX "%" PRIu32, number_of(spank, S_JOB_ID));
+}
+
+static bool is_alive(const char *name)
+{
+    int64_t job;
+
+    return strncmp(name, GRANT_PREFIX, strlen(GRANT_PREFIX)) == 0 &&
+           scan_whole(name + strlen(GRANT_PREFIX), number_scan, &job) && job && job <= UINT32_MAX &&
+           controller_has_job((uint32_t)job, step.host);
+}
+
+/* The script of a batch job, or the shell of an interactive one. It runs on all of the job's share of the
+ * host. */
+static bool is_main_step(spank_t spank)
+{
+    return number_of(spank, S_JOB_STEPID) == SLURM_BATCH_SCRIPT ||
+           number_of(spank, S_JOB_STEPID) == SLURM_INTERACTIVE_STEP;
 }
 
 static bool has_options(void)
@@ -138,14 +168,15 @@ static bool has_options(void)
 
 static berth_status read_allocation(spank_t spank, struct allocation *allocation, berth_error *error)
 {
-    bool is_batch = number_of(spank, S_JOB_STEPID) == SLURM_BATCH_SCRIPT;
-    const char *gpus = job_variable(spank, is_batch ? "SLURM_JOB_GPUS" : "SLURM_STEP_GPUS");
+    const char *gpus = job_variable(spank, is_main_step(spank) ? "SLURM_JOB_GPUS" : "SLURM_STEP_GPUS");
     uint64_t mebibytes = 0;
 
     spank_get_item(spank, S_JOB_UID, &allocation->uid);
     spank_get_item(spank, S_JOB_ALLOC_MEM, &mebibytes);
     allocation->mem = (int64_t)MIN(mebibytes, (uint64_t)(MAX_SIZE / MIB)) * MIB;
     allocation->has_options = has_options();
+    allocation->is_alive = is_alive;
+    step.host = job_variable(spank, "SLURMD_NODENAME");
     if (!(allocation->name = grant_name(spank)))
         return fail_memory(error);
     if (!cores_of(spank, S_JOB_ALLOC_CORES, &allocation->cores) ||
@@ -234,7 +265,8 @@ static berth_status place_job_here(spank_t spank, const struct arguments *argume
 
     TRY(open_ledger(arguments, &ledger, error));
     TRY(read_allocation(spank, &allocation, error));
-    TRY(allocation_adopt(ledger, step.machine, &allocation, &step.answer, error));
+    berth_answer_free(TAKE(step.answer));
+    TRY(allocation_adopt(ledger, step.machine, &allocation, &step.answer, &step.obstacle, error));
     if (berth_answer_status(step.answer) != BERTH_OK)
         return fail(error, berth_answer_status(step.answer), "on the cores that Slurm gave, %s",
                     berth_answer_reason(step.answer));
@@ -262,54 +294,87 @@ int slurm_spank_init_post_opt(spank_t spank, int count, char **items)
 
 /* ---- In each task ---- */
 
-/* A batch step is told 0 for S_SLURM_RESTART_COUNT, so the controller has to say. False if it does not. */
-static bool count_restarts(uint32_t job, uint32_t *restarts)
+static bool has_rules(void)
 {
-    job_info_msg_t *jobs = NULL;
-    bool found = false;
-
-    if (slurm_load_job(&jobs, job, SHOW_ALL) != SLURM_SUCCESS)
-        return false;
-    for (uint32_t i = 0; i < jobs->record_count && !found; i++) {
-        found = jobs->job_array[i].job_id == job;
-        *restarts = jobs->job_array[i].restart_cnt;
-    }
-    slurm_free_job_info_msg(jobs);
-    return found;
+    return has_options() || (step.config && step.config->policies.count);
 }
 
-/* Slurm starts the output anew for each try, so the reason also goes into the job's comment. */
-static void requeue(spank_t spank)
-{
-    uint32_t tries = 0;
-    job_desc_msg_t update;
-
-    slurm_init_job_desc_msg(&update);
-    update.job_id = number_of(spank, S_JOB_ID);
-    update.comment = arena_printf(&step.arena, "berth: %s", step.error.message);
-    slurm_update_job(&update);
-    if (!count_restarts(update.job_id, &tries) || tries >= step.max_requeues)
-        fprintf(stderr, "berth: giving up after %" PRIu32 " tr%s\n", tries + 1, tries ? "ies" : "y");
-    else if (slurm_requeue(update.job_id, 0) == SLURM_SUCCESS)
-        fprintf(stderr, "berth: the job goes back to the queue, for try %" PRIu32 " of %" PRId64 "\n",
-                tries + 2, step.max_requeues + 1);
-}
-
-/* A fault of berth's own must not stop a job that asked nothing of it. */
-static int report_failure(spank_t spank, bool is_batch, int task)
+/* Neither a fault of berth's own nor Slurm's sharing of cores may stop a job that asked nothing of berth. */
+static bool runs_unplaced(void)
 {
     bool refused = step.status == BERTH_BUSY || step.status == BERTH_NEVER || step.status == BERTH_UNDECIDED;
-    bool runs = !refused && !has_options() && !(step.config && step.config->policies.count);
 
+    return !has_rules() && (!refused || step.obstacle == OBSTACLE_SHARED);
+}
+
+/* A later step would throw away what the job has done, so only its first may send it back to the queue. */
+static bool try_requeue(spank_t spank)
+{
+    uint32_t job = number_of(spank, S_JOB_ID);
+    bool is_batch = number_of(spank, S_JOB_STEPID) == SLURM_BATCH_SCRIPT;
+    bool is_busy = step.status == BERTH_BUSY || step.status == BERTH_UNDECIDED;
+    uint32_t restarts;
+
+    /* A batch step is told 0 for S_SLURM_RESTART_COUNT, so the controller has to say. */
+    if (!(is_batch || job_variable(spank, "BERTH_MAY_REQUEUE")) ||
+        !controller_count_restarts(job, &restarts) ||
+        restarts >= MIN(step.max_requeues, is_busy ? INT64_MAX : REQUEUES_AFTER_FAILURE))
+        return false;
+    bool requeued = controller_requeue(job, is_busy);
+    step.fate = requeued
+                    ? "the job goes back to the queue"
+                    : arena_printf(&step.arena, "Slurm did not requeue the job: %s", slurm_strerror(errno));
+    return requeued;
+}
+
+/* slurmstepd blocks these signals until the task starts. */
+static void wait_for_room(spank_t spank, const struct arguments *arguments)
+{
+    sigset_t ends;
+
+    sigemptyset(&ends);
+    sigaddset(&ends, SIGTERM);
+    sigaddset(&ends, SIGINT);
+    while (step.status == BERTH_BUSY && step.obstacle != OBSTACLE_CORES &&
+           sigtimedwait(&ends, NULL, &(struct timespec){.tv_sec = SECONDS_BETWEEN_TRIES}) < 0)
+        step.status = place_job_here(spank, arguments, &step.error);
+}
+
+/* This is a task's last hook as root, which the ledger and the controller both need. */
+int slurm_spank_task_init_privileged(spank_t spank, int count, char **items)
+{
+    uint32_t job = number_of(spank, S_JOB_ID);
+    int task = 0;
+
+    if (step.status == BERTH_OK && is_main_step(spank) && job_variable(spank, "SLURM_RESTART_COUNT"))
+        controller_set_reason(job, "");
+    if (step.status == BERTH_OK || step.status == BERTH_INVALID || runs_unplaced())
+        return ESPANK_SUCCESS;
+    spank_get_item(spank, S_TASK_ID, &task);
+    /* Slurm starts the output anew for each try, so the reason has to be kept elsewhere. */
     if (task == 0)
+        controller_set_reason(job, step.error.message);
+    if ((task == 0 && try_requeue(spank)) || step.status != BERTH_BUSY || step.obstacle == OBSTACLE_CORES)
+        return ESPANK_SUCCESS;
+    if (task == 0)
+        slurm_spank_log("berth: the job waits for room: %s", step.error.message);
+    wait_for_room(spank, &(struct arguments){count, items});
+    if (task == 0 && step.status == BERTH_OK)
+        controller_set_reason(job, "");
+    return ESPANK_SUCCESS;
+}
+
+static int report_failure(int task)
+{
+    bool runs = runs_unplaced();
+
+    if (task == 0 && !(runs && step.obstacle == OBSTACLE_SHARED))
         fprintf(stderr,
                 runs ? "berth: warning: the job runs as Slurm placed it: %s\n"
                      : "berth: cannot place the job here: %s\n",
                 step.error.message);
-    /* A later step would throw away what the job has done. */
-    if (task == 0 && !runs && step.status != BERTH_INVALID &&
-        (is_batch || job_variable(spank, "BERTH_MAY_REQUEUE")))
-        requeue(spank);
+    if (step.fate)
+        fprintf(stderr, "berth: %s\n", step.fate);
     return runs ? ESPANK_SUCCESS : -1;
 }
 
@@ -351,14 +416,13 @@ static berth_status enter_grant(spank_t spank, bool is_batch, int index, berth_e
 
 int slurm_spank_task_init(spank_t spank, int count, char **arguments)
 {
-    bool is_batch = number_of(spank, S_JOB_STEPID) == SLURM_BATCH_SCRIPT;
     int task = 0;
 
     (void)count, (void)arguments;
     spank_get_item(spank, S_TASK_ID, &task);
     if (step.status == BERTH_OK && step.answer)
-        step.status = enter_grant(spank, is_batch, task, &step.error);
-    return step.status == BERTH_OK ? ESPANK_SUCCESS : report_failure(spank, is_batch, task);
+        step.status = enter_grant(spank, is_main_step(spank), task, &step.error);
+    return step.status == BERTH_OK ? ESPANK_SUCCESS : report_failure(task);
 }
 
 /* ---- After the job ---- */

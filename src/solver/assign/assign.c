@@ -112,6 +112,7 @@ static void set_binding(const berth_machine *machine, const struct choice *choic
     if (machine->config->isolate_memory && idset_count(&sources) > 1)
         alloc->exclusive_nodes = sources;
     alloc->mem_mode = task->mem_mode;
+    alloc->ranks = task->ranks;
     if (binds)
         alloc->bound = sources;
     bool asked =

@@ -172,7 +172,7 @@ static berth_status refuse_one_host(struct host_selection *selection, berth_erro
 
 static berth_status refuse_across(struct host_selection *selection, bool proven, berth_error *error)
 {
-    CLEANUP(berth_state_freep) berth_state *idle = berth_state_new(selection->state->machine);
+    CLEANUP(berth_state_freep) berth_state *idle = state_in_service(selection->state->machine);
     CLEANUP(berth_answer_freep) berth_answer *ever = NULL;
     bool proven_idle;
 
@@ -236,7 +236,8 @@ berth_status berth_state_place(const berth_state *state, const berth_job *job, c
     if (within)
         return fail(error, BERTH_INVALID, "%s is a cluster, and a mask is for one host",
                     state->machine->name);
-    TRY(choose_hosts(&selection, error));
+    TRY(job->resolution.refusal ? refuse(&selection, job->resolution.status, job->resolution.refusal, error)
+                                : choose_hosts(&selection, error));
     return answer_hand_over(&selection.best, answer, error);
 }
 

@@ -59,7 +59,7 @@ static const char *find_unselected(const struct multi_host *multi, struct arena 
 const char *explain_multi_host(const berth_state *state, const berth_job *job, bool when_idle,
                                struct arena *arena)
 {
-    CLEANUP(berth_state_freep) berth_state *idle = when_idle ? berth_state_new(state->machine) : NULL;
+    CLEANUP(berth_state_freep) berth_state *idle = when_idle ? state_in_service(state->machine) : NULL;
     CLEANUP(multi_host_free) struct multi_host multi = {0};
 
     if ((when_idle && !idle) || multi_host_init(&multi, when_idle ? idle : state, job, NULL) != BERTH_OK)

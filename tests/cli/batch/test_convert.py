@@ -26,7 +26,7 @@ def to_slurm(berth, line, machine=CAMPUS):
         "-l nodes=3:ppn=8+1:ppn=2:ib,pmem=1gb,walltime=1:02:03",
         "-l procs=40,partition=commodity",
         "-L tasks=3:lprocs=2:place=numanode",
-        "-N2 --ntasks-per-node=4 --mem=8G --exclusive",
+        "-N2 --ntasks-per-node=4 --mem=8G",
         "--cores 4-12 --sockets 2 --mem 1.5G --policy memory=restricted --host-has memory=100G-",
         "--cpu-list 0-1,5 --mem-mode interleave --time 1.5s",
     ],

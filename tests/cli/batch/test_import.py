@@ -19,7 +19,7 @@ def summary(text):
 
 SLURM_HOSTS = {
     "small[01-02]": (2, 4, 1, "12Gi", ["all"], None),
-    "gpu1": (2, 8, 2, "12Gi", ["all", "fast"], ["ib", "avx2", "a100"]),
+    "gpu1": (2, 8, 2, "12Gi", ["all", "fast"], ["ib", "avx2"]),
     "smp": (8, 8, 1, "128Gi", ["all", "fast"], None),
 }
 
@@ -39,6 +39,41 @@ def test_slurm_conf(berth, line_end):
 @pytest.mark.parametrize("separator", [" ", " |"])
 def test_sinfo(berth, separator):
     assert summary(berth.run("import", "-", input=SINFO.replace(" ", separator)).stdout) == SLURM_HOSTS
+
+
+SITE = """SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU_Memory
+DefMemPerCPU=500
+NodeName=box Sockets=2 CoresPerSocket=4 ThreadsPerCore=2 RealMemory=64001 MemSpecLimit=1001 Gres=gpu:3
+NodeName=spare CPUs=4 Sockets=1 CoresPerSocket=4 ThreadsPerCore=2 RealMemory=8000 State=DRAIN
+PartitionName=first Nodes=spare Default=YES
+PartitionName=main Nodes=box Default=YES MaxMemPerCPU=4000
+PartitionName=whole Nodes=box OverSubscribe=EXCLUSIVE DefMemPerNode=2000 State=DOWN
+"""
+
+
+def test_the_settings_and_states_of_a_site_are_kept(berth):
+    cluster = yaml.safe_load(text := berth.run("import", berth.file(SITE, "slurm.conf")).stdout)
+    assert cluster["partitions"] == {
+        "first": {"allocates": "cpus", "mem-per-cpu": "500Mi"},
+        "main": {"default": True, "allocates": "cpus", "mem-per-cpu": "500Mi", "max-mem-per-cpu": "4000Mi"},
+        "whole": {"state": "down", "allocates": "hosts", "mem-per-host": "2000Mi"},
+    }
+    assert [(host.get("state"), host.get("counts")) for host in cluster["hosts"]] == [(None, None), ("drain", "cores")]
+    plan = ("plan", "--machine", berth.file(text))
+    assert sum(berth.json(*plan, "-n1", "--mem=0")["memory"].values()) == 63000 << 20
+    assert berth.json(*plan, "--cores", "1")["host"] == "box"
+    assert [berth.json(*plan, "-p", name, status=75)["status"] for name in ("first", "whole")] == ["busy"] * 2
+
+
+@pytest.mark.parametrize(("near", "far"), [("Cores=0-3", "Cores=4-7"), ("CPUs=0-3", "CPUs=8-15")])
+def test_gres_conf_tells_the_types_and_places_of_gpus(berth, near, far):
+    gres = f"Name=gpu Type=a100 File=/dev/nvidia[0-1] {far}\nNodeName=box Name=gpu Type=t4 File=/dev/nvidia2 {near}\n"
+    assert "import the slurm.conf beside it" in berth.error("import", berth.file(gres, "gres.conf"))
+    text = berth.run("import", berth.file(SITE, "slurm.conf")).stdout
+    devices = yaml.safe_load(text)["hosts"][0]["machine"]["devices"]
+    assert [(each["model"], int(each["numa"])) for each in devices] == [("a100", 1), ("a100", 1), ("t4", 0)]
+    assert berth.json("plan", "--machine", berth.file(text), "--gres=gpu:a100:1")["home"] == [1]
 
 
 def test_one_stated_weight_gives_the_others_slurms_default(berth):

@@ -100,7 +100,8 @@ def test_a_day_that_not_every_month_has_waits_for_one_that_does(berth, moment, e
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("qsub -I -- app", "cannot run a job with -I"),
+        ("qsub -W stagein=a@b:c -- app", "cannot run a job with -W stagein"),
+        ("qsub -I -t 1-2", "cannot be an array"),
         ("qsub -a 2561 -- app", "-a: expected"),
         ("qsub -a 04311200 -- app", "a moment that exists"),
         ("qsub -a 209902291200 -- app", "a moment that exists"),
@@ -143,7 +144,7 @@ def test_a_dry_run_gives_a_shell_the_very_words_and_script(berth):
     shown = berth.run("submit", "--dry-run", "--machine", CAMPUS, "-J", name, script).stdout
     env = {"PATH": f"{sbatch.parent}:/usr/bin:/bin"}
     *given, text = subprocess.check_output(["sh"], input=shown, text=True, env=env, cwd=berth.folder).split("\0")
-    assert (f"--job-name={name}" in given, text) == (True, f"#!/bin/sh\n##SBATCH -n 2\n{body}")
+    assert (given, text) == (["--parsable", "-J", name, script], f"#!/bin/sh\n#SBATCH -n 2\n{body}")
     assert not (berth.folder / "hit").exists()
 
 
@@ -167,7 +168,7 @@ def test_what_is_reserved_or_drained_is_withheld_by_slurms_numbers(berth):
     berth.run("drain", "socket:1", *own)
     line = berth.run("export", "slurm.conf", *own).stdout
     assert " RealMemory=8192 " in line
-    assert line.endswith(" CpuSpecList=0-1,4-7\n")
+    assert " CpuSpecList=0-1,4-7\n" in line
     berth.run("drain", "host", *own)
     assert "State=DRAIN" in berth.run("export", "slurm.conf", *own).stdout
 
@@ -179,6 +180,7 @@ def test_nodes_stand_in_for_sockets_and_devices_are_counted_twice(berth):
     assert berth.run("export", "slurm.conf", "--machine", machine).stdout.splitlines() == [
         "NodeName=host Sockets=2 CoresPerSocket=4 ThreadsPerCore=1 RealMemory=16384 Weight=8 "
         "Gres=nic:1,local_nic:eth0:1,gpu:1",
+        "# Needs MaxMemPerCPU=2048 or less in its partitions",
         "# Needs GresTypes=nic,local_nic,gpu",
         "# Needs SlurmdParameters=numa_node_as_socket",
     ]
@@ -187,6 +189,28 @@ def test_nodes_stand_in_for_sockets_and_devices_are_counted_twice(berth):
         "NodeName=host Name=nic Count=1 Flags=CountOnly",
         "NodeName=host Name=local_nic Type=eth0 File=/sys/bus/pci/devices/0000:81:00.0 Cores=4-7",
     ]
+
+
+def test_each_gpu_is_exported_with_its_own_file_and_type(berth):
+    gpus = [
+        {"name": f"gpu{node}", "kind": "gpu", "numa": node, "pci": f"0000:{node}1:00.0", "vendor": "nvidia"}
+        | {"minor": minor, "model": "Tesla T4"}
+        for node, minor in enumerate([3, 1])
+    ]
+    copy = berth.file(berth.run("export", "machine", "--machine", two_sockets(devices=gpus)).stdout)
+    assert " Gres=gpu:tesla_t4:2\n" in berth.run("export", "slurm.conf", "--machine", copy).stdout
+    assert [
+        line.split(" ", 2)[2] for line in berth.run("export", "gres.conf", "--machine", copy).stdout.splitlines()
+    ] == [
+        "Type=tesla_t4 File=/dev/nvidia1 Cores=4-7",
+        "Type=tesla_t4 File=/dev/nvidia3 Cores=0-3",
+    ]
+
+
+def test_each_partition_is_held_to_the_memory_of_its_poorest_cpu(berth):
+    lines = berth.run("export", "slurm.conf", "--machine", CAMPUS).stdout
+    assert "PartitionName=commodity Nodes=small[01-02],medium[01-02] MaxMemPerCPU=3072\n" in lines
+    assert "The hosts of commodity have 3072 to 8192 MiB" in lines
 
 
 def test_what_slurm_cannot_be_told(berth):

@@ -169,3 +169,9 @@ def test_a_slurm_host_grants_nothing(berth):
     for command in ["plan"], ["run", "--wait", "--", "true"]:
         answer = json.loads(berth.run(command[0], "--json", *command[1:], status=69).stdout)
         assert "Slurm hands out" in answer["reason"]
+
+
+def test_an_interactive_job_runs_on_the_callers_streams(berth):
+    berth.env["SHELL"] = "/bin/sh"
+    typed = "echo $PBS_ENVIRONMENT $(nproc) $(wc -l <$PBS_GPUFILE); exit 3\n"
+    assert berth.run("qsub", "--local", "-I", input=typed, status=3).stdout == "PBS_INTERACTIVE 1 0\n"

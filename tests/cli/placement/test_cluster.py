@@ -29,7 +29,7 @@ def hosts_of(answers):
         ("-l nodes=2:ppn=8", {"small01": 8, "small02": 8}),
         ("-l nodes=3:ppn=40", {"smp": 120}),
         ("-l procs=40,partition=commodity", {"small01": 8, "small02": 8, "medium01": 16, "medium02": 8}),
-        ("-N3 -n7", {"small01": 3, "small02": 2, "medium01": 2}),
+        ("-N3 -n7", {"small01": 5, "small02": 1, "medium01": 1}),
         ("--cores 4-", {"smp": 256}),
     ],
 )
@@ -44,7 +44,7 @@ def test_one_request_runs_wherever_it_fits(berth, line, expected):
         ("-l procs=400", "room for 304 of its 400 cores"),
         ("-l nodes=2:ppn=2:fast", "the property fast"),
         ("-l nodes=1:fast", "the property fast"),
-        ("-N6", "it needs 6 hosts, and 5 can take a task"),
+        ("-N6", "it needs 6 hosts, and 5 of campus can take its share"),
     ],
 )
 def test_a_refusal_says_why(berth, line, reason):

@@ -17,27 +17,49 @@ static json_t *nodes_to_json(const struct site_host *host)
 
         if (host->threads > 1)
             json_put(&node, "threads", json_integer(host->threads));
-        json_put(&node, "memory", json_string(size_exact(host->memory / host->nodes / MIB * MIB).text));
+        /* The first nodes take what is over, so that the sum is exact. */
+        json_put(
+            &node, "memory",
+            json_string(size_exact((host->memory / MIB + host->nodes - 1 - i) / host->nodes * MIB).text));
         json_push(&nodes, node);
     }
     return nodes;
 }
 
+/* Devices are named after their kind, and numbered within it. */
+static json_t *devices_to_json(const struct site_host *host)
+{
+    json_auto_t *counts = json_object();
+    json_t *devices = json_array();
+    const json_t *group;
+    size_t index;
+
+    json_array_foreach (host->devices, index, group) {
+        const char *kind = json_string_value(json_object_get(group, "kind"));
+        json_int_t first = json_integer_value(json_object_get(counts, kind));
+        json_int_t end = first + json_integer_value(json_object_get(group, "count"));
+
+        for (json_int_t i = first; i < end; i++)
+            json_push(&devices, json_pack("{sosssO*sO*}", "name", json_sprintf("%s%d", kind, (int)i), "kind",
+                                          kind, "model", json_object_get(group, "model"), "numa",
+                                          json_object_get(group, "numa")));
+        json_put(&counts, kind, json_integer(end));
+    }
+    if (!counts)
+        json_push(&devices, NULL);
+    return devices;
+}
+
 static json_t *machine_to_json(const struct site_host *host)
 {
     json_t *machine = json_pack("{so}", "numa", nodes_to_json(host));
-    json_auto_t *devices = json_array();
-    const json_t *count;
-    const char *kind;
+    json_auto_t *devices = devices_to_json(host);
 
-    json_object_foreach (host->devices, kind, count)
-        for (int i = 0; i < json_integer_value(count); i++)
-            json_push(&devices, json_pack("{soss}", "name", json_sprintf("%s%d", kind, i), "kind", kind));
     if (!devices || json_array_size(devices))
         json_put(&machine, "devices", TAKE(devices));
     if (host->reserve)
         json_put_in(&machine, "reserved", "memory",
-                    json_string(size_exact(divide_up(host->reserve / MIB, host->nodes) * MIB).text));
+                    json_string(size_exact(host->reserve / BASE_PAGE / host->nodes * BASE_PAGE).text));
     return machine;
 }
 
@@ -53,6 +75,10 @@ static json_t *entry_to_json(const struct site_host *host, const struct strings 
         json_put(&entry, "properties", json_strings(&host->properties));
     if (host->weight != NONE)
         json_put(&entry, "weight", json_integer(host->weight));
+    if (host->state)
+        json_put(&entry, "state", json_string(host->state));
+    if (host->counts_cores)
+        json_put(&entry, "counts", json_string("cores"));
     if (host->groups)
         json_put(&entry, "groups", json_incref(host->groups));
     json_put(&entry, "machine", machine_to_json(host));
@@ -78,9 +104,10 @@ static bool is_like_next(const struct site_host *host)
 
     return host->cores == next->cores && host->threads == next->threads && host->nodes == next->nodes &&
            host->memory == next->memory && host->reserve == next->reserve && host->weight == next->weight &&
+           host->state == next->state && host->counts_cores == next->counts_cores &&
            same_numbers(host->cores_by_node, next->cores_by_node, host->nodes) &&
            same_numbers(host->node_ids, next->node_ids, host->nodes) &&
-           json_equal(host->devices, next->devices) &&
+           (host->devices == next->devices || json_equal(host->devices, next->devices)) &&
            (host->groups == next->groups || json_equal(host->groups, next->groups)) &&
            same_words(&host->partitions, &next->partitions) &&
            same_words(&host->properties, &next->properties);
@@ -95,11 +122,11 @@ static bool ends_entry(const struct site *site, int index)
 static int64_t count_written_items(const struct site_host *host)
 {
     int64_t items = 1 + host->nodes + host->partitions.count + host->properties.count;
-    const json_t *count;
-    const char *kind;
+    const json_t *group;
+    size_t index;
 
-    json_object_foreach (host->devices, kind, count)
-        items += json_integer_value(count);
+    json_array_foreach (host->devices, index, group)
+        items += json_integer_value(json_object_get(group, "count"));
     return items;
 }
 
@@ -122,5 +149,7 @@ berth_status site_to_json(struct site *site, json_t **json)
         }
     }
     *json = json_pack("{so}", "hosts", entries);
+    if (json_object_size(site->partitions))
+        json_put(json, "partitions", json_incref(site->partitions));
     return *json ? BERTH_OK : fail_memory(site->error);
 }

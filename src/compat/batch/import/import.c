@@ -21,6 +21,17 @@ static bool has_line_starting(const char *content, const char *start)
     return false;
 }
 
+/* Of the files of a site, only this has the key Name. */
+static bool is_gres_conf(const char *content)
+{
+    for (const char *line = content; *line; line += strcspn(line, "\n"), line += *line == '\n')
+        for (const char *word = line; !strchr("#\n", *(word += strspn(word, " \t")));
+             word += strcspn(word, " \t#\n"))
+            if (strncasecmp(word, "Name=", strlen("Name=")) == 0)
+                return true;
+    return false;
+}
+
 static berth_status add_layout(struct site *site, const char *layout)
 {
     char *path = arena_string(&site->arena, layout);
@@ -66,12 +77,17 @@ static berth_status read_site(struct site *site, const char *path, const char *c
 
     TRY(site_open(site, path, &content));
     const char *source = site->source;
+    site->is_piped = strcmp(path, "-") == 0;
     if ((has_line_starting(content, "nodes=") || has_line_starting(content, "cpus=")) &&
         !has_line_starting(content, "NodeName") && !(layouts && *layouts)) {
         TRY(import_layout(site, content, &alone));
         *json = json_pack("{sO}", "groups", alone.groups);
         return BERTH_OK;
     }
+    if (is_gres_conf(content))
+        return fail(site->error, BERTH_INVALID,
+                    "%s: a gres.conf describes no hosts; import the slurm.conf beside it, which reads it too",
+                    source);
     if (has_line_starting(content, "NodeName") || has_line_starting(content, "Include "))
         TRY(import_slurm_conf(site, content));
     else

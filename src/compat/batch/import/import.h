@@ -5,6 +5,7 @@
 
 #include "util/arena.h"
 #include "util/error.h"
+#include "util/idset.h"
 #include "util/lookup.h"
 #include "util/numbers.h"
 
@@ -24,19 +25,23 @@ struct site_host {
     int64_t memory;     /* of all nodes */
     int64_t reserve;    /* likewise */
     int weight;         /* NONE unless stated */
-    json_t *devices;    /* the count by kind; borrowed from the site */
+    json_t *devices;    /* a list of groups: see site_add_devices(); borrowed from the site */
     json_t *groups;     /* likewise; may be NULL */
     struct strings partitions, properties;
+    const char *state; /* NULL if it is up */
+    bool counts_cores; /* whether the batch system calls each core one CPU */
 };
 
 struct site {
     struct arena arena;
     const char *source; /* the file that is being read */
     int line;
+    bool is_piped; /* whether the first file is standard input, and so has none beside it */
     struct site_host *hosts;
     int host_count;
     int item_count;
     struct lookup indexes; /* of the hosts, by name */
+    json_t *partitions;    /* their settings, by name; borrowed from `owned`; may be NULL */
     json_t *owned;         /* an array of all that hosts borrow */
     struct strings warnings;
     berth_error *error;
@@ -49,6 +54,17 @@ void site_complain(const struct site *site, const char *format, ...) __attribute
 /* A failure of these two shows in the arena. */
 void site_warn(struct site *site, const char *sentence);
 json_t *site_new_object(struct site *site);
+
+/* An empty list of devices. A failure shows in the arena. */
+json_t *site_new_list(struct site *site);
+
+/* Adds `count` like devices to a list. `model` may be NULL, and so may `nodes`, a list of the nodes near
+ * them. */
+berth_status site_add_devices(struct site *site, json_t *list, const char *kind, const char *model, int count,
+                              const struct idset *nodes);
+
+/* The settings of a partition, which it makes if need be. A failure shows in the arena. */
+json_t *site_partition(struct site *site, const char *name);
 
 /* Adds those of a list with commas, which may be NULL. Hosts of one line share their properties. */
 berth_status site_add_words(struct site *site, const char *list, struct strings *words);
@@ -87,7 +103,10 @@ berth_status import_layout(struct site *site, char *content, struct site_host *h
 /* The file's text, in the site's arena. It becomes the site's source. */
 berth_status site_open(struct site *site, const char *path, char **content);
 
-/* Slurm's "gpu:a100:4(S:0-1),nic". A type becomes a property. */
+/* Slurm's "gpu:a100:4(S:0-1),nic". A type becomes the devices' model. */
 berth_status slurm_read_gres(struct site *site, const char *list, struct site_host *host);
+
+/* Gives the hosts' devices the types and the places that the gres.conf beside the site's source tells. */
+berth_status import_gres_conf(struct site *site);
 
 berth_status site_to_json(struct site *site, json_t **json);

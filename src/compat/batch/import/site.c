@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "compat/batch/import/import.h"
+#include "util/doc/json.h"
 #include "util/doc/syntax_hint.h"
 #include "util/file.h"
 #include "util/hostlist.h"
@@ -39,6 +40,35 @@ json_t *site_new_object(struct site *site)
         return object;
     site->arena.failed = true;
     return NULL;
+}
+
+json_t *site_new_list(struct site *site)
+{
+    json_t *list = json_array();
+
+    if (json_array_append_new(site->owned, list) == 0)
+        return list;
+    site->arena.failed = true;
+    return NULL;
+}
+
+berth_status site_add_devices(struct site *site, json_t *list, const char *kind, const char *model, int count,
+                              const struct idset *nodes)
+{
+    json_t *group = json_pack("{sssiss*}", "kind", kind, "count", count, "model", model);
+
+    if (nodes && !idset_is_empty(nodes))
+        json_put(&group, "numa", json_id_list(nodes));
+    return json_array_append_new(list, group) == 0 ? BERTH_OK : fail_memory(site->error);
+}
+
+json_t *site_partition(struct site *site, const char *name)
+{
+    if (!site->partitions)
+        site->partitions = site_new_object(site);
+    if (!json_object_get(site->partitions, name))
+        site->arena.failed |= json_object_set_new(site->partitions, name, json_object()) != 0;
+    return json_object_get(site->partitions, name);
 }
 
 berth_status site_add_words(struct site *site, const char *list, struct strings *words)

@@ -24,6 +24,7 @@ static berth_status check_options(berth_submission *submission, berth_error *err
     const struct batch *batch = &submission->batch;
     const char *needs_slurm = batch->hold           ? "-h"
                               : batch->depend       ? "-W depend"
+                              : batch->blocks       ? "-W block"
                               : batch->start_time   ? "-a"
                               : batch->starts_ranks ? "an SPMD application"
                                                     : NULL;
@@ -38,7 +39,7 @@ static berth_status check_options(berth_submission *submission, berth_error *err
         submission_warn(submission, "no effect in this host's own queue: %s", batch->sbatch_options.item[i]);
     if (batch->mail_to || (batch->mail_when && strcmp(batch->mail_when, "n") != 0))
         submission_warn(submission, "this host's own queue sends no mail");
-    if (batch->queue || batch->account || batch->qos || batch->priority)
+    if (batch->queue || batch->account || batch->project || batch->group || batch->qos || batch->priority)
         submission_warn(submission, "this host has one queue, with no accounts or priorities");
     return BERTH_OK;
 }
@@ -49,6 +50,8 @@ berth_status submit_to_local_queue(berth_submission *submission, berth_error *er
     struct arena *arena = &submission->conversion.arena;
 
     TRY(check_options(submission, error));
+    if (batch->interactive && batch->array)
+        return fail(error, BERTH_INVALID, "an interactive job cannot be an array");
     if (batch->array &&
         (!idset_parse(batch->array, &submission->indexes) || idset_is_empty(&submission->indexes) ||
          idset_count(&submission->indexes) > MAX_ARRAY_ELEMENTS))

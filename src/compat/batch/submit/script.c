@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "compat/batch/submit/submission.h"
+#include "compat/slurm/numbering.h"
 #include "util/duration.h"
 
 static const char head[] =
@@ -29,10 +30,26 @@ static const char slot_lister[] =
     "        { for (slot = 0; slot < slots[NR] + 0; slot++) print }' >>\"$PBS_NODEFILE\"\n"
     "}\n";
 
+/* scontrol tells each host's GPUs as in "Nodes=a[1-2] CPU_IDs=0 Mem=0 GRES=gpu:big:2(IDX:0-1)". */
+static const char slurm_gpu_lister[] =
+    "scontrol --details show job \"$SLURM_JOB_ID\" | awk -v id=\"$SLURM_JOB_ID\" '\n"
+    "    /^JobId=/ { own = $1 == \"JobId=\" id || $2 == \"HetJobId=\" id }\n"
+    "    own && $1 ~ /^Nodes=/ {\n"
+    "        for (rest = $0; match(rest, /[=,]gpu[^(,]*[(]IDX:[0-9,-]+/); rest = substr(rest, RSTART + "
+    "RLENGTH)) {\n"
+    "            split(substr(rest, RSTART, RLENGTH), part, \"IDX:\")\n"
+    "            print substr($1, 7), part[2]\n"
+    "        }\n"
+    "    }' | while read -r berth_hosts berth_gpus; do\n"
+    "    for berth_host in $(scontrol show hostnames \"$berth_hosts\"); do\n"
+    "        scontrol show hostnames \"gpu[$berth_gpus]\" | sed \"s/^/$berth_host-/\"\n"
+    "    done\n"
+    "done >\"$PBS_GPUFILE\"\n";
+
 static const char slot_counts[] =
     "export PBS_NP=$(($(wc -l <\"$PBS_NODEFILE\"))) PBS_NUM_NODES=$(($(sort -u \"$PBS_NODEFILE\" | wc -l)))\n"
     "export PBS_NUM_PPN=$(($(grep -cFx -e \"$(head -n 1 \"$PBS_NODEFILE\")\" \"$PBS_NODEFILE\")))\n"
-    "export PBS_ENVIRONMENT=PBS_BATCH PBS_NODENUM=0 PBS_VNODENUM=0 PBS_TASKNUM=1\n";
+    "export PBS_NODENUM=0 PBS_VNODENUM=0 PBS_TASKNUM=1\n";
 
 static void add_export(struct strbuf *text, const char *prefix, const char *name, const char *value)
 {
@@ -70,6 +87,29 @@ static void add_slots(berth_submission *submission)
         strbuf_add(text, "PBS_ARRAYID=$SLURM_ARRAY_TASK_ID\n");
 }
 
+/* A line such as host-gpu3 for each GPU, numbered in the order of the bus. */
+static void add_gpus(berth_submission *submission)
+{
+    const struct job_spec *spec = &submission->conversion.spec;
+    const berth_machine *machine = submission->conversion.machine;
+    struct strbuf *text = &submission->script;
+    bool wanted = false;
+
+    strbuf_add(text, "export PBS_GPUFILE=\"$berth_folder/gpus\"\n: >\"$PBS_GPUFILE\"\n");
+    for (int i = 0; i < spec->task_count; i++)
+        wanted |= task_wants_gpus(&spec->tasks[i]);
+    if (wanted && !(submission->flags & BERTH_SUBMIT_LOCAL))
+        strbuf_add(text, slurm_gpu_lister);
+    for (int i = 0; wanted && submission->flags & BERTH_SUBMIT_LOCAL && i < machine->device_count; i++) {
+        if (slurm_gpu_index(machine, i) == NONE)
+            continue;
+        strbuf_add(text, "case \",$BERTH_DEVICES,\" in *,");
+        strbuf_add_quoted(text, machine->devices[i].name);
+        strbuf_printf(text, ",*) echo \"$BERTH_HOST-gpu%d\" >>\"$PBS_GPUFILE\" ;; esac\n",
+                      slurm_gpu_index(machine, i));
+    }
+}
+
 static void add_pbs_variables(berth_submission *submission)
 {
     static const char *const remembered[] = {"HOME", "LANG", "LOGNAME", "MAIL", "PATH", "SHELL", "TZ"};
@@ -81,7 +121,11 @@ static void add_pbs_variables(berth_submission *submission)
 
     text->failed |= !dir && errno == ENOMEM;
     add_slots(submission);
+    add_gpus(submission);
     strbuf_add(text, slot_counts);
+    add_export(text, "PBS_", "ENVIRONMENT", batch->interactive ? "PBS_INTERACTIVE" : "PBS_BATCH");
+    if (batch->umask)
+        strbuf_printf(text, "umask %s\n", batch->umask);
     if (batch->array)
         strbuf_add(text, "export PBS_ARRAYID PBS_ARRAY_INDEX=\"$PBS_ARRAYID\"\n");
     if (spec->time_stated && spec->time != FOREVER)
@@ -142,6 +186,8 @@ static void add_launch(berth_submission *submission)
         add_interpreter(submission);
         strbuf_add(text, "\"$berth_folder/script\" ");
     } else {
+        if (batch->interactive)
+            strbuf_add(text, defer_signals);
         /* Either keeps a word such as A=B or `if` from meaning something to the shell. */
         strbuf_add(text, batch->starts_ranks                   ? "srun -- "
                          : batch->dialect == BERTH_DIALECT_PBS ? "command -- "
@@ -169,38 +215,16 @@ static void export_rank_counts(berth_submission *submission)
                   submission->cpus_per_rank, submission->cpus_per_rank);
 }
 
-/*
- * Slurm's own script runs as it is, so that signals reach it. The command line says what its
- * directives did.
- */
-static void add_without_directives(struct strbuf *text, const char *script)
-{
-    bool in_head = true;
-
-    if (strncmp(script, "#!", 2) != 0)
-        strbuf_add(text, "#!/bin/sh\n");
-    for (const char *line = script; *line;) {
-        size_t length = strcspn(line, "\n");
-
-        in_head &= !is_command(line);
-        strbuf_printf(text, "%s%.*s\n", in_head && is_directive(line) ? "#" : "", (int)length, line);
-        line += length + (line[length] == '\n');
-    }
-}
-
-bool submission_is_bare(const berth_submission *submission)
-{
-    return submission->batch.dialect == BERTH_DIALECT_SLURM && submission->batch.script &&
-           !submission->ranks && !(submission->flags & BERTH_SUBMIT_LOCAL);
-}
-
 void submission_write_script(berth_submission *submission)
 {
     const struct batch *batch = &submission->batch;
     struct strbuf *text = &submission->script;
 
-    if (submission_is_bare(submission)) {
-        add_without_directives(text, batch->script);
+    if (submission->as_written && batch->script) {
+        const char *script = batch->script + strspn(batch->script, "\n");
+
+        strbuf_printf(text, "%s%s%s", strncmp(script, "#!", 2) == 0 ? "" : "#!/bin/sh\n", script,
+                      *script && strchr(script, '\0')[-1] == '\n' ? "" : "\n");
         return;
     }
     strbuf_add(text, "#!/bin/sh\n");

@@ -69,6 +69,15 @@ static berth_status take_batch(berth_submission *submission, const berth_request
     if (submission->flags & BERTH_SUBMIT_COMMAND) {
         batch->script = NULL;
         batch->command = (struct strings){0};
+    } else if (batch->interactive && !batch->runs_script) {
+        const char *shell = batch->shell ? batch->shell : getenv("SHELL");
+
+        batch->name = batch->name || batch->script ? batch->name : "STDIN";
+        batch->script = NULL;
+        batch->command = (struct strings){0};
+        strings_add(arena, &batch->command,
+                    shell && *shell ? arena_substring(arena, shell, strcspn(shell, "@,")) : "/bin/sh");
+        words = NULL;
     } else if (!batch->script && !batch->command.count) {
         return fail(error, BERTH_INVALID,
                     "nothing to run: expected a script that starts with #! or has directives, or -- COMMAND");
@@ -79,7 +88,7 @@ static berth_status take_batch(berth_submission *submission, const berth_request
         return fail_memory(error);
     if (!batch->script && !batch->command.count)
         return fail(error, BERTH_INVALID, "the command is missing");
-    if (!batch->name)
+    if (!batch->name && !(submission->as_written && batch->script))
         batch->name = default_name(batch);
     if (batch->dialect == BERTH_DIALECT_PBS && strchr(batch->name, '/'))
         return fail(error, BERTH_INVALID, "a job's name goes into those of its files, so it cannot hold a /");
@@ -90,7 +99,7 @@ static berth_status take_batch(berth_submission *submission, const berth_request
 static const char *unknown_to_sinfo(const struct task *task)
 {
     for (int i = 0; i < task->device_req_count; i++)
-        if (task->device_reqs[i].name || task->device_reqs[i].near)
+        if ((task->device_reqs[i].name && task->device_reqs[i].kind != KIND_GPU) || task->device_reqs[i].near)
             return "single devices";
     return task->huge_count                              ? "huge pages"
            : task->mem_kind != MEMORY_DRAM               ? "kinds of memory"
@@ -112,18 +121,28 @@ static berth_status check_partition(const berth_submission *submission, const ch
                 submission->flags & BERTH_SUBMIT_SKETCH ? "sinfo" : state->machine->source, name);
 }
 
-static berth_status check_fit(berth_submission *submission, const berth_job *job, berth_answer **refusal,
-                              berth_error *error)
+berth_status submission_check_fit(berth_submission *submission, const berth_request *request,
+                                  berth_answer **refusal, berth_error *error)
 {
-    const struct job_spec *spec = &submission->conversion.spec;
+    struct conversion *conversion = &submission->conversion;
+    const struct job_spec *spec = &conversion->spec;
+    berth_job job;
 
+    if (!conversion->machine)
+        return fail(error, BERTH_INVALID, "this job has to be placed on a machine or a cluster");
+    TRY(job_compile(request, conversion->machine, &conversion->arena, &job, error));
+    conversion->spec = job.spec;
+    for (int i = 0; !submission->as_written && !(submission->flags & BERTH_SUBMIT_LOCAL) &&
+                    berth_job_warning(&job, (size_t)i);
+         i++)
+        submission_warn(submission, "%s", berth_job_warning(&job, (size_t)i));
     for (int i = 0; i < spec->task_count && submission->flags & BERTH_SUBMIT_SKETCH; i++)
         if (unknown_to_sinfo(&spec->tasks[i]))
             return fail(error, BERTH_INVALID,
                         "sinfo does not tell of %s; describe the cluster in the config's submit.cluster, or "
                         "--machine",
                         unknown_to_sinfo(&spec->tasks[i]));
-    if (!(submission->idle = berth_state_new(submission->conversion.machine)))
+    if (!(submission->idle = state_in_service(submission->conversion.machine)))
         return fail_memory(error);
     const char *queue = submission->batch.queue;
     if (queue)
@@ -131,8 +150,10 @@ static berth_status check_fit(berth_submission *submission, const berth_job *job
             submission, arena_substring(&submission->conversion.arena, queue, strcspn(queue, "@")), error));
     for (int i = 0; spec->host && i < spec->host->partitions.count; i++)
         TRY(check_partition(submission, spec->host->partitions.item[i], error));
-    TRY(berth_state_place(submission->idle, job, NULL, BERTH_EXPLAIN, refusal, error));
-    if ((*refusal)->status != BERTH_NEVER) {
+    TRY(berth_state_place(submission->idle, &job, NULL, BERTH_EXPLAIN, refusal, error));
+    /* An option that berth does not follow may be just what lets the job fit. */
+    if ((*refusal)->status != BERTH_NEVER ||
+        (submission->as_written && !request_has_rules(request) && berth_job_warning(&job, 0))) {
         berth_answer_free(*refusal);
         *refusal = NULL;
     }
@@ -144,17 +165,18 @@ static berth_status prepare(berth_submission *submission, const berth_request *r
 {
     struct conversion *conversion = &submission->conversion;
     bool local = submission->flags & BERTH_SUBMIT_LOCAL;
-    berth_job job;
 
+    submission->as_written = !local && request_goes_as_written(request);
     TRY(take_batch(submission, request, words, error));
-    TRY(job_compile(request, conversion->machine, &conversion->arena, &job, error));
-    conversion->spec = job.spec;
-    TRY(check_fit(submission, &job, refusal, error));
-    if (!*refusal)
+    TRY((submission->as_written ? submit_as_written : submission_check_fit)(submission, request, refusal,
+                                                                            error));
+    if (!*refusal && !submission->as_written)
         TRY(local ? submit_to_local_queue(submission, error) : submit_to_slurm(submission, refusal, error));
     if (*refusal)
         return BERTH_OK;
     submission_write_script(submission);
+    if (submission->batch.interactive && !local)
+        submission_make_interactive(submission);
     struct strings *command = &submission->command;
     if ((command->item = arena_grow(&conversion->arena, command->item, command->count, sizeof(char *))))
         command->item[command->count] = NULL;
@@ -201,6 +223,11 @@ const char *berth_submission_script(const berth_submission *submission)
     return strbuf_string(&submission->script);
 }
 
+bool berth_submission_is_interactive(const berth_submission *submission)
+{
+    return submission->batch.interactive;
+}
+
 const char *berth_submission_warning(const berth_submission *submission, size_t index)
 {
     return index < (size_t)submission->warnings.count ? submission->warnings.item[index] : NULL;
@@ -220,7 +247,11 @@ berth_status berth_submission_show(const berth_submission *submission, const cha
         strbuf_separate(&shown, 0, " ");
         strbuf_add_quoted(&shown, *command);
     }
-    strbuf_printf(&shown, " <<'%s'\n%s%s\n", strbuf_string(&delimiter), script, strbuf_string(&delimiter));
+    if (submission->batch.interactive && !(submission->flags & BERTH_SUBMIT_LOCAL))
+        strbuf_add(&shown, "\n");
+    else
+        strbuf_printf(&shown, " <<'%s'\n%s%s\n", strbuf_string(&delimiter), script,
+                      strbuf_string(&delimiter));
     shown.failed |= delimiter.failed;
     return strbuf_take(&shown, text, error);
 }

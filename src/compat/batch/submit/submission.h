@@ -17,14 +17,27 @@ struct berth_submission {
     int hosts, ranks, cpus_per_rank; /* where Slurm has to be asked for more tasks; else 0 */
     bool books_first; /* whether other hosts than the script's have to place the job before it starts */
 
+    /* Of a job in Slurm's terms, which goes to sbatch as it was written. */
+    bool as_written;
+    const struct written_job *written; /* NULL unless berth shapes it */
+
     struct idset indexes; /* of an array that is queued here */
 };
 
 void submission_warn(berth_submission *submission, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
+/* Compiles the request for the submission's machine, and leaves a refusal if it can never fit. */
+berth_status submission_check_fit(berth_submission *submission, const berth_request *request,
+                                  berth_answer **refusal, berth_error *error);
+
+/* Whether the request is in Slurm's terms, and means just what it would mean to sbatch. */
+bool request_goes_as_written(const berth_request *request);
+
 /* Each completes the submission for its target. A refusal is left in `refusal`. */
 berth_status submit_to_slurm(berth_submission *submission, berth_answer **refusal, berth_error *error);
+berth_status submit_as_written(berth_submission *submission, const berth_request *request,
+                               berth_answer **refusal, berth_error *error);
 berth_status submit_to_local_queue(berth_submission *submission, berth_error *error);
 
 /* Adds the options for what a job holds, and where. Its tasks are alike, or on one host. */
@@ -34,7 +47,7 @@ berth_status sbatch_add_component(berth_submission *submission, struct job_spec 
 /* Turns qsub's -W depend and -a into options of sbatch. */
 berth_status translate_start(struct arena *arena, struct batch *batch, berth_error *error);
 
-/* Whether the user's script goes to sbatch with none of berth's around it. */
-bool submission_is_bare(const berth_submission *submission);
+/* Turns the command of a job for sbatch into one that gives the user a shell within the job. */
+void submission_make_interactive(berth_submission *submission);
 
 void submission_write_script(berth_submission *submission);

@@ -9,7 +9,8 @@
 struct conf {
     struct site *site;
     struct conf_line node_defaults, partition_defaults;
-    struct conf_line *groups; /* node sets and partitions, which Slurm lets come before their nodes */
+    struct conf_line settings; /* of the whole cluster */
+    struct conf_line *groups;  /* node sets and partitions, which Slurm lets come before their nodes */
     int group_count;
     struct lookup sets;   /* their indexes there, by name */
     struct lookup future; /* nodes that do not exist yet, as a set */
@@ -45,6 +46,7 @@ static berth_status read_shape(const struct site *site, const struct conf_line *
     host->cores = host->nodes * cores;
     if (cpus && cpus != host->nodes && cpus != host->cores && cpus != host->cores * host->threads)
         return site_fail(site, "CPUs=%d is not the number of its sockets, cores or threads", cpus);
+    host->counts_cores = host->threads > 1 && cpus == host->cores;
     return BERTH_OK;
 }
 
@@ -69,6 +71,14 @@ static berth_status note_future(struct conf *conf, const char *list)
     return BERTH_OK;
 }
 
+/* NULL for one in which a host takes jobs. */
+static const char *host_state(const char *state)
+{
+    if (!state || word_index(state, (const char *const[]){"down", "drain", "fail", "failing", NULL}) == NONE)
+        return NULL;
+    return word_is(state, "down") ? "down" : "drain";
+}
+
 static berth_status read_nodes(struct conf *conf, const struct conf_line *line)
 {
     struct site *site = conf->site;
@@ -82,6 +92,7 @@ static berth_status read_nodes(struct conf *conf, const struct conf_line *line)
     TRY(site_read_number(site, "RealMemory", line->value[REAL_MEMORY], 0, &memory));
     TRY(site_read_number(site, "MemSpecLimit", line->value[MEM_SPEC_LIMIT], 0, &reserve));
     TRY(site_read_number(site, "Weight", line->value[WEIGHT], 0, &host.weight));
+    host.state = host_state(line->value[STATE]);
     host.memory = memory * MIB;
     host.reserve = reserve * MIB;
     TRY(site_add_words(site, line->value[FEATURES], &host.properties));
@@ -116,6 +127,10 @@ static berth_status handle_line(void *context, struct conf_line *line)
 
     if (line->kind == NODE_SET)
         return add_group(conf, line);
+    for (int key = 0; line->kind > NODE_SET && key < CONF_KEYS; key++)
+        conf->settings.value[key] = line->value[key] ? line->value[key] : conf->settings.value[key];
+    if (line->kind > NODE_SET)
+        return BERTH_OK;
     for (int key = 0; key < CONF_KEYS; key++)
         if (!line->value[key])
             line->value[key] = defaults->value[key];
@@ -167,12 +182,18 @@ static berth_status join(const struct conf *conf, const char *partition, const s
 berth_status import_slurm_conf(struct site *site, char *content)
 {
     struct conf conf = {.site = site};
+    const char *source = site->source;
     bool weighted = false;
 
     TRY(slurm_lines_read(site, content, handle_line, &conf));
-    for (int i = 0; i < conf.group_count; i++)
-        if (conf.groups[i].kind == PARTITION_NAME)
-            TRY(join(&conf, conf.groups[i].value[PARTITION_NAME], &conf.groups[i]));
+    for (int i = 0; i < conf.group_count; i++) {
+        if (conf.groups[i].kind != PARTITION_NAME)
+            continue;
+        TRY(join(&conf, conf.groups[i].value[PARTITION_NAME], &conf.groups[i]));
+        TRY(slurm_read_partition(site, &conf.groups[i], &conf.settings));
+    }
+    site->source = source;
+    TRY(import_gres_conf(site));
     /* Beside a stated weight, Slurm's default has to hold, and not berth's. */
     for (int i = 0; i < site->host_count; i++)
         weighted |= site->hosts[i].weight != NONE;

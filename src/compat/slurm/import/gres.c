@@ -32,7 +32,7 @@ static berth_status add_entry(struct site *site, const char *list, char *type, s
     int count = 1;
 
     /* These stand for devices that are counted already. */
-    if (strncmp(kind, LOCAL_GRES, strlen(LOCAL_GRES)) == 0)
+    if (strncmp(kind, LOCAL_GRES, strlen(LOCAL_GRES)) == 0 || word_is(kind, "(null)"))
         return BERTH_OK;
     if (counted && (site_read_number(site, "Gres", last, 0, &count) != BERTH_OK || count > MAX_GRES)) {
         site_warn(site,
@@ -41,18 +41,17 @@ static berth_status add_entry(struct site *site, const char *list, char *type, s
     }
     if (!word_is_name(kind))
         return site_fail(site, "Gres: expected KIND[:TYPE][:COUNT], found \"%s\"", list);
-    if (type && !(counted && last == type) && !word_is(strsep(&(char *){type}, ":"), "no_consume"))
-        TRY(site_add_words(site, type, &host->properties));
-    json_int_t total = count + json_integer_value(json_object_get(host->devices, kind));
-    return json_object_set_new(host->devices, kind, json_integer(total)) == 0 ? BERTH_OK
-                                                                              : fail_memory(site->error);
+    bool typed = type && !(counted && last == type) && !word_is(strsep(&(char *){type}, ":"), "no_consume");
+    if (typed && !word_is_name(type))
+        return site_fail(site, "Gres: expected KIND[:TYPE][:COUNT], found \"%s\"", list);
+    return site_add_devices(site, host->devices, kind, typed ? type : NULL, count, NULL);
 }
 
 berth_status slurm_read_gres(struct site *site, const char *list, struct site_host *host)
 {
     char *rest = arena_string(&site->arena, list);
 
-    host->devices = site_new_object(site);
+    host->devices = site_new_list(site);
     if (rest)
         drop_sockets(rest);
     while (rest && *rest) {

@@ -10,7 +10,8 @@ static const char *const keys[] = {
     /* clang-format off */
     "NodeName", "PartitionName", "NodeSet", "Nodes", "Boards", "Sockets", "SocketsPerBoard", "CoresPerSocket",
     "ThreadsPerCore", "CPUs", "RealMemory", "MemSpecLimit", "CoreSpecCount", "CpuSpecList", "Features", "Gres",
-    "Weight", "State", NULL,
+    "Weight", "State", "Default", "OverSubscribe", "SelectType", "SelectTypeParameters", "DefMemPerCPU",
+    "DefMemPerNode", "MaxMemPerCPU", "Name", "Type", "File", "Count", "Cores", NULL,
     /* clang-format on */
 };
 
@@ -25,7 +26,10 @@ struct conf_reader {
 /* NONE for one that berth has no use for. */
 static int find_key(const char *word)
 {
-    return word_is(word, "Procs") ? CPUS : word_is(word, "Feature") ? FEATURES : word_index(word, keys);
+    return word_is(word, "Shared")    ? OVERSUBSCRIBE
+           : word_is(word, "Procs")   ? CPUS
+           : word_is(word, "Feature") ? FEATURES
+                                      : word_index(word, keys);
 }
 
 /* Slurm adds keys with each release, so only a near miss is worth a word. */
@@ -104,11 +108,11 @@ static berth_status read_line(struct conf_reader *reader, char *text)
     TRY(site_check_characters(site, first));
     if (word_is(first, "Include"))
         return include(reader, word_trim(text + length));
-    int kind = find_key(first);
+    int kind = word_is(first, "AutoDetect") && strcasestr(text, " Name=") ? GRES_NAME : find_key(first);
     if (kind == NONE)
         return BERTH_OK;
     /* As in a line that an editor has wrapped, or in the output of scontrol show node. */
-    if (kind > NODE_SET)
+    if (kind > NODE_SET && kind <= OVERSUBSCRIBE)
         return site_fail(
             site, "%s belongs on the line of a node or a partition; a line that goes on ends in \\", first);
     struct conf_line line = {.kind = (enum conf_key)kind, .source = site->source, .number = site->line};

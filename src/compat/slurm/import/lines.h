@@ -3,7 +3,7 @@
 
 #include "compat/batch/import/import.h"
 
-/* The first three each start a line. */
+/* The first three each start a line, and so may a setting of the whole cluster or a key of gres.conf. */
 enum conf_key {
     NODE_NAME,
     PARTITION_NAME,
@@ -23,6 +23,20 @@ enum conf_key {
     GRES,
     WEIGHT,
     STATE,
+    /* Of a partition, or of the whole cluster. */
+    IS_DEFAULT,
+    OVERSUBSCRIBE,
+    SELECT_TYPE,
+    SELECT_PARAMETERS,
+    DEF_MEM_PER_CPU,
+    DEF_MEM_PER_NODE,
+    MAX_MEM_PER_CPU,
+    /* Of gres.conf. */
+    GRES_NAME,
+    GRES_TYPE,
+    GRES_FILE,
+    GRES_COUNT,
+    GRES_CORES,
     CONF_KEYS
 };
 
@@ -38,3 +52,7 @@ typedef berth_status conf_line_handler(void *context, struct conf_line *line);
 
 /* Passes over all other lines and keys. Changes `content`, which has to be in the site's arena. */
 berth_status slurm_lines_read(struct site *site, char *content, conf_line_handler *handle, void *context);
+
+/* Keeps the settings of a partition's line, for which the `cluster` has the defaults. */
+berth_status slurm_read_partition(struct site *site, const struct conf_line *line,
+                                  const struct conf_line *cluster);

@@ -64,6 +64,9 @@ static berth_status read_row(struct site *site, const char **cells)
     const char *partition =
         cells[PARTITION] ? arena_substring(&site->arena, cells[PARTITION], strcspn(cells[PARTITION], "*"))
                          : NULL;
+    if (partition && word_is_name(partition) && strchr(cells[PARTITION], '*'))
+        site->arena.failed |=
+            json_object_set_new(site_partition(site, partition), "default", json_true()) != 0;
     for (int i = 0; i < names.count; i++) {
         bool known = site_find_host(site, names.item[i]) != NULL;
 

@@ -1,163 +1,177 @@
-/* sbatch's options: sorting them into those that ask for resources, and those that do not. */
+/*
+ * Turns the options of sbatch into a request: each component's options into a demand, that into a layout over
+ * the hosts, and that into tasks.
+ */
 #include <string.h>
 
-#include "compat/batch/reader.h"
+#include "compat/slurm/read/tasks.h"
+#include "compat/slurm/read/values.h"
+#include "util/doc/json.h"
 
-enum purpose {
-    RESOURCE,
-    OWN,      /* of berth's SPANK plugin */
-    RUNNING,  /* no matter for placing, and Slurm's to act on */
-    HARMLESS, /* passed on too, though berth's own plan does not follow it */
-    UNSUPPORTED,
-};
-
-enum value { NO_VALUE, VALUE, MAYBE_VALUE };
-
-static const struct option {
-    const char *name;
-    char letter;
-    enum value value;
-    enum purpose purpose;
-} options[] = {
-    /* clang-format off */
-    {"nodes", 'N', VALUE, RESOURCE}, {"ntasks", 'n', VALUE, RESOURCE}, {"cpus-per-task", 'c', VALUE, RESOURCE},
-    {"ntasks-per-node", 0, VALUE, RESOURCE}, {"tasks-per-node", 0, VALUE, RESOURCE},
-    {"ntasks-per-socket", 0, VALUE, RESOURCE}, {"ntasks-per-core", 0, VALUE, RESOURCE},
-    {"mem", 0, VALUE, RESOURCE}, {"mem-per-cpu", 0, VALUE, RESOURCE}, {"mem-per-gpu", 0, VALUE, RESOURCE},
-    {"mem-bind", 0, VALUE, RESOURCE}, {"gres", 0, VALUE, RESOURCE}, {"gres-flags", 0, VALUE, RESOURCE},
-    {"gpus", 'G', VALUE, RESOURCE}, {"gpus-per-node", 0, VALUE, RESOURCE}, {"gpus-per-task", 0, VALUE, RESOURCE},
-    {"cpus-per-gpu", 0, VALUE, RESOURCE}, {"sockets-per-node", 0, VALUE, RESOURCE},
-    {"cores-per-socket", 0, VALUE, RESOURCE}, {"threads-per-core", 0, VALUE, RESOURCE},
-    {"extra-node-info", 'B', VALUE, RESOURCE}, {"mincpus", 0, VALUE, RESOURCE}, {"hint", 0, VALUE, RESOURCE},
-    {"exclusive", 0, MAYBE_VALUE, RESOURCE}, {"partition", 'p', VALUE, RESOURCE},
-    {"constraint", 'C', VALUE, RESOURCE}, {"nodelist", 'w', VALUE, RESOURCE}, {"time", 't', VALUE, RESOURCE},
-
-    {"berth-policy", 0, VALUE, OWN}, {"berth-hugepages", 0, VALUE, OWN}, {"berth-device", 0, VALUE, OWN},
-
-    {"job-name", 'J', VALUE, RUNNING}, {"output", 'o', VALUE, RUNNING}, {"error", 'e', VALUE, RUNNING},
-    {"input", 'i', VALUE, RUNNING}, {"chdir", 'D', VALUE, RUNNING}, {"export", 0, VALUE, RUNNING},
-    {"account", 'A', VALUE, RUNNING}, {"qos", 'q', VALUE, RUNNING}, {"array", 'a', VALUE, RUNNING},
-    {"dependency", 'd', VALUE, RUNNING}, {"begin", 'b', VALUE, RUNNING}, {"deadline", 0, VALUE, RUNNING},
-    {"mail-type", 0, VALUE, RUNNING}, {"mail-user", 0, VALUE, RUNNING}, {"comment", 0, VALUE, RUNNING},
-    {"hold", 'H', NO_VALUE, RUNNING}, {"requeue", 0, NO_VALUE, RUNNING}, {"no-requeue", 0, NO_VALUE, RUNNING},
-    {"no-kill", 'k', MAYBE_VALUE, RUNNING}, {"open-mode", 0, VALUE, RUNNING}, {"signal", 0, VALUE, RUNNING},
-    {"nice", 0, MAYBE_VALUE, RUNNING}, {"priority", 0, VALUE, RUNNING}, {"wckey", 0, VALUE, RUNNING},
-    {"get-user-env", 0, MAYBE_VALUE, RUNNING}, {"kill-on-invalid-dep", 0, VALUE, RUNNING},
-    {"propagate", 0, MAYBE_VALUE, RUNNING}, {"profile", 0, VALUE, RUNNING}, {"parsable", 0, NO_VALUE, RUNNING},
-    {"wait-all-nodes", 0, VALUE, RUNNING}, {"acctg-freq", 0, VALUE, RUNNING}, {"verbose", 'v', NO_VALUE, RUNNING},
-
-    {"distribution", 'm', VALUE, HARMLESS}, {"licenses", 'L', VALUE, HARMLESS}, {"time-min", 0, VALUE, HARMLESS},
-    {"cpu-freq", 0, VALUE, HARMLESS}, {"gpu-freq", 0, VALUE, HARMLESS}, {"gpu-bind", 0, VALUE, HARMLESS},
-    {"use-min-nodes", 0, NO_VALUE, HARMLESS}, {"prefer", 0, VALUE, HARMLESS},
-
-    {"core-spec", 'S', VALUE, UNSUPPORTED}, {"thread-spec", 0, VALUE, UNSUPPORTED},
-    {"exclude", 'x', VALUE, UNSUPPORTED}, {"nodefile", 'F', VALUE, UNSUPPORTED}, {"tmp", 0, VALUE, UNSUPPORTED},
-    {"overcommit", 'O', NO_VALUE, UNSUPPORTED}, {"oversubscribe", 's', NO_VALUE, UNSUPPORTED},
-    {"contiguous", 0, NO_VALUE, UNSUPPORTED}, {"switches", 0, VALUE, UNSUPPORTED},
-    {"spread-job", 0, NO_VALUE, UNSUPPORTED}, {"reservation", 0, VALUE, UNSUPPORTED},
-    {"clusters", 'M', VALUE, UNSUPPORTED}, {"gpus-per-socket", 0, VALUE, UNSUPPORTED},
-    {"ntasks-per-gpu", 0, VALUE, UNSUPPORTED},
-    /* clang-format on */
-};
-
-/* NULL if `word` is no such option. */
-static const struct option *find_option(const char *word)
+/* Slurm only binds by these. Its counts do not change, so they become policies only where berth places. */
+static berth_status read_bindings(struct batch_reader *reader, const struct settings *options)
 {
-    size_t length = strcspn(word, "=") - 2;
+    const struct setting *memory = settings_find(options, "mem-bind");
+    const struct setting *gres = settings_find(options, "gres-flags");
+    const struct setting *time = settings_find(options, "time");
+    int64_t seconds;
 
-    for (const struct option *option = options;
-         word[0] == '-' && word[1] && option < options + LENGTH(options); option++)
-        if (word[1] == '-' ? strlen(option->name) == length && strncmp(word + 2, option->name, length) == 0
-                           : word[1] == option->letter)
-            return option;
-    return NULL;
-}
-
-int berth_sbatch_option_words(const char *word)
-{
-    const struct option *option = find_option(word);
-
-    if (!option)
-        return 0;
-    bool value_attached = word[1] == '-' ? strchr(word, '=') != NULL : word[2] != '\0';
-    return option->value == VALUE && !value_attached ? 2 : 1;
-}
-
-static berth_status reject_word(const struct batch_reader *reader, const struct word *word)
-{
-    const char *names[LENGTH(options)];
-    const struct setting unknown = {"", arena_substring(reader->arena, word->text, strcspn(word->text, "=")),
-                                    NULL, word->line};
-
-    if (!unknown.name)
-        return fail_memory(reader->error);
-    for (size_t i = 0; i < LENGTH(options); i++)
-        names[i] = options[i].name;
-    const char *nearest = word_nearest(unknown.name + strspn(unknown.name, "-"), names, LENGTH(names));
-    if (nearest)
-        return reader_fail(reader, &unknown, "not an option of sbatch that berth knows; did you mean --%s?",
-                           nearest);
-    return reader_fail(reader, &unknown,
-                       "not an option of sbatch that berth knows; berth's own go on a #BERTH line");
-}
-
-static void keep_for_running(const struct batch_reader *reader, const struct setting *setting)
-{
-    struct batch *batch = reader->batch;
-    const char **fields[] = {&batch->name, &batch->output, &batch->errors, &batch->input, &batch->dir};
-    int field = word_index(setting->name,
-                           (const char *const[]){"job-name", "output", "error", "input", "chdir", NULL});
-
-    if (field != NONE)
-        *fields[field] = setting->value;
-    else
-        strings_add(reader->arena, &batch->sbatch_options,
-                    arena_printf(reader->arena, "--%s%s%s", setting->name, setting->value ? "=" : "",
-                                 setting->value ? setting->value : ""));
-}
-
-static berth_status sort_option(const struct batch_reader *reader, const struct option *option,
-                                const struct setting *setting, struct settings *resources)
-{
-    if (option->value == NO_VALUE && setting->value)
-        return reader_fail(reader, setting, "takes no value");
-    if (option->purpose == UNSUPPORTED)
-        return reader_fail(reader, setting, "would change the placement, and is not supported");
-    if (option->purpose == OWN)
-        return request_set_in(reader->request, &reader->request->directives, option->name + strlen("berth-"),
-                              setting->value, reader->error);
-    if (option->purpose == RESOURCE)
-        settings_add(reader->arena, resources, *setting);
-    else
-        keep_for_running(reader, setting);
-    if (option->purpose == HARMLESS)
-        reader_ignore(reader, setting);
+    if (memory && !reader->exact && (strstr(memory->value, "local") || word_is(memory->value, "none")))
+        json_put_in(&reader->document, "policy", "memory",
+                    json_string(strstr(memory->value, "local") ? "restricted" : "none"));
+    else if (memory && strstr(memory->value, "_mem"))
+        sbatch_not_modelled(reader, memory);
+    if (gres && word_is(gres->value, "disable-binding"))
+        json_put_in(&reader->document, "policy", "gpu", json_string("none"));
+    else if (gres && word_is(gres->value, "enforce-binding") && !reader->exact)
+        json_put_in(&reader->document, "policy", "gpu", json_string("restricted"));
+    else if (gres)
+        sbatch_not_modelled(reader, gres);
+    if (!time)
+        return BERTH_OK;
+    TRY(slurm_read_time(reader, time, &seconds));
+    json_put(&reader->document, "time", seconds ? json_integer(seconds) : json_string("forever"));
     return BERTH_OK;
+}
+
+/* Slurm would give such a job one CPU. Without a script, nothing was written for Slurm that expects that. */
+static bool takes_gpus_share(const struct batch *batch, const struct settings *options)
+{
+    static const char *const sizing[] = {"ntasks",       "ntasks-per-node", "ntasks-per-gpu", "cpus-per-task",
+                                         "cpus-per-gpu", "mem-per-cpu",     "exclusive"};
+
+    for (size_t i = 0; i < LENGTH(sizing); i++)
+        if (settings_find(options, sizing[i]))
+            return false;
+    return !batch->path && settings_find(options, "gpus") &&
+           !word_is(settings_find(options, "gpus")->value, "0");
+}
+
+static void put_host_counts(struct batch_reader *reader, const struct layout *layout, bool loose,
+                            int per_host)
+{
+    const struct demand *demand = layout->demand;
+
+    if (loose ? demand->tasks == 1 : layout->count == 1)
+        return;
+    json_put(&reader->document, "hosts",
+             !loose               ? json_integer(layout->count)
+             : demand->most_hosts ? json_sprintf("%d-%d", demand->least_hosts, demand->most_hosts)
+                                  : json_string("any"));
+    if (!loose || demand->tasks_per_host)
+        json_put(&reader->document, "tasks-per-host",
+                 loose ? json_sprintf("1-%d", demand->tasks_per_host) : json_integer(per_host));
+}
+
+static bool has_unlike_hosts(const struct batch_reader *reader, const struct layout *layout)
+{
+    for (int i = 0; reader->exact && !layout->refusal && i < cluster_size(reader->machine); i++)
+        if (layout->eligible[i] && cluster_host(reader->machine, i)->model != layout->shares->host->model)
+            return true;
+    return false;
+}
+
+static bool uses_one_model(const struct layout *layout)
+{
+    for (int i = 1; i < layout->count; i++)
+        if (layout->shares[i].host->model != layout->shares->host->model)
+            return false;
+    return true;
+}
+
+static void put_component(struct batch_reader *reader, const struct layout *layout)
+{
+    const struct demand *demand = layout->demand;
+    bool by_rank = !reader->batch->rules_per_host &&
+                   (!demand->required.count || demand->required.count >= layout->count);
+    bool loose = by_rank && !reader->exact && layout_is_loose(layout);
+    bool unlike = has_unlike_hosts(reader, layout);
+    bool mixed = unlike && !uses_one_model(layout);
+    json_t *entries = json_array();
+
+    by_rank &= loose || (!mixed && layout_divides(layout, reader->exact));
+    if (by_rank)
+        json_push(&entries, layout_rank_entry(layout));
+    else
+        layout_add_host_entries(reader, layout, mixed, &entries);
+    layout_put_hosts(reader, layout, unlike && !mixed ? layout->shares->host : NULL, &reader->document);
+    reader_put_tasks(reader, entries);
+    put_host_counts(reader, layout, loose, by_rank ? layout->shares->tasks : 1);
+}
+
+/* Slurm starts a heterogeneous job once each component can have hosts of its own. */
+static void put_components(struct batch_reader *reader, const struct layout *layouts, int count)
+{
+    json_t *entries = json_array();
+    int hosts = 0;
+
+    for (const struct layout *layout = layouts; layout < layouts + count; layout++) {
+        layout_add_host_entries(reader, layout, true, &entries);
+        hosts += layout->count;
+    }
+    json_put(&reader->document, "tasks", entries);
+    json_put(&reader->document, "hosts", json_integer(hosts));
+    json_put(&reader->document, "tasks-per-host", json_integer(1));
+}
+
+/* berth's own --partition and --host-has narrow the hosts, and a cluster may have a default partition. */
+static berth_status lay_out(struct batch_reader *reader, const struct settings *options, bool *taken,
+                            struct layout *layout)
+{
+    const berth_machine *machine = reader->machine;
+    struct demand *demand = arena_new(reader->arena, struct demand);
+    struct host_filter *filter = NULL;
+
+    if (!demand)
+        return fail_memory(reader->error);
+    TRY(demand_read(reader, options, demand));
+    if (machine) {
+        TRY(host_filter_read(reader->request->directives, reader->arena, &filter, reader->error));
+        TRY(host_filter_read(reader->request->flags, reader->arena, &filter, reader->error));
+    }
+    if (filter && filter->partitions.count)
+        demand->partitions = filter->partitions;
+    if (machine && !demand->partitions.count && machine->settings.default_name)
+        strings_add(reader->arena, &demand->partitions, machine->settings.default_name);
+    layout_find(reader, demand, filter, taken, layout);
+    if (!layout->refusal && layout->count > 1 && !demand->tasks_per_host && !reader->arena->failed &&
+        share_is_raised(layout, &layout->shares[layout->count - 1]))
+        reader_warn_for_machine(
+            reader, "MaxMemPerCPU adds CPUs for its memory, and Slurm may add others than the plan");
+    /* berth's own flags may have made the job smaller than its options say. */
+    if (layout->refusal && !reader->resolution->refusal && !request_has_rules(reader->request)) {
+        reader->resolution->refusal = arena_shown(reader->arena, layout->refusal);
+        reader->resolution->status = layout->status;
+    }
+    return reader->arena->failed ? fail_memory(reader->error) : BERTH_OK;
 }
 
 berth_status read_sbatch(struct batch_reader *reader, const struct words *words)
 {
-    struct settings resources = {0};
+    struct sbatch_options options;
 
     reader->batch->whole_environment = true;
-    for (const struct word *word = words->item, *end = word + words->count; word < end; word++) {
-        const struct option *option = find_option(word->text);
-
-        if (!option)
-            return reject_word(reader, word);
-        const char *attached = word->text[1] == '-' ? strchr(word->text, '=')
-                               : word->text[2]      ? word->text + 1
-                                                    : NULL;
-        struct setting setting = {"--",
-                                  word_is(option->name, "tasks-per-node") ? "ntasks-per-node" : option->name,
-                                  attached ? attached + 1 : NULL, word->line};
-        if (option->value == VALUE && !attached && (word + 1 == end || word[1].line != word->line))
-            return reader_fail(reader, &setting, "needs a value");
-        if (option->value == VALUE && !attached)
-            setting.value = (++word)->text;
-        TRY(sort_option(reader, option, &setting, &resources));
-    }
+    TRY(sbatch_options_read(reader, words, &options));
     if (!reader->batch->errors)
         reader->batch->join = JOIN_TO_OUTPUT;
-    return reader->arena->failed ? fail_memory(reader->error) : read_slurm_resources(reader, &resources);
+    struct layout *layouts = arena_array(reader->arena, struct layout, options.count);
+    bool *taken = arena_array(reader->arena, bool, reader->machine ? cluster_size(reader->machine) : 1);
+    if (reader->arena->failed)
+        return fail_memory(reader->error);
+    reader->batch->takes_gpus_share = takes_gpus_share(reader->batch, options.components);
+    reader->exact &= !reader->batch->takes_gpus_share;
+    TRY(read_bindings(reader, options.components));
+    for (int i = 0; i < options.count; i++)
+        TRY(lay_out(reader, &options.components[i], taken, &layouts[i]));
+    if (options.count > 1)
+        put_components(reader, layouts, options.count);
+    else
+        put_component(reader, layouts);
+    if (reader->batch->takes_gpus_share) {
+        json_object_del(reader->document, "cpus");
+        json_object_del(reader->document, "cores");
+        if (!layouts->demand->mem_stated)
+            json_object_del(reader->document, "mem");
+    }
+    return BERTH_OK;
 }

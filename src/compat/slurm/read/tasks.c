@@ -1,293 +1,213 @@
-/*
- * Slurm's counts. berth books everything per task, so what Slurm counts per node is divided among a
- * node's tasks.
- */
+#include "compat/slurm/read/tasks.h"
+
 #include <string.h>
 
-#include "compat/slurm/read/slurm.h"
 #include "util/doc/json.h"
-#include "util/hostlist.h"
 
-struct counts {
-    struct batch_reader *reader;
-    const struct settings *options;
-    int tasks, cpus;
-    int least_hosts, most_hosts; /* 0 if unstated */
-    int per_host;                /* 0 if unstated */
-    bool per_host_is_exact;
-    int ranks; /* in one of berth's tasks */
-
-    int gpus;             /* for each task */
-    json_t *host_devices; /* by kind, for each host */
-    int64_t memory;       /* for each task */
-};
-
-static const struct setting *flag(const struct counts *counts, const char *name)
+static bool is_whole(const struct layout *layout)
 {
-    return settings_find(counts->options, name);
+    return layout->demand->exclusive || layout->partition->unit == ALLOCATES_HOSTS;
 }
 
-static berth_status read_nodes(struct counts *counts)
+static bool are_alike(const struct share *one, const struct share *other)
 {
-    const struct setting *nodes = flag(counts, "nodes");
-    const struct setting *list = flag(counts, "nodelist");
-    struct batch_reader *reader = counts->reader;
-    const char *cursor = nodes ? nodes->value : NULL;
-    struct strings names = {0};
-    struct span span = {0};
-
-    if (nodes &&
-        (!span_scan(&cursor, number_scan, &span) || *cursor || span.low < 1 || span.high > MAX_HOSTS))
-        return reader_expected(reader, nodes, "a number, or LEAST-MOST");
-    if (list && !hostlist_expand(reader->arena, list->value, &names))
-        return reader_expected(reader, list, "names of hosts, such as node[01-04]");
-    if (list && span.high > names.count)
-        return reader_fail(reader, list, "naming only some of a job's hosts is not supported");
-    if (list)
-        json_put_in(&reader->document, "host-has", "name", json_strings(&names));
-    counts->least_hosts = nodes ? (int)span.low : names.count;
-    counts->most_hosts = nodes ? (int)span.high : names.count;
-    return BERTH_OK;
+    return one->tasks == other->tasks && one->cpus == other->cpus && one->cores == other->cores &&
+           one->mem == other->mem && memcmp(one->devices, other->devices, sizeof one->devices) == 0;
 }
 
-static berth_status read_tasks(struct counts *counts)
+static int total_tasks(const struct layout *layout)
 {
-    const struct setting *tasks = flag(counts, "ntasks");
-    int per_core = 1;
+    int64_t total = 0;
 
-    TRY(read_nodes(counts));
-    TRY(setting_count(counts->reader, flag(counts, "ntasks-per-node"), 1, &counts->per_host));
-    TRY(setting_count(counts->reader, flag(counts, "cpus-per-task"), 1, &counts->cpus));
-    TRY(setting_count(counts->reader, flag(counts, "ntasks-per-core"), 1, &per_core));
-    if (per_core > 1)
-        reader_ignore(counts->reader, flag(counts, "ntasks-per-core"));
-    int64_t implied = (int64_t)MAX(counts->least_hosts, 1) * MAX(counts->per_host, 1);
-    if (!tasks && implied > MAX_COUNT)
-        return reader_fail(counts->reader, flag(counts, "ntasks-per-node"), "more than %d tasks in all",
-                           MAX_COUNT);
-    counts->tasks = (int)MIN(implied, MAX_COUNT);
-    TRY(setting_count(counts->reader, tasks, 1, &counts->tasks));
-    /* As Slurm does, with fewer tasks than nodes. */
-    if (counts->tasks < counts->least_hosts)
-        reader_warn(counts->reader, "there are fewer tasks than nodes, so the job gets a node for each task");
-    counts->least_hosts = MIN(counts->least_hosts, counts->tasks);
-    counts->most_hosts = tasks ? MIN(counts->most_hosts, counts->tasks) : counts->least_hosts;
-    counts->per_host_is_exact = counts->per_host && !tasks;
-    return BERTH_OK;
+    for (int i = 0; i < layout->count; i++)
+        total += layout->shares[i].tasks;
+    return (int)MIN(total, MAX_COUNT);
 }
 
-/* [TYPE:]COUNT. A type of GPU is a property of the host. */
-static berth_status read_typed_count(struct counts *counts, const struct setting *setting, const char *text,
-                                     int *count)
+bool layout_is_loose(const struct layout *layout)
 {
-    const char *colon = strrchr(text, ':');
-    bool counted = colon || !text[strspn(text, "0123456789")];
-    struct setting number = {setting->option, setting->name,
-                             !counted ? "1"
-                             : colon  ? colon + 1
-                                      : text,
-                             setting->line};
+    const struct demand *demand = layout->demand;
 
-    if (colon || !counted) {
-        const char *type =
-            arena_substring(counts->reader->arena, text, colon ? (size_t)(colon - text) : strlen(text));
-
-        json_add_property(&counts->reader->document, type ? type : "");
-    }
-    return setting_count(counts->reader, &number, 0, count);
-}
-
-static berth_status read_devices(struct counts *counts)
-{
-    const struct setting *gres = flag(counts, "gres");
-    const struct setting *per_node = flag(counts, "gpus-per-node");
-    const struct setting *per_task = flag(counts, "gpus-per-task");
-    const struct setting *total = flag(counts, "gpus");
-    int count = 0;
-
-    for (char *rest =
-             arena_string(counts->reader->arena, gres && !word_is(gres->value, "none") ? gres->value : NULL);
-         gres && rest;) {
-        char *amount = strsep(&rest, ",");
-        const char *kind = strsep(&amount, ":");
-
-        TRY(read_typed_count(counts, gres, amount ? amount : "1", &count));
-        if (!word_is_name(kind))
-            return reader_expected(counts->reader, gres, "KIND[:TYPE][:COUNT]");
-        json_int_t earlier = json_integer_value(json_object_get(counts->host_devices, kind));
-        json_put(&counts->host_devices, kind, json_integer(MIN(earlier + count, MAX_COUNT)));
-    }
-    if (per_node) {
-        TRY(read_typed_count(counts, per_node, per_node->value, &count));
-        json_put(&counts->host_devices, "gpu", json_integer(count));
-    }
-    if (per_task)
-        TRY(read_typed_count(counts, per_task, per_task->value, &counts->gpus));
-    if (!total)
-        return BERTH_OK;
-    TRY(read_typed_count(counts, total, total->value, &count));
-    if (per_task && count != (int64_t)counts->gpus * counts->tasks)
-        return reader_fail(counts->reader, total,
-                           "%d is not --gpus-per-task for %d task%s; give --ntasks to match", count,
-                           counts->tasks, plural(counts->tasks));
-    int hosts = MAX(counts->most_hosts, 1);
-    if (count % counts->tasks == 0)
-        counts->gpus = count / counts->tasks;
-    else if (counts->least_hosts == counts->most_hosts && count % hosts == 0)
-        json_put(&counts->host_devices, "gpu", json_integer(count / hosts));
-    else
-        return reader_fail(counts->reader, total, "%d cannot be shared evenly by the tasks or the nodes",
-                           count);
-    return BERTH_OK;
-}
-
-/* What is counted per node needs the same number of tasks on each. */
-static berth_status even_out(struct counts *counts, const struct setting *cause)
-{
-    if (!counts->least_hosts && !counts->per_host && counts->tasks > 1)
-        reader_warn(counts->reader,
-                    arena_printf(counts->reader->arena,
-                                 "--%s is for each node, so without --nodes the job gets one", cause->name));
-    int hosts = counts->least_hosts ? counts->least_hosts
-                : counts->per_host  ? (int)divide_up(counts->tasks, counts->per_host)
-                                    : 1;
-    if (counts->tasks % hosts || (counts->per_host && counts->tasks / hosts > counts->per_host))
-        return reader_fail(counts->reader, cause, "is for each node, and %d tasks do not lie evenly on %d",
-                           counts->tasks, hosts);
-    counts->least_hosts = counts->most_hosts = hosts;
-    counts->per_host = counts->tasks / hosts;
-    counts->per_host_is_exact = true;
-    return BERTH_OK;
-}
-
-/* Where a node's devices cannot be dealt out to its tasks, those become one task with several ranks. */
-static void share_devices(struct counts *counts)
-{
-    json_t **document = &counts->reader->document;
-    int per_host = MAX(counts->per_host, 1);
-    const json_t *amount;
-    const char *kind;
-
-    json_object_foreach (counts->host_devices, kind, amount)
-        if (json_integer_value(amount) % per_host)
-            counts->ranks = per_host;
-    counts->tasks /= counts->ranks;
-    counts->per_host /= counts->ranks;
-    counts->gpus = (int)MIN((int64_t)counts->gpus * counts->ranks, MAX_COUNT);
-    json_object_foreach (counts->host_devices, kind, amount) {
-        int each = (int)(json_integer_value(amount) * counts->ranks / per_host);
-
-        if (word_is(kind, "gpu"))
-            counts->gpus = MAX(counts->gpus, each);
-        else
-            json_put_in(document, "devices", kind, json_integer(each));
-    }
-    if (counts->gpus)
-        json_put_in(document, "devices", "gpu", json_integer(counts->gpus));
-}
-
-static berth_status read_memory(struct counts *counts)
-{
-    const struct setting *settings[] = {flag(counts, "mem"), flag(counts, "mem-per-cpu"),
-                                        flag(counts, "mem-per-gpu")};
-    const int64_t times[] = {1, counts->cpus, counts->gpus};
-    const struct setting *chosen = NULL;
-
-    for (size_t i = 0; i < LENGTH(settings); i++) {
-        int64_t bytes = 0;
-
-        /* The command line's way of saying it replaces the script's. */
-        if (!settings[i] || (chosen && !chosen->line && settings[i]->line))
-            continue;
-        if (chosen && !chosen->line == !settings[i]->line)
-            return reader_fail(counts->reader, settings[i], "--%s is given too; expected one of them",
-                               chosen->name);
-        TRY(slurm_read_size(counts->reader, chosen = settings[i], &bytes));
-        if (!times[i] || bytes > MAX_SIZE / times[i])
-            return reader_fail(counts->reader, chosen, times[i] ? "more than 1P for a task" : "needs GPUs");
-        counts->memory = i ? bytes * times[i] : divide_up(bytes, MAX(counts->per_host, 1));
-    }
-    return BERTH_OK;
-}
-
-static berth_status resolve_cpus(struct counts *counts)
-{
-    const struct setting *per_gpu = flag(counts, "cpus-per-gpu");
-    const struct setting *per_socket = flag(counts, "ntasks-per-socket");
-    int each = counts->cpus;
-    int most = MAX_COUNT;
-
-    TRY(setting_count(counts->reader, per_gpu, 1, &each));
-    if (per_gpu && (!counts->gpus || flag(counts, "cpus-per-task")))
-        return reader_fail(counts->reader, per_gpu, "needs GPUs, and no --cpus-per-task");
-    counts->cpus = (int)MIN((int64_t)each * (per_gpu ? counts->gpus : counts->ranks), MAX_COUNT);
-    TRY(setting_count(counts->reader, per_socket, 1, &most));
-    if (per_socket && most < (counts->per_host ? counts->per_host : counts->tasks) * counts->ranks)
-        return reader_fail(counts->reader, per_socket, "a limit below the tasks of a node is not supported");
-    return BERTH_OK;
-}
-
-/* Slurm would give such a job one CPU. Without a script, nothing was written for Slurm that expects that. */
-static bool takes_gpus_share(const struct counts *counts)
-{
-    static const char *const sizing[] = {"ntasks", "ntasks-per-node", "cpus-per-task", "cpus-per-gpu",
-                                         "mem-per-cpu"};
-
-    for (size_t i = 0; i < LENGTH(sizing); i++)
-        if (flag(counts, sizing[i]))
+    for (int i = 0; i < demand->gres_count; i++)
+        if (!demand->gres[i].per_task || demand->gres[i].per_host)
             return false;
-    return !counts->reader->batch->path && flag(counts, "gpus") && counts->gpus;
+    return demand->tasks && demand->tasks <= MAX_TASKS && !demand->tasks_per_socket &&
+           !demand->mem_per_host && !demand->whole_memory && !demand->required.count && !is_whole(layout) &&
+           demand->tasks != (int64_t)demand->tasks_per_host * MAX(demand->least_hosts, 1) &&
+           (demand->mem_stated || (!layout->partition->whole_memory && !layout->partition->mem_per_host));
 }
 
-static void put_counts(const struct counts *counts, bool one_thread)
+static int cpus_per_rank(const struct layout *layout)
 {
-    json_t **document = &counts->reader->document;
+    const struct share *share = layout->shares;
+    int64_t gpus = 0;
 
-    if (!takes_gpus_share(counts))
-        json_put(document, one_thread ? "cores" : "cpus", json_integer(counts->cpus));
+    for (int i = 0; i < layout->demand->gres_count; i++)
+        gpus += gres_is_gpu(&layout->demand->gres[i]) ? share->devices[i] : 0;
+    return (int)MIN(
+        MAX(MAX(layout->demand->cpus_per_task, 1), layout->demand->cpus_per_gpu * gpus / share->tasks),
+        MAX_COUNT);
+}
+
+bool layout_divides(const struct layout *layout, bool exact)
+{
+    const struct demand *demand = layout->demand;
+    const struct share *share = layout->shares;
+
+    for (int i = 1; i < layout->count; i++)
+        if (!are_alike(share, &layout->shares[i]))
+            return false;
+    for (int i = 0; i < demand->gres_count; i++)
+        if (share->devices[i] % share->tasks)
+            return false;
+    if (total_tasks(layout) > MAX_TASKS || share->sockets)
+        return false;
+    if (is_whole(layout))
+        return !exact && (demand->tasks || demand->cpus_per_task);
+    int threads = share_threads(layout, share->host);
+    return !exact || (!(share->mem / BASE_PAGE % share->tasks) && !(cpus_per_rank(layout) % threads) &&
+                      share->cores == (int64_t)share->tasks * cpus_per_rank(layout) / threads);
+}
+
+static bool uses_one_thread(const struct layout *layout, const berth_machine *host)
+{
+    return layout->demand->threads == 1 || (host && host->threads > 1 && share_threads(layout, host) == 1);
+}
+
+static void put_devices(const struct layout *layout, const struct share *share, int parts, json_t **task)
+{
+    const berth_machine *host = share->host;
+    /* Slurm gives a job that has a host to itself all the GPUs, whichever it asked for. */
+    bool all_gpus = host && host->gpu_count && is_whole(layout) && parts == 1;
+    char selector[2 * (MAX_NAME_LENGTH + 1)];
+
+    if (all_gpus)
+        json_put_in(task, "devices", "gpu",
+                    json_integer(share_devices(&(struct gres_demand){.kind = "gpu"}, host)));
+    for (int i = 0; i < layout->demand->gres_count; i++) {
+        const struct gres_demand *gres = &layout->demand->gres[i];
+        bool by_property =
+            gres->type &&
+            (!host || (!host_has_gpu_models(host) && strings_find(&host->properties, gres->type) != NONE));
+        bool typed = gres->type && !by_property;
+
+        snprintf(selector, sizeof selector, "%s%s%s", gres->kind, typed ? ":" : "", typed ? gres->type : "");
+        if (!all_gpus || !gres_is_gpu(gres))
+            json_put_in(task, "devices", selector, json_integer(share->devices[i] / parts));
+        if (by_property)
+            json_add_property(task, gres->type);
+    }
+}
+
+/* One of `parts` equal parts of a share, but for its CPUs. */
+static json_t *entry_for(const struct layout *layout, const struct share *share, int parts)
+{
+    json_t *task = json_pack("{si}", "ranks", share->tasks / parts);
+
+    if (share->mem)
+        json_put(&task, "mem", json_integer(MAX(share->mem / parts / BASE_PAGE, 1) * BASE_PAGE));
+    if (is_whole(layout))
+        json_put(&task, "exclusive", json_string("host"));
+    put_devices(layout, share, parts, &task);
+    return task;
+}
+
+json_t *layout_rank_entry(const struct layout *layout)
+{
+    const struct share *share = layout->shares;
+    const berth_machine *host = share->host;
+    json_t *task = entry_for(layout, share, share->tasks);
+    int cpus = cpus_per_rank(layout);
+    bool one_thread = uses_one_thread(layout, host);
+
+    json_put(&task, "tasks", json_integer(total_tasks(layout)));
+    json_put(&task, one_thread ? "cores" : "cpus", json_integer(cpus));
+    if (layout->demand->mem_per_cpu && cpus % share_threads(layout, host))
+        json_put(&task, "mem", json_integer(MIN(layout->demand->mem_per_cpu, MAX_SIZE / cpus) * cpus));
+    /* Each task has cores of its own, unless they fit only as Slurm packs them. */
     if (one_thread)
-        json_put(document, "smt", json_string("off"));
-    json_put(document, "ranks", json_integer(counts->ranks));
-    if (counts->memory)
-        json_put(document, "mem", json_integer(counts->memory));
-    if (counts->tasks == 1)
-        return;
-    json_put(document, "tasks", json_integer(counts->tasks));
-    if (counts->most_hosts == 1 && counts->per_host_is_exact)
-        return;
-    json_put(document, "hosts",
-             counts->least_hosts ? json_sprintf("%d-%d", counts->least_hosts, counts->most_hosts)
-                                 : json_string("any"));
-    if (counts->per_host)
-        json_put(document, "tasks-per-host",
-                 json_sprintf("%d-%d", counts->per_host_is_exact ? counts->per_host : 1, counts->per_host));
+        json_put(&task, "smt", json_string("off"));
+    else if (host && share->tasks * divide_up(cpus, host->threads) > host->core_count)
+        json_put(&task, "smt", json_string("share"));
+    return task;
 }
 
-static void counts_free(struct counts *counts)
+static json_t *host_entry(const struct layout *layout, const struct share *share)
 {
-    json_decref(counts->host_devices);
+    json_t *task = entry_for(layout, share, 1);
+    bool one_thread = uses_one_thread(layout, share->host);
+    int count = one_thread ? share->cores : share->cpus;
+
+    json_put(&task, one_thread ? "cores" : "cpus", json_integer(count));
+    if (one_thread)
+        json_put(&task, "smt", json_string("off"));
+    else if (share->host && count != share->cores * share->host->threads)
+        json_put(&task, "smt", json_string("share"));
+    if (share->sockets && !(count % share->sockets) &&
+        (count != share->cores * share_threads(layout, share->host) || !(share->cores % share->sockets)) &&
+        !is_whole(layout))
+        json_put(&task, "sockets", json_integer(share->sockets));
+    return task;
 }
 
-berth_status read_slurm_resources(struct batch_reader *reader, const struct settings *options)
+static bool is_required(const struct layout *layout, const struct share *share)
 {
-    static const char *const per_node[] = {"gres", "gpus-per-node", "gpus"};
-    CLEANUP(counts_free)
-    struct counts counts = {
-        .reader = reader, .options = options, .cpus = 1, .ranks = 1, .host_devices = json_object()};
-    const struct setting *cause = flag(&counts, "mem");
-    bool one_thread = false;
+    return share - layout->shares < layout->demand->required.count;
+}
 
-    TRY(slurm_read_hosts(reader, options, &one_thread));
-    TRY(slurm_read_rules(reader, options));
-    TRY(read_tasks(&counts));
-    TRY(read_devices(&counts));
-    for (size_t i = 0; i < LENGTH(per_node) && !cause && json_object_size(counts.host_devices); i++)
-        cause = flag(&counts, per_node[i]);
-    if (cause)
-        TRY(even_out(&counts, cause));
-    share_devices(&counts);
-    TRY(resolve_cpus(&counts));
-    TRY(read_memory(&counts));
-    put_counts(&counts, one_thread);
-    return counts.host_devices ? BERTH_OK : fail_memory(reader->error);
+static bool share_an_entry(const struct layout *layout, const struct share *one, const struct share *other)
+{
+    return are_alike(one, other) && is_required(layout, one) == is_required(layout, other) &&
+           (!one->host || one->host->model == other->host->model);
+}
+
+void layout_add_host_entries(const struct batch_reader *reader, const struct layout *layout, bool names_hosts,
+                             json_t **entries)
+{
+    const struct share *end = layout->shares + layout->count;
+
+    for (const struct share *share = layout->shares, *next; share < end; share = next) {
+        json_t *task = host_entry(layout, share);
+        struct strings names = {0};
+
+        for (next = share; next < end && share_an_entry(layout, share, next); next++)
+            if (next->host)
+                strings_add(reader->arena, &names, next->host->name);
+        json_put(&task, "tasks", json_integer(next - share));
+        if (names.count && (names_hosts || is_required(layout, share)))
+            json_put_in(&task, "host-has", "name", json_strings(&names));
+        json_push(entries, task);
+    }
+}
+
+static void put_minimum(json_t **json, const char *key, int least)
+{
+    if (least > 1)
+        json_put_in(json, "host-has", key, json_sprintf("%d-", least));
+}
+
+void layout_put_hosts(const struct batch_reader *reader, const struct layout *layout,
+                      const berth_machine *like, json_t **json)
+{
+    const struct demand *demand = layout->demand;
+    bool has_choice = demand->constraint && strpbrk(demand->constraint, "|([");
+    struct strings names = {0};
+
+    put_minimum(json, "sockets", demand->sockets);
+    put_minimum(json, "cores-per-socket", demand->cores);
+    put_minimum(json, "threads-per-core", demand->threads);
+    put_minimum(json, "cpus", demand->least_cpus);
+    for (char *rest = arena_string(reader->arena, has_choice ? NULL : demand->constraint); rest;)
+        json_add_property(json, strsep(&rest, "&,"));
+    if (demand->partitions.count)
+        json_put(json, "partition",
+                 reader->exact && !layout->refusal ? json_word(layout->partition_name)
+                                                   : json_strings(&demand->partitions));
+    for (int i = 0; layout->eligible && i < cluster_size(reader->machine); i++)
+        if (layout->eligible[i] && (!like || cluster_host(reader->machine, i)->model == like->model))
+            strings_add(reader->arena, &names, cluster_host(reader->machine, i)->name);
+    if (demand->required.count >= layout->count)
+        json_put_in(json, "host-has", "name", json_strings(&demand->required));
+    else if (names.count && (like || has_choice || demand->excluded.count))
+        json_put_in(json, "host-has", "name", json_strings(&names));
 }

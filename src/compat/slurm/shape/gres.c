@@ -33,14 +33,16 @@ static void add(struct gres_list *list, const char *name, int count)
 }
 
 /* The GRES type of the device that the request names, or NULL if any device of the kind will do. */
-static const char *type_of(const struct shape_query *shaping, const struct device_req *req)
+static const char *type_of(struct arena *arena, const struct shape_query *shaping,
+                           const struct device_req *req)
 {
     for (int host = 0; req->name && host < shaping->state->count; host++) {
         const berth_machine *machine = shaping->state->hosts[host].machine;
 
         for (int i = 0; shaping->hosts[host] && i < machine->device_count; i++)
             if (device_req_matches(req, &machine->devices[i]))
-                return slurm_gres_type(&machine->devices[i]);
+                return req->kind == KIND_GPU ? slurm_gpu_type(arena, &machine->devices[i])
+                                             : slurm_gres_type(&machine->devices[i]);
     }
     return NULL;
 }
@@ -53,9 +55,11 @@ static void add_device_req(struct gres_list *list, const struct shape_query *sha
                            const struct device_req *req, int count)
 {
     const char *kind = arena_substring(&list->arena, req->selector, strcspn(req->selector, ":"));
-    const char *type = type_of(shaping, req);
+    const char *type = type_of(&list->arena, shaping, req);
 
-    if (list->counts_all || policy_is_hard(req->policy) || req->kind == KIND_GPU)
+    if (req->kind == KIND_GPU && type)
+        add(list, arena_printf(&list->arena, "gpu:%s", type), count);
+    else if (list->counts_all || policy_is_hard(req->policy) || req->kind == KIND_GPU)
         add(list, kind, count);
     if (kind && policy_is_hard(req->policy) && req->kind != KIND_GPU)
         add(list, arena_printf(&list->arena, LOCAL_GRES "%s%s%s", kind, type ? ":" : "", type ? type : ""),

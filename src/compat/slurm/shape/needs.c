@@ -54,3 +54,22 @@ bool job_needs_shaping(const struct job_spec *spec)
 {
     return !job_may_scatter(spec) || job_has_hard_memory(spec);
 }
+
+void mask_limit_to_share(berth_mask *mask, int first_pool)
+{
+    const berth_machine *machine = mask->machine;
+
+    for (int at = 0; at < machine->node_count; at++) {
+        const struct node *node = &machine->nodes[at];
+        int cores = 0;
+        int taken = 0;
+
+        for (const struct core *core = &machine->cores[node->first_core];
+             core < &machine->cores[node->first_core + node->core_count]; core++) {
+            cores += core_is_grantable(machine, core);
+            taken += core_is_grantable(machine, core) && core_overlaps(core, &mask->cpus);
+        }
+        for (int pool = first_pool; cores && pool < machine->pool_count; pool++)
+            mask->pages[at][pool] = node->capacity[pool] * taken / cores;
+    }
+}

@@ -116,20 +116,9 @@ static berth_mask *mask_of_cores(const struct host_model *model, const struct id
     if (!mask)
         return NULL;
     mask->cpus = (struct idset){0};
-    for (int at = 0; at < machine->node_count; at++) {
-        const struct node *node = &machine->nodes[at];
-        int cores = 0;
-        int taken = 0;
-
-        for (int i = node->first_core; i < node->first_core + node->core_count; i++) {
-            cores += core_is_grantable(machine, &machine->cores[i]);
-            taken += idset_has(picked, i);
-            if (idset_has(picked, i))
-                core_add_cpus(&machine->cores[i], &mask->cpus);
-        }
-        for (int pool = first_pool; cores && pool < machine->pool_count; pool++)
-            mask->pages[at][pool] = node->capacity[pool] * taken / cores;
-    }
+    idset_foreach (core, picked)
+        core_add_cpus(&machine->cores[core], &mask->cpus);
+    mask_limit_to_share(mask, first_pool);
     return mask;
 }
 
@@ -317,12 +306,14 @@ static struct slurm_shape find_own_shape(struct shape_search *search, const stru
     return whole;
 }
 
-static berth_status check_gpus(const struct task *task, berth_error *error)
+static berth_status check_gpus(const berth_machine *machine, const struct task *task, berth_error *error)
 {
     for (const struct device_req *req = task->device_reqs; req < task->device_reqs + task->device_req_count;
          req++)
-        if (req->kind == KIND_GPU && req->name && !req->near)
-            return fail(error, BERTH_INVALID, "%s: Slurm chooses a job's GPUs; ask for a number of them",
+        if (req->kind == KIND_GPU && req->name && !req->near &&
+            machine_find_called(machine, req->name) != NONE)
+            return fail(error, BERTH_INVALID,
+                        "%s: Slurm chooses a job's GPUs; ask for a number of them, or of a model",
                         req->selector);
     return BERTH_OK;
 }
@@ -338,7 +329,7 @@ static berth_status plan_when_idle(struct shape_search *search, struct host_mode
     if (status != BERTH_OK)
         return status == BERTH_INVALID ? BERTH_OK : status;
     for (int i = 0; i < model->spec.task_count; i++) {
-        TRY(check_gpus(&model->spec.tasks[i], error));
+        TRY(check_gpus(model->machine, &model->spec.tasks[i], error));
         model->spec.tasks[i].least = true;
         search->shaping->steered |= task_needs_local_devices(&model->spec.tasks[i], false);
     }

@@ -5,6 +5,15 @@
 #pragma once
 
 #include "compat/batch/submit/submission.h"
+#include "compat/slurm/read/demand.h"
+#include "compat/slurm/shape/shape.h"
+
+/* What a job in Slurm's terms says already. */
+struct written_job {
+    const berth_request *request;
+    struct sbatch_options options;
+    struct demand demand; /* of its first component */
+};
 
 struct component {
     berth_submission *submission;
@@ -29,3 +38,10 @@ berth_status component_find_hosts(struct component *component, berth_answer **re
 
 /* Adds those choices as --partition and --exclude. */
 void component_add_hosts(const struct component *component);
+
+/* Whether berth's own flags change how much a job in Slurm's terms takes. */
+bool written_is_resized(const struct written_job *written);
+
+/* Adds what the options of such a job lack of the shape. */
+void written_add_shape(const struct component *component, const struct shape_query *shaping,
+                       const struct job_spec *host_spec);

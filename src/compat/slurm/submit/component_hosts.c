@@ -1,7 +1,6 @@
 /* Where a job may run: in which partitions, on how many hosts, and on which. */
 #include <string.h>
 
-#include "compat/slurm/shape/shape.h"
 #include "compat/slurm/submit/component.h"
 #include "compat/transfer.h"
 #include "solver/cluster/cluster.h"
@@ -36,7 +35,7 @@ static void start_filter(struct component *component)
     if (component->spec->host)
         component->filter = *component->spec->host;
     component->spec->host = &component->filter;
-    if (partitions->count && queue)
+    if (queue_is_overridden(queue, partitions))
         conversion_lose(component->conversion, "a queue beside a partition");
     if (!partitions->count && queue && *queue != '@')
         strings_add(component->arena, partitions,
@@ -47,7 +46,9 @@ static void start_filter(struct component *component)
         return;
     for (int host = 0; host < state->count; host++)
         for (int i = 0; i < state->hosts[host].machine->partitions.count; i++)
-            strings_intern(component->arena, partitions, state->hosts[host].machine->partitions.item[i]);
+            if (partitions_find(&machine->settings, state->hosts[host].machine->partitions.item[i])->state ==
+                PARTITION_IS_UP)
+                strings_intern(component->arena, partitions, state->hosts[host].machine->partitions.item[i]);
 }
 
 /* A Slurm job lies within one partition. A cluster that has none counts as one partition. */
@@ -208,6 +209,7 @@ void component_add_hosts(const struct component *component)
 {
     const berth_state *state = component->submission->idle;
     const struct host_filter within = {.partitions = component->partitions};
+    const struct written_job *written = component->submission->written;
     struct strings others = {0};
 
     for (int i = 0; i < state->count; i++) {
@@ -217,6 +219,11 @@ void component_add_hosts(const struct component *component)
             host_matches(host, &within, NULL))
             strings_add(component->arena, &others, host->name);
     }
-    sbatch_add_joined(component->conversion, "--partition", &component->partitions, ",");
+    if (written && others.count)
+        strings_unite(component->arena, &others, &written->demand.excluded);
+    /* Slurm's default partition may have none of the hosts that are left. */
+    if (!written || (!written->demand.partitions.count && !request_flag(written->request, "partition") &&
+                     !component->conversion->machine->settings.default_name && others.count))
+        sbatch_add_joined(component->conversion, "--partition", &component->partitions, ",");
     sbatch_exclude(component->conversion, &others);
 }

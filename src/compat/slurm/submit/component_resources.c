@@ -1,7 +1,7 @@
 /* What a component takes on each host: as options of sbatch, and as a request for the plugin. */
 #include <inttypes.h>
 
-#include "compat/slurm/shape/shape.h"
+#include "compat/slurm/numbering.h"
 #include "compat/slurm/submit/component.h"
 #include "util/doc/json.h"
 
@@ -66,7 +66,8 @@ static void add_shape(struct component *component, const struct shape_query *sha
     add_count(conversion, "--cpus-per-task", shape->whole_host ? 0 : slurm_shape_cpus_per_task(shape));
     add_count(conversion, "--sockets-per-node", shape->sockets > 1 ? shape->sockets : 0);
     add_count(conversion, "--cores-per-socket", shape->sockets ? shape->cores : 0);
-    conversion_add_option(conversion, shape->whole_host ? "--exclusive" : "--threads-per-core=1");
+    if (shape->whole_host || !shape->threads)
+        conversion_add_option(conversion, shape->whole_host ? "--exclusive" : "--threads-per-core=1");
     conversion_add_option(conversion, "--distribution=block:block");
     if (shape->mem)
         conversion_add_option(conversion, "--mem=%" PRId64 "M", divide_up(shape->mem, MIB));
@@ -74,7 +75,6 @@ static void add_shape(struct component *component, const struct shape_query *sha
     conversion_add_text(conversion, "--gres", &gres);
     if (bound)
         conversion_add_option(conversion, "--gres-flags=enforce-binding");
-    component->least_cores = slurm_shape_cores(shape);
     if (tasks != shaping->ranks && (shaping->ranks > 1 || shaping->open_hosts) &&
         component->submission->components == 1) {
         component->submission->hosts = component->host_count;
@@ -83,17 +83,40 @@ static void add_shape(struct component *component, const struct shape_query *sha
     } else if (tasks != shaping->ranks && shaping->ranks > 1) {
         conversion_lose(conversion, "%d ranks on these cores; it gets %d", shaping->ranks, tasks);
     }
-    if (shaping->served < shaping->fitting)
-        conversion_lose(conversion, "one shape for all hosts that it fits; %d of %d are left out",
-                        shaping->fitting - shaping->served, shaping->fitting);
+}
+
+/*
+ * MaxMemPerCPU counts only the threads that a job uses. A job with more memory than one thread of each of its
+ * cores stands for would be given more cores than it needs, so it has to ask for all the threads.
+ */
+static bool needs_all_threads(const struct component *component, const struct job_spec *host_spec)
+{
+    const berth_state *state = component->submission->idle;
+    bool needs = false;
+
+    for (int i = 0; i < state->count && !component->submission->written; i++) {
+        const berth_machine *host = state->hosts[i].machine;
+
+        if (component->hosts[i] && (host->threads == 1 || host->counts_cores))
+            return false;
+        for (const struct task *task = host_spec->tasks;
+             component->hosts[i] && task < host_spec->tasks + host_spec->task_count; task++)
+            needs |= task->mem > MAX(range_least(&task->count), 1) * slurm_memory_per_cpu(host) * MIB;
+    }
+    return needs;
 }
 
 static berth_status shape_host_spec(struct component *component, const struct job_spec *host_spec,
                                     berth_error *error)
 {
     CLEANUP(request_clear) berth_request request = {0};
-    struct shape_query shaping = {
-        .state = component->submission->idle, .request = &request, .hosts = component->hosts};
+    const struct written_job *written = component->submission->written;
+    struct shape_query shaping = {.state = component->submission->idle,
+                                  .request = &request,
+                                  .hosts = component->hosts,
+                                  .keeps_tasks = written,
+                                  .in_cpus = written ? task_counts_cpus(host_spec->tasks)
+                                                     : needs_all_threads(component, host_spec)};
 
     TRY(request_from_spec(host_spec, &request, error));
     for (const struct task *task = host_spec->tasks; task < host_spec->tasks + host_spec->task_count;
@@ -111,13 +134,40 @@ static berth_status shape_host_spec(struct component *component, const struct jo
     /* Any host that Slurm takes has all the cores free, so it takes no second. */
     shaping.open_hosts = component->host_count == 1 && component->submission->components == 1 &&
                          shaping.shape.sockets == 1 && slurm_would_spread(&shaping, host_spec);
+    if (written)
+        shaping.open_hosts &=
+            shaping.ranks > 1 && !written->demand.most_hosts && !written->demand.tasks_per_host;
     if (shaping.open_hosts && shaping.shape.tasks == 1)
         shaping.shape.tasks = shaping.shape.cores;
-    add_shape(component, &shaping, host_spec);
+    component->least_cores = slurm_shape_cores(&shaping.shape);
+    if (written)
+        written_add_shape(component, &shaping, host_spec);
+    else
+        add_shape(component, &shaping, host_spec);
+    if (shaping.served < shaping.fitting)
+        conversion_lose(component->conversion, "one shape for all hosts that it fits; %d of %d are left out",
+                        shaping.fitting - shaping.served, shaping.fitting);
     return BERTH_OK;
 }
 
-static void add_plugin_request(const struct component *component, const struct job_spec *host_spec)
+/* Slurm has picked the GPUs by their type, which the host itself need not know. */
+static void drop_gpu_types(struct arena *arena, struct job_spec *host_spec)
+{
+    for (struct task *task = host_spec->tasks; task < host_spec->tasks + host_spec->task_count; task++) {
+        task->device_reqs =
+            arena_copy(arena, task->device_reqs, (size_t)task->device_req_count, sizeof *task->device_reqs);
+        for (int i = 0; task->device_reqs && i < task->device_req_count; i++) {
+            if (task->device_reqs[i].kind == KIND_GPU && !task->device_reqs[i].near) {
+                task->device_reqs[i].selector = "gpu";
+                task->device_reqs[i].name = NULL;
+            }
+        }
+        if (!task->device_reqs)
+            task->device_req_count = 0;
+    }
+}
+
+static void add_plugin_request(const struct component *component, struct job_spec *host_spec)
 {
     struct strbuf json = {0};
 
@@ -128,6 +178,7 @@ static void add_plugin_request(const struct component *component, const struct j
                 "sbatch has no berth plugin, so nothing binds the job's memory or picks its devices");
         return;
     }
+    drop_gpu_types(component->arena, host_spec);
     strbuf_add_json(&json, job_spec_to_json(host_spec));
     conversion_add_text(component->conversion, "--berth-request", &json);
     component->submission->books_first |=
@@ -150,13 +201,18 @@ berth_status sbatch_add_component(berth_submission *submission, struct job_spec 
         return BERTH_OK;
     if (!make_host_spec(&component, &host_spec))
         return fail_memory(error);
-    if (component.host_count && (job_needs_shaping(&host_spec) || job_needs_a_plan(&host_spec) ||
-                                 host_spec.tasks->device_req_count)) {
+    bool sized_by_slurm = submission->written && !written_is_resized(submission->written);
+    if (component.host_count && (job_needs_shaping(&host_spec) ||
+                                 (!sized_by_slurm && (submission->written || job_needs_a_plan(&host_spec) ||
+                                                      host_spec.tasks->device_req_count ||
+                                                      needs_all_threads(&component, &host_spec))))) {
         TRY(shape_host_spec(&component, &host_spec, error));
     } else {
-        sbatch_add_resources(conversion, component.spec->tasks);
+        if (!sized_by_slurm)
+            sbatch_add_resources(conversion, component.spec->tasks);
         /* Slurm may put two tasks on one core's threads, which berth would not. */
-        if (!component.host_count || (host_spec.total > 1 && task_counts_cpus(host_spec.tasks)))
+        if (sized_by_slurm || !component.host_count ||
+            (host_spec.total > 1 && task_counts_cpus(host_spec.tasks)))
             keep_only_rules(&host_spec);
     }
     component_add_hosts(&component);

@@ -1,5 +1,6 @@
 /* The whole command line of sbatch. */
 #include <string.h>
+#include <unistd.h>
 
 #include "compat/batch/submit/submission.h"
 
@@ -56,15 +57,45 @@ berth_status submit_to_slurm(berth_submission *submission, berth_answer **refusa
     const struct batch *batch = &submission->batch;
 
     TRY(translate_start(&conversion->arena, &submission->batch, error));
+    if (batch->interactive && batch->array)
+        return fail(error, BERTH_INVALID, "an interactive job cannot be an array");
+    /* Slurm makes the job's files with this mask. */
+    if (batch->umask) {
+        strings_add(&conversion->arena, &submission->command, "env");
+        strings_add(&conversion->arena, &submission->command,
+                    arena_printf(&conversion->arena, "SLURM_UMASK=0%s", batch->umask));
+    }
+    if (batch->blocks)
+        strings_add(&conversion->arena, &submission->batch.sbatch_options, "--wait");
     for (size_t i = 0; i < LENGTH(first); i++)
         strings_add(&conversion->arena, &submission->command, first[i]);
     TRY(add_components(submission, refusal, error));
-    if (submission_is_bare(submission) && batch->command.count) {
-        strings_add(&conversion->arena, &submission->command, "/dev/stdin");
-        for (int i = 0; i < batch->command.count; i++)
-            strings_add(&conversion->arena, &submission->command, batch->command.item[i]);
-    }
     for (int i = 0; i < conversion->losses.count; i++)
         submission_warn(submission, "Slurm cannot express %s", conversion->losses.item[i]);
     return BERTH_OK;
+}
+
+void submission_make_interactive(berth_submission *submission)
+{
+    static const char *const for_batch[] = {"--parsable", "--ignore-pbs", "--output", "--error",
+                                            "--input",    "--no-requeue", "--wait",   NULL};
+    /* An interactive step holds none of the job's CPUs against the steps that the user starts. */
+    static const char *const shell[] = {"srun", "--interactive", "--preserve-env", "--pty", "/bin/sh", "-c"};
+    struct arena *arena = &submission->conversion.arena;
+    struct strings command = {0};
+
+    for (int i = 0; i < submission->command.count; i++) {
+        const char *word = submission->command.item[i];
+        const char *name = arena_substring(arena, word, strcspn(word, "="));
+
+        if (name && word_index(name, for_batch) == NONE)
+            strings_add(arena, &command, strcmp(word, "sbatch") == 0 ? "salloc" : word);
+    }
+    if (submission->batch.forwards_x11)
+        strings_add(arena, &command, "--x11");
+    for (size_t i = 0; i < LENGTH(shell); i++)
+        if (strcmp(shell[i], "--pty") != 0 || isatty(STDIN_FILENO))
+            strings_add(arena, &command, shell[i]);
+    strings_add(arena, &command, arena_string(arena, strbuf_string(&submission->script)));
+    submission->command = command;
 }

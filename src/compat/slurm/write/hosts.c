@@ -17,6 +17,15 @@ void sbatch_add_joined(struct conversion *conversion, const char *option, const 
     conversion_add_text(conversion, option, &list);
 }
 
+bool queue_is_overridden(const char *queue, const struct strings *partitions)
+{
+    size_t length = queue ? strcspn(queue, "@") : 0;
+
+    return length && partitions->count &&
+           (partitions->count > 1 || strncmp(*partitions->item, queue, length) != 0 ||
+            (*partitions->item)[length]);
+}
+
 static bool selects_hardware(const struct host_filter *filter)
 {
     for (int i = 0; i < HOST_MEASURES; i++)
@@ -77,7 +86,7 @@ void sbatch_add_hosts(struct conversion *conversion, const struct task *task)
     else if (conversion->batch->queue)
         conversion_add_option(conversion, "--partition=%.*s", (int)strcspn(conversion->batch->queue, "@"),
                               conversion->batch->queue);
-    if (filters[0] && filters[0]->partitions.count && conversion->batch->queue)
+    if (filters[0] && queue_is_overridden(conversion->batch->queue, &filters[0]->partitions))
         conversion_lose(conversion, "a queue beside a partition");
     if (by_list && conversion->machine->host_count)
         exclude_others(conversion, task);

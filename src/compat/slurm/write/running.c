@@ -78,18 +78,39 @@ static void add_mail(struct conversion *conversion)
     conversion_add_text(conversion, "--mail-type", &list);
 }
 
+void sbatch_add_time(struct conversion *conversion, int64_t limit)
+{
+    int64_t seconds = limit == FOREVER ? 0 : divide_up(limit, 1000);
+
+    conversion_add_option(conversion, "--time=%" PRId64 ":%02d:%02d", seconds / 3600,
+                          (int)(seconds / 60 % 60), (int)(seconds % 60));
+}
+
+/* PBS sites charge a job to whichever of these three they use. */
+static void add_account(struct conversion *conversion)
+{
+    const struct batch *batch = conversion->batch;
+
+    add_text(conversion, "--account",
+             batch->account   ? batch->account
+             : batch->project ? batch->project
+                              : batch->group);
+    if (batch->account)
+        add_text(conversion, "--wckey", batch->project);
+    if (batch->group && (batch->account || batch->project))
+        conversion_lose(conversion, "-W group_list beside an account or a project");
+}
+
 void sbatch_add_running(struct conversion *conversion)
 {
     const struct batch *batch = conversion->batch;
     const struct job_spec *spec = &conversion->spec;
-    int64_t seconds = spec->time == FOREVER ? 0 : divide_up(spec->time, 1000);
 
     if (spec->time_stated)
-        conversion_add_option(conversion, "--time=%" PRId64 ":%02d:%02d", seconds / 3600,
-                              (int)(seconds / 60 % 60), (int)(seconds % 60));
+        sbatch_add_time(conversion, spec->time);
     add_text(conversion, "--job-name", batch->name);
     add_files(conversion);
-    add_text(conversion, "--account", batch->account);
+    add_account(conversion);
     add_text(conversion, "--qos", batch->qos);
     add_text(conversion, "--array", batch->array);
     add_mail(conversion);

@@ -1,7 +1,9 @@
 /* A script for sbatch. Whatever a user wrote stays one word, to sbatch and to the shell. */
+#include <ctype.h>
 #include <string.h>
 
 #include "compat/batch/convert.h"
+#include "compat/slurm/read/options.h"
 
 static bool has_control(const char *word)
 {
@@ -27,6 +29,37 @@ static void add_directive(struct strbuf *text, struct conversion *conversion, co
             strbuf_printf(text, "%s%c", strchr("\"\\", *at) ? "\\" : "", *at);
         strbuf_add(text, "\"\n");
     }
+}
+
+/* The command line's options belong to the first component, and come after the script's so that they win. */
+static void add_as_written(struct strbuf *text, struct conversion *conversion)
+{
+    const struct words *words = &conversion->batch->options;
+    int first_end = 0;
+
+    while (first_end < words->count && words->item[first_end].line &&
+           !sbatch_is_separator(words->item[first_end].text))
+        first_end++;
+    for (int pass = 0, line = NONE; pass < 3; pass++) {
+        for (int i = 0; i < words->count; i++) {
+            const struct word *word = &words->item[i];
+            bool quoted = !*word->text || strpbrk(word->text, " \"'\\#");
+
+            if (pass != (i < first_end ? 0 : word->line ? 2 : 1))
+                continue;
+            if (word->line != line)
+                strbuf_add(text, line == NONE ? "#SBATCH" : "\n#SBATCH");
+            line = word->line;
+            if (has_control(word->text))
+                conversion_lose(conversion, "a control character in a directive");
+            strbuf_add(text, quoted ? " \"" : " ");
+            for (const char *at = word->text; *at; at++)
+                strbuf_printf(text, "%s%c", strchr("\"\\", *at) ? "\\" : "",
+                              iscntrl((unsigned char)*at) ? '?' : *at);
+            strbuf_add(text, quoted ? "\"" : "");
+        }
+    }
+    strbuf_add(text, words->count ? "\n" : "");
 }
 
 static void add_directives(struct strbuf *text, struct conversion *conversion)
@@ -138,12 +171,17 @@ void strbuf_add_sbatch_script(struct strbuf *text, struct conversion *conversion
         return;
     bool in_shell = is_posix_shell(interpreter);
     strbuf_printf(text, "#!%s\n", interpreter);
-    add_directives(text, conversion);
+    (conversion->as_written ? add_as_written : add_directives)(text, conversion);
     add_environment(text, conversion, in_shell);
     add_command(text, conversion, in_shell);
     if (batch->command.count && !in_shell)
         conversion_lose(conversion, "the script's arguments; give them to sbatch");
     add_body(text, conversion, script);
+    if (batch->interactive || batch->blocks || batch->umask)
+        conversion_lose(conversion, "%s",
+                        batch->interactive ? "-I"
+                        : batch->blocks    ? "-W block"
+                                           : "-W umask");
     for (int i = 0; i < batch->unrunnable.count; i++)
         conversion_lose(conversion, "%s", batch->unrunnable.item[i]);
 }

@@ -21,10 +21,10 @@ static json_t *device_to_json(const struct builder_device *found)
 {
     const struct device *device = &found->device;
 
-    return json_pack("[sss?s?s?ooiiiiii]", device->name, device->pci, device->uuid, device->parent,
+    return json_pack("[sss?s?s?ooiiiiiii]", device->name, device->pci, device->uuid, device->parent,
                      device->parent_pci, json_strings(&device->aliases), ids_or_null(found->nodes),
-                     device->kind, device->vendor, device->fabric, device->inner_switch, found->product,
-                     found->class_code);
+                     device->has_minor ? device->minor : NONE, device->kind, device->vendor, device->fabric,
+                     device->inner_switch, found->product, found->class_code);
 }
 
 json_t *builder_to_json(const struct machine_builder *builder)
@@ -118,15 +118,16 @@ static bool read_device(struct machine_builder *builder, json_t *json)
     struct device *device = &found->device;
     const char **fields[] = {&device->name, &device->pci, &device->uuid, &device->parent,
                              &device->parent_pci};
-    if (json_unpack(json, "[oooooooiiiiii!]", &names[0], &names[1], &names[2], &names[3], &names[4], &aliases,
-                    &nodes, &device->kind, &device->vendor, &device->fabric, &device->inner_switch,
-                    &found->product, &found->class_code) != 0)
+    if (json_unpack(json, "[oooooooiiiiiii!]", &names[0], &names[1], &names[2], &names[3], &names[4],
+                    &aliases, &nodes, &device->minor, &device->kind, &device->vendor, &device->fabric,
+                    &device->inner_switch, &found->product, &found->class_code) != 0)
         return false;
     for (size_t i = 0; i < LENGTH(fields); i++) {
         if (!json_is_null(names[i]) && !is_name(names[i]))
             return false;
         *fields[i] = arena_string(arena, json_string_value(names[i]));
     }
+    device->has_minor = is_within(device->minor, 0, UINT8_MAX + 1);
     for (size_t i = 0; i < json_array_size(aliases); i++) {
         if (!is_name(json_array_get(aliases, i)))
             return false;

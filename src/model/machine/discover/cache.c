@@ -121,8 +121,8 @@ bool cache_load(const struct cache_key *key, struct machine_builder *builder)
     for (int i = 0; loaded && i < builder->device_count; i++) {
         struct device *device = &builder->devices[i].device;
 
-        if (device->kind == KIND_GPU && !device->uuid)
-            device->uuid = sysfs_gpu_uuid("/sys", device, &builder->machine->arena);
+        if (device->kind == KIND_GPU)
+            sysfs_identify_gpu("/sys", device, &builder->machine->arena);
     }
     if (!loaded)
         builder_clear(builder);

@@ -74,21 +74,37 @@ const char *sysfs_vf_parent(const char *sysfs, const char *pci, struct arena *ar
     return word_is_name(address) ? arena_string(arena, address) : NULL;
 }
 
-const char *sysfs_gpu_uuid(const char *sysfs, const struct device *gpu, struct arena *arena)
+static void read_nvidia(const char *content, struct device *gpu, struct arena *arena)
+{
+    static const char key[] = "Device Minor:";
+    const char *uuid = strstr(content, "GPU-");
+    const char *cursor = strstr(content, key);
+    int64_t minor;
+
+    /* It is all "?" until the GPU is first used. */
+    if (!gpu->uuid && uuid && strspn(uuid + 4, "0123456789abcdef-") == 36)
+        gpu->uuid = arena_substring(arena, uuid, 4 + 36);
+    if (!cursor)
+        return;
+    cursor += strlen(key);
+    cursor += strspn(cursor, " \t");
+    gpu->has_minor = number_scan(&cursor, &minor) && minor <= UINT8_MAX;
+    gpu->minor = gpu->has_minor ? (int)minor : 0;
+}
+
+void sysfs_identify_gpu(const char *sysfs, struct device *gpu, struct arena *arena)
 {
     char content[1024];
 
-    if (gpu->vendor == VENDOR_AMD &&
-        file_read_line(content, sizeof content, "%s/bus/pci/devices/%s/unique_id", sysfs, gpu->pci))
-        return word_is_name(content) ? arena_printf(arena, "GPU-%s", content) : NULL;
-    /* NVIDIA's driver keeps it in /proc, which lies beside /sys in a copy too. */
-    if (gpu->vendor != VENDOR_NVIDIA ||
-        !file_read_line(content, sizeof content, "%s/../proc/driver/nvidia/gpus/%s/information", sysfs,
-                        gpu->pci))
-        return NULL;
-    const char *uuid = strstr(content, "GPU-");
-    size_t length = uuid ? strspn(uuid + 4, "0123456789abcdef-") : 0;
-    return length == 36 ? arena_substring(arena, uuid, 4 + length) : NULL; /* all "?" until first used */
+    if (gpu->vendor == VENDOR_AMD && !gpu->uuid &&
+        file_read_line(content, sizeof content, "%s/bus/pci/devices/%s/unique_id", sysfs, gpu->pci) &&
+        word_is_name(content))
+        gpu->uuid = arena_printf(arena, "GPU-%s", content);
+    /* NVIDIA's driver keeps them in /proc, which lies beside /sys in a copy too. */
+    if (gpu->vendor == VENDOR_NVIDIA && !(gpu->uuid && gpu->has_minor) &&
+        file_read_line(content, sizeof content, "%s/../proc/driver/nvidia/gpus/%s/information", sysfs,
+                       gpu->pci))
+        read_nvidia(content, gpu, arena);
 }
 
 bool sysfs_node_memory(const char *sysfs, int node_id, int64_t *bytes)

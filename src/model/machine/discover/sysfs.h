@@ -15,8 +15,8 @@ int sysfs_cpu_node(const char *sysfs, int cpu);
 /* The PCI address of a VF's physical function, or NULL. */
 const char *sysfs_vf_parent(const char *sysfs, const char *pci, struct arena *arena);
 
-/* A GPU's UUID as its driver tells it without waking the device, or NULL. */
-const char *sysfs_gpu_uuid(const char *sysfs, const struct device *gpu, struct arena *arena);
+/* Fills in a GPU's UUID and minor number, as far as its driver tells them without waking the device. */
+void sysfs_identify_gpu(const char *sysfs, struct device *gpu, struct arena *arena);
 
 /* Huge pages included. */
 bool sysfs_node_memory(const char *sysfs, int node_id, int64_t *bytes);

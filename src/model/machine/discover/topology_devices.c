@@ -92,8 +92,8 @@ static void read_os_devices(const struct topology *topology, hwloc_obj_t pci, st
                     amd ? arena_printf(arena, "GPU-%s", amd) : topology_info(topology, child, "NVIDIAUUID");
         }
     }
-    if (!device->uuid && device->kind == KIND_GPU && topology->sysfs)
-        device->uuid = sysfs_gpu_uuid(topology->sysfs, device, arena);
+    if (device->kind == KIND_GPU && topology->sysfs)
+        sysfs_identify_gpu(topology->sysfs, device, arena);
 }
 
 /* GPUs and accelerators are counted in bus order, since their OS names depend on the drivers loaded. */

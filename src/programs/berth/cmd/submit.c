@@ -35,7 +35,7 @@ static berth_status load_cluster_from_sinfo(struct invocation *invocation)
 {
     struct descriptor_path path;
     CLEANUP(closep)
-    int listing = capture((const char *const[]){"sinfo", "--Node", "--format=%N %R %z %m %w %f %G", NULL},
+    int listing = capture((const char *const[]){"sinfo", "--Node", "--format=%N %P %z %m %w %f %G", NULL},
                           false, &path);
     CLEANUP(freep) char *warnings = NULL;
     CLEANUP(freep) char *cluster = NULL;
@@ -82,37 +82,77 @@ int show_submission(struct invocation *invocation, const berth_submission *submi
     return report_text(text);
 }
 
+static bool feed_script(const berth_submission *submission)
+{
+    struct descriptor_path path;
+    CLEANUP(closep) int script = memory_file(berth_submission_script(submission), &path);
+
+    return script >= 0 && dup2(script, STDIN_FILENO) >= 0;
+}
+
 static int exec_sbatch(struct invocation *invocation, const berth_submission *submission)
 {
     const char *const *command = berth_submission_command(submission);
-    struct descriptor_path path;
 
     if (invocation->dry_run)
         return show_submission(invocation, submission, command);
-    int script = memory_file(berth_submission_script(submission), &path);
-    if (script >= 0 && dup2(script, STDIN_FILENO) >= 0 && close(script) == 0)
+    if (berth_submission_is_interactive(submission) || feed_script(submission))
         execvp(command[0], (char *const *)command);
-    return report_failure(invocation, fail_system(invocation, "run sbatch"));
+    return report_failure(invocation,
+                          berth_error_set(&invocation->error, BERTH_FAILED,
+                                          "cannot run %s: %s; --local queues the job on this host",
+                                          command[0], strerror(errno)));
 }
 
-static int submit(struct invocation *invocation)
+/* Slurm knows what berth does not, such as the site's own plugins that move a job to another partition. */
+static bool slurm_would_run(const berth_submission *submission)
 {
-    unsigned flags = invocation->program_is_command ? BERTH_SUBMIT_COMMAND : 0;
-    CLEANUP(berth_submission_freep) berth_submission *submission = NULL;
-    CLEANUP(berth_answer_freep) berth_answer *refusal = NULL;
+    const char *const *command = berth_submission_command(submission);
+    size_t count = 0;
+    struct descriptor_path path;
+
+    while (command[count])
+        count++;
+    CLEANUP(freep) const char **trial = calloc(count + 2, sizeof *trial);
+    if (!trial || !feed_script(submission))
+        return false;
+    trial[0] = command[0];
+    trial[1] = "--test-only";
+    memcpy(trial + 2, command + 1, (count - 1) * sizeof *trial);
+    CLEANUP(closep) int output = capture(trial, true, &path);
+    return output >= 0;
+}
+
+static int hand_over(struct invocation *invocation, const berth_submission *submission, unsigned flags)
+{
     const char *warning;
 
-    TRY_OR_REPORT(invocation, load_target(invocation, &flags));
-    TRY_OR_REPORT(invocation, berth_submission_new(invocation->request, invocation->machine,
-                                                   (const char *const *)invocation->program, flags,
-                                                   &submission, &refusal, &invocation->error));
-    if (!submission)
-        return report_answer(invocation, refusal);
     report_request_warnings(invocation);
     for (size_t i = 0; !invocation->quiet && (warning = berth_submission_warning(submission, i)); i++)
         fprintf(stderr, "berth: warning: %s\n", warning);
     return flags & BERTH_SUBMIT_LOCAL ? submit_local(invocation, submission)
                                       : exec_sbatch(invocation, submission);
+}
+
+static int submit(struct invocation *invocation)
+{
+    const char *const *words = (const char *const *)invocation->program;
+    unsigned flags = invocation->program_is_command ? BERTH_SUBMIT_COMMAND : 0;
+    CLEANUP(berth_submission_freep) berth_submission *submission = NULL;
+    CLEANUP(berth_submission_freep) berth_submission *unchecked = NULL;
+    CLEANUP(berth_answer_freep) berth_answer *refusal = NULL;
+    berth_status status = load_target(invocation, &flags);
+
+    /* Only a job that asks nothing of berth can be submitted without a cluster to place it on. */
+    berth_submission_new(invocation->request, NULL, words, flags, &unchecked, &refusal, NULL);
+    if (status != BERTH_OK && unchecked && flags & BERTH_SUBMIT_SKETCH)
+        return hand_over(invocation, unchecked, flags);
+    TRY_OR_REPORT(invocation, status);
+    TRY_OR_REPORT(invocation, berth_submission_new(invocation->request, invocation->machine, words, flags,
+                                                   &submission, &refusal, &invocation->error));
+    if (!submission && unchecked && slurm_would_run(unchecked))
+        submission = TAKE(unchecked);
+    return submission ? hand_over(invocation, submission, flags) : report_answer(invocation, refusal);
 }
 
 enum {
@@ -141,7 +181,7 @@ const struct command qsub_command = {
     .summary = "the same with the options, files and variables of qsub",
     .usage = "[QSUB OPTIONS] [REQUEST] [OPTIONS] [SCRIPT]",
     .description =
-        "Takes qsub's -l -L -N -o -e -j -d -w -q -A -t -J -v -V -F -S -M -m -h -a -r -n and -W depend.\n"
+        "Takes qsub's -l -L -N -o -e -j -d -w -q -A -P -t -J -v -V -F -S -M -m -h -a -r -n -I -x -X and -W.\n"
         "With no SCRIPT it reads standard input. A link to berth that is called qsub does the same.",
     .examples =
         "  berth qsub -l nodes=1:ppn=12,walltime=2:00:00 -N relax job.sh\n"

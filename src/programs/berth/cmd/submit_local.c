@@ -73,7 +73,8 @@ static berth_status take_grant(struct invocation *invocation, berth_answer **gra
     if (dir && chdir(dir) != 0)
         return berth_error_set(&invocation->error, BERTH_INVALID, "cannot work in %s: %s", dir,
                                strerror(errno));
-    berth_ledger_on_wait(invocation->ledger, detach_from_submitter, element);
+    if (element->submitter >= 0)
+        berth_ledger_on_wait(invocation->ledger, detach_from_submitter, element);
     const berth_allocation allocation =
         BERTH_ALLOCATION(.kind = BERTH_GRANT_JOB, .name = invocation->name, .job = invocation->job,
                          .flags = BERTH_EXPLAIN | BERTH_JOIN_TASKS | invocation->enforcement,
@@ -93,7 +94,8 @@ static int run_element(struct array_element *element)
     char index[16];
 
     snprintf(index, sizeof index, "%d", element->index);
-    if (setsid() < 0 || memory_file(berth_submission_script(element->submission), &script) < 0 ||
+    if ((element->submitter >= 0 && setsid() < 0) ||
+        memory_file(berth_submission_script(element->submission), &script) < 0 ||
         (element->index >= 0 && setenv("PBS_ARRAYID", index, true) != 0)) {
         perror("berth: cannot start the job");
         return EXIT_FAILURE;
@@ -143,6 +145,8 @@ int submit_local(struct invocation *invocation, const berth_submission *submissi
         TRY_OR_REPORT(invocation,
                       berth_request_set(invocation->request, "wait", "forever", &invocation->error));
     TRY_OR_REPORT(invocation, compile_request(invocation));
+    if (berth_submission_is_interactive(submission))
+        return run_element(&element);
     do
         exit_status = queue_element(element, &is_job);
     while (!is_job && exit_status == EXIT_SUCCESS &&
