@@ -11,7 +11,7 @@ import subprocess
 import pytest
 
 from support.daemon import ALL_CPUS, FIRST_CPU, LAST_CPU, queue, waiters
-from support.jobs import edit_grants, CPUS, ONE_CPU, names, needs_two_cpus, sql
+from support.jobs import CPUS, ONE_CPU, edit_grants, names, needs_two_cpus, sql
 from support.program import EXAMPLES, Berth, ids, wait_until
 
 LIST = {"call": "snapshot"}

@@ -1,4 +1,4 @@
-"""No job within its grant is killed for another's use of a node. Node 0 has 878 MiB, 658 of them to book, and 64 huge pages."""
+"""No job within its grant is killed for another's use of a node."""
 
 import pytest
 

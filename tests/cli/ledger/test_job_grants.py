@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from support.jobs import edit_grants, CPUS, ONE_CPU, names, sql
+from support.jobs import CPUS, ONE_CPU, edit_grants, names, sql
 from support.program import ids, wait_until
 
 REQUEST = ("run", "--name", "job", "--cpu-list", CPUS[0])

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from support.jobs import (
-    edit_grants,
     CPUS,
     ONE_CPU,
+    edit_grants,
     has_memory_policies,
     names,
     needs_memory_policies,
