@@ -91,3 +91,17 @@ def test_irqbalance_leaves_the_cores_out_also_after_a_restart(guest):
         guest.sh("systemctl stop irqbalance")
         for path, cpus in before.items():
             guest.run(f"echo {sum(1 << cpu for cpu in cpus):x} >{path}")
+
+
+def test_a_job_is_isolated_beside_a_cgroup_that_names_all_cpus_as_the_kubelets_does(guest):
+    guest.sh("systemd-run --quiet --collect --unit all --slice pods sleep 600")
+    guest.sh("systemctl set-property --runtime pods.slice AllowedCPUs=0-13")
+    try:
+        (job,) = start(guest, "run --cpu-list 2-3 --isolate")
+        assert (job.cpus, unbalanced_cpus(guest), findings(guest, status=0)) == ({2, 3}, {2, 3}, [])
+        assert guest.sh("cat /sys/fs/cgroup/pods.slice/cpuset.cpus.effective") == "0-1,4-13\n"
+        assert not any({2, 3} & cpus for cpus in interrupts(guest).values())
+        job.kill()
+        eventually(lambda: not grants(guest) and not unbalanced_cpus(guest))
+    finally:
+        guest.sh("systemctl stop pods.slice; systemctl revert pods.slice")

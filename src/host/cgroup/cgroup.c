@@ -142,9 +142,9 @@ static berth_status choose(struct grant *grant, bool isolate, pid_t caller, bert
 static berth_status make_job(const struct grant *grant, const struct attach_args *attach, berth_error *error)
 {
     TRY(subtree_make(grant->cgroup, attach, error));
+    TRY(cgroup_make(grant->cgroup, error));
     if (grant->isolated)
         TRY(isolation_start(grant, error));
-    TRY(cgroup_make(grant->cgroup, error));
     TRY(cgroup_pass_controllers(grant->cgroup, error));
     for (size_t task = 0; task < (size_t)grant->placement.task_count; task++)
         TRY(make_task(task_cgroup(grant, task).text, &grant->placement.tasks[task], grant->filters_devices,

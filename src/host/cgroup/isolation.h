@@ -4,14 +4,18 @@
  */
 #pragma once
 
+#include "host/cgroup/cgroup.h"
 #include "model/alloc/answer.h"
 
 /* Whether the host would have a CPU left for everything else, and no other cgroup names the job's. */
 berth_status isolation_check(const struct grant *grant, berth_error *error);
 
-/* For a grant whose subtree exists. Repeating it is harmless. */
+/* For a grant whose cgroup exists. Repeating it is harmless. */
 berth_status isolation_start(const struct grant *grant, berth_error *error);
 void isolation_end(const struct grant *grant);
+
+/* The job's subtree, or the job's own cgroup within it where another cgroup names all CPUs. */
+struct cgroup_path isolation_partition(const struct grant *grant);
 
 bool isolation_holds(const struct grant *grant);
 

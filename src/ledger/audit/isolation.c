@@ -49,7 +49,7 @@ static void audit_partition(struct audit *audit, const struct grant *grant, cons
     if (!is_pod && !isolation_holds(grant))
         fault = "other processes may run on";
     else if (grant->unbalanced &&
-             !(is_pod ? pod_is_unbalanced(members) : cgroup_is_unbalanced(cgroup_parent(grant->cgroup).text)))
+             !(is_pod ? pod_is_unbalanced(members) : cgroup_is_unbalanced(isolation_partition(grant).text)))
         fault = "the kernel balances load over";
     if (!fault)
         return;
@@ -57,7 +57,7 @@ static void audit_partition(struct audit *audit, const struct grant *grant, cons
         about(audit_report(audit, "isolation", grant, "%s %s", fault, idset_named("CPU", &held).text), &held);
     if (finding && repair)
         finding->repaired = isolation_start(grant, NULL) == BERTH_OK &&
-                            (!grant->unbalanced || cgroup_is_unbalanced(cgroup_parent(grant->cgroup).text));
+                            (!grant->unbalanced || cgroup_is_unbalanced(isolation_partition(grant).text));
 }
 
 static struct strings interrupts_on(struct audit *audit, const struct idset *cpus)

@@ -27,6 +27,12 @@ void isolated_cpus_find(struct idset *cpus)
 
     for (const char *name; (name = dir_next(&root, JOB_PREFIX "*"));) {
         snprintf(subtree, sizeof subtree, CGROUP_ROOT "/%s", name);
-        isolated_cpus_of(subtree, cpus);
+        if (isolated_cpus_of(subtree, cpus))
+            continue;
+        char job[2 * PATH_MAX];
+        for (struct dir jobs = dir_open(subtree); (name = dir_next(&jobs, "job-*"));) {
+            snprintf(job, sizeof job, "%s/%s", subtree, name);
+            isolated_cpus_of(job, cpus);
+        }
     }
 }
