@@ -42,8 +42,11 @@ static bool read_hardware(void)
     int64_t bytes;
     bool any = sysfs_node_memory("sys", 0, &bytes);
 
-    any |= sysfs_gpu_uuid("sys", &(struct device){.vendor = VENDOR_NVIDIA, .pci = PCI}, &arena) != NULL;
-    any |= sysfs_gpu_uuid("sys", &(struct device){.vendor = VENDOR_AMD, .pci = PCI}, &arena) != NULL;
+    struct device gpus[] = {{.vendor = VENDOR_NVIDIA, .pci = PCI}, {.vendor = VENDOR_AMD, .pci = PCI}};
+    for (size_t i = 0; i < LENGTH(gpus); i++) {
+        sysfs_identify_gpu("sys", &gpus[i], &arena);
+        any |= gpus[i].uuid || gpus[i].has_minor;
+    }
     any |= device_files_ranges("proc", &ranges, NULL) == BERTH_OK;
     device_files_find("sys", "proc", &(struct task_alloc){.devices = &device, .device_count = 1}, &arena,
                       &files);
