@@ -58,7 +58,7 @@ bool fuzz_checkpoint(char *input, size_t length)
     checkpoint_apply_to_pod(&hardware.checkpoint, pod, &arena);
     CLEANUP(berth_snapshot_freep) berth_snapshot *idle = snapshot_new(hardware.machine);
     expect(idle, "out of memory");
-    json_t *published = publication_make(hardware.machine, idle);
+    json_t *published = publication_make(hardware.machine, idle, (struct agent_health){0});
     expect(published, "the host can still be published");
     json_decref(published);
     check_described_machine(hardware.machine);

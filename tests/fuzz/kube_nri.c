@@ -38,7 +38,8 @@ static berth_status change(void *called, const struct nri_pod *pod, const struct
     look_at(pod, container);
     if (container->stopped)
         return fail(error, BERTH_NEVER, "%s has stopped", container->name);
-    reply->adjustment = (struct nri_change){container->id, container->cpus, container->mems, true};
+    reply->adjustment = (struct nri_change){
+        .container_id = container->id, .cpus = container->cpus, .mems = container->mems, .unthrottled = true};
     reply->updates = &reply->adjustment;
     reply->update_count = 1;
     strings_add(&reply->arena, &reply->environment, "BERTH_CPUS=0");
@@ -77,7 +78,8 @@ bool fuzz_nri(char *input, size_t length)
 {
     const size_t cuts[] = {0, length / 2, length};
     bool called = false;
-    struct service service = {.hooks = {synchronize, change, change, change, notify}, .context = &called};
+    const struct nri_plugin plugin = {"berth", "10", true, {synchronize, change, change, change, notify}};
+    struct service service = {.plugin = &plugin, .context = &called};
     int ends[2];
 
     expect(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0, "a pair of sockets");
