@@ -73,7 +73,7 @@ const char *pidref_list_make(struct arena *arena, const pid_t *pids, size_t coun
 /* A cursor for pidref_list_next(). Numbers from another PID namespace mean nothing here. */
 static const char *pidref_list_open(const char *list)
 {
-    return pidref_list_is_readable(list) ? list + strcspn(list, " ") : "";
+    return list && pidref_list_is_readable(list) ? list + strcspn(list, " ") : "";
 }
 
 static bool pidref_list_next(const char **cursor, struct process *process)

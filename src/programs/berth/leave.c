@@ -32,7 +32,8 @@ static void close_inherited_leases(void)
 
 static void forget_variables(void)
 {
-    CLEANUP(freep) char *defaults = getenv(DEFAULTS_VARIABLE) ? strdup(getenv(DEFAULTS_VARIABLE)) : NULL;
+    CLEANUP(arena_free) struct arena arena = {0};
+    char *defaults = arena_string(&arena, getenv(DEFAULTS_VARIABLE));
     char *token = getenv(TOKEN_VARIABLE);
 
     /* In place, since /proc shows the environment that the process started with. */
@@ -42,8 +43,9 @@ static void forget_variables(void)
     unsetenv("ZE_AFFINITY_MASK");
     for (char *rest = defaults, *value; (value = strsep(&rest, " "));) {
         const char *name = strsep(&value, "=");
+        const char *present = getenv(name);
 
-        if (value && getenv(name) && strcmp(getenv(name), value) == 0)
+        if (value && present && strcmp(present, value) == 0)
             unsetenv(name);
     }
 }

@@ -90,7 +90,7 @@ static berth_status take_batch(berth_submission *submission, const berth_request
         return fail(error, BERTH_INVALID, "the command is missing");
     if (!batch->name && !(submission->as_written && batch->script))
         batch->name = default_name(batch);
-    if (batch->dialect == BERTH_DIALECT_PBS && strchr(batch->name, '/'))
+    if (batch->dialect == BERTH_DIALECT_PBS && batch->name && strchr(batch->name, '/'))
         return fail(error, BERTH_INVALID, "a job's name goes into those of its files, so it cannot hold a /");
     return check_variables(&batch->environment, error);
 }

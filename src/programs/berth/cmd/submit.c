@@ -108,12 +108,13 @@ static int exec_sbatch(struct invocation *invocation, const berth_submission *su
 static bool slurm_would_run(const berth_submission *submission)
 {
     const char *const *command = berth_submission_command(submission);
+    CLEANUP(arena_free) struct arena arena = {0};
     size_t count = 0;
     struct descriptor_path path;
 
     while (command[count])
         count++;
-    CLEANUP(freep) const char **trial = calloc(count + 2, sizeof *trial);
+    const char **trial = arena_array(&arena, const char *, count + 2);
     if (!trial || !feed_script(submission))
         return false;
     trial[0] = command[0];

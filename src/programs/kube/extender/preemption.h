@@ -41,10 +41,10 @@ struct victim_search {
 void victim_search_free(struct victim_search *search);
 
 /* Replaces `best` if this host needs fewer victims. `given` are kube-scheduler's own, as UIDs, or NULL. */
-void victim_search_host(struct victim_search *search, const char *host, const json_t *given);
+void victim_search_host(struct victim_search *search, const char *name, const json_t *given);
 
 /* The same, with other victims in place of the given ones. */
-void victim_search_instead(struct victim_search *search, const char *host, const json_t *given);
+void victim_search_instead(struct victim_search *search, const char *name, const json_t *given);
 
 /* Nominates the pod on the best host. */
 void victim_search_nominate(const struct victim_search *search);
