@@ -129,6 +129,12 @@ configure_file(
   configuration: {'sbindir': get_option('prefix') / get_option('sbindir')},
   install_dir: units,
 )
+configure_file(
+  input: 'deploy/systemd/berth-queue.service.in',
+  output: 'berth-queue.service',
+  configuration: {'bindir': get_option('prefix') / get_option('bindir')},
+  install_dir: 'lib/systemd/user',
+)
 
 # A build for a container has only the sources of the programs.
 if fs.is_dir('schemas')

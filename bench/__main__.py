@@ -6,10 +6,16 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import decisions, launch, packing, watch
+from bench import decisions, launch, packing, queue, watch
 from bench.common import SHARED, Scoreboard
 
-PARTS = {"decisions": decisions.run, "launch": launch.run, "watch": watch.run, "packing": packing.run}
+PARTS = {
+    "decisions": decisions.run,
+    "launch": launch.run,
+    "watch": watch.run,
+    "queue": queue.run,
+    "packing": packing.run,
+}
 
 
 def main() -> None:
@@ -19,7 +25,7 @@ def main() -> None:
     score = Scoreboard()
     print(f"{os.cpu_count()} CPUs, with a load of {os.getloadavg()[0]:.1f} before the start")
     for name in [chosen] if chosen else PARTS:
-        if name not in ("launch", "watch") and not SHARED.is_dir():
+        if name not in ("launch", "watch", "queue") and not SHARED.is_dir():
             print(f"SKIPPED: {name}, because ../shared is not here")
             continue
         with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:

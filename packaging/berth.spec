@@ -102,6 +102,7 @@ fi
 %{_sbindir}/berthd
 %{_unitdir}/berthd.service
 %{_unitdir}/berthd.socket
+%{_userunitdir}/berth-queue.service
 %{_presetdir}/80-berth.preset
 %{_datadir}/berth/
 %{_datadir}/bash-completion/completions/berth

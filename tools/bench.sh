@@ -17,6 +17,8 @@ bench() {
         need_for_slurm
         need hyperfine has hyperfine
         need jq has jq
+        need parallel has parallel
+        need task-spooler has tsp
         need time test -x /usr/bin/time
         prepare_quick
         set -- bench "$@"

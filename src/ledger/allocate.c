@@ -41,7 +41,7 @@ static berth_status check_allocation(const berth_ledger *ledger, const berth_all
     return is_job ? berth_machine_check_live(ledger->machine, error) : BERTH_OK;
 }
 
-static const char *command_line(struct arena *arena, const char *const *command)
+const char *command_line(struct arena *arena, const char *const *command)
 {
     CLEANUP(strbuf_free) struct strbuf line = {0};
 

@@ -29,7 +29,9 @@ struct ledger_ops {
 
     berth_status (*snapshot)(berth_ledger *ledger, berth_snapshot **snapshot, berth_error *error);
     berth_status (*find)(berth_ledger *ledger, const char *name, berth_answer **answer, berth_error *error);
-    berth_status (*history)(berth_ledger *ledger, history_visitor *visit, void *context, berth_error *error);
+    /* With a `name`, only the latest job of that name. */
+    berth_status (*history)(berth_ledger *ledger, const char *name, history_visitor *visit, void *context,
+                            berth_error *error);
     berth_status (*audit)(berth_ledger *ledger, bool repair, struct findings *findings, berth_error *error);
     berth_status (*plan)(berth_ledger *ledger, const berth_job *job, unsigned flags, berth_answer **answer,
                          berth_error *error);
@@ -39,6 +41,8 @@ struct ledger_ops {
     berth_status (*release)(berth_ledger *ledger, struct release release, bool *released, berth_error *error);
     berth_status (*drain)(berth_ledger *ledger, enum drain_action action, const char *target,
                           berth_error *error);
+    /* A number that the ledger will give to no job, for the name of one that is spooled. */
+    berth_status (*take_number)(berth_ledger *ledger, int64_t *number, berth_error *error);
 
     berth_status (*join)(berth_ledger *ledger, const char *name, unsigned flags, berth_answer **answer,
                          berth_error *error);
@@ -110,7 +114,14 @@ DEFINE_CLEANUP(berth_ledger *, berth_ledger_close)
 berth_status ledger_open_for(const struct caller *caller, const berth_machine *machine, berth_ledger **ledger,
                              berth_error *error);
 
+/* The words as one line that is safe to show. NULL ends them. */
+const char *command_line(struct arena *arena, const char *const *command);
+
 const char *ledger_host_folder(const berth_config *config);
+
+/* The folder of the user's own ledger. Sets `claimed` if anyone could have made a folder above it. NULL on
+ * failure. */
+const char *ledger_own_folder(const berth_ledger *ledger, struct arena *arena, const char **claimed);
 
 /* Sets `ops`, `place`, `socket` and `claimed`. Creates nothing. */
 berth_status ledger_locate(berth_ledger *ledger, const char *chosen, berth_error *error);

@@ -28,34 +28,27 @@ static bool is_own_folder(const char *path)
     return stat(path, &folder) == 0 && S_ISDIR(folder.st_mode) && folder.st_uid == geteuid();
 }
 
-/* Homes are often shared between hosts, so each machine has a folder of its own. */
-static const char *machine_folder(berth_ledger *ledger)
+const char *ledger_own_folder(const berth_ledger *ledger, struct arena *arena, const char **claimed)
 {
     const berth_machine *machine = ledger->machine;
-    char *name = arena_printf(&ledger->arena, "%s-%.200s", machine->origin == ORIGIN_LIVE ? "host" : "file",
-                              machine->name);
-
-    for (char *slash = name; slash && (slash = strchr(slash, '/'));)
-        *slash = '_';
-    return name;
-}
-
-static void locate_own(berth_ledger *ledger)
-{
     const char *state = setting("XDG_STATE_HOME");
     const char *home = setting("HOME");
-    const char *own = machine_folder(ledger);
+    /* Homes are often shared between hosts, so each machine has a folder of its own. */
+    char *own =
+        arena_printf(arena, "%s-%.200s", machine->origin == ORIGIN_LIVE ? "host" : "file", machine->name);
     const char *parent;
 
+    for (char *slash = own; slash && (slash = strchr(slash, '/'));)
+        *slash = '_';
     if (state && *state == '/') {
-        parent = arena_printf(&ledger->arena, "%s/berth", state);
+        parent = arena_printf(arena, "%s/berth", state);
     } else if (home && is_own_folder(home)) {
-        parent = arena_printf(&ledger->arena, "%s/.local/state/berth", home);
+        parent = arena_printf(arena, "%s/.local/state/berth", home);
     } else {
         /* Service accounts have no home. */
-        parent = ledger->claimed = arena_printf(&ledger->arena, "/var/tmp/berth-%u", geteuid());
+        parent = *claimed = arena_printf(arena, "/var/tmp/berth-%u", geteuid());
     }
-    ledger->place.folder = parent && own ? arena_printf(&ledger->arena, "%s/%s", parent, own) : NULL;
+    return parent && own ? arena_printf(arena, "%s/%s", parent, own) : NULL;
 }
 
 static bool may_exist(const char *path)
@@ -96,7 +89,7 @@ static berth_status locate(berth_ledger *ledger, const char *chosen, berth_error
         ledger->socket = arena_string(&ledger->arena, address.sun_path);
     if (ledger->machine->origin != ORIGIN_LIVE || (!configured && !ledger->socket && !may_exist(host))) {
         ledger->place.scope = LEDGER_USER;
-        locate_own(ledger);
+        ledger->place.folder = ledger_own_folder(ledger, &ledger->arena, &ledger->claimed);
         return BERTH_OK;
     }
     ledger->place.scope = LEDGER_HOST;

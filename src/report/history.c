@@ -48,24 +48,24 @@ static berth_status add_row(void *context, const struct past_job *job, berth_err
     return BERTH_OK;
 }
 
-static berth_status add_as_json(struct strbuf *text, berth_ledger *ledger, berth_error *error)
+static berth_status add_as_json(struct strbuf *text, history_source *read, void *source, berth_error *error)
 {
     json_auto_t *jobs = json_array();
 
-    TRY(ledger->ops->history(ledger, add_json, jobs, error));
+    TRY(read(source, add_json, jobs, error));
     strbuf_add_json(text, TAKE(jobs));
     strbuf_add(text, "\n");
     return BERTH_OK;
 }
 
-static berth_status add_as_table(struct strbuf *text, berth_ledger *ledger, berth_error *error)
+static berth_status add_as_table(struct strbuf *text, history_source *read, void *source, berth_error *error)
 {
     static const char *const headings[] = {"NAME", "USER", "STARTED", "RAN",  "OUTCOME", "STATUS",
                                            "CPUS", "HOME", "MEMORY",  "PEAK", "COMMAND", NULL};
     struct table table = {0};
 
     table_head(&table, headings);
-    berth_status status = ledger->ops->history(ledger, add_row, &table, error);
+    berth_status status = read(source, add_row, &table, error);
     bool empty = table.cells.count == table.columns;
     table_finish(&table, text);
     if (empty) {
@@ -75,11 +75,24 @@ static berth_status add_as_table(struct strbuf *text, berth_ledger *ledger, bert
     return status;
 }
 
-berth_status berth_ledger_history(berth_ledger *ledger, berth_format format, char **text, berth_error *error)
+berth_status report_history(history_source *read, void *source, berth_format format, char **text,
+                            berth_error *error)
 {
     CLEANUP(strbuf_free) struct strbuf lines = {0};
 
     *text = NULL;
-    TRY((format == BERTH_FORMAT_JSON ? add_as_json : add_as_table)(&lines, ledger, error));
+    TRY((format == BERTH_FORMAT_JSON ? add_as_json : add_as_table)(&lines, read, source, error));
     return strbuf_take(&lines, text, error);
+}
+
+static berth_status read_ledger(void *source, history_visitor *visit, void *context, berth_error *error)
+{
+    berth_ledger *ledger = source;
+
+    return ledger->ops->history(ledger, NULL, visit, context, error);
+}
+
+berth_status berth_ledger_history(berth_ledger *ledger, berth_format format, char **text, berth_error *error)
+{
+    return report_history(read_ledger, ledger, format, text, error);
 }

@@ -35,6 +35,10 @@ struct idset node_sockets(const berth_machine *machine, int node);
 /* The index after the device `first` and after the VFs of the same parent that follow it. */
 int vf_group_end(const berth_machine *machine, int first);
 
+typedef berth_status history_source(void *source, history_visitor *visit, void *context, berth_error *error);
+berth_status report_history(history_source *read, void *source, berth_format format, char **text,
+                            berth_error *error);
+
 json_t *list_to_json(const berth_snapshot *snapshot);
 void strbuf_add_list(struct strbuf *text, const berth_snapshot *snapshot);
 

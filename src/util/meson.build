@@ -6,6 +6,8 @@ sources = files(
   'file.c',
   'hostlist.c',
   'idset.c',
+  'index_list.c',
+  'moment.c',
   'lookup.c',
   'numbers.c',
   'process.c',

@@ -70,8 +70,9 @@ def test_the_users_manager_gives_the_limit_to_the_kernel(guest):
 
 def test_a_successor_leaves_the_scope_and_outlives_the_login(guest):
     submit = "berth submit --local --name next --cores 1 -- toucher 100 0 /tmp/job-next"
-    guest.sh(in_session("user1", f"cd /tmp; berth run --cores 1 --mem 64M -- {submit}; rm berth-next.out"))
+    guest.sh(in_session("user1", f"cd /tmp; berth run --cores 1 --mem 64M -- {submit}"))
     successor = await_toucher(guest, "next")
+    guest.sh("rm /tmp/berth-next.out")
     # logind stops a user's manager 10 seconds after the last session has ended.
     guest.sh("sleep 14")
     assert (successor.is_alive, list(grants(guest, "user1"))) == (True, ["next"])

@@ -94,6 +94,13 @@ def test_the_first_command_of_the_readme_binds_its_program(berth, shell):
     assert (berth.folder / "ran").read_text().split() == ["app", job["cpus"], job["cpus"]]
 
 
+def test_the_sweep_of_the_queue_guide_runs_before_its_report(berth, shell):
+    berth.file('#!/bin/sh\necho "index $1"\n', "app")
+    output = shell("chmod +x app\n" + shown("guide/queue", "--array").text)
+    assert output.splitlines() == ["sweep", "report", "index 1", "index 2", "index 3"]
+    assert [job["name"] for job in berth.json("history")] == ["sweep[1]", "sweep[2]", "sweep[3]", "report"]
+
+
 def build_with_the_library(berth, shell, source):
     berth.file(source, "first.c")
     # A library that was built with the sanitizers loads only into a program that has them too.

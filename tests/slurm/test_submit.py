@@ -190,6 +190,21 @@ def test_arrays_holds_and_dependencies(slurm, submit, tmp_path):
     assert (tmp_path / f"part.o{array}-2").exists()
 
 
+def test_qstat_qrls_and_qdel_work_on_slurms_jobs(slurm, submit):
+    def states(*arguments):
+        rows = [row.split() for row in slurm.run(PROGRAM, "qstat", *arguments).splitlines()[2:]]
+        return {row[0]: (row[1], row[4]) for row in rows}
+
+    job = submit("-h -N nap", "sleep 600", "qsub")
+    assert states()[job] == ("nap", "H")
+    slurm.run(PROGRAM, "qrls", job)
+    slurm.await_state(job, "RUNNING")
+    assert states(f"{job}.server") == {job: ("nap", "R")}
+    slurm.run(PROGRAM, "qdel", job)
+    slurm.await_state(job, "CANCELLED")
+    assert states(job) == {job: ("nap", "C")}
+
+
 def test_a_script_of_slurms_own_runs_with_its_arguments(slurm, tmp_path):
     script = "#!/bin/sh\n#SBATCH -n2 -c2 -o out -e errors\n#BERTH --policy single-numa-node\n"
     script += 'echo "$1"\nsrun printenv BERTH_CPUS\n'

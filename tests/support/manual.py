@@ -14,6 +14,7 @@ SUITES = {
         ("guide/planning", "berth simulate"),
         ("reference/requests", "#BERTH"),
         ("guide/host", "edge.svg"),
+        ("guide/queue", "--array"),
     ],
     "guest": [
         ("README", "berth drain"),

@@ -82,8 +82,8 @@ berth_status local_find_own(berth_ledger *ledger, const char *name, berth_answer
     return BERTH_OK;
 }
 
-static berth_status local_history(berth_ledger *ledger, history_visitor *visit, void *context,
-                                  berth_error *error)
+static berth_status local_history(berth_ledger *ledger, const char *name, history_visitor *visit,
+                                  void *context, berth_error *error)
 {
     CLEANUP(store_rollback) struct transaction transaction = {0};
 
@@ -91,7 +91,7 @@ static berth_status local_history(berth_ledger *ledger, history_visitor *visit, 
     if (!ledger->db)
         return BERTH_OK;
     TRY(store_begin(ledger, TRANSACTION_READ, &transaction, error));
-    TRY(store_read_history(ledger, visit, context, error));
+    TRY(store_read_history(ledger, name, visit, context, error));
     return store_commit(&transaction, error);
 }
 
@@ -124,6 +124,16 @@ static berth_status local_drain(berth_ledger *ledger, enum drain_action action, 
     return BERTH_OK;
 }
 
+static berth_status local_take_number(berth_ledger *ledger, int64_t *number, berth_error *error)
+{
+    CLEANUP(store_rollback) struct transaction transaction = {0};
+
+    TRY(store_begin(ledger, TRANSACTION_WRITE, &transaction, error));
+    TRY(store_skip_number(ledger, error));
+    TRY(store_count_ever(ledger, true, number, error));
+    return store_commit(&transaction, error);
+}
+
 void local_announce(const berth_ledger *ledger)
 {
     int leases = store_open_leases(ledger);
@@ -150,6 +160,7 @@ const struct ledger_ops local_ops = {
     .allocate = local_allocate,
     .release = local_release,
     .drain = local_drain,
+    .take_number = local_take_number,
     .join = local_join,
     .confine = local_confine,
     .check_adoptable = local_check_adoptable,

@@ -140,14 +140,14 @@ static berth_status serve_find(struct call *call)
     return BERTH_OK;
 }
 
-static berth_status send_history(berth_ledger *ledger, history_visitor *visit, void *context,
-                                 berth_error *error)
+static berth_status send_history(berth_ledger *ledger, const char *name, history_visitor *visit,
+                                 void *context, berth_error *error)
 {
     json_auto_t *reply = NULL;
     const json_t *item;
     size_t index;
 
-    TRY(rpc_call(ledger, "past-jobs", json_object(), &reply, NULL, error));
+    TRY(rpc_call(ledger, "past-jobs", json_pack("{ss?}", "name", name), &reply, NULL, error));
     json_array_foreach (json_object_get(reply, "jobs"), index, item) {
         CLEANUP(past_job_free) struct past_job job = {0};
 
@@ -165,8 +165,10 @@ static berth_status push_past_job(void *jobs, const struct past_job *job, berth_
 static berth_status serve_history(struct call *call)
 {
     json_auto_t *jobs = json_array();
+    const char *name;
 
-    TRY(local_ops.history(call->ledger, push_past_job, jobs, call->error));
+    TRY(unpack_optional(call, "name", &name));
+    TRY(local_ops.history(call->ledger, name, push_past_job, jobs, call->error));
     json_put(call->reply, "jobs", TAKE(jobs));
     return BERTH_OK;
 }
@@ -297,6 +299,24 @@ static berth_status serve_drain(struct call *call)
 
     TRY(unpack(call, "{ssss}", "call", &action, "target", &target));
     return local_ops.drain(call->ledger, word_is(action, "drain") ? DRAIN : RESUME, target, call->error);
+}
+
+static berth_status send_take_number(berth_ledger *ledger, int64_t *number, berth_error *error)
+{
+    json_auto_t *reply = NULL;
+
+    TRY(rpc_call(ledger, "number", json_object(), &reply, NULL, error));
+    *number = json_integer_value(json_object_get(reply, "number"));
+    return BERTH_OK;
+}
+
+static berth_status serve_take_number(struct call *call)
+{
+    int64_t number;
+
+    TRY(local_ops.take_number(call->ledger, &number, call->error));
+    json_put(call->reply, "number", json_integer(number));
+    return BERTH_OK;
 }
 
 /* ---- A job's processes ---- */
@@ -483,6 +503,7 @@ const struct ledger_ops rpc_ops = {
     .allocate = send_allocate,
     .release = send_release,
     .drain = send_drain,
+    .take_number = send_take_number,
     .join = send_join,
     .confine = send_confine,
     .check_adoptable = send_check_adoptable,
@@ -497,12 +518,12 @@ static const struct handler {
     const char *name;
     berth_status (*serve)(struct call *call);
 } handlers[] = {
-    {"snapshot", serve_snapshot}, {"find", serve_find},       {"past-jobs", serve_history},
-    {"findings", serve_audit},    {"plan", serve_plan},       {"apply", serve_allocate},
-    {"release", serve_release},   {"drain", serve_drain},     {"resume", serve_drain},
-    {"join", serve_join},         {"confine", serve_confine}, {"adoptable", serve_check_adoptable},
-    {"adopt", serve_adopt},       {"finish", serve_finish},   {"cancel", serve_cancel},
-    {"leave", serve_leave},
+    {"snapshot", serve_snapshot}, {"find", serve_find},          {"past-jobs", serve_history},
+    {"findings", serve_audit},    {"plan", serve_plan},          {"apply", serve_allocate},
+    {"release", serve_release},   {"drain", serve_drain},        {"resume", serve_drain},
+    {"join", serve_join},         {"confine", serve_confine},    {"adoptable", serve_check_adoptable},
+    {"adopt", serve_adopt},       {"finish", serve_finish},      {"cancel", serve_cancel},
+    {"leave", serve_leave},       {"number", serve_take_number},
 };
 
 berth_status rpc_serve(berth_ledger *ledger, json_t *arguments, json_t **reply, berth_error *error)

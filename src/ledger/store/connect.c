@@ -7,23 +7,6 @@
 #include "ledger/store/format.h"
 #include "ledger/store/sql.h"
 
-enum { LOCK_WAIT_MS = 60 * 1000, MAX_LOG_PAGES = 128 };
-
-/*
- * Each process reads the whole log when it is the first to open the ledger, so the log is kept short.
- * Checkpoints cost a sync, and so there is none at close.
- */
-static int limit_log(void *unused, sqlite3 *db, const char *name, int pages)
-{
-    (void)unused;
-    if (pages >= MAX_LOG_PAGES) {
-        sqlite3_busy_timeout(db, 0);
-        sqlite3_wal_checkpoint_v2(db, name, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
-        sqlite3_busy_timeout(db, LOCK_WAIT_MS);
-    }
-    return SQLITE_OK;
-}
-
 void store_disconnect(berth_ledger *ledger)
 {
     sqlite3_close(ledger->db);
@@ -40,7 +23,7 @@ static berth_status open_database(berth_ledger *ledger, bool *has_schema, berth_
     sqlite3_db_config(ledger->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
     /* In a shared folder the file is another user's word. */
     sqlite3_db_config(ledger->db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
-    sqlite3_wal_hook(ledger->db, limit_log, NULL);
+    sqlite3_wal_hook(ledger->db, sql_limit_log, NULL);
     TRY(format_define_checksum(ledger, error));
     return format_check(ledger, has_schema, error);
 }

@@ -114,11 +114,14 @@ static berth_status read_past_job(void *context, sqlite3_stmt *row, berth_error 
                                             : reader->visit(reader->context, &job, error);
 }
 
-berth_status store_read_history(berth_ledger *ledger, history_visitor *visit, void *context,
+berth_status store_read_history(berth_ledger *ledger, const char *name, history_visitor *visit, void *context,
                                 berth_error *error)
 {
-    const char *query = ledger->format == 1 ? "SELECT " COLUMNS_OF_1 ", NULL FROM history ORDER BY id"
-                                            : "SELECT " COLUMNS_OF_1 ", outcome FROM history ORDER BY id";
+    char query[256];
 
-    return sql_run(ledger, query, NULL, read_past_job, &(struct reader){ledger, visit, context}, error);
+    snprintf(query, sizeof query, "SELECT " COLUMNS_OF_1 ", %s FROM history %s",
+             ledger->format == 1 ? "NULL" : "outcome",
+             name ? "WHERE json_extract(answer, '$.name') = ? ORDER BY id DESC LIMIT 1" : "ORDER BY id");
+    return sql_run(ledger, query, (const char *const[]){name}, read_past_job,
+                   &(struct reader){ledger, visit, context}, error);
 }

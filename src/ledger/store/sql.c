@@ -130,3 +130,16 @@ const char *sql_shown(struct arena *arena, sqlite3_stmt *row, int column)
 {
     return arena_shown(arena, sql_text(row, column));
 }
+
+int sql_limit_log(void *unused, sqlite3 *db, const char *name, int pages)
+{
+    enum { MAX_LOG_PAGES = 128 };
+
+    (void)unused;
+    if (pages >= MAX_LOG_PAGES) {
+        sqlite3_busy_timeout(db, 0);
+        sqlite3_wal_checkpoint_v2(db, name, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+        sqlite3_busy_timeout(db, LOCK_WAIT_MS);
+    }
+    return SQLITE_OK;
+}

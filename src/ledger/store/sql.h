@@ -33,3 +33,11 @@ const char *sql_text(sqlite3_stmt *row, int column);
 
 /* A copy that is safe to show, whoever wrote it; NULL for SQL's NULL. */
 const char *sql_shown(struct arena *arena, sqlite3_stmt *row, int column);
+
+enum { LOCK_WAIT_MS = 60 * 1000 };
+
+/*
+ * For sqlite3_wal_hook(). Each process reads the whole log when it is the first to open a database, so the
+ * log is kept short. Checkpoints cost a sync, and so there is none at close.
+ */
+int sql_limit_log(void *unused, sqlite3 *db, const char *name, int pages);

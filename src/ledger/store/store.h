@@ -68,11 +68,14 @@ berth_status store_record_waiter(berth_ledger *ledger, const struct waiter *wait
 
 /* Completes the history's row of one of the caller's jobs. */
 berth_status store_amend_history(berth_ledger *ledger, const struct job_end *end, berth_error *error);
-berth_status store_read_history(berth_ledger *ledger, history_visitor *visit, void *context,
+berth_status store_read_history(berth_ledger *ledger, const char *name, history_visitor *visit, void *context,
                                 berth_error *error);
 
 /* How many grants there have ever been; and waiters too, `with_waiters`. */
 berth_status store_count_ever(berth_ledger *ledger, bool with_waiters, int64_t *count, berth_error *error);
+
+/* Counts one more waiter than there has been. */
+berth_status store_skip_number(berth_ledger *ledger, berth_error *error);
 
 /* Adds all waiters to the snapshot, whether or not they still live. */
 berth_status store_read_waiters(berth_ledger *ledger, berth_snapshot *snapshot, berth_error *error);

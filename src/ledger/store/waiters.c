@@ -116,3 +116,12 @@ berth_status store_touch_served_waiters(berth_ledger *ledger, int64_t now, berth
     return sql_run(ledger, "UPDATE waiters SET looked_at = ? WHERE holder IS NOT NULL", values, NULL, NULL,
                    error);
 }
+
+berth_status store_skip_number(berth_ledger *ledger, berth_error *error)
+{
+    return sql_script(ledger,
+                      "INSERT INTO sqlite_sequence SELECT 'waiters', 0 WHERE NOT EXISTS"
+                      " (SELECT 1 FROM sqlite_sequence WHERE name = 'waiters');"
+                      "UPDATE sqlite_sequence SET seq = seq + 1 WHERE name = 'waiters'",
+                      error);
+}

@@ -22,6 +22,12 @@ enum takes {
     WITHOUT_MACHINE = 1 << 12,
     TAKES_SCRIPT = 1 << 13, /* in place of a program, unless that follows -- */
     TAKES_SIMULATION = 1 << 14,
+    TAKES_OPERANDS = 1 << 15, /* several */
+    TAKES_FILTERS = 1 << 16,
+    TAKES_FOLLOW = 1 << 17,
+    TAKES_ALL = 1 << 18,
+    TAKES_EXPANSION = 1 << 19,
+    TAKES_DETACH = 1 << 20,
 };
 
 /* What --format may name, beyond text and json. A command with none of these has no --format. */
@@ -44,7 +50,8 @@ struct command {
 extern const struct command topo_command, plan_command, run_command, alloc_command, exec_command,
     adopt_command, release_command, cancel_command, list_command, history_command, audit_command,
     doctor_command, metrics_command, drain_command, resume_command, replay_command, simulate_command,
-    submit_command, qsub_command, convert_command, import_command, export_command;
+    submit_command, qsub_command, convert_command, import_command, export_command, wait_command, logs_command,
+    qstat_command, qdel_command, qhold_command, qrls_command, dispatch_command;
 
 /* What one of a job's berth processes needs in order to carry on for another. It lies in shared memory. */
 struct job_record {
@@ -68,7 +75,10 @@ struct invocation {
     bool program_is_command;
     berth_format format;
     unsigned enforcement; /* as flags for placing */
-    bool help, explain, quiet, verbose, repair, local, dry_run;
+    bool help, explain, quiet, verbose, repair, local, dry_run, follow, all, expand_arrays, detach;
+    const char *array, *retries, *user, *since, *until;
+    struct strings operands, after; /* `operand` is the first of the operands */
+    struct arena arena;
 
     const char *request_path;
     berth_dialect dialect;      /* of the options below */
@@ -84,6 +94,9 @@ struct invocation {
     berth_ledger *ledger;
     struct job_record *record; /* unless NULL, it is filled in when the request starts to wait */
     void *context;             /* the command's own */
+    /* Unless NULL, the supervisor calls it once it has told the ledger of the job's end. */
+    void (*on_end)(struct invocation *invocation, int exit_status);
+    bool has_resumed_queue;
     berth_error error;
 };
 
@@ -126,7 +139,13 @@ berth_status compile_request(struct invocation *invocation);
 /* Both of those, or only the first for a command that takes no request. */
 berth_status load_and_compile(struct invocation *invocation);
 
-/* Calls load_and_compile() first, unless the machine is loaded. */
+/* The file of --config; NULL if there is none, or if it is a pipe, which cannot be read again. */
+const char *config_file(const struct invocation *invocation);
+
+/* Puts --state and --config into the environment, so that berth inside a job uses the same ledger. */
+void export_settings(const struct invocation *invocation);
+
+/* Calls load_and_compile() first, unless the machine is loaded. It also resumes the caller's queued jobs. */
 berth_status open_ledger(struct invocation *invocation, unsigned flags);
 
 /*
@@ -157,6 +176,8 @@ void invocation_free(struct invocation *invocation);
         if (tried != BERTH_OK)                                                                               \
             return report_failure(invocation, tried);                                                        \
     } while (0)
+
+void report_warnings(const struct invocation *invocation);
 
 /* Each of these prints, and returns the exit status. */
 int report_failure(const struct invocation *invocation, berth_status status);

@@ -10,6 +10,15 @@ static bool is_pbs_resource(const char *word)
     return word[0] == '-' && (word[1] == 'l' || word[1] == 'L');
 }
 
+/* Without --local it is sbatch's. */
+static bool is_array_for_slurm(char **words, const char *word)
+{
+    for (; *words && strcmp(*words, "--") != 0; words++)
+        if (strcmp(*words, "--local") == 0)
+            return false;
+    return strcmp(word, "--array") == 0 || strncmp(word, "--array=", strlen("--array=")) == 0;
+}
+
 berth_status choose_dialect(struct invocation *invocation, char **words,
                             bool (*is_own)(const char *word, bool *has_value))
 {
@@ -23,7 +32,7 @@ berth_status choose_dialect(struct invocation *invocation, char **words,
     for (size_t at = 0; at < count && strcmp(words[at], "--") != 0; at++) {
         bool has_value = false;
 
-        if (is_own(words[at], &has_value)) {
+        if (!is_array_for_slurm(words, words[at]) && is_own(words[at], &has_value)) {
             at += has_value && words[at + 1] && words[at + 1][0] != '-';
         } else if (is_pbs_resource(words[at])) {
             pbs = true;

@@ -1,8 +1,9 @@
 /* Loads what most subcommands need: the config, the machine, the compiled job and the ledger. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
-#include "programs/berth/cli.h"
+#include "programs/berth/queue/queue.h"
 
 berth_status load_machine(struct invocation *invocation)
 {
@@ -56,6 +57,32 @@ static void print_waiting(const berth_answer *answer, void *context)
             reason ? reason : berth_answer_note(answer, 0));
 }
 
+static void export_path(const char *variable, const char *path)
+{
+    CLEANUP(freep) char *folder = path && *path && *path != '/' ? getcwd(NULL, 0) : NULL;
+    CLEANUP(strbuf_free) struct strbuf absolute = {0};
+
+    if (!path || !*path)
+        return;
+    strbuf_printf(&absolute, "%s%s%s", folder ? folder : "", folder ? "/" : "", path);
+    if (!absolute.failed)
+        setenv(variable, absolute.data, true);
+}
+
+const char *config_file(const struct invocation *invocation)
+{
+    const char *path = invocation->config_path;
+    struct stat config;
+
+    return path && stat(path, &config) == 0 && S_ISREG(config.st_mode) ? path : NULL;
+}
+
+void export_settings(const struct invocation *invocation)
+{
+    export_path("BERTH_STATE", invocation->state ? invocation->state : getenv("BERTH_STATE"));
+    export_path("BERTH_CONFIG", invocation->config_path ? config_file(invocation) : getenv("BERTH_CONFIG"));
+}
+
 berth_status open_ledger(struct invocation *invocation, unsigned flags)
 {
     if (!invocation->machine)
@@ -63,6 +90,9 @@ berth_status open_ledger(struct invocation *invocation, unsigned flags)
     TRY(berth_ledger_open(invocation->state, invocation->machine, flags, &invocation->ledger,
                           &invocation->error));
     berth_ledger_on_wait(invocation->ledger, print_waiting, invocation);
+    if (!invocation->has_resumed_queue)
+        queue_resume(invocation);
+    invocation->has_resumed_queue = true;
     return BERTH_OK;
 }
 
@@ -92,4 +122,5 @@ void invocation_free(struct invocation *invocation)
     berth_simulation_free(invocation->simulation);
     free(invocation->batch_options);
     free(invocation->layouts);
+    arena_free(&invocation->arena);
 }

@@ -2,8 +2,9 @@
  * The berth command. main() finds the subcommand by its name, parse_options() in options.c reads the flags
  * into a `struct invocation`, and then the subcommand's `run` function does the work.
  *
- * Each subcommand is in cmd/, in the file of its name; exec is with run, resume with drain, and qsub with
- * submit. cmd/run.c lists the steps from the flags of `berth run` to the job's cpuset.
+ * Each subcommand is in cmd/, in the file of its name; exec is with run, resume with drain, qsub with
+ * submit, qdel with cancel, and qrls with qhold. cmd/run.c lists the steps from the flags of `berth run` to
+ * the job's cpuset.
  */
 #include <fcntl.h>
 #include <stdio.h>
@@ -15,10 +16,12 @@
 #include "programs/common/json_memory.h"
 
 static const struct command *const commands[] = {
-    &topo_command,    &plan_command,    &run_command,    &alloc_command,   &exec_command,     &adopt_command,
-    &release_command, &cancel_command,  &list_command,   &history_command, &audit_command,    &doctor_command,
-    &metrics_command, &drain_command,   &resume_command, &replay_command,  &simulate_command, &submit_command,
-    &qsub_command,    &convert_command, &import_command, &export_command,
+    &topo_command,     &plan_command,     &run_command,     &alloc_command,  &exec_command,
+    &adopt_command,    &release_command,  &cancel_command,  &list_command,   &history_command,
+    &audit_command,    &doctor_command,   &metrics_command, &drain_command,  &resume_command,
+    &replay_command,   &simulate_command, &submit_command,  &wait_command,   &logs_command,
+    &dispatch_command, &qsub_command,     &qstat_command,   &qdel_command,   &qhold_command,
+    &qrls_command,     &convert_command,  &import_command,  &export_command,
 };
 
 enum { COMMANDS = sizeof commands / sizeof(const struct command *) };
@@ -109,13 +112,14 @@ static void occupy_standard_streams(void)
 
 int main(int argc, char **argv)
 {
+    /* A link with one of these names stands for that command. */
+    static const char *const linked[] = {"qsub", "qstat", "qdel", "qhold", "qrls", NULL};
     struct invocation invocation = {.arguments = argv};
     char **words = argv;
 
     exit_if_json_lacks_memory();
     occupy_standard_streams();
-    /* A link called qsub stands for that command. */
-    if (argc > 0 && strcmp(basename(argv[0]), qsub_command.name) == 0)
+    if (argc > 0 && word_index(basename(argv[0]), linked) != NONE)
         words[0] = basename(argv[0]);
     else
         words += argc > 0;

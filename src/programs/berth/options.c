@@ -21,6 +21,7 @@ enum action {
     WAIT,
     REQUEST_FILE,
     PATH_OR_NAME,
+    LIST_ITEM,
     SWITCH,
     JSON,
     FORMAT,
@@ -87,8 +88,26 @@ static const struct option options[] = {
     {"--gpu-ids", "HOW", TAKES_PROGRAM, GPU_IDS, 0,
      "name the job's GPUs by numbers or by uuids ($BERTH_GPU_IDS)"},
     {"--local", NULL, TAKES_SCRIPT, SWITCH, FIELD(local), "queue the job on this host, without Slurm"},
+    {"--array", "INDEXES", TAKES_SCRIPT, PATH_OR_NAME, FIELD(array),
+     "a job for each $BERTH_ARRAY_INDEX; 1-200%8 runs 8 at a time"},
+    {"--after", "NAME", TAKES_SCRIPT, LIST_ITEM, FIELD(after),
+     "start once this job, or this whole array, has succeeded"},
+    {"--retries", "N", TAKES_SCRIPT, PATH_OR_NAME, FIELD(retries),
+     "try a job that fails or is lost up to N more times"},
     {"--dry-run", NULL, TAKES_SCRIPT, SWITCH, FIELD(dry_run),
      "print the command and its script, and submit nothing"},
+    {"--name", "NAME", TAKES_FILTERS, PATH_OR_NAME, FIELD(name), "only this job, or the jobs of this array"},
+    {"--user", "USER", TAKES_FILTERS, PATH_OR_NAME, FIELD(user), "only this user's jobs"},
+    {"--since", "WHEN", TAKES_FILTERS, PATH_OR_NAME, FIELD(since),
+     "not those that ended before: 2h, 14:00 or 2030-01-31"},
+    {"--until", "WHEN", TAKES_FILTERS, PATH_OR_NAME, FIELD(until), "not those that started after"},
+    {"--follow", NULL, TAKES_FOLLOW, SWITCH, FIELD(follow), "go on until the job has ended; -f for short"},
+    {"-f", NULL, TAKES_FOLLOW, SWITCH, FIELD(follow), NULL},
+    {"--all", NULL, TAKES_ALL, SWITCH, FIELD(all), "all your jobs, queued or running"},
+    {"--expand", NULL, TAKES_EXPANSION, SWITCH, FIELD(expand_arrays),
+     "a line for each job of an array; -t for short"},
+    {"-t", NULL, TAKES_EXPANSION, SWITCH, FIELD(expand_arrays), NULL},
+    {"--detach", NULL, TAKES_DETACH, SWITCH, FIELD(detach), "return at once, and go on in the background"},
     {"--trace", "FILE", TAKES_SIMULATION, PATH_OR_NAME, FIELD(trace),
      "jobs in the Standard Workload Format, perhaps as .gz"},
     {"--mix", "FILE", TAKES_SIMULATION, SIMULATION_KEY, 0, "a weighted list of requests to draw jobs from"},
@@ -206,6 +225,9 @@ static berth_status apply_option(struct invocation *invocation, const struct opt
     case PATH_OR_NAME:
         *(const char **)field = value;
         return BERTH_OK;
+    case LIST_ITEM:
+        strings_add(&invocation->arena, field, value);
+        return BERTH_OK;
     case SWITCH:
         *(bool *)field = true;
         return BERTH_OK;
@@ -295,6 +317,9 @@ static bool is_own(const char *word, bool *has_value)
     const struct option *option =
         option_find(&(struct option_table){.item = options, .count = LENGTH(options)}, word);
 
+    /* The same letter is the time for sbatch. */
+    if (option && option->groups == TAKES_EXPANSION)
+        return false;
     *has_value = option && option->value && !strchr(word, '=');
     return option != NULL;
 }
@@ -314,14 +339,17 @@ berth_status parse_options(struct invocation *invocation, char **words)
             options_ended = *words++ != NULL;
         else if (!options_ended && (*words)[0] == '-' && (*words)[1])
             TRY(take_batch_option(invocation, &words) ? BERTH_OK : read_option(invocation, &words));
-        else if (command->operand && !invocation->operand)
-            invocation->operand = *words++;
+        else if (command->operand && (!invocation->operands.count || command->takes & TAKES_OPERANDS))
+            strings_add(&invocation->arena, &invocation->operands, *words++);
         else if (command->takes & TAKES_PROGRAM)
             invocation->program = words;
         else
             return reject(invocation, "unexpected \"%s\"; usage: berth %s %s", *words, command->name,
                           command->usage);
     }
+    if (invocation->arena.failed)
+        return fail_memory(&invocation->error);
+    invocation->operand = invocation->operands.count ? invocation->operands.item[0] : NULL;
     if (invocation->help)
         return BERTH_OK;
     TRY(check_complete(invocation));

@@ -30,7 +30,7 @@ int report_failure(const struct invocation *invocation, berth_status status)
     return exit_status_of(status);
 }
 
-static void report_warnings(const struct invocation *invocation)
+void report_warnings(const struct invocation *invocation)
 {
     const char *warning;
 

@@ -10,11 +10,13 @@ bool option_is_accepted(const struct option_table *table, const struct option *o
 const struct option *option_find(const struct option_table *table, const char *word)
 {
     size_t length = strcspn(word, "=");
+    const struct option *found = NULL;
 
     option_foreach (option, table)
-        if (strncmp(word, option->name, length) == 0 && !option->name[length])
-            return option;
-    return NULL;
+        if (strncmp(word, option->name, length) == 0 && !option->name[length] &&
+            (!found || option_is_accepted(table, option)))
+            found = option;
+    return found;
 }
 
 enum option_result option_read(const struct option_table *table, char ***words, const struct option **option,

@@ -41,9 +41,9 @@ def test_the_site_can_choose_this_host_and_a_link_stands_for_qsub(berth):
     (berth.folder / "qsub").symlink_to(PROGRAM)
     env = berth.env | {"BERTH_CONFIG": berth.file({"submit": {"to": "local"}, "slots": "threads"})}
     options = {"env": env, "cwd": berth.folder, "text": True, "input": "echo $PBS_ARRAYID\n"}
-    jobs = subprocess.check_output(["./qsub", "-t", "1,3", "-j", "oe", "-l", "procs=1"], **options).split()
-    finish(berth)
-    outputs = [(berth.folder / f"STDIN.o{job[4:]}-{index}").read_text() for job, index in zip(jobs, (1, 3))]
+    (job,) = subprocess.check_output(["./qsub", "-t", "1,3", "-j", "oe", "-l", "procs=1"], **options).split()
+    berth.run("wait", job)
+    outputs = [(berth.folder / f"STDIN.o{job[4:]}-{index}").read_text() for index in (1, 3)]
     assert outputs == ["1\n", "3\n"]
 
 
@@ -76,10 +76,13 @@ def test_a_jsdl_document_runs_its_program(berth):
     ("options", "status", "message"),
     [
         (["-l", "nodes=1:ppn=9000"], 69, "never"),
-        (["-o", "missing/out", *SHARE], 1, "cannot open missing/out"),
+        (["-o", "missing/out", *SHARE], 1, "missing/out: No such file"),
         (["-d", "missing"], 2, "cannot work in missing"),
-        (["-h"], 2, "-h needs Slurm"),
-        (["-t", "1-9%2"], 2, "a list such as"),
+        (["-t", "9-1"], 2, "expected an array such as"),
+        (["-t", "1-1000001"], 2, "you may have 1000000 jobs queued"),
+        (["-W", "depend=afterok:7"], 2, 'no job called "job-7"'),
+        (["-W", "depend=syncwith:7"], 2, 'the dependency "syncwith"'),
+        (["--retries", "often"], 2, "--retries"),
     ],
 )
 def test_what_cannot_run_is_told_at_once(berth, options, status, message):

@@ -3,6 +3,7 @@
 
 #include "compat/batch/convert.h"
 #include "model/alloc/state.h"
+#include "util/index_list.h"
 
 struct berth_submission {
     struct conversion conversion; /* its options are those of the current component */
@@ -21,7 +22,7 @@ struct berth_submission {
     bool as_written;
     const struct written_job *written; /* NULL unless berth shapes it */
 
-    struct idset indexes; /* of an array that is queued here */
+    struct index_list indexes; /* of an array that is queued here */
 };
 
 void submission_warn(berth_submission *submission, const char *format, ...)
@@ -44,7 +45,21 @@ berth_status submit_to_local_queue(berth_submission *submission, berth_error *er
 berth_status sbatch_add_component(berth_submission *submission, struct job_spec spec, berth_answer **refusal,
                                   berth_error *error);
 
-/* Turns qsub's -W depend and -a into options of sbatch. */
+/* The value of an option of sbatch that asks for no resource; "" if it has none, and NULL if it is not given.
+ */
+const char *submission_option(const berth_submission *submission, const char *name);
+
+/* As berth_submission_file(), but the index is left as %a, and a percent sign is %%. */
+const char *submission_file_pattern(const berth_submission *submission, int stream, const char *job_name,
+                                    struct arena *arena);
+
+/* Completes such a pattern. NULL stays NULL. */
+const char *file_pattern_fill(const char *pattern, int64_t index, struct arena *arena);
+
+/* Turns qsub's -a into an option of sbatch. */
+berth_status translate_start_time(struct arena *arena, struct batch *batch, berth_error *error);
+
+/* The same, and -W depend too. */
 berth_status translate_start(struct arena *arena, struct batch *batch, berth_error *error);
 
 /* Turns the command of a job for sbatch into one that gives the user a shell within the job. */

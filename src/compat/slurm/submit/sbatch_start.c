@@ -96,7 +96,7 @@ static bool read_moment(const char *text, struct tm *moment)
     return complete_moment(moment, length, now);
 }
 
-berth_status translate_start(struct arena *arena, struct batch *batch, berth_error *error)
+berth_status translate_start_time(struct arena *arena, struct batch *batch, berth_error *error)
 {
     struct tm moment;
     char option[64];
@@ -110,5 +110,11 @@ berth_status translate_start(struct arena *arena, struct batch *batch, berth_err
         strings_add(arena, &batch->sbatch_options, option);
         batch->start_time = NULL;
     }
+    return BERTH_OK;
+}
+
+berth_status translate_start(struct arena *arena, struct batch *batch, berth_error *error)
+{
+    TRY(translate_start_time(arena, batch, error));
     return translate_dependencies(arena, batch, error);
 }

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "compat/batch/submit/submission.h"
 #include "programs/berth/capture.h"
 
 DEFINE_CLEANUP(FILE *, fclose)
@@ -62,10 +63,11 @@ static berth_status load_target(struct invocation *invocation, unsigned *flags)
         TRY(load_machine(invocation));
         return berth_machine_check_live(invocation->machine, error);
     }
-    if (invocation->name || invocation->state || invocation->enforcement)
-        return berth_error_set(
-            error, BERTH_INVALID,
-            "--name, --state, --enforce and --isolate are for a job on this host, with --local");
+    if (invocation->name || invocation->state || invocation->enforcement || invocation->after.count ||
+        invocation->retries || invocation->format)
+        return berth_error_set(error, BERTH_INVALID,
+                               "--name, --after, --retries, --json, --state, --enforce and --isolate are for "
+                               "a job on this host, with --local");
     if (!path)
         path = berth_config_cluster(invocation->config);
     *flags |= (path ? 0 : BERTH_SUBMIT_SKETCH) | (sbatch_lacks_plugin() ? BERTH_SUBMIT_NO_PLUGIN : 0);
@@ -135,6 +137,21 @@ static int hand_over(struct invocation *invocation, const berth_submission *subm
                                       : exec_sbatch(invocation, submission);
 }
 
+/* It means what qsub's -t means, and overrides a script's. */
+static berth_status take_array(struct invocation *invocation)
+{
+    berth_request *request = invocation->request;
+    struct batch *batch = invocation->array ? arena_new(&request->arena, struct batch) : NULL;
+
+    if (!batch)
+        return invocation->array ? fail_memory(&invocation->error) : BERTH_OK;
+    if (request->batch)
+        *batch = *request->batch;
+    batch->array = invocation->array;
+    request->batch = batch;
+    return BERTH_OK;
+}
+
 static int submit(struct invocation *invocation)
 {
     const char *const *words = (const char *const *)invocation->program;
@@ -142,8 +159,9 @@ static int submit(struct invocation *invocation)
     CLEANUP(berth_submission_freep) berth_submission *submission = NULL;
     CLEANUP(berth_submission_freep) berth_submission *unchecked = NULL;
     CLEANUP(berth_answer_freep) berth_answer *refusal = NULL;
-    berth_status status = load_target(invocation, &flags);
 
+    TRY_OR_REPORT(invocation, take_array(invocation));
+    berth_status status = load_target(invocation, &flags);
     /* Only a job that asks nothing of berth can be submitted without a cluster to place it on. */
     berth_submission_new(invocation->request, NULL, words, flags, &unchecked, &refusal, NULL);
     if (status != BERTH_OK && unchecked && flags & BERTH_SUBMIT_SKETCH)
@@ -157,8 +175,7 @@ static int submit(struct invocation *invocation)
 }
 
 enum {
-    SUBMIT_TAKES = TAKES_STATE | TAKES_REQUEST | TAKES_NAME | TAKES_PROGRAM | TAKES_SCRIPT |
-                   TAKES_ENFORCEMENT | WITHOUT_JSON
+    SUBMIT_TAKES = TAKES_STATE | TAKES_REQUEST | TAKES_NAME | TAKES_PROGRAM | TAKES_SCRIPT | TAKES_ENFORCEMENT
 };
 
 const struct command submit_command = {
@@ -172,7 +189,8 @@ const struct command submit_command = {
     .examples =
         "  berth submit job.pbs\n"
         "  berth submit --sockets 2 --cores-per-socket 4 --dry-run -- ./app\n"
-        "  berth submit --local --cores 2 --mem 8G -- ./app\n",
+        "  berth submit --local --cores 2 --mem 8G -- ./app\n"
+        "  berth submit --local --name sweep --array 1-200%8 --retries 1 sweep.sh\n",
     .takes = SUBMIT_TAKES,
     .run = submit,
 };

@@ -7,5 +7,5 @@
 int show_submission(struct invocation *invocation, const berth_submission *submission,
                     const char *const *command);
 
-/* Also returns in the processes that it starts, once their job is over. */
+/* For an interactive job it also returns in the supervisor, once the job is over. */
 int submit_local(struct invocation *invocation, const berth_submission *submission);

@@ -1,155 +1,187 @@
-/* A batch job on this host is a `berth run --wait` that has left its terminal. */
-#include <errno.h>
+/* Queues a batch job on this host, as rows of the spool. An interactive one runs on the caller's terminal. */
 #include <fcntl.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/wait.h>
-#include <unistd.h>
+#include <inttypes.h>
+#include <libgen.h>
+#include <sys/stat.h>
 
+#include "compat/batch/submit/submission.h"
 #include "programs/berth/capture.h"
 #include "programs/berth/cmd/submit.h"
+#include "programs/berth/queue/queue.h"
 #include "programs/berth/supervise/supervise.h"
-
-/* One element of an array, or the whole job. */
-struct array_element {
-    struct invocation *invocation;
-    const berth_submission *submission;
-    int index;
-    int submitter; /* gets a byte once the job is in the queue; -1 after that */
-};
-
-static berth_status open_stream(const struct array_element *element, int stream, const char *job_name,
-                                int *descriptor)
-{
-    berth_error *error = &element->invocation->error;
-    CLEANUP(freep) char *path = NULL;
-    int mode = stream == STDIN_FILENO ? O_RDONLY : O_WRONLY | O_CREAT | O_TRUNC | O_APPEND;
-
-    TRY(berth_submission_file(element->submission, stream, job_name, element->index, &path, error));
-    if (!path && stream == STDERR_FILENO)
-        return BERTH_OK;
-    const char *file = path ? path : "/dev/null";
-    *descriptor = open(file, mode | O_CLOEXEC, 0666);
-    return *descriptor < 0 ? berth_error_set(error, BERTH_FAILED, "cannot open %s: %s", file, strerror(errno))
-                           : BERTH_OK;
-}
-
-/*
- * Opens the job's streams, prints its name, and lets the submitting process return. The files are named after
- * the job, so this has to wait until the ledger has named it. On failure it just exits, and the ledger
- * cleans up as after any crash.
- */
-static void detach_from_submitter(const berth_answer *answer, void *context)
-{
-    struct array_element *element = context;
-    int streams[] = {-1, -1, -1};
-
-    if (element->submitter < 0)
-        return;
-    job_record_set(element->invocation->record, answer);
-    for (int stream = 0; stream <= STDERR_FILENO; stream++) {
-        berth_status status = open_stream(element, stream, berth_answer_name(answer), &streams[stream]);
-
-        if (status != BERTH_OK)
-            _exit(report_failure(element->invocation, status));
-    }
-    puts(berth_answer_name(answer));
-    fflush(stdout);
-    for (int stream = 0; stream <= STDERR_FILENO; stream++)
-        dup2(streams[stream] >= 0 ? streams[stream] : STDOUT_FILENO, stream);
-    if (write(element->submitter, "", 1) != 1)
-        _exit(EXIT_FAILURE);
-    close(element->submitter);
-    element->submitter = -1;
-}
+#include "util/doc/json.h"
+#include "util/duration.h"
 
 static berth_status take_grant(struct invocation *invocation, berth_answer **grant, int *lease)
 {
-    struct array_element *element = invocation->context;
-    const char *dir = berth_submission_folder(element->submission);
+    const berth_submission *submission = invocation->context;
+    const char *folder = berth_submission_folder(submission);
 
     TRY(open_ledger(invocation, BERTH_OPEN_CREATE));
-    if (dir && chdir(dir) != 0)
-        return berth_error_set(&invocation->error, BERTH_INVALID, "cannot work in %s: %s", dir,
-                               strerror(errno));
-    if (element->submitter >= 0)
-        berth_ledger_on_wait(invocation->ledger, detach_from_submitter, element);
+    if (folder && chdir(folder) != 0)
+        return reject(invocation, "cannot work in %s: %s", folder, strerror(errno));
     const berth_allocation allocation =
         BERTH_ALLOCATION(.kind = BERTH_GRANT_JOB, .name = invocation->name, .job = invocation->job,
                          .flags = BERTH_EXPLAIN | BERTH_JOIN_TASKS | invocation->enforcement,
-                         .command = berth_submission_command(element->submission));
-    TRY(berth_ledger_allocate(invocation->ledger, &allocation, grant, lease, &invocation->error));
-    if (berth_answer_status(*grant) == BERTH_OK)
-        detach_from_submitter(*grant, element);
-    return BERTH_OK;
+                         .command = berth_submission_command(submission));
+    return berth_ledger_allocate(invocation->ledger, &allocation, grant, lease, &invocation->error);
 }
 
-static int run_element(struct array_element *element)
+static int run_interactively(struct invocation *invocation, const berth_submission *submission)
 {
-    struct invocation *invocation = element->invocation;
     struct descriptor_path script;
     char shell[] = "/bin/sh";
     char *program[] = {shell, script.text, NULL};
-    char index[16];
 
-    snprintf(index, sizeof index, "%d", element->index);
-    if ((element->submitter >= 0 && setsid() < 0) ||
-        memory_file(berth_submission_script(element->submission), &script) < 0 ||
-        (element->index >= 0 && setenv("PBS_ARRAYID", index, true) != 0)) {
-        perror("berth: cannot start the job");
-        return EXIT_FAILURE;
-    }
+    if (invocation->after.count || invocation->retries)
+        return report_failure(invocation,
+                              reject(invocation, "an interactive job takes no --after or --retries"));
+    if (memory_file(berth_submission_script(submission), &script) < 0)
+        return report_failure(invocation,
+                              fail_errno(&invocation->error, BERTH_FAILED, "cannot start the job"));
     invocation->program = program;
-    invocation->context = element;
+    invocation->context = (void *)submission;
     int status = supervise_job(invocation, take_grant);
     invocation->program = NULL;
     return status;
 }
 
-/* Forks the job, and waits until it is queued or running. Returns in the child too, with `is_job` set. */
-static int queue_element(struct array_element element, bool *is_job)
+static berth_status choose_name(struct invocation *invocation, struct arena *arena)
 {
-    int ends[2];
-    int status = 0;
-    char byte;
-    pid_t child = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
+    enum { ROOM_FOR_INDEX = 24 };
+    CLEANUP(berth_snapshot_freep) berth_snapshot *snapshot = NULL;
+    const char *name = invocation->name;
+    int64_t number;
 
-    if (child < 0) {
-        perror("berth: cannot start the job");
-        return EXIT_FAILURE;
+    if (!name) {
+        TRY(invocation->ledger->ops->take_number(invocation->ledger, &number, &invocation->error));
+        invocation->name = arena_printf(arena, "job-%" PRId64, number);
+        return invocation->name ? BERTH_OK : fail_memory(&invocation->error);
     }
-    *is_job = child == 0;
-    close(ends[*is_job ? 0 : 1]);
-    element.submitter = ends[1];
-    if (*is_job)
-        return run_element(&element);
-    bool queued = read(ends[0], &byte, 1) == 1;
-    close(ends[0]);
-    if (queued)
-        return EXIT_SUCCESS;
-    return waitpid(child, &status, 0) == child ? exit_status_of_wait(status) : EXIT_FAILURE;
+    if (!word_is_name(name) || strlen(name) > MAX_NAME_LENGTH - ROOM_FOR_INDEX || strchr(name, '['))
+        return reject(invocation,
+                      "expected a name of 1 to %d bytes of printable text with no [, found \"%s\"",
+                      MAX_NAME_LENGTH - ROOM_FOR_INDEX, name);
+    TRY(berth_ledger_snapshot(invocation->ledger, &snapshot, &invocation->error));
+    if (snapshot_find(snapshot, name) || snapshot_find_waiter(snapshot, name))
+        return reject(invocation, "the name \"%s\" is taken", name);
+    return BERTH_OK;
+}
+
+static berth_status check_logs(struct invocation *invocation, const struct spool_submission *spooled,
+                               struct arena *arena)
+{
+    for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++) {
+        const char *path = work_file(arena, &spooled->work, stream, index_list_next(&spooled->array, -1));
+        char *copy = arena_string(arena, path);
+
+        if (copy && access(path, W_OK) != 0 && (errno != ENOENT || access(dirname(copy), W_OK | X_OK) != 0))
+            return fail_errno(&invocation->error, BERTH_FAILED, "cannot open %s", path);
+    }
+    return BERTH_OK;
+}
+
+/* Looks where the job's shell will, and leaves errno as execvp() would. */
+static bool command_exists(const char *command, const char *folder, struct arena *arena)
+{
+    CLEANUP(closep) int base = open(folder, O_PATH | O_CLOEXEC);
+    char *search = arena_string(arena, getenv("PATH"));
+
+    if (strchr(command, '/'))
+        return faccessat(base, command, X_OK, 0) == 0;
+    if (!search)
+        return true;
+    for (const char *place; (place = strsep(&search, ":"));) {
+        const char *path = arena_printf(arena, "%s/%s", *place ? place : ".", command);
+
+        if (!path || faccessat(base, path, X_OK, 0) == 0)
+            return true;
+    }
+    errno = ENOENT;
+    return false;
+}
+
+/* One that starts later may run what another job has yet to build. */
+static bool lacks_command(const struct invocation *invocation, const struct spool_submission *spooled,
+                          struct arena *arena)
+{
+    bool starts_later = spooled->dependency_count || spooled->awaited || spooled->held || spooled->not_before;
+
+    return invocation->program_is_command && invocation->dialect != BERTH_DIALECT_PBS && !starts_later &&
+           !command_exists(invocation->program[0], work_value(&spooled->work, "folder"), arena);
+}
+
+static berth_status describe(struct invocation *invocation, const berth_submission *submission,
+                             struct arena *arena, struct spool_submission *spooled)
+{
+    int64_t wait = invocation->job->spec.wait;
+
+    if (invocation->config_path && !config_file(invocation))
+        return reject(invocation,
+                      "a queued job reads its config when it starts, so --config has to be a file");
+    TRY(schedule_read(invocation, submission, arena, spooled));
+    TRY(open_ledger(invocation, BERTH_OPEN_CREATE));
+    TRY(choose_name(invocation, arena));
+    TRY(work_describe(invocation, submission, arena, &spooled->work));
+    TRY(check_logs(invocation, spooled, arena));
+    spooled->name = invocation->name;
+    spooled->label = submission->batch.name;
+    spooled->command = command_line(arena, berth_submission_command(submission));
+    spooled->give_up_at = wait == FOREVER ? 0 : milliseconds_now() + MAX(wait, 1000);
+    export_settings(invocation);
+    for (char **variable = environ; *variable; variable++)
+        strings_add(arena, &spooled->environment, *variable);
+    return arena->failed ? fail_memory(&invocation->error) : BERTH_OK;
+}
+
+static void print_name(const struct invocation *invocation, const struct spool_submission *spooled)
+{
+    CLEANUP(strbuf_free) struct strbuf text = {0};
+
+    if (invocation->format == BERTH_FORMAT_JSON)
+        strbuf_add_json(&text, json_pack("{sssssI}", "status", "queued", "name", spooled->name, "jobs",
+                                         (json_int_t)MAX(index_list_size(&spooled->array), 1)));
+    puts(text.length ? text.data : spooled->name);
+    fflush(stdout);
+}
+
+static int queue(struct invocation *invocation, const berth_submission *submission)
+{
+    CLEANUP(arena_free) struct arena arena = {0};
+    CLEANUP(spool_close) struct spool spool = {0};
+    struct spool_submission spooled = {0};
+    struct spool_target target;
+    berth_error *error = &invocation->error;
+    int exit_status = EXIT_SUCCESS;
+
+    TRY_OR_REPORT(invocation, describe(invocation, submission, &arena, &spooled));
+    if (lacks_command(invocation, &spooled, &arena))
+        return report_exec_failure(invocation->program[0]);
+    TRY_OR_REPORT(invocation, spool_open(invocation->ledger, true, &spool, error));
+    /* If this process is killed after the commit, the next command sees that there is work. */
+    mkfifo(wake_path(&spool).text, 0600);
+    TRY_OR_REPORT(invocation, spool_submit(&spool, &spooled, error));
+    berth_status status = wake_dispatcher(invocation, &spool, error);
+    print_name(invocation, &spooled);
+    TRY_OR_REPORT(invocation, status);
+    if (submission->batch.blocks) {
+        TRY_OR_REPORT(invocation, queue_require(&spool, spooled.name, &target, error));
+        TRY_OR_REPORT(invocation, wait_for_spooled(invocation, &spool, target, &exit_status));
+    }
+    return exit_status;
 }
 
 int submit_local(struct invocation *invocation, const berth_submission *submission)
 {
-    struct array_element element = {invocation, submission, berth_submission_next_index(submission, -1), -1};
-    bool is_job = false;
-    int exit_status;
-
     if (invocation->dry_run)
         return show_submission(invocation, submission, (const char *const[]){"/bin/sh", NULL});
-    if (invocation->name && element.index >= 0)
-        return report_failure(invocation, reject(invocation, "the jobs of an array cannot share a --name"));
     if (!berth_request_has(invocation->request, "wait"))
         TRY_OR_REPORT(invocation,
                       berth_request_set(invocation->request, "wait", "forever", &invocation->error));
     TRY_OR_REPORT(invocation, compile_request(invocation));
     if (berth_submission_is_interactive(submission))
-        return run_element(&element);
-    do
-        exit_status = queue_element(element, &is_job);
-    while (!is_job && exit_status == EXIT_SUCCESS &&
-           (element.index = berth_submission_next_index(submission, element.index)) >= 0);
+        return run_interactively(invocation, submission);
+    int exit_status = queue(invocation, submission);
+    invocation->name = NULL;
     return exit_status;
 }

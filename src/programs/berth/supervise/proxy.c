@@ -8,7 +8,6 @@
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -192,29 +191,6 @@ static int proxy_run(struct proxy *proxy)
         deliver_pending(SIGINT);
     }
     return proxy->exit_status;
-}
-
-/* So that berth inside the job uses the same ledger, and finds the job there. */
-static void export_path(const char *variable, const char *path)
-{
-    CLEANUP(freep) char *folder = path && *path && *path != '/' ? getcwd(NULL, 0) : NULL;
-    CLEANUP(strbuf_free) struct strbuf absolute = {0};
-
-    if (!path || !*path)
-        return;
-    strbuf_printf(&absolute, "%s%s%s", folder ? folder : "", folder ? "/" : "", path);
-    if (!absolute.failed)
-        setenv(variable, absolute.data, true);
-}
-
-static void export_settings(const struct invocation *invocation)
-{
-    struct stat config;
-
-    export_path("BERTH_STATE", invocation->state);
-    /* A pipe cannot be read again. */
-    if (invocation->config_path && stat(invocation->config_path, &config) == 0 && S_ISREG(config.st_mode))
-        export_path("BERTH_CONFIG", invocation->config_path);
 }
 
 int supervise_job(struct invocation *invocation, grant_source *source)

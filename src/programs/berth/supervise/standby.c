@@ -76,6 +76,7 @@ static void stand_by(struct invocation *invocation, const struct job_record *rec
     setsid();
     /* The other arguments are not needed any more. */
     invocation->state = invocation->state ? strdup(invocation->state) : NULL;
+    invocation->has_resumed_queue = true;
     become_keeper(invocation->arguments);
     detach_from_caller();
     while (channel >= 0 && poll(&(struct pollfd){.fd = channel}, 1, -1) < 1)

@@ -296,6 +296,8 @@ int supervisor_run(struct supervised_job *job)
     /* Should this fail, the next process to use the ledger finds the job gone. */
     ledger_finish(invocation->ledger, grant, outcome, exit_status, child_peak_memory(), NULL);
     invocation->record->granted = false;
+    if (invocation->on_end)
+        invocation->on_end(invocation, exit_status);
     if (job->has_user_scope) {
         closep(&lease);
         close_ledger(invocation);
