@@ -248,6 +248,15 @@ def test_wait_and_history_know_the_jobs_of_berth_run_too(berth):
     assert "--since" in berth.error("history", "--since", "once")
 
 
+def test_wait_means_the_job_that_has_the_name_now(berth):
+    submit(berth, "same", "true")
+    berth.run("wait", "same")
+    with berth.start("run", "--name", "same", *ONE_CPU, "--", "sh", "-c", "sleep 1.5; touch ran"):
+        wait_until(lambda: names(berth) == ["same"], "the second to start")
+        berth.run("wait", "same")
+        assert (berth.folder / "ran").exists()
+
+
 @pytest.mark.parametrize("command", ["wait", "logs", "cancel", "qdel", "qstat", "qhold", "history --name"])
 def test_a_name_that_matches_nothing_is_an_error(berth, command):
     submit(berth, "sweep", "true", "--array", "1-2")

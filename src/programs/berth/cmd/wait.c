@@ -113,12 +113,34 @@ static berth_status wait_in_ledger(struct invocation *invocation, struct spool *
     return BERTH_OK;
 }
 
+/* berth run may have taken the name of a spooled job that has ended. */
+static berth_status find_spooled(struct invocation *invocation, struct spool *spool, const char *name,
+                                 struct spool_target *target)
+{
+    CLEANUP(job_list_free) struct job_list summary = {0};
+    struct last_end end;
+    bool is_there;
+
+    TRY(queue_find(spool, name, target, &invocation->error));
+    if (target->submission)
+        TRY(job_list_read(spool, SPOOL_SUMMARY, *target, &summary, &invocation->error));
+    if (!summary.count || summary.item->state != JOB_ENDED || summary.item->is_array)
+        return BERTH_OK;
+    TRY(is_in_ledger(invocation, name, &is_there));
+    TRY(history_find_last(invocation->ledger, name, &end, &invocation->error));
+    if (summary.item->grant_name && strcmp(summary.item->grant_name, name) != 0)
+        return BERTH_OK;
+    if ((is_there && summary.item->tries) || end.started > summary.item->ended)
+        target->submission = 0;
+    return BERTH_OK;
+}
+
 static berth_status wait_for_each(struct invocation *invocation, struct spool *spool, int *exit_status)
 {
     for (int i = 0; i < invocation->operands.count; i++) {
         struct spool_target target;
 
-        TRY(queue_find(spool, invocation->operands.item[i], &target, &invocation->error));
+        TRY(find_spooled(invocation, spool, invocation->operands.item[i], &target));
         if (!target.submission)
             TRY(wait_in_ledger(invocation, spool, invocation->operands.item[i], exit_status));
         else if (exit_status)
