@@ -27,8 +27,10 @@ def test_an_earlier_jobs_surplus_moves_away(guest, kind, served):
     kills = oom_kills(guest)
     (other,) = start(guest, f"run {OVERDRAWERS[kind]}", mib=600, user="user1", inside=ON_NODE_0)
     assert other.pages(ORDINARY)[0] > 500 * 256
-    (strict,) = start(guest, f"{STRICT} --mem 330M", mib=315, user="user2")
-    assert (other.is_alive, strict.pages(ORDINARY), oom_kills(guest)) == (True, {0: 315 * 256}, kills)
+    # Node 0 is smaller in the boots that put the kernel there.
+    booked = min(guest.json("berth topo --json", "user2")["numa"][0]["memory"]["free"] >> 20, 330)
+    (strict,) = start(guest, f"{STRICT} --mem {booked}M", mib=booked - 15, user="user2")
+    assert (other.is_alive, strict.pages(ORDINARY), oom_kills(guest)) == (True, {0: (booked - 15) * 256}, kills)
     assert sum(other.pages(ORDINARY).values()) == 600 * 256
     guest.until(f"grep -qx 0 /proc/{other.pid}/oom_score_adj")
 
