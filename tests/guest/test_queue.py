@@ -26,6 +26,8 @@ def test_the_queue_goes_on_after_a_loss_of_power(guest):
     guest.sh(f"cd; {SWEEP} --retries 1 -- {script}", "user2")
     guest.until("[ $(pgrep -cxf 'sleep inf') = 2 ]")
     guest.lose_power()
+    # The guest boots without logind, which starts the managers of lingering users.
+    guest.sh("systemctl start systemd-logind")
     guest.until("grep -q 3 /home/user2/ran")
     guest.sh("berth wait sweep", "user2")
     guest.sh(in_session("user2", "systemctl --user disable berth-queue.service") + "; loginctl disable-linger user2")
