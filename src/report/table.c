@@ -57,17 +57,17 @@ static void add_row(const struct table *table, const char *const *cells, const i
 
 void table_finish(struct table *table, struct strbuf *text)
 {
-    int widths[MAX_COLUMNS] = {0};
+    int *widths = arena_array(&table->arena, int, table->columns);
 
     text->failed |= table->arena.failed || table->cell.failed;
     /* Backward, so that a heading widens only a column in which some cell has text. */
-    for (int i = table->cells.count - 1; i >= 0 && !text->failed; i--) {
+    for (int i = table->cells.count - 1; widths && i >= 0 && !text->failed; i--) {
         int *width = &widths[i % table->columns];
 
         if (i >= table->columns || *width)
             *width = MAX(*width, shown_width(table->cells.item[i]));
     }
-    for (int i = 0; i < table->cells.count && !text->failed; i += table->columns)
+    for (int i = 0; widths && i < table->cells.count && !text->failed; i += table->columns)
         add_row(table, &table->cells.item[i], widths, text);
     strbuf_free(&table->cell);
     arena_free(&table->arena);

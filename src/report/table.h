@@ -4,8 +4,6 @@
 #include "util/arena.h"
 #include "util/strbuf.h"
 
-enum { MAX_COLUMNS = 10 };
-
 /* Zeroed to start. */
 struct table {
     struct arena arena;

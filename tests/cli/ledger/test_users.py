@@ -56,7 +56,7 @@ def test_each_gets_its_own_and_cannot_touch_the_others(ann, bob, published):
     assert [grant["cpus"] for grant in bob.json("list")] == [second["cpus"], first["cpus"]]
     for _ in range(2):
         bob.run("release", "db")
-    bob.run("cancel", "db")
+    assert "no job or waiter" in bob.error("cancel", "db")
     assert "is in a ledger of" in bob.run("exec", "db", "--", "true", status=1).stderr
     bob.run("run", "--cpu-list", first["cpus"], "--", "true", status=75)
     ann.run("release", "db")
