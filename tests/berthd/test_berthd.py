@@ -35,7 +35,7 @@ SCRIPT = [
     ["alloc", "--name", "dé b", *FIRST_CPU, "--mem", "16M", "--time", "1h", "--format", "numactl"],
     ["alloc", "--name", "dé b", *ALL_CPUS],
     ["alloc", "--name", "\udcff", *ONE_CPU],
-    ["alloc", "--name", "late", *ALL_CPUS, "--wait=0.01s"],
+    ["alloc", "--name", "late", *ALL_CPUS, "--wait=0.5s"],
     ["run", *FIRST_CPU, "--", "true"],
     ["list", "--json"],
     ["list", "dé b", "--format", "env"],

@@ -168,7 +168,8 @@ berth_status spool_open(const berth_ledger *ledger, bool create, struct spool *s
 
 void spool_disconnect(struct spool *spool)
 {
-    store_disconnect(&spool->file);
+    if (spool->file.db)
+        store_disconnect(&spool->file);
 }
 
 void spool_close(struct spool *spool)

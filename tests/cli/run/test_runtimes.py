@@ -66,7 +66,9 @@ def test_an_outer_jobs_defaults_are_not_the_users_settings(berth):
 @needs_two_cpus
 @pytest.mark.parametrize(("flavour", "options"), [("openmpi", ["-np", 1]), ("openmpi", []), ("mpich", ["-np", 1])])
 def test_mpi_starts_inside_the_grant(berth, flavour, options):
-    done = berth.run("run", *LAST_CPU, "--", mpirun(flavour), *options, *SHOW_CPUS)
+    # MPICH's mpirun dies of SIGPIPE if the rank has gone before it has passed on the end of the input.
+    rank = ("sh", "-c", 'cat; exec "$@"', "sh", *SHOW_CPUS)
+    done = berth.run("run", *LAST_CPU, "--", mpirun(flavour), *options, *rank)
     assert [ids(line) for line in done.stdout.splitlines()] == [{CPUS[-1]}]
 
 
