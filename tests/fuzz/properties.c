@@ -4,6 +4,7 @@
 #include "compat/transfer.h"
 #include "fuzz.h"
 #include "solver/cluster/cluster.h"
+#include "solver/compile.h"
 #include "solver/place.h"
 
 /* Beyond these, an input is only read: a search may rightly take seconds, and a sanitizer makes it minutes.
@@ -71,10 +72,12 @@ static void expect_same_plan(const berth_request *request, const berth_answer *f
 /* As a client hands it to berthd. */
 static void check_transfer(const berth_request *request, const berth_answer *answer)
 {
-    json_t *json = request_to_json(request);
     berth_request copy = {0};
     berth_error error;
+    berth_job job;
 
+    expect_ok(job_compile(request, answer_machine(answer), &copy.arena, &job, &error), &error);
+    json_t *json = request_to_json(job.request);
     if (json) {
         expect_ok(request_from_json(json, &copy, &error), &error);
         expect_same_plan(&copy, answer, "the request as berthd gets it");

@@ -20,7 +20,10 @@ NODE_CPUS = {0: ids("0-5"), 1: ids("6-11")}
 MOST_OF_A_NODE = 260  # MiB, beside the kernel's own and the huge pages
 USER = "user1"
 STRICT = "cpu=single-numa-node,memory=single-numa-node"
-PLUGINS = {"spank_berth": ["allocation", "options", "share", "spank"], "job_submit_berth": ["job_submit", "options"]}
+PLUGINS = {
+    "spank_berth": ["allocation", "options", "share", "controller", "spank"],
+    "job_submit_berth": ["job_submit", "options"],
+}
 
 # The guide's lines, for a small host with the plugins elsewhere.
 PLUGIN_FOLDER = ("/usr/lib/x86_64-linux-gnu/berth", "/host/guest-slurm")
@@ -60,7 +63,7 @@ echo 'hosts: [{{name: guest, machine: /etc/slurm/medium.yaml}}]' >/etc/berth/clu
 cat >slurm.conf <<'END'
 {SETTINGS}
 END
-sed -n 's/^# Needs //p' hosts.conf >>slurm.conf
+grep -o 'GresTypes=.*' hosts.conf >>slurm.conf
 printf 'Constrain%s=yes\\n' Cores RAMSpace Devices >cgroup.conf
 echo '{shown("guide/batch", "spank_berth.so", "").text.replace(*PLUGIN_FOLDER)}' >plugstack.conf
 """

@@ -160,6 +160,14 @@ def test_retries_go_on_in_the_same_log(berth, retries, status, log):
     assert berth.run("logs", "flaky").stdout == log
 
 
+def test_a_request_that_depends_on_the_host_gets_what_plan_shows(berth):
+    request = ("--exclusive", "--ntasks=1", "--mem=0")
+    berth.run("wait", berth.run("submit", "--local", *request, "--", "true").stdout.strip())
+    (job,) = berth.json("history")
+    plan = berth.json("plan", *request)
+    assert (job["held"], job["memory"]) == (plan["held"], plan["memory"])
+
+
 def test_no_log_is_overwritten(berth):
     for word in "one", "two":
         submit(berth, "same", f"echo {word}")

@@ -59,7 +59,7 @@ berth_status work_describe(struct invocation *invocation, const berth_submission
 
     if (!folder)
         return reject(invocation, "cannot work in %s: %s", given ? given : "this folder", strerror(errno));
-    strbuf_add_json(&request, request_to_json(invocation->request));
+    strbuf_add_json(&request, request_to_json(invocation->job->request));
     put(arena, work, "request", strbuf_string(&request));
     put(arena, work, "flags", number_text(invocation->enforcement).text);
     put(arena, work, "folder", folder);
