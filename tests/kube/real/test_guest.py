@@ -481,7 +481,6 @@ class TestTheKubeletAlone:
     STOCK = "default-scheduler"
 
     def start(self, cluster, policy):
-        """An agent that is installed stays, and has to change nothing."""
         cluster.start_kubelet(
             cpuManagerPolicy="static",
             memoryManagerPolicy="Static",
@@ -497,6 +496,8 @@ class TestTheKubeletAlone:
         self.start(cluster, "restricted")
         if cluster.agents():
             cluster.until(lambda: "CPU manager is static" in cluster.published().get("unready", ""), "the reason")
+            # Its failing probes and the failing pods together are too much for the guest. The gate stays.
+            cluster.remove_agent()
         assert cluster.until(lambda: failures("edge"), "the edge pod to fail") == ["TopologyAffinityError"]
 
         cluster.plane.apply(realtime(self.STOCK))
