@@ -149,8 +149,8 @@ long api_send(struct api *api, struct api_call call, json_t **reply, berth_error
 
     if (reply)
         *reply = NULL;
-    if (call.body && !body) {
-        error_write(error, "out of memory");
+    if (!api || (call.body && !body)) {
+        error_write(error, api ? "out of memory" : "there is no API server");
         return API_NO_REPLY;
     }
     long status = send_with_retries(api, &state, reply, error);
