@@ -200,7 +200,8 @@ def test_a_job_that_is_refused_late_waits_and_keeps_its_comment(slurm, sbatch, g
         if restarts == 5:
             slurm.run("scancel", greedy)
             slurm.await_state(greedy, "CANCELLED")
-        slurm.run("scontrol", "update", f"JobId={job}", "StartTime=now")
+        # Slurm fails a job that starts again within the second in which it was requeued.
+        slurm.run("scontrol", "update", f"JobId={job}", "StartTime=now+2")
     assert "berth: " not in slurm.await_state(job, "COMPLETED")
     assert (tmp_path / f"slurm-{job}.out").read_text().endswith("ran\n")
 

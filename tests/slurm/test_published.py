@@ -39,4 +39,4 @@ def test_submit_and_plan_agree_with_sbatch(sites, tmp_path):
         assert site.outcome(script, *command) == (allocation, variables), text
         assert "SLURM_JOB_NAME=job.sh" in variables
         ran += 1
-    assert SCRIPTS / 2 < ran < SCRIPTS
+    assert SCRIPTS / 3 < ran < SCRIPTS

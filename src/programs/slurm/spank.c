@@ -346,7 +346,7 @@ int slurm_spank_task_init_privileged(spank_t spank, int count, char **items)
     uint32_t job = number_of(spank, S_JOB_ID);
     int task = 0;
 
-    if (step.status == BERTH_OK && is_main_step(spank) && job_variable(spank, "SLURM_RESTART_COUNT"))
+    if (step.status == BERTH_OK && is_main_step(spank))
         controller_set_reason(job, "");
     if (step.status == BERTH_OK || step.status == BERTH_INVALID || runs_unplaced())
         return ESPANK_SUCCESS;
