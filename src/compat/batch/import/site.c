@@ -32,24 +32,22 @@ void site_warn(struct site *site, const char *sentence)
         strings_intern(&site->arena, &site->warnings, shown);
 }
 
-json_t *site_new_object(struct site *site)
+static json_t *own(struct site *site, json_t *value)
 {
-    json_t *object = json_object();
-
-    if (json_array_append_new(site->owned, object) == 0)
-        return object;
+    if (json_array_append_new(site->owned, value) == 0)
+        return value;
     site->arena.failed = true;
     return NULL;
 }
 
+json_t *site_new_object(struct site *site)
+{
+    return own(site, json_object());
+}
+
 json_t *site_new_list(struct site *site)
 {
-    json_t *list = json_array();
-
-    if (json_array_append_new(site->owned, list) == 0)
-        return list;
-    site->arena.failed = true;
-    return NULL;
+    return own(site, json_array());
 }
 
 berth_status site_add_devices(struct site *site, json_t *list, const char *kind, const char *model, int count,
