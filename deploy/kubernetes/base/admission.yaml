@@ -18,17 +18,17 @@ spec:
   matchConditions:
     # A static pod meets no scheduler, and the agent reads its wishes from its mirror.
     - name: not-a-mirror
-      expression: >-
+      expression: |-
         !('system:nodes' in request.userInfo.groups &&
           'kubernetes.io/config.mirror' in object.metadata.?annotations.orValue({}))
   variables:
     # The new pod or template, and then the old one if there is one.
     - name: pods
-      expression: >-
+      expression: |-
         (oldObject == null ? [object] : [object, oldObject]).map(o,
           has(o.spec.jobTemplate) ? o.spec.jobTemplate.spec.template : has(o.spec.template) ? o.spec.template : o)
     - name: astray
-      expression: >-
+      expression: |-
         variables.pods.map(pod, pod.spec.schedulerName != 'berth' &&
           pod.?metadata.?annotations.orValue({}).exists(key,
             key.lowerAscii().startsWith('berth/') && !(key in ['berth/plan', 'berth/placement', 'berth/retry'])))
@@ -57,21 +57,21 @@ spec:
     - {name: new, expression: "object.metadata.?annotations.orValue({})"}
     - {name: old, expression: "oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})"}
     - name: changed
-      expression: >-
+      expression: |-
         variables.new.filter(key, key.lowerAscii().startsWith('berth/') &&
                                   variables.new[?key] != variables.old[?key]) +
         variables.old.filter(key, key.lowerAscii().startsWith('berth/') && !(key in variables.new))
     - {name: binding, expression: "request.kind.kind == 'Binding'"}
   validations:
-    - expression: >-
+    - expression: |-
         !('berth/plan' in variables.changed) ||
         (variables.binding && request.userInfo.username == 'system:serviceaccount:berth-system:berth-scheduler')
       message: only berth's scheduler writes berth/plan; leave it out of a copy of a pod
-    - expression: >-
+    - expression: |-
         !('berth/placement' in variables.changed) ||
         request.userInfo.username == 'system:serviceaccount:berth-system:berth-agent'
       message: only berth's agent writes berth/placement; leave it out of a copy of a pod
-    - expression: >-
+    - expression: |-
         !(variables.binding || (oldObject != null && has(oldObject.spec.nodeName))) ||
         variables.changed.all(key, key in ['berth/plan', 'berth/placement', 'berth/retry'])
       message: a pod's berth/ annotations cannot change once it is bound; replace the pod
@@ -101,11 +101,11 @@ spec:
     - {name: own, expression: "variables.node ? ['berth/machine', 'berth/grants'] : ['berth/placement']"}
   validations:
     # The token of a pod names the pod's Node.
-    - expression: >-
+    - expression: |-
         (variables.node ? object.metadata.name : dyn(object).spec.?nodeName.orValue('')) in
           request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])
       message: an agent may change only its own Node and the pods on it
-    - expression: >-
+    - expression: |-
         variables.new.all(key, key in variables.own || variables.new[?key] == variables.old[?key]) &&
         variables.old.all(key, key in variables.own || key in variables.new) &&
         object.spec == oldObject.spec &&

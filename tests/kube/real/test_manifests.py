@@ -79,6 +79,9 @@ def without_generated_parts(objects):
     text = re.sub(r"(berth-site|berth-scheduler-config)-\w{10}\b", r"\1", yaml.safe_dump_all(objects))
     found = {(each["kind"], each["metadata"]["name"]): each for each in yaml.safe_load_all(text)}
     for each in found.values():
+        # Kustomize does not know that these kinds have no namespace. The server drops the one that it adds.
+        if each["kind"].startswith("ValidatingAdmissionPolicy"):
+            each["metadata"].pop("namespace", None)
         template = each.get("spec", {}).get("template", {"metadata": {}, "spec": {}})
         template["metadata"].setdefault("annotations", {}).pop("checksum/config", None)
         context = template["spec"].get("securityContext", {})
