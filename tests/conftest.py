@@ -9,6 +9,7 @@ from support.jobs import Jobs  # noqa: E402
 from support.program import Berth  # noqa: E402
 from support.shim import Shim  # noqa: E402
 from support.skips import pytest_configure, pytest_make_collect_report, pytest_runtest_makereport  # noqa: E402, F401
+from support.spool import nothing_stays  # noqa: E402, F401
 from support.tally import pytest_terminal_summary  # noqa: E402, F401
 
 

@@ -443,6 +443,8 @@ enum berth_place_flags {
     BERTH_JOIN_TASKS = 16, /* once placed, a job's tasks become one, for a script that starts its own */
     /* For a pod: as on a cluster, berth has no say in which device of a pool a container gets. */
     BERTH_KUBELET_PICKS_DEVICES = 32,
+    BERTH_LAUNCHED =
+        64, /* a job's tasks are the ranks of one program, and share a cgroup and their devices */
 };
 
 /*

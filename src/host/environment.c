@@ -182,7 +182,7 @@ static void add_defaults(struct builder *builder, const struct grant *grant)
      */
     add_default(builder, &defaults, "OMPI_MCA_orte_set_default_slots", cpus.text);
     add_default(builder, &defaults, "PRTE_MCA_prte_set_default_slots", cpus.text);
-    if (!grant->cgroup) {
+    if (!grant->cgroup || grant->launched) {
         add_default(builder, &defaults, "OMPI_MCA_hwloc_base_binding_policy", "none");
         add_default(builder, &defaults, "PRTE_MCA_hwloc_default_binding_policy", "none");
     }
@@ -265,6 +265,19 @@ void environment_of(const struct grant *grant, const struct task_alloc *alloc, i
 
     environment_describe(grant, alloc, rank, arena, variables);
     add_defaults(&builder, grant);
+    add_gpu_visibility(&builder);
+    strbuf_free(&builder.text);
+}
+
+void environment_show_gpus(const struct grant *grant, const struct task_alloc *shown, struct arena *arena,
+                           struct strings *variables)
+{
+    struct builder builder = {.machine = grant->placement.machine,
+                              .alloc = shown,
+                              .naming = {gpu_ids_chosen(), grant->filters_devices, &grant->visible_devices},
+                              .arena = arena,
+                              .variables = variables};
+
     add_gpu_visibility(&builder);
     strbuf_free(&builder.text);
 }

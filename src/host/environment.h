@@ -14,3 +14,7 @@ void environment_describe(const struct grant *grant, const struct task_alloc *al
 /* Adds those, and the ones for OpenMP, MPI and GPUs. Reads the caller's environment for its own settings. */
 void environment_of(const struct grant *grant, const struct task_alloc *alloc, int rank, struct arena *arena,
                     struct strings *variables);
+
+/* Adds the variables for GPUs again, so that a task sees those of `shown`. */
+void environment_show_gpus(const struct grant *grant, const struct task_alloc *shown, struct arena *arena,
+                           struct strings *variables);

@@ -293,7 +293,7 @@ berth_status berth_ledger_adopt_job(berth_ledger *ledger, const char *name, cons
     if (status == BERTH_OK)
         *answer = TAKE(started);
     else
-        ledger_finish(ledger, started, OUTCOME_FAILED, NONE, NONE, NULL);
+        ledger_finish(ledger, started, job_end_of(NULL, NULL, REPORTER_OWNER, OUTCOME_FAILED), NULL);
     return status;
 }
 

@@ -223,13 +223,12 @@ berth_status berth_ledger_confine(berth_ledger *ledger, const berth_answer *gran
     return ledger->ops->confine(ledger, grant, pids, error);
 }
 
-berth_status ledger_finish(berth_ledger *ledger, const berth_answer *grant, enum outcome outcome,
-                           int exit_status, int64_t peak_memory, berth_error *error)
+berth_status ledger_finish(berth_ledger *ledger, const berth_answer *grant, struct job_end end,
+                           berth_error *error)
 {
-    const struct job_end end = {
-        grant->grant.name, grant->grant.token, grant->joined ? REPORTER_JOINER : REPORTER_OWNER,
-        outcome,           exit_status,        peak_memory};
-
+    end.name = grant->grant.name;
+    end.token = grant->grant.token;
+    end.reporter = grant->joined ? REPORTER_JOINER : REPORTER_OWNER;
     TRY(check_is_grant(&grant->grant, error));
     return ledger->ops->finish(ledger, &end, error);
 }
@@ -237,7 +236,8 @@ berth_status ledger_finish(berth_ledger *ledger, const berth_answer *grant, enum
 berth_status berth_ledger_finish(berth_ledger *ledger, const berth_answer *grant, int exit_status,
                                  int64_t peak_memory, berth_error *error)
 {
-    return ledger_finish(ledger, grant, OUTCOME_UNKNOWN, exit_status, peak_memory, error);
+    return ledger_finish(ledger, grant,
+                         (struct job_end){.exit_status = exit_status, .peak_memory = peak_memory}, error);
 }
 
 berth_status berth_ledger_cancel(berth_ledger *ledger, const char *name, bool *cancelled, berth_error *error)

@@ -53,6 +53,9 @@ struct ledger_ops {
     /* Moves the process and its descendants into a job that has just been granted. */
     berth_status (*adopt)(berth_ledger *ledger, const struct grant *job, pid_t pid, berth_error *error);
     berth_status (*finish)(berth_ledger *ledger, const struct job_end *end, berth_error *error);
+    /* Adds the earlier jobs to the history, and renames the grant, also if that has ended. It may be
+     * repeated. */
+    berth_status (*pass_on)(berth_ledger *ledger, const struct succession *succession, berth_error *error);
     /* With a `token`, that grant whatever its name is now. */
     berth_status (*cancel)(berth_ledger *ledger, const char *name, const char *token, bool *cancelled,
                            berth_error *error);
@@ -132,9 +135,9 @@ berth_status ledger_release_grant(berth_ledger *ledger, const struct grant *gran
 /* The checks of berth_ledger_confine()'s arguments. */
 berth_status ledger_check_confinable(const berth_answer *grant, size_t count, berth_error *error);
 
-/* As berth_ledger_finish(), for a caller that may know why the job ended. */
-berth_status ledger_finish(berth_ledger *ledger, const berth_answer *grant, enum outcome outcome,
-                           int exit_status, int64_t peak_memory, berth_error *error);
+/* As berth_ledger_finish(), for a caller that knows more of the end. It need not say whose end it is. */
+berth_status ledger_finish(berth_ledger *ledger, const berth_answer *grant, struct job_end end,
+                           berth_error *error);
 
 /* Replaces the warnings of the last call with a copy of these. */
 berth_status ledger_set_warnings(berth_ledger *ledger, const struct strings *warnings, berth_error *error);

@@ -16,6 +16,29 @@ struct job_end {
     enum outcome outcome; /* OUTCOME_UNKNOWN leaves it to the exit status */
     int exit_status;      /* these two are negative if unknown */
     int64_t peak_memory;
+    int64_t cpu_time; /* in microseconds; 0 if unknown */
+};
+
+/* An end of which only the outcome is known. */
+static inline struct job_end job_end_of(const char *name, const char *token, enum reporter reporter,
+                                        enum outcome outcome)
+{
+    return (struct job_end){name, token, reporter, outcome, NONE, NONE, 0};
+}
+
+/* One of several jobs that have run in one grant, one after another. */
+struct earlier_job {
+    const char *name;
+    int64_t started, ended, exit_status, peak_memory, cpu_time;
+};
+
+enum { MAX_EARLIER_JOBS = 255 };
+
+/* Such jobs, and the name of the one after them, to which the grant has passed. */
+struct succession {
+    const char *token, *name;
+    struct earlier_job *jobs;
+    int count;
 };
 
 struct past_job {
@@ -25,6 +48,7 @@ struct past_job {
     int64_t ended;
     enum outcome outcome;
     int64_t exit_status, peak_memory; /* NONE if unknown */
+    int64_t cpu_time;                 /* as in job_end */
 };
 
 static inline void past_job_free(struct past_job *job)

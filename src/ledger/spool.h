@@ -2,7 +2,7 @@
  * The spool: one user's batch jobs for one ledger, from their submission until long after their end.
  *
  * It is a database of its own in that user's private folder, so nobody who shares the ledger can read a job's
- * environment or change its command. A queued job is only a row. The dispatcher (programs/berth/dispatch/)
+ * environment or change its command. A queued job is only a row. The dispatcher (programs/berth/queue/)
  * takes rows in order, and each then waits for room in the ledger as any other request does.
  *
  *   queued -> starting -> running -> ended      A job that is starting has run nothing, and may go back to
@@ -62,6 +62,7 @@ struct spool_job {
     int64_t created, started, ended;           /* seconds since 1970, or 0 */
     bool is_array, is_held;                    /* held also by a dependency or a start time */
     int64_t queued, active, succeeded, failed; /* the jobs of its submission */
+    int next_batch_size;                       /* for spool_end(); 0 leaves it */
     int64_t log_from[2], log_to[2];            /* offsets; the ends are NONE until it has ended */
     const char *name, *submission_name, *label, *command;
     const char *reason; /* why it waits, or why it ended without running */
@@ -101,7 +102,7 @@ enum spool_selection {
     SPOOL_EACH_JOB,   /* of a target */
     SPOOL_SUMMARY,    /* of a target: its first job that has not ended, or else its last */
     SPOOL_UNFINISHED, /* such a summary of each submission that has not ended */
-    SPOOL_ACTIVE,     /* each job that is starting or running */
+    SPOOL_ACTIVE,     /* each job that is starting or running, but for those that a batch has claimed */
     SPOOL_READY,      /* the next job of the first few submissions that could start */
     SPOOL_NEVER_RAN,  /* the latest jobs that ended without a try, oldest first */
 };
@@ -136,10 +137,34 @@ berth_status spool_move(struct spool *spool, int64_t job, enum job_state to, boo
 berth_status spool_note_waiting(struct spool *spool, int64_t job, const char *grant_name, const char *reason,
                                 bool *is_wanted, berth_error *error);
 
-/* Makes a starting job running, with `job`'s grant and logs. This survives a loss of power, so no job runs
- * twice. */
-berth_status spool_start(struct spool *spool, const struct spool_job *job, bool *is_wanted,
-                         berth_error *error);
+enum { MAX_BATCH = MAX_EARLIER_JOBS + 1 };
+
+/* Short jobs of an array that are to run in one grant, one after another. */
+struct spool_batch {
+    int count;
+    struct {
+        int64_t id, index;
+    } job[MAX_BATCH];
+};
+
+/* How many of the submission's jobs the next batch should have. */
+berth_status spool_batch_size(struct spool *spool, int64_t submission, int64_t *size, berth_error *error);
+
+/*
+ * Makes a starting job running, with `job`'s grant and logs. Unless `batch` is NULL, it gets that job and the
+ * next queued ones, up to its `count`, and these count as running too. This survives a loss of power, so no
+ * job runs twice.
+ */
+berth_status spool_start(struct spool *spool, const struct spool_job *job, struct spool_batch *batch,
+                         bool *is_wanted, berth_error *error);
+
+/*
+ * Dissolves the batch that began with job `first`. Of the jobs in `started`, all but the last have ended, and
+ * the last runs on as any other job does. The batch's other jobs are queued again. With a `count` of 0 it is
+ * not known which have started, and all count as running.
+ */
+berth_status spool_dissolve_batch(struct spool *spool, int64_t first, const struct spool_job *started,
+                                  int count, berth_error *error);
 
 /* Ends a job that is in `job->state` as `job` says, or queues it again if it ran, failed and has retries
  * left. */

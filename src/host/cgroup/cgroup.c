@@ -1,4 +1,5 @@
-/* A cgroup for the job, and in it one for each task. All that is written is read back. */
+/* A cgroup for the job, and in it one for each task, or one for all ranks of a launched job. All that is
+ * written is read back. */
 #include "host/cgroup/cgroup.h"
 
 #include <errno.h>
@@ -18,7 +19,7 @@ static struct cgroup_path task_cgroup(const struct grant *grant, size_t task)
 {
     struct cgroup_path path;
 
-    snprintf(path.text, sizeof path.text, "%s/task-%zu", grant->cgroup, task);
+    snprintf(path.text, sizeof path.text, "%s/task-%zu", grant->cgroup, grant->launched ? 0 : task);
     return path;
 }
 
@@ -139,6 +140,13 @@ static berth_status choose(struct grant *grant, bool isolate, pid_t caller, bert
     return BERTH_OK;
 }
 
+/* What each of the tasks' cgroups holds. NULL on failure. */
+static const struct task_alloc *parts_of(const struct grant *grant, struct arena *arena, int *count)
+{
+    *count = grant->launched ? 1 : grant->placement.task_count;
+    return grant->launched ? placement_total(&grant->placement, arena) : grant->placement.tasks;
+}
+
 static berth_status make_job(const struct grant *grant, const struct attach_args *attach, berth_error *error)
 {
     TRY(subtree_make(grant->cgroup, attach, error));
@@ -146,10 +154,12 @@ static berth_status make_job(const struct grant *grant, const struct attach_args
     if (grant->isolated)
         TRY(isolation_start(grant, error));
     TRY(cgroup_pass_controllers(grant->cgroup, error));
-    for (size_t task = 0; task < (size_t)grant->placement.task_count; task++)
-        TRY(make_task(task_cgroup(grant, task).text, &grant->placement.tasks[task], grant->filters_devices,
-                      error));
-    return BERTH_OK;
+    CLEANUP(arena_free) struct arena arena = {0};
+    int count;
+    const struct task_alloc *parts = parts_of(grant, &arena, &count);
+    for (int task = 0; parts && task < count; task++)
+        TRY(make_task(task_cgroup(grant, (size_t)task).text, &parts[task], grant->filters_devices, error));
+    return parts ? BERTH_OK : fail_memory(error);
 }
 
 static bool is_occupied(const struct grant *grant)

@@ -115,10 +115,10 @@ const struct tree_process *process_tree_find(const struct process_tree *tree, in
     return tree->count ? bsearch(&key, tree->item, (size_t)tree->count, sizeof key, by_pid) : NULL;
 }
 
-void process_tree_kill(const struct process_tree *tree)
+void process_tree_signal(const struct process_tree *tree, int signal)
 {
     for (int i = 0; i < tree->count; i++)
-        kill((pid_t)tree->item[i].id.pid, SIGKILL);
+        kill((pid_t)tree->item[i].id.pid, signal);
 }
 
 bool children_are_independent(void)

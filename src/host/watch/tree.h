@@ -34,7 +34,7 @@ void process_tree_read(struct process_tree *tree, struct tree_roots roots);
 
 /* The process with this pid, or NULL. */
 const struct tree_process *process_tree_find(const struct process_tree *tree, int64_t pid);
-void process_tree_kill(const struct process_tree *tree);
+void process_tree_signal(const struct process_tree *tree, int signal);
 
 /* Whether the caller's children are known, and are all the keepers of independent jobs. */
 bool children_are_independent(void);

@@ -69,6 +69,11 @@ static berth_status complete_own(struct alloc_op *op, const berth_snapshot *snap
                         "a job needs CPUs, and this pod has containers with none of their own");
     TRY(op->parent ? step_inherit(snapshot, op->parent, op->asked.flags, grant, error)
                    : enforcement_choose(grant, &op->opts, error));
+    grant->launched = op->asked.flags & BERTH_LAUNCHED;
+    if (grant->launched && !op->parent)
+        grant_set_visible_devices(grant, placement_total(placement, &placement->arena));
+    if (placement->arena.failed)
+        return fail_memory(error);
     /* The lease comes before the commit, so that no one sees the job without it. */
     return local_hold(op, &placement->arena, &grant->holder, error);
 }

@@ -58,9 +58,8 @@ static berth_status await_end(berth_ledger *ledger, const struct grant *grant, b
                         grant->name);
         milliseconds_sleep(PAUSE_MS);
     }
-    return local_finish(
-        ledger, &(struct job_end){grant->name, grant->token, REPORTER_OWNER, OUTCOME_CANCELLED, NONE, NONE},
-        error);
+    const struct job_end end = job_end_of(grant->name, grant->token, REPORTER_OWNER, OUTCOME_CANCELLED);
+    return local_finish(ledger, &end, error);
 }
 
 /* Sets `found` if the grant has any process. */

@@ -32,7 +32,7 @@ static berth_status record(berth_ledger *ledger, const struct grant *job, struct
 berth_status local_retire(berth_ledger *ledger, const struct grant *grant, const struct job_end *end,
                           berth_error *error)
 {
-    const struct job_end unseen = {grant->name, grant->token, REPORTER_WITNESS, OUTCOME_UNKNOWN, NONE, NONE};
+    const struct job_end unseen = job_end_of(grant->name, grant->token, REPORTER_WITNESS, OUTCOME_UNKNOWN);
 
     if (grant_is_job(grant))
         TRY(record(ledger, grant, end ? *end : unseen, error));
@@ -112,4 +112,28 @@ berth_status local_finish(berth_ledger *ledger, const struct job_end *end, berth
     TRY(store_commit(&transaction, error));
     local_announce(ledger);
     return BERTH_OK;
+}
+
+berth_status local_pass_on(berth_ledger *ledger, const struct succession *succession, berth_error *error)
+{
+    CLEANUP(store_rollback) struct transaction transaction = {0};
+    CLEANUP(berth_snapshot_freep) berth_snapshot *snapshot = NULL;
+    bool has_names = word_is_name(succession->name);
+
+    for (int i = 0; i < succession->count; i++)
+        has_names &= word_is_name(succession->jobs[i].name);
+    if (!has_names)
+        return fail(error, BERTH_INVALID, "expected names of printable text");
+    TRY(store_begin(ledger, TRANSACTION_WRITE, &transaction, error));
+    TRY(local_load(ledger, true, &snapshot, error));
+    struct grant *grant = snapshot_find_token(snapshot, succession->token);
+    const struct grant *namesake = snapshot_find(snapshot, succession->name);
+    if (grant && (!grant_is_job(grant) || grant->uid != ledger->caller.uid))
+        return fail(error, BERTH_INVALID, "%s is not a job of yours", grant->name);
+    if (grant && ((namesake && namesake != grant) || snapshot_find_waiter(snapshot, succession->name)))
+        return fail(error, BERTH_INVALID, "the name \"%s\" is taken", succession->name);
+    TRY(store_record_succession(ledger, succession, error));
+    if (grant)
+        TRY(local_rename(ledger, snapshot, grant, succession->name, error));
+    return store_commit(&transaction, error);
 }

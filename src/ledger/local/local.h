@@ -22,6 +22,7 @@ berth_status local_confine(berth_ledger *ledger, const berth_answer *grant, cons
 berth_status local_check_adoptable(berth_ledger *ledger, pid_t pid, berth_error *error);
 berth_status local_adopt(berth_ledger *ledger, const struct grant *job, pid_t pid, berth_error *error);
 berth_status local_finish(berth_ledger *ledger, const struct job_end *end, berth_error *error);
+berth_status local_pass_on(berth_ledger *ledger, const struct succession *succession, berth_error *error);
 berth_status local_cancel(berth_ledger *ledger, const char *name, const char *token, bool *cancelled,
                           berth_error *error);
 berth_status local_leave(berth_ledger *ledger, bool *left, struct idset *cpus, berth_error *error);
@@ -62,6 +63,10 @@ berth_status local_retire_waiter(berth_ledger *ledger, const struct waiter *wait
 /* Stores why berth ends a job and its steps, unless they have a reason already. */
 berth_status local_set_outcome(berth_ledger *ledger, const berth_snapshot *snapshot, struct grant *grant,
                                enum outcome outcome, berth_error *error);
+
+/* `name` has to live as long as the grant. */
+berth_status local_rename(berth_ledger *ledger, const berth_snapshot *snapshot, struct grant *grant,
+                          const char *name, berth_error *error);
 
 /* Renames a named grant that only leftovers hold, so that its name can be used again. */
 berth_status local_free_name(berth_ledger *ledger, const berth_snapshot *snapshot, struct grant *grant,

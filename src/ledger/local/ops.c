@@ -166,6 +166,7 @@ const struct ledger_ops local_ops = {
     .check_adoptable = local_check_adoptable,
     .adopt = local_adopt,
     .finish = local_finish,
+    .pass_on = local_pass_on,
     .cancel = local_cancel,
     .leave = local_leave,
     .listen = local_listen,

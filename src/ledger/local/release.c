@@ -26,7 +26,7 @@ static berth_status check_releasable(const struct caller *caller, const struct g
 static berth_status release_grant(berth_ledger *ledger, const berth_snapshot *snapshot, struct grant *grant,
                                   berth_error *error)
 {
-    const struct job_end end = {grant->name, grant->token, REPORTER_OWNER, OUTCOME_CANCELLED, NONE, NONE};
+    const struct job_end end = job_end_of(grant->name, grant->token, REPORTER_OWNER, OUTCOME_CANCELLED);
 
     if (grant_is_job(grant) || !(grant->cgroup || grant->joined || snapshot_has_steps(snapshot, grant)))
         return local_retire(ledger, grant, &end, error);
@@ -71,6 +71,19 @@ berth_status local_release(berth_ledger *ledger, struct release release, bool *r
     return BERTH_OK;
 }
 
+berth_status local_rename(berth_ledger *ledger, const berth_snapshot *snapshot, struct grant *grant,
+                          const char *name, berth_error *error)
+{
+    grant->name = name;
+    for (struct grant *step = snapshot->steps; step < snapshot->steps + snapshot->step_count; step++) {
+        if (snapshot_find_token(snapshot, step->parent) != grant)
+            continue;
+        step->step_of = name;
+        TRY(store_update_grant(ledger, step, error));
+    }
+    return store_update_grant(ledger, grant, error);
+}
+
 berth_status local_free_name(berth_ledger *ledger, const berth_snapshot *snapshot, struct grant *grant,
                              berth_error *error)
 {
@@ -85,14 +98,5 @@ berth_status local_free_name(berth_ledger *ledger, const berth_snapshot *snapsho
     do
         name = arena_printf(&grant->placement.arena, "%.*s~%d", length, grant->name, ++number);
     while (snapshot_find(snapshot, name) || snapshot_find_waiter(snapshot, name));
-    if (!name)
-        return fail_memory(error);
-    grant->name = name;
-    for (struct grant *step = snapshot->steps; step < snapshot->steps + snapshot->step_count; step++) {
-        if (snapshot_find_token(snapshot, step->parent) != grant)
-            continue;
-        step->step_of = name;
-        TRY(store_update_grant(ledger, step, error));
-    }
-    return store_update_grant(ledger, grant, error);
+    return name ? local_rename(ledger, snapshot, grant, name, error) : fail_memory(error);
 }

@@ -130,7 +130,8 @@ berth_status step_inherit(const berth_snapshot *snapshot, const struct grant *pa
 {
     const struct grant *job = outermost(snapshot, parent);
     struct arena *arena = &step->placement.arena;
-    const struct task_alloc *part = callers_part(job, arena);
+    const struct task_alloc *part =
+        job->launched ? placement_total(&job->placement, arena) : callers_part(job, arena);
 
     if ((flags & BERTH_ISOLATE && !job->isolated) || (flags & BERTH_ENFORCE_CGROUP && !job->cgroup))
         return fail(error, BERTH_INVALID, "a step has the enforcement of its job, and %s %s", job->name,
@@ -141,9 +142,7 @@ berth_status step_inherit(const berth_snapshot *snapshot, const struct grant *pa
     step->parent = arena_string(arena, parent->token);
     step->step_of = arena_string(arena, parent->name);
     step->filters_devices = job->filters_devices;
-    for (int i = 0; part && job->filters_devices && i < part->device_count; i++)
-        strings_add(arena, &step->visible_devices,
-                    part->devices[i].pci ? part->devices[i].pci : part->devices[i].name);
+    grant_set_visible_devices(step, part);
     step->enforcement = enforcement_names[ENFORCE_AFFINITY];
     return arena->failed ? fail_memory(error) : BERTH_OK;
 }

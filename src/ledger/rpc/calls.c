@@ -422,9 +422,10 @@ static berth_status serve_adopt(struct call *call)
 static berth_status send_finish(berth_ledger *ledger, const struct job_end *end, berth_error *error)
 {
     return rpc_call(ledger, "finish",
-                    json_pack("{sssssisssisI}", "name", end->name, "token", end->token, "reporter",
+                    json_pack("{sssssisssisIsI}", "name", end->name, "token", end->token, "reporter",
                               end->reporter, "outcome", outcome_name(end->outcome), "exit_status",
-                              end->exit_status, "peak_memory", (json_int_t)end->peak_memory),
+                              end->exit_status, "peak_memory", (json_int_t)end->peak_memory, "cpu_time",
+                              (json_int_t)end->cpu_time),
                     NULL, NULL, error);
 }
 
@@ -432,15 +433,52 @@ static berth_status serve_finish(struct call *call)
 {
     struct job_end end;
     json_int_t peak_memory;
+    json_int_t cpu_time = 0;
     int reporter = REPORTER_OWNER;
     const char *outcome = NULL;
 
-    TRY(unpack(call, "{sssss?is?ssisI}", "name", &end.name, "token", &end.token, "reporter", &reporter,
-               "outcome", &outcome, "exit_status", &end.exit_status, "peak_memory", &peak_memory));
+    TRY(unpack(call, "{sssss?is?ssisIs?I}", "name", &end.name, "token", &end.token, "reporter", &reporter,
+               "outcome", &outcome, "exit_status", &end.exit_status, "peak_memory", &peak_memory, "cpu_time",
+               &cpu_time));
+    end.cpu_time = MAX(cpu_time, 0);
     end.peak_memory = peak_memory;
     end.reporter = (enum reporter)MIN(MAX(reporter, REPORTER_OWNER), REPORTER_WITNESS);
     end.outcome = outcome_named(outcome);
     return local_finish(call->ledger, &end, call->error);
+}
+
+static berth_status send_pass_on(berth_ledger *ledger, const struct succession *succession,
+                                 berth_error *error)
+{
+    json_t *jobs = json_array();
+
+    for (const struct earlier_job *job = succession->jobs; job < succession->jobs + succession->count; job++)
+        json_push(&jobs, json_pack("[sIIIII]", job->name, (json_int_t)job->started, (json_int_t)job->ended,
+                                   (json_int_t)job->exit_status, (json_int_t)job->peak_memory,
+                                   (json_int_t)job->cpu_time));
+    return rpc_call(ledger, "pass-on",
+                    json_pack("{ssssso}", "token", succession->token, "name", succession->name, "jobs", jobs),
+                    NULL, NULL, error);
+}
+
+static berth_status serve_pass_on(struct call *call)
+{
+    struct earlier_job jobs[MAX_EARLIER_JOBS];
+    struct succession succession = {.jobs = jobs};
+    json_t *list;
+
+    TRY(unpack(call, "{ssssso}", "token", &succession.token, "name", &succession.name, "jobs", &list));
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        json_int_t number[5];
+        const char *name;
+
+        if (i == MAX_EARLIER_JOBS || json_unpack(json_array_get(list, i), "[sIIIII]", &name, &number[0],
+                                                 &number[1], &number[2], &number[3], &number[4]) != 0)
+            return fail(call->error, BERTH_INVALID, "a malformed call: expected a list of earlier jobs");
+        jobs[succession.count++] =
+            (struct earlier_job){name, number[0], number[1], number[2], number[3], number[4]};
+    }
+    return local_pass_on(call->ledger, &succession, call->error);
 }
 
 static berth_status send_cancel(berth_ledger *ledger, const char *name, const char *token, bool *cancelled,
@@ -509,6 +547,7 @@ const struct ledger_ops rpc_ops = {
     .check_adoptable = send_check_adoptable,
     .adopt = send_adopt,
     .finish = send_finish,
+    .pass_on = send_pass_on,
     .cancel = send_cancel,
     .leave = send_leave,
     .listen = listen_to_berthd,
@@ -523,7 +562,7 @@ static const struct handler {
     {"release", serve_release},   {"drain", serve_drain},        {"resume", serve_drain},
     {"join", serve_join},         {"confine", serve_confine},    {"adoptable", serve_check_adoptable},
     {"adopt", serve_adopt},       {"finish", serve_finish},      {"cancel", serve_cancel},
-    {"leave", serve_leave},       {"number", serve_take_number},
+    {"leave", serve_leave},       {"number", serve_take_number}, {"pass-on", serve_pass_on},
 };
 
 berth_status rpc_serve(berth_ledger *ledger, json_t *arguments, json_t **reply, berth_error *error)

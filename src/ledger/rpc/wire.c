@@ -99,6 +99,7 @@ json_t *wire_write_past_job(const struct past_job *job)
     json_put(&json, "ended", json_integer(job->ended));
     json_put(&json, "exit_status", json_integer(job->exit_status));
     json_put(&json, "peak_memory", json_integer(job->peak_memory));
+    json_put(&json, "cpu_time", json_integer(job->cpu_time));
     return json;
 }
 
@@ -108,6 +109,7 @@ berth_status wire_read_past_job(const berth_machine *machine, const json_t *json
     job->ended = read_number(json, "ended");
     job->exit_status = read_number(json, "exit_status");
     job->peak_memory = read_number(json, "peak_memory");
+    job->cpu_time = read_number(json, "cpu_time");
     job->outcome = outcome_named(json_string_value(json_object_get(json, "outcome")));
     TRY(past_job_from_json(machine, json_object_get(json, "answer"), job, error));
     return read_ownership(json, &job->grant, error);

@@ -69,6 +69,7 @@ static const char migration_to_2[] =
     ";"
     "ALTER TABLE waiters ADD COLUMN parent TEXT;"
     "ALTER TABLE history ADD COLUMN outcome TEXT;"
+    "ALTER TABLE history ADD COLUMN cpu_time INTEGER;"
     "PRAGMA user_version = 2";
 
 static int open_count(const berth_ledger *ledger, int access)

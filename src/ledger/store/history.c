@@ -6,9 +6,9 @@
 
 #define INSERT                                                                                               \
     "INSERT OR IGNORE INTO history (token, uid, started, ended, answer, command, outcome, exit_status,"      \
-    " peak_memory) "
+    " peak_memory, cpu_time) "
 
-enum { ANSWER, UID, STARTED, COMMAND, ENDED, EXIT_STATUS, PEAK_MEMORY, OUTCOME };
+enum { ANSWER, UID, STARTED, COMMAND, ENDED, EXIT_STATUS, PEAK_MEMORY, OUTCOME, CPU_TIME };
 
 #define COLUMNS_OF_1 "answer, uid, started, command, ended, exit_status, peak_memory"
 
@@ -28,24 +28,27 @@ berth_status store_amend_history(berth_ledger *ledger, const struct job_end *end
                                   outcome_name(end->outcome),
                                   end->outcome >= OUTCOME_TIMEOUT ? "failed" : NULL,
                                   end->token,
-                                  sql_decimal(ledger->caller.uid)};
+                                  sql_decimal(ledger->caller.uid),
+                                  sql_decimal(end->cpu_time)};
 
-    return sql_run(ledger,
-                   "UPDATE history SET exit_status = ifnull(nullif(?1, '-1'), exit_status),"
-                   " peak_memory = ifnull(peak_memory, nullif(?2, '-1')),"
-                   " outcome = CASE WHEN outcome IN ('lost', ?4) THEN ?3 ELSE outcome END"
-                   " WHERE token = ?5 AND uid = ?6",
-                   values, NULL, NULL, error);
+    return sql_run(
+        ledger,
+        "UPDATE history SET exit_status = ifnull(nullif(?1, '-1'), exit_status),"
+        " peak_memory = ifnull(peak_memory, nullif(?2, '-1')), cpu_time = ifnull(cpu_time, nullif(?7, '0')),"
+        " outcome = CASE WHEN outcome IN ('lost', ?4) THEN ?3 ELSE outcome END"
+        " WHERE token = ?5 AND uid = ?6",
+        values, NULL, NULL, error);
 }
 
 berth_status store_record_job(berth_ledger *ledger, const struct job_end *end, berth_error *error)
 {
     const char *const values[] = {outcome_name(end->outcome), sql_decimal(MAX(end->exit_status, NONE)),
-                                  sql_decimal(MAX(end->peak_memory, NONE)), end->token};
+                                  sql_decimal(MAX(end->peak_memory, NONE)), sql_decimal(end->cpu_time),
+                                  end->token};
 
     TRY(sql_run(ledger,
                 INSERT "SELECT token, uid, created, strftime('%s'), answer, command, ?, nullif(?, '-1'),"
-                       " nullif(?, '-1') FROM grants WHERE token = ? AND command IS NOT NULL",
+                       " nullif(?, '-1'), nullif(?, '0') FROM grants WHERE token = ? AND command IS NOT NULL",
                 values, NULL, NULL, error));
     return sqlite3_changes(ledger->db) ? forget_oldest(ledger, error)
                                        : store_amend_history(ledger, end, error);
@@ -62,9 +65,42 @@ berth_status store_record_waiter(berth_ledger *ledger, const struct waiter *wait
         return fail_memory(error);
     const char *const values[] = {waiter->token, sql_decimal(waiter->uid), sql_decimal(waiter->created),
                                   answer.data,   waiter->command,          outcome_name(outcome)};
-    TRY(sql_run(ledger, INSERT "VALUES (?, ?, ?, strftime('%s'), ?, ?, ?, NULL, NULL)", values, NULL, NULL,
-                error));
+    TRY(sql_run(ledger, INSERT "VALUES (?, ?, ?, strftime('%s'), ?, ?, ?, NULL, NULL, NULL)", values, NULL,
+                NULL, error));
     return sqlite3_changes(ledger->db) ? forget_oldest(ledger, error) : BERTH_OK;
+}
+
+berth_status store_record_succession(berth_ledger *ledger, const struct succession *succession,
+                                     berth_error *error)
+{
+    CLEANUP(sql_statement_free) struct sql_statement insert = {0};
+    const struct number_text uid = number_text(ledger->caller.uid);
+
+    TRY(sql_prepare(ledger,
+                    INSERT "SELECT ?1 || '.' || ?3, ?2, ?5, ?6, json_set(answer, '$.name', ?4), command,"
+                           " CASE ?7 WHEN '0' THEN 'completed' ELSE 'failed' END, ?7, ?8, ?9 FROM"
+                           " (SELECT answer, command FROM grants WHERE token = ?1 AND uid = ?2 UNION ALL"
+                           " SELECT answer, command FROM history WHERE token = ?1 AND uid = ?2 LIMIT 1)",
+                    &insert, error));
+    for (int i = 0; i < succession->count; i++) {
+        const struct earlier_job *job = &succession->jobs[i];
+        const char *const values[] = {succession->token,
+                                      uid.text,
+                                      sql_decimal(i),
+                                      job->name,
+                                      sql_decimal(job->started),
+                                      sql_decimal(job->ended),
+                                      sql_decimal(job->exit_status),
+                                      sql_decimal(job->peak_memory),
+                                      sql_decimal(job->cpu_time)};
+
+        TRY(sql_repeat(&insert, values, error));
+    }
+    if (succession->count && sqlite3_changes(ledger->db))
+        TRY(forget_oldest(ledger, error));
+    return sql_run(ledger,
+                   "UPDATE history SET answer = json_set(answer, '$.name', ?) WHERE token = ? AND uid = ?",
+                   (const char *const[]){succession->name, succession->token, uid.text}, NULL, NULL, error);
 }
 
 static int64_t number_or_none(sqlite3_stmt *row, int column)
@@ -96,6 +132,7 @@ static berth_status read_past_job(void *context, sqlite3_stmt *row, berth_error 
     struct past_job job = {.ended = sqlite3_column_int64(row, ENDED),
                            .exit_status = number_or_none(row, EXIT_STATUS),
                            .peak_memory = number_or_none(row, PEAK_MEMORY),
+                           .cpu_time = MAX(sqlite3_column_int64(row, CPU_TIME), 0),
                            .outcome = outcome_named(sql_text(row, OUTCOME))};
     json_auto_t *json = NULL;
 
@@ -120,7 +157,7 @@ berth_status store_read_history(berth_ledger *ledger, const char *name, history_
     char query[256];
 
     snprintf(query, sizeof query, "SELECT " COLUMNS_OF_1 ", %s FROM history %s",
-             ledger->format == 1 ? "NULL" : "outcome",
+             ledger->format == 1 ? "NULL, NULL" : "outcome, cpu_time",
              name ? "WHERE json_extract(answer, '$.name') = ? ORDER BY id DESC LIMIT 1" : "ORDER BY id");
     return sql_run(ledger, query, (const char *const[]){name}, read_past_job,
                    &(struct reader){ledger, visit, context}, error);

@@ -13,7 +13,7 @@
 /*
  * `blocked` counts a submission's dependencies that are not met yet. The trigger keeps the other counts, so
  * that no step of the dispatcher has to count an array's jobs. The numbers of states are those of `enum
- * job_state`.
+ * job_state`. `batch` is the id of the job that a claimed one is to follow in the same grant, and else 0.
  */
 static const char schema[] =
     "CREATE TABLE totals (unfinished INTEGER NOT NULL);"
@@ -27,7 +27,7 @@ static const char schema[] =
     " not_before INTEGER, give_up_at INTEGER, blocked INTEGER, awaited INTEGER, queued INTEGER DEFAULT 0,"
     " active INTEGER DEFAULT 0, started INTEGER DEFAULT 0, succeeded INTEGER DEFAULT 0, failed INTEGER "
     "DEFAULT 0,"
-    " work TEXT);"
+    " batched INTEGER DEFAULT 0, batch_size INTEGER DEFAULT 1, work TEXT);"
     "CREATE INDEX by_name ON submissions (name);"
     "CREATE INDEX by_environment ON submissions (environment);"
     "CREATE INDEX ready ON submissions (id) WHERE " IS_READY
@@ -42,19 +42,23 @@ static const char schema[] =
     "exit_status INTEGER,"
     " reason TEXT, grant_name TEXT, started INTEGER, ended INTEGER, output TEXT, errors TEXT, output_from "
     "INTEGER,"
-    " errors_from INTEGER, output_to INTEGER, errors_to INTEGER, UNIQUE (submission, idx));"
+    " errors_from INTEGER, output_to INTEGER, errors_to INTEGER, batch INTEGER DEFAULT 0, UNIQUE "
+    "(submission, idx));"
     "CREATE INDEX queued ON jobs (submission, idx) WHERE state = 0;"
-    "CREATE INDEX active ON jobs (submission, idx) WHERE state IN (1, 2);"
+    "CREATE INDEX active ON jobs (submission, idx) WHERE state IN (1, 2) AND batch = 0;"
+    "CREATE INDEX batched ON jobs (batch) WHERE batch != 0;"
     "CREATE INDEX never_ran ON jobs (ended) WHERE state = 3 AND tries = 0;"
     "CREATE TABLE dependencies (id INTEGER PRIMARY KEY, waiter INTEGER, submission INTEGER, idx INTEGER, "
     "kind INTEGER,"
     " needed INTEGER);"
     "CREATE INDEX by_submission ON dependencies (submission);"
     "CREATE INDEX by_waiter ON dependencies (waiter);"
-    "CREATE TRIGGER count AFTER UPDATE OF state ON jobs WHEN old.state != new.state BEGIN"
+    "CREATE TRIGGER count AFTER UPDATE OF state, batch ON jobs WHEN old.state != new.state OR old.batch != "
+    "new.batch BEGIN"
     " UPDATE submissions SET queued = queued + (new.state = 0) - (old.state = 0),"
     "  active = active + (new.state IN (1, 2)) - (old.state IN (1, 2)), started = started + (new.tries > 0) "
     "- (old.tries > 0),"
+    "  batched = batched + (new.batch != 0) - (old.batch != 0),"
     "  succeeded = succeeded + (new.state = 3 AND new.outcome = 'completed'),"
     "  failed = failed + (new.state = 3 AND new.outcome != 'completed') WHERE id = new.submission;"
     " UPDATE totals SET unfinished = unfinished - 1 WHERE new.state = 3; END;"

@@ -37,14 +37,14 @@ enum {
 #define SELECT                                                                                               \
     "SELECT j.id, s.id, idx, state, outcome, tries, ifnull(exit_status, -1), created, j.started, ended, "    \
     "is_array, held, blocked,"                                                                               \
-    " not_before, most_running, queued, active, succeeded, failed, name, label, command, reason, "           \
+    " not_before, most_running + batched, queued, active, succeeded, failed, name, label, command, reason, " \
     "grant_name, output, errors,"                                                                            \
     " output_from, errors_from, ifnull(output_to, -1), ifnull(errors_to, -1) "
 #define FIRST_QUEUED                                                                                         \
     "(SELECT id FROM jobs INDEXED BY queued WHERE submission = s.id AND state = 0 ORDER BY idx LIMIT 1)"
 #define FIRST_ACTIVE                                                                                         \
-    "(SELECT id FROM jobs INDEXED BY active WHERE submission = s.id AND state IN (1, 2) ORDER BY idx LIMIT " \
-    "1)"
+    "(SELECT id FROM jobs INDEXED BY active WHERE submission = s.id AND state IN (1, 2) AND batch = 0"       \
+    " ORDER BY idx LIMIT 1)"
 #define LAST "(SELECT id FROM jobs WHERE submission = s.id ORDER BY idx DESC LIMIT 1)"
 #define SUMMARY " CROSS JOIN jobs j ON j.id = coalesce(" FIRST_ACTIVE ", " FIRST_QUEUED ", " LAST ") "
 #define OF_JOBS " CROSS JOIN submissions s ON s.id = j.submission "
@@ -55,7 +55,7 @@ static const char *const queries[] = {
     [SPOOL_SUMMARY] = SELECT "FROM submissions s" SUMMARY "WHERE s.id = ?1",
     [SPOOL_UNFINISHED] =
         SELECT "FROM submissions s INDEXED BY unfinished" SUMMARY "WHERE queued + active > 0 ORDER BY s.id",
-    [SPOOL_ACTIVE] = SELECT "FROM jobs j INDEXED BY active" OF_JOBS "WHERE state IN (1, 2)",
+    [SPOOL_ACTIVE] = SELECT "FROM jobs j INDEXED BY active" OF_JOBS "WHERE state IN (1, 2) AND batch = 0",
     [SPOOL_READY] = SELECT "FROM submissions s INDEXED BY ready CROSS JOIN jobs j ON j.id = " FIRST_QUEUED
                            " WHERE " IS_READY " ORDER BY s.id LIMIT 32",
     [SPOOL_NEVER_RAN] = SELECT

@@ -6,7 +6,8 @@
 
 /* The submissions of which a job could start now. An index holds just these, so queries repeat it word for
  * word. */
-#define IS_READY "queued > 0 AND held = 0 AND blocked = 0 AND not_before = 0 AND active < most_running"
+#define IS_READY                                                                                             \
+    "queued > 0 AND held = 0 AND blocked = 0 AND not_before = 0 AND most_running + batched - active > 0"
 
 #define NOW "CAST(strftime('%s') AS INTEGER)"
 

@@ -96,16 +96,34 @@ static berth_status step_through(berth_ledger *ledger, sqlite3_stmt *statement, 
     return result == SQLITE_DONE ? BERTH_OK : sql_failure(ledger, error);
 }
 
+berth_status sql_prepare(berth_ledger *ledger, const char *sql, struct sql_statement *statement,
+                         berth_error *error)
+{
+    statement->ledger = ledger;
+    return sqlite3_prepare_v2(ledger->db, sql, -1, &statement->prepared, NULL) == SQLITE_OK
+               ? BERTH_OK
+               : sql_failure(ledger, error);
+}
+
+berth_status sql_repeat(const struct sql_statement *statement, const char *const *parameters,
+                        berth_error *error)
+{
+    sqlite3_reset(statement->prepared);
+    return step_through(statement->ledger, statement->prepared, parameters, NULL, NULL, error);
+}
+
+void sql_statement_free(struct sql_statement *statement)
+{
+    sqlite3_finalize(statement->prepared);
+}
+
 berth_status sql_run(berth_ledger *ledger, const char *sql, const char *const *parameters, row_reader *read,
                      void *context, berth_error *error)
 {
-    sqlite3_stmt *statement;
+    CLEANUP(sql_statement_free) struct sql_statement statement = {0};
 
-    if (sqlite3_prepare_v2(ledger->db, sql, -1, &statement, NULL) != SQLITE_OK)
-        return sql_failure(ledger, error);
-    berth_status status = step_through(ledger, statement, parameters, read, context, error);
-    sqlite3_finalize(statement);
-    return status;
+    TRY(sql_prepare(ledger, sql, &statement, error));
+    return step_through(ledger, statement.prepared, parameters, read, context, error);
 }
 
 static berth_status read_number(void *number, sqlite3_stmt *row, berth_error *error)

@@ -22,6 +22,18 @@ typedef berth_status row_reader(void *context, sqlite3_stmt *row, berth_error *e
 berth_status sql_run(berth_ledger *ledger, const char *sql, const char *const *parameters, row_reader *read,
                      void *context, berth_error *error);
 
+/* A statement that gives no rows, to be run many times with different parameters. */
+struct sql_statement {
+    berth_ledger *ledger;
+    sqlite3_stmt *prepared;
+};
+
+berth_status sql_prepare(berth_ledger *ledger, const char *sql, struct sql_statement *statement,
+                         berth_error *error);
+berth_status sql_repeat(const struct sql_statement *statement, const char *const *parameters,
+                        berth_error *error);
+void sql_statement_free(struct sql_statement *statement);
+
 /* The first column of the first row, or 0. */
 berth_status sql_number(berth_ledger *ledger, const char *sql, int64_t *number, berth_error *error);
 

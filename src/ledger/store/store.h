@@ -66,6 +66,10 @@ berth_status store_record_job(berth_ledger *ledger, const struct job_end *end, b
 berth_status store_record_waiter(berth_ledger *ledger, const struct waiter *waiter, enum outcome outcome,
                                  berth_error *error);
 
+/* Adds the caller's earlier jobs. If the grant is in the history already, its row takes the new name. */
+berth_status store_record_succession(berth_ledger *ledger, const struct succession *succession,
+                                     berth_error *error);
+
 /* Completes the history's row of one of the caller's jobs. */
 berth_status store_amend_history(berth_ledger *ledger, const struct job_end *end, berth_error *error);
 berth_status store_read_history(berth_ledger *ledger, const char *name, history_visitor *visit, void *context,

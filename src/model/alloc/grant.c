@@ -53,6 +53,13 @@ struct idset grant_cpus(const struct grant *grant)
     return cpus;
 }
 
+void grant_set_visible_devices(struct grant *grant, const struct task_alloc *part)
+{
+    for (int i = 0; part && grant->filters_devices && i < part->device_count; i++)
+        strings_add(&grant->placement.arena, &grant->visible_devices,
+                    part->devices[i].pci ? part->devices[i].pci : part->devices[i].name);
+}
+
 static const char *const outcome_names[] = {
     [OUTCOME_UNKNOWN] = "unknown",     [OUTCOME_LOST] = "lost",
     [OUTCOME_COMPLETED] = "completed", [OUTCOME_FAILED] = "failed",

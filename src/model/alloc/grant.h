@@ -50,9 +50,11 @@ struct grant {
     bool unbalanced;          /* the kernel moves no thread from one of its CPUs to another */
     const char *housekeeping; /* the CPUs of an isolated pod that still take interrupts; may be NULL */
     struct power power;
+    bool launched; /* its tasks are the ranks of one program, and share a cgroup */
     bool filters_devices;
-    struct strings visible_devices; /* of a step: those that its job's filter lets it open, by device_key() */
-    struct strings caveats;         /* what is not enforced, though the caller might expect it */
+    struct strings
+        visible_devices;    /* of a step or of ranks: all that the filter lets through, by device_key() */
+    struct strings caveats; /* what is not enforced, though the caller might expect it */
 
     /* Processes whose life shows that a job lives. Each is a pidref list, or NULL. */
     const char *processes; /* the first of each task */
@@ -83,6 +85,9 @@ static inline bool grant_is_job(const struct grant *grant)
 
 /* The CPUs that its tasks may run on. */
 struct idset grant_cpus(const struct grant *grant);
+
+/* Sets `visible_devices` to those of `part`, if the grant filters devices. A failure shows in its arena. */
+void grant_set_visible_devices(struct grant *grant, const struct task_alloc *part);
 
 /* The CPUs that it keeps interrupts off. */
 struct idset grant_quiet_cpus(const struct grant *grant);

@@ -28,7 +28,10 @@ enum takes {
     TAKES_ALL = 1 << 18,
     TAKES_EXPANSION = 1 << 19,
     TAKES_DETACH = 1 << 20,
+    TAKES_LAUNCHER = 1 << 21,
 };
+
+enum launcher { LAUNCH_NONE, LAUNCH_MPI, LAUNCH_TORCH };
 
 /* What --format may name, beyond text and json. A command with none of these has no --format. */
 enum formats { FORMATS_FOR_TOOLS = 1 << 0, FORMAT_SVG = 1 << 1, FORMAT_HTML = 1 << 2 };
@@ -51,7 +54,7 @@ extern const struct command topo_command, plan_command, run_command, alloc_comma
     adopt_command, release_command, cancel_command, list_command, history_command, audit_command,
     doctor_command, metrics_command, drain_command, resume_command, replay_command, simulate_command,
     submit_command, qsub_command, convert_command, import_command, export_command, wait_command, logs_command,
-    qstat_command, qdel_command, qhold_command, qrls_command, dispatch_command;
+    qstat_command, qdel_command, qhold_command, qrls_command, dispatch_command, rank_command;
 
 /* What one of a job's berth processes needs in order to carry on for another. It lies in shared memory. */
 struct job_record {
@@ -75,6 +78,8 @@ struct invocation {
     bool program_is_command;
     berth_format format;
     unsigned enforcement; /* as flags for placing */
+    enum launcher launcher;
+    bool fail_fast, label;
     bool help, explain, quiet, verbose, repair, local, dry_run, follow, all, expand_arrays, detach;
     const char *array, *retries, *user, *since, *until;
     struct strings operands, after; /* `operand` is the first of the operands */
@@ -94,8 +99,6 @@ struct invocation {
     berth_ledger *ledger;
     struct job_record *record; /* unless NULL, it is filled in when the request starts to wait */
     void *context;             /* the command's own */
-    /* Unless NULL, the supervisor calls it once it has told the ledger of the job's end. */
-    void (*on_end)(struct invocation *invocation, int exit_status);
     bool has_resumed_queue;
     berth_error error;
 };

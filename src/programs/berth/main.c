@@ -33,7 +33,7 @@ static void print_overview(FILE *stream)
         "Usage: berth COMMAND [OPTIONS]\n\nCommands:\n",
         stream);
     for (size_t i = 0; i < COMMANDS; i++)
-        fprintf(stream, "  %-9s%s\n", commands[i]->name, commands[i]->summary);
+        fprintf(stream, "  %-10s%s\n", commands[i]->name, commands[i]->summary);
     fputs(
         "\nExamples:\n"
         "  berth topo\n"
@@ -54,6 +54,11 @@ static berth_status find_command(struct invocation *invocation, const char *name
 {
     const char *names[COMMANDS + 1] = {NULL};
 
+    /* It is listed nowhere, since only mpirun has a use for it. */
+    if (strcmp(name, rank_command.name) == 0) {
+        invocation->command = &rank_command;
+        return BERTH_OK;
+    }
     for (size_t i = 0; i < COMMANDS; i++) {
         names[i] = commands[i]->name;
         if (strcmp(name, names[i]) == 0) {

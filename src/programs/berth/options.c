@@ -28,6 +28,7 @@ enum action {
     ENFORCE,
     ISOLATE,
     GPU_IDS,
+    LAUNCHER,
     LAYOUT,
     SIMULATION_KEY
 };
@@ -85,6 +86,10 @@ static const struct option options[] = {
      "affinity, or cgroup, which the job cannot leave or overdraw"},
     {"--isolate", NULL, TAKES_ENFORCEMENT, ISOLATE, 0,
      "keep other processes, interrupts and load balancing off the job's cores"},
+    {"--launch", "HOW", TAKES_LAUNCHER, LAUNCHER, 0, "mpi or torch: the tasks are the ranks of one program"},
+    {"--fail-fast", NULL, TAKES_PROGRAM, SWITCH, FIELD(fail_fast), "end all tasks when one fails"},
+    {"--label", NULL, TAKES_PROGRAM, SWITCH, FIELD(label),
+     "start each line of output with its task's number"},
     {"--gpu-ids", "HOW", TAKES_PROGRAM, GPU_IDS, 0,
      "name the job's GPUs by numbers or by uuids ($BERTH_GPU_IDS)"},
     {"--local", NULL, TAKES_SCRIPT, SWITCH, FIELD(local), "queue the job on this host, without Slurm"},
@@ -191,8 +196,18 @@ static berth_status set_enforcement(struct invocation *invocation, const char *n
 
     if (!cgroup && strcasecmp(name, "affinity") != 0)
         return reject(invocation, "--enforce: found \"%s\"; expected affinity or cgroup", name);
-    invocation->enforcement &= BERTH_ISOLATE;
+    invocation->enforcement &= ~(unsigned)(BERTH_ENFORCE_CGROUP | BERTH_ENFORCE_AFFINITY);
     invocation->enforcement |= cgroup ? BERTH_ENFORCE_CGROUP : BERTH_ENFORCE_AFFINITY;
+    return BERTH_OK;
+}
+
+static berth_status set_launcher(struct invocation *invocation, const char *name)
+{
+    if (!word_is(name, "mpi") && !word_is(name, "torch"))
+        return reject(invocation, "--launch: found \"%s\"; expected mpi or torch", name);
+    invocation->launcher = word_is(name, "mpi") ? LAUNCH_MPI : LAUNCH_TORCH;
+    invocation->enforcement |= BERTH_LAUNCHED;
+    invocation->fail_fast = true;
     return BERTH_OK;
 }
 
@@ -233,6 +248,8 @@ static berth_status apply_option(struct invocation *invocation, const struct opt
         return BERTH_OK;
     case ENFORCE:
         return set_enforcement(invocation, value);
+    case LAUNCHER:
+        return set_launcher(invocation, value);
     case GPU_IDS:
         return setenv(GPU_IDS_VARIABLE, value, true) == 0 ? BERTH_OK : fail_memory(&invocation->error);
     case SIMULATION_KEY:

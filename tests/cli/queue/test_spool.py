@@ -2,69 +2,17 @@
 
 import os
 import pty
-import signal
+import resource
 import stat
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from support.jobs import CPUS, names, needs_two_cpus
+from support.jobs import ONE_CPU, names, needs_two_cpus
 from support.program import wait_until
+from support.spool import WHOLE_HOST, kill, lines, outcomes, processes, qsub, session, states, submit, until_file
 
-ONE_CPU = ("--cpus", "1", "--smt", "share")
-WHOLE_HOST = ("--cpus", str(len(CPUS)), "--smt", "share")
-
-
-@pytest.fixture(autouse=True)
-def _nothing_stays(berth):
-    yield
-    kill(processes(berth))
-
-
-def submit(berth, name, script, *options, request=ONE_CPU, **run):
-    return berth.run("submit", "--local", "--name", name, *request, *options, "--", "sh", "-c", script, **run)
-
-
-def qsub(berth, script, *options, **run):
-    return berth.run("qsub", "--local", "-d", ".", "--smt", "share", *options, input=script, **run).stdout.strip()
-
-
-def lines(berth, name="ran"):
-    path = berth.folder / name
-    return path.read_text().split() if path.exists() else []
-
-
-def outcomes(berth, *options):
-    return [(job["name"], job["outcome"]) for job in berth.json("history", *options)]
-
-
-def states(berth, *arguments):
-    rows = [row.split() for row in berth.run("qstat", *arguments).stdout.splitlines()[2:]]
-    return {row[0]: row[4] for row in rows}
-
-
-def processes(berth):
-    """All that this test has started but berthd, by their home folder."""
-    found = []
-    for folder in Path("/proc").glob("[0-9]*"):
-        try:
-            is_ours = f"HOME={berth.folder}".encode() in (folder / "environ").read_bytes().split(b"\0")
-            if is_ours and (folder / "comm").read_text() != "berthd\n":
-                found.append(int(folder.name))
-        except OSError:
-            continue
-    return found
-
-
-def kill(pids):
-    for number in signal.SIGSTOP, signal.SIGKILL:
-        for pid in pids:
-            subprocess.run(["kill", f"-{number}", str(pid)], check=False, capture_output=True)
-
-
-def until_file(name):
-    return f"until [ -e {name} ]; do sleep 0.02; done"
+pytestmark = pytest.mark.usefixtures("nothing_stays")
 
 
 def test_an_array_has_one_name_and_keeps_to_its_limit(berth, either_way):
@@ -80,7 +28,8 @@ def test_queued_jobs_are_not_processes(berth):
     berth.run("alloc", "--name", "all", *WHOLE_HOST)
     answer = berth.json("submit", "--local", "--array", "1-20000", *ONE_CPU, "--", "true")
     wait_until(lambda: f"{answer['name']}[1]" in names(berth), "the first to wait")
-    assert (answer["jobs"], len(processes(berth))) == (20000, 3)
+    assert answer["jobs"] == 20000
+    wait_until(lambda: len(processes(berth)) == 3, "only the dispatcher and one worker's two processes to be left")
     assert "19999 of its jobs are queued" in berth.run("list").stdout
     berth.run("cancel", answer["name"])
     assert "and 19990 more" in berth.run("wait", answer["name"], status=1).stderr
@@ -210,7 +159,7 @@ def test_the_queue_resumes_after_all_its_processes_were_killed(berth, either_way
 def test_a_job_that_outlives_berths_processes_does_not_run_twice(berth):
     submit(berth, "job", f"echo $$ >>ran; {until_file('go')}", "--retries", 1)
     wait_until(lambda: lines(berth), "it to run")
-    dispatchers = [pid for pid in processes(berth) if os.getsid(pid) != os.getsid(int(lines(berth)[0]))]
+    dispatchers = [pid for pid in processes(berth) if session(pid) not in (None, session(int(lines(berth)[0])))]
     kill(dispatchers)
     submit(berth, "next", "true", "--after", "job")
     (berth.folder / "go").touch()
@@ -279,3 +228,18 @@ def test_a_missing_command_is_told_of_at_once_unless_an_earlier_job_may_build_it
     assert "is taken" in submit(berth, "build", "true", status=2).stderr
     (berth.folder / "go").touch()
     berth.run("wait", job)
+
+
+def test_a_job_does_not_get_the_priority_and_limits_of_an_earlier_submitter(berth):
+    def modest():
+        os.nice(5)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (200, 200))
+
+    script = "echo $(nice) $(ulimit -n) >>ran"
+    berth.run("alloc", "--name", "all", *WHOLE_HOST)
+    submit(berth, "first", script, preexec_fn=modest)
+    submit(berth, "second", script, "--after", "first")
+    berth.run("release", "all")
+    berth.run("wait", "second")
+    usual = os.nice(0), resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    assert [int(word) for word in lines(berth)] == [min(usual[0] + 5, 19), 200, *usual]

@@ -242,3 +242,11 @@ void submission_write_script(berth_submission *submission)
             add_export(text, "", batch->environment.item[i], strchr(batch->environment.item[i], '=') + 1);
     add_launch(submission);
 }
+
+bool submission_is_bare_command(const berth_submission *submission)
+{
+    const struct batch *batch = &submission->batch;
+
+    return !batch->script && batch->dialect != BERTH_DIALECT_PBS && !batch->environment.count &&
+           !batch->interactive;
+}

@@ -66,3 +66,6 @@ berth_status translate_start(struct arena *arena, struct batch *batch, berth_err
 void submission_make_interactive(berth_submission *submission);
 
 void submission_write_script(berth_submission *submission);
+
+/* Whether the script of a local job does nothing but execute its command. */
+bool submission_is_bare_command(const berth_submission *submission);

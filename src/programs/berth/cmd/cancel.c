@@ -2,7 +2,7 @@
 #include <signal.h>
 #include <sys/wait.h>
 
-#include "programs/berth/queue/queue.h"
+#include "programs/berth/queue/batch.h"
 #include "programs/berth/queue/slurm.h"
 
 /* Each may take its grace to end, so they are cancelled side by side. */
@@ -62,14 +62,16 @@ static void add_active(struct cancelling *cancelling, const struct job_list *act
 }
 
 /* A job may wait in the ledger before the spool's cancel, and another may begin to run just before it. */
-static berth_status cancel_spooled(struct cancelling *cancelling, struct spool_target target, int64_t *count,
-                                   berth_error *error)
+static berth_status cancel_spooled(struct invocation *invocation, struct cancelling *cancelling,
+                                   struct spool_target target, int64_t *count)
 {
     CLEANUP(job_list_free) struct job_list active = {0};
+    berth_error *error = &invocation->error;
 
     TRY(job_list_read(&cancelling->spool, SPOOL_ACTIVE, target, &active, error));
     add_active(cancelling, &active, target);
     TRY(spool_cancel(&cancelling->spool, target, count, error));
+    TRY(batches_end(invocation, &cancelling->spool, target, error));
     TRY(job_list_read(&cancelling->spool, SPOOL_ACTIVE, target, &active, error));
     add_active(cancelling, &active, target);
     cancelling->has_spooled |= *count > 0;
@@ -82,7 +84,7 @@ static berth_status choose_all(struct invocation *invocation, struct cancelling 
     struct arena *arena = &cancelling->arena;
     int64_t count;
 
-    TRY(cancel_spooled(cancelling, (struct spool_target){0, NO_INDEX}, &count, &invocation->error));
+    TRY(cancel_spooled(invocation, cancelling, (struct spool_target){0, NO_INDEX}, &count));
     TRY(berth_ledger_snapshot(invocation->ledger, &snapshot, &invocation->error));
     for (const struct waiter *waiter = snapshot->waiters; waiter < snapshot->waiters + snapshot->waiter_count;
          waiter++)
@@ -112,7 +114,7 @@ static berth_status choose(struct invocation *invocation, struct cancelling *can
     if (!acts)
         return BERTH_OK;
     if (target.submission)
-        TRY(cancel_spooled(cancelling, target, &count, &invocation->error));
+        TRY(cancel_spooled(invocation, cancelling, target, &count));
     if (is_in_ledger && !count)
         strings_intern(&cancelling->arena, &cancelling->in_ledger, name);
     strings_add(&cancelling->arena, &cancelling->lines,

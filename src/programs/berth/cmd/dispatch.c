@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "programs/berth/queue/queue.h"
+#include "programs/berth/queue/batch.h"
 #include "programs/berth/supervise/supervise.h"
 #include "util/duration.h"
 #include "util/hash.h"
@@ -22,6 +22,7 @@ struct dispatcher {
     /* The hashes of the requests that have found no room since the last change. */
     uint64_t refused[MAX_REFUSED];
     int refused_count;
+    bool is_replaced;
 };
 
 static void dispatcher_free(struct dispatcher *dispatcher)
@@ -39,6 +40,12 @@ static berth_status recover_running(struct dispatcher *dispatcher, const struct 
 
     if (!invocation->ledger)
         TRY(open_ledger(invocation, 0));
+    bool has_journal = job->is_array && batch_is_abandoned(&dispatcher->spool, job);
+    if (job->is_array)
+        TRY(batch_recover(invocation->ledger, &dispatcher->spool, job, &invocation->error));
+    /* The next look finds the job that has the grant now. */
+    if (has_journal)
+        return BERTH_OK;
     TRY(berth_ledger_snapshot(invocation->ledger, &snapshot, &invocation->error));
     const struct grant *grant = snapshot_find(snapshot, job->grant_name);
     if (grant && grant->created == job->started)
@@ -58,7 +65,8 @@ static berth_status recover(struct dispatcher *dispatcher)
     for (int i = 0; i < active.count; i++) {
         CLEANUP(closep) int lock = queue_lock(&dispatcher->spool, active.item[i].id);
 
-        if (lock < 0)
+        if (lock < 0 &&
+            !(active.item[i].state == JOB_RUNNING && batch_is_abandoned(&dispatcher->spool, &active.item[i])))
             continue;
         /* Its worker may have moved it on before it exited. */
         TRY(job_list_read(&dispatcher->spool, SPOOL_EACH_JOB, active.item[i].target, &now, error));
@@ -116,7 +124,7 @@ static berth_status start_worker(struct dispatcher *dispatcher, const struct spo
     if (pass->is_worker) {
         close(take_descriptor(&dispatcher->fifo));
         close(take_descriptor(&dispatcher->lock));
-        worker_run(dispatcher->invocation, spool, job, may_wait);
+        worker_run(dispatcher->invocation, spool, job, lock, may_wait);
     }
     return BERTH_OK;
 }
@@ -181,9 +189,11 @@ static void sleep_until_woken(struct dispatcher *dispatcher, int timeout)
     char wakes[256];
 
     poll(&(struct pollfd){.fd = dispatcher->fifo, .events = POLLIN}, 1, timeout);
-    for (ssize_t count; (count = read(dispatcher->fifo, wakes, sizeof wakes)) > 0;)
+    for (ssize_t count; (count = read(dispatcher->fifo, wakes, sizeof wakes)) > 0;) {
         if (memchr(wakes, WAKE_TO_RETRY, (size_t)count))
             dispatcher->refused_count = 0;
+        dispatcher->is_replaced |= memchr(wakes, WAKE_TO_QUIT, (size_t)count) != NULL;
+    }
 }
 
 static berth_status listen_for_wakes(struct dispatcher *dispatcher)
@@ -202,7 +212,7 @@ static berth_status listen_for_wakes(struct dispatcher *dispatcher)
  */
 static berth_status serve(struct dispatcher *dispatcher)
 {
-    for (bool is_leaving = false;;) {
+    for (bool is_leaving = false; !dispatcher->is_replaced;) {
         struct pass pass = {0};
         berth_status status = make_pass(dispatcher, &pass);
 
@@ -217,6 +227,7 @@ static berth_status serve(struct dispatcher *dispatcher)
         else
             sleep_until_woken(dispatcher, pass.timeout);
     }
+    return BERTH_OK;
 }
 
 /* Leaves the lock at -1 if another dispatcher is at work. One that is about to exit has it, and does not
@@ -224,14 +235,21 @@ static berth_status serve(struct dispatcher *dispatcher)
 static berth_status take_over(struct dispatcher *dispatcher)
 {
     enum { PAUSE_MS = 2, PATIENCE_MS = 10000 };
+    bool has_asked = false;
 
     for (int64_t end = milliseconds_steady() + PATIENCE_MS; milliseconds_steady() < end;
          milliseconds_sleep(PAUSE_MS)) {
         if ((dispatcher->lock = queue_lock(&dispatcher->spool, DISPATCHER_LOCK)) >= 0)
             return listen_for_wakes(dispatcher);
-        if (wake_send(&dispatcher->spool, WAKE_TO_RETRY))
+        /* One that was asked to quit may still have its end of the FIFO, though it reads no more. */
+        if (!has_asked && dispatcher_is_more_limited(&dispatcher->spool))
+            has_asked = wake_send(&dispatcher->spool, WAKE_TO_QUIT);
+        else if (!has_asked && wake_send(&dispatcher->spool, WAKE_TO_RETRY))
             return BERTH_OK;
     }
+    /* Then a third has taken over. */
+    if (has_asked && wake_send(&dispatcher->spool, WAKE_TO_RETRY))
+        return BERTH_OK;
     return fail(&dispatcher->invocation->error, BERTH_FAILED, "cannot take the lock in %s",
                 spool_folder(&dispatcher->spool));
 }
@@ -271,6 +289,7 @@ static int dispatch(struct invocation *invocation)
         return report_failure(invocation, fail_errno(&invocation->error, BERTH_FAILED, "cannot detach"));
     if (invocation->detach)
         detach_from_caller();
+    dispatcher_sign(dispatcher.lock);
     TRY_OR_REPORT(invocation, serve(&dispatcher));
     return EXIT_SUCCESS;
 }

@@ -55,7 +55,8 @@ static berth_status offer_spooled(struct selection *selection, int64_t ended_bef
                                       job->ended,
                                       job->outcome,
                                       NONE,
-                                      NONE};
+                                      NONE,
+                                      0};
 
         if (job->ended >= ended_before)
             break;

@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "compat/pod/place.h"
-#include "programs/berth/cli.h"
+#include "programs/berth/launch/launch.h"
 
 /* `role` names one of a workload's several templates, and may be NULL. */
 static int plan_one(struct invocation *invocation, const char *role)
@@ -24,6 +24,7 @@ static int plan(struct invocation *invocation)
     int worst = EXIT_SUCCESS;
 
     TRY_OR_REPORT(invocation, open_ledger_to_read(invocation));
+    TRY_OR_REPORT(invocation, share_free_machine(invocation));
     if (!largest || !largest->next || wants_picture(invocation))
         return plan_one(invocation, NULL);
     for (const struct pod *pod = largest; pod; pod = pod->next) {
@@ -49,7 +50,7 @@ const struct command plan_command = {
         "  berth plan --cores 2 --format html > plan.html\n"
         "  berth plan --machine examples/machines/edge.yaml --cpus 8 --hugepages 1Gi=32Gi --device vf=1 \\\n"
         "      --policy cpu=single-numa-node,memory=single-numa-node,vf=best-effort\n",
-    .takes = TAKES_STATE | TAKES_REQUEST,
+    .takes = TAKES_STATE | TAKES_REQUEST | TAKES_LAUNCHER,
     .formats = FORMATS_FOR_TOOLS | FORMAT_SVG | FORMAT_HTML,
     .run = plan,
 };

@@ -1,5 +1,5 @@
 /* berth qhold and berth qrls: keep queued jobs from starting, and let them go. */
-#include "programs/berth/queue/queue.h"
+#include "programs/berth/queue/batch.h"
 #include "programs/berth/queue/slurm.h"
 
 static berth_status hold_each(struct invocation *invocation, struct spool *spool, bool acts)
@@ -11,9 +11,10 @@ static berth_status hold_each(struct invocation *invocation, struct spool *spool
         if (target.index != NO_INDEX)
             return reject(invocation, "%s is one job of an array; a hold is for all of them",
                           invocation->operands.item[i]);
-        if (acts)
-            TRY(spool_hold(spool, target.submission, invocation->command == &qhold_command,
-                           &invocation->error));
+        if (!acts)
+            continue;
+        TRY(spool_hold(spool, target.submission, invocation->command == &qhold_command, &invocation->error));
+        TRY(batches_end(invocation, spool, target, &invocation->error));
     }
     return BERTH_OK;
 }

@@ -12,7 +12,7 @@
  *   5. supervise/tasks.c forks a process for each task, and hands their pids to berth_ledger_confine(). Under
  *      cgroup enforcement, that goes through ledger/local/confine.c and host/enforcement.c to
  *      host/cgroup/cgroup.c, which writes cpuset.cpus and cpuset.mems and moves the processes in.
- *   6. Each task sets its own affinity and memory policy with berth_answer_bind() in host/affinity.c, and
+ *   6. Each task sets its own affinity and memory policy with affinity_bind() in host/affinity.c, and
  *      executes the command. Under affinity enforcement there is no cgroup, and this step alone binds it.
  *   7. When the job's last process has ended, the supervisor releases the grant with berth_ledger_finish().
  *
@@ -28,6 +28,7 @@
 static berth_status take_grant(struct invocation *invocation, berth_answer **grant, int *lease)
 {
     TRY(open_ledger(invocation, BERTH_OPEN_CREATE));
+    TRY(share_free_machine(invocation));
     const berth_allocation allocation =
         BERTH_ALLOCATION(.kind = BERTH_GRANT_JOB, .name = invocation->name, .job = invocation->job,
                          .flags = BERTH_EXPLAIN | invocation->enforcement,
@@ -66,7 +67,7 @@ static int run_in_place(struct invocation *invocation, const char *rule)
 static int start(struct invocation *invocation)
 {
     TRY_OR_REPORT(invocation, compile_request(invocation));
-    return supervise_job(invocation, take_grant);
+    return supervise_job(invocation, take_grant, NULL);
 }
 
 /* Inside a job of Torque or OpenPBS, a request that states no size takes the job's slots on this host. */
@@ -104,7 +105,10 @@ static int run(struct invocation *invocation)
     TRY_OR_REPORT(invocation, load_machine(invocation));
     TRY_OR_REPORT(invocation, berth_machine_check_live(invocation->machine, &invocation->error));
     if (invocation->command == &exec_command)
-        return supervise_job(invocation, find_grant);
+        return supervise_job(invocation, find_grant, NULL);
+    /* Ranks share out what is free, which inside a job of berth's is that job's grant. */
+    if (invocation->launcher && getenv(TOKEN_VARIABLE))
+        return start(invocation);
     return pbs_job && *pbs_job ? run_in_pbs_job(invocation, pbs_job) : start(invocation);
 }
 
@@ -120,8 +124,9 @@ const struct command run_command = {
     .examples =
         "  berth run --cpus 2 -- make -j2\n"
         "  berth run --cores 1 --mem 1G --policy cpu=single-numa-node,memory=single-numa-node -- ./app\n"
-        "  berth run --tasks 4 --device gpu=1 -- sh -c './train --rank $BERTH_RANK'\n",
-    .takes = TAKES_STATE | TAKES_REQUEST | TAKES_NAME | TAKES_PROGRAM | TAKES_ENFORCEMENT,
+        "  berth run --tasks 4 --device gpu=1 -- sh -c './train --rank $BERTH_RANK'\n"
+        "  berth run --tasks 8 --launch mpi -- ./solver\n",
+    .takes = TAKES_STATE | TAKES_REQUEST | TAKES_NAME | TAKES_PROGRAM | TAKES_ENFORCEMENT | TAKES_LAUNCHER,
     .run = run,
 };
 

@@ -9,6 +9,8 @@
 
 #include "compat/batch/submit/submission.h"
 #include "programs/berth/capture.h"
+#include "util/doc/json.h"
+#include "util/file.h"
 
 DEFINE_CLEANUP(FILE *, fclose)
 DEFINE_CLEANUP(berth_submission *, berth_submission_free)
@@ -63,11 +65,12 @@ static berth_status load_target(struct invocation *invocation, unsigned *flags)
         TRY(load_machine(invocation));
         return berth_machine_check_live(invocation->machine, error);
     }
-    if (invocation->name || invocation->state || invocation->enforcement || invocation->after.count ||
-        invocation->retries || invocation->format)
-        return berth_error_set(error, BERTH_INVALID,
-                               "--name, --after, --retries, --json, --state, --enforce and --isolate are for "
-                               "a job on this host, with --local");
+    if (invocation->name || invocation->state || invocation->enforcement || invocation->retries ||
+        invocation->fail_fast || invocation->label)
+        return berth_error_set(
+            error, BERTH_INVALID,
+            "--name, --retries, --state, --enforce, --isolate, --launch, --fail-fast and --label "
+            "are for a job on this host, with --local");
     if (!path)
         path = berth_config_cluster(invocation->config);
     *flags |= (path ? 0 : BERTH_SUBMIT_SKETCH) | (sbatch_lacks_plugin() ? BERTH_SUBMIT_NO_PLUGIN : 0);
@@ -92,13 +95,72 @@ static bool feed_script(const berth_submission *submission)
     return script >= 0 && dup2(script, STDIN_FILENO) >= 0;
 }
 
+/* sbatch's command, with an option ahead of its others unless that is NULL. NULL on failure. */
+static const char *const *with_option(struct arena *arena, const char *const *command, const char *option)
+{
+    if (!command || !option)
+        return command;
+    size_t count = (size_t)word_count(command);
+    const char **longer = arena_array(arena, const char *, count + 2);
+    if (!longer)
+        return NULL;
+    longer[0] = command[0];
+    longer[1] = option;
+    memcpy(longer + 2, command + 1, (count - 1) * sizeof *longer);
+    return longer;
+}
+
+/* Leaves `option` NULL without --after. */
+static berth_status dependency_option(struct invocation *invocation, const berth_submission *submission,
+                                      const char **option)
+{
+    *option = invocation->after.count ? "--dependency=afterok" : NULL;
+    if (*option && (submission->batch.depend || submission_option(submission, "--dependency")))
+        return reject(invocation, "--after would override the job's other dependencies; add it to those");
+    for (int i = 0; i < invocation->after.count && *option; i++) {
+        const char *job = invocation->after.item[i];
+
+        if (!*job || job[strspn(job, "0123456789_")])
+            return reject(invocation, "--after: found \"%s\"; expected the number of a job of Slurm's", job);
+        *option = arena_printf(&invocation->arena, "%s:%s", *option, job);
+    }
+    return BERTH_OK;
+}
+
+static int print_job_number(struct invocation *invocation, const char *const *command)
+{
+    CLEANUP(strbuf_free) struct strbuf json = {0};
+    struct descriptor_path path;
+    CLEANUP(closep) int output = capture(command, false, &path);
+    char line[256];
+
+    if (output < 0 || !file_read_line(line, sizeof line, "%s", path.text))
+        return report_failure(invocation,
+                              fail(&invocation->error, BERTH_FAILED, "sbatch did not take the job"));
+    line[strcspn(line, ";\n")] = '\0';
+    strbuf_add_json(&json, json_pack("{ssso}", "status", "queued", "name", json_word(line)));
+    strbuf_add(&json, "\n");
+    return report_text(strbuf_string(&json));
+}
+
 static int exec_sbatch(struct invocation *invocation, const berth_submission *submission)
 {
-    const char *const *command = berth_submission_command(submission);
+    bool is_interactive = berth_submission_is_interactive(submission);
+    bool wants_json = invocation->format == BERTH_FORMAT_JSON && !is_interactive;
+    const char *dependency;
 
+    TRY_OR_REPORT(invocation, dependency_option(invocation, submission, &dependency));
+    const char *const *command =
+        with_option(&invocation->arena, berth_submission_command(submission), dependency);
+    command = with_option(&invocation->arena, command, wants_json ? "--parsable" : NULL);
+    if (!command || invocation->arena.failed)
+        return report_failure(invocation, fail_memory(&invocation->error));
     if (invocation->dry_run)
         return show_submission(invocation, submission, command);
-    if (berth_submission_is_interactive(submission) || feed_script(submission))
+    bool is_ready = is_interactive || feed_script(submission);
+    if (is_ready && wants_json)
+        return print_job_number(invocation, command);
+    if (is_ready)
         execvp(command[0], (char *const *)command);
     return report_failure(invocation,
                           berth_error_set(&invocation->error, BERTH_FAILED,
@@ -109,19 +171,12 @@ static int exec_sbatch(struct invocation *invocation, const berth_submission *su
 /* Slurm knows what berth does not, such as the site's own plugins that move a job to another partition. */
 static bool slurm_would_run(const berth_submission *submission)
 {
-    const char *const *command = berth_submission_command(submission);
     CLEANUP(arena_free) struct arena arena = {0};
-    size_t count = 0;
+    const char *const *trial = with_option(&arena, berth_submission_command(submission), "--test-only");
     struct descriptor_path path;
 
-    while (command[count])
-        count++;
-    const char **trial = arena_array(&arena, const char *, count + 2);
     if (!trial || !feed_script(submission))
         return false;
-    trial[0] = command[0];
-    trial[1] = "--test-only";
-    memcpy(trial + 2, command + 1, (count - 1) * sizeof *trial);
     CLEANUP(closep) int output = capture(trial, true, &path);
     return output >= 0;
 }
@@ -175,7 +230,8 @@ static int submit(struct invocation *invocation)
 }
 
 enum {
-    SUBMIT_TAKES = TAKES_STATE | TAKES_REQUEST | TAKES_NAME | TAKES_PROGRAM | TAKES_SCRIPT | TAKES_ENFORCEMENT
+    SUBMIT_TAKES = TAKES_STATE | TAKES_REQUEST | TAKES_NAME | TAKES_PROGRAM | TAKES_SCRIPT |
+                   TAKES_ENFORCEMENT | TAKES_LAUNCHER
 };
 
 const struct command submit_command = {

@@ -5,7 +5,6 @@
 #include <sys/stat.h>
 
 #include "compat/batch/submit/submission.h"
-#include "programs/berth/capture.h"
 #include "programs/berth/cmd/submit.h"
 #include "programs/berth/queue/queue.h"
 #include "programs/berth/supervise/supervise.h"
@@ -29,21 +28,12 @@ static berth_status take_grant(struct invocation *invocation, berth_answer **gra
 
 static int run_interactively(struct invocation *invocation, const berth_submission *submission)
 {
-    struct descriptor_path script;
-    char shell[] = "/bin/sh";
-    char *program[] = {shell, script.text, NULL};
-
     if (invocation->after.count || invocation->retries)
         return report_failure(invocation,
                               reject(invocation, "an interactive job takes no --after or --retries"));
-    if (memory_file(berth_submission_script(submission), &script) < 0)
-        return report_failure(invocation,
-                              fail_errno(&invocation->error, BERTH_FAILED, "cannot start the job"));
-    invocation->program = program;
+    TRY_OR_REPORT(invocation, use_script(invocation, berth_submission_script(submission)));
     invocation->context = (void *)submission;
-    int status = supervise_job(invocation, take_grant);
-    invocation->program = NULL;
-    return status;
+    return supervise_job(invocation, take_grant, NULL);
 }
 
 static berth_status choose_name(struct invocation *invocation, struct arena *arena)
@@ -161,7 +151,7 @@ static int queue(struct invocation *invocation, const berth_submission *submissi
     /* If this process is killed after the commit, the next command sees that there is work. */
     mkfifo(wake_path(&spool).text, 0600);
     TRY_OR_REPORT(invocation, spool_submit(&spool, &spooled, error));
-    berth_status status = wake_dispatcher(invocation, &spool, error);
+    berth_status status = wake_for_submission(invocation, &spool, error);
     print_name(invocation, &spooled);
     TRY_OR_REPORT(invocation, status);
     if (submission->batch.blocks) {
@@ -173,6 +163,10 @@ static int queue(struct invocation *invocation, const berth_submission *submissi
 
 int submit_local(struct invocation *invocation, const berth_submission *submission)
 {
+    if (invocation->launcher && !submission_is_bare_command(submission))
+        return report_failure(invocation, reject(invocation,
+                                                 "--launch takes a command after --; in a script, "
+                                                 "start the ranks with berth run --launch"));
     if (invocation->dry_run)
         return show_submission(invocation, submission, (const char *const[]){"/bin/sh", NULL});
     if (!berth_request_has(invocation->request, "wait"))

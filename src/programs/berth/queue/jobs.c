@@ -58,6 +58,16 @@ berth_status queue_require(struct spool *spool, const char *name, struct spool_t
                               : fail(error, BERTH_INVALID, "you have submitted no job called \"%s\"", name);
 }
 
+const char *array_job_name(struct arena *arena, const char *array, int64_t index)
+{
+    return arena_printf(arena, "%s[%s]", array, number_text(index).text);
+}
+
+const char *name_for_namesake(struct arena *arena, const char *name)
+{
+    return arena_printf(arena, "%s+%d", name, (int)getpid());
+}
+
 void queue_pause(const struct invocation *invocation, const struct spool *spool, int *pause_ms)
 {
     enum { LONGEST_MS = 200 };

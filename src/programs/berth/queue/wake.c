@@ -60,6 +60,13 @@ berth_status wake_dispatcher(const struct invocation *invocation, const struct s
     return start_dispatcher(invocation, error);
 }
 
+berth_status wake_for_submission(const struct invocation *invocation, const struct spool *spool,
+                                 berth_error *error)
+{
+    return dispatcher_is_more_limited(spool) ? start_dispatcher(invocation, error)
+                                             : wake_dispatcher(invocation, spool, error);
+}
+
 void queue_resume(const struct invocation *invocation)
 {
     CLEANUP(spool_close) struct spool spool = {0};

@@ -1,4 +1,5 @@
 /* What a job takes over from the process that submitted it, which may be long gone when the job starts. */
+#include <fcntl.h>
 #include <inttypes.h>
 #include <sched.h>
 #include <sys/resource.h>
@@ -6,6 +7,7 @@
 
 #include "compat/batch/submit/submission.h"
 #include "compat/transfer.h"
+#include "programs/berth/capture.h"
 #include "programs/berth/queue/queue.h"
 #include "util/doc/json.h"
 
@@ -63,7 +65,11 @@ berth_status work_describe(struct invocation *invocation, const berth_submission
     put(arena, work, "request", strbuf_string(&request));
     put(arena, work, "flags", number_text(invocation->enforcement).text);
     put(arena, work, "folder", folder);
-    put(arena, work, "script", berth_submission_script(submission));
+    put(arena, work, "launcher", number_text(invocation->launcher).text);
+    put(arena, work, "fail-fast", invocation->fail_fast ? "" : NULL);
+    put(arena, work, "label", invocation->label ? "" : NULL);
+    if (!submission_is_bare_command(submission))
+        put(arena, work, "script", berth_submission_script(submission));
     for (const char *const *word = berth_submission_command(submission); *word; word++)
         put(arena, work, "word", *word);
     for (int stream = 0; stream <= STDERR_FILENO; stream++)
@@ -80,6 +86,47 @@ const char *work_file(struct arena *arena, const struct strings *work, int strea
     return !file || *file == '/' ? file : arena_printf(arena, "%s/%s", work_value(work, "folder"), file);
 }
 
+/* A log is only ever added to. */
+berth_status work_open_streams(const struct strings *work, struct spool_job *job, struct arena *arena,
+                               berth_error *error)
+{
+    for (int stream = 0; stream <= STDERR_FILENO; stream++) {
+        const char *path = work_file(arena, work, stream, job->target.index);
+        int mode = stream == STDIN_FILENO ? O_RDONLY : O_WRONLY | O_CREAT | O_APPEND;
+        CLEANUP(closep) int file = path ? open(path, mode | O_CLOEXEC | O_NOCTTY, 0666) : -1;
+
+        if (path && file < 0)
+            return fail_errno(error, BERTH_FAILED, "cannot open %s", path);
+        if (path || stream == STDERR_FILENO)
+            dup2(path ? file : STDOUT_FILENO, stream);
+        if (stream != STDIN_FILENO) {
+            job->logs[stream - 1] = path;
+            job->log_from[stream - 1] = path ? MAX(lseek(file, 0, SEEK_END), 0) : 0;
+        }
+    }
+    return arena->failed ? fail_memory(error) : BERTH_OK;
+}
+
+berth_status use_script(struct invocation *invocation, const char *script)
+{
+    struct descriptor_path path;
+
+    if (memory_file(script, &path) < 0)
+        return fail_errno(&invocation->error, BERTH_FAILED, "cannot start the job");
+    char *words[] = {arena_string(&invocation->arena, "/bin/sh"), arena_string(&invocation->arena, path.text),
+                     NULL};
+    invocation->program = arena_copy(&invocation->arena, words, LENGTH(words), sizeof *words);
+    return invocation->arena.failed ? fail_memory(&invocation->error) : BERTH_OK;
+}
+
+bool export_array_index(int64_t index)
+{
+    const struct number_text number = number_text(index);
+
+    return setenv("BERTH_ARRAY_INDEX", number.text, true) == 0 &&
+           setenv("PBS_ARRAYID", number.text, true) == 0;
+}
+
 /* A priority or a limit that the dispatcher cannot raise stays as it has it. */
 berth_status work_restore_process(const struct strings *work, const struct strings *environment,
                                   berth_error *error)
@@ -93,6 +140,8 @@ berth_status work_restore_process(const struct strings *work, const struct strin
     for (int i = 0; i < environment->count; i++)
         if (putenv((char *)environment->item[i]) != 0)
             return fail_memory(error);
+    if (setenv("PWD", folder, true) != 0)
+        return fail_memory(error);
     if ((value = work_value(work, "umask")))
         umask((mode_t)strtol(value, NULL, 10));
     if ((value = work_value(work, "nice")))

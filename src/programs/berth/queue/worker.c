@@ -8,8 +8,7 @@
 #include <sys/stat.h>
 
 #include "compat/transfer.h"
-#include "programs/berth/capture.h"
-#include "programs/berth/queue/queue.h"
+#include "programs/berth/queue/batch.h"
 #include "programs/berth/supervise/supervise.h"
 #include "util/doc/json.h"
 #include "util/duration.h"
@@ -26,6 +25,13 @@ struct worker {
     struct strings work, environment;
     struct strings command; /* NULL ends it */
     bool is_wanted, has_waited;
+    int lock;      /* of `job` */
+    int next_lock; /* of the job that the grant has passed to, or -1 */
+
+    struct grant *grant;
+    struct journal_file batch;
+    int64_t running_since; /* on the steady clock; 0 until the tasks have started */
+    int jobs_started;
 };
 
 static berth_status load_request(struct worker *worker, bool may_wait)
@@ -43,6 +49,9 @@ static berth_status load_request(struct worker *worker, bool may_wait)
         return fail_memory(error);
     worker->command.item[worker->command.count] = NULL;
     invocation->enforcement = (unsigned)strtoul(work_value(&worker->work, "flags"), NULL, 10);
+    invocation->launcher = (enum launcher)strtoul(work_value(&worker->work, "launcher"), NULL, 10);
+    invocation->fail_fast = work_value(&worker->work, "fail-fast");
+    invocation->label = work_value(&worker->work, "label");
     TRY(json_read_stored(work_value(&worker->work, "request"), &request, error));
     TRY(request_from_json(request, invocation->request, error));
     TRY(berth_request_set(invocation->request, "wait", may_wait ? "forever" : "0", error));
@@ -57,7 +66,6 @@ static berth_status prepare(struct worker *worker, bool may_wait)
     struct invocation *invocation = worker->invocation;
     const struct spool_job *job = &worker->job;
     berth_error *error = &invocation->error;
-    struct number_text index = number_text(job->target.index);
 
     TRY(spool_connect(worker->spool, false, error));
     TRY(spool_read_work(worker->spool, job->target.submission, &worker->arena, &worker->work,
@@ -67,8 +75,7 @@ static berth_status prepare(struct worker *worker, bool may_wait)
         return fail(error, BERTH_FAILED, "the job has left the spool");
     TRY(work_restore_process(&worker->work, &worker->environment, error));
     unsetenv("BERTH_ARRAY_INDEX");
-    if (job->is_array &&
-        (setenv("BERTH_ARRAY_INDEX", index.text, true) != 0 || setenv("PBS_ARRAYID", index.text, true) != 0))
+    if (job->is_array && !export_array_index(job->target.index))
         return fail_memory(error);
     /* The job's own environment names its ledger and its config. */
     invocation->state = invocation->config_path = NULL;
@@ -129,12 +136,13 @@ static berth_status go_on_waiting(struct worker *worker, const char *reason)
 static berth_status allocate(struct worker *worker, berth_answer **grant, int *lease)
 {
     struct invocation *invocation = worker->invocation;
-    const berth_allocation allocation =
-        BERTH_ALLOCATION(.kind = BERTH_GRANT_JOB, .name = worker->job.grant_name, .job = invocation->job,
-                         .flags = BERTH_JOIN_TASKS | invocation->enforcement,
-                         .command = worker->command.item);
     CLEANUP(berth_wait_freep) berth_wait *wait = NULL;
 
+    TRY(share_free_machine(invocation));
+    const berth_allocation allocation =
+        BERTH_ALLOCATION(.kind = BERTH_GRANT_JOB, .name = worker->job.grant_name, .job = invocation->job,
+                         .flags = (invocation->launcher ? 0 : BERTH_JOIN_TASKS) | invocation->enforcement,
+                         .command = worker->command.item);
     TRY(berth_ledger_submit(invocation->ledger, &allocation, &wait, &invocation->error));
     for (bool done = false; worker->is_wanted;) {
         TRY(berth_wait_step(wait, &done, grant, lease, &invocation->error));
@@ -168,8 +176,7 @@ static berth_status allocate_patiently(struct worker *worker, berth_answer **gra
             status = allocate(worker, grant, lease);
         }
         if (status == BERTH_INVALID && invocation->ledger && worker->job.grant_name == worker->job.name) {
-            /* Another user of the ledger may have the same name. */
-            worker->job.grant_name = arena_printf(&worker->arena, "%s+%d", worker->job.name, (int)getpid());
+            worker->job.grant_name = name_for_namesake(&worker->arena, worker->job.name);
             status = allocate(worker, grant, lease);
         }
         if (status != BERTH_FAILED || ledger_answers(invocation->ledger))
@@ -182,38 +189,49 @@ static berth_status allocate_patiently(struct worker *worker, berth_answer **gra
     }
 }
 
-/* A log is only ever added to. */
-static berth_status open_streams(struct worker *worker)
+/* The runner's own memory counts towards a limit, and a batch's time is not told apart by job. */
+static bool may_run_in_batch(const struct worker *worker, const berth_answer *grant)
 {
-    for (int stream = 0; stream <= STDERR_FILENO; stream++) {
-        const char *path = work_file(&worker->arena, &worker->work, stream, worker->job.target.index);
-        int mode = stream == STDIN_FILENO ? O_RDONLY : O_WRONLY | O_CREAT | O_APPEND;
-        CLEANUP(closep) int file = path ? open(path, mode | O_CLOEXEC | O_NOCTTY, 0666) : -1;
+    enum { LEAST_MEMORY = 64 * MIB, LEAST_TIME_MS = 10 * 1000 };
+    const struct invocation *invocation = worker->invocation;
+    int64_t memory = watch_memory_limit(&grant->grant);
 
-        if (path && file < 0)
-            return fail_errno(&worker->invocation->error, BERTH_FAILED, "cannot open %s", path);
-        if (path || stream == STDERR_FILENO)
-            dup2(path ? file : STDOUT_FILENO, stream);
-        if (stream != STDIN_FILENO) {
-            worker->job.logs[stream - 1] = path;
-            worker->job.log_from[stream - 1] = path ? MAX(lseek(file, 0, SEEK_END), 0) : 0;
-        }
-    }
-    return worker->arena.failed ? fail_memory(&worker->invocation->error) : BERTH_OK;
+    return !invocation->launcher && !invocation->label && !invocation->fail_fast &&
+           (!memory || memory >= LEAST_MEMORY) && (!grant->time_limit || grant->time_limit >= LEAST_TIME_MS);
 }
 
-static berth_status start(struct worker *worker, const berth_answer *grant)
+static berth_status mark_running(struct worker *worker, berth_answer *grant)
 {
     struct invocation *invocation = worker->invocation;
-    berth_status status = open_streams(worker);
+    berth_error *error = &invocation->error;
+    int64_t size = 1;
 
+    worker->grant = &grant->grant;
     worker->job.started = berth_answer_since(grant);
-    if (status == BERTH_OK)
-        status = spool_start(worker->spool, &worker->job, &worker->is_wanted, &invocation->error);
+    TRY(work_open_streams(&worker->work, &worker->job, &worker->arena, error));
+    if (worker->job.is_array && may_run_in_batch(worker, grant))
+        TRY(spool_batch_size(worker->spool, worker->job.target.submission, &size, error));
+    if (worker->job.is_array)
+        journal_create(worker->spool, &worker->job, invocation->ledger, grant->grant.token, (int)size,
+                       &worker->batch);
+    struct journal *journal = worker->batch.journal;
+    if (journal && grant->time_limit)
+        grant->time_limit += BATCH_CLOSES_MS;
+    return spool_start(worker->spool, &worker->job, journal ? &journal->batch : NULL, &worker->is_wanted,
+                       error);
+}
+
+static berth_status start(struct worker *worker, berth_answer *grant)
+{
+    berth_status status = mark_running(worker, grant);
+    enum outcome outcome = status == BERTH_OK ? OUTCOME_CANCELLED : OUTCOME_FAILED;
+
     spool_disconnect(worker->spool);
-    if (status != BERTH_OK || !worker->is_wanted)
-        ledger_finish(invocation->ledger, grant, status == BERTH_OK ? OUTCOME_CANCELLED : OUTCOME_FAILED,
-                      NONE, NONE, NULL);
+    if (status == BERTH_OK && worker->is_wanted)
+        return BERTH_OK;
+    ledger_finish(worker->invocation->ledger, grant, job_end_of(NULL, NULL, REPORTER_OWNER, outcome), NULL);
+    if (worker->batch.journal)
+        journal_remove(worker->spool, worker->job.id);
     return status;
 }
 
@@ -253,11 +271,77 @@ static berth_status take_grant(struct invocation *invocation, berth_answer **gra
     _exit(EXIT_SUCCESS);
 }
 
+static void run_task(struct supervised_job *job)
+{
+    const struct worker *worker = job->invocation->context;
+
+    if (worker->batch.journal)
+        runner_run(worker->batch.journal, &worker->work, &worker->job, job->invocation->program);
+}
+
+/* The next job is locked before the spool shows it as running by itself. On failure the dispatcher takes
+ * over. */
+static void dissolve(struct worker *worker, struct supervised_job *job)
+{
+    struct journal *journal = worker->batch.journal;
+    int count = worker->jobs_started = batch_close(journal);
+
+    if (count > 1)
+        worker->next_lock = queue_lock(worker->spool, journal->batch.job[count - 1].id);
+    if (batch_dissolve(worker->invocation->ledger, worker->spool, journal, &worker->job, &worker->arena,
+                       NULL) != BERTH_OK)
+        worker->job.id = 0;
+    for (int i = 0; i < count - 1; i++)
+        job->others_cpu_time += journal->entry[i].cpu_time;
+    worker->grant->name = worker->job.grant_name;
+    snprintf(job->tasks->record.name, sizeof job->tasks->record.name, "%s", worker->job.grant_name);
+    spool_disconnect(worker->spool);
+    journal_close(&worker->batch);
+    if (count > 1 || !worker->job.id)
+        queue_unlock(worker->lock);
+    if (job->tasks->running)
+        wake_send(worker->spool, WAKE_TO_RETRY);
+}
+
+/* A batch grows by steps, so that a few quick jobs do not put much of a slow array out of order. */
+static int next_batch_size(const struct worker *worker)
+{
+    enum { SHORT_MS = 40, GROWTH = 4 };
+    int64_t taken = MAX(milliseconds_steady() - worker->running_since, 1);
+    int64_t count = MAX(worker->jobs_started, 1);
+
+    return taken > count * SHORT_MS ? 1 : (int)MIN(MIN(count * GROWTH, count * BATCH_MS / taken), MAX_BATCH);
+}
+
+static int check(struct supervised_job *job, struct checks *checks)
+{
+    struct worker *worker = job->invocation->context;
+
+    if (!worker->running_since)
+        worker->running_since = milliseconds_steady();
+    int64_t left = worker->running_since + BATCH_CLOSES_MS - milliseconds_steady();
+    if (worker->batch.journal && job->tasks->running && left > 0)
+        return (int)left;
+    if (worker->batch.journal) {
+        dissolve(worker, job);
+        const char *log = worker->job.logs[worker->job.logs[1] ? 1 : 0];
+        closep(&checks->error_stream);
+        checks->error_stream = log ? open(log, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOCTTY | O_NONBLOCK) : -1;
+    }
+    if (worker->job.is_array && !job->tasks->running && !worker->job.next_batch_size)
+        worker->job.next_batch_size = next_batch_size(worker);
+    return -1;
+}
+
 static void record_end(struct invocation *invocation, int exit_status)
 {
     enum { TERMINATED = 128 + SIGTERM };
     struct worker *worker = invocation->context;
 
+    /* The tasks could not be started. */
+    if (worker->batch.journal)
+        batch_dissolve(invocation->ledger, worker->spool, worker->batch.journal, &worker->job, &worker->arena,
+                       NULL);
     end_from_history(invocation->ledger, worker->spool, worker->job, false, NULL);
     spool_disconnect(worker->spool);
     /* When the host shuts down, a new dispatcher would start jobs only for them to be killed. */
@@ -267,24 +351,22 @@ static void record_end(struct invocation *invocation, int exit_status)
         wake_dispatcher(invocation, worker->spool, NULL);
 }
 
-void worker_run(struct invocation *invocation, struct spool *spool, const struct spool_job *job,
+void worker_run(struct invocation *invocation, struct spool *spool, const struct spool_job *job, int lock,
                 bool may_wait)
 {
-    struct worker worker = {invocation, spool, *job, .is_wanted = true};
-    struct descriptor_path script;
-    char shell[] = "/bin/sh";
-    char *program[] = {shell, script.text, NULL};
+    static const struct job_hooks hooks = {run_task, check, record_end};
+    struct worker worker = {
+        invocation, spool, *job, .is_wanted = true, .lock = lock, .next_lock = -1, .batch.descriptor = -1};
 
     worker.job.grant_name = worker.job.name;
     setsid();
     berth_status status = prepare(&worker, may_wait);
-    if (status == BERTH_OK && memory_file(work_value(&worker.work, "script"), &script) < 0)
-        status = fail_errno(&invocation->error, BERTH_FAILED, "cannot start the job");
-    invocation->program = program;
+    invocation->program = (char **)worker.command.item;
     invocation->context = &worker;
-    invocation->on_end = record_end;
+    if (status == BERTH_OK && work_value(&worker.work, "script"))
+        status = use_script(invocation, work_value(&worker.work, "script"));
     if (status == BERTH_OK)
-        supervise_job(invocation, take_grant);
+        supervise_job(invocation, take_grant, &hooks);
     else
         give_up(&worker, OUTCOME_FAILED, invocation->error.message);
     invocation->program = NULL;

@@ -36,15 +36,14 @@ static void kill_job(const struct checks *checks)
     CLEANUP(process_tree_free) struct process_tree tree = {0};
 
     process_tree_read(&tree, checks->roots);
-    process_tree_kill(&tree);
+    process_tree_signal(&tree, SIGKILL);
 }
 
 /* `used` is NONE if the kernel has done the counting. */
 static void end_for_memory(struct checks *checks, int64_t used, bool is_over_limit)
 {
     const struct grant *grant = checks->grant;
-    const struct job_end end = {grant->name,           grant->token, REPORTER_WITNESS,
-                                OUTCOME_OUT_OF_MEMORY, NONE,         NONE};
+    const struct job_end end = job_end_of(grant->name, grant->token, REPORTER_WITNESS, OUTCOME_OUT_OF_MEMORY);
     int64_t limit = watch_memory_limit(grant);
 
     kill_job(checks);

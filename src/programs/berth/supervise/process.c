@@ -22,23 +22,38 @@ void become_keeper(char **arguments)
     prctl(PR_SET_NAME, name);
 }
 
-/*
- * A reader of the job's output must not have to wait for a keeper. berth's own descriptors are those that
- * close on exec.
- */
-void detach_from_caller(void)
+/* berth's own descriptors are those that close on exec. */
+static void close_descriptors(int flags)
 {
     DIR *descriptors = opendir("/proc/self/fd");
 
     for (const struct dirent *entry; descriptors && (entry = readdir(descriptors));) {
         int descriptor = (int)strtol(entry->d_name, NULL, 10);
 
-        if (descriptor > STDERR_FILENO && fcntl(descriptor, F_GETFD) == 0)
+        if (descriptor > STDERR_FILENO && descriptor != dirfd(descriptors) &&
+            fcntl(descriptor, F_GETFD) == flags)
             close(descriptor);
     }
     if (descriptors)
         closedir(descriptors);
+}
+
+/* A reader of the job's output must not have to wait for a keeper. */
+void detach_from_caller(void)
+{
+    close_descriptors(0);
     detach_streams();
+}
+
+void close_own_descriptors(void)
+{
+    close_descriptors(FD_CLOEXEC);
+}
+
+int64_t cpu_time_of(const struct rusage *usage)
+{
+    return (usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * INT64_C(1000000) + usage->ru_utime.tv_usec +
+           usage->ru_stime.tv_usec;
 }
 
 void leave_working_folder(void)

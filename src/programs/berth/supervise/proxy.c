@@ -155,10 +155,9 @@ static void report_end(const struct proxy *proxy)
 {
     const struct task_table *tasks = proxy->job->tasks;
     struct invocation *invocation = proxy->job->invocation;
-    bool interrupted =
-        proxy->killed_by == SIGINT || proxy->killed_by == SIGTERM || proxy->killed_by == SIGHUP;
-    struct job_end end = {
-        tasks->record.name, tasks->record.token, REPORTER_WITNESS, OUTCOME_CANCELLED, NONE, NONE};
+    bool interrupted = signal_interrupts(proxy->killed_by);
+    struct job_end end =
+        job_end_of(tasks->record.name, tasks->record.token, REPORTER_WITNESS, OUTCOME_CANCELLED);
 
     if (tasks->record.joined || !*end.token || (tasks->started ? tasks->running > 0 : !interrupted))
         return;
@@ -193,9 +192,10 @@ static int proxy_run(struct proxy *proxy)
     return proxy->exit_status;
 }
 
-int supervise_job(struct invocation *invocation, grant_source *source)
+int supervise_job(struct invocation *invocation, grant_source *source, const struct job_hooks *hooks)
 {
-    struct supervised_job job = {.invocation = invocation, .source = source, .proxy = getpid()};
+    struct supervised_job job = {
+        .hooks = hooks, .invocation = invocation, .source = source, .proxy = getpid()};
     struct proxy proxy = {.job = &job};
     int channel[2];
 

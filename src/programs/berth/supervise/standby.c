@@ -38,7 +38,7 @@ static bool await_exit(struct tree_roots roots, int timeout)
 /* The ledger has other signs of life than the mark, and so decides when a job is over. */
 static bool is_over(berth_ledger *ledger, const struct job_record *record)
 {
-    const struct job_end end = {record->name, record->token, REPORTER_JOINER, OUTCOME_UNKNOWN, NONE, NONE};
+    const struct job_end end = job_end_of(record->name, record->token, REPORTER_JOINER, OUTCOME_UNKNOWN);
 
     ledger->ops->finish(ledger, &end, NULL);
     CLEANUP(berth_answer_freep) berth_answer *grant = record->joined ? NULL : find_grant(ledger, record);

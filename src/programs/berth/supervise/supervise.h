@@ -16,11 +16,12 @@
 #pragma once
 
 #include <signal.h>
+#include <sys/resource.h>
 
 #include "host/watch/overdraft.h"
 #include "host/watch/watch.h"
 #include "model/request/job.h"
-#include "programs/berth/cli.h"
+#include "programs/berth/launch/launch.h"
 
 /* Above the numbers that scripts redirect. */
 enum { LEASE_DESCRIPTOR = 100 };
@@ -57,27 +58,44 @@ struct message {
  */
 typedef berth_status grant_source(struct invocation *invocation, berth_answer **grant, int *lease);
 
+struct supervised_job;
+struct checks;
+
+/* What a queued job adds to the supervisor's work. */
+struct job_hooks {
+    /* In a task's process, just before the exec. It may run the task itself, and then does not return. */
+    void (*run_task)(struct supervised_job *job);
+    /* While the tasks run, and once after their end. Returns the milliseconds until it is due again, or -1.
+     */
+    int (*check)(struct supervised_job *job, struct checks *checks);
+    /* Once the ledger has been told of the job's end. */
+    void (*on_end)(struct invocation *invocation, int exit_status);
+};
+
 struct supervised_job {
+    const struct job_hooks *hooks; /* may be NULL */
+    int64_t others_cpu_time;       /* of earlier jobs of a batch, in microseconds */
     struct invocation *invocation;
     grant_source *source;
     struct task_table *tasks;
     pid_t proxy;
     int channel;
     bool has_user_scope;
+    struct launch launch;
     /* As the caller left them, for the tasks to get back. */
     sigset_t mask;
     struct sigaction on_child;
 };
 
 /* Each returns an exit status. supervise_job() forks, and returns in both the proxy and the supervisor. */
-int supervise_job(struct invocation *invocation, grant_source *source);
+int supervise_job(struct invocation *invocation, grant_source *source, const struct job_hooks *hooks);
 int supervisor_run(struct supervised_job *job);
 
 /* Starts the tasks if all of them could be bound, and otherwise says why. */
 bool tasks_start(struct supervised_job *job, const berth_answer *grant, int lease);
 
-/* Records what waitpid() said of a child, which need not be a task. Returns whether it is one. */
-bool tasks_record_status(struct task_table *tasks, pid_t pid, int wait_status);
+/* Records what waitpid() said of a child, which need not be a task. Returns its task, or NONE. */
+int tasks_record_status(struct task_table *tasks, pid_t pid, int wait_status);
 
 /* Signals each task. With `to_group`, skips those in the caller's process group, which have had it. */
 void tasks_signal(const struct task_table *tasks, int signal, bool to_group);
@@ -94,11 +112,23 @@ void become_keeper(char **arguments);
 /* Closes the streams and all else that was inherited from the caller. */
 void detach_from_caller(void);
 
+/* Closes what an exec would. */
+void close_own_descriptors(void);
+
+/* In microseconds. */
+int64_t cpu_time_of(const struct rusage *usage);
+
 /* So as not to keep a mount busy. */
 void leave_working_folder(void);
 
 /* Points the standard streams at /dev/null, so that a pipe closes when the job closes it. */
 void detach_streams(void);
+
+/* Whether it is one by which people ask a program to end. */
+static inline bool signal_interrupts(int signal)
+{
+    return signal == SIGINT || signal == SIGTERM || signal == SIGHUP;
+}
 
 /* A wait status as a shell reports it. */
 int exit_status_of_wait(int wait_status);

@@ -32,6 +32,7 @@ struct supervisor {
     struct checks checks;
     bool has_children; /* that are the job's */
     bool proxy_stopped;
+    bool is_interrupted; /* whether the caller has asked the job to end */
     /* Signals that reached this process too, and so were sent to the whole group. */
     int seen[NSIG];
     pid_t seen_from[NSIG];
@@ -57,15 +58,32 @@ static void mirror_stop(struct supervisor *supervisor, int signal)
         kill(supervisor->job->proxy, SIGCONT);
 }
 
+/* A rank that was ended along with all the others is not to blame. Under MPI, the only task is mpirun. */
+static void note_failure(struct supervisor *supervisor, struct rank_failure failure)
+{
+    const struct invocation *invocation = supervisor->job->invocation;
+    const struct checks *checks = &supervisor->checks;
+    bool is_alone = !checks->outcome && !supervisor->is_interrupted;
+
+    if (invocation->fail_fast && invocation->launcher != LAUNCH_MPI)
+        launch_note_failure(&supervisor->job->launch, failure, checks->grant->name,
+                            is_alone ? checks->error_stream : -1);
+}
+
 static void reap(struct supervisor *supervisor)
 {
     int stop_signal = 0;
     int status;
     pid_t pid;
 
-    while ((pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0)
-        if (tasks_record_status(supervisor->job->tasks, pid, status) && WIFSTOPPED(status))
+    while ((pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0) {
+        int task = tasks_record_status(supervisor->job->tasks, pid, status);
+
+        if (task != NONE && WIFSTOPPED(status))
             stop_signal = WSTOPSIG(status);
+        else if (task != NONE && !WIFCONTINUED(status) && status)
+            note_failure(supervisor, (struct rank_failure){task, status});
+    }
     supervisor->has_children = pid == 0 && (supervisor->job->tasks->running || !children_are_independent());
     mirror_stop(supervisor, stop_signal);
 }
@@ -97,6 +115,7 @@ static void read_signals(struct supervisor *supervisor)
         if ((pid_t)info.ssi_pid == supervisor->job->proxy)
             continue;
         cancel_opposites(supervisor, signal);
+        supervisor->is_interrupted |= signal_interrupts(signal);
         /* Real-time signals queue, and the others merge. */
         supervisor->seen[signal] = signal >= SIGRTMIN ? supervisor->seen[signal] + 1 : 1;
         supervisor->seen_from[signal] = (pid_t)info.ssi_pid;
@@ -118,6 +137,7 @@ static void read_message(struct supervisor *supervisor)
         return;
     }
     read_signals(supervisor);
+    supervisor->is_interrupted |= signal_interrupts(message.signal);
     bool to_group =
         supervisor->seen[message.signal] && supervisor->seen_from[message.signal] == message.sender;
     supervisor->seen[message.signal] = to_group ? supervisor->seen[message.signal] - 1 : 0;
@@ -140,15 +160,41 @@ static void enforce_time_limit(struct supervisor *supervisor)
     checks_end_for_time(&supervisor->checks);
 }
 
+/* Of two timeouts of poll(). */
+static int sooner(int one, int other)
+{
+    return one < 0 || (other >= 0 && other < one) ? other : one;
+}
+
+static int run_launch(struct supervisor *supervisor)
+{
+    const struct checks *checks = &supervisor->checks;
+
+    return launch_run(&supervisor->job->launch, checks->roots, checks->grant->name, checks->error_stream);
+}
+
+static int run_hook(struct supervisor *supervisor)
+{
+    struct supervised_job *job = supervisor->job;
+
+    return job->hooks ? job->hooks->check(job, &supervisor->checks) : -1;
+}
+
 /* Waits for `timeout` milliseconds at most, unless that is -1. */
 static void handle_events(struct supervisor *supervisor, int timeout)
 {
+    struct launch *launch = &supervisor->job->launch;
     struct pollfd sources[] = {{.fd = supervisor->signals, .events = POLLIN},
                                {.fd = supervisor->job->channel, .events = POLLIN},
-                               {.fd = supervisor->timer, .events = POLLIN}};
-    int until_check = checks_run(&supervisor->checks);
+                               {.fd = supervisor->timer, .events = POLLIN},
+                               {.fd = launch->relay_link, .events = POLLIN},
+                               {.fd = launch->failures[0], .events = POLLIN}};
 
-    poll(sources, 3, timeout < 0 || (until_check >= 0 && until_check < timeout) ? until_check : timeout);
+    timeout = sooner(timeout, run_hook(supervisor));
+    timeout = sooner(timeout, checks_run(&supervisor->checks));
+    poll(sources, LENGTH(sources), sooner(timeout, run_launch(supervisor)));
+    if (sources[3].revents)
+        close(take_descriptor(&launch->relay_link));
     read_signals(supervisor);
     if (sources[1].revents)
         read_message(supervisor);
@@ -159,7 +205,26 @@ static void handle_events(struct supervisor *supervisor, int timeout)
 
 static void wait_for_tasks(struct supervisor *supervisor)
 {
-    for (reap(supervisor); supervisor->job->tasks->running && supervisor->has_children;)
+    struct supervised_job *job = supervisor->job;
+
+    for (reap(supervisor); job->tasks->running && supervisor->has_children;)
+        handle_events(supervisor, -1);
+    run_hook(supervisor);
+    run_launch(supervisor);
+    if (job->launch.failure.rank == NONE)
+        return;
+    while (supervisor->has_children)
+        handle_events(supervisor, -1);
+    job->tasks->exit_status = exit_status_of_wait(job->launch.failure.wait_status);
+}
+
+static void wait_for_labelled_output(struct supervisor *supervisor)
+{
+    const struct launch *launch = &supervisor->job->launch;
+
+    if (launch->relay_link >= 0)
+        shutdown(launch->relay_link, SHUT_WR);
+    while (launch->relay_link >= 0)
         handle_events(supervisor, -1);
 }
 
@@ -209,14 +274,18 @@ static int run_tasks(struct supervised_job *job, const berth_answer *grant, int 
         perror("berth: cannot start the job");
         return EXIT_FAILURE;
     }
+    TRY_OR_REPORT(job->invocation, launch_prepare(&job->launch, job->invocation, &grant->grant));
     if (!tasks_start(job, grant, lease))
         return EXIT_FAILURE;
+    /* The descendants of mpirun may be of any task. */
+    size_t known_tasks = job->invocation->launcher == LAUNCH_MPI ? 0 : job->tasks->count;
     *checks = (struct checks){job->invocation->ledger,
                               &grant->grant,
-                              {job->tasks->pids, job->tasks->count, grant->joined ? &grant->grant : NULL},
+                              {job->tasks->pids, known_tasks, grant->joined ? &grant->grant : NULL},
                               .error_stream = -1,
                               .has_user_scope = job->has_user_scope};
-    if (berth_answer_time_limit(grant) >= 0 || watch_memory_limit(&grant->grant))
+    if (berth_answer_time_limit(grant) >= 0 || watch_memory_limit(&grant->grant) ||
+        job->invocation->fail_fast)
         checks->error_stream = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     checks_start(checks);
     become_keeper(job->invocation->arguments);
@@ -225,6 +294,7 @@ static int run_tasks(struct supervised_job *job, const berth_answer *grant, int 
     wait_for_tasks(&supervisor);
     checks_explain_exit(checks, job->tasks->exit_status);
     wait_for_exiting_helpers(&supervisor);
+    wait_for_labelled_output(&supervisor);
     if (supervisor.has_children)
         wait_for_orphans(&supervisor);
     *outcome = checks->outcome;
@@ -261,12 +331,20 @@ static void unblock_fatal_signals(const struct supervised_job *job)
     sigprocmask(SIG_SETMASK, &mask, NULL);
 }
 
-/* The largest resident size of any reaped child, in bytes. */
-static int64_t child_peak_memory(void)
+/* The peak is the largest resident size of any reaped child. Should this fail, the next process to use the
+ * ledger finds the job gone. */
+static void report_end(const struct supervised_job *job, const berth_answer *grant, enum outcome outcome,
+                       int exit_status)
 {
-    struct rusage usage;
+    struct rusage usage = {0};
 
-    return getrusage(RUSAGE_CHILDREN, &usage) == 0 ? (int64_t)usage.ru_maxrss * 1024 : -1;
+    getrusage(RUSAGE_CHILDREN, &usage);
+    ledger_finish(job->invocation->ledger, grant,
+                  (struct job_end){.outcome = outcome,
+                                   .exit_status = exit_status,
+                                   .peak_memory = (int64_t)usage.ru_maxrss * KIB,
+                                   .cpu_time = MAX(cpu_time_of(&usage) - job->others_cpu_time, 0)},
+                  NULL);
 }
 
 int supervisor_run(struct supervised_job *job)
@@ -293,11 +371,12 @@ int supervisor_run(struct supervised_job *job)
     await_room(invocation, grant);
     if (exit_status == EXIT_SUCCESS)
         exit_status = fflush(stdout) == 0 ? run_tasks(job, grant, lease, &outcome) : EXIT_FAILURE;
-    /* Should this fail, the next process to use the ledger finds the job gone. */
-    ledger_finish(invocation->ledger, grant, outcome, exit_status, child_peak_memory(), NULL);
+    if (job->launch.program)
+        launch_free(&job->launch);
+    report_end(job, grant, outcome, exit_status);
     invocation->record->granted = false;
-    if (invocation->on_end)
-        invocation->on_end(invocation, exit_status);
+    if (job->hooks)
+        job->hooks->on_end(invocation, exit_status);
     if (job->has_user_scope) {
         closep(&lease);
         close_ledger(invocation);

@@ -2,7 +2,7 @@
  * Starts the job's tasks inside the grant, and keeps the task table.
  *
  * The supervisor forks a process for each task, and has berth_ledger_confine() put them in the grant's
- * cgroup, if it has one. Each then binds itself with berth_answer_bind(). No task executes the command until
+ * cgroup, if it has one. Each then binds itself with enter_task(). No task executes the command until
  * all are bound, so a job starts whole or not at all.
  */
 #include <errno.h>
@@ -27,15 +27,10 @@ struct start_barriers {
     int confined[2], ready[2], go[2];
 };
 
-static berth_status prepare_task(const berth_answer *grant, size_t rank, int lease, berth_error *error)
+static berth_status prepare_task(const struct supervised_job *job, const berth_answer *grant, size_t rank,
+                                 int lease, berth_error *error)
 {
-    char **variables = NULL;
-
-    TRY(berth_answer_bind(grant, rank, error));
-    TRY(berth_answer_environment(grant, rank, &variables, error));
-    for (size_t i = 0; variables[i]; i++)
-        if (putenv(variables[i]) != 0)
-            return fail_memory(error);
+    TRY(launch_enter(&job->launch, job->invocation, &grant->grant, (int)rank, error));
     if (lease >= 0 && fcntl(lease, F_DUPFD, LEASE_DESCRIPTOR) < 0)
         fcntl(lease, F_SETFD, 0);
     /* As under mpirun, only the first task reads the input. */
@@ -55,10 +50,10 @@ int report_exec_failure(const char *program)
     return missing ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE;
 }
 
-_Noreturn static void exec_task(const struct supervised_job *job, const berth_answer *grant, size_t rank,
-                                int lease, const struct start_barriers *barriers)
+_Noreturn static void exec_task(struct supervised_job *job, const berth_answer *grant, size_t rank, int lease,
+                                const struct start_barriers *barriers)
 {
-    char **program = job->invocation->program;
+    char **program = job->launch.program;
     berth_error error;
     char byte = 0;
 
@@ -66,13 +61,15 @@ _Noreturn static void exec_task(const struct supervised_job *job, const berth_an
     close(barriers->go[1]);
     if (read(barriers->confined[0], &byte, 1) != 1)
         _exit(EXIT_FAILURE);
-    if (prepare_task(grant, rank, lease, &error) != BERTH_OK) {
+    if (prepare_task(job, grant, rank, lease, &error) != BERTH_OK) {
         fprintf(stderr, "berth: %s\n", error.message);
         _exit(EXIT_FAILURE);
     }
     if (write(barriers->ready[1], &byte, 1) != 1 || close(barriers->ready[1]) != 0 ||
         read(barriers->go[0], &byte, 1) != 1)
         _exit(EXIT_FAILURE);
+    if (job->hooks)
+        job->hooks->run_task(job);
     sigaction(SIGCHLD, &job->on_child, NULL);
     sigprocmask(SIG_SETMASK, &job->mask, NULL);
     execvp(program[0], program);
@@ -100,15 +97,24 @@ static bool wants_user_scope(const struct invocation *invocation, const struct g
 static bool confine(struct supervised_job *job, const berth_answer *grant)
 {
     struct invocation *invocation = job->invocation;
-    berth_status status = berth_ledger_confine(invocation->ledger, grant, job->tasks->pids, job->tasks->count,
-                                               &invocation->error);
+    static pid_t pids[MAX_TASKS];
 
+    /* mpirun stands for all tasks. */
+    for (size_t task = 0; task < berth_answer_tasks(grant); task++)
+        pids[task] = job->tasks->pids[MIN(task, job->tasks->count - 1)];
+    berth_status status =
+        berth_ledger_confine(invocation->ledger, grant, pids, berth_answer_tasks(grant), &invocation->error);
     if (status != BERTH_OK)
         report_failure(invocation, status);
     else if (wants_user_scope(invocation, &grant->grant))
         job->has_user_scope =
             user_scope_limit(job->tasks->pids, job->tasks->count, watch_memory_limit(&grant->grant));
     return status == BERTH_OK;
+}
+
+static size_t processes_to_start(const struct supervised_job *job, const berth_answer *grant)
+{
+    return job->invocation->launcher == LAUNCH_MPI ? 1 : berth_answer_tasks(grant);
 }
 
 /* Returns how many tasks are bound and waiting. */
@@ -119,7 +125,7 @@ static size_t fork_tasks(struct supervised_job *job, const berth_answer *grant, 
     size_t ready = 0;
     char bytes[256];
 
-    for (size_t rank = 0; rank < berth_answer_tasks(grant) && rank < MAX_TASKS; rank++) {
+    for (size_t rank = 0; rank < processes_to_start(job, grant) && rank < MAX_TASKS; rank++) {
         pid_t pid = fork();
 
         if (pid == 0)
@@ -131,7 +137,7 @@ static size_t fork_tasks(struct supervised_job *job, const berth_answer *grant, 
         tasks->pids[rank] = pid;
         tasks->running = tasks->count = rank + 1;
     }
-    if (tasks->count == berth_answer_tasks(grant) && confine(job, grant))
+    if (tasks->count == processes_to_start(job, grant) && confine(job, grant))
         release_barrier(tasks, barriers->confined[1]);
     close(barriers->confined[0]);
     close(barriers->confined[1]);
@@ -161,7 +167,7 @@ bool tasks_start(struct supervised_job *job, const berth_answer *grant, int leas
         perror("berth: cannot start the job");
         return false;
     }
-    bool ready = fork_tasks(job, grant, lease, &barriers) == berth_answer_tasks(grant);
+    bool ready = fork_tasks(job, grant, lease, &barriers) == processes_to_start(job, grant);
     discard_pending_signals();
     /* A caller that has killed the proxy does not expect the command to start afterwards. */
     ready = ready && getppid() == job->proxy;
@@ -170,8 +176,8 @@ bool tasks_start(struct supervised_job *job, const berth_answer *grant, int leas
     close(barriers.ready[0]);
     close(barriers.go[0]);
     close(barriers.go[1]);
-    while (!ready && wait(NULL) > 0)
-        continue;
+    for (size_t task = 0; !ready && task < tasks->count; task++)
+        waitpid(tasks->pids[task], NULL, 0);
     return ready;
 }
 
@@ -180,25 +186,25 @@ int exit_status_of_wait(int wait_status)
     return WIFSIGNALED(wait_status) ? EXIT_SIGNALLED + WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
 }
 
-bool tasks_record_status(struct task_table *tasks, pid_t pid, int wait_status)
+int tasks_record_status(struct task_table *tasks, pid_t pid, int wait_status)
 {
     size_t task = 0;
 
     while (task < tasks->count && tasks->pids[task] != pid)
         task++;
     if (task == tasks->count)
-        return false;
+        return NONE;
     tasks->stopped -= tasks->is_stopped[task];
     tasks->is_stopped[task] = WIFSTOPPED(wait_status);
     tasks->stopped += tasks->is_stopped[task];
     if (!WIFEXITED(wait_status) && !WIFSIGNALED(wait_status))
-        return true;
+        return (int)task;
     if (exit_status_of_wait(wait_status) > tasks->exit_status)
         tasks->exit_status = exit_status_of_wait(wait_status);
     tasks->interrupted |= WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == SIGINT;
     tasks->pids[task] = 0;
     tasks->running--;
-    return true;
+    return (int)task;
 }
 
 void tasks_signal(const struct task_table *tasks, int signal, bool to_group)
