@@ -52,6 +52,14 @@ def long_queue(home: Path, count: int) -> tuple[float, list[float], float]:
     return submitting, sizes, starting
 
 
+def single_jobs(home: Path, count: int) -> float:
+    """The seconds that one more submission takes, when so many jobs are queued."""
+    seconds(f"{BERTH} alloc --name all --cpus {CPUS} --smt share; {SUBMIT} --array 1-{count} -- /bin/true", home)
+    taken = seconds(f"for i in $(seq 200); do {SUBMIT} -- /bin/true; done", home)
+    seconds(f"{BERTH} cancel --all", home)
+    return taken / 200
+
+
 def run(folder: Path, score: Scoreboard) -> None:
     print(f"\n{JOBS:,} jobs of /bin/true, {CPUS} at a time")
     times = {name: seconds(script, folder / "short") for name, script in SHORT_JOBS.items()}
@@ -68,3 +76,7 @@ def run(folder: Path, score: Scoreboard) -> None:
     score.judge(len(many[1]) <= 4 and sum(many[1]) <= 50, "100,000 jobs take at most 4 processes and 50 MiB")
     score.judge(many[0] <= 12 * some[0], "submitting 100,000 takes at most 12 times as long as 10,000")
     score.judge(many[2] <= 2 * few[2], "a start with 100,000 queued takes at most twice as long as with 100")
+    alone, behind = (single_jobs(folder / f"single{count}", count) for count in (100, 100_000))
+    print(
+        f"  one more submission takes {alone * 1000:.1f} ms behind 100 jobs, and {behind * 1000:.1f} ms behind 100,000"
+    )

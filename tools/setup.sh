@@ -97,6 +97,12 @@ need_to_test() {
     need zsh has zsh
 }
 
+setup() {
+    need_to_test
+    need python3-torch "$python" -c 'import importlib.util, sys; sys.exit(not importlib.util.find_spec("torch"))'
+    install_missing
+}
+
 need_to_lint() {
     need_to_test
     for tool in clang clang-format clang-tidy shellcheck git mypy; do

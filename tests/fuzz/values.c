@@ -6,6 +6,8 @@
 #include "model/config/policy.h"
 #include "util/duration.h"
 #include "util/hostlist.h"
+#include "util/index_list.h"
+#include "util/moment.h"
 
 static bool try_set(const char *input)
 {
@@ -72,11 +74,29 @@ static bool try_fields(const char *input)
     return any;
 }
 
+static bool try_schedule(const char *input)
+{
+    struct arena arena = {0};
+    struct index_list list = {0};
+    int64_t moment;
+    bool is_array = index_list_parse(&arena, input, &list);
+
+    for (int64_t index = -1, steps = 0; is_array && steps < MIN(index_list_size(&list), 3); steps++) {
+        int64_t next = index_list_next(&list, index);
+
+        expect((next > index && next <= MAX_INDEX) || (next == -1 && steps), input);
+        index = MAX(index, next);
+    }
+    arena_free(&arena);
+    return is_array + moment_parse(input, MOMENT_AGO, &moment) + moment_parse(input, MOMENT_AHEAD, &moment) >
+           0;
+}
+
 bool fuzz_values(char *input, size_t length)
 {
     (void)length;
     input[strcspn(input, "\n")] = '\0';
-    return try_set(input) + try_size(input) + try_range(input) + try_fields(input) > 0;
+    return try_set(input) + try_size(input) + try_range(input) + try_fields(input) + try_schedule(input) > 0;
 }
 
 bool fuzz_hostlist(char *input, size_t length)

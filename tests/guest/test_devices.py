@@ -91,6 +91,11 @@ def test_each_task_opens_only_its_own(guest, files):
         assert opened == union(files, granted)
 
 
+def test_each_rank_opens_all_of_its_jobs(guest, files):
+    ranks = openable(guest, f"{RUN} --tasks 2 --device gpu=1 --device vf=1 --launch torch", union(files, files))
+    assert [opened for _, opened in ranks] == [union(files, ranks[0][0] | ranks[1][0])] * 2
+
+
 def test_other_devices_are_as_before(guest, files):
     others = "/dev/null /dev/zero /dev/urandom /dev/ptmx /dev/vfio/vfio /dev/vda"
     guest.sh(f"{RUN} -- sh -ec 'for file in {others}; do : <$file; done'")

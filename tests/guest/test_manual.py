@@ -65,3 +65,10 @@ def test_a_script_under_a_model_of_torque_takes_the_jobs_slots(guest, run):
     script = shown("guide/batch", "#PBS -l").text
     guest.sh(f"cd {FOLDER}; yes guest | head -n 6 >nodes; {variables}\n{script}", "user1")
     assert cpus_of_programs(guest) == {"solver": 6}
+
+
+def test_the_guide_to_parallel_programs(guest, run):
+    run(shown("guide/parallel", "--launch mpi"), "user1")
+    ran = [line.split() for line in guest.sh(f"cat {FOLDER}/ran").splitlines()]
+    assert [granted for _, granted, _ in ran] == [allowed for _, _, allowed in ran]
+    assert [len(ids(allowed)) for _, _, allowed in ran] == [4, 4, 1, 1]

@@ -205,6 +205,17 @@ def test_qstat_qrls_and_qdel_work_on_slurms_jobs(slurm, submit):
     assert states(job) == {job: ("nap", "C")}
 
 
+def test_submit_answers_in_json_and_waits_for_another_job(slurm, tmp_path):
+    def queue(*words):
+        return json.loads(slurm.run(PROGRAM, "submit", "--json", *words, cwd=tmp_path))["name"]
+
+    first = queue("--hold", "--", "sh", "-c", "echo first >>order")
+    second = queue("--after", first, "-o", "out", "--", "cat", "order")
+    assert slurm.waits(second)
+    slurm.run("scontrol", "release", first)
+    assert output_of(slurm, second, tmp_path / "out") == "first\n"
+
+
 def test_a_script_of_slurms_own_runs_with_its_arguments(slurm, tmp_path):
     script = "#!/bin/sh\n#SBATCH -n2 -c2 -o out -e errors\n#BERTH --policy single-numa-node\n"
     script += 'echo "$1"\nsrun printenv BERTH_CPUS\n'

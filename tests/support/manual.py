@@ -26,6 +26,7 @@ SUITES = {
         ("reference/daemon", "systemctl"),
         ("guide/host", "chgrp"),
         ("guide/batch", "#PBS -l"),
+        ("guide/parallel", "--launch mpi"),
     ],
     "slurm": [
         ("README", "berth qsub"),

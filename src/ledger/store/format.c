@@ -14,7 +14,7 @@
 /* A change to the schema, or to what a stored answer holds, raises the version and adds to tests/data. */
 enum {
     APPLICATION_ID = 0x62727468, /* "brth" */
-    FORMAT_VERSION = 2,
+    FORMAT_VERSION = 3,
 };
 
 enum { SMALLEST_DATABASE = 512, COUNT_DIGITS = 18 };
@@ -69,8 +69,23 @@ static const char migration_to_2[] =
     ";"
     "ALTER TABLE waiters ADD COLUMN parent TEXT;"
     "ALTER TABLE history ADD COLUMN outcome TEXT;"
-    "ALTER TABLE history ADD COLUMN cpu_time INTEGER;"
     "PRAGMA user_version = 2";
+
+static const char migration_to_3[] =
+    "ALTER TABLE grants ADD COLUMN previous TEXT;"
+    "ALTER TABLE grants ADD COLUMN mover TEXT;"
+    "ALTER TABLE grants ADD COLUMN cpu_offset INTEGER;"
+    "ALTER TABLE history ADD COLUMN cpu_time INTEGER;"
+    "ALTER TABLE history ADD COLUMN cpu_offset INTEGER;"
+    "PRAGMA user_version = 3";
+
+static berth_status migrate_from(berth_ledger *ledger, int64_t format, berth_error *error)
+{
+    if (format == 1)
+        TRY(sql_script(ledger, migration_to_2, error));
+    ledger->format = FORMAT_VERSION;
+    return sql_script(ledger, migration_to_3, error);
+}
 
 static int open_count(const berth_ledger *ledger, int access)
 {
@@ -182,8 +197,7 @@ berth_status format_check_version(berth_ledger *ledger, bool migrate, berth_erro
     TRY(judge_version(ledger, ledger->format, error));
     if (!migrate || ledger->format == FORMAT_VERSION)
         return BERTH_OK;
-    ledger->format = FORMAT_VERSION;
-    return sql_script(ledger, migration_to_2, error);
+    return migrate_from(ledger, ledger->format, error);
 }
 
 /* FNV-1a changes whenever one byte does. */
@@ -258,7 +272,7 @@ berth_status format_write_schema(berth_ledger *ledger, berth_error *error)
     TRY(sql_script(ledger, "PRAGMA synchronous = FULL; BEGIN IMMEDIATE", error));
     transaction.ledger = ledger;
     TRY(sql_script(ledger, schema, error));
-    TRY(sql_script(ledger, migration_to_2, error));
+    TRY(migrate_from(ledger, 1, error));
     TRY(sql_script(ledger, marks, error));
     TRY(format_count_commit(ledger, error));
     return store_commit(&transaction, error);

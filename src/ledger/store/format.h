@@ -11,7 +11,7 @@ berth_status format_check(berth_ledger *ledger, bool *has_schema, berth_error *e
 
 /*
  * Inside a transaction, since another berth may have migrated the ledger: sets `ledger->format`. A reader
- * takes format 1 as it is, because it may have no right to write.
+ * takes an earlier format as it is, because it may have no right to write.
  */
 berth_status format_check_version(berth_ledger *ledger, bool migrate, berth_error *error);
 

@@ -147,9 +147,14 @@ def test_a_killed_waiter_holds_up_nobody(ann, bob):
 
 
 def make_format_1(berth, published):
-    added = {"grants": "parent joined adopted released outcome checksum", "drains": "checksum"}
+    added = {
+        "grants": "parent joined adopted released outcome checksum previous mover cpu_offset",
+        "drains": "checksum",
+        "waiters": "parent",
+        "history": "outcome cpu_time cpu_offset",
+    }
     with database(berth) as connection:
-        for table, columns in (added | {"waiters": "parent", "history": "outcome"}).items():
+        for table, columns in added.items():
             for column in columns.split():
                 connection.execute(f"ALTER TABLE {table} DROP COLUMN {column}")
         connection.execute("PRAGMA user_version = 1")

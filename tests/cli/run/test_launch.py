@@ -4,6 +4,7 @@ import importlib.util
 import json
 import os
 import shutil
+import subprocess
 import sys
 from collections import Counter
 
@@ -72,7 +73,9 @@ def test_no_mpirun_is_said_so(berth):
 
 
 @needs_two_cpus
-@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="python3-torch is not installed")
+@pytest.mark.skipif(
+    not importlib.util.find_spec("torch"), reason="python3-torch is not installed; ./dev setup does that"
+)
 def test_torch_ranks_find_each_other(berth):
     done = berth.run(
         "run", "--json", *TWO_RANKS, "--launch", "torch", "--label", "--", sys.executable, "-c", ALL_REDUCE
@@ -144,3 +147,28 @@ def test_they_share_only_what_is_free(berth):
     tasks = berth.json("plan", "--machine", machine, "--tasks", 3, "--launch", "torch")["tasks"]
     assert [(len(ids(task["cpus"])), len(task["devices"])) for task in tasks] == [(8, 1)] * 3
     assert "expected mpi or torch" in berth.error("plan", "--launch", "slurm")
+
+
+def with_gpus(berth, count):
+    """Makes the live host seem to have NVIDIA GPUs."""
+    command = ["lstopo-no-graphics", "--no-io", "--of", "xml"]
+    host = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    gpu = '<object type="PCIDev" pci_busid="0000:00:1{}.0" pci_type="0302 [10de:20b0] [10de:0000] a1"/>'
+    before, end, after = host.rpartition("</object>")
+    xml = berth.file(before + "".join(map(gpu.format, range(count))) + end + after, "host.xml")
+    berth.env |= {"HWLOC_XMLFILE": xml, "HWLOC_THISSYSTEM": "1"}
+
+
+@needs_two_cpus
+@pytest.mark.parametrize(("gpus", "seen"), [(4, [2, 2]), (1, [1, 1])])
+def test_an_mpi_rank_sees_its_own_gpus_or_shares_one_and_a_torch_rank_sees_all(berth, flavour, gpus, seen):
+    def visible(launcher):
+        done = berth.run("run", "--tasks", 2, "--launch", launcher, "--label", "--", "printenv", "CUDA_VISIBLE_DEVICES")
+        return [line.split()[1].split(",") for line in sorted(done.stdout.splitlines())]
+
+    with_gpus(berth, gpus)
+    own, (of_torch, again) = visible("mpi"), visible("torch")
+    assert [len(numbers) for numbers in own] == seen
+    assert sorted({*own[0], *own[1]}) == sorted(of_torch) == [str(number) for number in range(gpus)]
+    assert again == of_torch
+    assert gpus == 1 or [own[rank][0] for rank in (0, 1)] == of_torch[:2]
