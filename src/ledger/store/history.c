@@ -157,7 +157,8 @@ berth_status store_read_history(berth_ledger *ledger, const char *name, history_
     char query[256];
 
     snprintf(query, sizeof query, "SELECT " COLUMNS_OF_1 ", %s, %s FROM history %s",
-             ledger->format < 2 ? "NULL" : "outcome", ledger->format < 3 ? "NULL, NULL" : "cpu_time, cpu_offset",
+             ledger->format < 2 ? "NULL" : "outcome",
+             ledger->format < 3 ? "NULL, NULL" : "cpu_time, cpu_offset",
              name ? "WHERE json_extract(answer, '$.name') = ? ORDER BY id DESC LIMIT 1" : "ORDER BY id");
     return sql_run(ledger, query, (const char *const[]){name}, read_past_job,
                    &(struct reader){ledger, visit, context}, error);
