@@ -42,6 +42,19 @@ def judge_fragmentation(name: str, totals: Totals, score: Scoreboard) -> None:
     )
 
 
+def judge_moves(name: str, runs: list[list[object]], totals: Totals, score: Scoreboard) -> None:
+    moved: Counter[str] = Counter()
+    for options in runs:
+        text = output_of(BERTH, "simulate", "--movable", "--load", "90%", "--queue", "none", "--json", *options)
+        moved.update({key: json.loads(text)["runs"][0][key] for key in ("fragmented", "moves", "moved_bytes")})
+    first_fit = totals["model:first-fit"]["fragmented"]
+    score.judge(
+        moved["fragmented"] <= 0.25 * first_fit,
+        f"{name}, all movable: a quarter of first fit's refusals for fragmentation: {moved['fragmented']}, {first_fit}"
+        f" ({moved['moves']} moves, {moved['moved_bytes'] / 2**30:.0f} GiB)",
+    )
+
+
 def judge_telecom(totals: Totals, score: Scoreboard) -> None:
     own = totals["own"]
     rival = max(each["placed"] for name, each in totals.items() if name != "own" and not each["remote_memory"])
@@ -60,10 +73,14 @@ def judge_telecom(totals: Totals, score: Scoreboard) -> None:
 
 def run(_: Path, score: Scoreboard) -> None:
     for name, (mix, machine) in MIXES.items():
-        totals = totals_of(f"The {name} mix", [["--mix", mix, "--machine", machine, "--seed", seed] for seed in SEEDS])
+        runs: list[list[object]] = [["--mix", mix, "--machine", machine, "--seed", seed] for seed in SEEDS]
+        totals = totals_of(f"The {name} mix", runs)
         if name == "telecom":
             judge_telecom(totals, score)
         judge_fragmentation(name, totals, score)
+        judge_moves(name, runs, totals, score)
     for name, trace in TRACES.items():
-        options: list[object] = ["--trace", SHARED / "samples/swf" / trace, "--machine", SMP, "--policy", "restricted"]
-        judge_fragmentation(name, totals_of(f"The {name} trace, under restricted", [options]), score)
+        runs = [["--trace", SHARED / "samples/swf" / trace, "--machine", SMP, "--policy", "restricted"]]
+        totals = totals_of(f"The {name} trace, under restricted", runs)
+        judge_fragmentation(name, totals, score)
+        judge_moves(name, runs, totals, score)

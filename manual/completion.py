@@ -23,7 +23,7 @@ OPERANDS = {
 # Those whose help is no plain list. The tests hold these against what berth accepts.
 CHOICES = {
     "--range": "most least",
-    "--exclusive": "none numa socket host",
+    "--exclusive": "none l3 numa socket host",
     "--device": "nic= vf= gpu= nvme= accel=",
     "--policy": "@policy",
 }

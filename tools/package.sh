@@ -6,6 +6,7 @@ need_to_package() {
     need_for_kube
     need build-essential test -d /usr/share/build-essential
     need debhelper has dh
+    need dh-python has dh_python3
 }
 
 # copy_sources FOLDER: the working tree, less what was built in it.

@@ -85,6 +85,7 @@ prepare_install() {
         need "$tool" has "$tool"
     done
     need rpm has rpmbuild
+    need python3-pip "$python" -c 'import pip'
     need man-db has man
     need systemd has systemd-analyze
     install_missing

@@ -68,6 +68,7 @@ typedef enum berth_format {
     /* These are pictures, each one file that loads nothing. A simulation has only the first. */
     BERTH_FORMAT_HTML = 11,
     BERTH_FORMAT_SVG = 12,
+    BERTH_FORMAT_SYSTEMD = 13, /* a grant, as a drop-in for a service */
 } berth_format;
 
 typedef struct berth_config berth_config;
@@ -76,6 +77,7 @@ typedef struct berth_request berth_request;
 typedef struct berth_job berth_job;
 typedef struct berth_answer berth_answer;
 typedef struct berth_mask berth_mask;
+typedef struct berth_binding berth_binding;
 typedef struct berth_state berth_state;
 typedef struct berth_ledger berth_ledger;
 typedef struct berth_snapshot berth_snapshot;
@@ -170,6 +172,10 @@ const char *berth_machine_device_kind(const berth_machine *machine, size_t devic
 const char *berth_machine_device_pci(const berth_machine *machine, size_t device);
 const char *berth_machine_device_uuid(const berth_machine *machine, size_t device);
 const char *berth_machine_device_parent(const berth_machine *machine, size_t device);
+
+/* A GPU's model, and its memory in bytes; NULL and 0 where they are not known. */
+const char *berth_machine_device_model(const berth_machine *machine, size_t device);
+uint64_t berth_machine_device_memory(const berth_machine *machine, size_t device);
 
 /* The nodes that the device is local to; none if that is not known. */
 size_t berth_machine_device_nodes(const berth_machine *machine, size_t device, int *nodes, size_t room);
@@ -377,6 +383,11 @@ berth_status berth_answer_environment(const berth_answer *answer, size_t task, c
  */
 berth_status berth_answer_bind(const berth_answer *answer, size_t task, berth_error *error);
 
+/* The calling thread's CPUs and memory policy, so that it can go back to them. */
+berth_status berth_binding_save(berth_binding **binding, berth_error *error);
+berth_status berth_binding_restore(const berth_binding *binding, berth_error *error);
+void berth_binding_free(berth_binding *binding);
+
 /* ---- Masks: placing only within a part of a host ---- */
 
 /* A mask that allows all of one host. NULL if memory ran out. The calls below only ever narrow it. */
@@ -445,6 +456,8 @@ enum berth_place_flags {
     BERTH_KUBELET_PICKS_DEVICES = 32,
     BERTH_LAUNCHED =
         64, /* a job's tasks are the ranks of one program, and share a cgroup and their devices */
+    /* The request was accepted earlier, so a grant that `with` or `apart` names may have ended since. */
+    BERTH_WAS_QUEUED = 128,
 };
 
 /*
@@ -586,6 +599,20 @@ berth_status berth_ledger_release(berth_ledger *ledger, const char *name, bool *
 /* Gives up this very grant, and no later one of its name: a named grant, a pod's or Slurm's. Through berthd,
  * the answer has to be the one that allocating it gave. */
 berth_status berth_ledger_release_grant(berth_ledger *ledger, const berth_answer *grant, berth_error *error);
+
+/*
+ * Changes the keys that `changes` sets, keeps all that it can of the grant, and moves the threads and pages
+ * that run in it. As with placing, a refusal is an answer, and it changes nothing.
+ */
+berth_status berth_ledger_resize(berth_ledger *ledger, const char *name, const berth_request *changes,
+                                 berth_answer **answer, berth_error *error);
+
+/*
+ * Moves the caller's movable grants, or for root all of them: to make room for waiters, and to better places.
+ * Lists the moves as text or JSON. With `dry_run` it makes none.
+ */
+berth_status berth_ledger_rebalance(berth_ledger *ledger, bool dry_run, berth_format format, char **text,
+                                    berth_error *error);
 
 /* `target` is host, socket:N, numa:N, cpu:LIST or device:NAME. Running jobs stay. */
 berth_status berth_ledger_drain(berth_ledger *ledger, const char *target, berth_error *error);

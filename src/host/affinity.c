@@ -71,11 +71,64 @@ berth_status affinity_bind(const berth_machine *machine, const struct task_alloc
     return idset_is_empty(&alloc->bound) ? BERTH_OK : bind_memory(machine, alloc, error);
 }
 
+bool affinity_needs_policy(const struct grant *grant, const struct task_alloc *alloc)
+{
+    if (idset_is_empty(&alloc->bound) || alloc->mem_mode != MEM_BIND)
+        return !idset_is_empty(&alloc->bound);
+    if (grant->cgroup && !grant->launched)
+        return false;
+    return !grant->movable || !idset_equal(&alloc->bound, &alloc->home);
+}
+
+berth_status affinity_enter(const struct grant *grant, const struct task_alloc *alloc, berth_error *error)
+{
+    if (affinity_needs_policy(grant, alloc))
+        return affinity_bind(grant->placement.machine, alloc, error);
+    TRY(berth_machine_check_live(grant->placement.machine, error));
+    /* The caller's own policy would stand in for the one that is left out. */
+    if (!idset_is_empty(&alloc->bound))
+        set_policy(MPOL_DEFAULT, &(struct idset){0});
+    return bind_cpus(&alloc->cpus, error);
+}
+
 berth_status berth_answer_bind(const berth_answer *answer, size_t task, berth_error *error)
 {
     if (task >= berth_answer_tasks(answer))
         return fail(error, BERTH_INVALID, "the answer has no task %zu", task);
     return affinity_bind(answer->grant.placement.machine, &answer->grant.placement.tasks[task], error);
+}
+
+struct berth_binding {
+    struct idset cpus, nodes;
+    int mode; /* with its flags; NONE where the kernel has no memory policies */
+};
+
+berth_status berth_binding_save(berth_binding **binding, berth_error *error)
+{
+    CLEANUP(freep) berth_binding *saved = calloc(1, sizeof *saved);
+
+    *binding = NULL;
+    if (!saved)
+        return fail_memory(error);
+    if (!thread_affinity(0, &saved->cpus))
+        return fail_errno(error, BERTH_FAILED, "cannot read the thread's CPUs");
+    if (syscall(SYS_get_mempolicy, &saved->mode, saved->nodes.word, (unsigned long)MAX_IDS, NULL, 0UL) != 0)
+        saved->mode = NONE;
+    *binding = TAKE(saved);
+    return BERTH_OK;
+}
+
+berth_status berth_binding_restore(const berth_binding *binding, berth_error *error)
+{
+    if (sched_setaffinity(0, sizeof binding->cpus, (const cpu_set_t *)&binding->cpus) != 0 ||
+        (binding->mode != NONE && !set_policy(binding->mode, &binding->nodes)))
+        return fail_errno(error, BERTH_FAILED, "cannot restore the thread's binding");
+    return BERTH_OK;
+}
+
+void berth_binding_free(berth_binding *binding)
+{
+    free(binding);
 }
 
 /* Sets `moved` if a thread was elsewhere. */

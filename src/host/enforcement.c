@@ -85,6 +85,34 @@ berth_status enforcement_apply(const struct grant *grant, const struct attach_ar
     return driver->apply ? driver->apply(grant, attach, error) : BERTH_OK;
 }
 
+berth_status enforcement_update(const struct grant *grant, berth_error *error)
+{
+    const struct driver *driver = driver_of(grant);
+
+    return driver->update ? driver->update(grant, error) : BERTH_OK;
+}
+
+int enforcement_task_of(const struct grant *grant, int64_t pid)
+{
+    const struct driver *driver = driver_of(grant);
+
+    return driver->task_of ? driver->task_of(grant, pid) : NONE;
+}
+
+int64_t enforcement_memory_in_use(const struct grant *grant, int task, int64_t page_size)
+{
+    const struct driver *driver = driver_of(grant);
+
+    return driver->memory_in_use ? driver->memory_in_use(grant, task, page_size) : NONE;
+}
+
+int64_t enforcement_cpu_time(const struct grant *grant)
+{
+    const struct driver *driver = driver_of(grant);
+
+    return driver->cpu_time ? driver->cpu_time(grant) : 0;
+}
+
 bool enforcement_is_occupied(const struct grant *grant)
 {
     const struct driver *driver = driver_of(grant);

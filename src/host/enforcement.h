@@ -45,6 +45,18 @@ berth_status enforcement_choose(struct grant *grant, const struct enforce_opts *
 berth_status enforcement_apply(const struct grant *grant, const struct attach_args *attach,
                                berth_error *error);
 
+/* After the grant's placement has changed: changes what enforcement_apply() has set. */
+berth_status enforcement_update(const struct grant *grant, berth_error *error);
+
+/* The task that a process of the grant belongs to; NONE if the driver cannot tell. */
+int enforcement_task_of(const struct grant *grant, int64_t pid);
+
+/* The bytes of one size that a task uses and cannot drop; NONE if the driver cannot tell. */
+int64_t enforcement_memory_in_use(const struct grant *grant, int task, int64_t page_size);
+
+/* Of all its processes so far, in microseconds; 0 if the driver cannot tell. */
+int64_t enforcement_cpu_time(const struct grant *grant);
+
 /* False if the driver cannot tell. */
 bool enforcement_is_occupied(const struct grant *grant);
 
@@ -72,6 +84,10 @@ struct driver {
     int64_t (*oom_kills)(const struct grant *grant);
     void (*kill)(const struct grant *grant);
     void (*undo)(const struct grant *grant);
+    berth_status (*update)(const struct grant *grant, berth_error *error);
+    int (*task_of)(const struct grant *grant, int64_t pid);
+    int64_t (*memory_in_use)(const struct grant *grant, int task, int64_t page_size);
+    int64_t (*cpu_time)(const struct grant *grant);
 };
 
 extern const struct driver cgroup_driver;

@@ -4,6 +4,7 @@
 #include "host/track/mark.h"
 #include "ledger/store/store.h"
 #include "solver/cluster/cluster.h"
+#include "solver/move/changed_request.h"
 #include "util/duration.h"
 #include "util/file.h"
 
@@ -185,6 +186,15 @@ berth_status berth_ledger_drain(berth_ledger *ledger, const char *target, berth_
 berth_status berth_ledger_resume(berth_ledger *ledger, const char *target, berth_error *error)
 {
     return ledger->ops->drain(ledger, RESUME, target, error);
+}
+
+berth_status berth_ledger_resize(berth_ledger *ledger, const char *name, const berth_request *changes,
+                                 berth_answer **answer, berth_error *error)
+{
+    *answer = NULL;
+    if (!changes_any(changes, request_keys))
+        return fail(error, BERTH_INVALID, "expected something to change, such as --cores, --mem or --time");
+    return ledger->ops->resize(ledger, name, changes, answer, error);
 }
 
 /* ---- A job's processes ---- */

@@ -39,6 +39,10 @@ struct ledger_ops {
     /* One try. It sets the operation's `answer` and `wait`. */
     berth_status (*allocate)(struct alloc_op *op, berth_error *error);
     berth_status (*release)(berth_ledger *ledger, struct release release, bool *released, berth_error *error);
+    berth_status (*resize)(berth_ledger *ledger, const char *name, const berth_request *changes,
+                           berth_answer **answer, berth_error *error);
+    /* Gives an array with an object for each move, as berth rebalance --json prints it. */
+    berth_status (*rebalance)(berth_ledger *ledger, bool dry_run, json_t **moves, berth_error *error);
     berth_status (*drain)(berth_ledger *ledger, enum drain_action action, const char *target,
                           berth_error *error);
     /* A number that the ledger will give to no job, for the name of one that is spooled. */

@@ -1,5 +1,16 @@
 #include "ledger/past_job.h"
 
+int64_t past_job_cpu_seconds(const struct past_job *job)
+{
+    const struct idset cpus = grant_cpus(&job->grant);
+    /* The bounds are against a damaged row. */
+    int64_t seconds =
+        MIN(MAX(job->ended, 0) - MIN(MAX(job->grant.created, 0), MAX(job->ended, 0)), INT32_MAX);
+
+    return MAX(idset_count(&cpus) * seconds + MAX(MIN(job->grant.cpu_offset, INT64_MAX / 4), INT64_MIN / 4),
+               0);
+}
+
 json_t *past_job_to_json(const struct past_job *job)
 {
     if (past_job_has_run(job))

@@ -61,6 +61,9 @@ static inline bool past_job_has_run(const struct past_job *job)
     return job->grant.placement.task_count > 0;
 }
 
+/* Its CPUs times the seconds that it had them. */
+int64_t past_job_cpu_seconds(const struct past_job *job);
+
 /* Its answer, without the rest. NULL on failure. */
 json_t *past_job_to_json(const struct past_job *job);
 berth_status past_job_from_json(const berth_machine *machine, const json_t *json, struct past_job *job,

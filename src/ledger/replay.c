@@ -5,17 +5,22 @@
 
 #include "compat/pod/place.h"
 #include "model/alloc/state.h"
+#include "solver/move/changed_request.h"
+#include "solver/move/resize.h"
+#include "solver/relation.h"
 #include "util/doc/json.h"
 
 struct named_grant {
     const char *name;
     berth_answer *grant;
-    json_t *request; /* as it was sent */
+    json_t *request;                  /* as it was sent; after a resize, in canonical form */
+    struct named_grant *next_related; /* in the list of those with `with` or `apart` */
 };
 
 struct berth_replay {
     berth_state *state;
     void *holdings; /* a tsearch() tree, by name */
+    struct named_grant *related;
     unsigned flags;
     int line;
     struct strbuf answer;
@@ -36,7 +41,7 @@ static void named_grant_free(void *pointer)
     free(named_grant);
 }
 
-static struct named_grant *find_grant(berth_replay *replay, const char *name)
+static struct named_grant *find_grant(const berth_replay *replay, const char *name)
 {
     struct named_grant **found = tfind(&(struct named_grant){.name = name}, &replay->holdings, by_name);
 
@@ -67,8 +72,29 @@ void berth_replay_free(berth_replay *replay)
     free(replay);
 }
 
+static void find_anchor(const void *replay, struct relation *relation)
+{
+    const struct named_grant *named_grant = find_grant(replay, relation->grant);
+
+    relation->state = named_grant ? ANCHOR_FOUND : ANCHOR_UNKNOWN;
+    relation->anchor = named_grant ? &named_grant->grant->grant.placement : NULL;
+}
+
+static void set_related(berth_replay *replay, struct named_grant *named_grant, bool is_related)
+{
+    struct named_grant **link = &replay->related;
+
+    while (*link && *link != named_grant)
+        link = &(*link)->next_related;
+    if (*link && !is_related)
+        *link = TAKE(named_grant->next_related);
+    else if (is_related)
+        *link = named_grant;
+}
+
 /* Takes `grant`. */
-static berth_status hold(berth_replay *replay, berth_answer *grant, json_t *request, berth_error *error)
+static berth_status hold(berth_replay *replay, berth_answer *grant, json_t *request, bool is_related,
+                         berth_error *error)
 {
     struct named_grant *named_grant = malloc(sizeof *named_grant);
 
@@ -76,12 +102,13 @@ static berth_status hold(berth_replay *replay, berth_answer *grant, json_t *requ
         berth_answer_free(grant);
         return fail_memory(error);
     }
-    *named_grant = (struct named_grant){grant->grant.name, grant, json_incref(request)};
+    *named_grant = (struct named_grant){grant->grant.name, grant, json_incref(request), NULL};
     if (!tsearch(named_grant, &replay->holdings, by_name)) {
         named_grant_free(named_grant);
         return fail_memory(error);
     }
     state_book(replay->state, &grant->grant.placement);
+    set_related(replay, named_grant, is_related);
     return BERTH_OK;
 }
 
@@ -147,11 +174,94 @@ static berth_status allocate(berth_replay *replay, const struct doc *event, json
         return repeat(replay, named_grant, event, arena, error);
     TRY(read_request(doc_get(event, "request"), arena, &request, error));
     TRY(job_compile(&request, replay->state->machine, arena, &job, error));
-    TRY(berth_state_place(replay->state, &job, NULL, replay->flags, &answer, error));
+    const berth_job *related = job_relate(&job, find_anchor, replay, arena);
+    if (!related)
+        return fail_memory(error);
+    TRY(berth_state_place(replay->state, related, NULL, replay->flags, &answer, error));
     TRY(answer_set_name(answer, name, error));
     strbuf_add_answer(&replay->answer, answer);
-    return answer->status == BERTH_OK ? hold(replay, TAKE(answer), json_object_get(json, "request"), error)
-                                      : BERTH_OK;
+    return answer->status == BERTH_OK
+               ? hold(replay, TAKE(answer), json_object_get(json, "request"), job.spec.relation_count, error)
+               : BERTH_OK;
+}
+
+static berth_status compile_held(const struct named_grant *named_grant, const berth_request *changes,
+                                 struct arena *arena, const berth_job **job, berth_error *error)
+{
+    const berth_machine *host = named_grant->grant->grant.placement.machine;
+    const struct doc *document = NULL;
+    struct strbuf stored = {0};
+    json_t *canonical = NULL;
+
+    TRY(doc_from_json(arena, "events", 0, named_grant->request, &document, error));
+    TRY(canonical_of(host, document, arena, &canonical, error));
+    strbuf_add_json(&stored, canonical);
+    return changed_request_compile(arena_take(arena, &stored), changes, host, arena, job, error);
+}
+
+/* In a cluster, a grant stays on its host. */
+static berth_status place_again(berth_replay *replay, const struct named_grant *named_grant,
+                                const berth_job *job, const berth_request *changes, berth_answer **answer,
+                                berth_error *error)
+{
+    const struct placement *placement = &named_grant->grant->grant.placement;
+    struct arena *arena = &replay->event;
+    struct resident resident;
+    struct host_usage others;
+
+    if (!(job = job_relate(job, find_anchor, replay, arena)))
+        return fail_memory(error);
+    relations_excuse(job, placement, changes);
+    resident_init(&resident, placement, job, changes, arena);
+    for (const struct named_grant *other = replay->related; other && !arena->failed;
+         other = other->next_related) {
+        const berth_job *theirs = NULL;
+
+        TRY(compile_held(other, NULL, arena, &theirs, error));
+        if (other != named_grant)
+            resident_respect(&resident, named_grant->name, other->name, &other->grant->grant.placement,
+                             &theirs->spec, arena);
+    }
+    if (!usage_copy(&others, &replay->state->hosts[placement->machine->index], arena))
+        return fail_memory(error);
+    usage_unbook(&others, placement);
+    return resize_place(&resident, &others, arena, answer, error);
+}
+
+static berth_status resize(berth_replay *replay, const struct doc *event, struct arena *arena,
+                           berth_error *error)
+{
+    CLEANUP(berth_answer_freep) berth_answer *answer = NULL;
+    const berth_job *job = NULL;
+    berth_request changes;
+    const char *name = "";
+
+    TRY(field_name(doc_get(event, "resize"), &name, error));
+    TRY(field_required(event, "request", error));
+    struct named_grant *named_grant = find_grant(replay, name);
+    if (!named_grant)
+        return doc_fail(event, error, "there is no grant called \"%s\"", name);
+    const struct placement *placement = &named_grant->grant->grant.placement;
+    if (placement->host_count || placement->container_count)
+        return doc_fail(event, error, "\"%s\" is a pod or spans hosts, and cannot be resized", name);
+    TRY(read_request(doc_get(event, "request"), arena, &changes, error));
+    TRY(compile_held(named_grant, &changes, arena, &job, error));
+    TRY(place_again(replay, named_grant, job, &changes, &answer, error));
+    TRY(answer_set_name(answer, name, error));
+    strbuf_add_answer(&replay->answer, answer);
+    if (answer->status != BERTH_OK)
+        return BERTH_OK;
+    json_t *request = job_canonical(job);
+    if (!request)
+        return fail_memory(error);
+    state_unbook(replay->state, placement);
+    state_book(replay->state, &answer->grant.placement);
+    json_decref(named_grant->request);
+    named_grant->request = request;
+    named_grant->name = answer->grant.name;
+    answer_replace(&named_grant->grant, TAKE(answer));
+    set_related(replay, named_grant, job->spec.relation_count);
+    return BERTH_OK;
 }
 
 static void release(berth_replay *replay, const char *name)
@@ -161,13 +271,14 @@ static void release(berth_replay *replay, const char *name)
     if (!named_grant)
         return;
     state_unbook(replay->state, &named_grant->grant->grant.placement);
+    set_related(replay, named_grant, false);
     tdelete(named_grant, &replay->holdings, by_name);
     named_grant_free(named_grant);
 }
 
 static berth_status apply(berth_replay *replay, json_t *json, struct arena *arena, berth_error *error)
 {
-    static const char *const keys[] = {"alloc", "request", "release", "drain", "resume", NULL};
+    static const char *const keys[] = {"alloc", "resize", "request", "release", "drain", "resume", NULL};
     const struct doc *event;
     const char *subject = "";
     berth_error fault;
@@ -176,8 +287,11 @@ static berth_status apply(berth_replay *replay, json_t *json, struct arena *aren
     TRY(field_map(event, keys, error));
     if (doc_get(event, "alloc") && event->count - (doc_get(event, "request") != NULL) == 1)
         return allocate(replay, event, json, arena, error);
+    if (doc_get(event, "resize") && event->count - (doc_get(event, "request") != NULL) == 1)
+        return resize(replay, event, arena, error);
     if (event->count != 1 || doc_get(event, "request"))
-        return doc_fail(event, error, "expected one of alloc (with request), release, drain and resume");
+        return doc_fail(event, error,
+                        "expected one of alloc or resize (with request), release, drain and resume");
     TRY(field_name(event->first, &subject, error));
     if (doc_get(event, "release")) {
         release(replay, subject);

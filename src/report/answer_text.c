@@ -136,6 +136,8 @@ void strbuf_describe_grant(struct strbuf *text, const struct grant *grant)
     else if (grant->enforcement)
         strbuf_printf(text, "enforced by %s%s\n", grant->enforcement,
                       grant->isolated ? ", and isolated" : "");
+    if (grant->movable)
+        strbuf_add(text, "berth rebalance may move it\n");
     if (grant->unbalanced)
         strbuf_add(text, "no load balancing, so pin each thread\n");
     if (grant->power.has_latency && grant->power.latency != NONE)
@@ -166,7 +168,7 @@ berth_status berth_answer_format(const berth_answer *answer, berth_format format
     struct strbuf lines = {0};
 
     *text = NULL;
-    if (format > BERTH_FORMAT_RANKFILE)
+    if (format > BERTH_FORMAT_RANKFILE && format != BERTH_FORMAT_SYSTEMD)
         return fail(error, BERTH_INVALID, "this format describes a machine, not one answer");
     if (hosts && format > BERTH_FORMAT_JSON && format != BERTH_FORMAT_RANKFILE)
         return fail(error, BERTH_INVALID,

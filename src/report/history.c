@@ -1,4 +1,7 @@
 /* Past jobs, as a table or as JSON. */
+#include <math.h>
+
+#include "report/cpu_use.h"
 #include "report/report.h"
 #include "report/table.h"
 #include "util/doc/json.h"
@@ -10,6 +13,8 @@ static json_t *number_or_null(int64_t number)
 
 static berth_status add_json(void *array, const struct past_job *job, berth_error *error)
 {
+    const struct cpu_use use = cpu_use_of(job);
+    double efficiency = cpu_use_efficiency(&use);
     json_t *json = past_job_to_json(job);
 
     put_owner(&json, job->grant.uid, job->grant.created, job->grant.command);
@@ -17,12 +22,48 @@ static berth_status add_json(void *array, const struct past_job *job, berth_erro
     json_put(&json, "outcome", json_string(outcome_name(job->outcome)));
     json_put(&json, "exit_status", number_or_null(job->exit_status));
     json_put(&json, "peak_memory", number_or_null(job->peak_memory));
+    json_put(&json, "cpu_time", job->cpu_time ? json_real(use.used) : json_null());
+    json_put(&json, "efficiency", efficiency < 0 ? json_null() : json_real(round(efficiency * 1000) / 1000));
     return json_array_append_new(array, json) == 0 ? BERTH_OK : fail_memory(error);
+}
+
+struct listing {
+    struct table table;
+    struct cpu_use_by_user users;
+};
+
+static void put_cpu_use(struct table *table, const struct cpu_use *use)
+{
+    if (use->used >= 60)
+        strbuf_add_age(&table->cell, llround(use->used));
+    else if (use->used > 0)
+        strbuf_printf(&table->cell, "%ss", decimal_text(use->used, 1).text);
+    table_next(table);
+    if (cpu_use_efficiency(use) >= 0)
+        strbuf_printf(&table->cell, "%ld%%", lround(100 * cpu_use_efficiency(use)));
+    table_next(table);
+}
+
+static void add_users(struct strbuf *text, const struct cpu_use_by_user *users)
+{
+    static const char *const headings[] = {"USER", "JOBS", "CPU-TIME", "EFFICIENCY", NULL};
+    struct table table = {0};
+
+    table_head(&table, headings);
+    for (int i = 0; i < users->count; i++) {
+        table_put(&table, user_name(users->item[i].uid).text);
+        table_put(&table, number_text(users->item[i].jobs).text);
+        put_cpu_use(&table, &users->item[i]);
+    }
+    strbuf_add(text, "\n");
+    table_finish(&table, text);
 }
 
 static berth_status add_row(void *context, const struct past_job *job, berth_error *error)
 {
-    struct table *table = context;
+    struct listing *listing = context;
+    struct table *table = &listing->table;
+    const struct cpu_use use = cpu_use_of(job);
     const struct grant *grant = &job->grant;
     static const struct task_alloc nothing;
     bool has_run = past_job_has_run(job);
@@ -44,8 +85,9 @@ static berth_status add_row(void *context, const struct past_job *job, berth_err
     table_put(table,
               task_alloc_bytes(total, NONE, 0) ? size_rounded(task_alloc_bytes(total, NONE, 0)).text : "");
     table_put(table, job->peak_memory == NONE ? unknown : size_rounded(job->peak_memory).text);
+    put_cpu_use(table, &use);
     table_put(table, grant->command ? grant->command : "");
-    return BERTH_OK;
+    return cpu_use_add(&listing->users, job, error);
 }
 
 static berth_status add_as_json(struct strbuf *text, history_source *read, void *source, berth_error *error)
@@ -60,14 +102,18 @@ static berth_status add_as_json(struct strbuf *text, history_source *read, void 
 
 static berth_status add_as_table(struct strbuf *text, history_source *read, void *source, berth_error *error)
 {
-    static const char *const headings[] = {"NAME", "USER", "STARTED", "RAN",  "OUTCOME", "STATUS",
-                                           "CPUS", "HOME", "MEMORY",  "PEAK", "COMMAND", NULL};
-    struct table table = {0};
+    static const char *const headings[] = {"NAME",     "USER",       "STARTED", "RAN",    "OUTCOME",
+                                           "STATUS",   "CPUS",       "HOME",    "MEMORY", "PEAK",
+                                           "CPU-TIME", "EFFICIENCY", "COMMAND", NULL};
+    struct listing listing = {0};
 
-    table_head(&table, headings);
-    berth_status status = read(source, add_row, &table, error);
-    bool empty = table.cells.count == table.columns;
-    table_finish(&table, text);
+    table_head(&listing.table, headings);
+    berth_status status = read(source, add_row, &listing, error);
+    bool empty = listing.table.cells.count == listing.table.columns;
+    table_finish(&listing.table, text);
+    if (listing.users.count)
+        add_users(text, &listing.users);
+    cpu_use_by_user_free(&listing.users);
     if (empty) {
         strbuf_clear(text);
         strbuf_add(text, "no past jobs\n");

@@ -1,10 +1,10 @@
 /*
- * The ledger in Prometheus's text format. No label holds a user's text, so the series are few and need
- * no escaping.
+ * The ledger in Prometheus's text format. No label holds a job's name or command, so the series are few.
  */
 #include <inttypes.h>
 #include <time.h>
 
+#include "report/cpu_use.h"
 #include "report/report.h"
 #include "util/prometheus.h"
 
@@ -107,19 +107,57 @@ static void add_grants(struct strbuf *text, const berth_snapshot *snapshot)
                                              : 0);
 }
 
+static void add_user_sample(struct strbuf *text, const char *metric, uid_t uid, double value)
+{
+    const struct shortstr user = user_name(uid);
+
+    strbuf_printf(text, "%s{user=\"", metric);
+    for (const char *next = user.text; *next; next++) {
+        strbuf_add(text, strchr("\"\\", *next) ? "\\" : "");
+        strbuf_append(text, next, 1);
+    }
+    strbuf_printf(text, "\"} %s\n", decimal_text(value, 3).text);
+}
+
+/* They are gauges, since the history forgets its oldest jobs. */
+static void add_cpu_use(struct strbuf *text, const struct cpu_use_by_user *users)
+{
+    static const struct {
+        const char *name, *help;
+    } metrics[] = {
+        {"berth_history_cpu_used_seconds", "CPU time of the jobs in the history, by user."},
+        {"berth_history_cpu_granted_seconds", "Their CPUs times the time that they had them."},
+        {"berth_history_cpu_efficiency", "The first of those as a share of the second."},
+    };
+
+    for (size_t i = 0; i < LENGTH(metrics); i++) {
+        strbuf_add_metric_header(text, metrics[i].name, "gauge", metrics[i].help);
+        for (int user = 0; user < users->count; user++) {
+            const struct cpu_use *use = &users->item[user];
+            const double values[] = {use->used, use->granted, cpu_use_efficiency(use)};
+
+            if (values[i] >= 0)
+                add_user_sample(text, metrics[i].name, use->uid, values[i]);
+        }
+    }
+}
+
 berth_status berth_ledger_metrics(berth_ledger *ledger, berth_format format, char **text, berth_error *error)
 {
     CLEANUP(berth_snapshot_freep) berth_snapshot *snapshot = NULL;
+    CLEANUP(cpu_use_by_user_free) struct cpu_use_by_user users = {0};
     struct strbuf lines = {0};
 
     *text = NULL;
     if (format > BERTH_FORMAT_COLOR)
         return fail(error, BERTH_INVALID,
                     "metrics come only as Prometheus text; berth topo --json has the same figures");
+    TRY(ledger->ops->history(ledger, NULL, cpu_use_add, &users, error));
     TRY(berth_ledger_snapshot(ledger, &snapshot, error));
     add_cpus(&lines, snapshot->usage);
     add_memory(&lines, snapshot->usage);
     add_devices(&lines, snapshot->usage);
     add_grants(&lines, snapshot);
+    add_cpu_use(&lines, &users);
     return strbuf_take(&lines, text, error);
 }

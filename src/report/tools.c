@@ -136,12 +136,62 @@ static void add_ranks(struct strbuf *text, const berth_machine *machine, const s
     }
 }
 
+/* Within quotes, systemd reads backslashes and its own % specifiers. */
+static void add_unit_variable(struct strbuf *text, const char *variable)
+{
+    strbuf_add(text, "Environment=\"");
+    for (const char *next = variable; *next; next++) {
+        strbuf_add(text, *next == '%' ? "%" : strchr("\"\\", *next) ? "\\" : "");
+        strbuf_append(text, next, 1);
+    }
+    strbuf_add(text, "\"\n");
+}
+
+static void add_unit_list(struct strbuf *text, const char *key, const struct idset *ids)
+{
+    strbuf_printf(text, "%s=", key);
+    strbuf_add_idset(text, ids);
+    strbuf_add(text, "\n");
+}
+
+static void add_systemd(struct strbuf *text, const struct grant *grant)
+{
+    CLEANUP(arena_free) struct arena arena = {0};
+    const struct task_alloc *total = placement_total(&grant->placement, &arena);
+    struct strings variables = {0};
+
+    text->failed |= !total;
+    if (!total)
+        return;
+    strbuf_add(text, "[Service]\n");
+    add_unit_list(text, "AllowedCPUs", &total->cpus);
+    /* An empty value drops what the unit itself has, which would otherwise be added to. */
+    strbuf_add(text, "CPUAffinity=\n");
+    add_unit_list(text, "CPUAffinity", &total->cpus);
+    if (!idset_is_empty(&total->bound)) {
+        if (total->mem_mode != MEM_PREFERRED)
+            add_unit_list(text, "AllowedMemoryNodes", &total->bound);
+        strbuf_printf(text, "NUMAPolicy=%s\nNUMAMask=\n", mem_mode_names[total->mem_mode]);
+        /* systemd takes only one node to prefer. */
+        if (total->mem_mode == MEM_PREFERRED)
+            strbuf_printf(text, "NUMAMask=%d\n", idset_next(&total->bound, 0));
+        else
+            add_unit_list(text, "NUMAMask", &total->bound);
+    }
+    if (task_alloc_bytes(total, NONE, 0))
+        strbuf_printf(text, "MemoryMax=%" PRId64 "\nMemorySwapMax=0\n", task_alloc_bytes(total, NONE, 0));
+    environment_of(grant, total, NONE, &arena, &variables);
+    for (int i = 0; i < variables.count && !arena.failed; i++)
+        add_unit_variable(text, variables.item[i]);
+    text->failed |= arena.failed;
+}
+
 void strbuf_add_for_tool(struct strbuf *text, const struct grant *grant, berth_format format)
 {
     int64_t next_rank = 0;
 
-    if (format == BERTH_FORMAT_ENV) {
-        add_env(text, grant);
+    if (format == BERTH_FORMAT_ENV || format == BERTH_FORMAT_SYSTEMD) {
+        (format == BERTH_FORMAT_ENV ? add_env : add_systemd)(text, grant);
         return;
     }
     for (int i = 0; i < grant->placement.task_count; i++) {
@@ -162,7 +212,8 @@ static bool names_device(berth_format format, const berth_machine *machine,
 {
     if (format == BERTH_FORMAT_DOCKER)
         return granted_gpu(machine, device, VENDOR_NVIDIA) != NULL;
-    return format == BERTH_FORMAT_ENV || (format == BERTH_FORMAT_DPDK && device->pci);
+    return format == BERTH_FORMAT_ENV || format == BERTH_FORMAT_SYSTEMD ||
+           (format == BERTH_FORMAT_DPDK && device->pci);
 }
 
 static void add_omission(struct strbuf *text, bool is_omitted, const char *what)
@@ -176,7 +227,8 @@ static void add_omission(struct strbuf *text, bool is_omitted, const char *what)
 void strbuf_add_omissions(struct strbuf *text, const struct grant *grant, berth_format format)
 {
     const struct placement *placement = &grant->placement;
-    bool env = format == BERTH_FORMAT_ENV;
+    bool systemd = format == BERTH_FORMAT_SYSTEMD;
+    bool env = format == BERTH_FORMAT_ENV || systemd;
     bool docker = format == BERTH_FORMAT_DOCKER;
     bool dpdk = format == BERTH_FORMAT_DPDK;
     bool numactl = format == BERTH_FORMAT_NUMACTL;
@@ -194,8 +246,8 @@ void strbuf_add_omissions(struct strbuf *text, const struct grant *grant, berth_
 
         amount |= task_alloc_bytes(alloc, NONE, 0) && !env && !docker && !(dpdk && !has_huge);
         nodes |= is_bound && !env && !numactl && !(docker && alloc->mem_mode != MEM_PREFERRED);
-        mode |= is_bound && alloc->mem_mode != MEM_BIND && !numactl;
-        huge |= has_huge && !env && !dpdk;
+        mode |= is_bound && alloc->mem_mode != MEM_BIND && !numactl && !systemd;
+        huge |= has_huge && (!env || systemd) && !dpdk;
     }
     add_omission(text, amount, "the amount of memory");
     add_omission(text, nodes, "the memory's nodes");

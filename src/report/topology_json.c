@@ -83,6 +83,10 @@ static json_t *device_to_json(const struct topology_report *report, int index)
     json_put(&json, "kind", json_string(machine->kinds.item[device->kind]));
     json_put(&json, "pci", json_string_or_null(device->pci));
     json_put(&json, "uuid", json_string_or_null(device->uuid));
+    json_put(&json, "model", json_string_or_null(device->model));
+    json_put(&json, "memory", device->memory ? json_integer(device->memory) : json_null());
+    if (device->has_mig)
+        json_put(&json, "mig", json_true());
     json_put(&json, "parent", json_string_or_null(device->parent));
     json_put(&json, "aliases", json_strings(&device->aliases));
     json_put(&json, "numa", locality->known ? json_id_array(&locality->nodes) : json_null());

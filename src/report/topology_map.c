@@ -235,6 +235,58 @@ static void put_devices(struct map *map, struct table *table, int locality, int 
         table_next(table);
 }
 
+static bool are_alike(const struct device *one, const struct device *other)
+{
+    return other->gpu != NONE && one->memory == other->memory && one->has_mig == other->has_mig &&
+           strcmp(one->model ? one->model : "", other->model ? other->model : "") == 0;
+}
+
+/* "gpu0 to gpu3, gpu6": those from `gpu` on that are like it. */
+static void add_alike(struct strbuf *text, const struct device *gpu, const struct device *end)
+{
+    for (const struct device *first = gpu, *last; first < end; first = last + 1) {
+        last = first;
+        if (!are_alike(gpu, first))
+            continue;
+        while (last + 1 < end && are_alike(gpu, last + 1))
+            last++;
+        strbuf_printf(text, "%s%s", first == gpu ? "" : ", ", first->name);
+        if (last > first)
+            strbuf_printf(text, "%s%s", last > first + 1 ? " to " : ", ", last->name);
+    }
+}
+
+/* A row for each kind of GPU of which anything is known. */
+static void add_gpu_models(struct map *map)
+{
+    static const char *const headings[] = {"MODEL", "MEMORY", "GPUS", NULL};
+    const struct device *first = map->machine->devices;
+    const struct device *end = first + map->machine->device_count;
+    struct table table = {0};
+
+    for (const struct device *gpu = first; gpu < end; gpu++) {
+        const struct device *other = first;
+
+        if (gpu->gpu == NONE || !(gpu->model || gpu->memory || gpu->has_mig))
+            continue;
+        while (!are_alike(gpu, other))
+            other++;
+        if (other != gpu)
+            continue;
+        if (!table.columns)
+            table_head(&table, headings);
+        table_put(&table, gpu->model ? gpu->model : "unknown");
+        table_put(&table, gpu->memory ? size_rounded(gpu->memory).text : "unknown");
+        add_alike(&table.cell, gpu, end);
+        strbuf_add(&table.cell, gpu->has_mig ? " (split by MIG, and not granted)" : "");
+        table_next(&table);
+    }
+    if (table.columns) {
+        strbuf_add(map->text, "\n");
+        table_finish(&table, map->text);
+    }
+}
+
 static void add_devices(struct map *map)
 {
     static const char *const headings[] = {"NODE", "KIND", "DEVICES", NULL};
@@ -249,6 +301,7 @@ static void add_devices(struct map *map)
                 for (int kind = 0; kind < machine->kinds.count; kind++)
                     put_devices(map, &table, i, kind);
     table_finish(&table, map->text);
+    add_gpu_models(map);
 }
 
 static void add_distances(const struct map *map)

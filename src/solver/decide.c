@@ -207,11 +207,16 @@ static berth_status decide_apart(struct host_usage *remaining, const struct job_
                                      .proven = true};
     for (int i = 0; i < spec->task_count; i++) {
         struct task task = spec->tasks[i];
+        const struct job_spec alone = {.tasks = &task,
+                                       .task_count = 1,
+                                       .total = 1,
+                                       .on = spec->on,
+                                       .relations = spec->relations,
+                                       .relation_count = spec->relation_count};
 
         task.copies = 1;
         for (int copy = 0; copy < spec->tasks[i].copies && result->found; copy++) {
-            TRY(decide(remaining, &(struct job_spec){.tasks = &task, .task_count = 1, .total = 1}, mode,
-                       steps, placement, result, error));
+            TRY(decide(remaining, &alone, mode, steps, placement, result, error));
             for (int note = 0; note < placement->notes.count; note++)
                 strings_add(
                     &placement->arena, &notes,

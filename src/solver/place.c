@@ -2,7 +2,21 @@
 
 #include "solver/decide.h"
 #include "solver/explain/explain.h"
+#include "solver/relation.h"
 #include "solver/verify/verify.h"
+
+/* On the empty machine there is nothing to keep apart from. False if memory ran out. */
+static bool drop_apart(struct job_spec *spec, struct arena *arena)
+{
+    if (!spec->relation_count)
+        return true;
+    spec->relations =
+        arena_copy(arena, spec->relations, (size_t)spec->relation_count, sizeof *spec->relations);
+    for (int i = 0; spec->relations && i < spec->relation_count; i++)
+        if (spec->relations[i].apart)
+            spec->relations[i].anchor = NULL;
+    return spec->relations != NULL;
+}
 
 /* A second search, on the empty machine, tells `busy` from `never`. */
 static berth_status refuse(const struct host_usage *usage, const struct job_spec *spec,
@@ -11,16 +25,17 @@ static berth_status refuse(const struct host_usage *usage, const struct job_spec
     bool in_use = usage->grants || usage->restricted || drains_matter(usage->drains, usage->machine);
     CLEANUP(arena_free) struct arena arena = {0};
     struct search_result when_empty = result;
+    struct job_spec alone = *spec;
     struct host_usage empty;
 
     placement_free(&answer->grant.placement);
-    if (!usage_init(&empty, usage->machine, NULL, &arena))
+    if (!usage_init(&empty, usage->machine, NULL, &arena) || !drop_apart(&alone, &arena))
         return fail_memory(error);
     if (in_use)
-        TRY(decide_if_fits(&empty, spec, SEARCH_STEPS, &when_empty, error));
+        TRY(decide_if_fits(&empty, &alone, SEARCH_STEPS, &when_empty, error));
     if (!when_empty.found && when_empty.proven) {
         answer->status = BERTH_NEVER;
-        return explain_refusal(&empty, spec, false, &answer->refusal, error);
+        return explain_refusal(&empty, &alone, false, &answer->refusal, error);
     }
     if (when_empty.found && result.proven) {
         answer->status = BERTH_BUSY;
@@ -51,11 +66,26 @@ berth_status place_spec(const struct host_usage *usage, const struct job_spec *s
         TRY(decide(usage, spec, ANY_PLACEMENT, SEARCH_STEPS, placement, &result, error));
     if (result.found) {
         found->grant.power = spec->power;
+        found->grant.movable = spec->movable;
         found->grant.power.governor = arena_string(&placement->arena, spec->power.governor);
     }
     TRY(result.found ? placement_verify(placement, spec, usage, error)
                      : refuse(usage, spec, result, found, error));
     return answer_hand_over(&found, answer, error);
+}
+
+berth_status place_if_fits(const struct host_usage *usage, const struct job_spec *spec, berth_answer **answer,
+                           berth_error *error)
+{
+    struct search_result result;
+
+    *answer = NULL;
+    TRY(decide_if_fits(usage, spec, TRIAL_STEPS, &result, error));
+    if (result.found)
+        TRY(place_spec(usage, spec, answer, error));
+    if (*answer && (*answer)->status != BERTH_OK)
+        answer_replace(answer, NULL);
+    return BERTH_OK;
 }
 
 berth_status place(const struct host_usage *usage, const berth_job *job, const berth_mask *within,
@@ -68,6 +98,9 @@ berth_status place(const struct host_usage *usage, const berth_job *job, const b
     *answer = NULL;
     if (job->request->ops)
         return job->request->ops->place(usage, job, within, flags, answer, error);
+    TRY(relations_check(usage->machine, &job->spec, answer, error));
+    if (*answer)
+        return BERTH_OK;
     if (within) {
         if (!usage_copy(&restricted, usage, &arena))
             return fail_memory(error);

@@ -13,3 +13,7 @@ berth_status place(const struct host_usage *usage, const berth_job *job, const b
 /* The same for plain tasks. A refusal has no suggestions. */
 berth_status place_spec(const struct host_usage *usage, const struct job_spec *spec, berth_answer **answer,
                         berth_error *error);
+
+/* For one of many tries, whose refusal nobody would read: leaves `answer` NULL unless it soon finds a fit. */
+berth_status place_if_fits(const struct host_usage *usage, const struct job_spec *spec, berth_answer **answer,
+                           berth_error *error);

@@ -15,9 +15,20 @@
 bool process_read_usage(int64_t pid, struct process *process, struct process_usage *usage)
 {
     /* The fields of /proc/PID/stat. */
-    enum { PARENT = 4, MINOR_FAULTS = 10, MAJOR_FAULTS = 12, THREADS = 20, START = 22, RESIDENT = 24 };
+    enum {
+        PARENT = 4,
+        FLAGS = 9,
+        MINOR_FAULTS = 10,
+        MAJOR_FAULTS = 12,
+        TIMES = 14,
+        THREADS = 20,
+        START = 22,
+        RESIDENT = 24,
+        CPU = 39
+    };
+    enum { KERNEL_THREAD = 0x200000 };
     char line[1024];
-    int64_t fields[RESIDENT + 1] = {[START] = NONE};
+    int64_t fields[CPU + 1] = {[START] = NONE};
 
     /* The name, field 2, may hold anything, so fields are counted from its end. */
     const char *name =
@@ -25,14 +36,20 @@ bool process_read_usage(int64_t pid, struct process *process, struct process_usa
     const char *name_end = name ? strrchr(name, ')') : NULL;
     const char *field = name_end;
     bool zombie = field && field[1] && strchr("ZX", field[2]);
-    for (int number = 3; field && number <= RESIDENT && (field = strchr(field, ' ')); number++) {
+    for (int number = 3; field && number <= CPU && (field = strchr(field, ' ')); number++) {
         field++;
         number_scan(&field, &fields[number]);
     }
     *process = (struct process){pid, fields[PARENT], fields[START]};
     *usage = (struct process_usage){.threads = fields[THREADS],
                                     .resident_pages = fields[RESIDENT],
-                                    .faults = fields[MINOR_FAULTS] + fields[MAJOR_FAULTS]};
+                                    .faults = fields[MINOR_FAULTS] + fields[MAJOR_FAULTS],
+                                    .own_ticks = fields[TIMES] + fields[TIMES + 1],
+                                    .ticks = fields[TIMES] + fields[TIMES + 1] + fields[TIMES + 2] +
+                                             fields[TIMES + 3],
+                                    .cpu = (int)(fields[CPU] % MAX_IDS),
+                                    .is_running = name_end && name_end[1] && name_end[2] == 'R',
+                                    .is_kernel = fields[FLAGS] & KERNEL_THREAD};
     if (name_end)
         memcpy(usage->name, name + 1, MIN((size_t)(name_end - name - 1), sizeof usage->name - 1));
     return process->start != NONE && !(zombie && fields[THREADS] <= 1);

@@ -15,6 +15,9 @@ struct process_usage {
     int64_t threads;
     int64_t resident_pages; /* shared ones and file cache too */
     int64_t faults;
+    int64_t own_ticks, ticks; /* of CPU time, without and with the children that it has reaped */
+    int cpu;                  /* that it last ran on */
+    bool is_running, is_kernel;
 };
 
 /* False for a process that has ended, even if nobody has reaped it. */

@@ -69,7 +69,9 @@ def test_every_command_answers_as_it_does_directly(berth, daemon):
     def outcome(program, command):
         done = program.run(*command, status=None)
         text = re.sub(rf"{re.escape(str(program.state))}( \(.*?\))?", "LEDGER", f"{done.stdout}|{done.stderr}")
-        text = re.sub(r'"(scope|since|ended|expires|peak_memory)": ("[^"]*"|\d+)', r"\1", text)
+        text = re.sub(
+            r'"(scope|since|ended|expires|peak_memory|cpu_time|efficiency)": ("[^"]*"|[\d.e-]+|null)', r"\1", text
+        )
         return command, done.returncode, re.sub(r"\d\d:\d\d(:\d\d)?", "TIME", text)
 
     for command in SCRIPT:

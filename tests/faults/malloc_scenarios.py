@@ -175,6 +175,18 @@ LEDGER = {
     "choose": (HOST, [*HOLDING, ("compile",)], [("plan_job",), ("choose", "slurm-1")]),
     "enqueue": (HOST, [OPEN, RICH, ("compile",)], [("enqueue", "a")]),
     "adopt a job": (LIVE, [OPEN, ONE_CPU, ("compile",), ("fork",)], [("adopt_job", "job")]),
+    "resize": (HOST, HOLDING, [request(cores=2, apart="a-name-of-14-b:l3"), ("resize", "b"), ("rebind",)]),
+    "rebalance": (
+        HOST,
+        [
+            OPEN,
+            ("drain", "cpu:1-3"),
+            request(cores=2, movable="true", on="numa:0-1"),
+            ("alloc", "a"),
+            ("resume", "host"),
+        ],
+        [("rebalance", "dry-run"), ("rebalance", "move")],
+    ),
     "drain": (HOST, HOLDING, [("drain", "numa:2"), ("resume", "device:gpu1")]),
     "wait": (HOST, [OPEN, RICH, ("alloc", "a"), request(cores=10, wait="1m"), ("on_wait",)], [("alloc", "late")]),
     "run": (LIVE, [OPEN, ONE_CPU], [("start", "", "./app", "x y"), ("fork",), ("confine",), ("kill",), ("finish",)]),

@@ -105,7 +105,7 @@ DAMAGE = {
     "no version": (edited("PRAGMA user_version = 0"), "is damaged: it has no version"),
     "foreign": (make_foreign, "not a berth ledger"),
     "foreign with version": (make_foreign_with_version, "not a berth ledger"),
-    "newer": (edited("PRAGMA user_version = 3"), "in format 3, from a newer berth"),
+    "newer": (edited("PRAGMA user_version = 99"), "in format 99, from a newer berth"),
 }
 
 
@@ -178,7 +178,7 @@ def test_lost_sector_is_reported_or_harmless(berth, record_property, name):
 
 @pytest.mark.parametrize(
     ("statement", "message"),
-    [("PRAGMA user_version = 3", "from a newer berth"), ("DROP TABLE waiters", "stop berthd and restore it")],
+    [("PRAGMA user_version = 99", "from a newer berth"), ("DROP TABLE waiters", "stop berthd and restore it")],
 )
 def test_berthd_tells_callers_and_does_not_start_again(berth, daemon, statement, message):
     berth.run("alloc", "--name", "a", *ONE_CPU)
@@ -203,11 +203,12 @@ def test_berthd_checks_every_page_when_it_starts(berth, daemon):
 
 def test_reaper_outlasts_a_ledger_that_it_cannot_use(berth, daemon, jobs):
     job = jobs.start()
-    sql(berth, "PRAGMA user_version = 3")
+    [(version,)] = sql(berth, "PRAGMA user_version")
+    sql(berth, "PRAGMA user_version = 99")
     for process in (job.keeper, job.task):
         process.kill()
     wait_until(lambda: "from a newer berth" in daemon.log.read_text(), "the reaper to complain")
-    sql(berth, "PRAGMA user_version = 2")
+    sql(berth, f"PRAGMA user_version = {version}")
     wait_until(lambda: sql(berth, "SELECT * FROM grants") == [], "the reaper to reclaim the job")
 
 

@@ -1,6 +1,16 @@
 # shellcheck shell=sh disable=SC2154 # run.sh sets $work, and root.sh $root
 # The Debian packages from build to purge, and the RPM spec as far as Debian can take it.
 
+python_job='import berth, os
+with berth.grant(cpus=1) as grant:
+    assert os.sched_getaffinity(0) == set(grant.cpus) and len(grant.cpus) == 1'
+
+check_pip() {
+    CFLAGS=-O0 /usr/bin/python3 -m pip install -q --no-index --root-user-action ignore --target "$work/site" "git+file://$work/origin"
+    BERTH_STATE=$work/pip-state PYTHONPATH=$work/site /usr/bin/python3 -c "$python_job"
+    passed "pip installs the package from a git URL with its own library, and a program takes a grant"
+}
+
 # A mock of the tool by which the packages' scripts start and stop units.
 record_unit_calls() {
     mkdir -p "$root/run/systemd/system"
@@ -36,9 +46,12 @@ check_life_of_packages() {
     as_user '/installed.sh manual /usr'
     passed "the examples compile and run with libberth-dev, and both shells find their files"
 
+    as_user "python3 -c '$python_job'"
+    passed "a Python program takes a grant with python3-berth"
+
     inside sh -c 'dpkg --install /build-packages/berth_*.deb'
     expect_unit_calls "$(printf '%s\n' 'start berthd.socket' 'restart berthd.service')"
-    inside dpkg --purge berth berth-kube berth-slurm libberth0 libberth-dev
+    inside dpkg --purge berth berth-kube berth-slurm libberth0 libberth-dev python3-berth
     expect_unit_calls "$(printf 'stop berthd.%s\n' service socket)"
     [ -z "$(find "$root/usr" "$root/etc" -name '*berth*')" ] || fail "purging left files"
     passed "an upgrade restarts berthd; purging stops it, and leaves no file"

@@ -1,6 +1,6 @@
 #!/bin/sh
 # run.sh [PART...]: builds and installs the working tree in each way that docs/install.md tells of. Needs root.
-# The parts are clone, packages and libraries. They run side by side, and compile once each, without optimising.
+# The parts are clone, packages, libraries and pip. They run side by side, and compile once each, without optimising.
 set -eu
 cd "$(dirname "$0")/../.."
 
@@ -29,11 +29,11 @@ shown() {
     ' docs/install.md docs/library.md
 }
 
-[ $# != 0 ] || set -- clone packages libraries
+[ $# != 0 ] || set -- clone packages libraries pip
 for part; do
     case $part in
-    clone | packages | libraries) ;;
-    *) fail "found \"$part\"; expected clone, packages or libraries" ;;
+    clone | packages | libraries | pip) ;;
+    *) fail "found \"$part\"; expected clone, packages, libraries or pip" ;;
     esac
 done
 if ! unshare --mount true 2>/dev/null; then

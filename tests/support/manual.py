@@ -27,6 +27,7 @@ SUITES = {
         ("guide/host", "chgrp"),
         ("guide/batch", "#PBS -l"),
         ("guide/parallel", "--launch mpi"),
+        ("guide/services", "--format systemd"),
     ],
     "slurm": [
         ("README", "berth qsub"),

@@ -4,6 +4,7 @@ cmocka = dependency('cmocka')
 unit_tests = [
   'host/test_device_files',
   'programs/test_common',
+  'report/test_top',
   'solver/test_backfill',
   'solver/test_transport',
   'solver/test_verify',

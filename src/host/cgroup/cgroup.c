@@ -95,6 +95,20 @@ static berth_status limit_huge_pages(const char *cgroup, const struct task_alloc
     return dir.fault ? fail_errno(error, BERTH_FAILED, "cannot list %s", cgroup) : BERTH_OK;
 }
 
+static bool binds_memory(const struct task_alloc *alloc)
+{
+    return !idset_is_empty(&alloc->bound) && alloc->mem_mode != MEM_PREFERRED;
+}
+
+static berth_status limit_task(const char *cgroup, const struct task_alloc *alloc, berth_error *error)
+{
+    TRY(set_ids(cgroup, "cpuset.cpus", &alloc->cpus, error));
+    if (binds_memory(alloc))
+        TRY(set_ids(cgroup, "cpuset.mems", &alloc->bound, error));
+    TRY(limit_memory(cgroup, alloc, error));
+    return limit_huge_pages(cgroup, alloc, error);
+}
+
 static berth_status make_task(const char *cgroup, const struct task_alloc *alloc, bool filters_devices,
                               berth_error *error)
 {
@@ -103,11 +117,7 @@ static berth_status make_task(const char *cgroup, const struct task_alloc *alloc
     TRY(cgroup_make(cgroup, error));
     if (filters_devices)
         TRY(device_filter_attach(cgroup, alloc, error));
-    TRY(set_ids(cgroup, "cpuset.cpus", &alloc->cpus, error));
-    if (!idset_is_empty(&alloc->bound) && alloc->mem_mode != MEM_PREFERRED)
-        TRY(set_ids(cgroup, "cpuset.mems", &alloc->bound, error));
-    TRY(limit_memory(cgroup, alloc, error));
-    return limit_huge_pages(cgroup, alloc, error);
+    return limit_task(cgroup, alloc, error);
 }
 
 static bool has_device_files(const berth_machine *machine)
@@ -129,7 +139,7 @@ static berth_status choose(struct grant *grant, bool isolate, pid_t caller, bert
 
     TRY(subtree_choose(isolate, grant->token, caller, &subtree, error));
     if (isolate)
-        TRY(isolation_check(grant, error));
+        TRY(isolation_check(grant, NULL, error));
     grant->cgroup = arena_printf(arena, "%s/job-%s", subtree.path.text, grant->token);
     if (grant->placement.machine->pool_count > 1 && !subtree.limits_huge_pages)
         strings_add(arena, &grant->caveats,
@@ -212,18 +222,55 @@ static int64_t peak_memory(const struct grant *grant)
 
 static int64_t oom_kills(const struct grant *grant)
 {
-    char events[256];
-    int64_t count = 0;
-    const char *found =
-        has_cgroup(grant) && file_read_line(events, sizeof events, "%s/memory.events", grant->cgroup)
-            ? strstr(events, "oom_kill ")
-            : NULL;
+    return has_cgroup(grant) ? cgroup_statistic(grant->cgroup, "memory.events", "oom_kill") : 0;
+}
 
-    if (found) {
-        found += strlen("oom_kill ");
-        number_scan(&found, &count);
+static int64_t cpu_time(const struct grant *grant)
+{
+    return has_cgroup(grant) ? cgroup_statistic(grant->cgroup, "cpu.stat", "usage_usec") : 0;
+}
+
+/* The kernel migrates the pages of a cgroup whose nodes change. */
+static berth_status update(const struct grant *grant, berth_error *error)
+{
+    CLEANUP(arena_free) struct arena arena = {0};
+    int count;
+    const struct task_alloc *parts = parts_of(grant, &arena, &count);
+
+    if (!parts)
+        return fail_memory(error);
+    if (!is_occupied(grant))
+        return BERTH_OK;
+    if (grant->isolated)
+        TRY(isolation_start(grant, error));
+    for (int task = 0; task < count; task++) {
+        const struct cgroup_path cgroup = task_cgroup(grant, (size_t)task);
+
+        if (!task_alloc_bytes(&parts[task], NONE, 0))
+            TRY(cgroup_write(cgroup.text, "memory.max", "max", error));
+        /* A cpuset that has processes cannot go back to naming no nodes. */
+        if (!binds_memory(&parts[task]))
+            TRY(cgroup_inherit_nodes(cgroup.text, error));
+        TRY(limit_task(cgroup.text, &parts[task], error));
     }
-    return count;
+    return BERTH_OK;
+}
+
+static int task_of(const struct grant *grant, int64_t pid)
+{
+    const struct cgroup_path path = cgroup_of((pid_t)pid);
+    const char *cursor = has_cgroup(grant) ? strstr(path.text, strrchr(grant->cgroup, '/')) : NULL;
+    int64_t task;
+
+    if (grant->launched || !cursor || !(cursor = strstr(cursor, "/task-")))
+        return NONE;
+    cursor += strlen("/task-");
+    return number_scan(&cursor, &task) && task < grant->placement.task_count ? (int)task : NONE;
+}
+
+static int64_t memory_in_use(const struct grant *grant, int task, int64_t page_size)
+{
+    return has_cgroup(grant) ? cgroup_memory_in_use(task_cgroup(grant, (size_t)task).text, page_size) : NONE;
 }
 
 /* Linux has had this one since 5.14. No fork outruns it. */
@@ -255,5 +302,18 @@ static void undo(const struct grant *grant)
         subtree_remove(cgroup_parent(grant->cgroup).text);
 }
 
-const struct driver cgroup_driver = {"cgroup",    check,     choose,   apply, is_occupied,
-                                     peak_memory, oom_kills, kill_all, undo};
+const struct driver cgroup_driver = {
+    .name = "cgroup",
+    .check = check,
+    .choose = choose,
+    .apply = apply,
+    .is_occupied = is_occupied,
+    .peak_memory = peak_memory,
+    .oom_kills = oom_kills,
+    .kill = kill_all,
+    .undo = undo,
+    .update = update,
+    .task_of = task_of,
+    .memory_in_use = memory_in_use,
+    .cpu_time = cpu_time,
+};

@@ -15,6 +15,15 @@ struct cgroup_path cgroup_parent(const char *cgroup);
 struct cgroup_path cgroup_of(pid_t pid);
 bool cgroup_is_populated(const char *cgroup);
 
+/* One line of a file such as memory.stat; 0 if there is none. */
+int64_t cgroup_statistic(const char *cgroup, const char *file, const char *key);
+
+/* The bytes of one size that the kernel cannot drop. Huge pages count once they are reserved. */
+int64_t cgroup_memory_in_use(const char *cgroup, int64_t page_size);
+
+/* Lets its cpuset have all the nodes that its parent has. */
+berth_status cgroup_inherit_nodes(const char *cgroup, berth_error *error);
+
 /* Leaves errno set on failure. */
 berth_status cgroup_write(const char *cgroup, const char *file, const char *value, berth_error *error);
 berth_status cgroup_make(const char *cgroup, berth_error *error);

@@ -93,3 +93,51 @@ bool cgroup_is_populated(const char *cgroup)
 
     return file_read_line(events, sizeof events, "%s/cgroup.events", cgroup) && strstr(events, "populated 1");
 }
+
+int64_t cgroup_statistic(const char *cgroup, const char *file, const char *key)
+{
+    char content[4096] = "\n";
+    char start[64];
+    int64_t value = 0;
+
+    snprintf(start, sizeof start, "\n%s ", key);
+    const char *found = file_read_line(content + 1, sizeof content - 1, "%s/%s", cgroup, file)
+                            ? strstr(content, start)
+                            : NULL;
+    if (found) {
+        found += strlen(start);
+        number_scan(&found, &value);
+    }
+    return value;
+}
+
+int64_t cgroup_memory_in_use(const char *cgroup, int64_t page_size)
+{
+    static const char *const undroppable[] = {"anon", "shmem", "kernel_stack", "pagetables",
+                                              "slab_unreclaimable"};
+    CLEANUP(dir_close) struct dir dir = dir_open(cgroup);
+    int64_t bytes = 0;
+    int64_t huge = NONE;
+
+    for (size_t i = 0; !page_size && i < LENGTH(undroppable); i++)
+        bytes += cgroup_statistic(cgroup, "memory.stat", undroppable[i]);
+    for (const char *file; page_size && (file = dir_next(&dir, "hugetlb.*.current"));) {
+        const char *size = file + strlen("hugetlb.");
+        char line[32];
+        int64_t found;
+
+        if (size_scan(&size, &found) && found == page_size &&
+            file_read_line(line, sizeof line, "%s/%s", cgroup, file) && scan_whole(line, number_scan, &found))
+            huge = MAX(huge, found);
+    }
+    return page_size ? huge : bytes;
+}
+
+berth_status cgroup_inherit_nodes(const char *cgroup, berth_error *error)
+{
+    char nodes[MAX_ID_LIST];
+
+    if (!file_read_line(nodes, sizeof nodes, "%s/cpuset.mems.effective", cgroup_parent(cgroup).text))
+        return fail_errno(error, BERTH_FAILED, "cannot read the nodes above %s", cgroup);
+    return cgroup_write(cgroup, "cpuset.mems", nodes, error);
+}

@@ -44,12 +44,15 @@ static berth_status check_other_cpusets(const struct grant *grant, bool *must_ne
     return BERTH_OK;
 }
 
-berth_status isolation_check(const struct grant *grant, berth_error *error)
+berth_status isolation_check(const struct grant *grant, const struct idset *released, berth_error *error)
 {
-    struct idset held = placement_held_cpus(&grant->placement);
-    struct idset isolated = held;
+    const struct idset held = placement_held_cpus(&grant->placement);
+    struct idset isolated = {0};
 
     isolated_cpus_find(&isolated);
+    if (released)
+        idset_subtract(&isolated, released);
+    idset_unite(&isolated, &held);
     if (idset_within(&grant->placement.machine->cpus, &isolated))
         return fail(error, BERTH_FAILED, "isolating the job would leave no CPU for the rest of the host");
     return check_other_cpusets(grant, &(bool){false}, error);

@@ -7,8 +7,9 @@
 #include "host/cgroup/cgroup.h"
 #include "model/alloc/answer.h"
 
-/* Whether the host would have a CPU left for everything else, and no other cgroup names the job's. */
-berth_status isolation_check(const struct grant *grant, berth_error *error);
+/* Whether the host would have a CPU left for everything else, and no other cgroup names the job's.
+ * `released`, unless NULL, are isolated now and will not be. */
+berth_status isolation_check(const struct grant *grant, const struct idset *released, berth_error *error);
 
 /* For a grant whose cgroup exists. Repeating it is harmless. */
 berth_status isolation_start(const struct grant *grant, berth_error *error);

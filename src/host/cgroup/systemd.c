@@ -117,6 +117,17 @@ berth_status systemd_start_user_scope(const char *unit, const pid_t *pids, size_
     return send_scope(&call, unit, error);
 }
 
+berth_status systemd_limit_user_scope(const char *unit, int64_t memory, berth_error *error)
+{
+    struct call call;
+
+    TRY(begin(&call, USER_MANAGER, "SetUnitProperties", error));
+    call.timeout = USER_MANAGER_PATIENCE_MS * UINT64_C(1000);
+    note(&call, call.bus_message_append(call.message, "sba(sv)", unit, 1, 1, "MemoryMax", "t",
+                                        memory ? (uint64_t)memory : UINT64_MAX));
+    return send_and_end(&call, unit, error);
+}
+
 berth_status systemd_allow_cpus(const char *unit, const struct idset *cpus, berth_error *error)
 {
     enum { CONTAINERS = 3 };

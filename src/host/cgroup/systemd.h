@@ -13,5 +13,8 @@ enum { USER_MANAGER_PATIENCE_MS = 3000 };
 berth_status systemd_start_user_scope(const char *unit, const pid_t *pids, size_t count, int64_t memory,
                                       berth_error *error);
 
+/* Changes that limit. */
+berth_status systemd_limit_user_scope(const char *unit, int64_t memory, berth_error *error);
+
 /* systemd rewrites a unit's cpuset at each reload, so it has to know of it. The empty set lifts the limit. */
 berth_status systemd_allow_cpus(const char *unit, const struct idset *cpus, berth_error *error);

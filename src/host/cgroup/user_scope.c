@@ -6,6 +6,7 @@
 #include "host/cgroup/systemd.h"
 #include "host/track/liveness.h"
 #include "util/duration.h"
+#include "util/file.h"
 
 #define SCOPE_PREFIX "berth-limit-"
 
@@ -57,6 +58,25 @@ bool user_scope_limit(const pid_t *pids, size_t count, int64_t memory)
      * process. */
     cgroup_write(cgroup_of(pids[0]).text, "memory.oom.group", "1", NULL);
     return true;
+}
+
+berth_status user_scope_set_limit(pid_t pid, int64_t memory, berth_error *error)
+{
+    const struct cgroup_path scope = cgroup_of(pid);
+    const char *unit = strrchr(scope.text, '/') + 1;
+    int64_t page = sysconf(_SC_PAGESIZE);
+    int64_t bytes = divide_up(memory, page) * page;
+    const struct number_text number = number_text(bytes);
+    const char *limit = bytes ? number.text : "max";
+    char now[32];
+
+    if (strncmp(unit, SCOPE_PREFIX, strlen(SCOPE_PREFIX)) != 0 ||
+        !file_read_line(now, sizeof now, "%s/memory.max", scope.text) || strcmp(now, limit) == 0)
+        return BERTH_OK;
+    /* systemd writes the file anew at each reload. It may be out of the caller's reach, as it is of root's.
+     */
+    systemd_limit_user_scope(unit, bytes, NULL);
+    return cgroup_write(scope.text, "memory.max", limit, error);
 }
 
 void user_scope_leave(void)

@@ -53,7 +53,7 @@ enum gpu_ids gpu_ids_chosen(void)
 }
 
 /* CUDA numbers only the GPUs that it can open. In a container, or beside vfio-pci, those are not all on the
- * bus. */
+ * bus. MIG changes the numbers too. */
 static bool cuda_sees_all(const berth_machine *machine)
 {
     CLEANUP(arena_free) struct arena arena = {0};
@@ -61,7 +61,8 @@ static bool cuda_sees_all(const berth_machine *machine)
     int usable = 0;
 
     for (int i = 0; i < machine->device_count; i++)
-        if (is_gpu_of(&machine->devices[i], VENDOR_NVIDIA) && !machine->devices[i].uuid)
+        if (is_gpu_of(&machine->devices[i], VENDOR_NVIDIA) &&
+            (!machine->devices[i].uuid || machine->devices[i].has_mig))
             return false;
     for (int i = 0; i < files.count; i++)
         usable += access(files.item[i], R_OK | W_OK) == 0;

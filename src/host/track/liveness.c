@@ -102,6 +102,15 @@ bool pidref_list_has(const char *list, int64_t pid)
     return false;
 }
 
+void pidref_list_signal(const char *list, int signal)
+{
+    struct process process;
+
+    for (const char *cursor = pidref_list_open(list); pidref_list_next(&cursor, &process);)
+        if (process.pid > 0 && start_time(process.pid) == process.start)
+            kill((pid_t)process.pid, signal);
+}
+
 bool pidref_list_is_readable(const char *list)
 {
     int64_t space;

@@ -8,6 +8,8 @@
  */
 #pragma once
 
+#include <signal.h>
+
 #include "host/enforcement.h"
 #include "util/process.h"
 
@@ -24,6 +26,9 @@ berth_status token_new(struct token *token, berth_error *error);
 
 /* What ps shows for a process that supervises a job. */
 #define KEEPER_NAME "(keeper)"
+
+/* Tells a keeper that its grant is being changed. Any other program ignores it by default. */
+#define CHANGE_SIGNAL SIGURG
 
 /* A job holds the first. Whoever runs a further command in a grant holds the second. */
 enum lease_kind { LEASE_OF_JOB, LEASE_OF_COMMAND };
@@ -44,6 +49,7 @@ const char *pidref_list_extend(struct arena *arena, const char *list, pid_t pid)
 /* The first of them that lives, or 0. */
 pid_t pidref_list_first_alive(const char *list);
 bool pidref_list_has(const char *list, int64_t pid);
+void pidref_list_signal(const char *list, int signal);
 
 /* Whether its numbers are of the caller's PID namespace. */
 bool pidref_list_is_readable(const char *list);

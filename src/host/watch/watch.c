@@ -12,38 +12,42 @@
 
 #include "util/duration.h"
 
-/* A thread keeps those of its chosen CPUs that are the job's. */
-static void confine_thread(int64_t thread, const struct idset *allowed)
+/* Returns whether it has strayed. If it is moved, it keeps those of its chosen CPUs that are the job's. */
+static bool check_thread(int64_t thread, const struct idset *allowed, bool moves)
 {
     struct idset cpus;
 
     if (!thread_affinity(thread, &cpus) || idset_within(&cpus, allowed))
-        return;
+        return false;
     /* It may have left the job since it was listed. */
     if (process_is_independent(thread))
-        return;
+        return false;
     idset_intersect(&cpus, allowed);
-    sched_setaffinity((pid_t)thread, sizeof cpus,
-                      (const cpu_set_t *)(idset_is_empty(&cpus) ? allowed : &cpus));
+    if (moves)
+        sched_setaffinity((pid_t)thread, sizeof cpus,
+                          (const cpu_set_t *)(idset_is_empty(&cpus) ? allowed : &cpus));
+    return true;
 }
 
-static void confine_threads(const struct grant *grant, const struct process_tree *tree)
+bool watch_threads(const struct grant *grant, const struct process_tree *tree, bool moves)
 {
     const struct placement *placement = &grant->placement;
     const struct idset all = grant_cpus(grant);
+    bool strayed = false;
 
     for (int i = 0; i < tree->count; i++) {
         const struct tree_process *process = &tree->item[i];
         const struct idset *allowed = process->task == NONE ? &all : &placement->tasks[process->task].cpus;
 
         if (process->usage.threads == 1) {
-            confine_thread(process->id.pid, allowed);
+            strayed |= check_thread(process->id.pid, allowed, moves);
             continue;
         }
         struct dir threads = process_threads(process->id.pid);
         for (int64_t thread; dir_next_id(&threads, &thread);)
-            confine_thread(thread, allowed);
+            strayed |= check_thread(thread, allowed, moves);
     }
+    return strayed;
 }
 
 int64_t watch_memory_limit(const struct grant *grant)
@@ -111,12 +115,12 @@ static int64_t measure(struct process_tree *tree)
     return MAX(total, largest_unseen);
 }
 
-static void check_memory(struct watch *watch, struct process_tree *tree)
+void watch_memory(struct watch *watch, struct process_tree *tree)
 {
     enum { CONFIRM_AFTER_MS = 50 };
     int64_t limit = watch_memory_limit(watch->grant);
 
-    if (!limit || upper_bound(watch, tree) <= limit)
+    if (watch->over_limit || !limit || upper_bound(watch, tree) <= limit)
         return;
     watch->used = measure(tree);
     /* A fork or an exec during the pass shifts shares between processes. */
@@ -129,11 +133,4 @@ static void check_memory(struct watch *watch, struct process_tree *tree)
     watch->measured.item =
         arena_copy(&watch->measured.arena, tree->item, (size_t)tree->count, sizeof *tree->item);
     watch->measured.count = watch->measured.item ? tree->count : 0;
-}
-
-void watch_check(struct watch *watch, struct process_tree *tree)
-{
-    confine_threads(watch->grant, tree);
-    if (!watch->over_limit)
-        check_memory(watch, tree);
 }

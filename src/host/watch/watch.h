@@ -1,6 +1,6 @@
 /*
- * Holds a job to its CPUs and its amount of memory where no cgroup does. The job's keeper calls watch_check()
- * at intervals.
+ * Holds a job to its CPUs and its amount of memory where no cgroup does. The job's keeper calls these at
+ * intervals.
  */
 #pragma once
 
@@ -31,5 +31,8 @@ static inline bool watch_is_needed(const struct grant *grant)
 /* In bytes, for all tasks together. 0 if some task has no limit. */
 int64_t watch_memory_limit(const struct grant *grant);
 
-/* Moves threads that have left the grant back into it, and sets `over_limit`. */
-void watch_check(struct watch *watch, struct process_tree *tree);
+/* Whether some thread has left the grant. With `moves`, brings those back. */
+bool watch_threads(const struct grant *grant, const struct process_tree *tree, bool moves);
+
+/* Sets `over_limit`. */
+void watch_memory(struct watch *watch, struct process_tree *tree);

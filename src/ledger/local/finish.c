@@ -26,6 +26,8 @@ static berth_status record(berth_ledger *ledger, const struct grant *job, struct
     end.outcome = judge(job, &end);
     if (peak_memory != NONE)
         end.peak_memory = peak_memory;
+    if (!end.cpu_time)
+        end.cpu_time = enforcement_cpu_time(job);
     return store_record_job(ledger, &end, error);
 }
 

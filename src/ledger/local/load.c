@@ -4,6 +4,7 @@
  */
 #include <signal.h>
 
+#include "host/track/mark.h"
 #include "host/track/members.h"
 #include "ledger/local/local.h"
 #include "ledger/notify.h"
@@ -97,6 +98,17 @@ static berth_status forget_commands_if_idle(struct loader *loader, struct grant 
     return loader->reclaim ? store_update_grant(loader->ledger, grant, error) : BERTH_OK;
 }
 
+static berth_status finish_abandoned_move(struct loader *loader, struct grant *grant, berth_error *error)
+{
+    const struct caller *caller = &loader->ledger->caller;
+
+    if (!grant->previous || pidref_list_first_alive(grant->mover) ||
+        !(caller->served || caller_commands(caller, grant->uid)))
+        return BERTH_OK;
+    loader->is_urgent = true;
+    return loader->reclaim ? local_resume_move(loader->ledger, grant, error) : BERTH_OK;
+}
+
 static bool has_only_leftovers(const struct grant *grant)
 {
     if (!grant_is_job(grant))
@@ -130,6 +142,8 @@ static berth_status sort_grants(struct loader *loader, berth_error *error)
         }
         grant->leftovers = has_only_leftovers(grant);
         TRY(forget_commands_if_idle(loader, grant, error));
+        TRY(finish_abandoned_move(loader, grant, error));
+        grant->mark = mark_of_token(grant->token);
         if (!snapshot_add_grant(loader->live, grant))
             return fail_memory(error);
     }

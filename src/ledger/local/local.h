@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ledger/ledger.h"
+#include "solver/move/resident.h"
 #include "solver/queue/quota.h"
 
 /* Makes the database now, rather than at the first change, so that it can be listened to. */
@@ -15,6 +16,9 @@ berth_status local_plan(berth_ledger *ledger, const berth_job *job, unsigned fla
                         berth_error *error);
 berth_status local_allocate(struct alloc_op *op, berth_error *error);
 berth_status local_release(berth_ledger *ledger, struct release release, bool *released, berth_error *error);
+berth_status local_resize(berth_ledger *ledger, const char *name, const berth_request *changes,
+                          berth_answer **answer, berth_error *error);
+berth_status local_rebalance(berth_ledger *ledger, bool dry_run, json_t **moves, berth_error *error);
 berth_status local_join(berth_ledger *ledger, const char *name, unsigned flags, berth_answer **answer,
                         berth_error *error);
 berth_status local_confine(berth_ledger *ledger, const berth_answer *grant, const pid_t *pids,
@@ -81,6 +85,50 @@ berth_status local_place_in_queue(struct alloc_op *op, berth_snapshot *snapshot,
 
 /* Fails if the operation has queued and was cancelled since, or if another waiter has its name. */
 berth_status local_check_waiter(struct alloc_op *op, berth_snapshot *snapshot, berth_error *error);
+
+/* A queue, and the memory behind it. */
+struct loaded_queue {
+    struct queue queue;
+    struct queued_job *ahead;
+    const struct grant *parent; /* whose steps these are; NULL for the host's queue */
+    struct host_usage of_parent;
+    const berth_job *job; /* the caller's, with its anchors */
+    struct arena arena;
+};
+
+void loaded_queue_free(struct loaded_queue *loaded);
+
+/* The queue as `own` sees it, or a newcomer if that is NULL. Each waiter that matters is compiled once. */
+berth_status load_queue(const berth_snapshot *snapshot, const struct waiter *own, struct loaded_queue *loaded,
+                        berth_error *error);
+
+/* As job_relate(). Unless the request `was_accepted` earlier, a name that nothing has is an error in it. */
+const berth_job *local_relate(const berth_snapshot *snapshot, const berth_job *job, bool was_accepted,
+                              struct arena *arena);
+
+/* ---- Resizes and moves ---- */
+
+/* Whether the kernel may not match the grant yet, so that it cannot be changed now. */
+bool grant_is_unsettled(const struct grant *grant);
+
+/* Ties the job of one of the snapshot's grants to that grant, its steps and the grants that name it. */
+berth_status local_resident(const berth_snapshot *snapshot, const struct grant *grant, const berth_job *job,
+                            const berth_request *changes, struct arena *arena, struct resident *resident,
+                            berth_error *error);
+
+/*
+ * Stores `changed`, a copy of `grant` with other values, in its place. The snapshot's usage must not count
+ * either. If `collided` is set, another ledger has just taken a part of it, and the caller rolls back.
+ */
+berth_status local_book_move(berth_ledger *ledger, berth_snapshot *snapshot, const struct grant *grant,
+                             struct grant *changed, bool *collided, berth_error *error);
+
+/* Once that is committed: brings the kernel to match. */
+berth_status local_carry_out(berth_ledger *ledger, const struct grant *changed, berth_error *error);
+
+/* In a transaction: finishes a move whose mover has died or failed. A failure of that is a problem of the
+ * grant. */
+berth_status local_resume_move(berth_ledger *ledger, struct grant *grant, berth_error *error);
 
 /* ---- Steps ---- */
 

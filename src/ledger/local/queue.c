@@ -3,23 +3,44 @@
 #include "ledger/local/local.h"
 #include "ledger/store/store.h"
 #include "solver/place.h"
+#include "solver/relation.h"
 #include "util/doc/json.h"
 #include "util/duration.h"
 
-/* A queue, and the memory behind it. */
-struct loaded_queue {
-    struct queue queue;
-    struct queued_job *ahead;
-    const struct grant *parent; /* whose steps these are; NULL for the host's queue */
-    struct host_usage of_parent;
-    struct arena arena;
-};
-
-static void loaded_queue_free(struct loaded_queue *loaded)
+void loaded_queue_free(struct loaded_queue *loaded)
 {
     for (int i = 0; i < loaded->queue.ahead_count; i++)
         reservation_free(&loaded->ahead[i].reservation);
     arena_free(&loaded->arena);
+}
+
+struct anchor_source {
+    const berth_snapshot *snapshot;
+    bool was_accepted;
+};
+
+/* Another user's grant serves too, unless this ledger has one of that name. */
+static void find_anchor(const void *context, struct relation *relation)
+{
+    const struct anchor_source *source = context;
+    const berth_snapshot *snapshot = source->snapshot;
+    const struct grant *grant = snapshot_find(snapshot, relation->grant);
+    bool waits = !grant && snapshot_find_waiter(snapshot, relation->grant);
+
+    for (int i = 0; i < snapshot->count && !grant && !waits; i++)
+        if (strcmp(snapshot->grants[i].name, relation->grant) == 0)
+            grant = &snapshot->grants[i];
+    relation->anchor = grant ? &grant->placement : NULL;
+    if (grant || waits)
+        relation->state = grant ? ANCHOR_FOUND : ANCHOR_WAITS;
+    else
+        relation->state = source->was_accepted ? ANCHOR_ENDED : ANCHOR_UNKNOWN;
+}
+
+const berth_job *local_relate(const berth_snapshot *snapshot, const berth_job *job, bool was_accepted,
+                              struct arena *arena)
+{
+    return job_relate(job, find_anchor, &(struct anchor_source){snapshot, was_accepted}, arena);
 }
 
 /* Leaves `job` NULL if this process would not read the request as the waiter's own does. */
@@ -97,9 +118,8 @@ static bool narrow_to_parent(const berth_snapshot *snapshot, struct loaded_queue
     return true;
 }
 
-/* The queue as `own` sees it, or a newcomer if that is NULL. Each waiter that matters is compiled once. */
-static berth_status load_queue(const berth_snapshot *snapshot, const struct waiter *own,
-                               struct loaded_queue *loaded, berth_error *error)
+berth_status load_queue(const berth_snapshot *snapshot, const struct waiter *own, struct loaded_queue *loaded,
+                        berth_error *error)
 {
     int count = own ? (int)(own - snapshot->waiters) : snapshot->waiter_count;
 
@@ -127,6 +147,8 @@ static berth_status load_queue(const berth_snapshot *snapshot, const struct wait
         if (!queue_protects(&loaded->queue, position))
             continue;
         TRY(compile_waiter(snapshot->machine, waiter, &loaded->arena, &queued->job, error));
+        if (queued->job && !(queued->job = local_relate(snapshot, queued->job, true, &loaded->arena)))
+            return fail_memory(error);
         TRY(read_reservation(snapshot->machine, waiter, &queued->reservation, error));
     }
     return BERTH_OK;
@@ -162,6 +184,8 @@ berth_status local_plan(berth_ledger *ledger, const berth_job *job, unsigned fla
     TRY(local_snapshot(ledger, &snapshot, error));
     loaded.parent = local_enclosing_grant(ledger, snapshot);
     TRY(load_queue(snapshot, NULL, &loaded, error));
+    if (!(job = local_relate(snapshot, job, flags & BERTH_WAS_QUEUED, &loaded.arena)))
+        return fail_memory(error);
     TRY(place_for_caller(ledger, snapshot, &loaded, job, flags, &placed, &capped, error));
     *answer = TAKE(placed);
     return BERTH_OK;
@@ -227,7 +251,7 @@ static berth_status update_waiter(struct alloc_op *op, struct loaded_queue *load
 
     op->wait.position = queue_position(queue, op->ledger->caller.uid, queue->ahead_count);
     if (!result.capped && queue_reserves_at(op->wait.position, has_quota)) {
-        TRY(queue_reserve(queue, op->asked.job, result.max_unmet, has_quota, &reservation, error));
+        TRY(queue_reserve(queue, loaded->job, result.max_unmet, has_quota, &reservation, error));
         write_reservation(&places, op->asked.name, &reservation);
     }
     const struct waiter waiter = {
@@ -260,7 +284,7 @@ static berth_status try_to_place(struct alloc_op *op, const berth_snapshot *snap
                                  berth_error *error)
 {
     const struct queue *queue = &loaded->queue;
-    const berth_job *job = op->asked.job;
+    const berth_job *job = loaded->job;
     struct wait_state *wait = &op->wait;
     /* Nobody reads the suggestions of a request that waits on. */
     unsigned flags = queue->now < wait->deadlines.give_up_at ? 0 : op->asked.flags;
@@ -286,6 +310,10 @@ berth_status local_place_in_queue(struct alloc_op *op, berth_snapshot *snapshot,
     struct try_result result;
 
     TRY(load_queue(snapshot, own, &loaded, error));
+    loaded.job = local_relate(snapshot, op->asked.job, op->wait.queued || op->asked.flags & BERTH_WAS_QUEUED,
+                              &loaded.arena);
+    if (!loaded.job)
+        return fail_memory(error);
     TRY(try_to_place(op, snapshot, &loaded, &result, error));
     *reservation_moved = own && own->reserved && !op->wait.waits;
     if (!op->wait.waits && own && op->answer->status != BERTH_OK)

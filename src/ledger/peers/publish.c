@@ -50,9 +50,39 @@ static berth_status publish_grant(berth_ledger *ledger, const struct grant *gran
     return BERTH_OK;
 }
 
+static int count_files(const struct peers *peers, const struct grant *grant)
+{
+    struct file_name name;
+    int count = 0;
+
+    for (int i = 0; i < peers->own.count; i++)
+        count += peers_parse_name(peers->own.item[i], &name) && name.what == PUBLISHED_GRANT &&
+                 strcmp(name.token, grant->token) == 0;
+    return count;
+}
+
+/* A grant that is being moved has a file for each placement. Afterwards it is not known which of them holds.
+ */
 static bool is_unpublished(const struct peers *peers, const struct grant *grant)
 {
-    return !grant->foreign && peers_find_own(peers, grant->token, PUBLISHED_GRANT) == NONE;
+    int files = grant->foreign ? 1 : count_files(peers, grant);
+
+    return !files || (files > 1 && !grant->previous);
+}
+
+/* The new file comes first, so that there is no moment without one. */
+static berth_status publish_anew(berth_ledger *ledger, const struct grant *grant, berth_error *error)
+{
+    struct peers *peers = &ledger->peers;
+    CLEANUP(closep) int descriptor = -1;
+
+    TRY(publish_grant(ledger, grant, grant->keeper, &descriptor, error));
+    if (descriptor < 0)
+        return BERTH_OK;
+    const char *newest = peers->own.item[--peers->own.count];
+    peers_withdraw(peers, grant->token, PUBLISHED_GRANT);
+    peers->own.item[peers->own.count++] = newest;
+    return BERTH_OK;
 }
 
 static bool is_obsolete(const char *file, const berth_snapshot *snapshot)
@@ -94,11 +124,8 @@ berth_status peers_inform(berth_ledger *ledger, berth_snapshot *snapshot, berth_
             peers_remove_own(peers, i);
     for (int i = 0; peers->folder >= 0 && i < snapshot->count; i++) {
         const struct grant *grant = &snapshot->grants[i];
-        CLEANUP(closep) int descriptor = -1;
         berth_error why;
-        berth_status status = is_unpublished(peers, grant)
-                                  ? publish_grant(ledger, grant, grant->keeper, &descriptor, &why)
-                                  : BERTH_OK;
+        berth_status status = is_unpublished(peers, grant) ? publish_anew(ledger, grant, &why) : BERTH_OK;
 
         if (status == BERTH_NO_MEMORY)
             return fail_memory(error);

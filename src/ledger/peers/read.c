@@ -141,6 +141,7 @@ static berth_status add_grant(struct reader *reader, const struct entry *entry, 
                           .uid = entry->status.st_uid,
                           .created = number_of(entry, "since"),
                           .expires = read.expires,
+                          .mark = mark_of_token(entry->name.token),
                           .foreign = true};
     return snapshot_add_grant(reader->snapshot, &read) ? BERTH_OK : fail_memory(error);
 }

@@ -285,6 +285,45 @@ static berth_status serve_release(struct call *call)
     return BERTH_OK;
 }
 
+static berth_status send_resize(berth_ledger *ledger, const char *name, const berth_request *changes,
+                                berth_answer **answer, berth_error *error)
+{
+    if (changes->batch)
+        return fail(error, BERTH_INVALID, "a resize takes berth's own keys, and no batch request");
+    return call_for_answer(ledger, "resize",
+                           json_pack("{soso}", "name", json_word(name), "request", request_to_json(changes)),
+                           answer, error);
+}
+
+static berth_status serve_resize(struct call *call)
+{
+    const char *name;
+
+    TRY(unpack(call, "{ss}", "name", &name));
+    TRY(request_from_json(json_object_get(call->arguments, "request"), &call->request, call->error));
+    return berth_ledger_resize(call->ledger, name, &call->request, &call->answer, call->error);
+}
+
+static berth_status send_rebalance(berth_ledger *ledger, bool dry_run, json_t **moves, berth_error *error)
+{
+    json_auto_t *reply = NULL;
+
+    TRY(rpc_call(ledger, "rebalance", json_pack("{sb}", "dry_run", dry_run), &reply, NULL, error));
+    *moves = json_incref(json_object_get(reply, "moves"));
+    return json_is_array(*moves) ? BERTH_OK : fail(error, BERTH_FAILED, "berthd's answer has no moves");
+}
+
+static berth_status serve_rebalance(struct call *call)
+{
+    json_auto_t *moves = NULL;
+    int dry_run;
+
+    TRY(unpack(call, "{sb}", "dry_run", &dry_run));
+    TRY(local_rebalance(call->ledger, dry_run, &moves, call->error));
+    json_put(call->reply, "moves", TAKE(moves));
+    return BERTH_OK;
+}
+
 static berth_status send_drain(berth_ledger *ledger, enum drain_action action, const char *target,
                                berth_error *error)
 {
@@ -540,6 +579,8 @@ const struct ledger_ops rpc_ops = {
     .plan = send_plan,
     .allocate = send_allocate,
     .release = send_release,
+    .resize = send_resize,
+    .rebalance = send_rebalance,
     .drain = send_drain,
     .take_number = send_take_number,
     .join = send_join,
@@ -557,12 +598,13 @@ static const struct handler {
     const char *name;
     berth_status (*serve)(struct call *call);
 } handlers[] = {
-    {"snapshot", serve_snapshot}, {"find", serve_find},          {"past-jobs", serve_history},
-    {"findings", serve_audit},    {"plan", serve_plan},          {"apply", serve_allocate},
-    {"release", serve_release},   {"drain", serve_drain},        {"resume", serve_drain},
-    {"join", serve_join},         {"confine", serve_confine},    {"adoptable", serve_check_adoptable},
-    {"adopt", serve_adopt},       {"finish", serve_finish},      {"cancel", serve_cancel},
-    {"leave", serve_leave},       {"number", serve_take_number}, {"pass-on", serve_pass_on},
+    {"snapshot", serve_snapshot}, {"find", serve_find},           {"past-jobs", serve_history},
+    {"findings", serve_audit},    {"plan", serve_plan},           {"apply", serve_allocate},
+    {"release", serve_release},   {"drain", serve_drain},         {"resume", serve_drain},
+    {"join", serve_join},         {"confine", serve_confine},     {"adoptable", serve_check_adoptable},
+    {"adopt", serve_adopt},       {"finish", serve_finish},       {"cancel", serve_cancel},
+    {"leave", serve_leave},       {"number", serve_take_number},  {"pass-on", serve_pass_on},
+    {"resize", serve_resize},     {"rebalance", serve_rebalance},
 };
 
 berth_status rpc_serve(berth_ledger *ledger, json_t *arguments, json_t **reply, berth_error *error)

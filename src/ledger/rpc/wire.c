@@ -35,6 +35,9 @@ static void put_ownership(json_t **json, const struct grant *grant)
     json_put(json, "command", json_string_or_null(grant->command));
     json_put(json, "leftovers", json_boolean(grant->leftovers));
     json_put(json, "problems", json_strings(&grant->problems));
+    json_put(json, "moving", json_boolean(grant->previous));
+    json_put(json, "cpu_offset", json_integer(grant->cpu_offset));
+    json_put(json, "mark", json_integer(grant->mark));
 }
 
 static berth_status read_ownership(const json_t *json, struct grant *grant, berth_error *error)
@@ -46,6 +49,9 @@ static berth_status read_ownership(const json_t *json, struct grant *grant, bert
     grant->created = read_number(json, "created");
     grant->command = read_string(arena, json, "command");
     grant->leftovers = json_is_true(json_object_get(json, "leftovers"));
+    grant->previous = json_is_true(json_object_get(json, "moving")) ? "" : NULL;
+    grant->cpu_offset = read_number(json, "cpu_offset");
+    grant->mark = read_number(json, "mark");
     wire_read_strings(arena, json_object_get(json, "problems"), &grant->problems);
     return arena->failed ? fail_memory(error) : BERTH_OK;
 }

@@ -1,4 +1,6 @@
 /* The table of grants. A grant's placement and enforcement are stored as its JSON answer. */
+#include <stdio.h>
+
 #include "ledger/store/format.h"
 #include "ledger/store/sql.h"
 #include "util/doc/json.h"
@@ -20,7 +22,10 @@ enum {
     ADOPTED,
     RELEASED,
     OUTCOME,
-    IS_INTACT
+    IS_INTACT,
+    PREVIOUS,
+    MOVER,
+    CPU_OFFSET
 };
 
 #define COLUMNS_OF_1 "name, answer, uid, created, request, token, command, boot, processes, keeper, holder"
@@ -74,17 +79,20 @@ static berth_status read_grant(void *context, sqlite3_stmt *row, berth_error *er
     grant.adopted = sqlite3_column_int(row, ADOPTED);
     grant.released = sqlite3_column_int(row, RELEASED);
     grant.outcome = outcome_named(sql_text(row, OUTCOME));
+    grant.previous = arena_string(arena, sql_text(row, PREVIOUS));
+    grant.mover = arena_string(arena, sql_text(row, MOVER));
+    grant.cpu_offset = sqlite3_column_int64(row, CPU_OFFSET);
     return arena->failed ? fail_memory(error) : reader->visit(reader->context, &grant, error);
 }
 
 berth_status store_read_grants(berth_ledger *ledger, grant_visitor *visit, void *context, berth_error *error)
 {
-    const char *query = ledger->format == 1 ? "SELECT " COLUMNS_OF_1
-                                              ", NULL, NULL, NULL, NULL, NULL, 1 FROM grants ORDER BY id"
-                                            : "SELECT " COLUMNS_OF_1
-                                              ", parent, joined, adopted, released, outcome,"
-                                              " checksum = " GRANT_CHECKSUM " FROM grants ORDER BY id";
+    char query[512];
 
+    snprintf(query, sizeof query, "SELECT " COLUMNS_OF_1 ", %s, %s FROM grants ORDER BY id",
+             ledger->format < 2 ? "NULL, NULL, NULL, NULL, NULL, 1"
+                                : "parent, joined, adopted, released, outcome, checksum = " GRANT_CHECKSUM,
+             ledger->format < 3 ? "NULL, NULL, NULL" : "previous, mover, cpu_offset");
     return sql_run(ledger, query, NULL, read_grant, &(struct reader){ledger, visit, context}, error);
 }
 
@@ -124,6 +132,25 @@ berth_status store_update_grant(berth_ledger *ledger, const struct grant *grant,
                    " checksum = checksum(?1, ?2, uid, created, request, token, command, boot, parent)"
                    " WHERE token = ?",
                    values, NULL, NULL, error);
+}
+
+berth_status store_change_grant(berth_ledger *ledger, const struct grant *grant, berth_error *error)
+{
+    const char *const values[] = {grant->request, grant->previous, grant->mover,
+                                  sql_decimal(grant->cpu_offset), grant->token};
+
+    TRY(sql_run(ledger,
+                "UPDATE grants SET request = ?, previous = ?, mover = ?, cpu_offset = ? WHERE token = ?",
+                values, NULL, NULL, error));
+    return store_update_grant(ledger, grant, error);
+}
+
+berth_status store_end_move(berth_ledger *ledger, const struct grant *grant, bool is_done, berth_error *error)
+{
+    return sql_run(ledger,
+                   is_done ? "UPDATE grants SET mover = NULL, previous = NULL WHERE token = ?"
+                           : "UPDATE grants SET mover = NULL WHERE token = ?",
+                   (const char *const[]){grant->token}, NULL, NULL, error);
 }
 
 berth_status store_set_processes(berth_ledger *ledger, const struct grant *job, const char *processes,

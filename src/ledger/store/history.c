@@ -6,9 +6,9 @@
 
 #define INSERT                                                                                               \
     "INSERT OR IGNORE INTO history (token, uid, started, ended, answer, command, outcome, exit_status,"      \
-    " peak_memory, cpu_time) "
+    " peak_memory, cpu_time, cpu_offset) "
 
-enum { ANSWER, UID, STARTED, COMMAND, ENDED, EXIT_STATUS, PEAK_MEMORY, OUTCOME, CPU_TIME };
+enum { ANSWER, UID, STARTED, COMMAND, ENDED, EXIT_STATUS, PEAK_MEMORY, OUTCOME, CPU_TIME, CPU_OFFSET };
 
 #define COLUMNS_OF_1 "answer, uid, started, command, ended, exit_status, peak_memory"
 
@@ -48,7 +48,8 @@ berth_status store_record_job(berth_ledger *ledger, const struct job_end *end, b
 
     TRY(sql_run(ledger,
                 INSERT "SELECT token, uid, created, strftime('%s'), answer, command, ?, nullif(?, '-1'),"
-                       " nullif(?, '-1'), nullif(?, '0') FROM grants WHERE token = ? AND command IS NOT NULL",
+                       " nullif(?, '-1'), nullif(?, '0'), cpu_offset"
+                       " FROM grants WHERE token = ? AND command IS NOT NULL",
                 values, NULL, NULL, error));
     return sqlite3_changes(ledger->db) ? forget_oldest(ledger, error)
                                        : store_amend_history(ledger, end, error);
@@ -65,8 +66,8 @@ berth_status store_record_waiter(berth_ledger *ledger, const struct waiter *wait
         return fail_memory(error);
     const char *const values[] = {waiter->token, sql_decimal(waiter->uid), sql_decimal(waiter->created),
                                   answer.data,   waiter->command,          outcome_name(outcome)};
-    TRY(sql_run(ledger, INSERT "VALUES (?, ?, ?, strftime('%s'), ?, ?, ?, NULL, NULL, NULL)", values, NULL,
-                NULL, error));
+    TRY(sql_run(ledger, INSERT "VALUES (?, ?, ?, strftime('%s'), ?, ?, ?, NULL, NULL, NULL, NULL)", values,
+                NULL, NULL, error));
     return sqlite3_changes(ledger->db) ? forget_oldest(ledger, error) : BERTH_OK;
 }
 
@@ -78,7 +79,7 @@ berth_status store_record_succession(berth_ledger *ledger, const struct successi
 
     TRY(sql_prepare(ledger,
                     INSERT "SELECT ?1 || '.' || ?3, ?2, ?5, ?6, json_set(answer, '$.name', ?4), command,"
-                           " CASE ?7 WHEN '0' THEN 'completed' ELSE 'failed' END, ?7, ?8, ?9 FROM"
+                           " CASE ?7 WHEN '0' THEN 'completed' ELSE 'failed' END, ?7, ?8, ?9, NULL FROM"
                            " (SELECT answer, command FROM grants WHERE token = ?1 AND uid = ?2 UNION ALL"
                            " SELECT answer, command FROM history WHERE token = ?1 AND uid = ?2 LIMIT 1)",
                     &insert, error));
@@ -144,6 +145,7 @@ static berth_status read_past_job(void *context, sqlite3_stmt *row, berth_error 
     job.grant.kind = BERTH_GRANT_JOB;
     job.grant.uid = (uid_t)sqlite3_column_int64(row, UID);
     job.grant.created = sqlite3_column_int64(row, STARTED);
+    job.grant.cpu_offset = sqlite3_column_int64(row, CPU_OFFSET);
     job.grant.command = sql_shown(&job.grant.placement.arena, row, COMMAND);
     if (!job.outcome)
         job.outcome = infer_outcome(&job);

@@ -56,6 +56,13 @@ berth_status store_insert_grant(berth_ledger *ledger, const struct grant *grant,
 /* Stores its name, its enforcement, `joined`, `released` and `outcome`. */
 berth_status store_update_grant(berth_ledger *ledger, const struct grant *grant, berth_error *error);
 
+/* Stores that, its placement, its request, `previous`, `mover` and `cpu_offset`. */
+berth_status store_change_grant(berth_ledger *ledger, const struct grant *grant, berth_error *error);
+
+/* Clears its `mover`, and if the move `is_done` its `previous` too. */
+berth_status store_end_move(berth_ledger *ledger, const struct grant *grant, bool is_done,
+                            berth_error *error);
+
 /* Sets the job's `processes` and `keeper`, and stores `adopted`. `found` tells whether it still has a row. */
 berth_status store_set_processes(berth_ledger *ledger, const struct grant *job, const char *processes,
                                  const char *keeper, bool *found, berth_error *error);

@@ -189,6 +189,7 @@ static bool read_enforcement(const json_t *json, struct grant *grant)
         .governor = arena_shown(arena, json_string_value(json_object_get(json, "governor"))),
     };
     grant->launched = json_is_true(json_object_get(json, "launched"));
+    grant->movable = json_is_true(json_object_get(json, "movable"));
     grant->filters_devices = json_is_true(json_object_get(json, "device_filter"));
     grant->step_of = arena_shown(arena, json_string_value(json_object_get(json, "step_of")));
     read_sentences(arena, json_object_get(json, "visible_devices"), &grant->visible_devices);

@@ -118,6 +118,8 @@ static void add_enforcement(struct strbuf *line, const struct grant *grant)
         line_string(line, "governor", grant->power.governor);
     if (grant->launched)
         line_boolean(line, "launched", true);
+    if (grant->movable)
+        line_boolean(line, "movable", true);
     if (grant->filters_devices)
         line_boolean(line, "device_filter", true);
     if (grant->visible_devices.count)

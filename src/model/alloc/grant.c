@@ -17,10 +17,11 @@ static struct strings copy_strings(struct arena *arena, const struct strings *st
 
 bool grant_copy(struct grant *copy, const struct grant *grant)
 {
-    const char **strings[] = {&copy->name,    &copy->token,        &copy->boot,          &copy->request,
-                              &copy->command, &copy->enforcement,  &copy->cgroup,        &copy->processes,
-                              &copy->keeper,  &copy->holder,       &copy->joined,        &copy->parent,
-                              &copy->step_of, &copy->housekeeping, &copy->power.governor};
+    const char **strings[] = {&copy->name,    &copy->token,        &copy->boot,           &copy->request,
+                              &copy->command, &copy->enforcement,  &copy->cgroup,         &copy->processes,
+                              &copy->keeper,  &copy->holder,       &copy->joined,         &copy->parent,
+                              &copy->step_of, &copy->housekeeping, &copy->power.governor, &copy->previous,
+                              &copy->mover};
     struct arena *arena = &copy->placement.arena;
 
     *copy = *grant;
@@ -33,6 +34,22 @@ bool grant_copy(struct grant *copy, const struct grant *grant)
     return !arena->failed;
 }
 
+bool grant_set_placement(struct grant *grant, const struct placement *placement)
+{
+    struct placement *own = &grant->placement;
+    int count = own->task_count;
+
+    own->task_count = 0;
+    own->notes = (struct strings){0};
+    own->optimal = true;
+    own->has_tasks = placement->has_tasks;
+    own->whole_host = placement->whole_host;
+    bool copied = placement_append(own, placement);
+    if (!own->task_count)
+        own->task_count = count;
+    return copied;
+}
+
 const char *grant_kind_name(berth_grant_kind kind)
 {
     static const char *const names[] = {[BERTH_GRANT_NONE] = "plan",
@@ -42,15 +59,6 @@ const char *grant_kind_name(berth_grant_kind kind)
                                         [BERTH_GRANT_SLURM] = "slurm"};
 
     return names[kind];
-}
-
-struct idset grant_cpus(const struct grant *grant)
-{
-    struct idset cpus = {0};
-
-    for (int i = 0; i < grant->placement.task_count; i++)
-        idset_unite(&cpus, &grant->placement.tasks[i].cpus);
-    return cpus;
 }
 
 void grant_set_visible_devices(struct grant *grant, const struct task_alloc *part)

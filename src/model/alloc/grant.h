@@ -52,6 +52,7 @@ struct grant {
     struct power power;
     bool launched; /* its tasks are the ranks of one program, and share a cgroup */
     bool filters_devices;
+    bool movable; /* berth rebalance may move it */
     struct strings
         visible_devices;    /* of a step or of ranks: all that the filter lets through, by device_key() */
     struct strings caveats; /* what is not enforced, though the caller might expect it */
@@ -67,10 +68,18 @@ struct grant {
     bool released;        /* a named grant that stays only for what still runs in it */
     enum outcome outcome; /* once berth has begun to end it */
 
+    /* From the commit of a resize or a move until the kernel matches it. */
+    const char *previous; /* the grant as it was, as JSON, which berthd leaves empty; else NULL */
+    const char *mover;    /* a pidref list of the process that sees to that */
+
+    /* Its CPU seconds so far, less its present CPUs times its age. It is 0 until their number changes. */
+    int64_t cpu_offset;
+
     /* These are derived, not stored. */
     bool foreign;            /* another ledger's, known from what that has published */
     bool leftovers;          /* it is over, but for processes that still run in it */
     struct strings problems; /* what no longer holds, such as a CPU that has gone */
+    int64_t mark;            /* of its processes (host/track/mark.h); 0 if unknown */
 };
 
 void grant_free(struct grant *grant);
@@ -78,13 +87,19 @@ void grant_free(struct grant *grant);
 /* False if memory ran out; the caller frees `copy` either way. */
 bool grant_copy(struct grant *copy, const struct grant *grant);
 
+/* Gives it a copy of another placement on its host. Pointers to its strings stay valid. False on failure. */
+bool grant_set_placement(struct grant *grant, const struct placement *placement);
+
 static inline bool grant_is_job(const struct grant *grant)
 {
     return grant->kind == BERTH_GRANT_JOB;
 }
 
 /* The CPUs that its tasks may run on. */
-struct idset grant_cpus(const struct grant *grant);
+static inline struct idset grant_cpus(const struct grant *grant)
+{
+    return placement_cpus(&grant->placement);
+}
 
 /* Sets `visible_devices` to those of `part`, if the grant filters devices. A failure shows in its arena. */
 void grant_set_visible_devices(struct grant *grant, const struct task_alloc *part);

@@ -81,6 +81,15 @@ bool placement_copy(struct placement *copy, const struct placement *placement)
     return placement_append(copy, placement);
 }
 
+struct idset placement_cpus(const struct placement *placement)
+{
+    struct idset cpus = {0};
+
+    for (int i = 0; i < placement->task_count; i++)
+        idset_unite(&cpus, &placement->tasks[i].cpus);
+    return cpus;
+}
+
 struct idset placement_held_cpus(const struct placement *placement)
 {
     struct idset held = {0};
@@ -94,6 +103,23 @@ static int compare_mem(const struct mem_alloc *left, const struct mem_alloc *rig
 {
     return left->page_size != right->page_size ? compare(left->page_size, right->page_size)
                                                : compare(left->node_id, right->node_id);
+}
+
+bool placement_equal(const struct placement *one, const struct placement *other)
+{
+    bool equal = one->task_count == other->task_count;
+
+    for (int i = 0; equal && i < one->task_count; i++) {
+        const struct task_alloc *left = &one->tasks[i];
+        const struct task_alloc *right = &other->tasks[i];
+
+        equal = idset_equal(&left->cpus, &right->cpus) && idset_equal(&left->held, &right->held) &&
+                idset_equal(&left->bound, &right->bound) && left->mem_count == right->mem_count;
+        for (int j = 0; equal && j < left->mem_count; j++)
+            equal =
+                !compare_mem(&left->mem[j], &right->mem[j]) && left->mem[j].amount == right->mem[j].amount;
+    }
+    return equal;
 }
 
 void task_alloc_add_memory(struct arena *arena, struct task_alloc *alloc, struct mem_alloc mem)
@@ -170,6 +196,9 @@ int granted_device_find(const berth_machine *machine, const struct granted_devic
 
 bool device_req_matches(const struct device_req *req, const struct device *device)
 {
+    if (device->memory < req->least_memory ||
+        (req->pinned && (strings_find(req->pinned, device_key(device)) != NONE) == req->avoids_pinned))
+        return false;
     if (req->kind == NONE)
         return device_is_called(device, req->name);
     return device_is_selected(device, req->kind, req->name);

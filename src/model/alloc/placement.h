@@ -93,7 +93,12 @@ static inline int placement_unmet_preferences(const struct placement *placement)
     return placement->notes.count;
 }
 
+/* The CPUs that its tasks may run on, and all that they hold. */
+struct idset placement_cpus(const struct placement *placement);
 struct idset placement_held_cpus(const struct placement *placement);
+
+/* Whether their tasks have the same CPUs and memory. */
+bool placement_equal(const struct placement *one, const struct placement *other);
 
 /* Adds to what that node gives of that pool. A failure shows in the arena. */
 void task_alloc_add_memory(struct arena *arena, struct task_alloc *alloc, struct mem_alloc mem);

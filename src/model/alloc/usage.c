@@ -97,7 +97,7 @@ int64_t usage_free_pages(const struct host_usage *usage, int node, int pool)
 
 bool usage_device_is_free(const struct host_usage *usage, int device)
 {
-    return !usage->host_holders && !usage->held_devices[device] &&
+    return !usage->host_holders && !usage->held_devices[device] && !usage->machine->devices[device].has_mig &&
            strings_find(&usage->drains->devices, device_key(&usage->machine->devices[device])) == NONE;
 }
 

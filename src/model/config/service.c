@@ -48,7 +48,7 @@ static berth_status read_socket(const struct doc *doc, const char **socket, bert
 berth_status service_config_read(struct arena *arena, const struct doc *doc, const struct strings *kinds,
                                  struct service_config *service, berth_error *error)
 {
-    static const char *const keys[] = {"socket", "admins", "caps", "user-caps", NULL};
+    static const char *const keys[] = {"socket", "admins", "caps", "user-caps", "rebalance", NULL};
     const struct doc *users = doc_get(doc, "user-caps");
     int *open = arena_array(arena, int, kinds->count);
 
@@ -61,6 +61,7 @@ berth_status service_config_read(struct arena *arena, const struct doc *doc, con
     TRY(field_map(doc, keys, error));
     TRY(read_socket(doc_get(doc, "socket"), &service->socket, error));
     TRY(field_name(doc_get(doc, "admins"), &service->admins, error));
+    TRY(field_bool(doc_get(doc, "rebalance"), &service->rebalances, error));
     TRY(read_caps(arena, doc_get(doc, "caps"), kinds, &service->everyone, error));
     TRY(field_map(users, NULL, error));
     doc_foreach (entry, users) {

@@ -17,6 +17,7 @@ struct service_config {
     struct caps everyone;
     struct caps *users; /* each starts from `everyone` */
     int user_count;
+    bool rebalances; /* whether it moves movable jobs by itself */
 };
 
 berth_status service_config_read(struct arena *arena, const struct doc *doc, const struct strings *kinds,

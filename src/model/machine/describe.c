@@ -119,6 +119,10 @@ static json_t *device_to_json(const berth_machine *machine, int index)
         json_put(&json, "numa", json_id_list(&locality->nodes));
     if (device->model)
         json_put(&json, "model", json_string(device->model));
+    if (device->memory)
+        json_put(&json, "memory", json_string(size_exact(device->memory).text));
+    if (device->has_mig)
+        json_put(&json, "mig", json_true());
     if (device->has_minor)
         json_put(&json, "minor", json_integer(device->minor));
     if (device->aliases.count)

@@ -101,8 +101,9 @@ static berth_status read_switch(struct device_reader *reader, const struct doc *
 
 static berth_status read_device(struct device_reader *reader, const struct doc *doc)
 {
-    static const char *const keys[] = {"name",   "kind",   "numa",    "vfs",   "pci",   "uuid", "vendor",
-                                       "switch", "parent", "aliases", "model", "minor", NULL};
+    static const char *const keys[] = {"name",  "kind",   "numa",   "vfs",    "pci",
+                                       "uuid",  "vendor", "switch", "parent", "aliases",
+                                       "model", "minor",  "memory", "mig",    NULL};
     static const char *const vendor_names[] = {"nvidia", "amd", "intel", NULL};
     static const int vendors[] = {VENDOR_NVIDIA, VENDOR_AMD, VENDOR_INTEL};
     struct builder_device found = {
@@ -118,6 +119,8 @@ static berth_status read_device(struct device_reader *reader, const struct doc *
     TRY(field_name(doc_get(doc, "uuid"), &found.device.uuid, error));
     TRY(field_name(doc_get(doc, "parent"), &found.device.parent, error));
     TRY(field_name(doc_get(doc, "model"), &found.device.model, error));
+    TRY(field_size(doc_get(doc, "memory"), &found.device.memory, error));
+    TRY(field_bool(doc_get(doc, "mig"), &found.device.has_mig, error));
     TRY(field_int(doc_get(doc, "minor"), 0, UINT8_MAX, &found.device.minor, error));
     found.device.has_minor = doc_get(doc, "minor") != NULL;
     TRY(field_names(&reader->builder->machine->arena, doc_get(doc, "aliases"), &found.device.aliases, error));

@@ -56,6 +56,8 @@ struct device {
     const char *parent; /* of a VF */
     const char *parent_pci;
     const char *model; /* NULL if unknown */
+    int64_t memory;    /* a GPU's, in bytes; 0 if unknown */
+    bool has_mig;      /* whether MIG splits it, so that no job can have it whole */
     bool has_minor;
     int minor; /* the N of /dev/nvidiaN, which need not follow the order of the bus */
     struct strings aliases;

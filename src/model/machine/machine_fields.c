@@ -174,6 +174,16 @@ const char *berth_machine_device_parent(const berth_machine *machine, size_t dev
     return device_at(machine, device)->parent;
 }
 
+const char *berth_machine_device_model(const berth_machine *machine, size_t device)
+{
+    return device_at(machine, device)->model;
+}
+
+uint64_t berth_machine_device_memory(const berth_machine *machine, size_t device)
+{
+    return (uint64_t)device_at(machine, device)->memory;
+}
+
 size_t berth_machine_device_nodes(const berth_machine *machine, size_t device, int *nodes, size_t room)
 {
     if (device >= berth_machine_devices(machine))

@@ -8,7 +8,8 @@
 
 const char *const smt_names[] = {"on", "off", "share", NULL};
 const char *const mem_mode_names[] = {"bind", "interleave", "preferred", NULL};
-const char *const exclusive_names[] = {"none", "numa", "socket", "host", NULL};
+const char *const exclusive_names[] = {"none", "l3", "numa", "socket", "host", NULL};
+const char *const domain_names[] = {"l3", "numa", "socket", NULL};
 const char *const host_has_keys[] = {
     "sockets",          "numa-nodes", "cores", "cpus",       "memory", "cores-per-socket",
     "threads-per-core", "arch",       "name",  "properties", NULL};
@@ -56,6 +57,14 @@ bool task_wants_gpus(const struct task *task)
         if (task->device_reqs[i].kind == KIND_GPU && !task->device_reqs[i].near)
             return true;
     return false;
+}
+
+bool task_is_pinned(const struct task *task)
+{
+    for (int i = 0; i < task->device_req_count; i++)
+        if (task->device_reqs[i].pinned)
+            return true;
+    return task->kept != NULL;
 }
 
 bool job_is_divisible(const struct job_spec *job)
@@ -175,6 +184,7 @@ static json_t *task_to_json(const struct task *task)
     }
     put_unless_empty(&json, "devices", devices);
     put_unless_empty(&json, "near", near);
+    put_count(&json, "gpu-mem", task->gpu_mem);
     json_put(&json, "policy", policies);
     put_count(&json, "ranks", task->ranks);
     if (task->host)
@@ -186,11 +196,32 @@ bool tasks_are_alike(const struct task *task, const struct task *other)
 {
     if (range_least(&task->count) != range_least(&other->count) || task->mem != other->mem ||
         task->mem_stated != other->mem_stated || task->mem_mode_stated != other->mem_mode_stated ||
-        task->cpu_list)
+        task->cpu_list || task_is_pinned(task) || task_is_pinned(other))
         return false;
     json_auto_t *one_form = task_to_json(task);
     json_auto_t *other_form = task_to_json(other);
     return json_equal(one_form, other_form);
+}
+
+static void put_relations(json_t **json, const struct job_spec *job)
+{
+    if (job->on) {
+        struct strbuf text = {0};
+
+        strbuf_printf(&text, "%s:", domain_names[job->on->level]);
+        strbuf_add_idset(&text, &job->on->ids);
+        json_put(json, "on", json_take_text(&text));
+    }
+    for (int apart = 0; apart < 2 && job->relation_count; apart++) {
+        json_t *list = json_array();
+
+        for (const struct relation *one = job->relations; one < job->relations + job->relation_count; one++)
+            if (one->apart == apart)
+                json_push(&list, json_sprintf("%s:%s", one->grant, domain_names[one->level]));
+        put_unless_empty(json, apart ? "apart" : "with", list);
+    }
+    if (job->movable)
+        json_put(json, "movable", json_true());
 }
 
 json_t *job_spec_to_json(const struct job_spec *job)
@@ -225,5 +256,6 @@ json_t *job_spec_to_json(const struct job_spec *job)
         json_put(&json, "exclusive-tasks", json_true());
     if (job->per_host.count)
         json_put(&json, "tasks-per-host", range_to_json(&job->per_host));
+    put_relations(&json, job);
     return json;
 }

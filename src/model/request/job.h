@@ -14,11 +14,13 @@ enum count_unit {
 };
 enum smt { SMT_ON, SMT_OFF, SMT_SHARE };
 enum mem_mode { MEM_BIND, MEM_INTERLEAVE, MEM_PREFERRED };
-enum exclusive { EXCLUSIVE_NONE, EXCLUSIVE_NUMA, EXCLUSIVE_SOCKET, EXCLUSIVE_HOST };
+enum exclusive { EXCLUSIVE_NONE, EXCLUSIVE_L3, EXCLUSIVE_NUMA, EXCLUSIVE_SOCKET, EXCLUSIVE_HOST };
+enum domain_level { DOMAIN_L3, DOMAIN_NUMA, DOMAIN_SOCKET };
 
 extern const char *const smt_names[];
 extern const char *const mem_mode_names[];
 extern const char *const exclusive_names[];
+extern const char *const domain_names[];
 
 /* An enum smt. A NULL `doc` keeps the default. */
 berth_status field_smt(const struct doc *doc, int *smt, berth_error *error);
@@ -31,6 +33,11 @@ struct device_req {
     int count;
     enum policy policy;
     bool near;
+    int64_t least_memory; /* of a GPU, in bytes; 0 for any */
+
+    /* For a resize, by device_key(): it takes only these devices, or with `avoids_pinned` only others. */
+    const struct strings *pinned;
+    bool avoids_pinned;
 };
 
 struct task {
@@ -42,6 +49,7 @@ struct task {
     struct range count;
     bool least; /* of the range */
     const struct idset *cpu_list;
+    const struct idset *kept; /* for a resize, the CPUs that it has to hold still; else NULL */
     enum smt smt;
     int sockets, cores_per_socket, numa_nodes; /* 0 for any */
     int core_kind;                             /* NONE for any */
@@ -57,6 +65,7 @@ struct task {
 
     struct device_req *device_reqs;
     int device_req_count;
+    int64_t gpu_mem;
 
     enum policy cpu_policy, memory_policy, huge_policy;
 };
@@ -98,6 +107,34 @@ static inline bool power_is_set(const struct power *power)
 berth_status field_latency(const struct doc *doc, struct power *power, berth_error *error);
 berth_status field_governor(const struct doc *doc, struct power *power, berth_error *error);
 
+/* What is known of the grant that a relation names. */
+enum anchor_state {
+    ANCHOR_UNKNOWN,
+    ANCHOR_FOUND,
+    ANCHOR_WAITS,
+    ANCHOR_ENDED,
+    ANCHOR_IGNORED, /* the relation then asks for nothing */
+};
+
+/* One entry of `with` or `apart`. */
+struct relation {
+    const char *grant;
+    enum domain_level level;
+    bool apart;
+
+    /* job_relate() sets these. */
+    enum anchor_state state;
+    const struct placement *anchor; /* NULL unless it was found */
+};
+
+enum { MAX_RELATIONS = 64 };
+
+/* The key `on`. */
+struct region {
+    enum domain_level level;
+    struct idset ids;
+};
+
 struct job_spec {
     struct task *tasks;
     int task_count;
@@ -111,6 +148,10 @@ struct job_spec {
     bool exclusive_tasks;     /* what a task holds by `exclusive` is kept from the job's other tasks too */
     struct range per_host;    /* tasks; none given means any number */
     struct power power;
+    const struct region *on; /* may be NULL */
+    struct relation *relations;
+    int relation_count;
+    bool movable;
 };
 
 /* Whether each unit of its count takes one CPU rather than one core. */
@@ -129,6 +170,9 @@ static inline bool task_is_unsized(const struct task *task)
 }
 
 bool task_wants_gpus(const struct task *task);
+
+/* Whether a resize has tied it to some of the CPUs or devices that it has. */
+bool task_is_pinned(const struct task *task);
 
 static inline bool job_may_span_hosts(const struct job_spec *job)
 {

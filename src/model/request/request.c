@@ -11,7 +11,8 @@ const char *const request_keys[] = {
     "numa-nodes", "core-kind",  "mem",      "mem-mode",  "mem-kind", "hugepages",      "devices",
     "near",       "policy",     "tasks",    "exclusive", "host-has", "partition",      "time",
     "wait",       "prefer-for", "slots",    "ranks",     "hosts",    "tasks-per-host", "exclusive-tasks",
-    "latency",    "governor",   NULL,
+    "latency",    "governor",   "on",       "with",      "apart",    "movable",        "gpu-mem",
+    NULL,
 };
 
 berth_request *berth_request_new(void)
@@ -38,7 +39,8 @@ static struct doc *find_flag(const struct doc *flags, const char *key)
 berth_status request_set_in(berth_request *request, struct doc **flags, const char *key, const char *value,
                             berth_error *error)
 {
-    static const char *const gathering[] = {"hugepages", "devices", "near", "policy", "host-has", NULL};
+    static const char *const gathering[] = {"hugepages", "devices", "near",  "policy",
+                                            "host-has",  "with",    "apart", NULL};
     struct arena *arena = &request->arena;
     int index = word_index(strcmp(key, "device") == 0 ? "devices" : key, request_keys);
 
@@ -99,9 +101,10 @@ static berth_status compile_listed_task(const berth_request *request, const stru
                                         struct compile_ctx ctx, struct arena *arena, struct task *task,
                                         berth_error *error)
 {
-    static const char *const for_the_job[] = {"hosts",      "tasks-per-host", "exclusive-tasks",
-                                              "partition",  "time",           "wait",
-                                              "prefer-for", "latency",        "governor"};
+    static const char *const for_the_job[] = {
+        "hosts", "tasks-per-host", "exclusive-tasks", "partition", "time",
+        "wait",  "prefer-for",     "latency",         "governor",  "on",
+        "with",  "apart",          "movable"};
     const struct doc *layers[] = {request->document, entry, request->directives, request->flags};
 
     TRY(field_map(entry, request_keys, error));
@@ -263,6 +266,7 @@ berth_status request_compile(const berth_request *request, struct compile_ctx ct
         TRY(read_hosts(layers[i], job, error));
         TRY(host_filter_read(layers[i], arena, &job->host, error));
     }
+    TRY(relations_read(layers, LENGTH(layers), arena, job, error));
     TRY(check_together(job, tasks, error));
     return check_hosts(job, layers, LENGTH(layers), error);
 }

@@ -77,3 +77,7 @@ berth_status task_settle_policies(struct task *task, const struct policy_table *
 /* Adds one layer's `host-has` and `partition` to a filter, which it makes if need be. */
 berth_status host_filter_read(const struct doc *layer, struct arena *arena, struct host_filter **filter,
                               berth_error *error);
+
+/* Reads `on`, `with`, `apart` and `movable`, once the job's hosts are known. */
+berth_status relations_read(const struct doc *const *layers, int layer_count, struct arena *arena,
+                            struct job_spec *job, berth_error *error);

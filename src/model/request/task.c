@@ -13,7 +13,7 @@ struct builder {
     berth_error *error;
     struct policy_table policies;
     /* Where the keys in force were written. */
-    const struct doc *count, *sockets, *per_socket, *nodes, *smt, *mem_mode, *mem_kind;
+    const struct doc *count, *sockets, *per_socket, *nodes, *smt, *mem_mode, *mem_kind, *gpu_mem;
 };
 
 static berth_status read_count(struct builder *builder, const struct doc *doc, enum count_unit unit)
@@ -254,6 +254,25 @@ static void drop_cancelled_wants(struct task *task)
     task->device_req_count = kept;
 }
 
+static berth_status read_gpu_memory(struct builder *builder, const struct doc *doc)
+{
+    builder->gpu_mem = doc ? doc : builder->gpu_mem;
+    return field_size(doc, &builder->task->gpu_mem, builder->error);
+}
+
+/* In a list of tasks it may stand beside the list, where only some of them have GPUs. */
+static berth_status settle_gpu_memory(const struct builder *builder, bool is_listed)
+{
+    struct task *task = builder->task;
+
+    if (task->gpu_mem && !task_wants_gpus(task) && !is_listed)
+        return doc_fail(builder->gpu_mem, builder->error, "needs a GPU: give --device gpu=1 too");
+    for (int i = 0; i < task->device_req_count; i++)
+        if (task->device_reqs[i].kind == KIND_GPU && !task->device_reqs[i].near)
+            task->device_reqs[i].least_memory = task->gpu_mem;
+    return BERTH_OK;
+}
+
 /* A batch system's slot is a core with one CPU in use, unless the request or else the site says that it is a
  * thread. */
 static void settle_slots(const struct builder *builder)
@@ -353,9 +372,12 @@ berth_status task_compile(const struct doc *const *layers, int layer_count, stru
         TRY(read_memory(&builder, layers[i]));
         TRY(read_devices(&builder, doc_get(layers[i], "devices")));
         TRY(read_near(&builder, doc_get(layers[i], "near")));
+        TRY(read_gpu_memory(&builder, doc_get(layers[i], "gpu-mem")));
         TRY(policy_table_read(arena, doc_get(layers[i], "policy"), &builder.policies, error));
     }
     drop_cancelled_wants(task);
+    const struct doc *tasks = doc_get(layers[0], "tasks");
+    TRY(settle_gpu_memory(&builder, tasks && tasks->type == DOC_LIST));
     settle_slots(&builder);
     TRY(task_settle_policies(task, &builder.policies, ctx, error));
     TRY(settle_shape(&builder));

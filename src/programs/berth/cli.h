@@ -29,6 +29,8 @@ enum takes {
     TAKES_EXPANSION = 1 << 19,
     TAKES_DETACH = 1 << 20,
     TAKES_LAUNCHER = 1 << 21,
+    TAKES_DRY_RUN = 1 << 22,
+    TAKES_REPLACE = 1 << 23,
 };
 
 enum launcher { LAUNCH_NONE, LAUNCH_MPI, LAUNCH_TORCH };
@@ -54,7 +56,8 @@ extern const struct command topo_command, plan_command, run_command, alloc_comma
     adopt_command, release_command, cancel_command, list_command, history_command, audit_command,
     doctor_command, metrics_command, drain_command, resume_command, replay_command, simulate_command,
     submit_command, qsub_command, convert_command, import_command, export_command, wait_command, logs_command,
-    qstat_command, qdel_command, qhold_command, qrls_command, dispatch_command, rank_command;
+    qstat_command, qdel_command, qhold_command, qrls_command, dispatch_command, rank_command, resize_command,
+    rebalance_command, top_command;
 
 /* What one of a job's berth processes needs in order to carry on for another. It lies in shared memory. */
 struct job_record {
@@ -80,7 +83,7 @@ struct invocation {
     unsigned enforcement; /* as flags for placing */
     enum launcher launcher;
     bool fail_fast, label;
-    bool help, explain, quiet, verbose, repair, local, dry_run, follow, all, expand_arrays, detach;
+    bool help, explain, quiet, verbose, repair, local, dry_run, follow, all, expand_arrays, detach, replace;
     const char *array, *retries, *user, *since, *until;
     struct strings operands, after; /* `operand` is the first of the operands */
     struct arena arena;

@@ -16,6 +16,7 @@ static const struct format {
     {"docker", BERTH_FORMAT_DOCKER, FORMATS_FOR_TOOLS},
     {"dpdk", BERTH_FORMAT_DPDK, FORMATS_FOR_TOOLS},
     {"rankfile", BERTH_FORMAT_RANKFILE, FORMATS_FOR_TOOLS},
+    {"systemd", BERTH_FORMAT_SYSTEMD, FORMATS_FOR_TOOLS},
     {"svg", BERTH_FORMAT_SVG, FORMAT_SVG},
     {"html", BERTH_FORMAT_HTML, FORMAT_HTML},
 };

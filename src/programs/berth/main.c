@@ -16,12 +16,13 @@
 #include "programs/common/json_memory.h"
 
 static const struct command *const commands[] = {
-    &topo_command,     &plan_command,     &run_command,     &alloc_command,  &exec_command,
-    &adopt_command,    &release_command,  &cancel_command,  &list_command,   &history_command,
-    &audit_command,    &doctor_command,   &metrics_command, &drain_command,  &resume_command,
-    &replay_command,   &simulate_command, &submit_command,  &wait_command,   &logs_command,
-    &dispatch_command, &qsub_command,     &qstat_command,   &qdel_command,   &qhold_command,
-    &qrls_command,     &convert_command,  &import_command,  &export_command,
+    &topo_command,    &plan_command,    &run_command,     &alloc_command,    &exec_command,
+    &adopt_command,   &release_command, &cancel_command,  &resize_command,   &rebalance_command,
+    &list_command,    &top_command,     &history_command, &audit_command,    &doctor_command,
+    &metrics_command, &drain_command,   &resume_command,  &replay_command,   &simulate_command,
+    &submit_command,  &wait_command,    &logs_command,    &dispatch_command, &qsub_command,
+    &qstat_command,   &qdel_command,    &qhold_command,   &qrls_command,     &convert_command,
+    &import_command,  &export_command,
 };
 
 enum { COMMANDS = sizeof commands / sizeof(const struct command *) };

@@ -18,6 +18,7 @@
 
 enum action {
     REQUEST_KEY,
+    REQUEST_SWITCH,
     WAIT,
     REQUEST_FILE,
     PATH_OR_NAME,
@@ -62,6 +63,7 @@ static const struct option options[] = {
     KEY("--hugepages", "PAGE=AMOUNT", "1Gi=32Gi; an amount without a unit counts pages"),
     KEY("--device", "KIND[:NAME]=N", "nic, vf, gpu, nvme, accel or a site's kind: vf:ens1f0=1"),
     KEY("--devices", "KIND[:NAME]=N", NULL),
+    KEY("--gpu-mem", "SIZE", "only GPUs with at least this much memory"),
     KEY("--near", "DEVICE", "place as if this device were asked for, without taking it"),
     KEY("--policy", "[RESOURCE=]POLICY",
         "for cpu, memory, hugepages, near or a device, or for all:\n"
@@ -72,7 +74,11 @@ static const struct option options[] = {
     KEY("--hosts", "N", "in a cluster, share the tasks out over so many hosts: 2, 1-4 or any"),
     KEY("--tasks-per-host", "N", "with so many on each: 4, or 1-4"),
     KEY("--ranks", "N", "the MPI processes in each task, for a batch job"),
-    KEY("--exclusive", "LEVEL", "hold all of each numa, socket or host that gives CPUs"),
+    KEY("--exclusive", "LEVEL", "hold all of each l3, numa, socket or host that gives CPUs"),
+    KEY("--on", "LEVEL:LIST", "the CPUs lie on these nodes or sockets: numa:1, socket:0-1"),
+    KEY("--with", "NAME:LEVEL", "the CPUs lie in an l3, numa or socket where that grant has CPUs"),
+    KEY("--apart", "NAME:LEVEL", "the CPUs lie in none where it has"),
+    {"--movable", NULL, TAKES_REQUEST, REQUEST_SWITCH, 0, "berth rebalance may move the job, pages and all"},
     KEY("--host-has", "KEY=VALUE", "only on such a host: sockets=2,cpus=16-"),
     KEY("--partition", "NAMES", "only on a host in one of these partitions"),
     KEY("--latency", "N", "the cores wake up within so many microseconds; 0 keeps them awake"),
@@ -101,6 +107,9 @@ static const struct option options[] = {
      "try a job that fails or is lost up to N more times"},
     {"--dry-run", NULL, TAKES_SCRIPT, SWITCH, FIELD(dry_run),
      "print the command and its script, and submit nothing"},
+    {"--dry-run", NULL, TAKES_DRY_RUN, SWITCH, FIELD(dry_run), "show the moves, and make none"},
+    {"--replace", NULL, TAKES_REPLACE, SWITCH, FIELD(replace),
+     "become the command, with the same process id"},
     {"--name", "NAME", TAKES_FILTERS, PATH_OR_NAME, FIELD(name), "only this job, or the jobs of this array"},
     {"--user", "USER", TAKES_FILTERS, PATH_OR_NAME, FIELD(user), "only this user's jobs"},
     {"--since", "WHEN", TAKES_FILTERS, PATH_OR_NAME, FIELD(since),
@@ -232,6 +241,8 @@ static berth_status apply_option(struct invocation *invocation, const struct opt
     case REQUEST_KEY:
     case WAIT:
         return berth_request_set(invocation->request, option->name + 2, value, &invocation->error);
+    case REQUEST_SWITCH:
+        return berth_request_set(invocation->request, option->name + 2, "true", &invocation->error);
     case REQUEST_FILE:
         if (invocation->request_path)
             return reject(invocation, "--request is given twice; expected one file");

@@ -18,7 +18,7 @@ static bool has_overdrawer(struct invocation *invocation, const struct grant *ow
         return false;
     for (const struct grant *grant = snapshot->grants; grant < snapshot->grants + snapshot->count; grant++)
         if ((grant->foreign || strcmp(grant->name, own->name) != 0) &&
-            grant_can_overdraw(grant, node_id, pool))
+            (grant->previous || grant_can_overdraw(grant, node_id, pool)))
             return true;
     return false;
 }

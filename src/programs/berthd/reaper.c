@@ -15,6 +15,7 @@
 #include "programs/berthd/daemon.h"
 #include "programs/common/log.h"
 #include "util/duration.h"
+#include "util/hash.h"
 
 enum {
     REST_MS = 10,       /* between rounds, so that a burst of calls is one round */
@@ -30,6 +31,7 @@ struct round {
     int source_count;
     int64_t until;
     bool isolates;
+    bool has_movable;
 };
 
 static void wake_by(struct round *round, int64_t moment)
@@ -82,6 +84,10 @@ static void supervise_grant(struct round *round, const struct grant *grant)
     /* Loading the ledger lets a named grant expire, and kills what is overdue. */
     wake_by(round, now < end && !grant_is_job(grant) ? end : now < last ? last : now + POLLING_MS);
     round->isolates |= grant->isolated;
+    round->has_movable |= grant->movable;
+    /* Loading the ledger also finishes a move whose mover has died. */
+    if (grant->previous)
+        wake_by(round, now + POLLING_MS);
     if (grant->isolated)
         wake_by(round, now + STEER_INTERVAL_MS);
     if (!watch_cgroup(round, grant) && (grant_is_job(grant) || grant->joined))
@@ -90,10 +96,27 @@ static void supervise_grant(struct round *round, const struct grant *grant)
                           : pidref_list_first_alive(grant_is_job(grant) ? grant->processes : grant->joined));
 }
 
+/* A resize changes what is free without any grant coming or going. */
+static uint64_t hash_grants(const berth_snapshot *snapshot)
+{
+    const struct host_usage *usage = snapshot->usage;
+    uint64_t hash = hash_bytes(HASH_START, &usage->held_cpus, sizeof usage->held_cpus);
+
+    for (int node = 0; node < snapshot->machine->node_count; node++)
+        hash = hash_bytes(hash, usage->nodes[node].booked, sizeof usage->nodes[node].booked);
+    for (const struct grant *grant = snapshot->grants; grant < snapshot->grants + snapshot->count; grant++) {
+        const int64_t facts[] = {grant->expires, grant->movable, grant->movable && grant_is_unsettled(grant)};
+
+        hash = hash_bytes(hash, facts, sizeof facts);
+    }
+    return hash_bytes(hash, usage->held_devices, (size_t)snapshot->machine->device_count);
+}
+
 /* All that a waiter's next try depends on. The count of rows ever made shows what came and went unseen. */
 static void summarize(const berth_snapshot *snapshot, int64_t rows_made, struct strbuf *summary)
 {
-    strbuf_printf(summary, "%" PRId64 " %d ", rows_made, snapshot->count + snapshot->step_count);
+    strbuf_printf(summary, "%" PRId64 " %d %" PRIx64 " ", rows_made, snapshot->count + snapshot->step_count,
+                  hash_grants(snapshot));
     strbuf_add_drains(summary, snapshot->usage->drains, snapshot->usage->machine);
     for (int i = 0; i < snapshot->waiter_count; i++) {
         const struct waiter *waiter = &snapshot->waiters[i];
@@ -138,6 +161,30 @@ static void sleep_until_event(struct round *round, int listener)
         close(round->sources[i].fd);
 }
 
+/* It waits a little after each change, so that a burst of them leads to one plan. */
+static void rebalance_when_due(struct round *round, bool has_changed, int64_t *due)
+{
+    enum { DELAY_MS = 1000 };
+    json_auto_t *moves = NULL;
+    const json_t *move;
+    berth_error error;
+    size_t index;
+
+    if (!round->ledger->machine->config->service.rebalances || !round->has_movable)
+        return;
+    if (has_changed)
+        *due = MIN(*due, milliseconds_now() + DELAY_MS);
+    wake_by(round, *due);
+    if (milliseconds_now() < *due)
+        return;
+    *due = FOREVER;
+    if (local_rebalance(round->ledger, false, &moves, &error) != BERTH_OK)
+        log_line("cannot rebalance: %s", error.message);
+    json_array_foreach (moves, index, move)
+        log_line("moved %s to CPUs %s", json_string_value(json_object_get(move, "name")),
+                 json_string_value(json_object_get(json_object_get(move, "to"), "cpus")));
+}
+
 static void round_free(struct round *round)
 {
     berth_snapshot_free(round->snapshot);
@@ -157,13 +204,14 @@ static berth_status reap_until_failure(const berth_config *config, berth_error *
     TRY(berth_machine_load(NULL, NULL, config, &machine, error));
     TRY(ledger_open_for(&self, machine, &ledger, error));
     listener = ledger->ops->listen(ledger);
-    for (;;) {
+    for (int64_t rebalance_at = FOREVER;;) {
         CLEANUP(round_free) struct round round = {.ledger = ledger, .until = FOREVER};
         struct strbuf summary = {0};
         berth_status status = reap(&round, &summary, error);
 
+        bool has_changed = strcmp(strbuf_string(&summary), strbuf_string(&earlier)) != 0;
         /* Also after a failure, which the waiters then hear of. */
-        if (strcmp(strbuf_string(&summary), strbuf_string(&earlier)) != 0)
+        if (has_changed)
             wake_waiters(ledger);
         strbuf_free(&earlier);
         earlier = summary;
@@ -171,6 +219,7 @@ static berth_status reap_until_failure(const berth_config *config, berth_error *
         if (steers && geteuid() == 0)
             interrupts_steer(NULL);
         TRY(status);
+        rebalance_when_due(&round, has_changed, &rebalance_at);
         sleep_until_event(&round, listener);
     }
 }

@@ -34,6 +34,7 @@ const char *peers_unsupported(const struct job_spec *spec)
 
     return spec->total > 1                     ? "only jobs of one task"
            : task->exclusive != EXCLUSIVE_NONE ? "no job with exclusive"
+           : spec->on                          ? "no job with on"
            : task->cpu_list                    ? "no job with cpu-list"
            : task->core_kind != NONE           ? "no job with core-kind"
            : task->mem_kind != MEMORY_DRAM     ? "no job with mem-kind"

@@ -22,6 +22,8 @@ void metrics_of(const struct run_stats *stats, struct metric metrics[METRICS])
         {"remote_devices", "REMOTE-DEV", "Jobs with a remote device", ALWAYS, AS_COUNT,
          stats->remote_devices},
         {"stranded_cores", "STRANDED", "Cores stranded, on average", ALWAYS, AS_MEAN, stats->stranded},
+        {"moves", "MOVES", "Moves of running jobs", WITH_MOVES, AS_COUNT, stats->moves},
+        {"moved_bytes", "MOVED", "Memory that changed nodes", WITH_MOVES, AS_BYTES, stats->moved_bytes},
     };
 
     memcpy(metrics, all, sizeof all);
@@ -29,7 +31,10 @@ void metrics_of(const struct run_stats *stats, struct metric metrics[METRICS])
 
 bool metric_is_shown(const struct metric *metric, const struct simulation_results *results)
 {
-    return metric->shown != (results->queues ? WITHOUT_QUEUE : WITH_QUEUE);
+    for (int i = 0; metric->shown == WITH_MOVES && i < results->simulation->strategies.count; i++)
+        if (results->stats[i].has_movable)
+            return true;
+    return metric->shown == ALWAYS || metric->shown == (results->queues ? WITH_QUEUE : WITHOUT_QUEUE);
 }
 
 /* printf's own point would follow the caller's locale. */
@@ -54,7 +59,9 @@ struct shortstr metric_text(const struct metric *metric)
                                : in_tenths(value / 86400, "d");
     if (metric->unit == AS_SHARE || metric->unit == AS_MEAN)
         return metric->unit == AS_SHARE ? in_tenths(value * 100, "%") : in_tenths(value, "");
-    snprintf(shown.text, sizeof shown.text, "%lld", llround(value));
+    snprintf(shown.text, sizeof shown.text, "%s",
+             metric->unit == AS_BYTES ? size_rounded(llround(MIN(value, 4e18))).text
+                                      : number_text(llround(value)).text);
     return shown;
 }
 
@@ -114,8 +121,9 @@ json_t *results_to_json(const struct simulation_results *results)
         metrics_of(stats, metrics);
         for (int i = 0; i < METRICS; i++)
             json_put(&json, metrics[i].key,
-                     metrics[i].unit == AS_COUNT ? json_integer(llround(metrics[i].value))
-                                                 : json_real(metrics[i].value));
+                     metrics[i].unit == AS_COUNT || metrics[i].unit == AS_BYTES
+                         ? json_integer(llround(MIN(metrics[i].value, 4e18)))
+                         : json_real(metrics[i].value));
         json_push(&runs, json);
     }
     return json_pack("{sisisisfssso}", "jobs", results->workload->count, "skipped",

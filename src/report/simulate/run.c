@@ -4,6 +4,7 @@
  */
 #include <stdlib.h>
 
+#include "report/simulate/moves.h"
 #include "report/simulate/peers.h"
 #include "report/simulate/simulation.h"
 #include "solver/cluster/cluster.h"
@@ -20,12 +21,6 @@ struct job_kind {
     berth_job job;
     int cores; /* of berth's own plan, for a job that states none */
     bool known, never;
-};
-
-struct running_job {
-    double end;
-    berth_answer *grant;
-    int cores;
 };
 
 struct run {
@@ -249,6 +244,11 @@ static struct running_job pop_running(struct run *run)
     return first;
 }
 
+static struct running_jobs running_jobs(const struct run *run)
+{
+    return (struct running_jobs){run->state, run->running, run->running_count, run->stats};
+}
+
 static berth_status try_to_start(struct run *run, const struct job_arrival *arrival, bool *started,
                                  berth_error *error)
 {
@@ -258,10 +258,14 @@ static berth_status try_to_start(struct run *run, const struct job_arrival *arri
     berth_answer *grant;
 
     TRY(place_kind(run, kind, &grant, error));
+    if (!grant && run->stats->has_movable)
+        TRY(moves_make_room(running_jobs(run), &kind->job, &grant, error));
     *started = grant != NULL;
     if (!grant)
         return BERTH_OK;
-    struct running_job job = {run->now + length, grant, placement_cores(&grant->grant.placement, false)};
+    struct running_job job = {run->now + length, grant, placement_cores(&grant->grant.placement, false),
+                              &kind->job};
+    run->stats->has_movable |= kind->job.spec.movable && run->peer == NONE;
     run->waits[run->stats->placed] = run->now - arrival->time;
     count_placement(run->stats, &grant->grant.placement);
     state_book(run->state, &grant->grant.placement);
@@ -294,9 +298,11 @@ static berth_status end_first(struct run *run, berth_error *error)
     advance_clock(run, run->running->end);
     struct running_job job = pop_running(run);
     state_unbook(run->state, &job.grant->grant.placement);
+    const berth_machine *host = placement_host(&job.grant->grant.placement, 0);
     berth_answer_free(job.grant);
     run->busy_cores -= job.cores;
-    return schedule(run, error);
+    TRY(schedule(run, error));
+    return run->stats->has_movable ? moves_improve(running_jobs(run), host, error) : BERTH_OK;
 }
 
 static berth_status arrive(struct run *run, int index, berth_error *error)

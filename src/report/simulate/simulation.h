@@ -22,6 +22,9 @@ struct run_stats {
     struct shortstr never_reason; /* for the first such job; a model gives none */
     int fragmented;               /* jobs that could not start on arrival, though a host had enough free */
     int remote_memory, with_devices, remote_devices;
+    bool has_movable;
+    int moves;
+    double moved_bytes;
     double mean_wait, p95_wait; /* seconds: the mean, and the 95th percentile */
     double utilisation;         /* of the cores, to the last arrival; if all come at once, to the last end */
     double stranded;            /* the mean of the free cores on nodes too full for the arriving job */
@@ -65,12 +68,12 @@ json_t *results_to_json(const struct simulation_results *results);
 /* One statistic of a run, as the table, the page and JSON all show it. */
 struct metric {
     const char *key, *heading, *meaning;
-    enum { ALWAYS, WITH_QUEUE, WITHOUT_QUEUE } shown; /* in the table and the page */
-    enum { AS_COUNT, AS_SECONDS, AS_SHARE, AS_MEAN } unit;
+    enum { ALWAYS, WITH_QUEUE, WITHOUT_QUEUE, WITH_MOVES } shown; /* in the table and the page */
+    enum { AS_COUNT, AS_SECONDS, AS_SHARE, AS_MEAN, AS_BYTES } unit;
     double value;
 };
 
-enum { METRICS = 10 };
+enum { METRICS = 12 };
 void metrics_of(const struct run_stats *stats, struct metric metrics[METRICS]);
 bool metric_is_shown(const struct metric *metric, const struct simulation_results *results);
 struct shortstr metric_text(const struct metric *metric);

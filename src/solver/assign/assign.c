@@ -5,6 +5,7 @@
 #include "solver/assign/cores.h"
 #include "solver/assign/devices.h"
 #include "solver/assign/memory.h"
+#include "solver/relation.h"
 
 static int by_device(const void *left, const void *right)
 {
@@ -152,20 +153,20 @@ bool assign(struct inventory *inventory, const struct choice *choices, int count
 }
 
 /*
- * Adds the CPUs of the nodes, sockets or host that the task uses to `cpus`, and marks their nodes exclusive.
+ * Adds the CPUs of the L3s, nodes, sockets or host that the task uses to `cpus`, and marks their nodes
+ * exclusive.
  */
 static void find_touched(const berth_machine *machine, enum exclusive level, struct task_alloc *alloc,
                          struct idset *cpus)
 {
-    struct idset sockets = {0};
+    const struct idset sockets = domains_of(machine, DOMAIN_SOCKET, &alloc->cpus);
+    const struct idset l3s = domains_of(machine, DOMAIN_L3, &alloc->cpus);
 
-    for (int i = 0; i < machine->core_count; i++)
-        if (core_overlaps(&machine->cores[i], &alloc->cpus))
-            idset_add(&sockets, machine->cores[i].socket);
     for (int i = 0; i < machine->core_count; i++) {
         const struct core *core = &machine->cores[i];
 
         if (level == EXCLUSIVE_HOST || (level == EXCLUSIVE_SOCKET && idset_has(&sockets, core->socket)) ||
+            (level == EXCLUSIVE_L3 && core->l3 != NONE && idset_has(&l3s, core->l3)) ||
             (level == EXCLUSIVE_NUMA && idset_has(&alloc->home, machine->nodes[core->node].id)))
             core_add_cpus(core, cpus);
     }

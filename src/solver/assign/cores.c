@@ -112,14 +112,18 @@ static void take_core(struct core_selection *selection, int index)
 
 /*
  * A sort key, of which lower is taken first. Partly used cores go first, so that whole ones stay whole. Then
- * come fast cores, and then large ones. The key modulo MAX_IDS is the core's index.
+ * come fast cores, and then large ones. But a kept core with an idle thread goes last, so that the same
+ * thread stays idle. The key modulo MAX_IDS is the core's index.
  */
 static int core_cost(const struct core_selection *selection, int index)
 {
     const struct core *core = &selection->inventory->machine->cores[index];
-    int whole = !core_overlaps(core, &selection->inventory->blocked);
+    const struct idset *kept = selection->choice->sized->task->kept;
+    int turn = !core_overlaps(core, &selection->inventory->blocked);
 
-    return ((whole * 2 + (int)core->kind) * 256 + MAX(255 - core->usable, 0)) * MAX_IDS + index;
+    if (kept && core_overlaps(core, kept) && !idset_has(kept, core->cpus[core->cpu_count - 1]))
+        turn = 2;
+    return ((turn * 2 + (int)core->kind) * 256 + MAX(255 - core->usable, 0)) * MAX_IDS + index;
 }
 
 static void take_from_l3_group(struct core_selection *selection, const struct l3_group *group, int *costs)
@@ -152,6 +156,26 @@ static void take_units(struct core_selection *selection, int node, int core_clas
     }
 }
 
+/* Takes the part of the split that the task keeps, or else the rest. */
+static void take_split(struct core_selection *selection, bool kept)
+{
+    const struct choice *choice = selection->choice;
+    const struct task *task = choice->sized->task;
+
+    /* Single CPUs that are kept were set aside, as listed ones are. */
+    if (kept && task->kept && choice->sized->measure == BY_THREAD) {
+        selection->alloc->cpus = selection->alloc->held = *task->kept;
+        return;
+    }
+    for (const struct split_entry *entry = choice->split; entry < choice->split + choice->split_length;
+         entry++) {
+        const struct core_class *core_class = &selection->inventory->core_classes[entry->core_class];
+
+        if ((core_class->owner != NONE) == kept)
+            take_units(selection, core_class->node, entry->core_class, entry->units);
+    }
+}
+
 void cores_take(struct inventory *inventory, const struct choice *choice, bool alone,
                 struct task_alloc *alloc)
 {
@@ -165,11 +189,10 @@ void cores_take(struct inventory *inventory, const struct choice *choice, bool a
         idset_add(&alloc->home, inventory->machine->nodes[choice->home[slot]].id);
     if (sized->task->cpu_list) {
         alloc->cpus = alloc->held = *sized->task->cpu_list;
-    } else if (alone && choice->width == 1 && !sized->per_socket) {
+    } else if (alone && choice->width == 1 && !sized->per_socket && !sized->task->kept) {
         take_units(&selection, choice->home[0], NONE, sized->units);
     } else {
-        for (int i = 0; i < choice->split_length; i++)
-            take_units(&selection, inventory->core_classes[choice->split[i].core_class].node,
-                       choice->split[i].core_class, choice->split[i].units);
+        take_split(&selection, true);
+        take_split(&selection, false);
     }
 }

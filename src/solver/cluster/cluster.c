@@ -214,9 +214,9 @@ static void selection_free(struct host_selection *selection)
 
 berth_status check_place_flags(unsigned flags, berth_error *error)
 {
-    unsigned unknown =
-        flags & ~(unsigned)(BERTH_EXPLAIN | BERTH_ENFORCE_AFFINITY | BERTH_ENFORCE_CGROUP | BERTH_ISOLATE |
-                            BERTH_JOIN_TASKS | BERTH_KUBELET_PICKS_DEVICES | BERTH_LAUNCHED);
+    unsigned unknown = flags & ~(unsigned)(BERTH_EXPLAIN | BERTH_ENFORCE_AFFINITY | BERTH_ENFORCE_CGROUP |
+                                           BERTH_ISOLATE | BERTH_JOIN_TASKS | BERTH_KUBELET_PICKS_DEVICES |
+                                           BERTH_LAUNCHED | BERTH_WAS_QUEUED);
 
     return unknown ? fail(error, BERTH_INVALID, "berth %s has no flags %#x", berth_version(), unknown)
                    : BERTH_OK;

@@ -3,7 +3,7 @@
 #include "solver/decide.h"
 #include "solver/place.h"
 
-enum { TRIAL_STEPS = SEARCH_STEPS / 50, MAX_TRIALS = 20 * 1000 };
+enum { HOST_STEPS = SEARCH_STEPS / 50, MAX_TRIALS = 20 * 1000 };
 
 /* Cuts the job's one task down to `count`, with a proportional share of its memory. */
 static void divide(const struct multi_host *multi, int count, struct job_spec *host_spec)
@@ -29,6 +29,7 @@ bool multi_host_spec(struct multi_host *multi, int host, const int *counts, stru
                                    .has_tasks = true,
                                    .time = own->time,
                                    .host = own->host,
+                                   .on = own->on,
                                    .exclusive_tasks = own->exclusive_tasks};
     for (int i = 0; i < multi->spec.task_count; i++) {
         if (!counts[i])
@@ -51,7 +52,7 @@ bool multi_host_fits(struct multi_host *multi, int host, const int *counts)
     struct job_spec host_spec;
 
     if (multi_host_spec(multi, host, counts, &arena, &host_spec) &&
-        decide_if_fits(&multi->state->hosts[host], &host_spec, TRIAL_STEPS, &result, NULL) != BERTH_OK)
+        decide_if_fits(&multi->state->hosts[host], &host_spec, HOST_STEPS, &result, NULL) != BERTH_OK)
         arena.failed = true;
     multi->arena.failed |= arena.failed;
     multi->exhausted |= !result.found && !result.proven;

@@ -6,7 +6,7 @@
 #include "solver/decide.h"
 #include "solver/explain/explain.h"
 
-enum { TRIAL_STEPS = SEARCH_STEPS / 200, MAX_RULES = 64 };
+enum { MAX_RULES = 64 };
 
 struct suggest_ctx {
     const struct host_usage *usage;
@@ -33,6 +33,7 @@ static berth_status try_changes(const struct suggest_ctx *ctx, const struct chan
     for (int i = 0; i < count; i++)
         TRY(berth_request_set(&changed, changes[i].key, changes[i].value, NULL));
     TRY(job_compile(&changed, ctx->usage->machine, &changed.arena, &job, NULL));
+    job.spec.relations = ctx->job->spec.relations;
     if (!changed.ops)
         return decide_if_fits(ctx->usage, &job.spec, TRIAL_STEPS, result, NULL);
     TRY(place(ctx->usage, &job, NULL, 0, &answer, NULL));
@@ -252,6 +253,8 @@ static void suggest_sharing(struct suggest_ctx *ctx, const struct task *task)
     for (int level = (int)task->exclusive - 1; level >= EXCLUSIVE_NONE; level--)
         if (suggest(ctx, "exclusive", exclusive_names[level]))
             break;
+    if (task->gpu_mem)
+        suggest_less(ctx, (struct numeric_flag){"gpu-mem", "", 1024 * MIB, true}, task->gpu_mem);
     if (task->core_kind != NONE)
         suggest(ctx, "core-kind", core_kind_names[!task->core_kind]);
     if (task->mem_kind != MEMORY_DRAM)

@@ -6,6 +6,7 @@
 #include "solver/decide.h"
 #include "solver/explain/explain.h"
 #include "solver/explain/shortage.h"
+#include "solver/relation.h"
 #include "solver/search/homes.h"
 #include "solver/search/multi_task.h"
 
@@ -41,6 +42,28 @@ static bool explain_listed(struct reason_ctx *ctx)
     return false;
 }
 
+/* For a request that some GPU would meet but for its memory. */
+static bool explain_gpu_memory(struct reason_ctx *ctx, struct device_req req)
+{
+    const berth_machine *machine = ctx->inventory->machine;
+    int64_t asked = req.least_memory;
+    int64_t most = NONE;
+
+    req.least_memory = 0;
+    for (int i = 0; i < machine->device_count; i++)
+        if (device_req_matches(&req, &machine->devices[i]))
+            most = MAX(most, machine->devices[i].memory);
+    if (most == NONE)
+        return false;
+    strbuf_printf(ctx->text, "gpu-mem asks for %s, and ", size_rounded(asked).text);
+    if (most)
+        strbuf_printf(ctx->text, "the largest %s has %s", req.selector, size_rounded(most).text);
+    else
+        strbuf_printf(ctx->text, "the memory of no %s is known", req.selector);
+    ctx->resource = req.selector;
+    return true;
+}
+
 static bool explain_absent_device(struct reason_ctx *ctx)
 {
     const berth_machine *machine = ctx->inventory->machine;
@@ -53,6 +76,8 @@ static bool explain_absent_device(struct reason_ctx *ctx)
             present |= device_req_matches(req, device_class_first(ctx->inventory, device_class));
         if (present)
             continue;
+        if (req->least_memory && explain_gpu_memory(ctx, *req))
+            return true;
         strbuf_printf(ctx->text, "%s has no %s", machine->name,
                       req->kind == NONE ? "device" : machine->kinds.item[req->kind]);
         if (req->name)
@@ -82,6 +107,8 @@ static bool explain_precondition(struct reason_ctx *ctx, bool shape_divides)
         strbuf_add(ctx->text, "the cores cannot be split evenly in the shape asked for");
     else if (task_has_policy(task, POLICY_SINGLE_L3) && !machine->l3_count)
         strbuf_printf(ctx->text, "single-l3 needs an L3 cache, and %s has none", machine->name);
+    else if (task->exclusive == EXCLUSIVE_L3 && !machine->l3_count)
+        strbuf_printf(ctx->text, "exclusive=l3 needs an L3 cache, and %s has none", machine->name);
     else if (task_has_policy(task, POLICY_SINGLE_GROUP) && !machine->groups.count)
         strbuf_add(ctx->text, "single-group needs a group of nodes, and the site's config defines none");
     return ctx->text->length > start || (task->cpu_list && explain_listed(ctx)) || explain_absent_device(ctx);
@@ -178,6 +205,41 @@ static void explain_job(struct reason_ctx *ctx)
     add_node_amounts(ctx);
 }
 
+/* Opens the reason with the CPUs that the job may use. Returns whether that says all, since there are none.
+ */
+static bool explain_confinement(struct reason_ctx *ctx)
+{
+    const berth_machine *machine = ctx->inventory->machine;
+    const struct idset allowed = spec_allowed_cpus(machine, ctx->inventory->spec);
+
+    if (idset_equal(&allowed, &machine->cpus))
+        return false;
+    ctx->resource = "cpu";
+    strbuf_add_relations(ctx->text, ctx->inventory->spec);
+    if (idset_is_empty(&allowed))
+        strbuf_printf(ctx->text, " leaves no CPU of %s", machine->name);
+    else
+        strbuf_printf(ctx->text, " leaves only %s; counting those, ", idset_named("CPU", &allowed).text);
+    return idset_is_empty(&allowed);
+}
+
+static void add_unusable_gpus(const struct reason_ctx *ctx)
+{
+    const berth_machine *machine = ctx->inventory->machine;
+    const struct task *task = ctx->sized.task;
+    int split = 0;
+    int small = 0;
+
+    for (const struct device *gpu = machine->devices; gpu < machine->devices + machine->device_count; gpu++) {
+        if (gpu->has_mig)
+            strbuf_printf(ctx->text, "%s%s",
+                          split++ ? ", " : "; split by MIG, and so granted to no job: ", gpu->name);
+        small += gpu->kind == KIND_GPU && gpu->memory < task->gpu_mem;
+    }
+    if (small && small < machine->gpu_count)
+        strbuf_printf(ctx->text, "; gpu-mem leaves out %d GPU%s", small, plural(small));
+}
+
 /* Adds what lowers the numbers and the user may not know of: whole cores, drains, reserves and the cpuset. */
 static void add_circumstances(const struct reason_ctx *ctx)
 {
@@ -188,6 +250,8 @@ static void add_circumstances(const struct reason_ctx *ctx)
     if (about_cpus && ctx->sized.units != ctx->sized.count)
         strbuf_printf(ctx->text, "; the %d CPUs asked for take %d whole core%s", ctx->sized.count,
                       ctx->sized.units, plural(ctx->sized.units));
+    if (ctx->sized.task && task_wants_gpus(ctx->sized.task))
+        add_unusable_gpus(ctx);
     if (drains_matter(usage->drains, machine)) {
         strbuf_add(ctx->text, "; drained: ");
         strbuf_add_drains(ctx->text, usage->drains, machine);
@@ -209,7 +273,7 @@ berth_status explain_refusal(const struct host_usage *usage, const struct job_sp
     struct reason_ctx ctx = {.inventory = &inventory, .text = &reason, .now = now, .resource = "host"};
 
     if (job_suits_host(usage->machine, spec, &reason) &&
-        inventory_init(&inventory, usage, spec, &arena, &budget)) {
+        inventory_init(&inventory, usage, spec, &arena, &budget) && !explain_confinement(&ctx)) {
         explain_job(&ctx);
         add_circumstances(&ctx);
     }

@@ -125,28 +125,63 @@ static berth_status apply_reservation(void *context, int position, berth_error *
     return BERTH_OK;
 }
 
+berth_status queue_view(const struct queue *queue, int64_t end, struct arena *arena, struct queue_view *view,
+                        berth_error *error)
+{
+    struct dry_run run = {.queue = queue, .newcomer_end = end};
+    const struct schedule_hooks hooks = {start_waiter, apply_reservation, &run};
+    int started;
+
+    if (!usage_copy(&run.for_waiters, queue->usage, arena) ||
+        !usage_copy(&run.for_newcomer, queue->usage, arena))
+        return fail_memory(error);
+    TRY(queue_schedule(queue->ahead_count, &hooks, &started, error));
+    *view = (struct queue_view){run.for_newcomer, run.first ? run.first->name : NULL};
+    return BERTH_OK;
+}
+
+void queue_explain(const struct queue_view *view, berth_answer *answer)
+{
+    if (view->first_waiter && answer->status == BERTH_BUSY)
+        answer->refusal.reason =
+            arena_printf(&answer->refusal.arena, "%s; that leaves out what is kept for %s, which is waiting",
+                         answer->refusal.reason, view->first_waiter);
+}
+
 berth_status queue_place(const struct queue *queue, const berth_job *job, unsigned flags,
                          berth_answer **answer, berth_error *error)
 {
-    struct dry_run run = {.queue = queue, .newcomer_end = moment_after(queue->now, job->spec.time)};
-    const struct schedule_hooks hooks = {start_waiter, apply_reservation, &run};
     CLEANUP(berth_answer_freep) berth_answer *found = NULL;
     CLEANUP(arena_free) struct arena arena = {0};
-    int started;
+    struct queue_view view;
 
     *answer = NULL;
     if (!queue->ahead_count)
         return place(queue->usage, job, NULL, flags, answer, error);
-    if (!usage_copy(&run.for_waiters, queue->usage, &arena) ||
-        !usage_copy(&run.for_newcomer, queue->usage, &arena))
-        return fail_memory(error);
-    TRY(queue_schedule(queue->ahead_count, &hooks, &started, error));
-    TRY(place(&run.for_newcomer, job, NULL, flags, &found, error));
-    if (run.first && found->status == BERTH_BUSY)
-        found->refusal.reason =
-            arena_printf(&found->refusal.arena, "%s; that leaves out what is kept for %s, which is waiting",
-                         found->refusal.reason, run.first->name);
+    TRY(queue_view(queue, moment_after(queue->now, job->spec.time), &arena, &view, error));
+    TRY(place(&view.usage, job, NULL, flags, &found, error));
+    queue_explain(&view, found);
     return answer_hand_over(&found, answer, error);
+}
+
+const struct queued_job *queue_find_delayed(const struct queue *queue, const struct grant *grant,
+                                            int64_t expires, struct arena *arena)
+{
+    for (int i = 0; i < queue->ahead_count; i++) {
+        const struct reservation *reservation = &queue->ahead[i].reservation;
+        struct host_usage then;
+
+        if (!queue_protects(queue, i) || !reservation->start || !grant->expires ||
+            grant->expires * 1000 > reservation->start || (expires && expires * 1000 <= reservation->start) ||
+            !usage_init(&then, queue->usage->machine, NULL, arena))
+            continue;
+        for (const struct grant *other = queue->grants; other < queue->grants + queue->grant_count; other++)
+            if (other == grant || !other->expires || other->expires * 1000 > reservation->start)
+                usage_book(&then, &other->placement);
+        if (reservation->count && !usage_has_room(&then, reservation->places))
+            return &queue->ahead[i];
+    }
+    return NULL;
 }
 
 /* ---- A job that does not start at once ---- */

@@ -79,6 +79,26 @@ int queue_position(const struct queue *queue, uid_t uid, int count);
 /* Whether resources are kept for the job at this position. Only then are its `job` and `reservation` read. */
 bool queue_protects(const struct queue *queue, int position);
 
+/* What the jobs ahead leave. */
+struct queue_view {
+    struct host_usage usage;
+    const char *first_waiter; /* for which something is kept; NULL if nothing is */
+};
+
+/* For a job that has ended by the moment `end`. The view lives in `arena`. */
+berth_status queue_view(const struct queue *queue, int64_t end, struct arena *arena, struct queue_view *view,
+                        berth_error *error);
+
+/* Makes a `busy` say for whom something is kept. A failure shows in the refusal's arena. */
+void queue_explain(const struct queue_view *view, berth_answer *answer);
+
+/*
+ * The first waiter that would start later if one of the queue's grants lasted until `expires`, or NULL. A
+ * failure shows in the arena.
+ */
+const struct queued_job *queue_find_delayed(const struct queue *queue, const struct grant *grant,
+                                            int64_t expires, struct arena *arena);
+
 /* As place(), in what the jobs ahead leave. */
 berth_status queue_place(const struct queue *queue, const berth_job *job, unsigned flags,
                          berth_answer **answer, berth_error *error);

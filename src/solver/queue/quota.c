@@ -16,6 +16,7 @@ struct trial {
     const berth_machine *machine;
     const berth_job *job;
     struct holdings held;
+    const struct placement *replaced; /* by a resize, and so left out of `held`; else NULL */
 };
 
 static void trial_free(struct trial *trial)
@@ -69,9 +70,10 @@ struct excess {
     bool in_bytes;
 };
 
-static void note_excess(struct excess *first, struct excess next)
+/* A user who is over a cap that was lowered may still keep or shrink what a grant had `before`. */
+static void note_excess(struct excess *first, struct excess next, int64_t before)
 {
-    if (!first->resource && next.cap != NONE && next.wanted && next.held + next.wanted > next.cap)
+    if (!first->resource && next.cap != NONE && next.wanted > before && next.held + next.wanted > next.cap)
         *first = next;
 }
 
@@ -83,18 +85,25 @@ static struct excess find_excess(struct trial *trial, const struct placement *pl
     struct excess excess = {0};
     struct holdings wanted;
     struct holdings nothing;
+    struct holdings before;
 
-    if (!holdings_init(&wanted, trial) || !holdings_init(&nothing, trial))
+    if (!holdings_init(&wanted, trial) || !holdings_init(&nothing, trial) || !holdings_init(&before, trial))
         return excess;
     const struct holdings *held = alone ? &nothing : &trial->held;
     add_placement(&wanted, placement, &trial->arena);
-    note_excess(&excess, (struct excess){"cpu", caps->cpus, held->cpus, wanted.cpus, false});
-    note_excess(&excess, (struct excess){"memory", caps->memory, held->memory, wanted.memory, true});
+    if (trial->replaced)
+        add_placement(&before, trial->replaced, &trial->arena);
+    note_excess(&excess, (struct excess){"cpu", caps->cpus, held->cpus, wanted.cpus, false}, before.cpus);
+    note_excess(&excess, (struct excess){"memory", caps->memory, held->memory, wanted.memory, true},
+                before.memory);
     note_excess(&excess,
-                (struct excess){"hugepages", caps->huge_memory, held->huge_memory, wanted.huge_memory, true});
+                (struct excess){"hugepages", caps->huge_memory, held->huge_memory, wanted.huge_memory, true},
+                before.huge_memory);
     for (int kind = 0; kind < kinds->count; kind++)
-        note_excess(&excess, (struct excess){kinds->item[kind], caps->devices[kind], held->devices[kind],
-                                             wanted.devices[kind], false});
+        note_excess(&excess,
+                    (struct excess){kinds->item[kind], caps->devices[kind], held->devices[kind],
+                                    wanted.devices[kind], false},
+                    before.devices[kind]);
     return excess;
 }
 
@@ -207,7 +216,7 @@ static berth_status count_holdings(struct trial *trial, uid_t uid, berth_error *
     if (!holdings_init(&trial->held, trial))
         return fail_memory(error);
     for (int i = 0; i < queue->grant_count; i++)
-        if (queue->grants[i].uid == uid)
+        if (queue->grants[i].uid == uid && &queue->grants[i].placement != trial->replaced)
             add_placement(&trial->held, &queue->grants[i].placement, &trial->arena);
     return BERTH_OK;
 }
@@ -224,6 +233,37 @@ bool quota_limits_anything(struct quota quota, const berth_config *config)
     return caps->cpus != NONE || caps->memory != NONE || caps->huge_memory != NONE;
 }
 
+static berth_status check_states_memory(const struct caps *caps, const struct job_spec *spec,
+                                        berth_error *error)
+{
+    for (int i = 0; i < spec->task_count && caps->memory != NONE; i++)
+        if (!spec->tasks[i].mem)
+            return fail(error, BERTH_INVALID,
+                        "your memory is capped at %s here, so a request has to state --mem",
+                        size_rounded(caps->memory).text);
+    return BERTH_OK;
+}
+
+berth_status quota_check_resize(struct quota quota, const struct queue *queue, const struct grant *grant,
+                                const struct job_spec *spec, berth_answer **answer, berth_error *error)
+{
+    CLEANUP(trial_free)
+    struct trial trial = {
+        .caps = quota.caps, .queue = queue, .machine = queue->usage->machine, .replaced = &grant->placement};
+
+    if (!quota_limits_anything(quota, trial.machine->config))
+        return BERTH_OK;
+    TRY(check_states_memory(quota.caps, spec, error));
+    TRY(count_holdings(&trial, quota.uid, error));
+    struct excess ever = excess_of(&trial, *answer, true);
+    struct excess now = excess_of(&trial, *answer, false);
+    if (trial.arena.failed)
+        return fail_memory(error);
+    if (ever.resource)
+        return refuse(&trial, BERTH_NEVER, &ever, answer, error);
+    return now.resource ? refuse(&trial, BERTH_BUSY, &now, answer, error) : BERTH_OK;
+}
+
 berth_status quota_place(struct quota quota, const struct queue *queue, const berth_job *job, unsigned flags,
                          berth_answer **answer, bool *capped, berth_error *error)
 {
@@ -235,11 +275,7 @@ berth_status quota_place(struct quota quota, const struct queue *queue, const be
     *answer = NULL;
     if (!quota_limits_anything(quota, trial.machine->config))
         return queue_place(queue, job, flags, answer, error);
-    for (int i = 0; i < job->spec.task_count && quota.caps->memory != NONE; i++)
-        if (!job->spec.tasks[i].mem)
-            return fail(error, BERTH_INVALID,
-                        "your memory is capped at %s here, so a request has to state --mem",
-                        size_rounded(quota.caps->memory).text);
+    TRY(check_states_memory(quota.caps, &job->spec, error));
     TRY(count_holdings(&trial, quota.uid, error));
     /* The suggestions would know nothing of the caps. */
     TRY(queue_place(queue, job, flags & ~(unsigned)BERTH_EXPLAIN, &found, error));

@@ -106,14 +106,17 @@ bool home_score(const struct node_limits *limits, const int *home, int width, st
     SCRATCH_SCOPE(limits->inventory->arena);
     int max_units = 0;
     int min_units = 0;
+    int required = 0;
 
     if (!inventory_spend(limits->inventory, 1 + (int64_t)width * (width + limits->max_supplies) / 4))
         return false;
     for (int i = 0; i < width; i++) {
         max_units += limits->max_units[home[i]];
         min_units += limits->min_units[home[i]];
+        required += node_is_required(limits, home[i]);
     }
-    if (max_units < limits->sized->units || min_units > limits->sized->units)
+    if (max_units < limits->sized->units || min_units > limits->sized->units ||
+        required < limits->required_count)
         return false;
     *score = home_base_score(limits, width);
     for (int i = 0; i < width; i++)

@@ -200,6 +200,8 @@ static void descend(struct traversal *traversal, int position)
         if (branch->open[node] && !branch_is_promising(branch, left))
             break;
         /* The bounds may just have closed it. */
+        if (!branch->open[node] && node_is_required(branch->limits, node))
+            break;
         if (!branch->open[node])
             continue;
         branch_close(branch, node);
@@ -208,7 +210,7 @@ static void descend(struct traversal *traversal, int position)
         descend(traversal, position + 1);
         branch->chosen_count--;
         count_chosen(branch, node, -1);
-        if (!leave_out(traversal, position))
+        if (node_is_required(branch->limits, node) || !leave_out(traversal, position))
             break;
     }
     while (branch->closed_count > closed_before)
@@ -248,6 +250,7 @@ static int by_falling_capacity(const void *one, const void *other, void *context
     return pages && pages[left] != pages[right] ? compare(pages[right], pages[left]) : compare(left, right);
 }
 
+/* First come the nodes that every home has, and then those that are nearest to a device. */
 static void order_candidates(struct traversal *traversal, bool *nearest)
 {
     struct branch *branch = &traversal->branch;
@@ -265,12 +268,14 @@ static void order_candidates(struct traversal *traversal, bool *nearest)
     }
     qsort_r(branch->by_capacity, (size_t)branch->candidates, sizeof(int), by_falling_capacity, branch);
     mark_nearest_devices(branch, nearest);
-    for (int i = 0; i < branch->candidates; i++)
-        if (nearest[branch->by_capacity[i]])
-            traversal->order[placed++] = branch->by_capacity[i];
-    for (int i = 0; i < branch->candidates; i++)
-        if (!nearest[branch->by_capacity[i]])
-            traversal->order[placed++] = branch->by_capacity[i];
+    for (int turn = 0; turn < 3; turn++) {
+        for (int i = 0; i < branch->candidates; i++) {
+            int node = branch->by_capacity[i];
+
+            if (turn == (node_is_required(limits, node) ? 0 : 2 - nearest[node]))
+                traversal->order[placed++] = node;
+        }
+    }
 }
 
 /* Homes of one node need no branching. */

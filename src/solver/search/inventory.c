@@ -2,11 +2,21 @@
 
 #include <string.h>
 
+#include "solver/relation.h"
+
 /* The attributes of cores that some task's rules depend on, and which therefore tell classes apart. */
 struct class_keys {
     bool socket, l3, kind, exclusive, lists;
-    struct idset listed;
+    struct idset listed; /* by a cpu-list, or kept by a resize */
 };
+
+/* The single CPUs that are set aside for the task, or NULL. */
+static const struct idset *own_threads(const struct task *task)
+{
+    if (task->cpu_list)
+        return task->cpu_list;
+    return task->smt == SMT_SHARE ? task->kept : NULL;
+}
 
 static void find_class_keys(const struct job_spec *spec, struct class_keys *keys)
 {
@@ -15,10 +25,12 @@ static void find_class_keys(const struct job_spec *spec, struct class_keys *keys
 
         keys->socket |= task->sockets || task->cores_per_socket || task->exclusive == EXCLUSIVE_SOCKET ||
                         task_has_policy(task, POLICY_SINGLE_SOCKET);
-        keys->l3 |= task_has_policy(task, POLICY_SINGLE_L3);
+        keys->l3 |= task_has_policy(task, POLICY_SINGLE_L3) || task->exclusive == EXCLUSIVE_L3;
         keys->kind |= task->core_kind != NONE;
         keys->exclusive |= task->exclusive != EXCLUSIVE_NONE;
-        keys->lists |= task->cpu_list != NULL;
+        keys->lists |= task->cpu_list || task->kept;
+        if (task->kept)
+            idset_unite(&keys->listed, task->kept);
         if (task->cpu_list)
             idset_unite(&keys->listed, task->cpu_list);
     }
@@ -58,7 +70,7 @@ static void set_listed_aside(struct inventory *inventory, const struct core *cor
         if (idset_has(&inventory->blocked, cpu) || !idset_has(&inventory->machine->allowed_cpus, cpu))
             continue;
         for (key.owner = 0; key.owner < inventory->spec->task_count; key.owner++) {
-            const struct idset *list = inventory->spec->tasks[key.owner].cpu_list;
+            const struct idset *list = own_threads(&inventory->spec->tasks[key.owner]);
             int core_class = list && idset_has(list, cpu) ? find_class(inventory, key) : NONE;
 
             if (core_class != NONE) {
@@ -67,6 +79,15 @@ static void set_listed_aside(struct inventory *inventory, const struct core *cor
             }
         }
     }
+}
+
+/* The task that keeps this whole core, or NONE. */
+static int keeper_of(const struct job_spec *spec, const struct core *core)
+{
+    for (int i = 0; i < spec->task_count; i++)
+        if (spec->tasks[i].kept && !own_threads(&spec->tasks[i]) && core_overlaps(core, spec->tasks[i].kept))
+            return i;
+    return NONE;
 }
 
 static bool cores_are_alike(const struct core *core, const struct core *other)
@@ -92,8 +113,10 @@ static int classify_core(struct inventory *inventory, const struct class_keys *k
         .owner = NONE,
     };
 
-    if (keys->lists && core_overlaps(core, &keys->listed))
+    if (keys->lists && core_overlaps(core, &keys->listed)) {
         set_listed_aside(inventory, core, key);
+        key.owner = keeper_of(inventory->spec, core);
+    }
     return core->usable ? find_class(inventory, key) : NONE;
 }
 
@@ -116,6 +139,13 @@ static void build_core_classes(struct inventory *inventory, const struct class_k
     const berth_machine *machine = inventory->machine;
 
     usage_blocked_cpus(inventory->usage, &inventory->blocked);
+    if (spec_is_confined(inventory->spec)) {
+        const struct idset allowed = spec_allowed_cpus(machine, inventory->spec);
+        struct idset barred = machine->cpus;
+
+        idset_subtract(&barred, &allowed);
+        idset_unite(&inventory->blocked, &barred);
+    }
     for (int node = 0; node < machine->node_count; node++) {
         for (int i = 0; i < machine->nodes[node].core_count; i++)
             add_core(inventory, keys, machine->nodes[node].first_core + i);
@@ -131,8 +161,10 @@ static void find_idle(struct inventory *inventory)
 
     inventory->idle_nodes = arena_array(inventory->arena, bool, machine->node_count);
     inventory->idle_sockets = arena_array(inventory->arena, bool, machine->socket_count);
-    if (!inventory->idle_nodes || !inventory->idle_sockets)
+    inventory->idle_l3s = arena_array(inventory->arena, bool, machine->l3_count);
+    if (inventory->arena->failed)
         return;
+    memset(inventory->idle_l3s, true, (size_t)machine->l3_count);
     memset(inventory->idle_sockets, true, (size_t)machine->socket_count);
     for (int node = 0; node < machine->node_count; node++) {
         inventory->idle_nodes[node] = !usage_memory_in_use(inventory->usage, node);
@@ -142,8 +174,11 @@ static void find_idle(struct inventory *inventory)
     for (int i = 0; i < machine->core_count; i++) {
         const struct core *core = &machine->cores[i];
 
-        if (core_overlaps(core, &inventory->usage->held_cpus))
-            inventory->idle_nodes[core->node] = inventory->idle_sockets[core->socket] = false;
+        if (!core_overlaps(core, &inventory->usage->held_cpus))
+            continue;
+        inventory->idle_nodes[core->node] = inventory->idle_sockets[core->socket] = false;
+        if (core->l3 != NONE)
+            inventory->idle_l3s[core->l3] = false;
     }
 }
 

@@ -13,7 +13,7 @@
 struct core_class {
     int node, socket, l3, kind;
     int size;  /* usable CPUs in each core */
-    int owner; /* the task whose cpu-list names these CPUs */
+    int owner; /* the task whose cpu-list names these CPUs, or that keeps them */
     int cores; /* wholly free */
     int cpus;  /* free, in whole cores or not */
 };
@@ -40,7 +40,7 @@ struct inventory {
     struct device_class *device_classes;
     int device_class_count;
     bool *device_free;
-    bool *idle_nodes, *idle_sockets; /* untouched by other jobs; only for an exclusive job */
+    bool *idle_l3s, *idle_nodes, *idle_sockets; /* untouched by other jobs; only for an exclusive job */
 };
 
 /* False if memory ran out. */

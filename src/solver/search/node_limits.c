@@ -270,6 +270,33 @@ static bool measure_nodes(const struct node_limits *limits)
     return true;
 }
 
+/* A task that keeps CPUs has their nodes in every home. False if one of those cannot give them. */
+static bool require_kept(struct node_limits *limits)
+{
+    const struct inventory *inventory = limits->inventory;
+
+    if (!(limits->required = arena_array(inventory->arena, bool, inventory->machine->node_count)))
+        return false;
+    for (int node = 0; node < inventory->machine->node_count; node++) {
+        int kept = 0;
+
+        for (int i = inventory->first_class[node]; i < inventory->first_class[node + 1]; i++) {
+            if (limits->available[i] < units_kept(limits, i))
+                return false;
+            kept += units_kept(limits, i);
+        }
+        if (!kept)
+            continue;
+        limits->required[node] = true;
+        limits->required_count++;
+        limits->node_class[node] = -1 - node;
+        limits->min_units[node] = MAX(limits->min_units[node], kept);
+        if (limits->max_units[node] < limits->min_units[node])
+            return false;
+    }
+    return true;
+}
+
 /* Sets the range of widths for which the limits could add up. False if there is none. */
 static bool find_widths(struct node_limits *limits)
 {
@@ -289,7 +316,7 @@ static bool find_widths(struct node_limits *limits)
     }
     if (!largest || total < sized->units)
         return false;
-    limits->min_width = (int)divide_up(sized->units, largest);
+    limits->min_width = MAX((int)divide_up(sized->units, largest), limits->required_count);
     limits->max_width =
         task_has_policy(sized->task, POLICY_SINGLE_NODE) ? 1 : MIN(candidates, sized->units / smallest_min);
     return limits->min_width <= limits->max_width;
@@ -310,9 +337,10 @@ bool node_limits_build(struct node_limits *limits)
     if (!inventory_spend(inventory,
                          40 + 2 * nodes + inventory->core_class_count + inventory->device_class_count))
         return false;
-    if (!build_demands(limits) || !build_pools(limits) || !measure_nodes(limits))
+    if (!build_demands(limits) || !build_pools(limits) || !measure_nodes(limits) ||
+        (sized->task->kept && !require_kept(limits)))
         return false;
     limits->sum_suffices = !sized->per_socket && !limits->shared_sources && sized->measure != BY_FILL &&
-                           sized->measure != BY_WEIGHT;
+                           sized->measure != BY_WEIGHT && !sized->task->kept;
     return find_widths(limits);
 }

@@ -35,7 +35,9 @@ struct node_limits {
     int *available; /* by core class: the units that the task may take */
     int *max_units; /* by node: its limit; 0 if it cannot be in a home */
     int *min_units; /* by node: the fewest units that it gives if it is in a home */
-    int *socket;    /* by node, under a socket shape: the one socket that it can give from, or NONE */
+    bool *required; /* by node: whether the task keeps CPUs there; NULL if it keeps none */
+    int required_count;
+    int *socket; /* by node, under a socket shape: the one socket that it can give from, or NONE */
     /*
      * By node. Of two nodes in the same class, the one with the higher limit can give any units that the
      * other can. A node that is like no other has a negative class of its own.
@@ -61,6 +63,22 @@ bool home_score(const struct node_limits *limits, const int *home, int width, st
 
 /* Steps 1, 2 and 4, which do not depend on which nodes are home. */
 struct score home_base_score(const struct node_limits *limits, int width);
+
+static inline bool node_is_required(const struct node_limits *limits, int node)
+{
+    return limits->required && limits->required[node];
+}
+
+/* The fewest units that a core class has to give. Under BY_FILL, one of its cores may be used in part. */
+static inline int units_kept(const struct node_limits *limits, int index)
+{
+    const struct core_class *core_class = &limits->inventory->core_classes[index];
+    int units = core_class_units(core_class, limits->sized->measure);
+
+    if (!limits->required || core_class->owner != limits->sized->task_index || !units)
+        return 0;
+    return limits->sized->measure == BY_FILL ? units - core_class->size + 1 : units;
+}
 
 /* Whether this request's pages count in step 5 when they lie off the home. */
 static inline bool counts_off_home(const struct node_limits *limits, const struct mem_req *mem_req)

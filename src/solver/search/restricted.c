@@ -68,8 +68,29 @@ static int width_for_devices(struct inventory *empty, const struct sized_task *o
     return 0;
 }
 
+/* Where a job is confined to, and what a resize keeps, do not change the width. False on failure. */
+static bool make_unconfined(struct job_spec *spec, struct arena *arena)
+{
+    spec->on = NULL;
+    spec->relation_count = 0;
+    spec->tasks = arena_copy(arena, spec->tasks, (size_t)spec->task_count, sizeof *spec->tasks);
+    for (int i = 0; spec->tasks && i < spec->task_count; i++) {
+        struct task *task = &spec->tasks[i];
+
+        if (!task_is_pinned(task))
+            continue;
+        task->kept = NULL;
+        task->device_reqs =
+            arena_copy(arena, task->device_reqs, (size_t)task->device_req_count, sizeof *task->device_reqs);
+        for (int j = 0; task->device_reqs && j < task->device_req_count; j++)
+            task->device_reqs[j].pinned = NULL;
+    }
+    return !arena->failed;
+}
+
 int restricted_width(const struct inventory *inventory, struct sized_task *sized)
 {
+    struct job_spec spec = *inventory->spec;
     struct host_usage usage;
     struct inventory empty;
 
@@ -77,10 +98,14 @@ int restricted_width(const struct inventory *inventory, struct sized_task *sized
         return sized->width_limit;
     SCRATCH_SCOPE(inventory->arena);
     sized->width_limit = 1;
-    if (usage_init(&usage, inventory->machine, NULL, inventory->arena) &&
-        inventory_init(&empty, &usage, inventory->spec, inventory->arena, inventory->budget)) {
-        int for_cpus = width_for_cpus(&empty, *sized);
-        int for_devices = width_for_devices(&empty, sized);
+    if (make_unconfined(&spec, inventory->arena) &&
+        usage_init(&usage, inventory->machine, NULL, inventory->arena) &&
+        inventory_init(&empty, &usage, &spec, inventory->arena, inventory->budget)) {
+        struct sized_task unconfined = *sized;
+
+        unconfined.task = &spec.tasks[sized->task_index];
+        int for_cpus = width_for_cpus(&empty, unconfined);
+        int for_devices = width_for_devices(&empty, &unconfined);
 
         sized->width_limit = MAX(MAX(for_cpus, for_devices), 1);
     }

@@ -76,6 +76,8 @@ static bool can_be_exclusive(const struct inventory *inventory, enum exclusive l
                              const struct core_class *core_class)
 {
     switch (level) {
+    case EXCLUSIVE_L3:
+        return core_class->l3 != NONE && inventory->idle_l3s[core_class->l3];
     case EXCLUSIVE_NUMA:
         return inventory->idle_nodes[core_class->node];
     case EXCLUSIVE_SOCKET:
@@ -92,7 +94,7 @@ bool scope_admits_cores(const struct inventory *inventory, const struct sized_ta
 {
     const struct task *task = sized->task;
 
-    return core_class->owner == (task->cpu_list ? sized->task_index : NONE) &&
+    return (core_class->owner == NONE ? !task->cpu_list : core_class->owner == sized->task_index) &&
            (task->core_kind == NONE || core_class->kind == task->core_kind) &&
            (scope->socket == NONE || core_class->socket == scope->socket) &&
            (scope->l3 == NONE || core_class->l3 == scope->l3) &&

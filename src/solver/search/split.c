@@ -13,6 +13,7 @@ struct cell {
     int available;
     int min_units; /* its node's minimum if it is the node's only cell; otherwise 0 */
     int size;
+    int kept; /* the units that it has to give */
 };
 
 /* The units of one node or socket. `available` and `min_units` are sums over the cells not yet decided. */
@@ -134,7 +135,7 @@ static void decide_cell(struct split_state *state, int index, int left)
     count_undecided(state, cell, -1);
     int low = MAX(MAX(limits->min_units[home_node] - node->used, left - state->later_max[cell->slot]) -
                       node->available,
-                  0);
+                  cell->kept);
     int high = MIN(MIN(cell->available, limits->max_units[home_node] - node->used),
                    left - state->later_min[cell->slot]);
     if (limits->sized->per_socket)
@@ -151,12 +152,14 @@ static void decide_cell(struct split_state *state, int index, int left)
     count_undecided(state, cell, 1);
 }
 
-/* Within a node, larger cores go first, and then the tighter fit. */
+/* Within a node, kept cores go first, then larger ones, and then the tighter fit. */
 static int by_preference(const void *one, const void *other)
 {
     const struct cell *left = one;
     const struct cell *right = other;
 
+    if (!left->kept != !right->kept)
+        return compare(right->kept, left->kept);
     if (left->size != right->size)
         return compare(right->size, left->size);
     return left->available != right->available ? compare(left->available, right->available)
@@ -178,7 +181,8 @@ static void add_cells(struct split_state *state, int slot)
                 (struct cell){.core_class = core_class,
                               .slot = slot,
                               .available = MIN(limits->available[core_class], limits->max_units[node]),
-                              .size = inventory->core_classes[core_class].size};
+                              .size = inventory->core_classes[core_class].size,
+                              .kept = units_kept(limits, core_class)};
     qsort(cells, (size_t)count, sizeof *cells, by_preference);
     if (count == 1)
         cells->min_units = limits->min_units[node];

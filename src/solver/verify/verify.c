@@ -263,6 +263,11 @@ static const char *check_devices(const struct task_ctx *ctx, const struct idset 
                 continue;
             int index = granted_device_find(ctx->machine, &alloc->devices[j]);
             const struct device *device = &ctx->machine->devices[index];
+            /* A resize that adds devices asks twice by one selector: for those that it has, and for others.
+             */
+            if (req->pinned && (strings_find(req->pinned, device_key(device)) != NONE) == req->avoids_pinned)
+                continue;
+            REQUIRE(device->memory >= req->least_memory, "a GPU has too little memory");
             REQUIRE(device_req_matches(req, device), "a device does not match its selector");
             REQUIRE(device_obeys(ctx, index, req->policy, group),
                     "a device lies outside its policy's bounds");
@@ -358,6 +363,54 @@ static const char *check_width(const struct task_ctx *ctx, int64_t *capacities)
     return held < units ? NULL : "the home is wider than it has to be";
 }
 
+/* Whether some of the CPUs are in the L3, node or socket of this core. */
+static bool has_cpus_beside(const berth_machine *machine, const struct idset *cpus, const struct core *core,
+                            enum domain_level level)
+{
+    for (const struct core *other = machine->cores; other < machine->cores + machine->core_count; other++) {
+        bool beside = level == DOMAIN_L3     ? core->l3 != NONE && other->l3 == core->l3
+                      : level == DOMAIN_NUMA ? other->node == core->node
+                                             : other->socket == core->socket;
+
+        if (beside && count_in(other, cpus))
+            return true;
+    }
+    return false;
+}
+
+static const char *check_relation(const berth_machine *machine, const struct relation *relation,
+                                  const struct idset *cpus)
+{
+    const struct placement *anchor = relation->anchor;
+    struct idset theirs = {0};
+
+    for (int i = 0; i < anchor->task_count; i++)
+        if (strcmp(placement_host(anchor, i)->name, machine->name) == 0)
+            idset_unite(&theirs, &anchor->tasks[i].cpus);
+    for (const struct core *core = machine->cores; core < machine->cores + machine->core_count; core++)
+        REQUIRE(!count_in(core, cpus) ||
+                    has_cpus_beside(machine, &theirs, core, relation->level) != relation->apart,
+                "a CPU is not with, or not apart from, the grant that was named");
+    return NULL;
+}
+
+static const char *check_relations(const berth_machine *machine, const struct job_spec *spec,
+                                   const struct idset *cpus)
+{
+    for (int i = 0; spec->on && i < machine->core_count; i++) {
+        const struct core *core = &machine->cores[i];
+        int id = spec->on->level == DOMAIN_NUMA ? machine->nodes[core->node].id
+                                                : machine->socket_ids[core->socket];
+
+        REQUIRE(!count_in(core, cpus) || (id < MAX_IDS && idset_has(&spec->on->ids, id)),
+                "a CPU is not on the node or socket that was named");
+    }
+    for (int i = 0; i < spec->relation_count; i++)
+        if (spec->relations[i].anchor)
+            CHECK(check_relation(machine, &spec->relations[i], cpus));
+    return NULL;
+}
+
 static const char *check_exclusive(const struct task_ctx *ctx, const struct placement *placement,
                                    const struct task_alloc *total)
 {
@@ -369,13 +422,14 @@ static const char *check_exclusive(const struct task_ctx *ctx, const struct plac
         const struct core *core = &machine->cores[i];
 
         if ((level == EXCLUSIVE_NUMA && !ctx->node_cpus[core->node]) ||
-            (level == EXCLUSIVE_SOCKET && !ctx->socket_cpus[core->socket]))
+            (level == EXCLUSIVE_SOCKET && !ctx->socket_cpus[core->socket]) ||
+            (level == EXCLUSIVE_L3 && !has_cpus_beside(machine, &ctx->alloc->cpus, core, DOMAIN_L3)))
             continue;
         for (int j = 0; j < core->cpu_count; j++)
             REQUIRE(idset_has(&total->held, core->cpus[j]) ||
                         idset_has(&machine->reserved_cpus, core->cpus[j]),
                     "an exclusive part of the machine is not wholly held");
-        if (level != EXCLUSIVE_SOCKET || machine->nodes[core->node].socket != NONE)
+        if (level != EXCLUSIVE_L3 && (level != EXCLUSIVE_SOCKET || machine->nodes[core->node].socket != NONE))
             REQUIRE(idset_has(&total->exclusive_nodes, machine->nodes[core->node].id),
                     "exclusive memory is not held");
     }
@@ -407,6 +461,7 @@ static const char *check_task(struct task_ctx *ctx, const struct placement *plac
     REQUIRE(!arena->failed, "out of memory");
     CHECK(count_cpus(ctx, blocked));
     CHECK(check_count(ctx));
+    REQUIRE(!ctx->task->kept || idset_within(ctx->task->kept, &ctx->alloc->held), "a CPU was not kept");
     CHECK(check_levels(ctx));
     if (ctx->task->cpu_policy == POLICY_RESTRICTED)
         CHECK(check_width(ctx, capacities));
@@ -478,6 +533,7 @@ static const char *check_placement(const struct placement *placement, const stru
     REQUIRE(total, "out of memory");
     usage_blocked_cpus(usage, &blocked);
     CHECK(check_is_free(placement, total, usage, &blocked, arena));
+    CHECK(check_relations(usage->machine, spec, &total->cpus));
     for (int i = 0; i < spec->task_count; i++) {
         for (int copy = 0; copy < spec->tasks[i].copies; copy++) {
             struct task_ctx ctx = {

@@ -93,7 +93,7 @@ static int append_bytes(const char *bytes, size_t length, void *text)
 
 void strbuf_add_json(struct strbuf *text, json_t *json)
 {
-    if (!json || json_dump_callback(json, append_bytes, text, JSON_ENCODE_ANY) != 0)
+    if (!json || json_dump_callback(json, append_bytes, text, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15)) != 0)
         text->failed = true;
     json_decref(json);
 }

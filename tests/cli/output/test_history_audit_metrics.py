@@ -62,7 +62,8 @@ def test_metrics(berth):
     berth.run("drain", *ran, "device:midhaul")
     lines = berth.run("metrics", *ran).stdout.splitlines()
     values = {series: int(value) for series, value in (line.split() for line in lines if not line.startswith("#"))}
-    assert {series.partition("{")[0] for series in values} == {line.split()[2] for line in lines if "# TYPE" in line}
+    declared = {line.split()[2] for line in lines if "# TYPE" in line and "_history_" not in line}
+    assert {series.partition("{")[0] for series in values} == declared
     states = ("held", "reserved", "drained", "free")
     assert [values[f'berth_cpus{{node="1",state="{state}"}}'] for state in states] == [6, 2, 2, 30]
     assert [values[f'berth_devices{{kind="vf",state="{state}"}}'] for state in ("held", "drained", "free")] == [1, 8, 7]

@@ -248,7 +248,7 @@ def test_a_character_that_xml_lacks_is_spelled_out(berth):
         (["topo", "--format", "htm"], 'did you mean "html"?'),
         (["topo", "--json", "--format", "svg"], "two formats"),
         (["topo", "--format", "svg", "--json"], "two formats"),
-        (["alloc", "--name", "a", "--format", "svg"], "dpdk or rankfile"),
+        (["alloc", "--name", "a", "--format", "svg"], "rankfile or systemd"),
         (["audit", *EDGE, "--format", "svg"], "only the live host"),
     ],
 )

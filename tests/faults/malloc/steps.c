@@ -246,6 +246,31 @@ STEP(release)
     return berth_ledger_release(s->ledger, words[0], &s->flag, &s->error);
 }
 
+STEP(resize)
+{
+    berth_answer_free(TAKE(s->answer));
+    return berth_ledger_resize(s->ledger, words[0], s->request, &s->answer, &s->error);
+}
+
+STEP(rebalance)
+{
+    CLEANUP(freep) char *text = NULL;
+
+    return berth_ledger_rebalance(s->ledger, strcmp(words[0], "dry-run") == 0, BERTH_FORMAT_TEXT, &text,
+                                  &s->error);
+}
+
+STEP(rebind)
+{
+    berth_binding *binding = NULL;
+
+    (void)words;
+    TRY(berth_binding_save(&binding, &s->error));
+    berth_status status = berth_binding_restore(binding, &s->error);
+    berth_binding_free(binding);
+    return status;
+}
+
 STEP(drain)
 {
     return berth_ledger_drain(s->ledger, words[0], &s->error);
@@ -424,6 +449,7 @@ static const struct step steps[] = {
     NAMED(draw),      NAMED(doctor),      NAMED(submit),  NAMED(show),          NAMED(file),
     NAMED(replay),    NAMED(simulate),    NAMED(compile), NAMED(place),         NAMED(plan_job),
     NAMED(adopt_job), NAMED(snapshot),    NAMED(choose),  NAMED(release_grant), NAMED(enqueue),
+    NAMED(resize),    NAMED(rebalance),   NAMED(rebind),
 };
 
 bool step_parse(char *line, struct step *step)

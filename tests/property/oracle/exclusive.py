@@ -1,12 +1,20 @@
 """What `exclusive` holds, and when it may."""
 
 
+def domains(machine, level):
+    """The CPUs of each L3, node or socket."""
+    if level == "numa":
+        return [machine.cpus_of([node]) for node in machine.homes]
+    return machine.sockets if level == "socket" else machine.domains["single-l3"]
+
+
 def extent(machine, level, cpus):
     """The CPUs, the nodes with all their memory, and the devices that a job on these CPUs holds."""
     if level == "host":
         return set(machine.node_of), set(machine.nodes), set(machine.devices)
-    domains = {"numa": [machine.cpus_of([node]) for node in machine.homes], "socket": machine.sockets, None: []}[level]
-    touched = [domain for domain in domains if domain & cpus]
+    touched = [domain for domain in domains(machine, level) if domain & cpus] if level else []
+    if level == "l3":
+        return set().union(*touched), set(), set()
     nodes = {node for node in machine.homes if any(machine.cpus_of([node]) <= domain for domain in touched)}
     return set().union(*touched), nodes, set()
 

@@ -163,7 +163,7 @@ def random_request(rng, machine):
         first, *others = (random_task(rng, machine, 2) for _ in range(rng.choice([2, 2, 2, 3])))
         request = {"tasks": rng.sample([first, *map(without_cpu_list, others)], 1 + len(others))}
     if rng.random() < 0.15:
-        request["exclusive"] = rng.choice(["numa", "socket", "host"])
+        request["exclusive"] = rng.choice(["l3", "numa", "socket", "host"])
     return request
 
 

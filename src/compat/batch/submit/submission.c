@@ -5,6 +5,7 @@
 
 #include "solver/cluster/cluster.h"
 #include "solver/place.h"
+#include "solver/relation.h"
 #include "util/file.h"
 
 DEFINE_CLEANUP(berth_submission *, berth_submission_free)
@@ -121,6 +122,18 @@ static berth_status check_partition(const berth_submission *submission, const ch
                 submission->flags & BERTH_SUBMIT_SKETCH ? "sinfo" : state->machine->source, name);
 }
 
+/* Slurm would pick the resources without regard to these, and the job would then be refused. */
+static berth_status check_slurm_can_follow(const struct job_spec *spec, berth_error *error)
+{
+    if (spec_is_confined(spec))
+        return fail(error, BERTH_INVALID, "Slurm cannot follow on, with or apart; they need --local");
+    for (int i = 0; i < spec->task_count; i++)
+        if (spec->tasks[i].gpu_mem)
+            return fail(error, BERTH_INVALID,
+                        "Slurm does not know a GPU's memory; ask for its type, as in --device gpu:a100=1");
+    return BERTH_OK;
+}
+
 berth_status submission_check_fit(berth_submission *submission, const berth_request *request,
                                   berth_answer **refusal, berth_error *error)
 {
@@ -136,6 +149,8 @@ berth_status submission_check_fit(berth_submission *submission, const berth_requ
                     berth_job_warning(&job, (size_t)i);
          i++)
         submission_warn(submission, "%s", berth_job_warning(&job, (size_t)i));
+    if (!(submission->flags & BERTH_SUBMIT_LOCAL))
+        TRY(check_slurm_can_follow(spec, error));
     for (int i = 0; i < spec->task_count && submission->flags & BERTH_SUBMIT_SKETCH; i++)
         if (unknown_to_sinfo(&spec->tasks[i]))
             return fail(error, BERTH_INVALID,
@@ -150,7 +165,10 @@ berth_status submission_check_fit(berth_submission *submission, const berth_requ
             submission, arena_substring(&submission->conversion.arena, queue, strcspn(queue, "@")), error));
     for (int i = 0; spec->host && i < spec->host->partitions.count; i++)
         TRY(check_partition(submission, spec->host->partitions.item[i], error));
-    TRY(berth_state_place(submission->idle, &job, NULL, BERTH_EXPLAIN, refusal, error));
+    const berth_job *alone = job_without_relations(&job, &conversion->arena);
+    if (!alone)
+        return fail_memory(error);
+    TRY(berth_state_place(submission->idle, alone, NULL, BERTH_EXPLAIN, refusal, error));
     /* An option that berth does not follow may be just what lets the job fit. */
     if ((*refusal)->status != BERTH_NEVER ||
         (submission->as_written && !request_has_rules(request) && berth_job_warning(&job, 0))) {

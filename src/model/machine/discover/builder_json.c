@@ -21,10 +21,11 @@ static json_t *device_to_json(const struct builder_device *found)
 {
     const struct device *device = &found->device;
 
-    return json_pack("[sss?s?s?ooiiiiiii]", device->name, device->pci, device->uuid, device->parent,
-                     device->parent_pci, json_strings(&device->aliases), ids_or_null(found->nodes),
-                     device->has_minor ? device->minor : NONE, device->kind, device->vendor, device->fabric,
-                     device->inner_switch, found->product, found->class_code);
+    return json_pack("[sss?s?s?s?ooiiiiiiiI]", device->name, device->pci, device->uuid, device->parent,
+                     device->parent_pci, device->model, json_strings(&device->aliases),
+                     ids_or_null(found->nodes), device->has_minor ? device->minor : NONE, device->kind,
+                     device->vendor, device->fabric, device->inner_switch, found->product, found->class_code,
+                     (json_int_t)device->memory);
 }
 
 json_t *builder_to_json(const struct machine_builder *builder)
@@ -109,19 +110,23 @@ static bool read_device(struct machine_builder *builder, json_t *json)
 {
     struct arena *arena = &builder->machine->arena;
     struct builder_device *found = builder_add_device(builder);
-    json_t *names[5];
+    json_t *names[6];
+    json_int_t memory;
     json_t *aliases;
     json_t *nodes;
 
     if (!found)
         return false;
     struct device *device = &found->device;
-    const char **fields[] = {&device->name, &device->pci, &device->uuid, &device->parent,
-                             &device->parent_pci};
-    if (json_unpack(json, "[oooooooiiiiiii!]", &names[0], &names[1], &names[2], &names[3], &names[4],
-                    &aliases, &nodes, &device->minor, &device->kind, &device->vendor, &device->fabric,
-                    &device->inner_switch, &found->product, &found->class_code) != 0)
+    const char **fields[] = {&device->name,   &device->pci,        &device->uuid,
+                             &device->parent, &device->parent_pci, &device->model};
+    if (json_unpack(json, "[ooooooooiiiiiiiI!]", &names[0], &names[1], &names[2], &names[3], &names[4],
+                    &names[5], &aliases, &nodes, &device->minor, &device->kind, &device->vendor,
+                    &device->fabric, &device->inner_switch, &found->product, &found->class_code,
+                    &memory) != 0 ||
+        memory < 0 || memory > MAX_SIZE)
         return false;
+    device->memory = memory;
     for (size_t i = 0; i < LENGTH(fields); i++) {
         if (!json_is_null(names[i]) && !is_name(names[i]))
             return false;

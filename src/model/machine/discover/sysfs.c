@@ -81,6 +81,12 @@ static void read_nvidia(const char *content, struct device *gpu, struct arena *a
     const char *cursor = strstr(content, key);
     int64_t minor;
 
+    if (!gpu->model && strncmp(content, "Model:", strlen("Model:")) == 0) {
+        const char *model = content + strlen("Model:") + strspn(content + strlen("Model:"), " \t");
+        const char *name = arena_substring(arena, model, strcspn(model, "\n"));
+
+        gpu->model = name && word_is_name(name) && !word_is(name, "Unknown") ? name : NULL;
+    }
     /* It is all "?" until the GPU is first used. */
     if (!gpu->uuid && uuid && strspn(uuid + 4, "0123456789abcdef-") == 36)
         gpu->uuid = arena_substring(arena, uuid, 4 + 36);
@@ -92,19 +98,48 @@ static void read_nvidia(const char *content, struct device *gpu, struct arena *a
     gpu->minor = gpu->has_minor ? (int)minor : 0;
 }
 
+static void read_amd(const char *sysfs, struct device *gpu, struct arena *arena)
+{
+    char line[256];
+    int64_t bytes;
+
+    if (!gpu->uuid && file_read_line(line, sizeof line, "%s/bus/pci/devices/%s/unique_id", sysfs, gpu->pci) &&
+        word_is_name(line))
+        gpu->uuid = arena_printf(arena, "GPU-%s", line);
+    if (!gpu->model &&
+        file_read_line(line, sizeof line, "%s/bus/pci/devices/%s/product_name", sysfs, gpu->pci) &&
+        word_is_name(line))
+        gpu->model = arena_string(arena, line);
+    if (!gpu->memory &&
+        file_read_line(line, sizeof line, "%s/bus/pci/devices/%s/mem_info_vram_total", sysfs, gpu->pci) &&
+        scan_whole(line, number_scan, &bytes) && bytes <= MAX_SIZE)
+        gpu->memory = bytes;
+}
+
+/* The driver makes a folder for each instance of a GPU that MIG splits. */
+static bool has_mig_instances(const char *sysfs, int minor)
+{
+    char path[PATH_MAX];
+
+    snprintf(path, sizeof path, "%s/../proc/driver/nvidia/capabilities/gpu%d/mig", sysfs, minor);
+    CLEANUP(dir_close) struct dir dir = dir_open(path);
+    return dir_next(&dir, "gi[0-9]*") != NULL;
+}
+
 void sysfs_identify_gpu(const char *sysfs, struct device *gpu, struct arena *arena)
 {
     char content[1024];
 
-    if (gpu->vendor == VENDOR_AMD && !gpu->uuid &&
-        file_read_line(content, sizeof content, "%s/bus/pci/devices/%s/unique_id", sysfs, gpu->pci) &&
-        word_is_name(content))
-        gpu->uuid = arena_printf(arena, "GPU-%s", content);
+    if (gpu->vendor == VENDOR_AMD)
+        read_amd(sysfs, gpu, arena);
+    if (gpu->vendor != VENDOR_NVIDIA)
+        return;
     /* NVIDIA's driver keeps them in /proc, which lies beside /sys in a copy too. */
-    if (gpu->vendor == VENDOR_NVIDIA && !(gpu->uuid && gpu->has_minor) &&
+    if (!(gpu->uuid && gpu->has_minor && gpu->model) &&
         file_read_line(content, sizeof content, "%s/../proc/driver/nvidia/gpus/%s/information", sysfs,
                        gpu->pci))
         read_nvidia(content, gpu, arena);
+    gpu->has_mig = gpu->has_minor && has_mig_instances(sysfs, gpu->minor);
 }
 
 bool sysfs_node_memory(const char *sysfs, int node_id, int64_t *bytes)

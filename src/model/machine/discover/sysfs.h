@@ -15,7 +15,7 @@ int sysfs_cpu_node(const char *sysfs, int cpu);
 /* The PCI address of a VF's physical function, or NULL. */
 const char *sysfs_vf_parent(const char *sysfs, const char *pci, struct arena *arena);
 
-/* Fills in a GPU's UUID and minor number, as far as its driver tells them without waking the device. */
+/* Fills in what a GPU's driver tells of it without waking the device. */
 void sysfs_identify_gpu(const char *sysfs, struct device *gpu, struct arena *arena);
 
 /* Huge pages included. */

@@ -1,6 +1,7 @@
 /* PCI devices from hwloc: what each is, what it is called, where it sits, and how GPUs are linked. */
 #include <string.h>
 
+#include "model/machine/discover/nvml.h"
 #include "model/machine/discover/sysfs.h"
 #include "model/machine/discover/topology.h"
 
@@ -75,6 +76,33 @@ static int kind_of(hwloc_obj_t pci, bool has_parent)
     return class_code == CLASS_NVME ? KIND_NVME : NONE;
 }
 
+/* Each of hwloc's back ends has its own key for the memory, in KiB. */
+static void read_gpu_facts(const struct topology *topology, hwloc_obj_t os_device, struct device *gpu)
+{
+    static const char *const sizes[] = {"CUDAGlobalMemorySize", "RSMIVRAMSize", "LevelZeroHBMSize",
+                                        "LevelZeroDDRSize", "OpenCLGlobalMemorySize"};
+
+    if (!gpu->model)
+        gpu->model = topology_info(topology, os_device, "GPUModel");
+    for (size_t i = 0; i < LENGTH(sizes); i++) {
+        const char *text = hwloc_obj_get_info_by_name(os_device, sizes[i]);
+        int64_t kib;
+
+        if (text && number_scan(&text, &kib) && kib <= MAX_SIZE / KIB)
+            gpu->memory = MAX(gpu->memory, kib * KIB);
+    }
+}
+
+/* Without a driver's word there is the PCI database's, which puts the product in brackets after the chip. */
+static const char *product_name(const struct topology *topology, hwloc_obj_t pci)
+{
+    const char *name = topology_info(topology, pci, "PCIDevice");
+    const char *open = name ? strchr(name, '[') : NULL;
+    size_t length = open ? strcspn(open + 1, "]") : 0;
+
+    return length ? arena_substring(&topology->builder->machine->arena, open + 1, length) : name;
+}
+
 /* A network interface goes first, ahead of the RDMA device of the same port. */
 static void read_os_devices(const struct topology *topology, hwloc_obj_t pci, struct device *device)
 {
@@ -86,6 +114,8 @@ static void read_os_devices(const struct topology *topology, hwloc_obj_t pci, st
                 (child->attr->osdev.type == HWLOC_OBJ_OSDEV_NETWORK) != (pass == 0))
                 continue;
             strings_add(arena, &device->aliases, child->name);
+            if (device->kind == KIND_GPU)
+                read_gpu_facts(topology, child, device);
             const char *amd = topology_info(topology, child, "AMDUUID");
             if (!device->uuid)
                 device->uuid =
@@ -94,6 +124,8 @@ static void read_os_devices(const struct topology *topology, hwloc_obj_t pci, st
     }
     if (device->kind == KIND_GPU && topology->sysfs)
         sysfs_identify_gpu(topology->sysfs, device, arena);
+    if (device->kind == KIND_GPU && !device->model)
+        device->model = product_name(topology, pci);
 }
 
 /* GPUs and accelerators are counted in bus order, since their OS names depend on the drivers loaded. */
@@ -247,6 +279,24 @@ static void read_links(const struct topology *topology, const char *name)
     hwloc_distances_release(topology->hwloc, matrix);
 }
 
+/* No file tells the memory of an NVIDIA GPU. The answer is slow, and is cached with the rest. */
+static void ask_nvidia_driver(const struct topology *topology)
+{
+    CLEANUP(nvml_close) struct nvml nvml = {0};
+
+    for (int i = 0;
+         topology->sysfs && strcmp(topology->sysfs, "/sys") == 0 && i < topology->builder->device_count;
+         i++) {
+        struct device *gpu = &topology->builder->devices[i].device;
+        int64_t memory = gpu->kind == KIND_GPU && gpu->vendor == VENDOR_NVIDIA && !gpu->memory
+                             ? nvml_memory(&nvml, gpu->pci)
+                             : NONE;
+
+        if (memory != NONE)
+            gpu->memory = memory;
+    }
+}
+
 berth_status topology_read_devices(const struct topology *topology, berth_error *error)
 {
     int counts[BUILT_IN_KINDS] = {0};
@@ -258,6 +308,7 @@ berth_status topology_read_devices(const struct topology *topology, berth_error 
     for (hwloc_obj_t pci = NULL; (pci = hwloc_get_next_pcidev(topology->hwloc, pci));)
         TRY(read_device(topology, pci, counts, &last, error));
     attach_vfs_to_parents(topology->builder);
+    ask_nvidia_driver(topology);
     read_links(topology, "NVLinkBandwidth");
     read_links(topology, "XGMIBandwidth");
     read_links(topology, "XeLinkBandwidth");

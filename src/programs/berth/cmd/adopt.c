@@ -2,22 +2,8 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <sys/socket.h>
 
 #include "programs/berth/supervise/supervise.h"
-
-/* The keeper is forked before the ledger is opened, and begins when this process exits. NULL on failure. */
-static struct job_record *start_keeper(struct invocation *invocation)
-{
-    struct job_record *record =
-        mmap(NULL, sizeof *record, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    int ends[2];
-
-    if (record == MAP_FAILED || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
-        return NULL;
-    return standby_start(invocation, record, ends[0], ends[1]) ? record : NULL;
-}
 
 static int adopt(struct invocation *invocation)
 {
@@ -30,7 +16,7 @@ static int adopt(struct invocation *invocation)
                                                  invocation->operand));
     TRY_OR_REPORT(invocation, leave_job_first(invocation));
     TRY_OR_REPORT(invocation, load_and_compile(invocation));
-    struct job_record *record = start_keeper(invocation);
+    struct job_record *record = standby_start_detached(invocation);
     if (!record) {
         perror("berth: cannot start the job's keeper");
         return EXIT_FAILURE;

@@ -116,7 +116,8 @@ const struct command history_command = {
     .summary = "list past jobs",
     .usage = "[OPTIONS]",
     .description =
-        "Lists the last 10,000 jobs, oldest first, with their placement, exit status and peak memory.\n"
+        "Lists the last 10,000 jobs, oldest first, with their placement, exit status, peak memory and CPU\n"
+        "time, and then the totals by user. Efficiency is CPU time as a share of what was granted.\n"
         "The peak is that of the whole job under cgroups, and otherwise that of its largest process.",
     .examples =
         "  berth history --name sweep --since 2h\n"

@@ -12,7 +12,7 @@
  *   5. supervise/tasks.c forks a process for each task, and hands their pids to berth_ledger_confine(). Under
  *      cgroup enforcement, that goes through ledger/local/confine.c and host/enforcement.c to
  *      host/cgroup/cgroup.c, which writes cpuset.cpus and cpuset.mems and moves the processes in.
- *   6. Each task sets its own affinity and memory policy with affinity_bind() in host/affinity.c, and
+ *   6. Each task sets its own affinity and memory policy with affinity_enter() in host/affinity.c, and
  *      executes the command. Under affinity enforcement there is no cgroup, and this step alone binds it.
  *   7. When the job's last process has ended, the supervisor releases the grant with berth_ledger_finish().
  *
@@ -73,8 +73,9 @@ static int start(struct invocation *invocation)
 /* Inside a job of Torque or OpenPBS, a request that states no size takes the job's slots on this host. */
 static int run_in_pbs_job(struct invocation *invocation, const char *pbs_job)
 {
-    static const char *const rules[] = {"policy",    "hugepages", "devices",   "near", "tasks",
-                                        "exclusive", "mem-kind",  "core-kind", "time", NULL};
+    static const char *const rules[] = {"policy",    "hugepages", "devices", "near",  "tasks",
+                                        "exclusive", "on",        "with",    "apart", "mem-kind",
+                                        "core-kind", "time",      NULL};
     const char *const *rule = rules;
     char name[256];
     bool sized;
@@ -102,6 +103,8 @@ static int run(struct invocation *invocation)
 {
     const char *pbs_job = getenv("PBS_JOBID");
 
+    if (invocation->replace)
+        return replace_with_command(invocation);
     TRY_OR_REPORT(invocation, load_machine(invocation));
     TRY_OR_REPORT(invocation, berth_machine_check_live(invocation->machine, &invocation->error));
     if (invocation->command == &exec_command)
@@ -140,7 +143,8 @@ const struct command exec_command = {
         "A grant with tasks runs one process for each.",
     .examples =
         "  berth alloc --name db --cores 2 --mem 4G\n"
-        "  berth exec db -- postgres -D data\n",
-    .takes = TAKES_STATE | TAKES_PROGRAM | TAKES_ENFORCEMENT,
+        "  berth exec db -- postgres -D data\n"
+        "  berth exec --replace db -- postgres -D data\n",
+    .takes = TAKES_STATE | TAKES_PROGRAM | TAKES_ENFORCEMENT | TAKES_REPLACE,
     .run = run,
 };

@@ -101,6 +101,16 @@ static bool lacks_command(const struct invocation *invocation, const struct spoo
            !command_exists(invocation->program[0], work_value(&spooled->work, "folder"), arena);
 }
 
+/* When the job's turn comes, a mistyped name could not be told from that of a grant which has ended. */
+static berth_status check_anchors(struct invocation *invocation)
+{
+    CLEANUP(berth_answer_freep) berth_answer *answer = NULL;
+
+    if (!invocation->job->spec.relation_count)
+        return BERTH_OK;
+    return berth_ledger_plan_job(invocation->ledger, invocation->job, 0, &answer, &invocation->error);
+}
+
 static berth_status describe(struct invocation *invocation, const berth_submission *submission,
                              struct arena *arena, struct spool_submission *spooled)
 {
@@ -111,6 +121,7 @@ static berth_status describe(struct invocation *invocation, const berth_submissi
                       "a queued job reads its config when it starts, so --config has to be a file");
     TRY(schedule_read(invocation, submission, arena, spooled));
     TRY(open_ledger(invocation, BERTH_OPEN_CREATE));
+    TRY(check_anchors(invocation));
     TRY(choose_name(invocation, arena));
     TRY(work_describe(invocation, submission, arena, &spooled->work));
     TRY(check_logs(invocation, spooled, arena));

@@ -6,6 +6,7 @@
 
 #include "ledger/ledger.h"
 #include "programs/berth/launch/launch.h"
+#include "solver/relation.h"
 #include "util/doc/json.h"
 #include "util/duration.h"
 
@@ -90,8 +91,12 @@ static berth_status try_share(const struct sharer *sharer, struct share share, b
 
     TRY(make_request(sharer, share, &request));
     TRY(job_compile(&request, invocation->machine, &request.arena, &job, error));
-    TRY(sharer->idle ? berth_state_place(sharer->idle, &job, NULL, 0, &answer, error)
-                     : berth_ledger_plan_job(invocation->ledger, &job, 0, &answer, error));
+    const berth_job *alone = job_without_relations(&job, &request.arena);
+    if (!alone)
+        return fail_memory(error);
+    TRY(sharer->idle ? berth_state_place(sharer->idle, alone, NULL, 0, &answer, error)
+                     : berth_ledger_plan_job(invocation->ledger, &job,
+                                             invocation->enforcement & BERTH_WAS_QUEUED, &answer, error));
     *fits = answer->status == BERTH_OK;
     return BERTH_OK;
 }

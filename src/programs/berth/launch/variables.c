@@ -27,7 +27,7 @@ berth_status enter_task(const struct grant *grant, int rank, enum launcher launc
 
     if (!alloc)
         return fail_memory(error);
-    TRY(affinity_bind(placement->machine, alloc, error));
+    TRY(affinity_enter(grant, alloc, error));
     environment_of(grant, alloc, rank, &arena, &variables);
     if (rank == NONE) {
         unsetenv("BERTH_RANK");

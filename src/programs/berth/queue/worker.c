@@ -138,6 +138,7 @@ static berth_status allocate(struct worker *worker, berth_answer **grant, int *l
     struct invocation *invocation = worker->invocation;
     CLEANUP(berth_wait_freep) berth_wait *wait = NULL;
 
+    invocation->enforcement |= BERTH_WAS_QUEUED;
     TRY(share_free_machine(invocation));
     const berth_allocation allocation =
         BERTH_ALLOCATION(.kind = BERTH_GRANT_JOB, .name = worker->job.grant_name, .job = invocation->job,

@@ -10,19 +10,36 @@
 /* The shortest time between two looks at a node that is nearly full. */
 enum { MIN_GLANCE_MS = 50 };
 
-void checks_start(struct checks *checks)
+void checks_restart(struct checks *checks)
 {
     int64_t now = milliseconds_steady();
 
+    checks_free(checks);
     checks->watch = (struct watch){.grant = checks->grant};
+    /* The job's processes keep their raised score until the next check lowers it. */
+    const struct overdraft before = checks->overdraft;
     overdraft_init(&checks->overdraft, checks->grant);
-    checks->cgroup_oom_kills = checks->roots.marked_by ? enforcement_oom_kills(checks->grant) : 0;
-    checks->host_oom_kills = checks->has_user_scope ? host_oom_kills() : NONE;
+    checks->overdraft.is_first_victim = before.is_first_victim;
+    checks->overdraft.usual_score = before.usual_score;
+    checks->next_bookings = 0;
     checks->next_glance = checks->overdraft.shares ? now + MIN_GLANCE_MS : FOREVER;
-    checks->next_check = checks->overdraft.shares || checks->grant->isolated ||
+    checks->next_check = checks->overdraft.shares || checks->grant->isolated || checks->settles_pages ||
                                  watch_is_needed(checks->grant) || watch_memory_limit(checks->grant)
                              ? now + WATCH_INTERVAL_MS
                              : FOREVER;
+}
+
+void checks_start(struct checks *checks)
+{
+    const struct grant *grant = checks->grant;
+
+    checks->cgroup_oom_kills = checks->roots.marked_by ? enforcement_oom_kills(grant) : 0;
+    checks->host_oom_kills = checks->has_user_scope ? host_oom_kills() : NONE;
+    checks->settles_pages =
+        grant->movable && (!grant->cgroup || grant->launched) && grant->placement.machine->node_count > 1;
+    /* A grant that was joined may have changed before this keeper was known to it. */
+    checks->next_reload = checks->roots.marked_by ? milliseconds_steady() + WATCH_INTERVAL_MS : FOREVER;
+    checks_restart(checks);
 }
 
 void checks_free(struct checks *checks)
@@ -101,15 +118,29 @@ static void note_host_oom_kills(struct checks *checks)
     checks->host_oom_kills = is_exposed ? kills : NONE;
 }
 
+/* What looks like a breach may be a change of the grant that this keeper has not heard of yet. */
+static void watch_job(struct checks *checks, struct process_tree *tree)
+{
+    if (watch_threads(checks->grant, tree, false)) {
+        follow_grant(checks);
+        watch_threads(checks->grant, tree, true);
+    }
+    watch_memory(&checks->watch, tree);
+    if (checks->watch.over_limit && follow_grant(checks))
+        watch_memory(&checks->watch, tree);
+}
+
 static void check(struct checks *checks, bool pressing)
 {
     CLEANUP(process_tree_free) struct process_tree tree = {0};
     struct overdraft *overdraft = &checks->overdraft;
 
-    if (watch_is_needed(checks->grant) || overdraft->shares)
+    if (watch_is_needed(checks->grant) || overdraft->shares || checks->settles_pages)
         process_tree_read(&tree, checks->roots);
     if (watch_is_needed(checks->grant))
-        watch_check(&checks->watch, &tree);
+        watch_job(checks, &tree);
+    if (checks->settles_pages)
+        follow_pages(checks, &tree);
     if (checks->watch.over_limit || cgroup_has_killed(checks)) {
         end_for_memory(checks, checks->watch.over_limit ? checks->watch.used : NONE, true);
         return;
@@ -133,9 +164,10 @@ static void check(struct checks *checks, bool pressing)
 
 int checks_run(struct checks *checks)
 {
-    int64_t now = milliseconds_steady();
     bool pressing = false;
 
+    follow_run(checks);
+    int64_t now = milliseconds_steady();
     if (now >= checks->next_glance) {
         int64_t pause = overdraft_glance(&checks->overdraft, &pressing);
 
@@ -150,7 +182,7 @@ int checks_run(struct checks *checks)
         now = milliseconds_steady();
         checks->next_check = now + WATCH_INTERVAL_MS;
     }
-    int64_t next = MIN(checks->next_glance, checks->next_check);
+    int64_t next = MIN(MIN(checks->next_glance, checks->next_check), checks->next_reload);
     return next == FOREVER ? -1 : (int)MAX(next - now, 0);
 }
 

@@ -3,8 +3,11 @@
  * not the parent of the job's processes, and finds them by their mark.
  */
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include "ledger/ledger.h"
 #include "programs/berth/supervise/supervise.h"
@@ -45,19 +48,29 @@ static bool is_over(berth_ledger *ledger, const struct job_record *record)
     return !grant;
 }
 
-static void keep(berth_ledger *ledger, const struct job_record *record, const struct grant *grant)
+static int64_t deadline_of(const struct grant *grant, int64_t not_before)
 {
-    CLEANUP(checks_free) struct checks checks = {ledger, grant, {.marked_by = grant}, .error_stream = -1};
-    int64_t deadline = grant->expires ? grant->expires * 1000 : FOREVER;
+    return grant->expires ? MAX(grant->expires * 1000, not_before) : FOREVER;
+}
+
+/* The ledger does not know this keeper, so no signal tells it of a change. */
+static void keep(berth_ledger *ledger, const struct job_record *record, struct grant *grant)
+{
+    CLEANUP(checks_free)
+    struct checks checks = {ledger, grant, {.marked_by = grant}, .error_stream = -1, .alert_until = FOREVER};
+    int64_t not_before = 0;
 
     checks_start(&checks);
     for (;;) {
-        if (milliseconds_now() >= deadline) {
+        if (milliseconds_now() >= deadline_of(grant, not_before))
+            follow_grant(&checks);
+        if (milliseconds_now() >= deadline_of(grant, not_before)) {
             checks_end_for_time(&checks);
-            deadline = milliseconds_now() + OVERTIME_MS;
+            not_before = milliseconds_now() + OVERTIME_MS;
         }
         int pause = checks_run(&checks);
-        pause = (int)MIN(pause < 0 ? WATCH_INTERVAL_MS : pause, MAX(deadline - milliseconds_now(), 0));
+        pause = (int)MIN(pause < 0 ? WATCH_INTERVAL_MS : pause,
+                         MAX(deadline_of(grant, not_before) - milliseconds_now(), 0));
         if (await_exit(checks.roots, pause))
             continue;
         if (is_over(ledger, record))
@@ -104,4 +117,21 @@ pid_t standby_start(struct invocation *invocation, const struct job_record *reco
     }
     prctl(PR_SET_NAME, name);
     return MAX(child, 0);
+}
+
+struct job_record *standby_start_detached(struct invocation *invocation)
+{
+    struct job_record *record =
+        mmap(NULL, sizeof *record, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    int status = 0;
+    int ends[2];
+
+    if (record == MAP_FAILED || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        return NULL;
+    pid_t child = fork();
+    if (child == 0)
+        _exit(standby_start(invocation, record, ends[0], ends[1]) ? EXIT_SUCCESS : EXIT_FAILURE);
+    if (child > 0)
+        waitpid(child, &status, 0);
+    return child > 0 && status == 0 ? record : NULL;
 }

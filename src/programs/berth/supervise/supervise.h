@@ -91,6 +91,9 @@ struct supervised_job {
 int supervise_job(struct invocation *invocation, grant_source *source, const struct job_hooks *hooks);
 int supervisor_run(struct supervised_job *job);
 
+/* Returns only if the command could not be executed. */
+int replace_with_command(struct invocation *invocation);
+
 /* Starts the tasks if all of them could be bound, and otherwise says why. */
 bool tasks_start(struct supervised_job *job, const berth_answer *grant, int lease);
 
@@ -144,7 +147,7 @@ enum { MAX_BOOKINGS_AGE_MS = 2000 };
 /* Set the first five, and call checks_start(). */
 struct checks {
     berth_ledger *ledger;
-    const struct grant *grant;
+    struct grant *grant; /* follows the ledger, when it is resized or moved */
     struct tree_roots roots;
     int error_stream; /* where to say why the job was ended; or -1 */
     bool has_user_scope;
@@ -156,6 +159,11 @@ struct checks {
     int64_t host_oom_kills;   /* at the last check; NONE unless the kernel has a reason to pick this job */
     int64_t next_glance, next_check, next_bookings, next_steering,
         oom_explains_until; /* on the steady clock */
+
+    /* For follow.c. */
+    int64_t next_reload, alert_until, next_settling; /* on the steady clock */
+    bool settles_pages;
+    int64_t faults; /* of the job's processes, when their pages were last settled */
 };
 
 void checks_start(struct checks *checks);
@@ -167,8 +175,25 @@ int checks_run(struct checks *checks);
 /* After the tasks have ended: finds out whether the kernel killed them for lack of memory. */
 void checks_explain_exit(struct checks *checks, int exit_status);
 
+/* Sets the checks up again, for a grant that has changed. */
+void checks_restart(struct checks *checks);
+
 /* Ends the job gently, or else by force. */
 void checks_end_for_time(struct checks *checks);
+
+/* ---- follow.c ---- */
+
+/* Reads the grant from the ledger again, and returns whether its placement has changed. */
+bool follow_grant(struct checks *checks);
+
+/* After CHANGE_SIGNAL: reads it at once, and then at intervals, in case the sender dies before its next. */
+void follow_alert(struct checks *checks);
+
+/* Reads it if that is due. */
+void follow_run(struct checks *checks);
+
+/* For a job whose memory policy, or lack of one, does not put its pages where they are booked. */
+void follow_pages(struct checks *checks, const struct process_tree *tree);
 
 /* ---- standby.c ---- */
 
@@ -179,3 +204,9 @@ void checks_end_for_time(struct checks *checks);
  */
 pid_t standby_start(struct invocation *invocation, const struct job_record *record, int channel,
                     int other_end);
+
+/*
+ * The same, for a caller that will not supervise the job. The keeper is no child of the caller, and begins
+ * when that exits or executes another program. Returns the record for the caller to fill in; NULL on failure.
+ */
+struct job_record *standby_start_detached(struct invocation *invocation);

@@ -28,7 +28,8 @@
 struct supervisor {
     struct supervised_job *job;
     int signals;
-    int timer; /* of the time limit, or -1 */
+    int timer;       /* of the time limit, or -1 */
+    int64_t expires; /* of the grant, when the timer was set */
     struct checks checks;
     bool has_children; /* that are the job's */
     bool proxy_stopped;
@@ -112,6 +113,8 @@ static void read_signals(struct supervisor *supervisor)
     while (read(supervisor->signals, &info, sizeof info) == sizeof info) {
         int signal = (int)info.ssi_signo;
 
+        if (signal == CHANGE_SIGNAL)
+            follow_alert(&supervisor->checks);
         if ((pid_t)info.ssi_pid == supervisor->job->proxy)
             continue;
         cancel_opposites(supervisor, signal);
@@ -153,10 +156,37 @@ static void read_message(struct supervisor *supervisor)
         tasks_signal(job->tasks, message.signal, to_group);
 }
 
+static bool start_timer(struct supervisor *supervisor, int64_t limit)
+{
+    struct itimerspec once = {.it_value = {.tv_sec = limit / 1000, .tv_nsec = limit % 1000 * 1000000}};
+
+    if (limit < 0)
+        return true;
+    message_send(supervisor->job, (struct message){.kind = MESSAGE_TIMED});
+    supervisor->timer = timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC);
+    return supervisor->timer >= 0 && timerfd_settime(supervisor->timer, 0, &once, NULL) == 0;
+}
+
+/* Returns whether the time limit has been changed. */
+static bool follow_time_limit(struct supervisor *supervisor)
+{
+    int64_t expires = supervisor->checks.grant->expires;
+
+    if (expires == supervisor->expires || supervisor->checks.outcome)
+        return false;
+    supervisor->expires = expires;
+    closep(&supervisor->timer);
+    supervisor->timer = -1;
+    start_timer(supervisor, expires ? MAX(expires * 1000 - milliseconds_now(), 1) : NONE);
+    return true;
+}
+
 static void enforce_time_limit(struct supervisor *supervisor)
 {
-    close(supervisor->timer);
-    supervisor->timer = -1;
+    follow_grant(&supervisor->checks);
+    if (follow_time_limit(supervisor))
+        return;
+    close(take_descriptor(&supervisor->timer));
     checks_end_for_time(&supervisor->checks);
 }
 
@@ -184,14 +214,15 @@ static int run_hook(struct supervisor *supervisor)
 static void handle_events(struct supervisor *supervisor, int timeout)
 {
     struct launch *launch = &supervisor->job->launch;
+
+    timeout = sooner(timeout, run_hook(supervisor));
+    timeout = sooner(timeout, checks_run(&supervisor->checks));
+    follow_time_limit(supervisor);
     struct pollfd sources[] = {{.fd = supervisor->signals, .events = POLLIN},
                                {.fd = supervisor->job->channel, .events = POLLIN},
                                {.fd = supervisor->timer, .events = POLLIN},
                                {.fd = launch->relay_link, .events = POLLIN},
                                {.fd = launch->failures[0], .events = POLLIN}};
-
-    timeout = sooner(timeout, run_hook(supervisor));
-    timeout = sooner(timeout, checks_run(&supervisor->checks));
     poll(sources, LENGTH(sources), sooner(timeout, run_launch(supervisor)));
     if (sources[3].revents)
         close(take_descriptor(&launch->relay_link));
@@ -252,21 +283,11 @@ static void wait_for_orphans(struct supervisor *supervisor)
         handle_events(supervisor, -1);
 }
 
-static bool start_timer(struct supervisor *supervisor, int64_t limit)
-{
-    struct itimerspec once = {.it_value = {.tv_sec = limit / 1000, .tv_nsec = limit % 1000 * 1000000}};
-
-    if (limit < 0)
-        return true;
-    message_send(supervisor->job, (struct message){.kind = MESSAGE_TIMED});
-    supervisor->timer = timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC);
-    return supervisor->timer >= 0 && timerfd_settime(supervisor->timer, 0, &once, NULL) == 0;
-}
-
 /* Commands that have joined one grant share its limits, so each keeper counts the processes of all. */
-static int run_tasks(struct supervised_job *job, const berth_answer *grant, int lease, enum outcome *outcome)
+static int run_tasks(struct supervised_job *job, berth_answer *grant, int lease, enum outcome *outcome)
 {
-    struct supervisor supervisor = {.job = job, .signals = block_signals_to_fd(), .timer = -1};
+    struct supervisor supervisor = {
+        .job = job, .signals = block_signals_to_fd(), .timer = -1, .expires = grant->grant.expires};
     struct checks *checks = &supervisor.checks;
 
     prctl(PR_SET_CHILD_SUBREAPER, 1);

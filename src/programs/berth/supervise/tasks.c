@@ -153,6 +153,7 @@ static void discard_pending_signals(void)
     sigset_t all;
 
     sigfillset(&all);
+    sigdelset(&all, CHANGE_SIGNAL);
     while (sigtimedwait(&all, NULL, &(struct timespec){0}) > 0)
         continue;
 }
