@@ -55,6 +55,14 @@ def test_jobs_and_named_grants_count_together(berth, cap, jobs):
 
 
 @needs_two_cpus
+def test_a_resize_stays_under_the_cap_and_counts_the_grant_once(berth, cap):
+    cap(cpus=1)
+    first = berth.json("alloc", "--name", "a", *cpus(1), "--mem", "8M")
+    assert "your cap on cpu is 1" in berth.json("resize", "a", "--cpus", 2, status=69)["reason"]
+    assert berth.json("resize", "a", "--mem", "16M")["cpus"] == first["cpus"]
+
+
+@needs_two_cpus
 def test_what_is_kept_idle_counts(berth, cap):
     cap(cpus=1)
     assert "your cap on cpu" in berth.json("plan", *ONE_CPU, "--exclusive", "host", status=69)["reason"]

@@ -22,12 +22,14 @@ while True:
 """
 
 
-@pytest.fixture(params=["root", "alice", "berthd"])
+@pytest.fixture(params=["root", "user", "berthd"])
 def user(request, guest):
-    """root has a cgroup, alice alone has affinity, and berthd gives her a cgroup."""
+    """Root has a cgroup, a user alone has affinity, and berthd gives that user a cgroup."""
     if request.param == "berthd":
         serve(guest)
-    return None if request.param == "root" else "alice"
+    elif request.param == "root":
+        configure(guest, "{enforce: cgroup}")
+    return None if request.param == "root" else "user1"
 
 
 def anonymous_mib(guest, process):
@@ -70,16 +72,16 @@ def test_a_rebalance_makes_room_pages_and_all(guest, user):
 def test_berthd_rebalances_by_itself(guest):
     serve(guest, "{berthd: {rebalance: true}}")
     guest.sh("berth alloc --name fence --on numa:1 --cores 2")
-    (job,) = start(guest, f"run --name job --movable --cores 2 {STRICT}", mib=MIB, user="alice")
+    (job,) = start(guest, f"run --name job --movable --cores 2 {STRICT}", mib=MIB, user="user1")
     guest.sh("berth release fence")
-    guest.sh(f"berth run --wait --name big --cores 4 {STRICT} -- toucher 0 0 /tmp/job-big &", "bob")
+    guest.sh(f"berth run --wait --name big --cores 4 {STRICT} -- toucher 0 0 /tmp/job-big &", "user2")
     await_toucher(guest, "big")
     guest.until(f"! grep -v file= /proc/{job.pid}/numa_maps | grep -q ' N2=[0-9][0-9][0-9][0-9]'")
     assert (grants(guest)["job"]["home"], anonymous_mib(guest, job)) == ([1], {1: MIB})
 
 
 def test_a_resize_that_is_killed_after_its_commit_is_finished_by_the_keeper(guest):
-    (job,) = start(guest, f"run --name job --cores 1 --on numa:1 {STRICT}", mib=MIB)
+    (job,) = start(guest, f"run --name job --enforce cgroup --cores 1 --on numa:1 {STRICT}", mib=MIB)
     # A pipe in the place of the cgroup's file holds the resize up right after its commit.
     guest.sh(
         f"""
@@ -107,28 +109,25 @@ def test_an_isolated_job_takes_its_isolation_along(guest):
 
 
 def test_the_limit_of_a_users_own_scope_follows(guest):
-    guest.sh(in_session("alice", "berth run --name job --mem 128M -- toucher 8 0 /tmp/job-scoped") + " &")
+    guest.sh(in_session("user1", "berth run --name job --mem 128M -- toucher 8 0 /tmp/job-scoped") + " &")
     job = await_toucher(guest, "scoped")
-    guest.sh(in_session("alice", "berth resize job --mem 512M; systemctl --user daemon-reload"))
+    guest.sh(in_session("user1", "berth resize job --mem 512M; systemctl --user daemon-reload"))
     assert job.settings("memory.max") == [str(512 << 20)]
 
 
 def test_users_without_berthd_see_each_others_resizes(guest):
-    guest.sh("berth alloc --name db --cores 1 --on numa:2", "alice")
-    guest.sh("berth resize db --cores 4", "alice")
-    assert guest.run("berth plan --on numa:2", "bob").status == 75
-    guest.sh("berth resize db --cores 1", "alice")
-    assert guest.json("berth plan --json --cores 3 --apart db:numa", "bob")["home"] == [0, 1]
-    assert guest.json("berth plan --json --cores 3 --with db:numa", "bob")["home"] == [2]
+    guest.sh("berth alloc --name db --cores 1 --on numa:2", "user1")
+    guest.sh("berth resize db --cores 4", "user1")
+    assert guest.run("berth plan --on numa:2", "user2").status == 75
+    guest.sh("berth resize db --cores 1", "user1")
+    assert guest.json("berth plan --json --cores 3 --apart db:numa", "user2")["home"] == [0, 1]
+    assert guest.json("berth plan --json --cores 3 --with db:numa", "user2")["home"] == [2]
 
 
 @pytest.fixture
 def units(guest):
     yield
-    guest.sh(
-        "systemctl stop db.socket db.service; rm -rf /run/systemd/system/db.* /etc/systemd/system/db.*;"
-        "systemctl daemon-reload"
-    )
+    guest.sh("systemctl stop 'db.*'; rm -rf /run/systemd/system/db.* /etc/systemd/system/db.*; systemctl daemon-reload")
 
 
 @pytest.mark.parametrize("served", [False, True])

@@ -44,15 +44,19 @@ WHOLE_JOB = {
     "prefer-for",
     "latency",
     "governor",
+    "on",
+    "with",
+    "apart",
+    "movable",
 }
 VALUES = [None, True, -1, 0, 1, 1.5, 10**10, "", "2", "0-1", "1.5G", "/no such", [], [1], {}, {"a": 1}]
 
 # The faults that only berth finds, as docs/reference/files.md lists them.
 BEYOND_THE_SCHEMAS = {
     "values that must agree": (
-        r"goes with|needs an amount|cannot be shared out|has no effect|cannot be split|node 1 is described twice|"
-        r"expected \d+ rows|leaves out|only a node without CPUs|a node with CPUs has dram|at least one node with cores|"
-        r"expected the names of 2 to|expected at least one of vendor"
+        r"goes with|needs an? (amount|GPU)|cannot be shared out|has no effect|cannot be split|leaves out|"
+        r"node 1 is described twice|expected \d+ rows|only a node without CPUs|a node with CPUs has dram|"
+        r"at least one node with cores|expected the names of 2 to|expected at least one of vendor"
     ),
     "what a name refers to": r"unknown (device kind|resource|kind of device)|has no |expected some of|cannot read",
     "the inside of a string": r"expected (a count from 1|at least 1|more than 0|a huge page size)",

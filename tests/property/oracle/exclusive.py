@@ -15,7 +15,9 @@ def extent(machine, level, cpus):
     touched = [domain for domain in domains(machine, level) if domain & cpus] if level else []
     if level == "l3":
         return set().union(*touched), set(), set()
-    nodes = {node for node in machine.homes if any(machine.cpus_of([node]) <= domain for domain in touched)}
+    # A node without CPUs lies in the socket that it is attached to.
+    candidates = machine.nodes if level == "socket" else machine.homes
+    nodes = {node for node in candidates if any(machine.cpus_of(machine.attached[node]) <= each for each in touched)}
     return set().union(*touched), nodes, set()
 
 

@@ -72,11 +72,10 @@ static berth_status draw(struct top *top)
     ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
     TRY(render(top, size.ws_row, &text));
     fputs("\033[H", stdout);
-    for (char *rest = text.data; *rest;) {
-        const char *line = strsep(&rest, "\n");
-
-        printf("\033[K%s%s", line, *rest ? "\n" : "\033[J");
-    }
+    char *rest = text.data;
+    for (int row = 1; *rest && (!size.ws_row || row <= size.ws_row); row++)
+        printf("%s\033[K%s", row > 1 ? "\n" : "", strsep(&rest, "\n"));
+    fputs("\033[J", stdout);
     fflush(stdout);
     return BERTH_OK;
 }
