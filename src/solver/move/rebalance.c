@@ -322,7 +322,7 @@ static berth_status find_moves(struct search *search)
 {
     const berth_machine *machine = search->plan->usage.machine;
     int64_t sets = 1;
-    bool fragmented;
+    bool fragmented = false;
 
     TRY(is_fragmented(search, &fragmented));
     if (!fragmented)
