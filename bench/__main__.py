@@ -6,11 +6,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import decisions, launch, packing, queue, watch
+from bench import decisions, launch, packing, queue, tasks, watch
 from bench.common import SHARED, Scoreboard
 
 PARTS = {
     "decisions": decisions.run,
+    "tasks": tasks.run,
     "launch": launch.run,
     "watch": watch.run,
     "queue": queue.run,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import hashlib
 import json
+import os
 import subprocess
 import sysconfig
 import tempfile
@@ -23,10 +24,12 @@ WHEEL = "Wheel-Version: 1.0\nGenerator: berth\nRoot-Is-Purelib: false\nTag: {tag
 
 def build_library() -> tuple[bytes, str]:
     """Its bytes and its version."""
+    # pip's PYTHONPATH hides the system's packages, and Meson is one of those.
+    env = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "PYTHONNOUSERSITE")}
     with tempfile.TemporaryDirectory() as folder:
         without = [f"-D{part}=disabled" for part in ("kube", "slurm", "manual")]
-        subprocess.run(["meson", "setup", folder, "-Dbuildtype=release", *without], check=True)
-        subprocess.run(["meson", "compile", "-C", folder, "berth:shared_library"], check=True)
+        subprocess.run(["meson", "setup", folder, "-Dbuildtype=release", *without], check=True, env=env)
+        subprocess.run(["meson", "compile", "-C", folder, "berth:shared_library"], check=True, env=env)
         project = json.loads(Path(folder, "meson-info", "intro-projectinfo.json").read_text())
         return next(Path(folder).rglob("libberth.so.0")).read_bytes(), project["version"]
 

@@ -11,8 +11,10 @@ enum { TRIAL_STEPS = SEARCH_STEPS / 200 };
 
 struct search_result {
     bool found;
-    bool proven; /* that the placement is the best, or that there is none */
-    int count;   /* the count that a single task got from its range */
+    bool proven;   /* that the placement is the best, or that there is none */
+    bool ran_out;  /* whether more steps might have changed the result */
+    int count;     /* the count that a single task got from its range */
+    int64_t steps; /* that it took */
 };
 
 /*

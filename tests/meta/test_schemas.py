@@ -48,6 +48,7 @@ WHOLE_JOB = {
     "with",
     "apart",
     "movable",
+    "spread-tasks",
 }
 VALUES = [None, True, -1, 0, 1, 1.5, 10**10, "", "2", "0-1", "1.5G", "/no such", [], [1], {}, {"a": 1}]
 

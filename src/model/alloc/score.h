@@ -6,6 +6,7 @@
 /* Steps 1 to 7 of the order in docs/concepts.md. Lower is better, and an earlier step decides. */
 enum step {
     STEP_COUNT,
+    STEP_SPREAD, /* between steps 1 and 2, and 0 without spread-tasks */
     STEP_UNALIGNED,
     STEP_FIRST_DEVICES,
     STEP_WIDTH,    /* negative under cpu=spread */

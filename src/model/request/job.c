@@ -222,6 +222,8 @@ static void put_relations(json_t **json, const struct job_spec *job)
     }
     if (job->movable)
         json_put(json, "movable", json_true());
+    if (job->spreads_tasks)
+        json_put(json, "spread-tasks", json_string(domain_names[job->spread_level]));
 }
 
 json_t *job_spec_to_json(const struct job_spec *job)

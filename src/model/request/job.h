@@ -33,11 +33,12 @@ struct device_req {
     int count;
     enum policy policy;
     bool near;
-    int64_t least_memory; /* of a GPU, in bytes; 0 for any */
 
-    /* For a resize, by device_key(): it takes only these devices, or with `avoids_pinned` only others. */
-    const struct strings *pinned;
+    /* For a resize, by device_key(): it takes only the pinned devices, or else only others. */
     bool avoids_pinned;
+    const struct strings *pinned;
+
+    int64_t least_memory; /* of a GPU, in bytes; 0 for any */
 };
 
 struct task {
@@ -152,12 +153,19 @@ struct job_spec {
     struct relation *relations;
     int relation_count;
     bool movable;
+    bool spreads_tasks;
+    enum domain_level spread_level;
 };
 
 /* Whether each unit of its count takes one CPU rather than one core. */
 static inline bool task_counts_cpus(const struct task *task)
 {
     return task->unit == COUNT_LISTED || (task->unit == COUNT_CPUS && task->smt != SMT_OFF);
+}
+
+static inline bool task_has_range(const struct task *task)
+{
+    return task->unit != COUNT_UNSTATED && !range_is_exact(&task->count);
 }
 
 /* Whether `policy` is on any resource that the task asks for. */

@@ -7,12 +7,12 @@
 #include "util/numbers.h"
 
 const char *const request_keys[] = {
-    "cores",      "cpus",       "cpu-list", "range",     "smt",      "sockets",        "cores-per-socket",
-    "numa-nodes", "core-kind",  "mem",      "mem-mode",  "mem-kind", "hugepages",      "devices",
-    "near",       "policy",     "tasks",    "exclusive", "host-has", "partition",      "time",
-    "wait",       "prefer-for", "slots",    "ranks",     "hosts",    "tasks-per-host", "exclusive-tasks",
-    "latency",    "governor",   "on",       "with",      "apart",    "movable",        "gpu-mem",
-    NULL,
+    "cores",        "cpus",       "cpu-list", "range",     "smt",      "sockets",        "cores-per-socket",
+    "numa-nodes",   "core-kind",  "mem",      "mem-mode",  "mem-kind", "hugepages",      "devices",
+    "near",         "policy",     "tasks",    "exclusive", "host-has", "partition",      "time",
+    "wait",         "prefer-for", "slots",    "ranks",     "hosts",    "tasks-per-host", "exclusive-tasks",
+    "latency",      "governor",   "on",       "with",      "apart",    "movable",        "gpu-mem",
+    "spread-tasks", NULL,
 };
 
 berth_request *berth_request_new(void)
@@ -102,9 +102,9 @@ static berth_status compile_listed_task(const berth_request *request, const stru
                                         berth_error *error)
 {
     static const char *const for_the_job[] = {
-        "hosts", "tasks-per-host", "exclusive-tasks", "partition", "time",
-        "wait",  "prefer-for",     "latency",         "governor",  "on",
-        "with",  "apart",          "movable"};
+        "hosts", "tasks-per-host", "exclusive-tasks", "partition",   "time",
+        "wait",  "prefer-for",     "latency",         "governor",    "on",
+        "with",  "apart",          "movable",         "spread-tasks"};
     const struct doc *layers[] = {request->document, entry, request->directives, request->flags};
 
     TRY(field_map(entry, request_keys, error));
@@ -115,6 +115,16 @@ static berth_status compile_listed_task(const berth_request *request, const stru
     TRY(task_compile(layers, LENGTH(layers), ctx, arena, task, error));
     TRY(host_filter_read(entry, arena, &task->host, error));
     return field_int(doc_get(entry, "tasks"), 1, MAX_TASKS, &task->copies, error);
+}
+
+static berth_status read_spread(const struct doc *doc, struct job_spec *job, berth_error *error)
+{
+    int level = (int)job->spread_level;
+
+    TRY(field_choice(doc, domain_names, &level, error));
+    job->spreads_tasks |= doc != NULL;
+    job->spread_level = (enum domain_level)level;
+    return BERTH_OK;
 }
 
 static const struct doc *tasks_flag(const berth_request *request)
@@ -264,6 +274,7 @@ berth_status request_compile(const berth_request *request, struct compile_ctx ct
         TRY(field_latency(doc_get(layers[i], "latency"), &job->power, error));
         TRY(field_governor(doc_get(layers[i], "governor"), &job->power, error));
         TRY(read_hosts(layers[i], job, error));
+        TRY(read_spread(doc_get(layers[i], "spread-tasks"), job, error));
         TRY(host_filter_read(layers[i], arena, &job->host, error));
     }
     TRY(relations_read(layers, LENGTH(layers), arena, job, error));

@@ -71,6 +71,7 @@ static const struct option options[] = {
         "single-numa-node, single-socket, single-l3, single-group\n"
         "and single-pcie-switch"),
     KEY("--tasks", "N", "this many copies, each with its own home; all or none"),
+    KEY("--spread-tasks", "LEVEL", "deal the tasks evenly over each l3, numa or socket"),
     KEY("--hosts", "N", "in a cluster, share the tasks out over so many hosts: 2, 1-4 or any"),
     KEY("--tasks-per-host", "N", "with so many on each: 4, or 1-4"),
     KEY("--ranks", "N", "the MPI processes in each task, for a batch job"),

@@ -11,7 +11,7 @@ enum { CORES_PER_ROW = 32 };
 
 static char letter_of(int grant)
 {
-    return grant < (int)strlen(grant_letters) ? grant_letters[grant] : '*';
+    return (char)(grant < (int)strlen(grant_letters) ? grant_letters[grant] : '*');
 }
 
 /* Pads or cuts it to so many columns. A character beyond ASCII is taken for two, which it may be. */
@@ -41,7 +41,7 @@ static char holder_of(const struct top_sample *sample, const struct holders *hol
         int holder = holders->of_cpu[core->cpus[i]];
 
         if (holder != NONE)
-            return has_stranger(sample, holder, core) ? '!' : letter_of(holder);
+            return (char)(has_stranger(sample, holder, core) ? '!' : letter_of(holder));
     }
     return core_is_grantable(sample->snapshot->machine, core) &&
                    !core_overlaps(core, &sample->snapshot->usage->drains->cpus)

@@ -5,6 +5,7 @@
 #include "solver/assign/cores.h"
 #include "solver/assign/devices.h"
 #include "solver/assign/memory.h"
+#include "solver/assign/rails.h"
 #include "solver/relation.h"
 
 static int by_device(const void *left, const void *right)
@@ -57,6 +58,7 @@ static bool assign_devices(struct inventory *inventory, const struct choice *cho
         devices_pick(inventory, choices, picks);
     else if (!devices_distribute(inventory, choices, count, picks, &unused))
         return false;
+    rails_deal(inventory, choices, count, picks);
     for (int i = 0; i < count; i++)
         take_devices(inventory, &choices[i], &picks[i], allocs[i], arena);
     return true;

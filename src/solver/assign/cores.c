@@ -189,7 +189,7 @@ void cores_take(struct inventory *inventory, const struct choice *choice, bool a
         idset_add(&alloc->home, inventory->machine->nodes[choice->home[slot]].id);
     if (sized->task->cpu_list) {
         alloc->cpus = alloc->held = *sized->task->cpu_list;
-    } else if (alone && choice->width == 1 && !sized->per_socket && !sized->task->kept) {
+    } else if (alone && choice->width == 1 && !sized->per_socket && !sized->task->kept && !inventory->loads) {
         take_units(&selection, choice->home[0], NONE, sized->units);
     } else {
         take_split(&selection, true);

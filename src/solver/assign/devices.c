@@ -164,7 +164,7 @@ static void pick_nearest(const berth_machine *machine, const struct device_req *
     }
 }
 
-static int class_distance(const struct inventory *inventory, const struct choice *choice,
+int device_class_distance(const struct inventory *inventory, const struct choice *choice,
                           const struct device_req *req, int device_class)
 {
     if (!scope_admits_devices(inventory, choice->sized, &choice->scope, req, device_class))
@@ -210,7 +210,7 @@ void devices_pick(const struct inventory *inventory, const struct choice *choice
         if (req->near || (req->kind == KIND_GPU) != (i < task->device_req_count))
             continue;
         for (int device_class = 0; device_class < inventory->device_class_count; device_class++) {
-            int distance = class_distance(inventory, choice, req, device_class);
+            int distance = device_class_distance(inventory, choice, req, device_class);
 
             if (distance != UNREACHABLE)
                 count += list_free(inventory, inventory->device_free, device_class, distance, req->count,
@@ -226,7 +226,7 @@ int near_distance(const struct inventory *inventory, const struct choice *choice
     int nearest = UNREACHABLE;
 
     for (int device_class = 0; device_class < inventory->device_class_count; device_class++) {
-        int distance = class_distance(inventory, choice, req, device_class);
+        int distance = device_class_distance(inventory, choice, req, device_class);
 
         if (distance < nearest) {
             nearest = distance;
@@ -265,7 +265,8 @@ static void fill_problem(const struct inventory *inventory, const struct choice 
     for (int i = 0; i < transport->rows; i++) {
         transport->demand[i] = rows[i].req->count;
         for (int device_class = 0; device_class < inventory->device_class_count; device_class++) {
-            int distance = class_distance(inventory, &choices[rows[i].choice], rows[i].req, device_class);
+            int distance =
+                device_class_distance(inventory, &choices[rows[i].choice], rows[i].req, device_class);
 
             transport_costs(transport, i)[device_class] =
                 distance == UNREACHABLE ? FORBIDDEN : distance * weight_of(rows[i].req);

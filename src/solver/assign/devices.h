@@ -30,6 +30,10 @@ void devices_pick(const struct inventory *inventory, const struct choice *choice
 bool devices_distribute(const struct inventory *inventory, const struct choice *choices, int count,
                         struct picks *picks, struct score *score);
 
+/* From the nearest home node. UNREACHABLE if the request may not take that class. */
+int device_class_distance(const struct inventory *inventory, const struct choice *choice,
+                          const struct device_req *req, int device_class);
+
 /* Higher for GPUs that are better connected to each other. */
 int64_t picks_closeness(const berth_machine *machine, const struct picks *picks);
 

@@ -51,7 +51,7 @@ struct host_selection {
 static bool has_range(const struct job_spec *spec)
 {
     for (int i = 0; i < spec->task_count; i++)
-        if (spec->tasks[i].unit != COUNT_UNSTATED && !range_is_exact(&spec->tasks[i].count))
+        if (task_has_range(&spec->tasks[i]))
             return true;
     return false;
 }

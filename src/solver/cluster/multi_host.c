@@ -255,6 +255,47 @@ static berth_status place_on_hosts(const struct host_packing *packing, struct pl
     return whole->arena.failed ? fail_memory(error) : BERTH_OK;
 }
 
+static bool all_hosts_fit(const struct host_packing *packing)
+{
+    for (int i = 0; i < packing->used_count; i++)
+        if (!multi_host_fits(packing->multi, packing->multi->hosts[packing->used[i]],
+                             taken_by(packing, packing->used[i])))
+            return false;
+    return true;
+}
+
+/* Copies of a range get the same count on all hosts. False if these hosts have no count in common. */
+static bool fix_counts(const struct host_packing *packing)
+{
+    struct multi_host *multi = packing->multi;
+
+    multi->counts = arena_array(&multi->arena, int, packing->tasks);
+    for (int i = 0; i < packing->tasks && multi->counts && !multi->divides; i++) {
+        const struct task *task = &multi->spec.tasks[i];
+        int64_t high = range_most(&task->count);
+        bool fits = false;
+
+        if (task->copies == 1 || !task_has_range(task))
+            continue;
+        for (int j = 0; j < packing->used_count; j++) {
+            const berth_machine *host = multi->state->hosts[multi->hosts[packing->used[j]]].machine;
+            int copies = taken_by(packing, packing->used[j])[i];
+
+            if (copies)
+                high = MIN(high,
+                           (task_counts_cpus(task) ? idset_count(&host->cpus) : host->core_count) / copies);
+        }
+        for (int64_t step = 0; step <= high - range_least(&task->count) && !fits; step++) {
+            multi->counts[i] = (int)(task->least ? range_least(&task->count) + step : high - step);
+            fits = range_has(&task->count, multi->counts[i]) && all_hosts_fit(packing);
+        }
+        multi->exhausted |= !fits;
+        if (!fits)
+            return false;
+    }
+    return multi->counts != NULL;
+}
+
 static berth_status search(struct multi_host *multi, berth_answer **answer, berth_error *error)
 {
     struct arena *arena = &multi->arena;
@@ -267,7 +308,7 @@ static berth_status search(struct multi_host *multi, berth_answer **answer, bert
         .used = arena_array(arena, int, multi->host_count),
         .capacities = arena_array(arena, int, multi->host_count),
     };
-    bool found = !arena->failed && pack(&packing);
+    bool found = !arena->failed && pack(&packing) && fix_counts(&packing);
 
     if (arena->failed || (found && !(*answer = answer_new(multi->state->machine))))
         return fail_memory(error);

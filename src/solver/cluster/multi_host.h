@@ -11,6 +11,7 @@ struct multi_host {
     bool divides;         /* whether the one task's count is divided; `spec` then has a copy per unit */
     int64_t trials_left;
     bool exhausted;
+    int *counts; /* by task: what its range is fixed at on all hosts, or 0; may be NULL */
 
     int host_count;
     int *hosts;    /* the indexes of the hosts that can take some task, best first */

@@ -30,11 +30,15 @@ bool multi_host_spec(struct multi_host *multi, int host, const int *counts, stru
                                    .time = own->time,
                                    .host = own->host,
                                    .on = own->on,
-                                   .exclusive_tasks = own->exclusive_tasks};
+                                   .exclusive_tasks = own->exclusive_tasks,
+                                   .spreads_tasks = own->spreads_tasks,
+                                   .spread_level = own->spread_level};
     for (int i = 0; i < multi->spec.task_count; i++) {
         if (!counts[i])
             continue;
         tasks[host_spec->task_count] = own->tasks[i];
+        if (multi->counts && multi->counts[i])
+            tasks[host_spec->task_count].count = range_exactly(multi->counts[i]);
         tasks[host_spec->task_count++].copies = counts[i];
         host_spec->total += counts[i];
         if (counts[i] > 1 && own->tasks[i].cpu_list)

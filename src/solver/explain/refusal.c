@@ -172,7 +172,7 @@ static int find_unfitting_task(struct inventory *inventory)
     for (int i = 0; i < inventory->spec->task_count; i++) {
         struct single_task_result found;
 
-        if (!single_task_search(inventory, (struct single_task_query){i, ANY_PLACEMENT, INT_MAX, 0},
+        if (!single_task_search(inventory, (struct single_task_query){i, ANY_PLACEMENT, INT_MAX, 0, false},
                                 &found) &&
             !inventory->budget->exhausted)
             return i;

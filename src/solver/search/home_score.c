@@ -38,14 +38,24 @@ int locality_distance(const struct locality *locality, const int *home, int widt
     return local || !must_be_local ? distance : UNREACHABLE;
 }
 
-struct score home_base_score(const struct node_limits *limits, int width)
+struct score size_score(const struct sized_task *sized, bool aligned, int width)
 {
     struct score score = {0};
 
-    score.step[STEP_COUNT] = limits->sized->rank;
-    score.step[STEP_UNALIGNED] = !limits->aligned && sized_task_may_misalign(limits->sized);
-    score.step[STEP_WIDTH] = width_rank(limits->sized->task, width);
+    score.step[STEP_COUNT] = sized->rank;
+    score.step[STEP_UNALIGNED] = !aligned && sized_task_may_misalign(sized);
+    score.step[STEP_WIDTH] = width_rank(sized->task, width);
     return score;
+}
+
+int64_t home_distance_sum(const berth_machine *machine, const int *home, int width)
+{
+    int64_t sum = 0;
+
+    for (int i = 0; i < width; i++)
+        for (int j = 0; j < width; j++)
+            sum += machine_distance(machine, home[i], home[j]);
+    return sum;
 }
 
 static bool score_devices(const struct node_limits *limits, const int *home, int width, struct score *score)
@@ -119,9 +129,7 @@ bool home_score(const struct node_limits *limits, const int *home, int width, st
         required < limits->required_count)
         return false;
     *score = home_base_score(limits, width);
-    for (int i = 0; i < width; i++)
-        for (int j = 0; j < width; j++)
-            score->step[STEP_DISTANCE_SUM] += machine_distance(limits->inventory->machine, home[i], home[j]);
+    score->step[STEP_DISTANCE_SUM] = home_distance_sum(limits->inventory->machine, home, width);
     return score_memory(limits, home, width, score) &&
            (!limits->demand_count || score_devices(limits, home, width, score)) &&
            (limits->sum_suffices || split_exists(limits, home, width));

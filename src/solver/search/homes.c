@@ -314,17 +314,10 @@ static bool width_is_promising(const struct node_limits *limits, const struct ho
 {
     struct score bound = home_base_score(limits, width);
 
-    for (int i = 0; i < limits->demand_count; i++) {
-        const struct device_demand *demand = &limits->demands[i];
-        int nearest = UNREACHABLE;
-
-        if (demand->step != STEP_FIRST_DEVICES)
-            continue;
-        for (int node = 0; node < limits->inventory->machine->node_count; node++)
-            for (int j = 0; j < demand->supply_count && limits->max_units[node]; j++)
-                nearest = MIN(nearest, demand->supplies[j].locality->distance[node]);
-        bound.step[STEP_FIRST_DEVICES] += (int64_t)nearest * demand->count;
-    }
+    for (int i = 0; i < limits->demand_count; i++)
+        if (limits->demands[i].step == STEP_FIRST_DEVICES)
+            bound.step[STEP_FIRST_DEVICES] +=
+                (int64_t)demand_nearest(limits, &limits->demands[i]) * limits->demands[i].count;
     return score_compare(&bound, &search->incumbent, STEP_WIDTH + 1) <= 0;
 }
 

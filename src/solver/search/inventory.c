@@ -20,6 +20,8 @@ static const struct idset *own_threads(const struct task *task)
 
 static void find_class_keys(const struct job_spec *spec, struct class_keys *keys)
 {
+    keys->socket = spec->spreads_tasks && spec->spread_level == DOMAIN_SOCKET;
+    keys->l3 = spec->spreads_tasks && spec->spread_level == DOMAIN_L3;
     for (int i = 0; i < spec->task_count; i++) {
         const struct task *task = &spec->tasks[i];
 

@@ -41,6 +41,11 @@ struct inventory {
     int device_class_count;
     bool *device_free;
     bool *idle_l3s, *idle_nodes, *idle_sockets; /* untouched by other jobs; only for an exclusive job */
+    int *loads; /* by domain, under spread-tasks: the job's tasks there so far; else NULL */
+
+    /* These narrow the search for one task, unless they are NULL. */
+    const int *node_caps; /* by node: the most units that it may give */
+    const bool *open_domains;
 };
 
 /* False if memory ran out. */
@@ -52,6 +57,32 @@ static inline bool inventory_spend(const struct inventory *inventory, int64_t st
 {
     inventory->budget->exhausted |= inventory->arena->failed;
     return budget_spend(inventory->budget, steps);
+}
+
+struct budget_scope {
+    struct inventory *inventory;
+    struct budget *outer;
+    struct budget own;
+};
+
+static inline void budget_scope_end(const struct budget_scope *scope)
+{
+    scope->inventory->budget = scope->outer;
+    inventory_spend(scope->inventory, scope->own.spent);
+}
+
+/* Until the block is left, the search has at most `steps` of what is left of its budget. */
+#define BUDGET_SCOPE(of, steps)                                                                              \
+    CLEANUP(budget_scope_end)                                                                                \
+    struct budget_scope budget_scope = {of, (of)->budget, budget_part((of)->budget, steps)};                 \
+    (of)->budget = &budget_scope.own
+
+/* Under spread-tasks, the index of its L3, node or socket. The cores that have no L3 count as one more. */
+static inline int inventory_domain(const struct inventory *inventory, const struct core_class *core_class)
+{
+    if (inventory->spec->spread_level == DOMAIN_L3)
+        return core_class->l3 == NONE ? inventory->machine->l3_count : core_class->l3;
+    return inventory->spec->spread_level == DOMAIN_NUMA ? core_class->node : core_class->socket;
 }
 
 /* The first device of a class, which stands for all of them. */

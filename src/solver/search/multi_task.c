@@ -8,8 +8,8 @@
 #include "solver/assign/devices.h"
 #include "solver/assign/memory.h"
 #include "solver/search/homes.h"
-#include "solver/search/multi_task.h"
 #include "solver/search/split.h"
+#include "solver/search/spread.h"
 
 /* Limits the stack: each instance takes a few frames. */
 enum { MAX_DEPTH = 512 };
@@ -32,10 +32,7 @@ struct level {
 
 static void place_instance(struct backtrack *backtrack, int index, const struct score *placed);
 
-/*
- * The whole cores that so many units use up. Tasks that take single threads are placed last, so no later task
- * needs to know which cores they break up.
- */
+/* The whole cores that so many units use up. */
 static int whole_cores(enum measure measure, const struct core_class *core_class, int units)
 {
     if (measure == BY_THREAD)
@@ -43,10 +40,7 @@ static int whole_cores(enum measure measure, const struct core_class *core_class
     return measure == BY_FILL ? (int)divide_up(units, core_class->size) : units;
 }
 
-/*
- * Takes a choice's cores and aligned memory from the inventory if `sign` is 1, and returns them if it is -1.
- */
-static void reserve(struct inventory *inventory, const struct choice *choice, int sign)
+int64_t choice_reserve(struct inventory *inventory, const struct choice *choice, int sign)
 {
     for (int i = 0; i < choice->split_length; i++) {
         struct core_class *core_class = &inventory->core_classes[choice->split[i].core_class];
@@ -57,6 +51,7 @@ static void reserve(struct inventory *inventory, const struct choice *choice, in
         core_class->cpus -= sign * (cores ? cores * core_class->size : units);
     }
     memory_reserve(inventory, choice, sign);
+    return spread_count(inventory, choice, sign);
 }
 
 static bool can_improve(const struct multi_task *multi, const struct score *placed, const struct score *rest)
@@ -67,20 +62,32 @@ static bool can_improve(const struct multi_task *multi, const struct score *plac
     return !multi->found || score_compare(&total, &multi->best, STEPS) < 0;
 }
 
-static void keep_best(struct backtrack *backtrack, const struct score *score)
+static void keep_best(struct multi_task *multi, const struct choice *choices, const struct score *score)
 {
-    struct multi_task *multi = backtrack->multi;
-
     arena_free(&multi->arena);
-    multi->choices =
-        arena_copy(&multi->arena, backtrack->choices, (size_t)multi->count, sizeof *multi->choices);
+    multi->choices = arena_copy(&multi->arena, choices, (size_t)multi->count, sizeof *multi->choices);
     for (int i = 0; i < multi->count && multi->choices; i++)
         choice_keep(&multi->choices[i], &multi->arena);
     multi->inventory->arena->failed |= multi->arena.failed;
     multi->found = true;
     multi->best = *score;
-    backtrack->done =
-        multi->mode == ANY_PLACEMENT || score_compare(score, backtrack->lower_bound, STEPS) <= 0;
+}
+
+void multi_task_offer(struct multi_task *multi, const struct choice *choices, int64_t spread)
+{
+    struct score score = {.step[STEP_SPREAD] = spread};
+
+    for (const struct choice *choice = choices; choice < choices + multi->count; choice++) {
+        struct score own = size_score(choice->sized, choice->aligned, choice->width);
+
+        own.step[STEP_DISTANCE_SUM] =
+            home_distance_sum(multi->inventory->machine, choice->home, choice->width);
+        score_add(&score, &own, 1);
+    }
+    if (memory_route(multi->inventory, choices, multi->count, NULL, &score) &&
+        devices_distribute(multi->inventory, choices, multi->count, NULL, &score) &&
+        can_improve(multi, &score, &(struct score){0}))
+        keep_best(multi, choices, &score);
 }
 
 static bool try_split(void *context, const struct choice *choice)
@@ -94,13 +101,13 @@ static bool try_split(void *context, const struct choice *choice)
     if (!can_improve(backtrack->multi, &placed, &level->later))
         return false;
     backtrack->choices[level->index] = *choice;
-    reserve(inventory, choice, 1);
+    placed.step[STEP_SPREAD] += choice_reserve(inventory, choice, 1);
     if (inventory_spend(inventory, 1 + level->index / 4) &&
         memory_route(inventory, backtrack->choices, level->index + 1, NULL, &placed) &&
         devices_distribute(inventory, backtrack->choices, level->index + 1, NULL, &placed) &&
         can_improve(backtrack->multi, &placed, &level->later))
         place_instance(backtrack, level->index + 1, &placed);
-    reserve(inventory, choice, -1);
+    choice_reserve(inventory, choice, -1);
     return !backtrack->done;
 }
 
@@ -159,7 +166,9 @@ static void place_instance(struct backtrack *backtrack, int index, const struct 
     struct lower_bound bounds;
 
     if (index == multi->count) {
-        keep_best(backtrack, placed);
+        keep_best(multi, backtrack->choices, placed);
+        backtrack->done =
+            multi->mode == ANY_PLACEMENT || score_compare(placed, backtrack->lower_bound, STEPS) <= 0;
         return;
     }
     if (!multi_task_bound(multi, index, first_node, &bounds) || !can_improve(multi, placed, &bounds.all))

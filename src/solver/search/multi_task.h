@@ -18,7 +18,7 @@ struct multi_task {
 
     bool found;
     struct score best;
-    struct choice *choices; /* by instance, if backtracking found `best`; otherwise NULL */
+    struct choice *choices; /* by instance; NULL if `best` is the greedy placement */
     struct arena arena;     /* holds the choices */
 };
 
@@ -34,8 +34,32 @@ struct lower_bound {
  */
 bool multi_task_bound(const struct multi_task *multi, int first, int first_node, struct lower_bound *bounds);
 
+/* An upper bound on the copies that fit on `node` alone, or on all nodes if that is NONE. */
+int64_t copies_in(const struct node_limits *limits, int node);
+
+/* Whether the task has exactly one size, which then goes to `sized`. Copies can be counted only if so. */
+bool task_has_one_size(const struct inventory *inventory, int task_index, struct sized_task *sized);
+
+/* A lower bound on step 7 for any home of this width. */
+int64_t min_distance_sum(const berth_machine *machine, int64_t width);
+
 /* The most copies of a task that could fit, going by capacity alone. */
 int copies_that_could_fit(struct inventory *inventory, int task_index);
+
+/* Such tasks are placed last, so no later task needs to know which cores they break up. */
+static inline bool takes_loose_threads(const struct task *task)
+{
+    return task->smt == SMT_SHARE && !task->cpu_list;
+}
+
+/*
+ * Takes a choice's cores and aligned memory from the inventory if `sign` is 1, and returns them if it is -1.
+ * The result is what taking them adds to the score for spread-tasks.
+ */
+int64_t choice_reserve(struct inventory *inventory, const struct choice *choice, int sign);
+
+/* Keeps the choices, which are reserved, if devices and memory can be found for them and they beat `best`. */
+void multi_task_offer(struct multi_task *multi, const struct choice *choices, int64_t spread);
 
 /*
  * Backtracks for a placement that beats `best`, or for any if none is `found`. Stops at one that meets

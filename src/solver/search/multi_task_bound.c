@@ -16,7 +16,7 @@
 #include <limits.h>
 
 #include "solver/search/homes.h"
-#include "solver/search/multi_task.h"
+#include "solver/search/spread.h"
 
 /* During backtracking, only this many tasks are bounded by a search. The others get trivial_bound(). */
 enum { MAX_TASKS_SEARCHED = 16 };
@@ -27,11 +27,10 @@ int cpus_per_count(const berth_machine *machine, const struct task *task)
 }
 
 /*
- * An upper bound on the copies that fit on `node` alone, or on all nodes if that is NONE. Copies share no
- * cores, pages or devices, so the scarcest of those sets the bound. A device that the copies are only to be
- * near is not used up.
+ * Copies share no cores, pages or devices, so the scarcest of those sets the bound. A device that the copies
+ * are only to be near is not used up.
  */
-static int64_t copies_in(const struct node_limits *limits, int node)
+int64_t copies_in(const struct node_limits *limits, int node)
 {
     const struct inventory *inventory = limits->inventory;
     const struct sized_task *sized = limits->sized;
@@ -101,8 +100,7 @@ static struct capacity count_capacity(struct inventory *inventory, struct sized_
     return capacity;
 }
 
-/* Whether the task has exactly one size, which then goes to `sized`. Copies can be counted only if so. */
-static bool has_one_size(const struct inventory *inventory, int task_index, struct sized_task *sized)
+bool task_has_one_size(const struct inventory *inventory, int task_index, struct sized_task *sized)
 {
     struct sized_task next = sized_task_start(inventory, task_index);
 
@@ -118,7 +116,7 @@ int copies_that_could_fit(struct inventory *inventory, int task_index)
 {
     struct sized_task sized;
 
-    if (!has_one_size(inventory, task_index, &sized))
+    if (!task_has_one_size(inventory, task_index, &sized))
         return INT_MAX;
     if (sized.task->cpu_policy == POLICY_RESTRICTED && restricted_width(inventory, &sized) == 1)
         return (int)MIN(count_capacity(inventory, &sized, false, 0).narrow_copies, INT_MAX);
@@ -126,13 +124,11 @@ int copies_that_could_fit(struct inventory *inventory, int task_index)
 }
 
 /*
- * A lower bound on step 7 for any home of this width.
- *
  * Step 7 is half the sum, over the home's nodes, of each node's round trips to all the home's nodes. A node's
  * k-th nearest neighbour in the home is no nearer than its k-th nearest in the machine, and that is no nearer
  * than the nearest k-th neighbour that any node has.
  */
-static int64_t min_distance_sum(const berth_machine *machine, int64_t width)
+int64_t min_distance_sum(const berth_machine *machine, int64_t width)
 {
     int64_t trips = 0;
 
@@ -263,7 +259,7 @@ static void count_free(const struct inventory *inventory, struct task_bound *kno
 static bool find_task_bound(struct inventory *inventory, const struct task_instance *instance, int first_node,
                             struct task_bound *known)
 {
-    struct single_task_query query = {instance->task_index, BEST_SCORE, INT_MAX, first_node};
+    struct single_task_query query = {instance->task_index, BEST_SCORE, INT_MAX, first_node, false};
     const struct task *task = &inventory->spec->tasks[instance->task_index];
     struct single_task_result alone;
     struct sized_task sized;
@@ -272,7 +268,7 @@ static bool find_task_bound(struct inventory *inventory, const struct task_insta
         return false;
     *known = (struct task_bound){.task = task, .alone = alone.score, .narrow_copies = INT_MAX};
     count_free(inventory, known);
-    if (instance->copies_left == 1 || !has_one_size(inventory, instance->task_index, &sized))
+    if (instance->copies_left == 1 || !task_has_one_size(inventory, instance->task_index, &sized))
         return true;
     struct capacity capacity = count_capacity(inventory, &sized, false, first_node);
     bool only_narrow = task->cpu_policy == POLICY_RESTRICTED && restricted_width(inventory, &sized) == 1;
@@ -291,9 +287,40 @@ static int64_t min_whole_cores(const berth_machine *machine, const struct task *
     return cpus_per_count(machine, task) == 1 ? divide_up(count, machine->threads) : count;
 }
 
+/* Whether `req` takes devices, and only such as `wider` would take too. */
+static bool takes_among(const struct inventory *inventory, const struct device_req *req,
+                        const struct device_req *wider)
+{
+    for (int i = 0; i < inventory->device_class_count; i++)
+        if (device_req_matches(req, device_class_first(inventory, i)) &&
+            !device_req_matches(wider, device_class_first(inventory, i)))
+            return false;
+    return !req->near;
+}
+
+/* Whether the free devices that one request matches cover all the requests that are confined to those. */
+static bool devices_suffice(const struct multi_task *multi, int first, const struct device_req *req)
+{
+    const struct inventory *inventory = multi->inventory;
+    int64_t free = 0;
+
+    for (int i = 0; i < inventory->device_class_count; i++)
+        free +=
+            device_req_matches(req, device_class_first(inventory, i)) ? inventory->device_classes[i].free : 0;
+    for (int i = first; i < multi->count; i += multi->instances[i].copies_left) {
+        const struct task *task = &inventory->spec->tasks[multi->instances[i].task_index];
+
+        for (int j = 0;
+             j < task->device_req_count && inventory_spend(inventory, inventory->device_class_count); j++)
+            if (takes_among(inventory, &task->device_reqs[j], req))
+                free -= (int64_t)multi->instances[i].copies_left * task->device_reqs[j].count;
+    }
+    return free >= 0;
+}
+
 /*
- * Whether the free cores, CPUs and pages of the whole machine cover the least that the instances from `first`
- * on take. This is necessary for a placement wherever they go.
+ * Whether the free cores, CPUs, pages and devices of the whole machine cover the least that the instances
+ * from `first` on take. This is necessary for a placement wherever they go.
  */
 static bool totals_suffice(const struct multi_task *multi, int first)
 {
@@ -315,6 +342,9 @@ static bool totals_suffice(const struct multi_task *multi, int first)
         for (int j = 0; j < task->huge_count; j++)
             pages[MAX(machine_find_pool(machine, task->huge[j].page_size), 0)] +=
                 copies * task->huge[j].count;
+        for (int j = 0; j < task->device_req_count && !first; j++)
+            if (!devices_suffice(multi, first, &task->device_reqs[j]))
+                return false;
     }
     for (int pool = 0; pool < machine->pool_count; pool++) {
         for (int node = 0; node < machine->node_count; node++)
@@ -366,5 +396,7 @@ bool multi_task_bound(const struct multi_task *multi, int first, int first_node,
         score_add(&bounds->all, &all, 1);
         score_add(&bounds->later, &later, 1);
     }
+    bounds->all.step[STEP_SPREAD] = spread_bound(multi, first, multi->count);
+    bounds->later.step[STEP_SPREAD] = spread_bound(multi, first + 1, multi->count);
     return possible && !inventory->budget->exhausted;
 }

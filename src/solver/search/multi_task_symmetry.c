@@ -40,14 +40,14 @@ static bool are_alike(const struct inventory *inventory, int node, int other)
     return true;
 }
 
-/* Groups and attached memory tell nodes apart in ways that the inventory does not show. */
+/* Groups, attached memory and loads tell nodes apart in ways that the classes do not show. */
 static bool inventory_is_complete(const struct inventory *inventory)
 {
     for (int i = 0; i < inventory->spec->task_count; i++)
         if (inventory->spec->tasks[i].mem_kind != MEMORY_DRAM ||
             task_has_policy(&inventory->spec->tasks[i], POLICY_SINGLE_GROUP))
             return false;
-    return true;
+    return !inventory->loads;
 }
 
 /*

@@ -234,9 +234,11 @@ static void measure_node(const struct node_limits *limits, int node, const int *
     for (int core_class = inventory->first_class[node]; core_class < inventory->first_class[node + 1];
          core_class++)
         available += limits->available[core_class];
-    if (!available)
+    if (!available || (inventory->node_caps && !inventory->node_caps[node]))
         return;
     limits->max_units[node] = MIN(available, memory_limit(limits, node));
+    if (inventory->node_caps)
+        limits->max_units[node] = MIN(limits->max_units[node], inventory->node_caps[node]);
     limits->min_units[node] = MAX(sized->per_node, 1);
     if (sized->per_node)
         limits->max_units[node] = MIN(limits->max_units[node], sized->per_node);
@@ -343,4 +345,14 @@ bool node_limits_build(struct node_limits *limits)
     limits->sum_suffices = !sized->per_socket && !limits->shared_sources && sized->measure != BY_FILL &&
                            sized->measure != BY_WEIGHT && !sized->task->kept;
     return find_widths(limits);
+}
+
+int demand_nearest(const struct node_limits *limits, const struct device_demand *demand)
+{
+    int nearest = UNREACHABLE;
+
+    for (int node = 0; node < limits->inventory->machine->node_count; node++)
+        for (int i = 0; i < demand->supply_count && limits->max_units[node]; i++)
+            nearest = MIN(nearest, demand->supplies[i].locality->distance[node]);
+    return nearest;
 }

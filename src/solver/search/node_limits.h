@@ -62,7 +62,15 @@ bool node_limits_build(struct node_limits *limits);
 bool home_score(const struct node_limits *limits, const int *home, int width, struct score *score);
 
 /* Steps 1, 2 and 4, which do not depend on which nodes are home. */
-struct score home_base_score(const struct node_limits *limits, int width);
+struct score size_score(const struct sized_task *sized, bool aligned, int width);
+
+static inline struct score home_base_score(const struct node_limits *limits, int width)
+{
+    return size_score(limits->sized, limits->aligned, width);
+}
+
+/* Step 7. */
+int64_t home_distance_sum(const berth_machine *machine, const int *home, int width);
 
 static inline bool node_is_required(const struct node_limits *limits, int node)
 {
@@ -98,3 +106,6 @@ int64_t sum_nearest(const struct distance_count *distances, int count, int wante
 
 /* The distance from the nearest home node. UNREACHABLE if the locality must be local and is not. */
 int locality_distance(const struct locality *locality, const int *home, int width, bool must_be_local);
+
+/* The least distance between any of the devices and any node that can be in a home. */
+int demand_nearest(const struct node_limits *limits, const struct device_demand *demand);

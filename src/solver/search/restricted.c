@@ -98,7 +98,7 @@ int restricted_width(const struct inventory *inventory, struct sized_task *sized
         return sized->width_limit;
     SCRATCH_SCOPE(inventory->arena);
     sized->width_limit = 1;
-    if (make_unconfined(&spec, inventory->arena) &&
+    if (make_unconfined(&spec, inventory->arena) && spec.tasks &&
         usage_init(&usage, inventory->machine, NULL, inventory->arena) &&
         inventory_init(&empty, &usage, &spec, inventory->arena, inventory->budget)) {
         struct sized_task unconfined = *sized;

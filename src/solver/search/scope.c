@@ -99,6 +99,7 @@ bool scope_admits_cores(const struct inventory *inventory, const struct sized_ta
            (scope->socket == NONE || core_class->socket == scope->socket) &&
            (scope->l3 == NONE || core_class->l3 == scope->l3) &&
            scope_admits_node(inventory->machine, scope, POLICY_SINGLE_GROUP, core_class->node) &&
+           (!inventory->open_domains || inventory->open_domains[inventory_domain(inventory, core_class)]) &&
            can_be_exclusive(inventory, task->exclusive, core_class);
 }
 

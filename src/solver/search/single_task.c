@@ -48,7 +48,7 @@ static void search_size(struct inventory *inventory, struct sized_task *sized,
 {
     bool may_misalign = sized_task_may_misalign(sized);
 
-    if (!may_misalign || query->mode != ANY_PLACEMENT)
+    if (!may_misalign || (query->mode != ANY_PLACEMENT && !query->unaligned))
         homes_search_scopes(inventory, sized, true, query->first_node, search);
     if (may_misalign && (!search->has_incumbent || search->incumbent.step[STEP_UNALIGNED]))
         homes_search_scopes(inventory, sized, false, query->first_node, search);

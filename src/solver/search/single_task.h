@@ -14,6 +14,7 @@ struct single_task_query {
     enum search_mode mode;
     int max_count;  /* the most that a range may take */
     int first_node; /* no node before this one may be in the home */
+    bool unaligned; /* whether to leave memory with a soft policy unaligned */
 };
 
 struct single_task_result {

@@ -535,12 +535,16 @@ static const char *check_placement(const struct placement *placement, const stru
     CHECK(check_is_free(placement, total, usage, &blocked, arena));
     CHECK(check_relations(usage->machine, spec, &total->cpus));
     for (int i = 0; i < spec->task_count; i++) {
-        for (int copy = 0; copy < spec->tasks[i].copies; copy++) {
+        for (int copy = 0, first_count = 0; copy < spec->tasks[i].copies; copy++) {
             struct task_ctx ctx = {
                 .machine = usage->machine, .usage = usage, .task = &spec->tasks[i], .alloc = alloc++};
             SCRATCH_SCOPE(arena);
 
             CHECK(check_task(&ctx, placement, total, &blocked, arena));
+            int count = ctx.task->unit == COUNT_CORES ? ctx.cores : ctx.cpus;
+            REQUIRE(!copy || !task_has_range(ctx.task) || count == first_count,
+                    "the copies of a range differ");
+            first_count = count;
         }
     }
     return NULL;

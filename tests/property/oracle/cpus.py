@@ -3,11 +3,13 @@
 from collections import Counter, namedtuple
 from itertools import combinations, product
 
+from property.oracle import exclusive
 from property.oracle.model import LEVELS
 
 # All that memory and devices need to know of a task's CPUs. `weights` pairs each home node with its part of
 # aligned memory, and `scopes` pairs each `single-` level with the nodes of the socket, cache or group chosen.
-Seat = namedtuple("Seat", "count home weights scopes")
+# `domains` are those of `spread-tasks` where it has CPUs.
+Seat = namedtuple("Seat", "count home weights scopes domains", defaults=[()])
 
 
 def usable(machine, vacancy, task):
@@ -76,7 +78,9 @@ def bare_seat(machine, task, cpus):
     by_cpus = machine.uneven or not holds_cores(task)
     units = cpus if by_cpus else {min(machine.core_of[cpu]) for cpu in cpus}
     weights = Counter(machine.node_of[cpu] for cpu in units)
-    return Seat(count(machine, task, cpus), frozenset(weights), tuple(sorted(weights.items())), ())
+    domains = exclusive.domains(machine, task.spread) if task.spread else []
+    used = tuple(index for index, domain in enumerate(domains) if domain & cpus)
+    return Seat(count(machine, task, cpus), frozenset(weights), tuple(sorted(weights.items())), (), used)
 
 
 def seats(machine, task, cpus):

@@ -68,6 +68,7 @@ def of_outcome(outcome):
         features[f"{name} with a range"] = features[name] and features["range"]
         features[f"{name} with cpu=restricted"] = features[name] and features["cpu=restricted"]
     features["tasks vie for memory"] = sum(task.pools[0].pages > 0 for task in tasks) > 1
+    features["spread-tasks"] = tasks[0].spread is not None
     features["tasks vie for devices"] = any(
         has_rivals([a, b]) for one, other in combinations(tasks, 2) for a in one.wants for b in other.wants
     )

@@ -5,7 +5,7 @@ from itertools import product
 
 from property.oracle import cpus, devices, exclusive, memory
 from property.oracle.model import PAGE_BYTES, Holding, total
-from property.oracle.search import is_narrow_enough, seat_score
+from property.oracle.search import copies_are_equal, is_narrow_enough, seating_score
 from support.program import ids
 
 
@@ -78,12 +78,13 @@ def score(machine, vacancy, tasks, answer, width_limits):
     parts = parts_of(answer)
     readings = []
     for seats in product(*(seats_of(machine, vacancy, *pair, width_limits) for pair in zip(tasks, parts))):
+        assert copies_are_equal(tasks, seats), "the copies of a range differ"
         for_devices = devices.best(
             list(devices.choices(machine, devices_of(part), task.wants, seat))
             for task, part, seat in zip(tasks, parts, seats)
         )
         for_memory = memory.best(machine, vacancy, tasks, seats, [pages_of(part) for part in parts])
         if for_devices and for_memory:
-            readings.append(total([for_devices, for_memory, *(seat_score(machine, *p) for p in zip(tasks, seats))]))
+            readings.append(total([for_devices, for_memory, seating_score(machine, tasks, seats)]))
     assert readings, "the memory breaks a hard rule" if for_devices else "the devices break a hard rule"
     return min(readings)

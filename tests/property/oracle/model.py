@@ -11,8 +11,10 @@ Device = namedtuple("Device", "name kind parent nodes switch")
 Pool = namedtuple("Pool", "name pages policy")
 # `taken` is false for `near`.
 Want = namedtuple("Want", "candidates count policy taken")
-# Steps 1 to 7 of the order, each so that less is better.
-Score = namedtuple("Score", "preference unaligned local_first width off_home distance diameter", defaults=[0] * 7)
+# Steps 1 to 7 of the order, each so that less is better. `shared` is the step of `spread-tasks`.
+Score = namedtuple(
+    "Score", "preference shared unaligned local_first width off_home distance diameter", defaults=[0] * 8
+)
 
 
 def total(scores):
@@ -98,6 +100,8 @@ class Task:
         self.counts = self.read_counts(request)
         self.prefers_least = request.get("range") == "least"
         self.exclusive = request.get("exclusive")
+        self.spread = request.get("spread-tasks")
+        self.is_copy = request.get("tasks", 1) > 1
         self.cpu_policy = policy.get("cpu", "best-effort")
         self.mem_kind = request.get("mem-kind", "dram")
         memory = policy.get("memory", "best-effort")
@@ -127,7 +131,7 @@ def task_requests(request):
     """One plain request for each rank."""
     shared = {key: value for key, value in request.items() if key != "tasks"}
     tasks = request.get("tasks", 1)
-    return [shared] * tasks if isinstance(tasks, int) else [shared | entry for entry in tasks]
+    return [request] * tasks if isinstance(tasks, int) else [shared | entry for entry in tasks]
 
 
 # What one job keeps from the others. `pages` counts by pool and node; `nodes` are held with all their memory.

@@ -16,6 +16,15 @@ def seat_score(machine, task, seat):
     )
 
 
+def seating_score(machine, tasks, seats):
+    shared = sum(len(set(one.domains) & set(other.domains)) for one, other in combinations(seats, 2))
+    return total([Score(shared=shared), *(seat_score(machine, *pair) for pair in zip(tasks, seats))])
+
+
+def copies_are_equal(tasks, seats):
+    return len({seat.count for task, seat in zip(tasks, seats) if task.is_copy}) <= 1
+
+
 def fewest_for_devices(machine, task):
     wants = [want for want in task.wants if want.policy == "restricted"]
     for width in range(1, len(machine.homes) + 1):
@@ -61,7 +70,7 @@ def seatings(machine, vacancy, tasks):
             for (used, seats), (held, seat) in product(reached, options)
             if not used & held
         }
-    return {seats for _, seats in reached}
+    return {seats for _, seats in reached if copies_are_equal(tasks, seats)}
 
 
 def best(machine, vacancy, tasks):
@@ -74,7 +83,7 @@ def best(machine, vacancy, tasks):
     without_memory = []
     for seats in seatings(machine, vacancy, tasks):
         if score := devices.best(device_options(rank, seat.home, seat.scopes) for rank, seat in enumerate(seats)):
-            without_memory.append((total([score, *(seat_score(machine, *pair) for pair in zip(tasks, seats))]), seats))
+            without_memory.append((total([score, seating_score(machine, tasks, seats)]), seats))
     found = None
     for score, seats in sorted(without_memory, key=lambda pair: pair[0]):
         # Memory only adds to a score, so no later seating can win.

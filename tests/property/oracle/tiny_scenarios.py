@@ -164,6 +164,8 @@ def random_request(rng, machine):
         request = {"tasks": rng.sample([first, *map(without_cpu_list, others)], 1 + len(others))}
     if rng.random() < 0.15:
         request["exclusive"] = rng.choice(["l3", "numa", "socket", "host"])
+    if "tasks" in request and rng.random() < 0.3:
+        request["spread-tasks"] = rng.choice(["l3", "numa", "socket"])
     return request
 
 

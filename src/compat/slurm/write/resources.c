@@ -128,6 +128,8 @@ static void add_cpus(struct conversion *conversion, const struct task *task, con
         conversion_lose(conversion, "gpu-mem; a type, as in --device gpu:a100=1, chooses GPUs there");
     if (conversion->spec.on || conversion->spec.relation_count || conversion->spec.movable)
         conversion_lose(conversion, "on, with, apart and movable");
+    if (conversion->spec.spreads_tasks)
+        conversion_lose(conversion, "spread-tasks; --distribution deals tasks out there");
     if (policy_is_hard(task->cpu_policy) || task->cpu_policy == POLICY_SPREAD)
         conversion_lose(conversion, "the policy cpu=%s", policy_name(task->cpu_policy));
     if (task->exclusive != EXCLUSIVE_NONE)

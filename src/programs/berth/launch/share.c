@@ -179,8 +179,7 @@ berth_status share_free_machine(struct invocation *invocation)
     if (!(request = berth_request_new()))
         return fail_memory(&invocation->error);
     TRY(make_request(&sharer, share, request));
-    berth_request *asked = invocation->request;
-    invocation->request = request;
-    request = asked;
+    berth_request_free(invocation->request);
+    invocation->request = TAKE(request);
     return compile_request(invocation);
 }
