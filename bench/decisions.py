@@ -7,7 +7,7 @@ import statistics
 import subprocess
 from pathlib import Path
 
-from bench.common import BERTH, BUILD, EXAMPLES, SHARED, Json, Scoreboard, best_costs, write_json
+from bench.common import BERTH, BUILD, EXAMPLES, SHARED, Json, Scoreboard, best_costs, output_of, write_json
 from bench.streams import FourResources, Requests, at_random, by_levels, described, made_up, write_stream
 
 REAL = {
@@ -109,6 +109,31 @@ def growth(folder: Path, score: Scoreboard) -> None:
         )
 
 
+def filling(folder: Path, score: Scoreboard) -> None:
+    print("Filling a cluster with 4 jobs a host, through berth replay")
+    host = write_json(folder / "host.json", made_up(2, 16, by_levels))
+    quarter = (
+        sum(
+            node["memory"]["free"] for node in json.loads(output_of(BERTH, "topo", "--json", "--machine", host))["numa"]
+        )
+        // 4
+    )
+    requests: dict[str, Json] = {"cores": {"cores": 8}, "memory": {"cores": 1, "mem": quarter}}
+    for scarce, request in requests.items():
+        runs = []
+        for count in 100, 1000, 10000:
+            cluster = write_json(
+                folder / f"fill{count}.json", {"hosts": [{"name": f"h[1-{count}]", "machine": str(host)}]}
+            )
+            runs.append((replay(cluster), allocations(folder / f"fill{count}", 4 * count, request)))
+        few, more, most = (seconds for seconds, _ in best_costs(runs))
+        print(f"  by {scarce}: 100 hosts {few:.3f} s, 1,000 hosts {more:.3f} s, 10,000 hosts {most:.3f} s")
+        score.judge(
+            max(more / few, most / more) <= 12,
+            f"each at most 12 times the last: {more / few:.1f} and {most / more:.1f}",
+        )
+
+
 def run(folder: Path, score: Scoreboard) -> None:
-    for part in latency, beside_the_kubelet, streams, growth:
+    for part in latency, beside_the_kubelet, streams, growth, filling:
         part(folder, score)

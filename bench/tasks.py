@@ -7,7 +7,7 @@ import random
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench.common import SHARED, Json, Scoreboard, output_of, BERTH
+from bench.common import BERTH, SHARED, Json, Scoreboard, output_of
 from bench.decisions import microseconds, time_decisions
 
 MOST_TASKS = 512

@@ -102,6 +102,7 @@ run_conformance() {
     seed=${1:-$(date +%s)}
     echo "conformance check, seed $seed"
     ../shared/conformance/check build/berth --seed "$seed" --machines 300
+    ../shared/conformance/planted build/berth --seed "$seed" --rounds 100
     ../shared/conformance/cases build/berth ../shared/cases/one-host.json
     ../shared/conformance/cases build/berth ../shared/cases/cluster.json
 }

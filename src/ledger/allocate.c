@@ -68,8 +68,16 @@ berth_status alloc_op_init(struct alloc_op *op, berth_ledger *ledger, const bert
     return op->arena.failed ? fail_memory(error) : BERTH_OK;
 }
 
+void queue_verdict_free(struct queue_verdict *verdict)
+{
+    berth_answer_free(verdict->answer);
+    reservation_free(&verdict->reservation);
+    *verdict = (struct queue_verdict){0};
+}
+
 void alloc_op_free(struct alloc_op *op)
 {
+    queue_verdict_free(&op->search.verdict);
     closep(&op->lease);
     berth_answer_free(op->answer);
     arena_free(&op->arena);

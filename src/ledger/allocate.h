@@ -12,6 +12,29 @@ struct wait_state {
     int position; /* among its user's waiters */
     bool queued;  /* whether it has a row in the queue */
     bool waits;   /* whether it goes on waiting after the last try */
+
+    /* The second of its last long search, or 0, and a hash of what stood in its way then. */
+    int64_t searched_at, obstacles;
+};
+
+/* What a try finds out. */
+struct queue_verdict {
+    berth_answer *answer;
+    bool capped, waits;
+    int max_unmet;
+    struct reservation reservation;
+    bool is_reserved; /* whether its place in the queue entitles it to a reservation */
+    bool is_stale;    /* whether something has come free since the search */
+};
+
+void queue_verdict_free(struct queue_verdict *verdict);
+
+/* A search that is too long to make under the ledger's lock. */
+struct long_search {
+    bool is_due;
+    int count; /* in this try */
+    struct queue_verdict verdict;
+    int64_t made_at, obstacles;
 };
 
 struct alloc_op {
@@ -29,6 +52,7 @@ struct alloc_op {
     struct enforce_opts opts;
 
     const struct grant *parent; /* during a try of a step: the grant that the caller runs in; else NULL */
+    struct long_search search;
 };
 
 /* Checks the allocation, and copies it. The caller frees `op` either way. */

@@ -27,6 +27,8 @@ sources = files(
   'local/release.c',
   'local/resize.c',
   'local/steps.c',
+  'local/verdict.c',
+  'local/waiters.c',
   'peers/files.c',
   'peers/publish.c',
   'peers/read.c',

@@ -5,6 +5,7 @@ sources = files(
   'alloc/answer_write.c',
   'alloc/drains.c',
   'alloc/grant.c',
+  'alloc/host_index.c',
   'alloc/mask.c',
   'alloc/placement.c',
   'alloc/state.c',

@@ -9,6 +9,9 @@ enum { SEARCH_STEPS = 100 * 1000 * 1000 };
 /* For one of many tries at a variant of a request. */
 enum { TRIAL_STEPS = SEARCH_STEPS / 200 };
 
+/* For a search that others have to wait for. */
+enum { QUICK_STEPS = SEARCH_STEPS / 500 };
+
 struct search_result {
     bool found;
     bool proven;   /* that the placement is the best, or that there is none */

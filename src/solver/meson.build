@@ -4,6 +4,7 @@ sources = files(
   'equal_counts.c',
   'place.c',
   'relation.c',
+  'stricter.c',
   'assign/assign.c',
   'assign/cores.c',
   'assign/devices.c',

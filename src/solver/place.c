@@ -3,6 +3,7 @@
 #include "solver/decide.h"
 #include "solver/explain/explain.h"
 #include "solver/relation.h"
+#include "solver/stricter.h"
 #include "solver/verify/verify.h"
 
 /* On the empty machine there is nothing to keep apart from. False if memory ran out. */
@@ -20,7 +21,8 @@ static bool drop_apart(struct job_spec *spec, struct arena *arena)
 
 /* A second search, on the empty machine, tells `busy` from `never`. */
 static berth_status refuse(const struct host_usage *usage, const struct job_spec *spec,
-                           struct search_result result, berth_answer *answer, berth_error *error)
+                           struct search_result result, int64_t steps, berth_answer *answer,
+                           berth_error *error)
 {
     bool in_use = usage->grants || usage->restricted || drains_matter(usage->drains, usage->machine);
     CLEANUP(arena_free) struct arena arena = {0};
@@ -32,7 +34,8 @@ static berth_status refuse(const struct host_usage *usage, const struct job_spec
     if (!usage_init(&empty, usage->machine, NULL, &arena) || !drop_apart(&alone, &arena))
         return fail_memory(error);
     if (in_use)
-        TRY(decide_if_fits(&empty, &alone, SEARCH_STEPS, &when_empty, error));
+        TRY(decide_if_fits(&empty, &alone, steps, &when_empty, error));
+    answer->cut_short |= when_empty.ran_out;
     if (!when_empty.found && when_empty.proven) {
         answer->status = BERTH_NEVER;
         return explain_refusal(&empty, &alone, false, &answer->refusal, error);
@@ -49,8 +52,8 @@ static berth_status refuse(const struct host_usage *usage, const struct job_spec
     return BERTH_OK;
 }
 
-berth_status place_spec(const struct host_usage *usage, const struct job_spec *spec, berth_answer **answer,
-                        berth_error *error)
+static berth_status place_in_steps(const struct host_usage *usage, const struct job_spec *spec, int64_t steps,
+                                   berth_answer **answer, berth_error *error)
 {
     CLEANUP(berth_answer_freep) berth_answer *found = answer_new(usage->machine);
     struct search_result result;
@@ -59,19 +62,29 @@ berth_status place_spec(const struct host_usage *usage, const struct job_spec *s
     if (!found)
         return fail_memory(error);
     struct placement *placement = &found->grant.placement;
-    TRY(decide(usage, spec, BEST_PLACEMENT, SEARCH_STEPS, placement, &result, error));
+    TRY(decide(usage, spec, BEST_PLACEMENT, steps, placement, &result, error));
+    /* A quick search that has run out will be made again anyway. */
+    if (!result.proven && spec->total > 1 && !(result.ran_out && steps < SEARCH_STEPS))
+        TRY(decide_stricter(usage, spec, steps, placement, &result, error));
+    found->cut_short = result.ran_out;
     placement->optimal = result.proven;
     /* The budget may have gone on preferences, so try again for any placement at all. */
     if (!result.found && !result.proven)
-        TRY(decide(usage, spec, ANY_PLACEMENT, SEARCH_STEPS, placement, &result, error));
+        TRY(decide(usage, spec, ANY_PLACEMENT, steps, placement, &result, error));
     if (result.found) {
         found->grant.power = spec->power;
         found->grant.movable = spec->movable;
         found->grant.power.governor = arena_string(&placement->arena, spec->power.governor);
     }
     TRY(result.found ? placement_verify(placement, spec, usage, error)
-                     : refuse(usage, spec, result, found, error));
+                     : refuse(usage, spec, result, steps, found, error));
     return answer_hand_over(&found, answer, error);
+}
+
+berth_status place_spec(const struct host_usage *usage, const struct job_spec *spec, berth_answer **answer,
+                        berth_error *error)
+{
+    return place_in_steps(usage, spec, SEARCH_STEPS, answer, error);
 }
 
 berth_status place_if_fits(const struct host_usage *usage, const struct job_spec *spec, berth_answer **answer,
@@ -107,11 +120,14 @@ berth_status place(const struct host_usage *usage, const berth_job *job, const b
         usage_restrict(&restricted, within);
         usage = &restricted;
     }
-    TRY(place_spec(usage, &job->spec, &found, error));
+    TRY(place_in_steps(usage, &job->spec, flags & PLACE_QUICKLY ? QUICK_STEPS : SEARCH_STEPS, &found, error));
     /* The solver's own refusal tells more, so it stands. */
     if (job->resolution.refusal && found->status != BERTH_NEVER)
         return answer_refuse(usage->machine, job->resolution.status, job->resolution.refusal, answer, error);
-    if (found->status != BERTH_OK && flags & BERTH_EXPLAIN)
+    bool suggests = found->status != BERTH_OK && flags & BERTH_EXPLAIN;
+    /* Suggestions for several tasks take many searches. */
+    found->cut_short = flags & PLACE_QUICKLY && (found->cut_short || (suggests && job->spec.total > 1));
+    if (suggests && !found->cut_short)
         TRY(explain_alternatives(usage, job, &job->spec, &found->refusal, error));
     return answer_hand_over(&found, answer, error);
 }

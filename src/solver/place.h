@@ -3,6 +3,9 @@
 
 #include "solver/compile.h"
 
+/* A flag of place() beside the public ones: searches for a few milliseconds at most. See `cut_short`. */
+enum { PLACE_QUICKLY = 1 << 30 };
+
 /*
  * BERTH_OK whenever there is an answer, be it a refusal. A placement has been verified, but not booked, and
  * the answer has no name. `within` may be NULL.

@@ -23,3 +23,7 @@ def test_worked_cases(berth, cases):
 
 def test_exhaustive_search_on_random_machines(berth):
     check(berth, "check", "--seed", "1", "--machines", "25")
+
+
+def test_planted_jobs_get_their_known_best(berth):
+    check(berth, "planted", "--seed", "1", "--rounds", "10")

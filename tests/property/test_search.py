@@ -70,7 +70,7 @@ def repeat_in_ledger(berth, event, answer, where):
 
 def test_every_suggested_change_fits(berth):
     tried = set()
-    for number, scenario in enumerate(scenarios(tiny_scenarios, 12)):
+    for number, scenario in enumerate(scenarios(tiny_scenarios, 20)):
         scenario = history.Scenario(*map(in_mebibytes, scenario))
         machine, config = berth.file(scenario.machine), berth.file(scenario.config)
         where = ["--machine", machine, "--config", config, "--state", berth.folder / f"ledger{number}"]

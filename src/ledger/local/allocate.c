@@ -246,7 +246,10 @@ static berth_status prepare(struct alloc_op *op, berth_error *error)
     return op->canonical ? BERTH_OK : fail_memory(error);
 }
 
-/* Sets `collided` and changes nothing if another ledger of the host has just taken some of the placement. */
+/*
+ * Sets `collided` and changes nothing if another ledger of the host has just taken some of the placement. Nor
+ * does it change anything if a long search is due.
+ */
 static berth_status try_once(struct alloc_op *op, bool *collided, berth_error *error)
 {
     berth_ledger *ledger = op->ledger;
@@ -259,6 +262,8 @@ static berth_status try_once(struct alloc_op *op, bool *collided, berth_error *e
     TRY(local_load(ledger, true, &snapshot, error));
     TRY(op->asked.choose ? ask_chooser(op, snapshot, error)
                          : choose_by_queue(op, snapshot, &reservation_moved, error));
+    if (op->search.is_due)
+        return BERTH_OK;
     bool books = has_new_placement(op);
     berth_status status = books ? book(op, snapshot, error) : BERTH_OK;
     if (status == BERTH_OK && books)
@@ -295,6 +300,8 @@ berth_status local_allocate(struct alloc_op *op, berth_error *error)
     const char *name = op->asked.name;
 
     op->wait.waits = false;
+    queue_verdict_free(&op->search.verdict);
+    op->search = (struct long_search){0};
     if (!op->canonical)
         TRY(prepare(op, error));
     const struct wait_state before = op->wait;
@@ -304,11 +311,14 @@ berth_status local_allocate(struct alloc_op *op, berth_error *error)
         answer_replace(&op->answer, NULL);
         berth_status status = try_once(op, &collided, error);
         op->parent = NULL;
-        if (status != BERTH_OK || !collided)
+        if (status != BERTH_OK || !(collided || op->search.is_due))
             return status;
         op->asked.name = name;
         op->wait = before;
-        back_off(op, attempt);
+        if (collided)
+            back_off(op, attempt);
+        else
+            TRY(local_search_unlocked(op, error));
     }
     return fail(error, BERTH_FAILED, "other users took the same resources at the same moment %d times",
                 MAX_ATTEMPTS);

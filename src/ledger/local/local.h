@@ -98,6 +98,23 @@ struct loaded_queue {
 
 void loaded_queue_free(struct loaded_queue *loaded);
 
+/* A place that cannot be read is passed over. The caller frees the reservation either way. */
+berth_status local_read_reservation(const berth_machine *machine, const struct waiter *waiter,
+                                    struct reservation *reservation, berth_error *error);
+
+/* The queue as the operation's request sees it, with its job. */
+berth_status load_own_queue(const struct alloc_op *op, const berth_snapshot *snapshot,
+                            struct loaded_queue *loaded, berth_error *error);
+
+struct quota local_quota(const berth_ledger *ledger, const struct loaded_queue *loaded);
+
+/* Under the lock. If it sets `op->search.is_due`, the verdict is void, and local_search_unlocked() is next.
+ */
+berth_status local_find_verdict(struct alloc_op *op, const berth_snapshot *snapshot, const struct waiter *own,
+                                struct loaded_queue *loaded, struct queue_verdict *verdict,
+                                berth_error *error);
+berth_status local_search_unlocked(struct alloc_op *op, berth_error *error);
+
 /* The queue as `own` sees it, or a newcomer if that is NULL. Each waiter that matters is compiled once. */
 berth_status load_queue(const berth_snapshot *snapshot, const struct waiter *own, struct loaded_queue *loaded,
                         berth_error *error);

@@ -144,7 +144,7 @@ static berth_status change_placement(struct resize *resize)
     TRY(resize_place(&resident, &view.usage, arena, &resize->answer, error));
     queue_explain(&view, resize->answer);
     if (resize->answer->status == BERTH_OK)
-        TRY(quota_check_resize((struct quota){grant->uid, caller->uid == grant->uid ? caller->caps : NULL},
+        TRY(quota_check_answer((struct quota){grant->uid, caller->uid == grant->uid ? caller->caps : NULL},
                                &resize->loaded.queue, grant, &resident.spec, &resize->answer, error));
     return resize->answer->status == BERTH_OK ? check_memory_in_use(resize) : BERTH_OK;
 }

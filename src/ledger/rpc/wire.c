@@ -123,19 +123,21 @@ berth_status wire_read_past_job(const berth_machine *machine, const json_t *json
 
 /* ---- Waiters ---- */
 
-#define WAIT_FORMAT "{sssIsIsIsisbsb}"
+#define WAIT_FORMAT "{sssIsIsIsisbsbsIsI}"
 
 json_t *wire_write_wait(const struct wait_state *wait)
 {
     return json_pack(WAIT_FORMAT, "token", wait->token.text, "prefer_until",
                      (json_int_t)wait->deadlines.prefer_until, "give_up_at",
                      (json_int_t)wait->deadlines.give_up_at, "look_again_at", (json_int_t)wait->look_again_at,
-                     "position", wait->position, "queued", wait->queued, "waits", wait->waits);
+                     "position", wait->position, "queued", wait->queued, "waits", wait->waits, "searched_at",
+                     (json_int_t)wait->searched_at, "obstacles", (json_int_t)wait->obstacles);
 }
 
 bool wire_read_wait(json_t *json, struct wait_state *wait)
 {
-    json_int_t moments[3];
+    json_int_t moments[4];
+    json_int_t obstacles;
     const char *token;
     int position;
     int queued;
@@ -143,9 +145,10 @@ bool wire_read_wait(json_t *json, struct wait_state *wait)
 
     if (json_unpack(json, WAIT_FORMAT, "token", &token, "prefer_until", &moments[0], "give_up_at",
                     &moments[1], "look_again_at", &moments[2], "position", &position, "queued", &queued,
-                    "waits", &waits) != 0)
+                    "waits", &waits, "searched_at", &moments[3], "obstacles", &obstacles) != 0)
         return false;
-    *wait = (struct wait_state){{""}, {moments[0], moments[1]}, moments[2], position, queued, waits};
+    *wait = (struct wait_state){
+        {""}, {moments[0], moments[1]}, moments[2], position, queued, waits, moments[3], obstacles};
     snprintf(wait->token.text, sizeof wait->token.text, "%s", token);
     return true;
 }

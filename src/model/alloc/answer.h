@@ -11,6 +11,7 @@ struct berth_answer {
 
     /* These are about the call that gave the answer, and are not stored. */
     bool joined;        /* whether the caller runs a command in a grant that it did not start */
+    bool cut_short;     /* under PLACE_QUICKLY: whether a full search might answer otherwise */
     int64_t time_limit; /* milliseconds, from the moment of the grant; 0 for none */
 };
 

@@ -5,7 +5,8 @@
 #include "model/alloc/answer.h"
 #include "util/hostlist.h"
 
-berth_state *state_in_service(const berth_machine *machine)
+/* Without its order. */
+static berth_state *state_new(const berth_machine *machine)
 {
     CLEANUP(berth_state_freep) berth_state *state = calloc(1, sizeof *state);
     int count = MAX(machine->host_count, 1);
@@ -21,27 +22,48 @@ berth_state *state_in_service(const berth_machine *machine)
     return state->arena.failed ? NULL : TAKE(state);
 }
 
+/* Takes the state over. NULL on failure. */
+static berth_state *put_in_order(berth_state *state)
+{
+    if (!state || !state->machine->host_count ||
+        host_index_init(&state->order, state->hosts, state->count, &state->arena))
+        return state;
+    berth_state_free(state);
+    return NULL;
+}
+
+static void reorder(berth_state *state, int host)
+{
+    if (state->machine->host_count)
+        host_index_update(&state->order, host);
+}
+
+berth_state *state_in_service(const berth_machine *machine)
+{
+    return put_in_order(state_new(machine));
+}
+
 berth_state *berth_state_new(const berth_machine *machine)
 {
-    CLEANUP(berth_state_freep) berth_state *state = state_in_service(machine);
+    CLEANUP(berth_state_freep) berth_state *state = state_new(machine);
 
     for (int i = 0; state && i < machine->host_count; i++)
         if (machine->hosts[i]->down &&
             drains_change(&state->drains[i], machine->hosts[i], DRAIN, "host", NULL) != BERTH_OK)
             return NULL;
-    return TAKE(state);
+    return put_in_order(TAKE(state));
 }
 
 berth_state *berth_state_copy(const berth_state *state)
 {
-    CLEANUP(berth_state_freep) berth_state *copy = state_in_service(state->machine);
+    CLEANUP(berth_state_freep) berth_state *copy = state_new(state->machine);
 
     for (int i = 0; copy && i < state->count; i++) {
         if (!drains_copy(&copy->drains[i], &state->drains[i]))
             return NULL;
         usage_assign(&copy->hosts[i], &state->hosts[i]);
     }
-    return TAKE(copy);
+    return put_in_order(TAKE(copy));
 }
 
 void berth_state_free(berth_state *state)
@@ -63,7 +85,7 @@ bool state_has_partition(const berth_state *state, const char *name)
 }
 
 /* The index of a host of this state; NONE for another machine. */
-static int host_index(const berth_state *state, const berth_machine *host)
+static int index_of_host(const berth_state *state, const berth_machine *host)
 {
     int index = state->machine->host_count ? host->index : 0;
 
@@ -73,8 +95,12 @@ static int host_index(const berth_state *state, const berth_machine *host)
 static void count_placement(berth_state *state, const struct placement *placement,
                             void (*count)(struct host_usage *, const struct placement *))
 {
-    if (!placement->host_count)
-        count(&state->hosts[host_index(state, placement->machine)], placement);
+    if (!placement->host_count) {
+        int host = index_of_host(state, placement->machine);
+
+        count(&state->hosts[host], placement);
+        reorder(state, host);
+    }
     for (int i = 0; i < placement->host_count; i++)
         count_placement(state, &placement->hosts[i], count);
 }
@@ -102,7 +128,7 @@ static berth_status check_answer(const berth_state *state, const berth_answer *a
     if (answer->status != BERTH_OK)
         return fail(error, BERTH_INVALID, "this answer is a refusal, and holds nothing");
     for (int i = 0; i < MAX(placement->host_count, 1); i++)
-        if (host_index(state, on_host(placement, i)->machine) == NONE)
+        if (index_of_host(state, on_host(placement, i)->machine) == NONE)
             return fail(error, BERTH_INVALID, "this answer is for another machine than %s",
                         state->machine->name);
     return BERTH_OK;
@@ -121,7 +147,7 @@ berth_status berth_state_release(berth_state *state, const berth_answer *answer,
 
     TRY(check_answer(state, answer, error));
     for (int i = 0; i < MAX(placement->host_count, 1); i++)
-        if (!usage_includes(&state->hosts[host_index(state, on_host(placement, i)->machine)],
+        if (!usage_includes(&state->hosts[index_of_host(state, on_host(placement, i)->machine)],
                             on_host(placement, i)))
             return fail(error, BERTH_INVALID, "this answer is not booked in the state");
     state_unbook(state, placement);
@@ -142,6 +168,7 @@ static berth_status change_hosts(berth_state *state, enum drain_action action, c
                         state->machine->name, names->item[i], state->machine->hosts[0]->name);
         TRY(drains_change(trial ? &scratch : &state->drains[host], state->hosts[host].machine, action, target,
                           error));
+        reorder(state, host);
     }
     return BERTH_OK;
 }

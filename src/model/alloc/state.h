@@ -1,7 +1,7 @@
 /* What is in use on each host of a machine: the in-memory allocator, and what a ledger is loaded into. */
 #pragma once
 
-#include "model/alloc/usage.h"
+#include "model/alloc/host_index.h"
 
 /* A machine that is not a cluster is one host. */
 struct berth_state {
@@ -9,7 +9,8 @@ struct berth_state {
     const berth_machine *machine;
     int count;
     struct host_usage *hosts;
-    struct drains *drains; /* by host */
+    struct drains *drains;   /* by host */
+    struct host_index order; /* only of a cluster */
 };
 
 DEFINE_CLEANUP(berth_state *, berth_state_free)

@@ -1,37 +1,26 @@
 #include "solver/cluster/cluster.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "solver/cluster/host.h"
 #include "solver/place.h"
+#include "solver/search/multi_task.h"
 
-static int compare_fullness(const struct host_usage *one, const struct host_usage *other)
+static bool append_host(void *context, int host)
 {
-    return compare((int64_t)idset_count(&other->held_cpus) * idset_count(&one->machine->cpus),
-                   (int64_t)idset_count(&one->held_cpus) * idset_count(&other->machine->cpus));
-}
+    int **next = context;
 
-static int by_preference(const void *left, const void *right, void *context)
-{
-    const struct host_usage *one = &((const berth_state *)context)->hosts[*(const int *)left];
-    const struct host_usage *other = &((const berth_state *)context)->hosts[*(const int *)right];
-    int order = compare(one->machine->weight, other->machine->weight);
-
-    if (!order && (one->grants || other->grants))
-        order = compare_fullness(one, other);
-    return order ? order : compare(one->machine->index, other->machine->index);
+    *(*next)++ = host;
+    return true;
 }
 
 int *state_order(const berth_state *state, struct arena *arena)
 {
     int *order = arena_array(arena, int, state->count);
-    berth_state context = *state;
+    int *next = order;
 
-    for (int i = 0; order && i < state->count; i++)
-        order[i] = i;
-    if (order)
-        qsort_r(order, (size_t)state->count, sizeof *order, by_preference, &context);
+    if (order && state->machine->host_count)
+        host_index_walk(&state->order, (struct host_room){0}, append_host, &next);
     return order;
 }
 
@@ -46,6 +35,13 @@ struct host_selection {
     int selected;                           /* hosts that the request selects */
     const struct host_usage *refusing_host; /* the host whose refusal is reported */
     berth_status refusing_status;
+
+    /* During a walk over the hosts. */
+    bool *tried_idle;    /* by class of host */
+    berth_answer *ideal; /* the best that any idle host would give, once that is needed */
+    bool only_refusals;  /* whether it is known that no host takes the job */
+    berth_status status;
+    berth_error *error;
 };
 
 static bool has_range(const struct job_spec *spec)
@@ -56,19 +52,18 @@ static bool has_range(const struct job_spec *spec)
     return false;
 }
 
-/*
- * Compares by the count of a range, then by the host's weight, and then by steps 2 to 6. Hosts are tried in
- * order of preference, so a tie keeps the earlier one.
- */
-static bool is_better(const struct placement *placement, const struct placement *best, bool ranged)
+/* Compares by the count of a range, then by `by_weight`, and then by steps 2 to 6. */
+static int compare_placements(const struct host_selection *selection, const berth_answer *one,
+                              const berth_answer *other, int by_weight)
 {
-    int order = ranged ? score_compare(&placement->score, &best->score, STEP_COUNT + 1) : 0;
-    struct score own = placement->score;
+    const struct score *theirs = &other->grant.placement.score;
+    struct score own = one->grant.placement.score;
+    int order = has_range(&selection->job->spec) ? score_compare(&own, theirs, STEP_COUNT + 1) : 0;
 
-    own.step[STEP_COUNT] = best->score.step[STEP_COUNT];
+    own.step[STEP_COUNT] = theirs->step[STEP_COUNT];
     if (!order)
-        order = compare(placement->machine->weight, best->machine->weight);
-    return (order ? order : score_compare(&own, &best->score, STEP_DISTANCE_SUM)) < 0;
+        order = by_weight;
+    return order ? order : score_compare(&own, theirs, STEP_DISTANCE_SUM);
 }
 
 /*
@@ -99,36 +94,128 @@ static berth_status try_host(struct host_selection *selection, const struct host
     TRY(place(host, job, NULL, selection->flags & ~(unsigned)BERTH_EXPLAIN, &answer, error));
     if (answer->status != BERTH_OK)
         note_refusal(selection, host, answer->status);
-    else if (!selection->best || is_better(&answer->grant.placement, &selection->best->grant.placement,
-                                           has_range(&selection->job->spec)))
+    /* Hosts are tried in order of preference, so a tie keeps the earlier one. */
+    else if (!selection->best ||
+             compare_placements(selection, answer, selection->best,
+                                compare(host->machine->weight, answer_machine(selection->best)->weight)) < 0)
         answer_replace(&selection->best, TAKE(answer));
     return BERTH_OK;
 }
 
-static berth_status try_each_host(struct host_selection *selection, berth_error *error)
+/* What the job takes at least, on whichever model. */
+static struct host_room least_room(const berth_job *job)
 {
-    const berth_state *state = selection->state;
-    const int *order = state_order(state, &selection->arena);
-    bool *tried_idle = arena_array(&selection->arena, bool, state->count);
+    struct host_room least = {INT64_MAX, INT64_MAX, INT64_MAX, INT64_MAX};
 
-    if (selection->arena.failed)
-        return fail_memory(error);
-    for (int i = 0; i < state->count; i++) {
-        const struct host_usage *host = &state->hosts[order[i]];
-        bool idle = !host->grants && !drains_matter(host->drains, host->machine);
+    for (int model = 0; model < job->machine->model_count; model++) {
+        const berth_job *own = job->by_model[model];
+        struct host_room room = {0};
 
-        if (selection->best && answer_machine(selection->best)->weight < host->machine->weight &&
-            !has_range(&selection->job->spec))
-            break;
-        if (!job_suits_host(host->machine, &selection->job->spec, NULL))
+        /* A pod's containers need not all be granted. */
+        for (int i = 0; own && !own->request->ops && i < own->spec.task_count; i++) {
+            const struct task *task = &own->spec.tasks[i];
+            int64_t copies = task->copies;
+
+            room.cpus += copies * (task->unit == COUNT_UNSTATED ? 1 : range_least(&task->count)) *
+                         (own->machine->uneven ? 1 : cpus_per_count(own->machine, task));
+            room.memory += copies * MIN(task->mem, INT64_MAX / 2 / MAX_TASKS);
+            for (int j = 0; j < task->huge_count; j++)
+                room.huge_memory += copies * MIN(task->huge[j].count * task->huge[j].page_size,
+                                                 INT64_MAX / MAX_POOLS / MAX_TASKS);
+            for (int j = 0; j < task->device_req_count; j++)
+                if (task->device_reqs[j].kind == KIND_GPU && !task->device_reqs[j].near)
+                    room.gpus += copies * task->device_reqs[j].count;
+        }
+        if (own)
+            least = (struct host_room){MIN(least.cpus, room.cpus), MIN(least.memory, room.memory),
+                                       MIN(least.huge_memory, room.huge_memory), MIN(least.gpus, room.gpus)};
+    }
+    return least;
+}
+
+static berth_status find_ideal(struct host_selection *selection, berth_error *error)
+{
+    const berth_job *job = selection->job;
+
+    for (int model = 0; model < job->machine->model_count; model++) {
+        CLEANUP(berth_answer_freep) berth_answer *answer = NULL;
+        struct host_usage idle;
+
+        if (!job->by_model[model])
             continue;
-        selection->selected++;
-        /* Idle hosts of one class give the same answer, so only the first is tried. */
-        if (!idle || !tried_idle[host->machine->host_class])
-            TRY(try_host(selection, host, error));
-        tried_idle[host->machine->host_class] |= idle;
+        if (!usage_init(&idle, job->machine->models[model], NULL, &selection->arena))
+            return fail_memory(error);
+        berth_job *anywhere = job_variant(job->by_model[model], &selection->arena);
+        if (!anywhere)
+            return fail_memory(error);
+        anywhere->spec.host = NULL;
+        for (int i = 0; i < anywhere->spec.task_count; i++)
+            anywhere->spec.tasks[i].host = NULL;
+        TRY(place_spec(&idle, &anywhere->spec, &answer, error));
+        if (answer->status == BERTH_OK &&
+            (!selection->ideal || compare_placements(selection, answer, selection->ideal, 0) < 0))
+            answer_replace(&selection->ideal, TAKE(answer));
     }
     return BERTH_OK;
+}
+
+/* Whether this host or a later one could beat the best so far. No host does better than it would if idle. */
+static berth_status could_be_better(struct host_selection *selection, const berth_machine *host, bool *could,
+                                    berth_error *error)
+{
+    const berth_job *job = selection->job;
+
+    *could = answer_machine(selection->best)->weight == host->weight || has_range(&job->spec);
+    if (!*could || job->request->ops)
+        return BERTH_OK;
+    if (!selection->ideal)
+        TRY(find_ideal(selection, error));
+    *could = !selection->ideal ||
+             compare_placements(selection, selection->ideal, selection->best,
+                                compare(host->weight, answer_machine(selection->best)->weight)) < 0;
+    return BERTH_OK;
+}
+
+static bool visit_host(void *context, int index)
+{
+    struct host_selection *selection = context;
+    const struct host_usage *host = &selection->state->hosts[index];
+    bool idle = !host->grants && !drains_matter(host->drains, host->machine);
+    bool goes_on = true;
+
+    if (selection->best)
+        selection->status = could_be_better(selection, host->machine, &goes_on, selection->error);
+    if (!goes_on || selection->status != BERTH_OK)
+        return false;
+    if (!job_suits_host(host->machine, &selection->job->spec, NULL))
+        return true;
+    selection->selected++;
+    /* Idle hosts of one class give the same answer, so only the first is tried. */
+    if (!(idle && selection->tried_idle[host->machine->host_class]) &&
+        !(selection->only_refusals && selection->refusing_status == BERTH_BUSY))
+        selection->status = try_host(selection, host, selection->error);
+    selection->tried_idle[host->machine->host_class] |= idle;
+    return selection->status == BERTH_OK;
+}
+
+static berth_status walk_hosts(struct host_selection *selection, struct host_room wanted, berth_error *error)
+{
+    selection->selected = 0;
+    selection->refusing_host = NULL;
+    selection->refusing_status = BERTH_OK;
+    selection->error = error;
+    if (!(selection->tried_idle = arena_array(&selection->arena, bool, selection->state->count)))
+        return fail_memory(error);
+    host_index_walk(&selection->state->order, wanted, visit_host, selection);
+    return selection->status;
+}
+
+/* The hosts that lack room are looked at only if no other takes the job, for the most telling refusal. */
+static berth_status try_each_host(struct host_selection *selection, berth_error *error)
+{
+    TRY(walk_hosts(selection, least_room(selection->job), error));
+    selection->only_refusals = !selection->best;
+    return selection->best ? BERTH_OK : walk_hosts(selection, (struct host_room){0}, error);
 }
 
 static berth_status refuse(struct host_selection *selection, berth_status status, const char *reason,
@@ -209,6 +296,7 @@ static berth_status choose_hosts(struct host_selection *selection, berth_error *
 static void selection_free(struct host_selection *selection)
 {
     berth_answer_free(selection->best);
+    berth_answer_free(selection->ideal);
     arena_free(&selection->arena);
 }
 

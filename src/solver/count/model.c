@@ -348,9 +348,10 @@ bool count_model_build(struct count_model *model, const struct multi_task *multi
     int nodes = inventory->machine->node_count;
     struct builder builder = {model, inventory, arena_array(arena, struct offer *, nodes), {0}, 0};
 
-    *model = (struct count_model){.inventory = inventory,
-                                  .kinds = arena_array(arena, struct task_kind, MIN(multi->count, MAX_TASK_KINDS)),
-                                  .is_complete = true};
+    *model =
+        (struct count_model){.inventory = inventory,
+                             .kinds = arena_array(arena, struct task_kind, MIN(multi->count, MAX_TASK_KINDS)),
+                             .is_complete = true};
     for (int i = 0; i < multi->count; i += multi->instances[i].copies_left) {
         struct task_kind kind = {.first_instance = i, .copies = multi->instances[i].copies_left};
 

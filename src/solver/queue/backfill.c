@@ -32,6 +32,15 @@ bool reservation_add(struct reservation *reservation, struct placement *placemen
     return true;
 }
 
+berth_status queue_search(const struct queue *queue, const struct host_usage *usage, const berth_job *job,
+                          unsigned flags, berth_answer **answer, berth_error *error)
+{
+    TRY(place(usage, job, NULL, flags | (queue->cut_short ? PLACE_QUICKLY : 0), answer, error));
+    if (queue->cut_short)
+        *queue->cut_short |= (*answer)->cut_short;
+    return BERTH_OK;
+}
+
 /* ---- The order ---- */
 
 berth_status queue_schedule(int length, const struct schedule_hooks *hooks, int *started, berth_error *error)
@@ -89,7 +98,10 @@ static void set_aside(struct dry_run *run, const struct queued_job *waiter, cons
         run->first = waiter;
 }
 
-/* A waiter that fits now has only not woken yet. What it will take then is not for the newcomer. */
+/*
+ * A waiter that fits now has only not woken yet. What it will take then is not for the newcomer. One that is
+ * hard to place has its reservation instead, so that no newcomer pays for its search.
+ */
 static berth_status start_waiter(void *context, int position, bool *started, berth_error *error)
 {
     struct dry_run *run = context;
@@ -99,7 +111,7 @@ static berth_status start_waiter(void *context, int position, bool *started, ber
     *started = false;
     if (!waiter->job || !queue_protects(run->queue, position))
         return BERTH_OK;
-    if (place(&run->for_waiters, waiter->job, NULL, 0, &answer, NULL) == BERTH_NO_MEMORY)
+    if (place(&run->for_waiters, waiter->job, NULL, PLACE_QUICKLY, &answer, NULL) == BERTH_NO_MEMORY)
         return fail_memory(error);
     if (!answer || answer->status != BERTH_OK)
         return BERTH_OK;
@@ -157,9 +169,9 @@ berth_status queue_place(const struct queue *queue, const berth_job *job, unsign
 
     *answer = NULL;
     if (!queue->ahead_count)
-        return place(queue->usage, job, NULL, flags, answer, error);
+        return queue_search(queue, queue->usage, job, flags, answer, error);
     TRY(queue_view(queue, moment_after(queue->now, job->spec.time), &arena, &view, error));
-    TRY(place(&view.usage, job, NULL, flags, &found, error));
+    TRY(queue_search(queue, &view.usage, job, flags, &found, error));
     queue_explain(&view, found);
     return answer_hand_over(&found, answer, error);
 }
@@ -198,7 +210,7 @@ berth_status queue_tolerance(const struct queue *queue, const berth_job *job, st
         return BERTH_OK;
     if (!usage_init(&idle, queue->usage->machine, queue->usage->drains, &arena))
         return fail_memory(error);
-    TRY(place(&idle, job, NULL, 0, &answer, error));
+    TRY(queue_search(queue, &idle, job, 0, &answer, error));
     *max_unmet = placement_unmet_preferences(&answer->grant.placement);
     return BERTH_OK;
 }
@@ -235,7 +247,7 @@ static berth_status try_to_reserve(struct forecast *forecast, bool *fits, berth_
 {
     CLEANUP(berth_answer_freep) berth_answer *answer = NULL;
 
-    TRY(place(&forecast->usage, forecast->job, NULL, 0, &answer, error));
+    TRY(queue_search(forecast->queue, &forecast->usage, forecast->job, 0, &answer, error));
     struct placement *placement = &answer->grant.placement;
     *fits = answer->status == BERTH_OK && placement_unmet_preferences(placement) <= forecast->max_unmet;
     if (!*fits)

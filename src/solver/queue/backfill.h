@@ -55,7 +55,12 @@ struct queue {
     int grant_count;
     const struct queued_job *ahead; /* oldest first */
     int ahead_count;
+    bool *cut_short; /* unless this is NULL, searches are quick, and set it if that may have mattered */
 };
+
+/* As place(), but quickly if the queue says so. */
+berth_status queue_search(const struct queue *queue, const struct host_usage *usage, const berth_job *job,
+                          unsigned flags, berth_answer **answer, berth_error *error);
 
 /* ---- The order ---- */
 

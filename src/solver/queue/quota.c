@@ -179,7 +179,7 @@ static berth_status place_least(struct trial *trial, berth_answer **least, berth
 
     if (!job || !usage_init(&idle, trial->machine, NULL, &trial->arena))
         return fail_memory(error);
-    return place(&idle, job, NULL, 0, least, error);
+    return queue_search(trial->queue, &idle, job, 0, least, error);
 }
 
 /* No excess for a refusal. */
@@ -244,12 +244,14 @@ static berth_status check_states_memory(const struct caps *caps, const struct jo
     return BERTH_OK;
 }
 
-berth_status quota_check_resize(struct quota quota, const struct queue *queue, const struct grant *grant,
+berth_status quota_check_answer(struct quota quota, const struct queue *queue, const struct grant *grant,
                                 const struct job_spec *spec, berth_answer **answer, berth_error *error)
 {
     CLEANUP(trial_free)
-    struct trial trial = {
-        .caps = quota.caps, .queue = queue, .machine = queue->usage->machine, .replaced = &grant->placement};
+    struct trial trial = {.caps = quota.caps,
+                          .queue = queue,
+                          .machine = queue->usage->machine,
+                          .replaced = grant ? &grant->placement : NULL};
 
     if (!quota_limits_anything(quota, trial.machine->config))
         return BERTH_OK;

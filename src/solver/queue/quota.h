@@ -15,8 +15,9 @@ bool quota_limits_anything(struct quota quota, const berth_config *config);
 berth_status quota_place(struct quota quota, const struct queue *queue, const berth_job *job, unsigned flags,
                          berth_answer **answer, bool *capped, berth_error *error);
 
-/* `answer` is to replace one of the queue's grants. It becomes a refusal if it grows past a cap. */
-berth_status quota_check_resize(struct quota quota, const struct queue *queue, const struct grant *grant,
+/* `answer` becomes a refusal if it goes past a cap. It replaces one of the queue's grants, unless that is
+ * NULL. */
+berth_status quota_check_answer(struct quota quota, const struct queue *queue, const struct grant *grant,
                                 const struct job_spec *spec, berth_answer **answer, berth_error *error);
 
 /* If the user may have no waiter beyond those in the queue, `answer` becomes a refusal that says so. */

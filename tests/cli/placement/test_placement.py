@@ -171,10 +171,10 @@ def test_a_search_cut_short_says_so(berth):
 
 
 def test_a_search_cut_short_with_no_placement_is_undecided(berth):
-    # Even sizes cannot fill odd nodes, which no bound of the search notices.
-    tasks = [{"cores": size, "mem": f"{i + 1}M"} for i, size in enumerate([2] * 25 + [4] * 10 + [6] * 7)]
+    # Even sizes cannot fill odd nodes. Only the search over counts notices that, and these are too many kinds for it.
+    tasks = [{"cores": size, "mem": f"{i + 1}M"} for i, size in enumerate([2] * 50 + [4] * 20 + [6] * 14)]
     request = {"tasks": tasks, "policy": "single-numa-node"}
-    answer = berth.json("plan", "--machine", machine(*[{"cores": 9}] * 16), "--request", request, status=75)
+    answer = berth.json("plan", "--machine", machine(*[{"cores": 9}] * 32), "--request", request, status=75)
     assert answer["status"] == "undecided"
 
 

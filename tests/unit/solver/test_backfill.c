@@ -38,7 +38,7 @@ static int set_up(void **state)
         berth_machine_load(temporary_file(description).path, NULL, host->config, &host->machine, NULL),
         BERTH_OK);
     assert_true(usage_init(&host->usage, host->machine, &host->drains, &host->arena));
-    host->queue = (struct queue){NOW, &host->usage, host->grants, 0, host->waiters, 0};
+    host->queue = (struct queue){NOW, &host->usage, host->grants, 0, host->waiters, 0, NULL};
     return 0;
 }
 
