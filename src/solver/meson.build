@@ -18,6 +18,7 @@ sources = files(
   'count/count_search.c',
   'count/knapsack.c',
   'count/model.c',
+  'count/offers.c',
   'count/packing.c',
   'count/relaxation.c',
   'count/simplex.c',

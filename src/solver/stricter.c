@@ -48,7 +48,8 @@ berth_status decide_stricter(const struct host_usage *usage, const struct job_sp
             return fail_memory(error);
         if (!tighten_tasks(&stricter, tightenings[i]))
             continue;
-        TRY(decide(usage, &stricter, BEST_PLACEMENT, steps / 4, &other, &theirs, error));
+        TRY(decide(usage, &stricter, BEST_PLACEMENT, steps / (result->found ? 20 : 4), &other, &theirs,
+                   error));
         result->ran_out |= theirs.ran_out;
         if (!theirs.found || (result->found && score_compare(&other.score, &placement->score, STEPS) >= 0))
             continue;

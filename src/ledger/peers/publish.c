@@ -1,5 +1,6 @@
 /* Telling the host's other ledgers what this one holds. Commands and requests stay private. */
 #include <fcntl.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 
 #include "ledger/peers/files.h"
@@ -50,24 +51,71 @@ static berth_status publish_grant(berth_ledger *ledger, const struct grant *gran
     return BERTH_OK;
 }
 
-static int count_files(const struct peers *peers, const struct grant *grant)
-{
-    struct file_name name;
-    int count = 0;
+/* How the ledger's files compare with its snapshot. */
+struct census {
+    struct arena arena;
+    int *files;        /* by grant, as for snapshot_at() */
+    bool *is_obsolete; /* by file */
+};
 
-    for (int i = 0; i < peers->own.count; i++)
-        count += peers_parse_name(peers->own.item[i], &name) && name.what == PUBLISHED_GRANT &&
-                 strcmp(name.token, grant->token) == 0;
-    return count;
+static void census_free(struct census *census)
+{
+    arena_free(&census->arena);
+}
+
+struct token_entry {
+    const char *token;
+    int grant;
+};
+
+static int by_token(const void *one, const void *other)
+{
+    return strcmp(((const struct token_entry *)one)->token, ((const struct token_entry *)other)->token);
+}
+
+static bool has_waiter(const berth_snapshot *snapshot, const char *token)
+{
+    for (int i = 0; i < snapshot->waiter_count; i++)
+        if (!snapshot->waiters[i].foreign_ledger && strcmp(snapshot->waiters[i].token, token) == 0)
+            return true;
+    return false;
+}
+
+/* False if memory ran out. */
+static bool census_take(struct census *census, const struct peers *peers, const berth_snapshot *snapshot)
+{
+    int count = snapshot->count + snapshot->step_count;
+    struct token_entry *tokens = arena_array(&census->arena, struct token_entry, count);
+    size_t known = 0;
+
+    census->files = arena_array(&census->arena, int, count);
+    census->is_obsolete = arena_array(&census->arena, bool, peers->own.count);
+    if (!tokens || !census->files || !census->is_obsolete)
+        return false;
+    for (int i = 0; i < count; i++)
+        if (!snapshot_at(snapshot, i)->foreign)
+            tokens[known++] = (struct token_entry){snapshot_at(snapshot, i)->token, i};
+    qsort(tokens, known, sizeof *tokens, by_token);
+    for (int i = 0; i < peers->own.count; i++) {
+        struct file_name name;
+
+        peers_parse_name(peers->own.item[i], &name);
+        const struct token_entry *entry =
+            name.what == PUBLISHED_GRANT
+                ? bsearch(&(struct token_entry){name.token, NONE}, tokens, known, sizeof *tokens, by_token)
+                : NULL;
+        census->is_obsolete[i] = name.what == PUBLISHED_GRANT ? !entry : !has_waiter(snapshot, name.token);
+        if (entry)
+            census->files[entry->grant]++;
+    }
+    return true;
 }
 
 /* A grant that is being moved has a file for each placement. Afterwards it is not known which of them holds.
  */
-static bool is_unpublished(const struct peers *peers, const struct grant *grant)
+static bool is_unpublished(const struct grant *grant, int files)
 {
-    int files = grant->foreign ? 1 : count_files(peers, grant);
-
-    return !files || (files > 1 && !grant->previous);
+    return !grant->foreign && (!files || (files > 1 && !grant->previous));
 }
 
 /* The new file comes first, so that there is no moment without one. */
@@ -85,19 +133,6 @@ static berth_status publish_anew(berth_ledger *ledger, const struct grant *grant
     return BERTH_OK;
 }
 
-static bool is_obsolete(const char *file, const berth_snapshot *snapshot)
-{
-    struct file_name name;
-
-    peers_parse_name(file, &name);
-    if (name.what == PUBLISHED_GRANT)
-        return !snapshot_find_token(snapshot, name.token);
-    for (int i = 0; i < snapshot->waiter_count; i++)
-        if (!snapshot->waiters[i].foreign_ledger && strcmp(snapshot->waiters[i].token, name.token) == 0)
-            return false;
-    return true;
-}
-
 static bool may_publish(const struct peers *peers)
 {
     return peers->folder >= 0 && faccessat(peers->folder, ".", W_OK, AT_EACCESS) == 0;
@@ -105,12 +140,17 @@ static bool may_publish(const struct peers *peers)
 
 bool peers_are_informed(const struct peers *peers, const berth_snapshot *snapshot)
 {
+    CLEANUP(census_free) struct census census = {0};
     bool informed = true;
 
+    if (peers->folder < 0)
+        return true;
+    if (!census_take(&census, peers, snapshot))
+        return false;
     for (int i = 0; i < peers->own.count; i++)
-        informed &= !is_obsolete(peers->own.item[i], snapshot);
-    for (int i = 0; peers->folder >= 0 && i < snapshot->count; i++)
-        informed &= !is_unpublished(peers, &snapshot->grants[i]);
+        informed &= !census.is_obsolete[i];
+    for (int i = 0; i < snapshot->count; i++)
+        informed &= !is_unpublished(&snapshot->grants[i], census.files[i]);
     return informed || !may_publish(peers);
 }
 
@@ -118,14 +158,20 @@ bool peers_are_informed(const struct peers *peers, const berth_snapshot *snapsho
 berth_status peers_inform(berth_ledger *ledger, berth_snapshot *snapshot, berth_error *error)
 {
     struct peers *peers = &ledger->peers;
+    CLEANUP(census_free) struct census census = {0};
 
+    if (peers->folder < 0)
+        return BERTH_OK;
+    if (!census_take(&census, peers, snapshot))
+        return fail_memory(error);
     for (int i = peers->own.count - 1; i >= 0; i--)
-        if (is_obsolete(peers->own.item[i], snapshot))
+        if (census.is_obsolete[i])
             peers_remove_own(peers, i);
-    for (int i = 0; peers->folder >= 0 && i < snapshot->count; i++) {
+    for (int i = 0; i < snapshot->count; i++) {
         const struct grant *grant = &snapshot->grants[i];
         berth_error why;
-        berth_status status = is_unpublished(peers, grant) ? publish_anew(ledger, grant, &why) : BERTH_OK;
+        berth_status status =
+            is_unpublished(grant, census.files[i]) ? publish_anew(ledger, grant, &why) : BERTH_OK;
 
         if (status == BERTH_NO_MEMORY)
             return fail_memory(error);

@@ -223,9 +223,10 @@ void usage_find_problems(const struct host_usage *usage, const struct placement 
                                  idset_count(&gone) == 1 ? "is" : "are"));
     struct idset moved = total->cpus;
     idset_subtract(&moved, &gone);
-    for (int i = 0; i < machine->core_count; i++)
-        for (int j = 0; j < machine->cores[i].cpu_count; j++)
-            if (idset_has(&total->home, machine->nodes[machine->cores[i].node].id))
+    for (const struct node *node = machine->nodes; node < machine->nodes + machine->node_count; node++)
+        for (int i = node->first_core;
+             i < node->first_core + node->core_count && idset_has(&total->home, node->id); i++)
+            for (int j = 0; j < machine->cores[i].cpu_count; j++)
                 idset_remove(&moved, machine->cores[i].cpus[j]);
     if (!idset_is_empty(&moved))
         add_problem(arena, problems,

@@ -1,16 +1,23 @@
 #include "solver/count/model.h"
 
-#include <limits.h>
 #include <string.h>
 
-#include "solver/search/homes.h"
+#include "solver/count/offers.h"
 
-enum { MAX_TASK_KINDS = 64, MAX_ITEMS_PER_KIND = 6, DEVICE_RESOURCES = RESOURCES - RESOURCE_DEVICES };
+enum { MAX_TASK_KINDS = 64, ITEMS_PER_KIND = 6, DEVICE_RESOURCES = RESOURCES - RESOURCE_DEVICES };
+
+/* So many widths get a recipe of loose units. The last stands for all greater ones too. */
+enum { LOOSE_WIDTHS = 8 };
+
+/* In the whole model, and for one width of one kind. */
+enum { MAX_PIECE_ITEMS = 64, MAX_PIECE_RECIPES = 64, MAX_PIECES = 8 };
 
 struct builder {
     struct count_model *model;
     struct inventory *inventory;
+    enum model_detail detail;
     struct offer **offers; /* by node, then item */
+    int piece_items;
     const struct device_req *selectors[DEVICE_RESOURCES];
     int selector_count;
 };
@@ -39,30 +46,24 @@ static int device_resource(struct builder *builder, const struct device_req *req
     return RESOURCE_DEVICES + builder->selector_count++;
 }
 
-/* Whether the task is better off with these devices local, but can do without. */
-static bool prefers_local(const struct task *task, const struct device_req *req)
-{
-    return !req->near && req->policy != POLICY_NONE && !policy_is_on_home(req->policy) &&
-           !task_has_overlapping_device_reqs(task);
-}
-
 static void set_need(struct builder *builder, const struct sized_task *sized, struct item *item)
 {
     const berth_machine *machine = builder->inventory->machine;
     const struct task *task = sized->task;
     bool whole = sized->measure == BY_CORE || sized->measure == BY_WEIGHT;
+    bool loose = item->type == ITEM_UNIT;
 
-    item->per = item->wide ? sized->units : 1;
+    item->per = loose ? sized->units : 1;
     item->need[RESOURCE_CPUS] = (int64_t)sized->units * (whole && !machine->uneven ? machine->threads : 1);
     item->need[RESOURCE_CORES] = whole ? sized->units : 0;
-    if (sized->measure == BY_FILL && !item->wide)
+    if (sized->measure == BY_FILL && !loose)
         item->need[RESOURCE_CORES] = divide_up(sized->units, machine->threads);
     for (const struct mem_req *req = sized->mem_reqs; req < sized->mem_reqs + sized->mem_req_count; req++)
         /* Under BY_WEIGHT, a small core's share is less than the average. */
         if (req->pool != NONE && task->mem_kind == MEMORY_DRAM && mem_req_is_aligned(req, item->aligned))
             item->need[RESOURCE_PAGES + req->pool] =
-                item->wide && sized->measure == BY_WEIGHT ? req->pages / machine->threads : req->pages;
-    for (int i = 0; i < task->device_req_count && !item->wide; i++) {
+                loose && sized->measure == BY_WEIGHT ? req->pages / machine->threads : req->pages;
+    for (int i = 0; i < task->device_req_count && !loose; i++) {
         const struct device_req *req = &task->device_reqs[i];
         bool local =
             (!req->near && policy_is_on_home(req->policy)) || (item->local && prefers_local(task, req));
@@ -73,222 +74,211 @@ static void set_need(struct builder *builder, const struct sized_task *sized, st
     }
 }
 
-/* ---- What a node offers ---- */
+/* ---- Items and recipes ---- */
 
-/* How much further away the devices are if one of them is not local. NONE if all have to be. */
-static int64_t penalty_for_remote(const struct node_limits *limits, const struct device_demand *demand,
-                                  int node)
-{
-    SCRATCH_SCOPE(limits->inventory->arena);
-    struct distance_count *distances =
-        arena_array(limits->inventory->arena, struct distance_count, demand->supply_count + 1);
-    struct distance_count local = {UNREACHABLE, 0};
-
-    for (int i = 0; distances && i < demand->supply_count; i++)
-        distances[i] =
-            (struct distance_count){demand->supplies[i].locality->distance[node], demand->supplies[i].count};
-    if (!distances)
-        return NONE;
-    int64_t best = sum_nearest(distances, demand->supply_count, demand->count);
-    for (int i = 0; i < demand->supply_count; i++) {
-        if (!demand->supplies[i].locality->local[node])
-            continue;
-        local.distance = MIN(local.distance, distances[i].distance);
-        local.count = MIN(local.count + distances[i].count, demand->count - 1);
-        distances[i].count = 0;
-    }
-    distances[demand->supply_count] = local;
-    int64_t worse = sum_nearest(distances, demand->supply_count + 1, demand->count);
-    return worse == NONE ? NONE : MAX(worse - best, 0);
-}
-
-/* Adds the least that it costs for some device not to be local. False if none can be anything else. */
-static bool add_remote_penalty(const struct node_limits *limits, int node, struct score *cost)
-{
-    const struct task *task = limits->sized->task;
-    struct score least = {0};
-    bool found = false;
-
-    for (int i = 0; i < limits->demand_count; i++) {
-        struct score penalty = {0};
-        int step = limits->demands[i].step;
-
-        if (!prefers_local(task, &task->device_reqs[i]) ||
-            (penalty.step[step] = penalty_for_remote(limits, &limits->demands[i], node)) == NONE)
-            continue;
-        if (!found || score_compare(&penalty, &least, STEPS) < 0)
-            least = penalty;
-        found = true;
-    }
-    score_add(cost, &least, 1);
-    return found;
-}
-
-/* Scopes may overlap. Adding them up then offers too much, which a relaxation may. */
-static void offer_narrow(const struct node_limits *limits, const struct item *item, int node,
-                         struct offer *offer)
-{
-    struct score cost;
-
-    if (!home_score(limits, &node, 1, &cost) || (!item->local && !add_remote_penalty(limits, node, &cost)))
-        return;
-    if (!offer->most || score_compare(&cost, &offer->cost, STEPS) < 0)
-        offer->cost = cost;
-    offer->most = (int)MIN(offer->most + copies_in(limits, node), MAX_TASKS);
-}
-
-static void offer_wide(const struct node_limits *limits, int node, struct offer *offer)
-{
-    const struct inventory *inventory = limits->inventory;
-
-    for (int i = inventory->first_class[node]; i < inventory->first_class[node + 1]; i++)
-        offer->most = MIN(offer->most + limits->available[i], MAX_IDS);
-    offer->piece = MAX(offer->piece, MIN(limits->max_units[node], limits->sized->units - 1));
-}
-
-/* Takes the widths of one scope into the item. No device of a wide task is nearer than the nearest to any
- * node. */
-static bool widen(const struct node_limits *limits, struct item *item)
-{
-    int max_width = limits->max_width;
-    struct score cost = home_base_score(limits, 0);
-
-    if (max_width > 1 && limits->sized->task->cpu_policy == POLICY_RESTRICTED)
-        max_width = MIN(max_width, restricted_width(limits->inventory, limits->sized));
-    if (max_width < MAX(limits->min_width, 2))
-        return false;
-    for (const struct device_demand *demand = limits->demands;
-         demand < limits->demands + limits->demand_count; demand++)
-        if (demand->step != NONE)
-            cost.step[demand->step] += (int64_t)demand_nearest(limits, demand) * demand->count;
-    if (!item->max_width || score_compare(&cost, &item->cost, STEPS) < 0)
-        item->cost = cost;
-    item->min_width = MAX(MIN(item->max_width ? item->min_width : INT_MAX, limits->min_width), 2);
-    item->max_width = MAX(item->max_width, max_width);
-    return true;
-}
-
-static void collect_offers(const struct builder *builder, struct sized_task *sized, struct item *item)
-{
-    struct inventory *inventory = builder->inventory;
-    int index = builder->model->item_count;
-    struct scope scope;
-
-    for (bool more = scope_first(inventory, sized, &scope); more;
-         more = scope_next(inventory, sized, &scope)) {
-        SCRATCH_SCOPE(inventory->arena);
-        struct node_limits limits = {
-            .inventory = inventory, .sized = sized, .scope = scope, .aligned = item->aligned};
-
-        if (!node_limits_build(&limits) || (item->wide && !widen(&limits, item)))
-            continue;
-        for (int node = 0; node < inventory->machine->node_count; node++) {
-            if (limits.max_units[node] && item->wide)
-                offer_wide(&limits, node, &builder->offers[node][index]);
-            else if (limits.max_units[node])
-                offer_narrow(&limits, item, node, &builder->offers[node][index]);
-        }
-    }
-}
-
-/* An item that no node offers is not added. */
-static void add_item(struct builder *builder, struct item item, bool only_best)
-{
-    struct count_model *model = builder->model;
-    struct sized_task *sized = &model->kinds[item.kind].sized;
-    bool left_out = only_best && (item.wide || !item.aligned);
-    bool offered = false;
-
-    collect_offers(builder, sized, &item);
-    for (int node = 0; node < builder->inventory->machine->node_count; node++) {
-        struct offer *offer = &builder->offers[node][model->item_count];
-
-        offered |= offer->most > 0;
-        if (left_out || !offer->most)
-            *offer = (struct offer){0};
-    }
-    model->is_complete &= !(offered && left_out);
-    if (!offered || left_out)
-        return;
-    set_need(builder, sized, &item);
-    model->items[model->item_count++] = item;
-}
-
-/* ---- Costs ---- */
-
-/*
- * The steps that the model knows. The count is the same in every packing. The bytes off the home depend on
- * all nodes at once, and so are taken to be 0.
- */
+/* The steps that the model knows. The count is the same in every packing. The bytes off the home depend on
+ * all nodes at once, and so are taken to be 0. */
 static struct score modelled(struct score score)
 {
     score.step[STEP_COUNT] = score.step[STEP_OFF_HOME] = 0;
     return score;
 }
 
-struct score wide_task_cost(const struct count_model *model, const struct item *item, int width)
-{
-    struct score cost = modelled(item->cost);
-
-    cost.step[STEP_WIDTH] = width;
-    cost.step[STEP_DISTANCE_SUM] = min_distance_sum(model->inventory->machine, width);
-    score_add(&cost, &model->least[item->kind], -1);
-    return cost;
-}
-
-static void lower_to(struct score *least, const struct score *cost)
-{
-    for (int step = 0; step < STEPS; step++)
-        least->step[step] = MIN(least->step[step], cost->step[step]);
-}
-
-/* With costs counted from the least, a step in which the items of each kind all tie takes no work. */
-static void rebase_costs(const struct builder *builder, int kind, int first_item)
+static void add_item(const struct builder *builder, struct item item, const struct offer *offers)
 {
     struct count_model *model = builder->model;
-    int nodes = builder->inventory->machine->node_count;
-    struct score least;
 
-    for (int step = 0; step < STEPS; step++)
-        least.step[step] = first_item < model->item_count ? INT64_MAX : 0;
-    for (int i = first_item; i < model->item_count; i++) {
-        const struct item *item = &model->items[i];
-
-        for (int node = 0; node < nodes; node++) {
-            if (!builder->offers[node][i].most)
-                continue;
-            struct score cost = item->wide ? wide_task_cost(model, item, item->min_width)
-                                           : modelled(builder->offers[node][i].cost);
-            lower_to(&least, &cost);
-            if (item->wide)
-                break;
-        }
+    for (int node = 0; node < builder->inventory->machine->node_count; node++) {
+        builder->offers[node][model->item_count] = offers[node];
+        builder->offers[node][model->item_count].cost = modelled(offers[node].cost);
     }
-    for (int i = first_item; i < model->item_count; i++) {
-        for (int node = 0; node < nodes && !model->items[i].wide; node++) {
-            struct offer *offer = &builder->offers[node][i];
-
-            offer->cost = modelled(offer->cost);
-            score_add(&offer->cost, &least, offer->most ? -1 : 0);
-        }
-    }
-    model->least[kind] = least;
-    least.step[STEP_COUNT] = model->kinds[kind].sized.rank;
-    score_add(&model->base, &least, model->kinds[kind].copies);
+    model->items[model->item_count++] = item;
 }
 
-static void add_items(struct builder *builder, int kind, bool only_best)
+/* `width` is that of its cost. */
+static void add_recipe(const struct builder *builder, struct recipe recipe, const struct wide_limits *wide,
+                       int width)
 {
-    const struct sized_task *sized = &builder->model->kinds[kind].sized;
+    struct count_model *model = builder->model;
+    struct recipe *recipes =
+        arena_grow(builder->inventory->arena, model->recipes, model->recipe_count, sizeof recipe);
+
+    if (!recipes)
+        return;
+    recipe.cost = modelled(wide->cost);
+    recipe.cost.step[STEP_WIDTH] = width;
+    recipe.cost.step[STEP_DISTANCE_SUM] = min_distance_sum(builder->inventory->machine, width);
+    model->recipes = recipes;
+    recipes[model->recipe_count++] = recipe;
+}
+
+/* Goes through the ways to cut a task into `width` pieces, each no larger than the one before. */
+struct cutter {
+    const struct builder *builder; /* NULL to only count them */
+    const struct wide_limits *wide;
+    int width;
+    int smallest, first_item; /* that is the item of the smallest piece */
+    int pieces[MAX_PIECES];
+    int count;
+};
+
+static void cut(struct cutter *cutter, int index, int left, int largest)
+{
+    int later = cutter->width - index - 1;
+
+    if (index == cutter->width) {
+        cutter->count++;
+        if (!cutter->builder)
+            return;
+        const int *pieces =
+            arena_copy(cutter->builder->inventory->arena, cutter->pieces, (size_t)index, sizeof(int));
+        add_recipe(cutter->builder,
+                   (struct recipe){.item = *cutter->pieces, .pieces = pieces, .width = index}, cutter->wide,
+                   index);
+        return;
+    }
+    for (int size = MIN(largest, left - later);
+         size * (later + 1) >= left && cutter->count <= MAX_PIECE_RECIPES; size--) {
+        cutter->pieces[index] = cutter->first_item + size - cutter->smallest;
+        cut(cutter, index + 1, left - size, size);
+    }
+}
+
+/* The widest home, of the two narrowest, up to which there are few enough pieces and recipes. 0 if there is
+ * none. */
+static int width_for_pieces(const struct builder *builder, const struct wide_limits *wide, int units,
+                            int largest)
+{
+    int chosen = 0;
+
+    for (int width = wide->min_width; width <= MIN(MIN(wide->min_width + 1, wide->max_width), MAX_PIECES);
+         width++) {
+        struct cutter counter = {.width = width};
+
+        cut(&counter, 0, units, largest);
+        if (counter.count > MAX_PIECE_RECIPES ||
+            builder->piece_items + largest - MAX(units - (width - 1) * largest, 1) >= MAX_PIECE_ITEMS)
+            break;
+        chosen = width;
+    }
+    return chosen;
+}
+
+/* Takes the narrowest widths out of `wide`, and adds pieces and recipes for those. */
+static void add_pieces(struct builder *builder, const struct item *loose, const struct offer *offers,
+                       struct wide_limits *wide)
+{
+    int nodes = builder->inventory->machine->node_count;
+    struct offer *own = arena_array(builder->inventory->arena, struct offer, nodes);
+    int largest = 0;
+
+    for (int node = 0; node < nodes; node++)
+        largest = MAX(largest, offers[node].piece);
+    int widest = own ? width_for_pieces(builder, wide, loose->per, largest) : 0;
+    int smallest = MAX(loose->per - (widest - 1) * largest, 1);
     int first_item = builder->model->item_count;
+    for (int size = smallest; widest && size <= largest; size++, builder->piece_items++) {
+        struct item piece = {
+            .kind = loose->kind, .type = ITEM_PIECE, .aligned = loose->aligned, .per = 1, .size = size};
+
+        for (int resource = 0; resource < RESOURCES; resource++)
+            piece.need[resource] = item_use(loose, resource, size);
+        for (int node = 0; node < nodes; node++)
+            own[node].most = offers[node].piece >= size ? offers[node].most / size : 0;
+        add_item(builder, piece, own);
+    }
+    for (; wide->min_width <= widest; wide->min_width++)
+        cut(&(struct cutter){builder, wide, wide->min_width, smallest, first_item, {0}, 0}, 0, loose->per,
+            largest);
+}
+
+static void add_wide(struct builder *builder, struct item loose, const struct offer *offers,
+                     struct wide_limits wide)
+{
+    if (builder->detail == PIECES)
+        add_pieces(builder, &loose, offers, &wide);
+    int last = MIN(wide.max_width, wide.min_width + LOOSE_WIDTHS - 1);
+    for (int width = wide.min_width; width <= last; width++)
+        add_recipe(builder,
+                   (struct recipe){.item = builder->model->item_count,
+                                   .width = width == last ? wide.max_width : width},
+                   &wide, width);
+    if (wide.min_width <= last)
+        add_item(builder, loose, offers);
+}
+
+static void add_if_offered(struct builder *builder, struct item item)
+{
+    struct inventory *inventory = builder->inventory;
+    struct sized_task *sized = &builder->model->kinds[item.kind].sized;
+    struct offer *offers = arena_array(inventory->arena, struct offer, inventory->machine->node_count);
+    struct wide_limits wide = {0};
+    bool offered = false;
+
+    if (!offers)
+        return;
+    offers_collect(inventory, sized, &item, offers, &wide);
+    for (int node = 0; node < inventory->machine->node_count; node++)
+        offered |= offers[node].most > 0;
+    if (!offered)
+        return;
+    if (builder->detail == ONLY_NARROW && (item.type != ITEM_TASK || !item.aligned)) {
+        builder->model->is_complete = false;
+        return;
+    }
+    set_need(builder, sized, &item);
+    if (item.type == ITEM_TASK)
+        add_item(builder, item, offers);
+    else
+        add_wide(builder, item, offers, wide);
+}
+
+static void visit_cost(struct score *cost, struct score *least, bool rebase)
+{
+    for (int step = 0; step < STEPS; step++) {
+        if (rebase)
+            cost->step[step] -= least->step[step];
+        else
+            least->step[step] = MIN(least->step[step], cost->step[step]);
+    }
+}
+
+/* Lowers `least` to each cost of the kind. With `rebase`, takes it off each cost instead. */
+static void visit_costs(const struct builder *builder, int kind, struct score *least, bool rebase)
+{
+    const struct count_model *model = builder->model;
+
+    for (int i = 0; i < model->item_count; i++) {
+        if (model->items[i].kind != kind || model->items[i].type != ITEM_TASK)
+            continue;
+        for (int node = 0; node < builder->inventory->machine->node_count; node++)
+            if (builder->offers[node][i].most)
+                visit_cost(&builder->offers[node][i].cost, least, rebase);
+    }
+    for (int i = 0; i < model->recipe_count; i++)
+        if (model->items[model->recipes[i].item].kind == kind)
+            visit_cost(&model->recipes[i].cost, least, rebase);
+}
+
+static void add_kind(struct builder *builder, int kind)
+{
+    struct count_model *model = builder->model;
+    const struct sized_task *sized = &model->kinds[kind].sized;
+    struct score least;
 
     for (int aligned = 1; aligned >= !sized_task_may_misalign(sized); aligned--) {
-        add_item(builder, (struct item){.kind = kind, .aligned = aligned, .local = true}, only_best);
+        add_if_offered(builder, (struct item){.kind = kind, .aligned = aligned, .local = true});
         if (sized->task->device_req_count)
-            add_item(builder, (struct item){.kind = kind, .aligned = aligned}, only_best);
-        add_item(builder, (struct item){.kind = kind, .aligned = aligned, .wide = true}, only_best);
+            add_if_offered(builder, (struct item){.kind = kind, .aligned = aligned});
+        add_if_offered(builder, (struct item){.kind = kind, .type = ITEM_UNIT, .aligned = aligned});
     }
-    rebase_costs(builder, kind, first_item);
+    /* With costs counted from the least, a step in which the items of each kind all tie takes no work. */
+    for (int step = 0; step < STEPS; step++)
+        least.step[step] = INT32_MAX;
+    visit_costs(builder, kind, &least, false);
+    visit_costs(builder, kind, &least, true);
+    least.step[STEP_COUNT] = sized->rank;
+    score_add(&model->base, &least, model->kinds[kind].copies);
 }
 
 /* ---- Classes of nodes ---- */
@@ -341,12 +331,12 @@ static void classify(const struct builder *builder, int node)
     nodes[class->count++] = node;
 }
 
-bool count_model_build(struct count_model *model, const struct multi_task *multi, bool only_best)
+bool count_model_build(struct count_model *model, const struct multi_task *multi, enum model_detail detail)
 {
     struct inventory *inventory = multi->inventory;
     struct arena *arena = inventory->arena;
     int nodes = inventory->machine->node_count;
-    struct builder builder = {model, inventory, arena_array(arena, struct offer *, nodes), {0}, 0};
+    struct builder builder = {model, inventory, detail, .offers = arena_array(arena, struct offer *, nodes)};
 
     *model =
         (struct count_model){.inventory = inventory,
@@ -360,13 +350,14 @@ bool count_model_build(struct count_model *model, const struct multi_task *multi
             return false;
         model->kinds[model->kind_count++] = kind;
     }
-    model->items = arena_array(arena, struct item, model->kind_count * MAX_ITEMS_PER_KIND);
-    model->least = arena_array(arena, struct score, model->kind_count);
+    int most_items = model->kind_count * ITEMS_PER_KIND + (detail == PIECES ? MAX_PIECE_ITEMS : 0);
+    model->items = arena_array(arena, struct item, most_items);
     model->classes = arena_array(arena, struct node_class, nodes);
     for (int node = 0; node < nodes && !arena->failed; node++)
-        builder.offers[node] = arena_array(arena, struct offer, model->kind_count * MAX_ITEMS_PER_KIND);
+        builder.offers[node] = arena_array(arena, struct offer, most_items);
     for (int kind = 0; kind < model->kind_count && inventory_spend(inventory, nodes); kind++)
-        add_items(&builder, kind, only_best);
+        add_kind(&builder, kind);
+    model->has_pieces = builder.piece_items > 0;
     for (int node = 0; node < nodes && inventory_spend(inventory, model->class_count + model->item_count);
          node++)
         classify(&builder, node);

@@ -3,7 +3,9 @@
  * tasks form a kind, and each way to give a node some of one kind is an item:
  *
  *   - a narrow task, whose home is that node alone, with or without aligned memory and local devices;
- *   - one unit of a wide task, with or without its share of aligned memory.
+ *   - one loose unit of a wide task, with or without its share of aligned memory;
+ *   - a piece of a wide task, which is so many of its units on one node. Pieces are exact where loose units
+ *     are not, since they have to add up task by task. But there are many more of them.
  *
  * The invariant: the model is a relaxation. Every placement is also a packing, and that packing costs no
  * more than the placement scores. So the model can only err by packing what cannot be placed.
@@ -26,16 +28,24 @@ struct task_kind {
     int first_instance, copies;
 };
 
+enum item_type { ITEM_TASK, ITEM_UNIT, ITEM_PIECE };
+
 struct item {
     int kind;
-    bool wide, aligned;
+    enum item_type type;
+    bool aligned;
     bool local; /* whether the devices with a soft policy are all local too */
-    int per;    /* so many of the item take `need`: 1, or for a wide task all its units */
+    int per;    /* so many of the item take `need`: 1, or for loose units all those of a task */
+    int size;   /* the units of a piece */
     int64_t need[RESOURCES];
+};
 
-    /* Of a wide task. */
-    int min_width, max_width;
-    struct score cost; /* without the steps that depend on its width */
+/* One way to make up a wide task. */
+struct recipe {
+    int item;          /* its loose units, or its first piece */
+    const int *pieces; /* an item for each node of its home; NULL if it takes loose units */
+    int width;         /* the most nodes that it takes */
+    struct score cost;
 };
 
 /* What one node can do for one item. */
@@ -58,27 +68,32 @@ struct count_model {
     int kind_count;
     struct item *items;
     int item_count;
+    struct recipe *recipes;
+    int recipe_count;
     struct node_class *classes;
     int class_count;
 
-    /* Costs are counted from the least that each kind has in each step. These add up to `base`. */
-    struct score *least; /* by kind */
+    /* Costs are counted from the least that each kind has in each step. Those add up to this. */
     struct score base;
 
-    bool is_complete; /* whether no item was left out */
+    bool is_complete; /* whether every placement has its packing */
+    bool has_pieces;
 };
 
-/*
- * With `only_best`, leaves out all items but narrow tasks with aligned memory. False if the job has no model,
- * because a task has several sizes or there are too many kinds, or if the budget ran out.
- */
-bool count_model_build(struct count_model *model, const struct multi_task *multi, bool only_best);
+/* From the quickest to solve. */
+enum model_detail {
+    ONLY_NARROW, /* with aligned memory; this model is seldom complete */
+    LOOSE_UNITS,
+    PIECES, /* for the narrowest homes of wide tasks, where those are few */
+    MODEL_DETAILS,
+};
+
+/* False if the job has no model, because a task has several sizes or there are too many kinds, or if the
+ * budget ran out. */
+bool count_model_build(struct count_model *model, const struct multi_task *multi, enum model_detail detail);
 
 static inline int64_t item_use(const struct item *item, int resource, int64_t amount)
 {
     return item->per == 1 ? amount * item->need[resource]
                           : divide_up(amount * item->need[resource], item->per);
 }
-
-/* The cost of one wide task, counted from its kind's least. */
-struct score wide_task_cost(const struct count_model *model, const struct item *item, int width);

@@ -45,13 +45,13 @@ static void keep(struct dive *dive, const struct taken *taken)
     if (!used)
         return;
     memset(packing->amounts, 0, (size_t)inventory->machine->node_count * row);
-    memset(packing->wide_tasks, 0, row);
+    memset(packing->wide_tasks, 0, (size_t)model->recipe_count * sizeof(int));
     for (; taken; taken = taken->before) {
         const struct part *part = taken->column->meaning;
 
         for (int i = 0; i < taken->times; i++) {
             if (part->class == NONE) {
-                packing->wide_tasks[part->item]++;
+                packing->wide_tasks[part->recipe]++;
                 continue;
             }
             ptrdiff_t node = model->classes[part->class].nodes[used[part->class]++];
@@ -151,7 +151,7 @@ void packing_search(const struct count_model *model, int steps, struct node_pack
     *packing = (struct node_packing){
         .bound = model->base,
         .amounts = arena_array(arena, int, model->inventory->machine->node_count * model->item_count),
-        .wide_tasks = arena_array(arena, int, model->item_count)};
+        .wide_tasks = arena_array(arena, int, model->recipe_count)};
     if (!relaxation_init(&dive.relaxation, model))
         return;
     bool solved = relaxation_solve(&dive.relaxation, steps, &root);

@@ -9,7 +9,7 @@ struct node_packing {
 
     bool found;
     int *amounts;    /* by node, then item */
-    int *wide_tasks; /* by item */
+    int *wide_tasks; /* by recipe */
 };
 
 /* Minimises the first `steps` steps, as far as the budget allows. */

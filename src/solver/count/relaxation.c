@@ -10,9 +10,6 @@
 
 enum { FIRST_KIND_ROW = STEPS, MAX_ROWS = 512 };
 
-/* So many widths of a wide task get a column. The last stands for all greater ones too. */
-enum { MAX_WIDTHS = 8 };
-
 /* More than all that is ignored as rounding error could add up to. */
 #define MARGIN 2e-3
 
@@ -32,7 +29,7 @@ bool relaxation_init(struct relaxation *relaxation, const struct count_model *mo
         (struct relaxation){.model = model, .unit_rows = arena_array(arena, int, model->item_count)};
     for (int i = 0; i < model->item_count && relaxation->unit_rows; i++) {
         relaxation->unit_rows[i] = rows;
-        rows += model->items[i].wide ? 2 : 0;
+        rows += (model->items[i].type != ITEM_TASK) + (model->items[i].type == ITEM_UNIT);
     }
     relaxation->first_class_row = rows;
     rows += model->class_count;
@@ -65,7 +62,7 @@ bool relaxation_needs_more(const struct relaxation *relaxation)
         if (relaxation->needed[FIRST_KIND_ROW + i] > 0)
             return true;
     for (int i = 0; i < model->item_count; i++)
-        if (model->items[i].wide && relaxation->needed[relaxation->unit_rows[i]] > 0)
+        if (model->items[i].type != ITEM_TASK && relaxation->needed[relaxation->unit_rows[i]] > 0)
             return true;
     return false;
 }
@@ -98,21 +95,21 @@ static void add_column(struct relaxation *relaxation, struct terms *terms, const
                                 arena_copy(relaxation->model->inventory->arena, &part, 1, sizeof part)});
 }
 
-static void add_wide_tasks(struct relaxation *relaxation, int index)
+static void add_recipe(struct relaxation *relaxation, int index)
 {
-    const struct item *item = &relaxation->model->items[index];
-    int last = MIN(item->max_width, item->min_width + MAX_WIDTHS - 1);
+    const struct recipe *recipe = &relaxation->model->recipes[index];
+    const struct item *item = &relaxation->model->items[recipe->item];
     struct terms terms;
 
-    for (int width = item->min_width; width <= last; width++) {
-        struct score cost = wide_task_cost(relaxation->model, item, width);
-
-        terms.count = 0;
-        add_term(&terms, FIRST_KIND_ROW + item->kind, 1);
-        add_term(&terms, relaxation->unit_rows[index], -item->per);
-        add_term(&terms, relaxation->unit_rows[index] + 1, width == last ? item->max_width : width);
-        add_column(relaxation, &terms, &cost, (struct part){NONE, NULL, index});
+    terms.count = 0;
+    add_term(&terms, FIRST_KIND_ROW + item->kind, 1);
+    for (int i = 0; recipe->pieces && i < recipe->width; i++)
+        add_term(&terms, relaxation->unit_rows[recipe->pieces[i]], -1);
+    if (!recipe->pieces) {
+        add_term(&terms, relaxation->unit_rows[recipe->item], -item->per);
+        add_term(&terms, relaxation->unit_rows[recipe->item] + 1, recipe->width);
     }
+    add_column(relaxation, &terms, &recipe->cost, (struct part){NONE, NULL, index});
 }
 
 static void add_pattern(struct relaxation *relaxation, int class, const int *amounts)
@@ -125,10 +122,11 @@ static void add_pattern(struct relaxation *relaxation, int class, const int *amo
     terms.count = 0;
     add_term(&terms, relaxation->first_class_row + class, -1);
     for (int i = 0; i < model->item_count; i++) {
-        if (amounts[i] && model->items[i].wide) {
-            add_term(&terms, relaxation->unit_rows[i], amounts[i]);
+        if (model->items[i].type == ITEM_UNIT && amounts[i])
             add_term(&terms, relaxation->unit_rows[i] + 1, -divide_up(amounts[i], offers[i].piece));
-        } else if (amounts[i]) {
+        if (model->items[i].type != ITEM_TASK) {
+            add_term(&terms, relaxation->unit_rows[i], amounts[i]);
+        } else {
             add_term(&terms, FIRST_KIND_ROW + model->items[i].kind, amounts[i]);
             score_add(&cost, &offers[i].cost, amounts[i]);
         }
@@ -145,7 +143,12 @@ static struct item_price price_of(const struct relaxation *relaxation, const str
     int64_t tasks = MAX(relaxation->needed[FIRST_KIND_ROW + item->kind], 0);
     int row = relaxation->unit_rows[index];
 
-    if (item->wide)
+    if (item->type == ITEM_PIECE)
+        return (struct item_price){
+            prices[row], 0,
+            (int)(tasks * (relaxation->model->kinds[item->kind].sized.units / item->size) +
+                  relaxation->needed[row])};
+    if (item->type == ITEM_UNIT)
         return (struct item_price){prices[row], prices[row + 1],
                                    (int)MIN(tasks * item->per + relaxation->needed[row], MAX_IDS)};
     double each = prices[FIRST_KIND_ROW + item->kind];
@@ -227,12 +230,11 @@ bool relaxation_solve(struct relaxation *relaxation, int steps, struct fractiona
         return false;
     /* Units that were packed for nothing do not call for more wide tasks. */
     for (int i = 0; i < model->item_count; i++)
-        if (model->items[i].wide)
+        if (model->items[i].type == ITEM_UNIT)
             needed[relaxation->unit_rows[i] + 1] = MIN(needed[relaxation->unit_rows[i] + 1], 0);
     simplex_start(&relaxation->simplex, needed);
-    for (int i = 0; i < model->item_count; i++)
-        if (model->items[i].wide)
-            add_wide_tasks(relaxation, i);
+    for (int i = 0; i < model->recipe_count; i++)
+        add_recipe(relaxation, i);
     for (int step = 0; step < steps && !solution->bound.step[0]; step++)
         if (!minimise_step(relaxation, &solution->bound.step[step]))
             return false;

@@ -6,7 +6,7 @@
  *
  *   - the steps of the score, of which the first counts the tasks that are left out;
  *   - for each kind, that all its tasks are packed;
- *   - for each item of wide tasks, that there are enough units, and that their pieces fit the widths;
+ *   - for each piece or loose unit, that there are enough, and that loose units lie on few enough nodes;
  *   - for each class, that no more nodes are used than it has.
  */
 #pragma once
@@ -18,13 +18,13 @@
 struct part {
     int class;          /* NONE for a wide task */
     const int *amounts; /* by item */
-    int item;           /* of a wide task */
+    int recipe;         /* of a wide task */
 };
 
 struct relaxation {
     const struct count_model *model;
     struct simplex simplex;
-    int *unit_rows; /* by item; the row of its pieces comes next */
+    int *unit_rows; /* by item; for loose units, the row of their nodes comes next */
     int first_class_row;
     int64_t *needed; /* by row: what is still to be packed, or the negated nodes that are left */
 };
