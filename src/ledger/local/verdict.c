@@ -95,8 +95,7 @@ static uint64_t hash_text(uint64_t hash, const char *text)
 static int64_t hash_obstacles(const struct alloc_op *op, const struct queue *queue, int64_t second)
 {
     const struct drains *drains = queue->usage->drains;
-    const int64_t facts[] = {queue->now < op->wait.deadlines.prefer_until, queue->ahead_count};
-    uint64_t hash = hash_bytes(hash_text(HASH_START, op->canonical), facts, sizeof facts);
+    uint64_t hash = hash_text(HASH_START, op->canonical) + (queue->now < op->wait.deadlines.prefer_until);
 
     hash = hash_bytes(hash_bytes(hash, &drains->cpus, sizeof drains->cpus), &drains->nodes,
                       sizeof drains->nodes);
@@ -110,7 +109,7 @@ static int64_t hash_obstacles(const struct alloc_op *op, const struct queue *que
     for (const struct queued_job *waiter = queue->ahead; waiter < queue->ahead + queue->ahead_count;
          waiter++) {
         hash = hash_bytes(hash, &waiter->reservation.start, sizeof waiter->reservation.start);
-        hash = hash_text(hash, waiter->passive ? NULL : waiter->name);
+        hash = hash_text(hash, waiter->passive ? "" : waiter->name);
         for (int i = 0; i < waiter->reservation.count; i++)
             hash = hash_placement(hash, &waiter->reservation.places[i]);
     }
