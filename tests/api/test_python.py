@@ -21,7 +21,7 @@ def python(berth):
     env = berth.env | {"PYTHONPATH": str(ROOT / "python"), "PYTHONDONTWRITEBYTECODE": "1"}
     env["LD_LIBRARY_PATH"] = str(next(BUILD.rglob("libberth.so.0")).parent)
     if is_sanitized():
-        pytest.skip("machine: Python cannot load a library that is built with sanitizers")
+        pytest.skip("left out: Python cannot load a library that is built with sanitizers")
 
     def start(program, **options):
         return subprocess.Popen([sys.executable, "-c", PRELUDE + textwrap.dedent(program)], env=env, **options)

@@ -272,11 +272,11 @@ static bool fix_counts(const struct host_packing *packing)
     multi->counts = arena_array(&multi->arena, int, packing->tasks);
     for (int i = 0; i < packing->tasks && multi->counts && !multi->divides; i++) {
         const struct task *task = &multi->spec.tasks[i];
-        int64_t high = range_most(&task->count);
         bool fits = false;
 
         if (task->copies == 1 || !task_has_range(task))
             continue;
+        int64_t high = range_most(&task->count);
         for (int j = 0; j < packing->used_count; j++) {
             const berth_machine *host = multi->state->hosts[multi->hosts[packing->used[j]]].machine;
             int copies = taken_by(packing, packing->used[j])[i];

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.jobs import sql
-from support.program import ids, wait_until
+from support.program import ids, is_sanitized, wait_until
 
 MACHINE = {"numa": [{"cores": 8, "memory": "100Gi"}] * 33}
 # Only two fit on a node, and there are too many kinds for the search over counts.
@@ -30,7 +30,7 @@ def test_the_ledger_is_free_during_a_long_search_which_is_not_repeated_for_nothi
         "alloc", *on, "--name", "hard", "--wait", "--request", UNDECIDED, stderr=subprocess.DEVNULL
     ) as hard:
         try:
-            wait_until(lambda: cpu_seconds(hard) > 0.3, "the long search")
+            wait_until(lambda: cpu_seconds(hard) > (2 if is_sanitized() else 0.4), "the long search")
             hard.send_signal(signal.SIGSTOP)
             assert not sql(berth, "SELECT name FROM waiters")
             berth.run("alloc", *on, "--name", "a", "--cores", 1, timeout=20)
