@@ -9,6 +9,7 @@ from pathlib import Path
 
 from bench.common import BERTH, SHARED, Json, Scoreboard, output_of
 from bench.decisions import microseconds, time_decisions
+from support.program import ids
 
 MOST_TASKS = 512
 JOB = "0"  # its name; the other numbers are those of fillers
@@ -18,7 +19,11 @@ POLICIES = ["single-numa-node", "memory=restricted", "cpu=restricted,memory=rest
 class Jobs:
     def __init__(self, topo: Json, seed: str) -> None:
         self.rng = random.Random(seed)
-        self.nodes = [node for node in topo["numa"] if node["cores"]]
+        self.nodes = [
+            node | {"cores": [core for core in node["cores"] if ids(core["cpus"]) <= ids(node["free_cpus"])]}
+            for node in topo["numa"]
+            if node["free_cpus"]
+        ]
         self.cores = sum(len(node["cores"]) for node in self.nodes)
         self.widest = max(len(node["cores"]) for node in self.nodes)
         self.mib_per_core = (sum(node["memory"]["free"] for node in self.nodes) >> 20) // self.cores
@@ -39,7 +44,8 @@ class Jobs:
     def job(self, free_cores: int) -> Json:
         """One to four kinds of task, of up to 1.5 nodes each, that ask for 20% to 105% of the free cores."""
         sizes = [size for size in (1, 1, 2, 2, 3, 4, 4, 5, 6, 8, 12, 16, 24) if size <= 1.5 * self.widest]
-        kinds = self.rng.choices(sizes, k=self.rng.randint(1, 4))
+        count = min(self.rng.randint(1, 4), max(free_cores // 2, 1))
+        kinds = self.rng.choices([size for size in sizes if size <= max(free_cores // max(count, 2), 1)], k=count)
         each = free_cores * self.rng.uniform(0.2, 1.05) / len(kinds)
         tasks: list[Json] = []
         for cores in kinds:
@@ -73,7 +79,7 @@ def run(folder: Path, score: Scoreboard) -> None:
     print(f"  {'':32}{'jobs':>6}{'placed':>8}{'undecided':>11}{'proven':>8}{'median':>8}{'p99':>8}")
     every: list[list[str]] = []
     for machine in sorted((SHARED / "machines/real").glob("*.xml")):
-        rows = decide_on(machine, folder, 10)
+        rows = decide_on(machine, folder, 30)
         every += rows
         placed, undecided = (sum(row[0] == status for row in rows) for status in ("placed", "undecided"))
         median, slow, _ = microseconds(rows, 2)
@@ -82,3 +88,5 @@ def run(folder: Path, score: Scoreboard) -> None:
     undecided, proven = sum(row[0] == "undecided" for row in every), sum(row[1] == "1" for row in every) / len(every)
     score.judge(not undecided, f"none undecided: {undecided} of {len(every)}")
     score.judge(proven >= 0.99, f"99% proven: {proven:.1%}")
+    placed_rows = [row for row in every if row[0] == "placed"]
+    print(f"  of the {len(placed_rows)} that were placed, {sum(row[1] == '1' for row in placed_rows)} are proven best")

@@ -11,6 +11,7 @@ import pytest
 from support.daemon import waiters
 from support.jobs import outcomes
 from support.program import BUILD, ROOT, is_sanitized, wait_until
+from support.skips import left_out
 
 EDGE = ROOT / "examples/machines/edge.yaml"
 PRELUDE = "import berth, os, resource, subprocess, threading, time\n"
@@ -21,7 +22,7 @@ def python(berth):
     env = berth.env | {"PYTHONPATH": str(ROOT / "python"), "PYTHONDONTWRITEBYTECODE": "1"}
     env["LD_LIBRARY_PATH"] = str(next(BUILD.rglob("libberth.so.0")).parent)
     if is_sanitized():
-        pytest.skip("left out: Python cannot load a library that is built with sanitizers")
+        pytest.skip(left_out("Python cannot load a library that is built with sanitizers"))
 
     def start(program, **options):
         return subprocess.Popen([sys.executable, "-c", PRELUDE + textwrap.dedent(program)], env=env, **options)
