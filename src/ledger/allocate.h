@@ -21,7 +21,6 @@ struct wait_state {
 struct queue_verdict {
     berth_answer *answer;
     bool capped, waits;
-    int max_unmet;
     struct reservation reservation;
     bool is_reserved; /* whether its place in the queue entitles it to a reservation */
     bool is_stale;    /* whether something has come free since the search */

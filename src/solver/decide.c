@@ -58,7 +58,7 @@ static bool has_hard_policy(const struct task *task)
  */
 static int64_t placing_order(const berth_machine *machine, const struct task *task)
 {
-    int64_t size = task->unit == COUNT_UNSTATED ? 1 : range_least(&task->count);
+    int64_t size = task_least_count(task);
     enum { LISTED, WHOLE_CORES, THREADS };
     int64_t unlisted = takes_loose_threads(task) ? THREADS : WHOLE_CORES;
     int64_t group = task->cpu_list ? LISTED : unlisted;
@@ -145,16 +145,14 @@ static int fair_count(const struct multi_task *multi, int index)
     int64_t spare = inventory_free_cpus(inventory);
     int64_t ranges = 0;
 
-    if (own->unit == COUNT_UNSTATED || range_is_exact(&own->count) || own->least || index == multi->count - 1)
+    if (!task_has_range(own) || own->least || index == multi->count - 1)
         return INT_MAX;
     for (int i = index; i < multi->count; i += multi->instances[i].copies_left) {
         const struct task *task = &inventory->spec->tasks[multi->instances[i].task_index];
-        bool stated = task->unit != COUNT_UNSTATED;
 
-        spare -= (stated ? range_least(&task->count) : 1) * cpus_per_count(inventory->machine, task) *
+        spare -= task_least_count(task) * cpus_per_count(inventory->machine, task) *
                  multi->instances[i].copies_left;
-        ranges +=
-            stated && !range_is_exact(&task->count) && !task->least ? multi->instances[i].copies_left : 0;
+        ranges += task_has_range(task) && !task->least ? multi->instances[i].copies_left : 0;
     }
     return (int)(range_least(&own->count) +
                  MAX(spare, 0) / MAX(ranges, 1) / cpus_per_count(inventory->machine, own));

@@ -21,23 +21,12 @@ struct counts_search {
     berth_error *error;
 };
 
-static bool is_copied_range(const struct task *task)
-{
-    return task->copies > 1 && task_has_range(task);
-}
-
 bool spec_has_copies_of_range(const struct job_spec *spec)
 {
     for (int i = 0; i < spec->task_count; i++)
-        if (is_copied_range(&spec->tasks[i]))
+        if (task_is_copied_range(&spec->tasks[i]))
             return true;
     return false;
-}
-
-/* At least so many free CPUs go for each of the task's count. */
-static int cpus_for_each(const berth_machine *machine, const struct task *task)
-{
-    return machine->uneven ? 1 : cpus_per_count(machine, task);
 }
 
 /* The free CPUs less the least that all tasks take. */
@@ -48,7 +37,8 @@ static int64_t spare_cpus(const struct counts_search *search)
     for (const struct task *task = search->fixed.tasks; task < search->fixed.tasks + search->fixed.task_count;
          task++)
         if (task->unit != COUNT_UNSTATED)
-            spare -= task->copies * range_least(&task->count) * cpus_for_each(search->usage->machine, task);
+            spare -=
+                task->copies * range_least(&task->count) * least_cpus_per_count(search->usage->machine, task);
     return spare;
 }
 
@@ -67,7 +57,8 @@ static int64_t best_rank(const struct counts_search *search)
         if (task->least || !task_has_range(task))
             continue;
         growth += task->copies * MIN(range_most(&task->count) - range_least(&task->count), MAX_IDS);
-        most_growth = MAX(most_growth, spare_cpus(search) / cpus_for_each(search->usage->machine, task));
+        most_growth =
+            MAX(most_growth, spare_cpus(search) / least_cpus_per_count(search->usage->machine, task));
     }
     return rank - MIN(growth, most_growth);
 }
@@ -102,14 +93,15 @@ static berth_status try_counts(struct counts_search *search)
 /* Fixes the ranges of the tasks from `index` on. */
 static berth_status choose_counts(struct counts_search *search, int index)
 {
-    while (index < search->asked->task_count && !is_copied_range(&search->asked->tasks[index]))
+    while (index < search->asked->task_count && !task_is_copied_range(&search->asked->tasks[index]))
         index++;
     if (index == search->asked->task_count)
         return try_counts(search);
     struct task *task = &search->fixed.tasks[index];
     const struct range *range = &search->asked->tasks[index].count;
     int64_t low = range_least(range);
-    int64_t growth = MAX(spare_cpus(search), 0) / task->copies / cpus_for_each(search->usage->machine, task);
+    int64_t growth =
+        MAX(spare_cpus(search), 0) / task->copies / least_cpus_per_count(search->usage->machine, task);
     int64_t high = MIN(range_most(range), low + growth);
     /* The least count is the likeliest to fit. */
     bool rising = task->least || search->mode == ANY_PLACEMENT;
@@ -137,12 +129,8 @@ berth_status decide_equal_counts(const struct host_usage *usage, const struct jo
     CLEANUP(arena_free) struct arena arena = {0};
     struct counts_search search = {
         usage, spec, *spec, mode, steps, MIN(steps / 4, KEPT_STEPS), .best = placement, .error = error};
-    struct idset free = usage->machine->allowed_cpus;
-    struct idset blocked;
 
-    usage_blocked_cpus(usage, &blocked);
-    idset_subtract(&free, &blocked);
-    search.free_cpus = idset_count(&free);
+    search.free_cpus = usage_count_free(usage, &usage->machine->allowed_cpus);
     if (!(search.fixed.tasks =
               arena_copy(&arena, spec->tasks, (size_t)spec->task_count, sizeof *spec->tasks)))
         return fail_memory(error);

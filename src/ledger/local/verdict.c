@@ -61,6 +61,7 @@ static berth_status reach_verdict(const struct alloc_op *op, const berth_snapsho
     bool has_quota = quota_limits_anything(local_quota(op->ledger, loaded), op->ledger->machine->config);
     /* Nobody reads the suggestions of a request that waits on. */
     unsigned flags = queue->now < deadlines.give_up_at ? 0 : op->asked.flags;
+    int max_unmet;
 
     TRY(place_for_caller(op->ledger, snapshot, loaded, job, flags, &verdict->answer, &verdict->capped,
                          error));
@@ -69,13 +70,13 @@ static berth_status reach_verdict(const struct alloc_op *op, const berth_snapsho
         TRY(place_for_caller(op->ledger, snapshot, loaded, job, op->asked.flags, &verdict->answer,
                              &verdict->capped, error));
     }
-    TRY(queue_tolerance(queue, job, deadlines, &verdict->max_unmet, error));
-    verdict->waits = queue_keeps_waiting(queue, verdict->answer, deadlines, verdict->max_unmet);
+    TRY(queue_tolerance(queue, job, deadlines, &max_unmet, error));
+    verdict->waits = queue_keeps_waiting(queue, verdict->answer, deadlines, max_unmet);
     verdict->is_reserved =
         verdict->waits && !verdict->capped &&
         queue_reserves_at(queue_position(queue, op->ledger->caller.uid, queue->ahead_count), has_quota);
     return verdict->is_reserved
-               ? queue_reserve(queue, job, verdict->max_unmet, has_quota, &verdict->reservation, error)
+               ? queue_reserve(queue, job, max_unmet, has_quota, &verdict->reservation, error)
                : BERTH_OK;
 }
 

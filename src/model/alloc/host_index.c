@@ -81,12 +81,8 @@ static int take_out(const struct host_index *index, int root, int host)
 static struct host_room room_of(const struct host_usage *usage)
 {
     const berth_machine *machine = usage->machine;
-    struct idset free = machine->cpus;
-    struct idset blocked;
+    struct host_room room = {.cpus = usage_count_free(usage, &machine->cpus)};
 
-    usage_blocked_cpus(usage, &blocked);
-    idset_subtract(&free, &blocked);
-    struct host_room room = {.cpus = idset_count(&free)};
     for (int node = 0; node < machine->node_count; node++)
         for (int pool = 0; pool < machine->pool_count; pool++)
             *(pool == ORDINARY ? &room.memory : &room.huge_memory) +=

@@ -85,6 +85,16 @@ void usage_blocked_cpus(const struct host_usage *usage, struct idset *cpus)
     idset_unite(cpus, &usage->drains->cpus);
 }
 
+int usage_count_free(const struct host_usage *usage, const struct idset *cpus)
+{
+    struct idset free = *cpus;
+    struct idset blocked;
+
+    usage_blocked_cpus(usage, &blocked);
+    idset_subtract(&free, &blocked);
+    return idset_count(&free);
+}
+
 int64_t usage_free_pages(const struct host_usage *usage, int node, int pool)
 {
     const struct node *hardware = &usage->machine->nodes[node];

@@ -36,6 +36,9 @@ void usage_unbook(struct host_usage *usage, const struct placement *placement);
 /* The CPUs that are held, reserved or drained. Any one of them spoils its core for whole-core jobs. */
 void usage_blocked_cpus(const struct host_usage *usage, struct idset *cpus);
 
+/* How many of these CPUs are not blocked. */
+int usage_count_free(const struct host_usage *usage, const struct idset *cpus);
+
 int64_t usage_free_pages(const struct host_usage *usage, int node, int pool);
 bool usage_device_is_free(const struct host_usage *usage, int device);
 

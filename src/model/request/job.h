@@ -168,6 +168,17 @@ static inline bool task_has_range(const struct task *task)
     return task->unit != COUNT_UNSTATED && !range_is_exact(&task->count);
 }
 
+/* The copies of such a task all get the same count. */
+static inline bool task_is_copied_range(const struct task *task)
+{
+    return task->copies > 1 && task_has_range(task);
+}
+
+static inline int64_t task_least_count(const struct task *task)
+{
+    return task->unit == COUNT_UNSTATED ? 1 : range_least(&task->count);
+}
+
 /* Whether `policy` is on any resource that the task asks for. */
 bool task_has_policy(const struct task *task, enum policy policy);
 

@@ -66,6 +66,15 @@ static int compare_placements(const struct host_selection *selection, const bert
     return order ? order : score_compare(&own, theirs, STEP_DISTANCE_SUM);
 }
 
+/* Hosts are tried in order of preference, so a tie keeps the earlier one. */
+static bool beats_best(const struct host_selection *selection, const berth_answer *answer,
+                       const berth_machine *host)
+{
+    return !selection->best ||
+           compare_placements(selection, answer, selection->best,
+                              compare(host->weight, answer_machine(selection->best)->weight)) < 0;
+}
+
 /*
  * Keeps the most telling refusal: a busy host's over that of one that is too small, and then a larger host's.
  */
@@ -94,10 +103,7 @@ static berth_status try_host(struct host_selection *selection, const struct host
     TRY(place(host, job, NULL, selection->flags & ~(unsigned)BERTH_EXPLAIN, &answer, error));
     if (answer->status != BERTH_OK)
         note_refusal(selection, host, answer->status);
-    /* Hosts are tried in order of preference, so a tie keeps the earlier one. */
-    else if (!selection->best ||
-             compare_placements(selection, answer, selection->best,
-                                compare(host->machine->weight, answer_machine(selection->best)->weight)) < 0)
+    else if (beats_best(selection, answer, host->machine))
         answer_replace(&selection->best, TAKE(answer));
     return BERTH_OK;
 }
@@ -116,8 +122,7 @@ static struct host_room least_room(const berth_job *job)
             const struct task *task = &own->spec.tasks[i];
             int64_t copies = task->copies;
 
-            room.cpus += copies * (task->unit == COUNT_UNSTATED ? 1 : range_least(&task->count)) *
-                         (own->machine->uneven ? 1 : cpus_per_count(own->machine, task));
+            room.cpus += copies * task_least_count(task) * least_cpus_per_count(own->machine, task);
             room.memory += copies * MIN(task->mem, INT64_MAX / 2 / MAX_TASKS);
             for (int j = 0; j < task->huge_count; j++)
                 room.huge_memory += copies * MIN(task->huge[j].count * task->huge[j].page_size,
@@ -170,9 +175,7 @@ static berth_status could_be_better(struct host_selection *selection, const bert
         return BERTH_OK;
     if (!selection->ideal)
         TRY(find_ideal(selection, error));
-    *could = !selection->ideal ||
-             compare_placements(selection, selection->ideal, selection->best,
-                                compare(host->weight, answer_machine(selection->best)->weight)) < 0;
+    *could = !selection->ideal || beats_best(selection, selection->ideal, host);
     return BERTH_OK;
 }
 

@@ -274,7 +274,7 @@ static bool fix_counts(const struct host_packing *packing)
         const struct task *task = &multi->spec.tasks[i];
         bool fits = false;
 
-        if (task->copies == 1 || !task_has_range(task))
+        if (!task_is_copied_range(task))
             continue;
         int64_t high = range_most(&task->count);
         for (int j = 0; j < packing->used_count; j++) {

@@ -70,16 +70,11 @@ bool multi_host_fits(struct multi_host *multi, int host, const int *counts)
 static int max_copies(struct multi_host *multi, int host, int task, int *counts)
 {
     const struct job_spec *spec = &multi->spec;
-    struct idset free_cpus = multi->state->hosts[host].machine->cpus;
-    struct idset blocked;
+    const struct host_usage *usage = &multi->state->hosts[host];
+    int free_cpus = usage_count_free(usage, &usage->machine->cpus);
+    int64_t least = multi->divides ? 1 : task_least_count(&spec->tasks[task]);
     int low = 0;
-
-    usage_blocked_cpus(&multi->state->hosts[host], &blocked);
-    idset_subtract(&free_cpus, &blocked);
-    int64_t least = spec->tasks[task].unit == COUNT_UNSTATED || multi->divides
-                        ? 1
-                        : range_least(&spec->tasks[task].count);
-    int high = (int)MIN(MIN(spec->tasks[task].copies, idset_count(&free_cpus) / least),
+    int high = (int)MIN(MIN(spec->tasks[task].copies, free_cpus / least),
                         spec->per_host.count ? range_most(&spec->per_host) : MAX_COUNT);
     for (counts[task] = high; low < high; counts[task] = (low + high + 1) / 2) {
         if (multi_host_fits(multi, host, counts))

@@ -76,3 +76,9 @@ bool is_symmetric_to_earlier_node(const struct inventory *inventory, const struc
 
 /* The CPUs that each unit of the task's count holds. With cores of different sizes this is an estimate. */
 int cpus_per_count(const berth_machine *machine, const struct task *task);
+
+/* The same as a lower bound. */
+static inline int least_cpus_per_count(const berth_machine *machine, const struct task *task)
+{
+    return machine->uneven ? 1 : cpus_per_count(machine, task);
+}

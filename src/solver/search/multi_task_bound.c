@@ -104,7 +104,7 @@ bool task_has_one_size(const struct inventory *inventory, int task_index, struct
 {
     struct sized_task next = sized_task_start(inventory, task_index);
 
-    if (next.task->unit != COUNT_UNSTATED && !range_is_exact(&next.task->count))
+    if (task_has_range(next.task))
         return false;
     if (!sized_task_next(inventory, &next, INT_MAX))
         return false;
@@ -333,7 +333,7 @@ static bool totals_suffice(const struct multi_task *multi, int first)
     for (int i = first; i < multi->count; i += multi->instances[i].copies_left) {
         const struct task *task = &inventory->spec->tasks[multi->instances[i].task_index];
         int64_t copies = multi->instances[i].copies_left;
-        int64_t count = task->unit == COUNT_UNSTATED ? 1 : range_least(&task->count);
+        int64_t count = task_least_count(task);
         int64_t whole = min_whole_cores(machine, task, count);
 
         cores += copies * whole;

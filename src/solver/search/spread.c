@@ -75,7 +75,7 @@ int64_t spread_bound(const struct multi_task *multi, int first, int end)
         largest = MAX(largest, free[domain]);
     for (int i = first; i < end; i++) {
         const struct task *task = &tasks[multi->instances[i].task_index];
-        int64_t count = task->unit == COUNT_UNSTATED ? 1 : range_least(&task->count);
+        int64_t count = task_least_count(task);
 
         visits += divide_up(count, (int64_t)largest *
                                        (!cpus && task_counts_cpus(task) ? inventory->machine->threads : 1));

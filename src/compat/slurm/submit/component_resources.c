@@ -122,7 +122,7 @@ static berth_status shape_host_spec(struct component *component, const struct jo
     for (const struct task *task = host_spec->tasks; task < host_spec->tasks + host_spec->task_count;
          task++) {
         shaping.ranks += task->copies * MAX(task->ranks, 1);
-        if (task->unit != COUNT_UNSTATED && !range_is_exact(&task->count))
+        if (task_has_range(task))
             conversion_lose(component->conversion, "a range of counts; it asks for the least");
     }
     TRY(slurm_shape_find(&shaping, error));
