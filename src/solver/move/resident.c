@@ -86,7 +86,7 @@ void resident_init(struct resident *resident, const struct placement *placement,
     struct task *tasks = arena_array(arena, struct task, job->spec.total);
     int count = 0;
 
-    *resident = (struct resident){placement, job->spec, job->spec.relation_count > 0};
+    *resident = (struct resident){placement, job->spec, job->spec.relation_count > 0, &job->spec};
     for (int i = 0; tasks && i < job->spec.task_count; i++) {
         for (int copy = 0; copy < job->spec.tasks[i].copies; copy++, count++) {
             struct task *task = &tasks[count];

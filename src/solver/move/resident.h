@@ -5,8 +5,9 @@
 
 struct resident {
     const struct placement *placement;
-    struct job_spec spec; /* with a task for each copy, in the placement's order */
-    bool is_related;      /* by `with` or `apart`, be it its own or another grant's */
+    struct job_spec spec;         /* with a task for each copy, in the placement's order */
+    bool is_related;              /* by `with` or `apart`, be it its own or another grant's */
+    const struct job_spec *asked; /* which still says what tasks are copies */
 };
 
 /*

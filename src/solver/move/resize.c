@@ -245,12 +245,46 @@ static bool may_keep(const struct resizer *resizer)
     return true;
 }
 
+/* If no count fits, the copies are left at the last one tried, for the refusal. */
+static berth_status fix_copies(const struct resizer *resizer, const struct task *asked, struct task *copies)
+{
+    const struct host_usage *usage = &resizer->usage;
+    int64_t low = range_least(&asked->count);
+    int64_t share = usage_count_free(usage, &usage->machine->cpus) / asked->copies;
+    int64_t high = MAX(MIN(range_most(&asked->count), share), low);
+    struct search_result result = {0};
+
+    for (int64_t i = 0; i <= high - low && !result.found; i++) {
+        int64_t count = asked->least ? low + i : high - i;
+
+        if (!range_has(&asked->count, count))
+            continue;
+        for (int copy = 0; copy < asked->copies; copy++)
+            copies[copy].count = range_exactly(count);
+        TRY(decide_if_fits(usage, &resizer->resident->spec, TRIAL_STEPS, &result, resizer->error));
+    }
+    return BERTH_OK;
+}
+
+/* Each copy is a task of its own here, so the search would not know to give them one count. */
+static berth_status fix_copied_ranges(const struct resizer *resizer)
+{
+    const struct job_spec *asked = resizer->resident->asked;
+    struct task *copies = resizer->resident->spec.tasks;
+
+    for (int i = 0; i < asked->task_count; copies += asked->tasks[i++].copies)
+        if (task_is_copied_range(&asked->tasks[i]) && task_has_range(copies))
+            TRY(fix_copies(resizer, &asked->tasks[i], copies));
+    return BERTH_OK;
+}
+
 static berth_status place_first(const struct resizer *resizer, berth_answer **answer)
 {
-    if (may_keep(resizer))
-        return place_spec(&resizer->usage, &resizer->resident->spec, answer, resizer->error);
-    return answer_refuse(resizer->usage.machine, BERTH_BUSY, "the request rules out a CPU that is needed",
-                         answer, resizer->error);
+    if (!may_keep(resizer))
+        return answer_refuse(resizer->usage.machine, BERTH_BUSY, "the request rules out a CPU that is needed",
+                             answer, resizer->error);
+    TRY(fix_copied_ranges(resizer));
+    return place_spec(&resizer->usage, &resizer->resident->spec, answer, resizer->error);
 }
 
 berth_status resize_place(struct resident *resident, const struct host_usage *others, struct arena *arena,

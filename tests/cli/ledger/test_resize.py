@@ -19,6 +19,13 @@ def on(berth):
     return "--machine", berth.file(TWO_SOCKETS)
 
 
+def test_copies_that_are_resized_to_a_range_get_the_same_count(berth, on):
+    berth.run("alloc", *on, "--name", "job", "--tasks", 3, "--cores", 1)
+    for change, count in (["--cores", "1-"], 5), (["--cores", "1-", *STRICT], 4), (["--mem", "1G"], 4):
+        assert [len(ids(task["cpus"])) for task in berth.json("resize", *on, "job", *change)["tasks"]] == [count] * 3
+    berth.run("resize", *on, "job", "--cores", "6-", status=69)
+
+
 def test_it_changes_only_the_keys_given_and_keeps_the_rest(berth, on):
     berth.run("alloc", *on, "--name", "gap", "--cores", 2)
     berth.run("alloc", *on, "--name", "db", "--cores", "1-3", "--mem", "2G", *STRICT)
