@@ -39,7 +39,22 @@ json_t *request_to_json(const berth_request *request)
 
     if (request->document)
         json_put(&json, "document", doc_to_json(request->document));
+    if (request->refusal)
+        json_put(&json, request->refusal_status == BERTH_BUSY ? "busy" : "never",
+                 json_string(request->refusal));
     return json;
+}
+
+static berth_status refusal_from_json(const json_t *json, berth_request *request, berth_error *error)
+{
+    const char *busy = json_string_value(json_object_get(json, "busy"));
+    const char *reason = busy ? busy : json_string_value(json_object_get(json, "never"));
+
+    if (!reason)
+        return BERTH_OK;
+    request->refusal = arena_shown(&request->arena, reason);
+    request->refusal_status = busy ? BERTH_BUSY : BERTH_NEVER;
+    return request->arena.failed ? fail_memory(error) : BERTH_OK;
 }
 
 static berth_status flags_from_json(const json_t *json, berth_request *request, struct doc **layer,
@@ -69,6 +84,7 @@ berth_status request_from_json(const json_t *json, berth_request *request, berth
         TRY(doc_from_json(&request->arena, "the request", 0, document, &request->document, error));
         TRY(request_take_document(request, request->document, error));
     }
+    TRY(refusal_from_json(json, request, error));
     TRY(flags_from_json(json_object_get(json, "directives"), request, &request->directives, error));
     return flags_from_json(json_object_get(json, "flags"), request, &request->flags, error);
 }

@@ -67,6 +67,8 @@ static berth_status resolve(berth_job *job, struct arena *arena, berth_error *er
     resolved->arena = (struct arena){0};
     resolved->document = job->resolution.document;
     resolved->resolve = NULL;
+    resolved->refusal = job->resolution.refusal;
+    resolved->refusal_status = job->resolution.status;
     job->request = resolved;
     return BERTH_OK;
 }

@@ -122,8 +122,9 @@ berth_status place(const struct host_usage *usage, const berth_job *job, const b
     }
     TRY(place_in_steps(usage, &job->spec, flags & PLACE_QUICKLY ? QUICK_STEPS : SEARCH_STEPS, &found, error));
     /* The solver's own refusal tells more, so it stands. */
-    if (job->resolution.refusal && found->status != BERTH_NEVER)
-        return answer_refuse(usage->machine, job->resolution.status, job->resolution.refusal, answer, error);
+    if (job->request->refusal && found->status != BERTH_NEVER)
+        return answer_refuse(usage->machine, job->request->refusal_status, job->request->refusal, answer,
+                             error);
     bool suggests = found->status != BERTH_OK && flags & BERTH_EXPLAIN;
     /* Suggestions for several tasks take many searches. */
     found->cut_short = flags & PLACE_QUICKLY && (found->cut_short || (suggests && job->spec.total > 1));

@@ -31,6 +31,7 @@ SCRIPT = [
     ["plan", "--cpus", "many"],
     ["plan", *ONE_CPU, "--host-has", "name=\udcff"],
     ["plan", "--json", "--request", {"tasks": [{"cpus": 1, "smt": "share", "mem": "16M"}]}],
+    ["plan", "-n", 1, "-C", "this|that"],
     ["alloc", "--json", "--name", "dé b", *FIRST_CPU, "--mem", "16M", "--time", "1h"],
     ["alloc", "--name", "dé b", *FIRST_CPU, "--mem", "16M", "--time", "1h", "--format", "numactl"],
     ["alloc", "--name", "dé b", *ALL_CPUS],

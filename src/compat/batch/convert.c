@@ -131,6 +131,7 @@ berth_status berth_request_convert(const berth_request *request, const berth_mac
     struct conversion conversion = {.machine = machine, .batch = request->batch ? request->batch : &nothing};
     CLEANUP(strbuf_free) struct strbuf converted = {0};
     CLEANUP(strbuf_free) struct strbuf list = {0};
+    berth_job job;
 
     *text = *losses = NULL;
     if (target != BERTH_DIALECT_NONE && target != BERTH_DIALECT_SLURM)
@@ -139,7 +140,10 @@ berth_status berth_request_convert(const berth_request *request, const berth_mac
     open.resolve = request->resolve ? batch_resolve_loosely : NULL;
     conversion.as_written = conversion.batch->dialect == BERTH_DIALECT_SLURM &&
                             !conversion.batch->takes_gpus_share && !request->flags && !request->directives;
-    TRY(spec_compile(&open, machine, &conversion.arena, &conversion.spec, error));
+    TRY(job_compile(&open, machine, &conversion.arena, &job, error));
+    conversion.spec = job.spec;
+    if (job.request->refusal && target == BERTH_DIALECT_NONE)
+        conversion_lose(&conversion, "that Slurm would not run it there: %s", job.request->refusal);
     if (request->pod)
         conversion_lose(&conversion, "the pod's containers");
     (target == BERTH_DIALECT_SLURM ? strbuf_add_sbatch_script : strbuf_add_request)(&converted, &conversion);

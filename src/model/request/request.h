@@ -24,6 +24,8 @@ struct berth_request {
     struct doc *directives;        /* a script's #BERTH flags, which lie between the two; may be NULL */
     const struct batch *batch;     /* if it was written for a batch system; else NULL */
     request_resolver *resolve;     /* if its document depends on the machine; else NULL */
+    const char *refusal;           /* of its resolution, which has to hold wherever it is sent; may be NULL */
+    berth_status refusal_status;
 };
 
 DEFINE_CLEANUP(berth_request *, berth_request_free)

@@ -328,8 +328,8 @@ berth_status berth_state_place(const berth_state *state, const berth_job *job, c
     if (within)
         return fail(error, BERTH_INVALID, "%s is a cluster, and a mask is for one host",
                     state->machine->name);
-    TRY(job->resolution.refusal ? refuse(&selection, job->resolution.status, job->resolution.refusal, error)
-                                : choose_hosts(&selection, error));
+    TRY(job->request->refusal ? refuse(&selection, job->request->refusal_status, job->request->refusal, error)
+                              : choose_hosts(&selection, error));
     return answer_hand_over(&selection.best, answer, error);
 }
 
