@@ -67,6 +67,7 @@ berth = executable(
   program_sources,
   include_directories: includes,
   link_with: [common, internals],
+  dependencies: dependencies,
   install: true,
 )
 

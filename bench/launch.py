@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import shlex
+import statistics
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
@@ -34,11 +35,16 @@ def berthd(folder: Path) -> Iterator[Path]:
 
 
 def medians(folder: Path, commands: dict[str, str], runs: int, before: list[str]) -> dict[str, float]:
-    """In milliseconds, from one run of hyperfine."""
+    """In milliseconds. The commands take turns of ten runs, so that a change in the machine's load meets all alike."""
     report = folder / "hyperfine.json"
-    options = ["--shell=none", "--warmup=5", f"--runs={runs}", "--style=none", f"--export-json={report}"]
-    subprocess.run([*before, "hyperfine", *options, *commands.values()], check=True, capture_output=True)
-    return {name: 1000 * each["median"] for name, each in zip(commands, json.loads(report.read_text())["results"])}
+    options = ["--shell=none", "--warmup=1", "--runs=10", "--style=none", f"--export-json={report}"]
+    turns = [*commands.values()] * (runs // 10)
+    subprocess.run([*before, "hyperfine", *options, *turns], check=True, capture_output=True)
+    results = json.loads(report.read_text())["results"]
+    return {
+        name: 1000 * statistics.median(time for turn in results[index :: len(commands)] for time in turn["times"])
+        for index, name in enumerate(commands)
+    }
 
 
 def time_srun(folder: Path) -> dict[str, float]:
@@ -59,6 +65,7 @@ def run(folder: Path, score: Scoreboard) -> None:
     with berthd(folder) as config:
         commands = {
             "numactl": "numactl -C 0 -m 0 true",
+            "model of a floor": f"{BUILD}/bench/launch_floor {folder}/floor.db true",
             "berth run": own,
             "through berthd": f"{BERTH} run --config {config} {JOB}",
             "hwloc-bind": "hwloc-bind --cpubind pu:0 --membind node:0 -- true",
@@ -67,7 +74,8 @@ def run(folder: Path, score: Scoreboard) -> None:
     times |= time_srun(folder)
     for name, taken in times.items():
         print(f"  {name:16}{taken:8.2f}{taken / times['numactl']:8.1f} times numactl")
-    ratio = times["berth run"] / times["numactl"]
-    score.judge(ratio <= 3, f"berth run costs at most 3 times numactl: {ratio:.1f}")
+    for name, most in {"berth run": 2.5, "through berthd": 5}.items():
+        ratio = times[name] / times["numactl"]
+        score.judge(ratio <= most, f"{name} costs at most {most} times numactl: {ratio:.1f}")
     _, peak = cost_of(list(shlex.split(own)), Path(os.devnull))
     score.judge(peak <= MOST_KIB, f"its largest process peaks at 10 MiB or less: {peak / 1024:.1f}")

@@ -5,3 +5,11 @@ executable(
   link_with: internals,
   dependencies: dependencies,
 )
+
+executable(
+  'launch_floor',
+  'launch_floor.c',
+  include_directories: includes,
+  link_with: internals,
+  dependencies: dependencies,
+)

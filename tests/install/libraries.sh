@@ -45,7 +45,7 @@ check_container_sources() {
 }
 
 check_newest_hwloc() {
-    ldd "$work/core/berth" | grep "libhwloc.* => $work/"
+    LD_DEBUG=libs "$work/core/berth" topo 2>&1 | grep "calling init: $work/.*libhwloc"
     BERTH_BUILD=$work/core PYTHONDONTWRITEBYTECODE=1 "$python" -m pytest -q \
         tests/cli/machine/test_discovery.py tests/cli/machine/test_real_machines.py \
         tests/cli/machine/test_topology_cache.py >"$work/discovery" ||

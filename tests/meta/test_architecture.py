@@ -30,6 +30,8 @@ LIBRARIES = {
     "gnutls/": ["programs/kube"],
     "protobuf-c/": ["programs/kube"],
 }
+# It only passes calls on.
+LOADER = "programs/berth/lazy_libraries.c"
 IMPURE = re.compile(
     r"(__)?(f?open|read|write|f?printf|puts|stat|getenv|time|clock_gettime|rand|getrandom|file_.*|milliseconds_.*)(64)?"
 )
@@ -102,13 +104,13 @@ def test_the_build_refuses_a_call_against_the_order(tmp_path):
 
 @pytest.mark.parametrize("start", LIBRARIES)
 def test_an_outside_library_is_seen_only_by_its_folders(start):
-    assert outside(files_with(f"^#include <{start}"), *LIBRARIES[start]) == []
+    assert outside(files_with(f"^#include <{start}"), *LIBRARIES[start]) in ([], [LOADER])
 
 
 def test_all_sql_is_in_the_store():
     with_sql = files_with(r'"(SELECT|INSERT|UPDATE|DELETE FROM|REPLACE INTO|PRAGMA|BEGIN) |\bsql_\w+\(|\bsqlite3_')
     assert with_sql
-    assert outside(with_sql, "ledger/store") == []
+    assert outside(with_sql, "ledger/store") == [LOADER]
     assert outside(files_with('^#include "ledger/store/'), "ledger/store", "ledger/local") == ["ledger/ledger.c"]
 
 

@@ -3,6 +3,7 @@ program_sources = files(
   'dialect.c',
   'formats.c',
   'invocation.c',
+  'lazy_libraries.c',
   'leave.c',
   'lines.c',
   'main.c',

@@ -77,7 +77,7 @@ struct cache_key cache_key_now(void)
         snprintf(key.text, sizeof key.text, "%s %s %llu %llu %lld.%ld %s %x", boot, events,
                  (unsigned long long)sysfs.st_dev, (unsigned long long)program.st_ino,
                  (long long)program.st_mtim.tv_sec, program.st_mtim.tv_nsec, BERTH_VERSION,
-                 hwloc_get_api_version());
+                 (unsigned)HWLOC_API_VERSION);
     return key;
 }
 
