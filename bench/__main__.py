@@ -6,13 +6,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import decisions, launch, packing, queue, tasks, watch
+from bench import decisions, launch, ledger, packing, queue, tasks, watch
 from bench.common import SHARED, Scoreboard
 
 PARTS = {
     "decisions": decisions.run,
     "tasks": tasks.run,
     "launch": launch.run,
+    "ledger": ledger.run,
     "watch": watch.run,
     "queue": queue.run,
     "packing": packing.run,
@@ -26,7 +27,7 @@ def main() -> None:
     score = Scoreboard()
     print(f"{os.cpu_count()} CPUs, with a load of {os.getloadavg()[0]:.1f} before the start")
     for name in [chosen] if chosen else PARTS:
-        if name not in ("launch", "watch", "queue") and not SHARED.is_dir():
+        if name not in ("launch", "ledger", "watch", "queue") and not SHARED.is_dir():
             print(f"SKIPPED: {name}, because ../shared is not here")
             continue
         with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:

@@ -38,6 +38,7 @@ sources = files(
   'store/connect.c',
   'store/drains.c',
   'store/files.c',
+  'store/footprint.c',
   'store/format.c',
   'store/grants.c',
   'store/history.c',

@@ -123,6 +123,12 @@ struct waiter *snapshot_find_waiter(const berth_snapshot *snapshot, const char *
     return NULL;
 }
 
+bool snapshot_has_name(const berth_snapshot *snapshot, const char *name)
+{
+    return name && (snapshot_find(snapshot, name) || snapshot_find_waiter(snapshot, name) ||
+                    strings_find(&snapshot->summed_names, name) != NONE);
+}
+
 const berth_machine *berth_snapshot_machine(const berth_snapshot *snapshot)
 {
     return snapshot->machine;

@@ -52,6 +52,9 @@ struct berth_snapshot {
     struct waiter *waiters; /* oldest first */
     int waiter_count;
     const char *slurm_host; /* why nothing is granted, where Slurm hands out the cores; else NULL */
+
+    /* Of the grants that `grants` has only as sums, which have no name or token; see local_load_summed(). */
+    struct strings summed_names, summed_tokens;
 };
 
 DEFINE_CLEANUP(berth_snapshot *, berth_snapshot_free)
@@ -75,6 +78,9 @@ struct grant *snapshot_at(const berth_snapshot *snapshot, int index);
 struct grant *snapshot_find(const berth_snapshot *snapshot, const char *name);
 struct grant *snapshot_find_token(const berth_snapshot *snapshot, const char *token);
 struct waiter *snapshot_find_waiter(const berth_snapshot *snapshot, const char *name);
+
+/* Whether one of this ledger's grants or waiters has the name, which may be NULL. */
+bool snapshot_has_name(const berth_snapshot *snapshot, const char *name);
 
 /* Whether `step` is a step of `grant`, or of one of its steps. */
 bool snapshot_is_within(const berth_snapshot *snapshot, const struct grant *step, const struct grant *grant);

@@ -58,6 +58,8 @@ def make_foreign_with_version(berth):
 def edited(statement):
     def make(berth):
         hold(berth)
+        # Or else alloc would read nothing but that.
+        sql(berth, "UPDATE grants SET footprint = NULL")
         sql(berth, statement)
 
     return make

@@ -71,7 +71,8 @@ def rewrite_grants(connection, changes, *values):
     connection.execute("BEGIN IMMEDIATE")
     connection.execute(f"UPDATE grants SET {changes}", values)
     connection.execute(
-        "UPDATE grants SET checksum = checksum(name, answer, uid, created, request, token, command, boot, parent)"
+        "UPDATE grants SET footprint = NULL,"
+        " checksum = checksum(name, answer, uid, created, request, token, command, boot, parent)"
     )
     connection.execute("COMMIT")
 

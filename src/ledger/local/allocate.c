@@ -166,7 +166,7 @@ static berth_status name_job(struct alloc_op *op, const berth_snapshot *snapshot
         name = op->parent && strlen(op->parent->name) < MAX_NAME_LENGTH / 2
                    ? arena_printf(&op->arena, "%s.%" PRId64, op->parent->name, ++number)
                    : arena_printf(&op->arena, "job-%" PRId64, ++number);
-    while (snapshot_find(snapshot, name) || snapshot_find_waiter(snapshot, name));
+    while (snapshot_has_name(snapshot, name));
     op->asked.name = name;
     return name ? BERTH_OK : fail_memory(error);
 }
@@ -246,6 +246,16 @@ static berth_status prepare(struct alloc_op *op, berth_error *error)
     return op->canonical ? BERTH_OK : fail_memory(error);
 }
 
+/* A request that has waited or searched compares the grants with those that it met then. */
+static bool looks_at_other_grants(const struct alloc_op *op)
+{
+    const berth_ledger *ledger = op->ledger;
+    const struct quota quota = {ledger->caller.uid, ledger->caller.caps};
+
+    return op->asked.choose || op->asked.job->spec.relation_count || op->wait.queued || op->search.count ||
+           quota_limits_anything(quota, ledger->machine->config);
+}
+
 /*
  * Sets `collided` and changes nothing if another ledger of the host has just taken some of the placement. Nor
  * does it change anything if a long search is due.
@@ -259,7 +269,8 @@ static berth_status try_once(struct alloc_op *op, bool *collided, berth_error *e
 
     TRY(store_begin(ledger, op->asked.kind == BERTH_GRANT_NAMED ? TRANSACTION_DURABLE : TRANSACTION_WRITE,
                     &transaction, error));
-    TRY(local_load(ledger, true, &snapshot, error));
+    TRY(looks_at_other_grants(op) ? local_load(ledger, true, &snapshot, error)
+                                  : local_load_summed(ledger, op->asked.name, &snapshot, error));
     TRY(op->asked.choose ? ask_chooser(op, snapshot, error)
                          : choose_by_queue(op, snapshot, &reservation_moved, error));
     if (op->search.is_due)

@@ -104,7 +104,7 @@ berth_status local_finish(berth_ledger *ledger, const struct job_end *end, berth
         ledger->command_lease = -1;
     }
     TRY(store_begin(ledger, TRANSACTION_WRITE, &transaction, error));
-    TRY(local_load(ledger, true, &snapshot, error));
+    TRY(local_load_summed(ledger, NULL, &snapshot, error));
     const struct grant *grant = snapshot_find_token(snapshot, end->token);
     judged.outcome = judge(NULL, end);
     if (end->reporter != REPORTER_JOINER && grant && grant_is_job(grant))

@@ -16,6 +16,8 @@
 struct loader {
     berth_ledger *ledger;
     bool reclaim;
+    bool sums;
+    const char *unsummed; /* a grant's name; may be NULL */
     struct arena arena;
     struct grant *rows; /* oldest first */
     int count;
@@ -179,7 +181,9 @@ static berth_status load_waiters(struct loader *loader, berth_error *error)
 
 static berth_status load_tables(struct loader *loader, berth_error *error)
 {
-    TRY(store_read_grants(loader->ledger, keep_row, loader, error));
+    TRY(loader->sums
+            ? store_sum_grants(loader->ledger, loader->unsummed, loader->live, keep_row, loader, error)
+            : store_read_grants(loader->ledger, keep_row, loader, error));
     TRY(store_read_drains(loader->ledger, loader->live->state->drains, error));
     TRY(load_waiters(loader, error));
     return sort_grants(loader, error);
@@ -235,7 +239,7 @@ static berth_status load(struct loader *loader, berth_error *error)
         TRY(load_tables(loader, error));
     TRY(peers_read(ledger, live, error));
     loader->is_urgent |= !peers_are_informed(&ledger->peers, live);
-    if (loader->reclaim)
+    if (loader->reclaim && !live->summed_names.count)
         TRY(peers_inform(ledger, live, error));
     find_problems(live);
     return live->arena.failed ? fail_memory(error) : ledger_set_warnings(ledger, &live->warnings, error);
@@ -246,6 +250,28 @@ berth_status local_load(berth_ledger *ledger, bool reclaim, berth_snapshot **sna
     CLEANUP(loader_free) struct loader loader = {.ledger = ledger, .reclaim = reclaim};
 
     TRY(load(&loader, error));
+    *snapshot = TAKE(loader.live);
+    return BERTH_OK;
+}
+
+/* A waiter or a step may refer to any grant, and a warning or a published file is about a single one. */
+static bool needs_each_grant(const struct loader *loader)
+{
+    const berth_snapshot *live = loader->live;
+
+    return live->summed_names.count && (live->waiter_count || live->step_count || loader->is_urgent ||
+                                        live->warnings.count > live->machine->warnings.count);
+}
+
+berth_status local_load_summed(berth_ledger *ledger, const char *but, berth_snapshot **snapshot,
+                               berth_error *error)
+{
+    CLEANUP(loader_free)
+    struct loader loader = {.ledger = ledger, .reclaim = true, .sums = true, .unsummed = but};
+
+    TRY(load(&loader, error));
+    if (needs_each_grant(&loader))
+        return local_load(ledger, true, snapshot, error);
     *snapshot = TAKE(loader.live);
     return BERTH_OK;
 }

@@ -55,6 +55,13 @@ berth_status local_reclaim(berth_ledger *ledger, berth_snapshot **snapshot, int6
 /* With `reclaim`, also deletes the jobs and waiters that are gone. */
 berth_status local_load(berth_ledger *ledger, bool reclaim, berth_snapshot **snapshot, berth_error *error);
 
+/*
+ * As that with `reclaim`, for a caller that looks at no idle named grant `but` one so named. The snapshot may
+ * have the others only as sums (store/footprint.h), so that thousands of them cost little.
+ */
+berth_status local_load_summed(berth_ledger *ledger, const char *but, berth_snapshot **snapshot,
+                               berth_error *error);
+
 /* Undoes the grant's enforcement and deletes it. A job moves to the history. `end` is NULL if nobody saw it
  * end. */
 berth_status local_retire(berth_ledger *ledger, const struct grant *grant, const struct job_end *end,

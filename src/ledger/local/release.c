@@ -63,7 +63,7 @@ berth_status local_release(berth_ledger *ledger, struct release release, bool *r
     if (!ledger->db)
         return BERTH_OK;
     TRY(store_begin(ledger, release.durable ? TRANSACTION_DURABLE : TRANSACTION_WRITE, &transaction, error));
-    TRY(local_load(ledger, true, &snapshot, error));
+    TRY(local_load_summed(ledger, release.name, &snapshot, error));
     TRY(release_in(ledger, snapshot, release, &done, error));
     TRY(store_commit(&transaction, error));
     *released = done;
@@ -97,6 +97,6 @@ berth_status local_free_name(berth_ledger *ledger, const berth_snapshot *snapsho
         length--;
     do
         name = arena_printf(&grant->placement.arena, "%.*s~%d", length, grant->name, ++number);
-    while (snapshot_find(snapshot, name) || snapshot_find_waiter(snapshot, name));
+    while (snapshot_has_name(snapshot, name));
     return name ? local_rename(ledger, snapshot, grant, name, error) : fail_memory(error);
 }

@@ -54,7 +54,7 @@ static berth_status publish_grant(berth_ledger *ledger, const struct grant *gran
 /* How the ledger's files compare with its snapshot. */
 struct census {
     struct arena arena;
-    int *files;        /* by grant, as for snapshot_at() */
+    int *files;        /* by grant, as for snapshot_at(), and then by summed grant */
     bool *is_obsolete; /* by file */
 };
 
@@ -84,17 +84,20 @@ static bool has_waiter(const berth_snapshot *snapshot, const char *token)
 /* False if memory ran out. */
 static bool census_take(struct census *census, const struct peers *peers, const berth_snapshot *snapshot)
 {
+    const struct strings *summed = &snapshot->summed_tokens;
     int count = snapshot->count + snapshot->step_count;
-    struct token_entry *tokens = arena_array(&census->arena, struct token_entry, count);
+    struct token_entry *tokens = arena_array(&census->arena, struct token_entry, count + summed->count);
     size_t known = 0;
 
-    census->files = arena_array(&census->arena, int, count);
+    census->files = arena_array(&census->arena, int, count + summed->count);
     census->is_obsolete = arena_array(&census->arena, bool, peers->own.count);
     if (!tokens || !census->files || !census->is_obsolete)
         return false;
     for (int i = 0; i < count; i++)
-        if (!snapshot_at(snapshot, i)->foreign)
+        if (snapshot_at(snapshot, i)->token)
             tokens[known++] = (struct token_entry){snapshot_at(snapshot, i)->token, i};
+    for (int i = 0; i < summed->count; i++)
+        tokens[known++] = (struct token_entry){summed->item[i], count + i};
     qsort(tokens, known, sizeof *tokens, by_token);
     for (int i = 0; i < peers->own.count; i++) {
         struct file_name name;
@@ -115,7 +118,7 @@ static bool census_take(struct census *census, const struct peers *peers, const 
  */
 static bool is_unpublished(const struct grant *grant, int files)
 {
-    return !grant->foreign && (!files || (files > 1 && !grant->previous));
+    return grant->token && (!files || (files > 1 && !grant->previous));
 }
 
 /* The new file comes first, so that there is no moment without one. */
@@ -151,6 +154,8 @@ bool peers_are_informed(const struct peers *peers, const berth_snapshot *snapsho
         informed &= !census.is_obsolete[i];
     for (int i = 0; i < snapshot->count; i++)
         informed &= !is_unpublished(&snapshot->grants[i], census.files[i]);
+    for (int i = 0; i < snapshot->summed_tokens.count; i++)
+        informed &= census.files[snapshot->count + snapshot->step_count + i] == 1;
     return informed || !may_publish(peers);
 }
 

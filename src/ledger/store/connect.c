@@ -25,7 +25,9 @@ static berth_status open_database(berth_ledger *ledger, bool *has_schema, berth_
     sqlite3_db_config(ledger->db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
     sqlite3_wal_hook(ledger->db, sql_limit_log, NULL);
     TRY(format_define_checksum(ledger, error));
-    return format_check(ledger, has_schema, error);
+    TRY(format_check(ledger, has_schema, error));
+    /* A table is read once, and using a page of the cache again costs less than a new one. */
+    return sql_script(ledger, "PRAGMA cache_size = 32", error);
 }
 
 /* The leases come last, so that a ledger with all its files has been shared and has its schema. */

@@ -75,6 +75,7 @@ static const char migration_to_3[] =
     "ALTER TABLE grants ADD COLUMN previous TEXT;"
     "ALTER TABLE grants ADD COLUMN mover TEXT;"
     "ALTER TABLE grants ADD COLUMN cpu_offset INTEGER;"
+    "ALTER TABLE grants ADD COLUMN footprint TEXT;"
     "ALTER TABLE history ADD COLUMN cpu_time INTEGER;"
     "ALTER TABLE history ADD COLUMN cpu_offset INTEGER;"
     "PRAGMA user_version = 3";

@@ -1,6 +1,7 @@
 /* The table of grants. A grant's placement and enforcement are stored as its JSON answer. */
 #include <stdio.h>
 
+#include "ledger/store/footprint.h"
 #include "ledger/store/format.h"
 #include "ledger/store/sql.h"
 #include "util/doc/json.h"
@@ -29,12 +30,29 @@ enum {
 };
 
 #define COLUMNS_OF_1 "name, answer, uid, created, request, token, command, boot, processes, keeper, holder"
+#define COLUMNS_OF_2 "parent, joined, adopted, released, outcome, checksum = " GRANT_CHECKSUM
+#define COLUMNS_OF_3 "previous, mover, cpu_offset"
 
 struct reader {
     const berth_ledger *ledger;
     grant_visitor *visit;
     void *context;
+    int count;
 };
+
+struct summing_reader {
+    struct reader reader;
+    berth_ledger *ledger;
+    berth_snapshot *snapshot;
+    struct footprint_sums sums;
+    struct sql_statement by_id; /* prepared when it is first needed */
+};
+
+static void summing_reader_free(struct summing_reader *reader)
+{
+    footprint_sums_free(&reader->sums);
+    sql_statement_free(&reader->by_id);
+}
 
 static berth_status read_answer(const berth_ledger *ledger, sqlite3_stmt *row, struct grant *grant,
                                 berth_error *error)
@@ -56,11 +74,12 @@ static berth_status read_answer(const berth_ledger *ledger, sqlite3_stmt *row, s
 
 static berth_status read_grant(void *context, sqlite3_stmt *row, berth_error *error)
 {
-    const struct reader *reader = context;
+    struct reader *reader = context;
     CLEANUP(grant_free) struct grant grant = {0};
     struct arena *arena = &grant.placement.arena;
 
     TRY(read_answer(reader->ledger, row, &grant, error));
+    reader->count++;
     grant.uid = (uid_t)sqlite3_column_int64(row, UID);
     grant.created = sqlite3_column_int64(row, CREATED);
     grant.command = sql_shown(arena, row, COMMAND);
@@ -90,48 +109,99 @@ berth_status store_read_grants(berth_ledger *ledger, grant_visitor *visit, void 
     char query[512];
 
     snprintf(query, sizeof query, "SELECT " COLUMNS_OF_1 ", %s, %s FROM grants ORDER BY id",
-             ledger->format < 2 ? "NULL, NULL, NULL, NULL, NULL, 1"
-                                : "parent, joined, adopted, released, outcome, checksum = " GRANT_CHECKSUM,
-             ledger->format < 3 ? "NULL, NULL, NULL" : "previous, mover, cpu_offset");
-    return sql_run(ledger, query, NULL, read_grant, &(struct reader){ledger, visit, context}, error);
+             ledger->format < 2 ? "NULL, NULL, NULL, NULL, NULL, 1" : COLUMNS_OF_2,
+             ledger->format < 3 ? "NULL, NULL, NULL" : COLUMNS_OF_3);
+    return sql_run(ledger, query, NULL, read_grant, &(struct reader){ledger, visit, context, 0}, error);
+}
+
+static berth_status sum_or_read(void *context, sqlite3_stmt *row, berth_error *error)
+{
+    struct summing_reader *reader = context;
+    berth_snapshot *snapshot = reader->snapshot;
+    const char *name = sql_text(row, 1);
+    const char *token = sql_text(row, 2);
+    const char *footprint = sql_text(row, 3);
+
+    if (name && token && footprint &&
+        footprint_sums_add(&reader->sums, snapshot->machine, name, token, footprint)) {
+        strings_add(&snapshot->arena, &snapshot->summed_names, name);
+        strings_add(&snapshot->arena, &snapshot->summed_tokens, token);
+        return BERTH_OK;
+    }
+    if (!reader->by_id.prepared)
+        TRY(sql_prepare(reader->ledger,
+                        "SELECT " COLUMNS_OF_1 ", " COLUMNS_OF_2 ", " COLUMNS_OF_3
+                        " FROM grants WHERE id = ?",
+                        &reader->by_id, error));
+    int before = reader->reader.count;
+    TRY(sql_repeat_query(&reader->by_id, (const char *const[]){sql_decimal(sqlite3_column_int64(row, 0))},
+                         read_grant, &reader->reader, error));
+    return reader->reader.count > before ? BERTH_OK
+                                         : ledger_damage(reader->ledger, "cannot find a grant", error);
+}
+
+berth_status store_sum_grants(berth_ledger *ledger, const char *but, berth_snapshot *snapshot,
+                              grant_visitor *visit, void *context, berth_error *error)
+{
+    CLEANUP(summing_reader_free)
+    struct summing_reader reader = {
+        .reader = {ledger, visit, context, 0}, .ledger = ledger, .snapshot = snapshot};
+
+    TRY(sql_run(ledger,
+                "SELECT id, name, token, CASE WHEN name IS NOT ? THEN footprint END FROM grants ORDER BY id",
+                (const char *const[]){but}, sum_or_read, &reader, error));
+    if (reader.sums.arena.failed || snapshot->arena.failed)
+        return fail_memory(error);
+    for (int i = 0; i < reader.sums.count; i++)
+        if (!snapshot_add_grant(snapshot, &reader.sums.sums[i]))
+            return fail_memory(error);
+    snapshot->usage->grants += snapshot->summed_names.count - reader.sums.count;
+    return BERTH_OK;
 }
 
 berth_status store_insert_grant(berth_ledger *ledger, const struct grant *grant, berth_error *error)
 {
     CLEANUP(strbuf_free) struct strbuf answer = {0};
+    CLEANUP(strbuf_free) struct strbuf footprint = {0};
 
     strbuf_add_grant(&answer, grant);
-    if (answer.failed)
+    strbuf_add_footprint(&footprint, grant);
+    if (answer.failed || footprint.failed)
         return fail_memory(error);
     const char *const values[] = {
-        grant->name,    answer.data,  sql_decimal(grant->uid), sql_decimal(grant->created),
-        grant->request, grant->token, grant->command,          grant->boot,
-        grant->parent,  grant->holder};
+        grant->name,    answer.data,   sql_decimal(grant->uid), sql_decimal(grant->created),
+        grant->request, grant->token,  grant->command,          grant->boot,
+        grant->parent,  grant->holder, footprint.data};
     return sql_run(
         ledger,
         "INSERT INTO grants (name, answer, uid, created, request, token, command, boot, parent, holder,"
-        " checksum) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, checksum(?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9))",
+        " footprint, checksum) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, checksum(?1, ?2, ?3, ?4, ?5, ?6, ?7, "
+        "?8, ?9))",
         values, NULL, NULL, error);
 }
 
 berth_status store_update_grant(berth_ledger *ledger, const struct grant *grant, berth_error *error)
 {
     CLEANUP(strbuf_free) struct strbuf answer = {0};
+    CLEANUP(strbuf_free) struct strbuf footprint = {0};
 
     strbuf_add_grant(&answer, grant);
-    if (answer.failed)
+    strbuf_add_footprint(&footprint, grant);
+    if (answer.failed || footprint.failed)
         return fail_memory(error);
     const char *const values[] = {grant->name,
                                   answer.data,
                                   grant->joined,
                                   sql_decimal(grant->released),
                                   grant->outcome ? outcome_name(grant->outcome) : NULL,
+                                  footprint.data,
                                   grant->token};
-    return sql_run(ledger,
-                   "UPDATE grants SET name = ?, answer = ?, joined = ?, released = ?, outcome = ?,"
-                   " checksum = checksum(?1, ?2, uid, created, request, token, command, boot, parent)"
-                   " WHERE token = ?",
-                   values, NULL, NULL, error);
+    return sql_run(
+        ledger,
+        "UPDATE grants SET name = ?, answer = ?, joined = ?, released = ?, outcome = ?, footprint = ?,"
+        " checksum = checksum(?1, ?2, uid, created, request, token, command, boot, parent)"
+        " WHERE token = ?",
+        values, NULL, NULL, error);
 }
 
 berth_status store_change_grant(berth_ledger *ledger, const struct grant *grant, berth_error *error)

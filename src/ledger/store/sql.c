@@ -105,11 +105,17 @@ berth_status sql_prepare(berth_ledger *ledger, const char *sql, struct sql_state
                : sql_failure(ledger, error);
 }
 
+berth_status sql_repeat_query(const struct sql_statement *statement, const char *const *parameters,
+                              row_reader *read, void *context, berth_error *error)
+{
+    sqlite3_reset(statement->prepared);
+    return step_through(statement->ledger, statement->prepared, parameters, read, context, error);
+}
+
 berth_status sql_repeat(const struct sql_statement *statement, const char *const *parameters,
                         berth_error *error)
 {
-    sqlite3_reset(statement->prepared);
-    return step_through(statement->ledger, statement->prepared, parameters, NULL, NULL, error);
+    return sql_repeat_query(statement, parameters, NULL, NULL, error);
 }
 
 void sql_statement_free(struct sql_statement *statement)

@@ -22,7 +22,7 @@ typedef berth_status row_reader(void *context, sqlite3_stmt *row, berth_error *e
 berth_status sql_run(berth_ledger *ledger, const char *sql, const char *const *parameters, row_reader *read,
                      void *context, berth_error *error);
 
-/* A statement that gives no rows, to be run many times with different parameters. */
+/* A statement to be run many times with different parameters. */
 struct sql_statement {
     berth_ledger *ledger;
     sqlite3_stmt *prepared;
@@ -32,6 +32,8 @@ berth_status sql_prepare(berth_ledger *ledger, const char *sql, struct sql_state
                          berth_error *error);
 berth_status sql_repeat(const struct sql_statement *statement, const char *const *parameters,
                         berth_error *error);
+berth_status sql_repeat_query(const struct sql_statement *statement, const char *const *parameters,
+                              row_reader *read, void *context, berth_error *error);
 void sql_statement_free(struct sql_statement *statement);
 
 /* The first column of the first row, or 0. */

@@ -51,6 +51,11 @@ void store_rollback(struct transaction *transaction);
 typedef berth_status grant_visitor(void *context, struct grant *grant, berth_error *error);
 
 berth_status store_read_grants(berth_ledger *ledger, grant_visitor *visit, void *context, berth_error *error);
+
+/* The same in a write transaction, but that grants with a footprint, `but` one so named, go into the snapshot
+ * as sums. */
+berth_status store_sum_grants(berth_ledger *ledger, const char *but, berth_snapshot *snapshot,
+                              grant_visitor *visit, void *context, berth_error *error);
 berth_status store_insert_grant(berth_ledger *ledger, const struct grant *grant, berth_error *error);
 
 /* Stores its name, its enforcement, `joined`, `released` and `outcome`. */

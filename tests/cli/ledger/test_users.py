@@ -148,7 +148,7 @@ def test_a_killed_waiter_holds_up_nobody(ann, bob):
 
 def make_format_1(berth, published):
     added = {
-        "grants": "parent joined adopted released outcome checksum previous mover cpu_offset",
+        "grants": "parent joined adopted released outcome checksum previous mover cpu_offset footprint",
         "drains": "checksum",
         "waiters": "parent",
         "history": "outcome cpu_time cpu_offset",
