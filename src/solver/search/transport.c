@@ -2,6 +2,9 @@
  * Solves by successive shortest paths: each row in turn sends its demand along the cheapest path to a column
  * with supply left. A path may pass through a full column, by rerouting another row's flow out of that
  * column.
+ *
+ * Most rows have the same cost in most columns: the column's greatest. Once the paths have been extended from
+ * one row, a row that is no nearer can shorten them only in its cheap columns, where it costs less than that.
  */
 #include "solver/search/transport.h"
 
@@ -9,6 +12,12 @@ struct paths {
     int64_t *to_row, *to_column;
     int *row_before, *column_before;
     bool *changed; /* by row */
+
+    /* The rest is set up when the first path needs rerouting. */
+    int *cheap_columns; /* by row: a list in ascending order, which ends with NONE */
+    uint64_t *users;    /* by column: one bit for each row with flow into it */
+    int user_words;
+    int64_t nearest_extended; /* the least `to_row` from which all columns have been tried */
 };
 
 bool transport_init(struct transport *transport, const struct inventory *inventory, int rows, int columns)
@@ -25,31 +34,98 @@ bool transport_init(struct transport *transport, const struct inventory *invento
     return !inventory->arena->failed;
 }
 
-/*
- * Extends the paths from `row` to each column. With `reroute`, also on to the rows with flow into that
- * column.
- */
-static void relax_row(const struct transport *transport, const struct paths *paths, int row, bool reroute)
+static int *cheap_columns_of(const struct transport *transport, const struct paths *paths, int row)
 {
-    const int64_t *costs = transport_costs(transport, row);
+    return &paths->cheap_columns[(ptrdiff_t)row * (transport->columns + 1)];
+}
 
-    paths->changed[row] = false;
-    for (int column = 0; column < transport->columns; column++) {
-        if (costs[column] == FORBIDDEN || paths->to_row[row] + costs[column] >= paths->to_column[column])
-            continue;
-        paths->to_column[column] = paths->to_row[row] + costs[column];
-        paths->row_before[column] = row;
-        for (int other = 0; reroute && other < transport->rows; other++) {
-            if (!transport_flows(transport, other)[column])
-                continue;
-            int64_t cost = paths->to_column[column] - transport_costs(transport, other)[column];
-            if (cost < paths->to_row[other]) {
-                paths->to_row[other] = cost;
-                paths->column_before[other] = column;
-                paths->changed[other] = true;
+static void add_flow(const struct transport *transport, const struct paths *paths, int row, int column,
+                     int64_t amount)
+{
+    int64_t flow = transport_flows(transport, row)[column] += amount;
+    uint64_t bit = UINT64_C(1) << row % 64;
+
+    if (paths->users) {
+        uint64_t *word = &paths->users[(ptrdiff_t)column * paths->user_words + row / 64];
+
+        *word = flow ? *word | bit : *word & ~bit;
+    }
+}
+
+static bool prepare_rerouting(const struct transport *transport, struct paths *paths, struct arena *arena)
+{
+    int64_t *greatest = arena_copy(arena, transport->cost, (size_t)transport->columns, sizeof *greatest);
+
+    paths->user_words = (int)divide_up(transport->rows, 64);
+    paths->users = arena_array(arena, uint64_t, (int64_t)transport->columns * paths->user_words);
+    paths->cheap_columns = arena_array(arena, int, (int64_t)transport->rows *(transport->columns + 1));
+    if (arena->failed)
+        return false;
+    for (int row = 1; row < transport->rows; row++)
+        for (int column = 0; column < transport->columns; column++)
+            greatest[column] = MAX(greatest[column], transport_costs(transport, row)[column]);
+    for (int row = 0; row < transport->rows; row++) {
+        int *cheap = cheap_columns_of(transport, paths, row);
+
+        for (int column = 0; column < transport->columns; column++) {
+            if (transport_costs(transport, row)[column] < greatest[column])
+                *cheap++ = column;
+            if (transport_flows(transport, row)[column])
+                add_flow(transport, paths, row, column, 0);
+        }
+        *cheap = NONE;
+    }
+    return true;
+}
+
+/* Extends the path to `column` on to the rows with flow into it. */
+static void reroute_column(const struct transport *transport, const struct paths *paths, int column)
+{
+    for (int word = 0; word < paths->user_words; word++) {
+        for (uint64_t bits = paths->users[(ptrdiff_t)column * paths->user_words + word]; bits;
+             bits &= bits - 1) {
+            int row = word * 64 + __builtin_ctzll(bits);
+            int64_t cost = paths->to_column[column] - transport_costs(transport, row)[column];
+
+            if (cost < paths->to_row[row]) {
+                paths->to_row[row] = cost;
+                paths->column_before[row] = column;
+                paths->changed[row] = true;
             }
         }
     }
+}
+
+/* Whether going through `row` shortens the path to `column`. If so, the path now does. */
+static inline bool relax(const struct transport *transport, const struct paths *paths, int row, int column)
+{
+    int64_t cost = transport_costs(transport, row)[column];
+
+    if (cost == FORBIDDEN || paths->to_row[row] + cost >= paths->to_column[column])
+        return false;
+    paths->to_column[column] = paths->to_row[row] + cost;
+    paths->row_before[column] = row;
+    return true;
+}
+
+/* Extends the paths from `row` to each column, and on to its rows. Returns how many columns it tried. */
+static int relax_row(const struct transport *transport, struct paths *paths, int row)
+{
+    const int *cheap = cheap_columns_of(transport, paths, row);
+    int tried = 0;
+
+    paths->changed[row] = false;
+    if (paths->to_row[row] >= paths->nearest_extended) {
+        for (; cheap[tried] != NONE; tried++)
+            if (relax(transport, paths, row, cheap[tried]))
+                reroute_column(transport, paths, cheap[tried]);
+        return tried;
+    }
+    paths->nearest_extended = paths->to_row[row];
+    for (; tried < transport->columns; tried++)
+        if (relax(transport, paths, row, tried))
+            reroute_column(transport, paths, tried);
+    return tried;
 }
 
 /*
@@ -71,34 +147,36 @@ static int nearest_supply(const struct transport *transport, const struct paths 
     return nearest != NONE && directly && least < paths->to_column[nearest] ? NONE : nearest;
 }
 
-static void start_paths(const struct transport *transport, const struct paths *paths, int start, bool reroute)
+static void start_paths(const struct transport *transport, const struct paths *paths, int start)
 {
     for (int column = 0; column < transport->columns; column++)
         paths->to_column[column] = FORBIDDEN;
-    for (int row = 0; reroute && row < transport->rows; row++)
-        paths->to_row[row] = FORBIDDEN;
     paths->to_row[start] = 0;
-    relax_row(transport, paths, start, reroute);
 }
 
-static int find_path(const struct transport *transport, const struct paths *paths, int start,
+static int find_path(const struct transport *transport, struct paths *paths, int start,
                      const struct inventory *inventory)
 {
     /*
      * Rerouting never saves anything, so if a cheapest column has supply left, the direct path is the
      * shortest.
      */
-    start_paths(transport, paths, start, false);
+    start_paths(transport, paths, start);
+    for (int column = 0; column < transport->columns; column++)
+        relax(transport, paths, start, column);
     int end = nearest_supply(transport, paths, true);
-    if (end != NONE)
+    if (end != NONE || (!paths->users && !prepare_rerouting(transport, paths, inventory->arena)))
         return end;
-    start_paths(transport, paths, start, true);
+    for (int row = 0; row < transport->rows; row++)
+        paths->to_row[row] = FORBIDDEN;
+    start_paths(transport, paths, start);
+    paths->nearest_extended = FORBIDDEN;
+    relax_row(transport, paths, start);
     for (bool changed = true; changed;) {
         changed = false;
         for (int row = 0; row < transport->rows; row++) {
             if (paths->changed[row]) {
-                inventory_spend(inventory, 1 + (transport->rows + transport->columns) / 2);
-                relax_row(transport, paths, row, true);
+                inventory_spend(inventory, 1 + relax_row(transport, paths, row));
                 changed = true;
             }
         }
@@ -117,11 +195,11 @@ static void augment(const struct transport *transport, const struct paths *paths
     for (int column = end;;) {
         int row = paths->row_before[column];
 
-        transport_flows(transport, row)[column] += amount;
+        add_flow(transport, paths, row, column, amount);
         if (row == start)
             return;
         column = paths->column_before[row];
-        transport_flows(transport, row)[column] -= amount;
+        add_flow(transport, paths, row, column, -amount);
     }
 }
 
