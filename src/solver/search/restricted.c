@@ -42,6 +42,37 @@ static int width_for_cpus(struct inventory *empty, struct sized_task sized)
     return narrowest(empty, &sized);
 }
 
+static int most_on_one_node(const berth_machine *machine, const struct device_demand *demand)
+{
+    int most = 0;
+
+    for (int node = 0; node < machine->node_count; node++) {
+        int local = 0;
+
+        for (int i = 0; i < demand->supply_count; i++)
+            local += demand->supplies[i].locality->local[node] ? demand->supplies[i].count : 0;
+        most = MAX(most, local);
+    }
+    return most;
+}
+
+/* No narrower home has enough devices, even if each of its nodes has as many as any node does. */
+static int least_width_for_devices(struct inventory *empty, struct sized_task *sized)
+{
+    SCRATCH_SCOPE(empty->arena);
+    struct node_limits limits = {.inventory = empty, .sized = sized};
+    int width = 1;
+
+    if (!scope_first(empty, sized, &limits.scope) || !node_limits_build(&limits))
+        return width;
+    for (int i = 0; i < limits.demand_count; i++) {
+        int most = most_on_one_node(empty->machine, &limits.demands[i]);
+
+        width = MAX(width, (int)divide_up(limits.demands[i].count, MAX(most, 1)));
+    }
+    return width;
+}
+
 /* The fewest nodes to which enough of the restricted devices are local, or 0. */
 static int width_for_devices(struct inventory *empty, const struct sized_task *original)
 {
@@ -55,16 +86,17 @@ static int width_for_devices(struct inventory *empty, const struct sized_task *o
             devices += original->task->device_reqs[i].count;
         }
     }
-    for (int width = 1; width <= MIN(devices, empty->machine->node_count); width++) {
-        struct sized_task sized = {.task = &task,
-                                   .measure = BY_NODE,
-                                   .units = width,
-                                   .same_gpu_share = original->same_gpu_share,
-                                   .share = original->share};
-
+    struct sized_task sized = {.task = &task,
+                               .measure = BY_NODE,
+                               .units = 1,
+                               .same_gpu_share = original->same_gpu_share,
+                               .share = original->share};
+    /* The bound costs about as much as trying one width. */
+    if (devices > 2)
+        sized.units = least_width_for_devices(empty, &sized);
+    for (; sized.units <= MIN(devices, empty->machine->node_count); sized.units++)
         if (narrowest(empty, &sized))
-            return width;
-    }
+            return sized.units;
     return 0;
 }
 
