@@ -33,6 +33,7 @@ sources = files(
   'queue/backfill.c',
   'queue/quota.c',
   'search/branch.c',
+  'search/distance_tree.c',
   'search/gpu_share.c',
   'search/home_score.c',
   'search/homes.c',
@@ -49,5 +50,9 @@ sources = files(
   'search/spread.c',
   'search/tiebreak.c',
   'search/transport.c',
+  'search/tree_bounds.c',
+  'search/tree_model.c',
+  'search/tree_pass.c',
+  'search/tree_search.c',
   'verify/verify.c',
 )

@@ -9,7 +9,16 @@ import os
 import random
 import shlex
 
-from property.oracle import features, history, mixed_scenarios, node_subsets, search, tiny_scenarios, twin_scenarios
+from property.oracle import (
+    features,
+    history,
+    mixed_scenarios,
+    nested_scenarios,
+    node_subsets,
+    search,
+    tiny_scenarios,
+    twin_scenarios,
+)
 
 SEED = os.environ.get("PROPERTY_SEED", "1")
 ROUNDS = int(os.environ.get("PROPERTY_ROUNDS", "1"))
@@ -39,6 +48,13 @@ def test_machines_of_twin_nodes_get_the_best_of_all_homes(berth):
     soft = ["range", "numa-nodes", "gpu", "near", "cpu=spread", "own hugepages policy", "asymmetric distances"]
     assert features.one_sided(outcomes, hard + soft) == []
     assert {outcome.score.width for outcome in outcomes if outcome.score} >= {1, 2, 3, 4, 5, 6}
+
+
+def test_hierarchical_machines_get_the_best_of_all_homes(berth):
+    runs = (history.check(berth, node_subsets, scenario) for scenario in scenarios(nested_scenarios, 10))
+    scores = [outcome.score for outcomes in runs for outcome in outcomes if outcome.score]
+    assert {score.width for score in scores} >= {3, 4, 5, 6}
+    assert any(score.off_home for score in scores)
 
 
 def test_irregular_twin_nodes_get_the_best_of_all_placements(berth):

@@ -1,6 +1,6 @@
 /*
- * One branch of the search for homes: a partly chosen home of a fixed width. Only homes.c and branch.c use
- * it.
+ * One branch of the search for homes: a partly chosen home of a fixed width. Only homes.c and the searches
+ * that it calls use it.
  *
  * A candidate is a node with a limit above 0. Each candidate is chosen, ruled out, or still open. A
  * completion of the branch is a home made of all the chosen nodes and some of the open ones.

@@ -10,20 +10,26 @@
  *   2. Among equally good nodes, at most one distance class is used in part. If two were, moving a node from
  *      one to the other, in one of the two directions, would lower step 7. See note_partial_class().
  *
+ * If a width takes long even so, VISIT_BEST asks tree_search.c once, which settles the width where the
+ * distances are hierarchical. It gives the same home, so the answer does not depend on which search ends
+ * first.
+ *
  * The invariant: for each valid home that the search skips, it visits one that is at least as good, or the
  * incumbent already is.
  */
 #include <stdlib.h>
 #include <string.h>
 
-#include "solver/search/branch.h"
+#include "solver/search/tree_search.h"
 
 struct traversal {
     struct branch branch;
     int *order;           /* the candidates, in the order in which they are decided */
     int *partial_classes; /* one left-out node for each distance class that is used in part */
     int partial_count;
-    int *home; /* the chosen nodes in ascending order, at a leaf */
+    int *home;        /* the chosen nodes in ascending order, at a leaf */
+    int64_t tree_due; /* the budget's spent steps at which to ask the tree search; INT64_MAX for never */
+    bool finished;    /* whether the tree search has settled this width */
 };
 
 static bool are_equidistant(const struct branch *branch, int node, int other)
@@ -179,6 +185,27 @@ static void visit_leaf(struct traversal *traversal)
     visit_home(branch->limits, branch->search, traversal->home, branch->width);
 }
 
+static void ask_tree_search(struct traversal *traversal)
+{
+    const struct branch *branch = &traversal->branch;
+    enum tree_verdict verdict = tree_search(branch, traversal->order, traversal->home);
+
+    traversal->tree_due = INT64_MAX;
+    traversal->finished = verdict != TREE_UNDECIDED;
+    if (verdict == TREE_BEST_HOME)
+        visit_home(branch->limits, branch->search, traversal->home, branch->width);
+}
+
+static bool should_branch(struct traversal *traversal)
+{
+    const struct branch *branch = &traversal->branch;
+
+    if (branch->limits->inventory->budget->spent >= traversal->tree_due &&
+        !should_stop(branch->limits, branch->search))
+        ask_tree_search(traversal);
+    return !traversal->finished && !should_stop(branch->limits, branch->search);
+}
+
 /*
  * Tries each open candidate from `position` on as the next home node, and leaves it out afterwards. Returns
  * with the branch as it found it.
@@ -193,8 +220,7 @@ static void descend(struct traversal *traversal, int position)
 
     if (!left)
         visit_leaf(traversal);
-    for (; left && position < branch->candidates && !should_stop(branch->limits, branch->search);
-         position++) {
+    for (; left && position < branch->candidates && should_branch(traversal); position++) {
         int node = traversal->order[position];
 
         if (branch->open[node] && !branch_is_promising(branch, left))
@@ -286,6 +312,12 @@ static void search_single_nodes(const struct node_limits *limits, struct home_se
             visit_home(limits, search, &node, 1);
 }
 
+/* About what a tree search takes, so that a width costs at most a few times as much as the faster search. */
+static int64_t steps_before_tree_search(const struct branch *branch)
+{
+    return (int64_t)branch->candidates * (100 + 4 * branch->width);
+}
+
 static void search_width(const struct node_limits *limits, struct home_search *search, int width)
 {
     const berth_machine *machine = limits->inventory->machine;
@@ -297,11 +329,15 @@ static void search_width(const struct node_limits *limits, struct home_search *s
         .order = arena_array(arena, int, nodes),
         .partial_classes = arena_array(arena, int, nodes),
         .home = arena_array(arena, int, width),
+        .tree_due = INT64_MAX,
     };
 
     branch_init(&traversal.branch, limits, search, width);
     if (inventory_spend(limits->inventory, 16 + 4 * (int64_t)nodes)) {
         order_candidates(&traversal, nearest);
+        if (search->mode == VISIT_BEST)
+            traversal.tree_due =
+                limits->inventory->budget->spent + steps_before_tree_search(&traversal.branch);
         descend(&traversal, 0);
     }
 }
