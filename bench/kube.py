@@ -38,7 +38,7 @@ from kube.real.objects import NODES, PODS
 
 PROGRAM = Path(os.environ["BERTH_BUILD"], "berth-kube").resolve()
 
-LEAST_RATIO = 0.7
+LEAST_RATIO = 0.9
 MOST_MIB = 256
 
 SHAPES = [

@@ -51,6 +51,9 @@ def test_of_many_hosts_filter_passes_the_best_and_the_rest_in_turn(extender):
     extender.add_host("local", machine(2, 6, nic_on=1))
     extender.api.sync()
     item = pod("p", 4, {"berth/policy": f"{STRICT},example.com/vf=best-effort"}, {"example.com/vf": "1"})
+    passed = extender.filter(item, *remote, "local")["NodeNames"]
+    assert (len(set(passed)), "local" in passed) == (10, True)
+    item["spec"]["topologySpreadConstraints"] = [{"topologyKey": "zone", "whenUnsatisfiable": "ScheduleAnyway"}]
     lists = [extender.filter(item, *remote, "local")["NodeNames"] for _ in range(2)]
     assert [(len(set(passed)), "local" in passed) for passed in lists] == [(100, True)] * 2
     assert set().union(*lists) == {*remote, "local"}

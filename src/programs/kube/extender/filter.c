@@ -61,7 +61,7 @@ static bool passes(struct filter_call *filter, const char *name)
     return true;
 }
 
-static void filter_hosts(struct filter_call *filter, json_t *hosts)
+static void filter_hosts(struct filter_call *filter, const json_t *pod, json_t *hosts)
 {
     struct scheduler *scheduler = filter->scheduler;
     struct assumed_pod *earlier = assumed_pod_find(&scheduler->cluster, filter->cycle.uid);
@@ -83,7 +83,7 @@ static void filter_hosts(struct filter_call *filter, json_t *hosts)
     /* With one host left, prioritize is not called. */
     if (count == 1 && filter->last_passed && pod_needs_grant(filter->cycle.request.pod))
         cycle_assume_tentative(scheduler, &filter->cycle, filter->last_passed);
-    filter->passed = shortlist(scheduler, &filter->cycle, filter->passed);
+    filter->passed = shortlist(scheduler, &filter->cycle, pod, filter->passed);
 }
 
 /* The three lists go into the reply. */
@@ -104,7 +104,7 @@ json_t *verb_filter(struct scheduler *scheduler, json_t *call, berth_error *erro
     cycle_init(&filter.cycle, pod_object_trim(json_object_get(call, "Pod")));
     scheduler->counters[COUNTER_FILTERS]++;
     cycle_lock(scheduler, &filter.cycle);
-    filter_hosts(&filter, hosts);
+    filter_hosts(&filter, json_object_get(call, "Pod"), hosts);
     pthread_mutex_unlock(&scheduler->cluster.lock);
     json_t *reply =
         json_pack("{soso}", "FailedNodes", filter.busy, "FailedAndUnresolvableNodes", filter.never);

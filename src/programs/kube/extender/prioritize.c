@@ -12,9 +12,9 @@ enum { SCORE_FULLEST = 10, SCORE_BEST = 9, SCORE_SECOND = 4, SCORE_LEAST = 1 };
 
 /*
  * kube-scheduler scores every host that filter passes, so filter passes no more than this. kube-scheduler
- * itself settles for as few.
+ * itself settles for as few. Fewer will do where berth's order decides, but for taints and default spreading.
  */
-enum { SHORTLIST = 100 };
+enum { SHORTLIST = 100, SHORTLIST_WITHOUT_PREFERENCES = 10 };
 
 struct host_score {
     struct host_info *host; /* NULL if the pod does not fit beside the tentative pods */
@@ -85,21 +85,36 @@ static struct host_info *rank(struct scheduler *scheduler, struct cycle_state *c
     return best->host;
 }
 
-json_t *shortlist(struct scheduler *scheduler, struct cycle_state *cycle, json_t *hosts)
+static bool has_preferences(const json_t *pod)
+{
+    const json_t *spec = json_object_get(pod, "spec");
+    json_t *affinity = json_object_get(spec, "affinity");
+    const json_t *terms;
+    const char *kind;
+
+    json_object_foreach (affinity, kind, terms)
+        if (json_object_get(terms, "preferredDuringSchedulingIgnoredDuringExecution"))
+            return true;
+    return json_object_get(spec, "topologySpreadConstraints");
+}
+
+json_t *shortlist(struct scheduler *scheduler, struct cycle_state *cycle, const json_t *pod, json_t *hosts)
 {
     size_t count = json_array_size(hosts);
+    bool is_ranked = count && pod_needs_grant(cycle->request.pod);
+    size_t most = is_ranked && !has_preferences(pod) ? SHORTLIST_WITHOUT_PREFERENCES : SHORTLIST;
     struct host_score *scores =
         count > SHORTLIST ? arena_array(&cycle->request.arena, struct host_score, count) : NULL;
 
     if (!scores)
         return hosts;
-    if (pod_needs_grant(cycle->request.pod))
+    if (is_ranked)
         rank(scheduler, cycle, hosts, scores);
     /* Equal hosts take turns, so that in time a pod's spread constraints can choose any of them. */
-    size_t first = (size_t)scheduler->counters[COUNTER_FILTERS] * SHORTLIST % count;
+    size_t first = (size_t)scheduler->counters[COUNTER_FILTERS] * most % count;
     json_t *kept = json_array();
     for (int points = SCORE_FULLEST; points >= 0; points--)
-        for (size_t i = 0; i < count && json_array_size(kept) < SHORTLIST; i++)
+        for (size_t i = 0; i < count && json_array_size(kept) < most; i++)
             if (scores[(first + i) % count].points == points)
                 json_push(&kept, json_incref(json_array_get(hosts, (first + i) % count)));
     json_decref(hosts);

@@ -116,4 +116,4 @@ json_t *call_hosts(const json_t *call, berth_error *error);
 const char *call_host_name(const json_t *host);
 
 /* With the lock: takes the hosts where a pod fits, and returns the best of them. NULL on failure. */
-json_t *shortlist(struct scheduler *scheduler, struct cycle_state *cycle, json_t *hosts);
+json_t *shortlist(struct scheduler *scheduler, struct cycle_state *cycle, const json_t *pod, json_t *hosts);
