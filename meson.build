@@ -77,6 +77,8 @@ berthd = executable(
   include_directories: includes,
   link_with: [common, internals],
   dependencies: [dependencies, systemd],
+  # Or else each worker would look the same symbols up again.
+  link_args: '-Wl,-z,now',
   install: true,
   install_dir: get_option('sbindir'),
 )
@@ -84,7 +86,15 @@ berthd = executable(
 # By default, wherever its libraries are.
 kube = get_option('kube')
 has_kube = find_program('protoc-c', required: kube).found()
-foreach name, version : {'libcurl': '>= 7.80', 'libmicrohttpd': '>= 0.9.71', 'gnutls': [], 'libprotobuf-c': []}
+kube_libraries = {
+  'libcurl': '>= 7.80',
+  'libmicrohttpd': '>= 0.9.71',
+  'libnghttp2': '>= 1.40',
+  'jansson': '>= 2.13',
+  'gnutls': [],
+  'libprotobuf-c': [],
+}
+foreach name, version : kube_libraries
   has_kube = has_kube and dependency(name, version: version, required: kube).found()
 endforeach
 if has_kube

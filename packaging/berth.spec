@@ -23,6 +23,7 @@ BuildRequires:  protobuf-c-compiler
 BuildRequires:  pkgconfig(gnutls)
 BuildRequires:  pkgconfig(libcurl) >= 7.80
 BuildRequires:  pkgconfig(libmicrohttpd) >= 0.9.71
+BuildRequires:  pkgconfig(libnghttp2) >= 1.40
 BuildRequires:  pkgconfig(libprotobuf-c)
 %endif
 %if %{with slurm}

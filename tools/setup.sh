@@ -74,6 +74,7 @@ need_for_kube() {
     need libcurl4-gnutls-dev pkg-config --exists libcurl
     need libgnutls28-dev pkg-config --exists gnutls
     need libmicrohttpd-dev pkg-config --exists libmicrohttpd
+    need libnghttp2-dev pkg-config --exists libnghttp2
     need libprotobuf-c-dev pkg-config --exists libprotobuf-c
     need protobuf-c-compiler has protoc-c
 }
@@ -85,6 +86,7 @@ need_to_test() {
     need python3-pytest "$python" -c 'import pytest'
     need python3-pytest-xdist "$python" -c 'import xdist'
     need python3-yaml "$python" -c 'import yaml'
+    need python3-grpcio "$python" -c 'import grpc'
     need python3-jsonschema "$python" -c 'import jsonschema'
     need libxml2-utils has xmllint
     need hwloc-nox has lstopo-no-graphics

@@ -10,5 +10,8 @@ imagePullSecrets: []
 # The labels of the hosts that get the agent. By default all Linux hosts do.
 nodeSelector: {}
 
+# The extended resources whose devices berth chooses, such as nvidia.com/gpu. Their plugins need one change too.
+steer: []
+
 # The site config. Its keys are in docs/reference/files.md.
 config: {}

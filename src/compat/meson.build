@@ -24,6 +24,7 @@ sources = files(
   'pbs/torque_nodes.c',
   'pbs/torque_tasks.c',
   'pod/annotations.c',
+  'pod/claimed.c',
   'pod/containers.c',
   'pod/crio.c',
   'pod/group.c',

@@ -14,7 +14,7 @@ fuzz_target fuzz_values, fuzz_hostlist;
 fuzz_target fuzz_document, fuzz_request, fuzz_machine, fuzz_config, fuzz_cache, fuzz_answer, fuzz_replay;
 fuzz_target fuzz_script, fuzz_options, fuzz_import, fuzz_trace, fuzz_mix;
 fuzz_target fuzz_kernel, fuzz_berthd, fuzz_plugin;
-fuzz_target fuzz_nri, fuzz_watch, fuzz_kubeconfig, fuzz_checkpoint, fuzz_extender;
+fuzz_target fuzz_nri, fuzz_watch, fuzz_kubeconfig, fuzz_checkpoint, fuzz_extender, fuzz_grpc, fuzz_claims;
 
 _Noreturn void fuzz_fail(const char *file, int line, const char *claim, const char *detail);
 #define expect(claim, detail) ((claim) ? (void)0 : fuzz_fail(__FILE__, __LINE__, #claim, detail))

@@ -13,7 +13,7 @@ static void observe_node(struct cluster *cluster)
     CLEANUP(berth_snapshot_freep) berth_snapshot *idle = snapshot_new(fixture_host);
 
     expect(idle, "out of memory");
-    json_t *annotations = publication_make(fixture_host, idle, (struct agent_health){0});
+    json_t *annotations = publication_make(fixture_host, publication_state(idle, (struct agent_health){0}));
     for (size_t i = 0; i < LENGTH(keys); i++) {
         char *text = sandbox_text(keys[i]);
 

@@ -40,8 +40,10 @@ bool fuzz_checkpoint(char *input, size_t length)
     static const char manifest[] =
         "{apiVersion: v1, kind: Pod, metadata: {name: p, uid: u}, spec: {containers: "
         "[{name: c, resources: {limits: {example.com/vf: 1, cpu: 1, memory: 1Gi}}}]}}";
-    const struct options options = {
-        .kubelet_dir = sandbox_scratch(), .config = "config", .machine = "machine"};
+    const struct options options = {.kubelet_dir = sandbox_scratch(),
+                                    .state = sandbox_scratch(),
+                                    .config = "config",
+                                    .machine = "machine"};
     struct hardware hardware = {0};
     struct arena arena = {0};
     const char *files = arena_printf(&arena, "\n%%%% config\n{}\n%%%% machine\n%s", fixture_description);
@@ -55,14 +57,14 @@ bool fuzz_checkpoint(char *input, size_t length)
     expect_ok(hardware_refresh(&hardware, &options, &earlier, &error), &error);
     expect_ok(doc_parse(&arena, "the pod", manifest, &doc, &error), &error);
     expect_ok(pod_read(&arena, doc, &pod, &error), &error);
-    checkpoint_apply_to_pod(&hardware.checkpoint, pod, &arena);
+    kubelet_devices_apply_to_pod(&hardware.devices, pod, &arena);
     CLEANUP(berth_snapshot_freep) berth_snapshot *idle = snapshot_new(hardware.machine);
     expect(idle, "out of memory");
-    json_t *published = publication_make(hardware.machine, idle, (struct agent_health){0});
+    json_t *published = publication_make(hardware.machine, publication_state(idle, (struct agent_health){0}));
     expect(published, "the host can still be published");
     json_decref(published);
     check_described_machine(hardware.machine);
-    bool read = json_object_size(hardware.checkpoint.pools) > 0;
+    bool read = json_object_size(hardware.devices.pools) > 0;
     hardware_free(&hardware);
     arena_free(&arena);
     return read;

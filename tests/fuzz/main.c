@@ -17,7 +17,7 @@ static const struct target {
     {"options", fuzz_options},       {"plugin", fuzz_plugin},     {"pod", fuzz_request},
     {"replay", fuzz_replay},         {"request", fuzz_request},   {"script", fuzz_script},
     {"topology", fuzz_machine},      {"trace", fuzz_trace},       {"values", fuzz_values},
-    {"watch", fuzz_watch},
+    {"watch", fuzz_watch},           {"grpc", fuzz_grpc},         {"claims", fuzz_claims},
 };
 
 static const struct target *target;

@@ -22,6 +22,7 @@ executable(
   'documents.c',
   'fixtures.c',
   'host.c',
+  'kube_devices.c',
   'kube_extender.c',
   'kube_files.c',
   'kube_nri.c',

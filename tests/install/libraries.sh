@@ -29,7 +29,7 @@ check_missing_libraries() {
 }
 
 check_old_library() {
-    offer libcurl libmicrohttpd gnutls libprotobuf-c
+    offer libcurl libmicrohttpd libnghttp2 gnutls libprotobuf-c
     configure "$work/new-curl" | grep 'berth-kube *: YES'
     sed -i 's/^Version:.*/Version: 7.76.1/' "$work/pc/libcurl.pc"
     configure "$work/old-curl" | grep 'berth-kube *: NO'

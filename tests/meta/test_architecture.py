@@ -27,6 +27,7 @@ LIBRARIES = {
     "slurm/": ["programs/slurm"],
     "curl/": ["programs/kube"],
     "microhttpd.h": ["programs/kube"],
+    "nghttp2/": ["programs/kube/grpc"],
     "gnutls/": ["programs/kube"],
     "protobuf-c/": ["programs/kube"],
 }

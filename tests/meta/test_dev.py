@@ -21,4 +21,4 @@ def test_every_suite_runs_and_one_failure_fails_all(command, status):
     verdicts = dict(re.findall(r"^dev: (\w+) (\w+) in", done.stdout, re.M))
     assert (done.returncode, "went on" in done.stdout) == (status, not status)
     assert verdicts.pop("guest") == ("FAILED" if status else "passed")
-    assert list(verdicts.values()) == ["passed"] * 6
+    assert list(verdicts.values()) == ["passed"] * 7

@@ -15,6 +15,7 @@ from urllib.parse import parse_qsl, urlsplit
 from support.program import wait_until
 
 COLLECTIONS = ("nodes", "pods")
+DRA_COLLECTIONS = ("deviceclasses", "resourceclaims", "resourceslices")
 
 # Faults other than these are a status, bytes to send with status 200, or an Event that the reply waits for.
 HANG_UP = "hang up before acting"
@@ -48,6 +49,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         query = dict(parse_qsl(url.query))
         parts = url.path.split("/")[3:]
         body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "null")
+        if url.path.startswith("/apis/resource.k8s.io/"):
+            return Call("dra", query, self.headers, body), "/".join(parts[3:] or parts[1:])
         if parts[-1] == "poddisruptionbudgets":
             return Call("budgets", query, self.headers, body), None
         if parts[-1] == "events":
@@ -125,6 +128,7 @@ class ApiModel:
         self.gone_as_event = True
         self.snapshots = []
         self.budgets = []
+        self.dra = None  # by collection, objects that never change; None on a cluster without that API
         self.faults = collections.defaultdict(list)
         self.log = []
         self.token = None
@@ -141,7 +145,7 @@ class ApiModel:
         return self
 
     def __exit__(self, *_):
-        self.end_watches()
+        self.end_watches(COLLECTIONS + DRA_COLLECTIONS)
         self.server.shutdown()
         self.server.server_close()
 
@@ -221,6 +225,8 @@ class ApiModel:
 
     def act(self, call, subject):
         """The status and the body, or None for a watch to start."""
+        if call.verb == "dra":
+            return self.act_for_dra(call, *subject.split("/"))
         if call.verb.startswith("watch"):
             gone = int(call.query["resourceVersion"]) < self.oldest
             return refusal(410) if gone and not self.gone_as_event else None
@@ -249,6 +255,18 @@ class ApiModel:
         pod["metadata"]["annotations"] = {key: value for key, value in merged.items() if value is not None}
         self.put("pods", pod)
         return (201, {"kind": "Status", "status": "Success"}) if call.verb == "bind" else (200, pod)
+
+    def act_for_dra(self, call, collection, name=None, *_):
+        if self.dra is None:
+            return refusal(404)
+        items = [each for each in self.dra.get(collection, []) if selects(call.query.get("fieldSelector", ""), each)]
+        if name:
+            return next(((200, each) for each in items if each["metadata"]["name"] == name), refusal(404))
+        return (
+            None
+            if "watch" in call.query
+            else (200, {"metadata": {"resourceVersion": str(self.version)}, "items": items})
+        )
 
     @staticmethod
     def shown(call, item):

@@ -72,7 +72,7 @@ class AgentHandler(Handler):
                 "publish", {}, self.headers, json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             ), None
         call, subject = super().read_call()
-        if "fieldSelector" in call.query:
+        if "fieldSelector" in call.query and call.verb != "dra":
             assert call.query["fieldSelector"].startswith(f"spec.nodeName={NODE},")
         return call, subject
 

@@ -14,6 +14,9 @@ openshift/, and fills the values in. The objects go to berth-system, by which th
 {{- range (.Files.Get "base/kustomization.yaml" | fromYaml).resources }}
   {{- $paths = append $paths (print "base/" .) }}
 {{- end }}
+{{- if .Values.steer }}
+  {{- $paths = append $paths "proxy/proxy.yaml" }}
+{{- end }}
 {{- if $openshift }}
   {{- $paths = append $paths "openshift/scc.yaml" }}
 {{- end }}
@@ -24,6 +27,9 @@ openshift/, and fills the values in. The objects go to berth-system, by which th
     {{- $patch := $.Files.Get (print "openshift/" (base $path)) }}
     {{- if and $openshift $patch }}
       {{- $object = mergeOverwrite $object (fromYaml $patch) }}
+    {{- end }}
+    {{- if eq $path "proxy/proxy.yaml" }}
+      {{- $_ := set (first $object.spec.template.spec.containers) "args" (list (print "--steer=" (join "," $.Values.steer))) }}
     {{- end }}
     {{- if has $object.kind (list "ServiceAccount" "Role" "RoleBinding" "DaemonSet" "Deployment") }}
       {{- $_ := set $object.metadata "namespace" "berth-system" }}

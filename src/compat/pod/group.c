@@ -81,7 +81,7 @@ bool pod_group(const struct pod_rules *rules, struct pod_layout *layout)
     int count = pod->container_count;
     struct needs *needs = arena_array(rules->arena, struct needs, count);
     int *numbers = arena_array(rules->arena, int, count);
-    bool wanted = pod_needs_grant(pod) || flags_need_grant(rules);
+    bool wanted = pod_needs_grant(pod) || pod->is_placed_anyway || flags_need_grant(rules);
     int tasks = 0;
 
     layout->task_of = arena_array(rules->arena, int, count);

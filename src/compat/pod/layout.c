@@ -35,20 +35,26 @@ static berth_status put_policy(const struct request_builder *builder, const char
     return BERTH_OK;
 }
 
-/* Whether the kubelet's choice is known for every container that asks for the resource. */
-static bool is_given(const berth_machine *machine, const struct pod *pod, int resource)
+/* Whether the kubelet has picked the container's devices of a resource, and berth knows them. */
+static bool is_given(const berth_machine *machine, const struct pod *pod, int index, int resource)
 {
-    for (const struct container_spec *container = pod->containers;
-         container < pod->containers + pod->container_count; container++) {
-        int64_t need = container->needs.of[resource];
+    const struct container_spec *container = &pod->containers[index];
+    int64_t need = container->needs.of[resource];
 
-        if (need && (!container->given || container->given[resource].count != need))
+    if (!container->given || container->given[resource].count != need)
+        return false;
+    for (int i = 0; i < need; i++)
+        if (machine_find_called(machine, container->given[resource].item[i]) == NONE)
             return false;
-        for (int i = 0; i < need; i++)
-            if (machine_find_called(machine, container->given[resource].item[i]) == NONE)
-                return false;
-    }
     return pod_peak(pod).of[resource] <= MAX_DEVICE_REQS / 2;
+}
+
+static bool is_given_to_all(const berth_machine *machine, const struct pod *pod, int resource)
+{
+    for (int i = 0; i < pod->container_count; i++)
+        if (pod->containers[i].needs.of[resource] && !is_given(machine, pod, i, resource))
+            return false;
+    return true;
 }
 
 static bool serves_later_container(const struct request_builder *builder, int resource, const char *id)
@@ -62,17 +68,19 @@ static bool serves_later_container(const struct request_builder *builder, int re
     return false;
 }
 
-/* The kubelet hands an init container's devices on to later containers. */
-static void put_given_devices(const struct request_builder *builder, int resource, enum policy policy)
+/* The kubelet hands an init container's devices on to later containers. Returns how many it has put. */
+static int put_given_devices(const struct request_builder *builder, int resource, enum policy policy)
 {
+    int count = 0;
     const berth_machine *machine = builder->rules.machine;
     const struct pod *pod = builder->layout->pod;
 
     for (int i = 0; i < pod->container_count; i++) {
         const struct container_spec *container = &pod->containers[i];
 
-        for (int j = 0; builder->layout->task_of[i] == builder->task && j < container->needs.of[resource];
-             j++) {
+        if (builder->layout->task_of[i] != builder->task || !is_given(machine, pod, i, resource))
+            continue;
+        for (int j = 0; j < container->needs.of[resource]; j++) {
             const char *id = container->given[resource].item[j];
             int index = machine_find_called(machine, id);
             const struct device *device = &machine->devices[index];
@@ -85,8 +93,10 @@ static void put_given_devices(const struct request_builder *builder, int resourc
                                                 machine->kinds.item[device->kind], device_key(device));
             put_number(builder, builder->devices, selector, 1);
             put_text(builder, builder->policies, selector, policy_name(policy));
+            count++;
         }
     }
+    return count;
 }
 
 static bool is_scattered(const berth_machine *machine, const struct resource *pool, enum policy policy)
@@ -119,17 +129,18 @@ static berth_status put_devices(const struct request_builder *builder, int resou
         return BERTH_OK;
     TRY(pod_task_policy(&builder->rules, builder->task, (struct policy_subject){name, pool, resource},
                         &policy));
-    if (is_given(builder->rules.machine, layout->pod, resource)) {
-        put_given_devices(builder, resource, policy);
+    int64_t missing =
+        layout->needs[builder->task].of[resource] - put_given_devices(builder, resource, policy);
+    if (missing <= 0 || is_given_to_all(builder->rules.machine, layout->pod, resource))
         return BERTH_OK;
-    }
     if (doc_get(builder->devices, pool->selector))
         return fail(builder->rules.error, BERTH_INVALID,
                     "%s and another of the pod's resources are both %s in the site's config", name,
                     pool->selector);
-    put_number(builder, builder->devices, pool->selector, layout->needs[builder->task].of[resource]);
+    put_number(builder, builder->devices, pool->selector, missing);
     put_text(builder, builder->policies, pool->selector, policy_name(policy));
-    if (!layout->scattered_is_hard && is_scattered(builder->rules.machine, pool, policy)) {
+    if (!pool->is_steered && !layout->scattered_is_hard &&
+        is_scattered(builder->rules.machine, pool, policy)) {
         layout->scattered = name;
         layout->scattered_is_hard = policy_is_hard(policy);
     }
@@ -145,7 +156,7 @@ static berth_status put_flagged_devices(const struct request_builder *builder)
     TRY(field_pairs(rules->arena, doc_get(rules->flag_doc, "devices"), &pairs, rules->error));
     doc_foreach (entry, pairs) {
         const char *selector = selector_normalize(rules->arena, entry->key ? entry->key : entry->text);
-        struct resource pool = {selector, selector, NONE};
+        struct resource pool = {selector, selector, NONE, false};
         enum policy policy;
 
         if (!selector)
@@ -202,6 +213,7 @@ static berth_status put_near(const struct request_builder *builder)
         if (builder->layout->task_of[i] == builder->task)
             TRY(add_near(builder, flag ? flag : annotation, &near));
     }
+    TRY(pod_add_claimed(&builder->rules, builder->layout, builder->task, &near));
     struct doc *list =
         near.count ? doc_add(builder->rules.arena, builder->doc, DOC_LIST, "near", NULL) : NULL;
     for (int i = 0; list && i < near.count; i++)
@@ -274,7 +286,7 @@ static berth_status write_task(struct request_builder *builder)
     for (int i = POD_OTHERS; i < pod->resource_count; i++) {
         if (pod->resources[i].page_size)
             put_number(builder, huge, size_exact(pod->resources[i].page_size).text, needs->of[i]);
-        else if (needs->of[i])
+        else if (needs->of[i] && !pod_resource_is_claimed(pod, i))
             TRY(put_devices(builder, i));
     }
     TRY(put_flagged_devices(builder));

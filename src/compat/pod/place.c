@@ -33,10 +33,12 @@ static berth_status compile_pod(berth_job *job, struct arena *arena, berth_error
     job->detail = compiled;
     TRY(pod_lay_out(job->machine, job->request, arena, &compiled->layout, error));
     TRY(spec_compile(&layout->requests[WITHOUT_CPUS], job->machine, arena, &compiled->shared, error));
+    pod_set_claimed_policies(layout, WITHOUT_CPUS, &compiled->shared);
     job->spec = compiled->shared;
-    return layout->task_count[WITH_CPUS]
-               ? spec_compile(&layout->requests[WITH_CPUS], job->machine, arena, &job->spec, error)
-               : BERTH_OK;
+    if (layout->task_count[WITH_CPUS])
+        TRY(spec_compile(&layout->requests[WITH_CPUS], job->machine, arena, &job->spec, error));
+    pod_set_claimed_policies(layout, WITH_CPUS, &job->spec);
+    return BERTH_OK;
 }
 
 /* Pods with the same first tasks may still differ in their containers, and in the tasks without CPUs. */
@@ -213,7 +215,7 @@ static berth_status find_placement(struct attempt *attempt, const berth_mask *wi
             machine, BERTH_NEVER,
             arena_printf(attempt->arena,
                          "%s has a hard policy, but its devices differ in locality and the kubelet picks "
-                         "among them; split it into a resource for each NUMA node, or soften the policy",
+                         "among them; have berth steer it, split it by NUMA node, or soften the policy",
                          layout->scattered),
             answer, error);
     if (!layout->task_count[WITH_CPUS] && !layout->task_count[WITHOUT_CPUS])
@@ -235,11 +237,22 @@ static void note_devices_left_out(const struct pod_layout *layout, struct placem
                           : layout->task_of[0] == NONE ? "the pod needs no grant"
                                                        : NULL;
 
-        if (why && peak.of[i] && !pod->resources[i].page_size)
+        if (why && peak.of[i] && !pod->resources[i].page_size && !pod_resource_is_claimed(pod, i))
             strings_add(&placement->arena, &placement->notes,
                         arena_printf(&placement->arena, "%s is left to the kubelet, and may be remote: %s",
                                      pod->resources[i].name, why));
     }
+}
+
+static void note_claims_left_out(const struct pod *pod, struct placement *placement)
+{
+    bool is_same;
+
+    for (int i = 0; i < pod->claimed_count; i++)
+        if (claimed_device_locate(placement->machine, &pod->claimed[i], &is_same) == NONE)
+            strings_intern(&placement->arena, &placement->notes,
+                           arena_printf(&placement->arena, "%s may be remote: berth cannot tell where it is",
+                                        pod->claimed[i].label));
 }
 
 static void complete(const struct pod_layout *layout, struct grant *grant)
@@ -249,6 +262,7 @@ static void complete(const struct pod_layout *layout, struct grant *grant)
 
     pod_assign_containers(layout, &grant->placement);
     note_devices_left_out(layout, &grant->placement);
+    note_claims_left_out(pod, &grant->placement);
     grant->isolated = pod->moves_interrupts;
     grant->unbalanced = pod->unbalanced;
     grant->housekeeping = pod->keeps_housekeeping ? pod_housekeeping_cpus(&grant->placement) : NULL;
@@ -262,9 +276,10 @@ static void complete(const struct pod_layout *layout, struct grant *grant)
     if (layout->scattered)
         strings_add(arena, &grant->caveats,
                     arena_printf(arena,
-                                 "the devices of %s differ in locality, and the kubelet picks among them; %s",
+                                 "the devices of %s differ in locality, and the kubelet picks among them "
+                                 "unless berth steers it; %s",
                                  layout->scattered,
-                                 layout->scattered_is_hard ? "a cluster refuses a hard policy for them"
+                                 layout->scattered_is_hard ? "a cluster then refuses a hard policy for them"
                                                            : "the CPUs follow if there is room"));
 }
 

@@ -16,6 +16,13 @@ void request_set_pod(berth_request *request, const struct pod *pod);
  */
 enum task_group { WITH_CPUS, WITHOUT_CPUS, TASK_GROUPS };
 
+/* A claimed device that a task is to be near, under the policy that it would have if the task took it. */
+struct claimed_near {
+    int task;
+    const char *selector;
+    enum policy policy;
+};
+
 struct pod_layout {
     const struct pod *pod;
     /* By container. */
@@ -34,6 +41,9 @@ struct pod_layout {
 
     /* A resource whose devices are unknown though a hard policy names it, or NULL. */
     const char *unidentified;
+
+    struct claimed_near *nears;
+    int near_count;
 };
 
 /*
@@ -74,6 +84,19 @@ bool pod_container_is_strict(const struct pod_rules *rules, const struct contain
 
 /* The extended resource that a selector stands for in the pod, which may be NULL; or else the selector. */
 const char *pod_policy_key(const berth_machine *machine, const struct pod *pod, const char *selector);
+
+/* Whether DRA serves this resource of the pod, in place of a device plugin. */
+bool pod_resource_is_claimed(const struct pod *pod, int resource);
+
+/* The machine's device that is the claimed one, or else one on the same node. NONE if there is neither. */
+int claimed_device_locate(const berth_machine *machine, const struct claimed_device *claimed, bool *is_same);
+
+/* Adds to the layout's `nears`, and to `near`, the claimed devices of one task. */
+berth_status pod_add_claimed(const struct pod_rules *rules, struct pod_layout *layout, int task,
+                             struct strings *near);
+
+/* Gives those devices their policies, in the compiled tasks of one group. */
+void pod_set_claimed_policies(const struct pod_layout *layout, enum task_group group, struct job_spec *spec);
 
 /* Sets the layout's tasks and their needs. False if memory ran out. */
 bool pod_group(const struct pod_rules *rules, struct pod_layout *layout);

@@ -26,6 +26,15 @@ struct pod_resource {
     int64_t page_size; /* 0 unless it is huge pages */
 };
 
+/* A device that a DRA driver has allocated to the pod. The pod goes beside it, and berth does not book it. */
+struct claimed_device {
+    const char *label;      /* DRIVER/POOL/DEVICE */
+    const char *container;  /* NULL if it is the whole pod's */
+    const char *resource;   /* the extended resource that it serves, or NULL */
+    const char *pci, *uuid; /* may be NULL */
+    int node_id;            /* may be NONE */
+};
+
 /* An amount for each of the pod's resources: CPUs of its own, bytes, pages or devices. */
 struct needs {
     int64_t of[MAX_POD_RESOURCES];
@@ -75,6 +84,9 @@ struct pod {
     struct needs pod_level;            /* what the pod asks for as a whole */
     struct container_spec *containers; /* in the order of their start */
     int container_count;
+    const struct claimed_device *claimed;
+    int claimed_count;
+    bool is_placed_anyway; /* also if it needs no grant, for the sake of its devices */
 
     const struct doc *doc;
     /* Of a workload with several templates: this one's name, and the next smaller one that needs a grant. */

@@ -33,7 +33,7 @@ int64_t node_available_bytes(const berth_machine *machine, int node, int pool)
         return NONE;
     for (size_t i = 0; i < LENGTH(keys); i++)
         kibibytes += number_after(text, keys[i]);
-    return kibibytes * KIB;
+    return MIN(kibibytes, MAX_SIZE / KIB) * KIB;
 }
 
 int64_t host_oom_kills(void)

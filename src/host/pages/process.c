@@ -31,7 +31,7 @@ static int64_t field(const char *line, const char *key, int64_t usual)
 
 static int64_t page_size_of(const char *line)
 {
-    return field(line, " kernelpagesize_kB=", BASE_PAGE / KIB) * KIB;
+    return MIN(MAX(field(line, " kernelpagesize_kB=", BASE_PAGE / KIB), 1), MAX_SIZE / KIB) * KIB;
 }
 
 static int pool_of(const berth_machine *machine, const char *line)
@@ -77,7 +77,7 @@ static void add_mapping(struct page_usage *usage, const berth_machine *machine, 
         int node = machine_find_node(machine, (int)id);
         if (node == NONE || !number_scan(&next, &pages))
             continue;
-        pages *= page_size_of(line) / machine->page_size[pool];
+        pages = MIN(pages, MAX_SIZE / page_size_of(line)) * page_size_of(line) / machine->page_size[pool];
         if (is_file_cache(line))
             usage->file_cache[node] += pages;
         else

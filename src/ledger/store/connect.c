@@ -9,8 +9,9 @@
 
 void store_disconnect(berth_ledger *ledger)
 {
-    sqlite3_close(ledger->db);
-    ledger->db = NULL;
+    /* A client of berthd has none, and should not load SQLite to learn that. */
+    if (ledger->db)
+        sqlite3_close(TAKE(ledger->db));
 }
 
 static berth_status open_database(berth_ledger *ledger, bool *has_schema, berth_error *error)

@@ -74,6 +74,7 @@ struct device {
 struct resource {
     const char *name, *selector;
     int kind;
+    bool is_steered; /* berth, not the kubelet, picks among its devices */
 };
 
 enum machine_origin { ORIGIN_LIVE, ORIGIN_FILE };
@@ -254,6 +255,9 @@ bool resource_has(const berth_machine *machine, const struct resource *resource,
  * named some, or the ids are not all devices of one kind. A failure shows in the machine's arena.
  */
 void machine_learn_resource(berth_machine *machine, const char *name, const struct strings *ids);
+
+/* Likewise notes that berth picks among the devices of a resource, if it knows them. */
+void machine_steer_resource(berth_machine *machine, const char *name);
 
 /* What a ledger knows a device by: its PCI address, which outlasts a renaming, or else its name. */
 static inline const char *device_key(const struct device *device)

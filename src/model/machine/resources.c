@@ -4,8 +4,8 @@
 /* In place of a selector, for a resource whose units are no devices of berth's, such as slices of a GPU. */
 #define UNKNOWN "unknown"
 
-static const struct resource defaults[] = {{"nvidia.com/gpu", "gpu", KIND_GPU},
-                                           {"amd.com/gpu", "gpu", KIND_GPU}};
+static const struct resource defaults[] = {{"nvidia.com/gpu", "gpu", KIND_GPU, false},
+                                           {"amd.com/gpu", "gpu", KIND_GPU, false}};
 
 static const struct resource *find_among(const struct resource *resources, int count, const char *name)
 {
@@ -80,7 +80,7 @@ static void check_default(berth_machine *machine, const char *name, int count)
     for (int device = 0; usual && device < machine->device_count; device++)
         count -= resource_has(machine, usual, device);
     if (usual && count)
-        put(machine, (struct resource){usual->name, UNKNOWN, NONE});
+        put(machine, (struct resource){usual->name, UNKNOWN, NONE, false});
 }
 
 void machine_learn_resource(berth_machine *machine, const char *name, const struct strings *ids)
@@ -106,14 +106,23 @@ void machine_learn_resource(berth_machine *machine, const char *name, const stru
     const char *selector = arena_printf(&machine->arena, "%s:%s", machine->kinds.item[kind], name);
     const char *copy = arena_string(&machine->arena, name);
     if (selector && copy)
-        put(machine, (struct resource){copy, selector, kind});
+        put(machine, (struct resource){copy, selector, kind, false});
+}
+
+void machine_steer_resource(berth_machine *machine, const char *name)
+{
+    const struct resource *known = machine_find_resource(machine, name);
+
+    if (known)
+        put(machine, (struct resource){known->name, known->selector, known->kind, true});
 }
 
 static berth_status read_resources(berth_machine *machine, const struct doc *map, berth_error *error)
 {
     TRY(resources_check(map, error));
     doc_foreach (entry, map) {
-        struct resource resource = {entry->key, selector_normalize(&machine->arena, entry->text), NONE};
+        struct resource resource = {entry->key, selector_normalize(&machine->arena, entry->text), NONE,
+                                    false};
 
         if (!resource.selector)
             return fail_memory(error);

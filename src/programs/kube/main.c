@@ -15,13 +15,14 @@
 #include "util/word.h"
 
 enum { EXIT_USAGE = 2 };
-enum { AGENT = 1 << 0, SCHEDULER = 1 << 1, DESCRIBE = 1 << 2 };
+enum { AGENT = 1 << 0, PROXY = 1 << 1, SCHEDULER = 1 << 2, DESCRIBE = 1 << 3 };
 
 static const struct command {
     const char *name, *summary;
     berth_status (*run)(const struct options *options, berth_error *error);
 } commands[] = {
     {"agent", "give this host's containers their CPUs and memory, as an NRI plugin", agent_run},
+    {"proxy", "choose this host's devices for the kubelet, in front of its device plugins", proxy_run},
     {"scheduler", "find each pod a host where it fits, as an extender of kube-scheduler", scheduler_run},
     {"describe", "print the annotations that the agent would put on this host's Node", describe_run},
 };
@@ -29,26 +30,29 @@ static const struct command {
 #define FIELD(name) offsetof(struct options, name)
 
 #define CGROUPS "/sys/fs/cgroup"
+#define PLUGINS "/run/berth-plugins"
 #define LISTEN "127.0.0.1:10280"
 #define CLIENT_NAME "system:kube-scheduler"
 
 static const struct option known[] = {
-    {"--node", "NAME", AGENT, 0, FIELD(node), "this host's Node ($NODE_NAME, the host's name)"},
-    {"--kubeconfig", "FILE", AGENT | SCHEDULER, 0, FIELD(kubeconfig),
+    {"--steer", "RESOURCES", PROXY, 0, FIELD(steer), "the extended resources to choose for, with commas"},
+    {"--plugins", "DIR", PROXY, 0, FIELD(plugins), "where the plugins have their sockets (" PLUGINS ")"},
+    {"--node", "NAME", AGENT | PROXY, 0, FIELD(node), "this host's Node ($NODE_NAME, the host's name)"},
+    {"--kubeconfig", "FILE", AGENT | PROXY | SCHEDULER, 0, FIELD(kubeconfig),
      "in place of the pod's service account"},
     {"--standalone", NULL, AGENT, 0, FIELD(standalone), "use no API server"},
     {"--nri-socket", "PATH", AGENT, 0, FIELD(nri_socket), "the runtime's (" NRI_SOCKET ")"},
     {"--nri-plugins", "DIR", AGENT, 0, FIELD(nri_plugins),
      "install the gate there, and take pods only while it runs"},
-    {"--kubelet-dir", "DIR", AGENT | DESCRIBE, 0, FIELD(kubelet_dir),
+    {"--kubelet-dir", "DIR", AGENT | PROXY | DESCRIBE, 0, FIELD(kubelet_dir),
      "the kubelet's records (" KUBELET_DIR ")"},
     {"--cgroups", "DIR", AGENT, 0, FIELD(cgroups), "the host's cgroups (" CGROUPS ")"},
-    {"--state", "DIR", AGENT, 0, FIELD(state), "the ledger's folder ($BERTH_STATE, the host's)"},
-    {"--config", "FILE", AGENT | DESCRIBE, 0, FIELD(config),
+    {"--state", "DIR", AGENT | PROXY, 0, FIELD(state), "the ledger's folder ($BERTH_STATE, the host's)"},
+    {"--config", "FILE", AGENT | PROXY | DESCRIBE, 0, FIELD(config),
      "the site's ($BERTH_CONFIG, /etc/berth/config.yaml)"},
-    {"--machine", "FILE", AGENT | DESCRIBE, 0, FIELD(machine),
+    {"--machine", "FILE", AGENT | PROXY | DESCRIBE, 0, FIELD(machine),
      "hwloc XML or a description, in place of this host"},
-    {"--sysfs", "DIR", AGENT | DESCRIBE, 0, FIELD(sysfs),
+    {"--sysfs", "DIR", AGENT | PROXY | DESCRIBE, 0, FIELD(sysfs),
      "read huge pages and VF parents from this copy of /sys"},
     {"--listen", "ADDRESS", SCHEDULER, 0, FIELD(listen), "for kube-scheduler (" LISTEN ")"},
     {"--tls-cert", "FILE", SCHEDULER, 0, FIELD(tls_cert),
@@ -57,7 +61,8 @@ static const struct option known[] = {
     {"--client-ca", "FILE", SCHEDULER, 0, FIELD(client_ca),
      "the authority that signs its clients' certificates"},
     {"--client-name", "NAME", SCHEDULER, 0, FIELD(client_name), "a client's common name (" CLIENT_NAME ")"},
-    {"--status", "ADDRESS", AGENT | SCHEDULER, 0, FIELD(status), "serve /healthz, /readyz and /metrics"},
+    {"--status", "ADDRESS", AGENT | PROXY | SCHEDULER, 0, FIELD(status),
+     "serve /healthz, /readyz and /metrics"},
 };
 
 /* `command` is an index into the commands. */
@@ -129,14 +134,15 @@ static berth_status run(char **words, berth_error *error)
     struct options options = {.nri_socket = NRI_SOCKET,
                               .kubelet_dir = KUBELET_DIR,
                               .cgroups = CGROUPS,
+                              .plugins = PLUGINS,
                               .listen = LISTEN,
                               .client_name = CLIENT_NAME};
     size_t command = 0;
 
     while (strcmp(commands[command].name, *words) != 0)
         if (++command == LENGTH(commands))
-            return fail(error, BERTH_INVALID, "unknown command \"%s\"; expected agent, scheduler or describe",
-                        *words);
+            return fail(error, BERTH_INVALID,
+                        "unknown command \"%s\"; expected agent, proxy, scheduler or describe", *words);
     TRY(read_options(words + 1, table_of(command), &options, error));
     signal(SIGPIPE, SIG_IGN);
     if (1U << command != DESCRIBE)

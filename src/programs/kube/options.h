@@ -8,10 +8,12 @@ struct options {
     const char *kubeconfig, *status;
     const char *node, *nri_socket, *nri_plugins, *kubelet_dir, *cgroups, *state, *config, *machine, *sysfs;
     const char *standalone;
+    const char *steer, *plugins;
     const char *listen, *tls_cert, *tls_key, *client_ca, *client_name;
-    int stop; /* for the two servers, a descriptor that can be read after SIGTERM or SIGINT */
+    int stop; /* for the servers, a descriptor that can be read after SIGTERM or SIGINT */
 };
 
 berth_status agent_run(const struct options *options, berth_error *error);
+berth_status proxy_run(const struct options *options, berth_error *error);
 berth_status scheduler_run(const struct options *options, berth_error *error);
 berth_status describe_run(const struct options *options, berth_error *error);

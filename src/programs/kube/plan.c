@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "model/alloc/state.h"
+#include "programs/kube/dra/dra.h"
 #include "programs/kube/pod_object.h"
 #include "solver/compile.h"
 
@@ -37,11 +38,15 @@ berth_answer *plan_check(const berth_machine *machine, json_t *trimmed, const ch
     CLEANUP(request_clear) berth_request request = {0};
     CLEANUP(berth_job_freep) berth_job *job = NULL;
     CLEANUP(berth_answer_freep) berth_answer *answer = NULL;
-    bool fits = idle && pod_object_request(trimmed, &request, NULL, NULL) == BERTH_OK &&
-                berth_job_compile(&request, machine, &job, NULL) == BERTH_OK &&
+    struct pod *pod;
+
+    if (!idle || pod_object_request(trimmed, &request, &pod, NULL) != BERTH_OK)
+        return NULL;
+    /* A plan has no devices that DRA gives. */
+    claims_drop_resources(json_object_get(trimmed, "claims"), pod);
+    bool fits = berth_job_compile(&request, machine, &job, NULL) == BERTH_OK &&
                 plan_follow(idle, job, plan, true, 0, &answer, NULL) == BERTH_OK &&
                 berth_answer_status(answer) == BERTH_OK;
-
     return fits ? TAKE(answer) : NULL;
 }
 

@@ -6,6 +6,7 @@
 #include "compat/pod/place.h"
 #include "compat/pod/quantity.h"
 #include "programs/common/log.h"
+#include "programs/kube/dra/dra.h"
 #include "util/doc/json.h"
 #include "util/hash.h"
 
@@ -104,6 +105,7 @@ json_t *pod_object_trim(const json_t *object)
     json_t *trimmed = json_pack("{soso}", "metadata", kept_metadata, "spec", kept_spec);
     copy_key(&trimmed, spec, "priority");
     copy_key(&trimmed, spec, "preemptionPolicy");
+    json_object_set_new(trimmed, "claims", claims_of_pod(object));
     return trimmed;
 }
 

@@ -12,9 +12,11 @@ struct agent_health {
     const char *unready; /* why the host takes no pod that needs a grant */
 };
 
-/* An object of both annotations. NULL on failure. */
-json_t *publication_make(const berth_machine *machine, const berth_snapshot *snapshot,
-                         struct agent_health health);
+/* The content of berth/grants. NULL on failure. */
+json_t *publication_state(const berth_snapshot *snapshot, struct agent_health health);
+
+/* Takes that, and gives an object of both annotations. NULL on failure. */
+json_t *publication_make(const berth_machine *machine, json_t *state);
 
 /* Takes `json`, and gives it as a string of one line. NULL on failure. */
 json_t *json_as_string(json_t *json);

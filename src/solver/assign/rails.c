@@ -1,6 +1,7 @@
 /*
  * A GPU values the first NIC under its switch at 1, the second at 1/2, and so on. A pick is exchanged, for a
- * free device or for another task's, as long as that raises the total.
+ * free device or for another task's, as long as that raises the total. A lone GPU that is left with no NIC is
+ * then exchanged for one that can have one.
  */
 #include "solver/assign/rails.h"
 
@@ -120,6 +121,59 @@ static bool improve(const struct dealer *dealer, struct holder own)
     return false;
 }
 
+/* NULL unless the task has one GPU and some other device. Several GPUs were picked for their links. */
+static struct pick *only_gpu(const berth_machine *machine, const struct picks *picks)
+{
+    struct pick *found = NULL;
+
+    for (int i = 0; i < picks->count; i++) {
+        if (machine->devices[picks->item[i].device].gpu == NONE)
+            continue;
+        if (found)
+            return NULL;
+        found = &picks->item[i];
+    }
+    return picks->count > 1 ? found : NULL;
+}
+
+/* Whether the task has a NIC under the switch of a GPU, or can get one by an exchange. */
+static bool finds_rail(const struct dealer *dealer, int task)
+{
+    const berth_machine *machine = dealer->inventory->machine;
+    const struct picks *picks = &dealer->picks[task];
+
+    for (int i = 0; i < picks->count && !value_of(machine, picks); i++)
+        while (machine->devices[picks->item[i].device].gpu == NONE &&
+               improve(dealer, (struct holder){task, &picks->item[i]}))
+            continue;
+    return value_of(machine, picks) > 0;
+}
+
+static void move_gpu_to_a_rail(const struct dealer *dealer, int task)
+{
+    const struct inventory *inventory = dealer->inventory;
+    const berth_machine *machine = inventory->machine;
+    const struct holder own = {task, only_gpu(machine, &dealer->picks[task])};
+
+    if (!own.pick || value_of(machine, &dealer->picks[task]))
+        return;
+    int old = own.pick->device;
+    for (int i = 0; i < inventory->device_class_count; i++) {
+        const struct device_class *device_class = &inventory->device_classes[i];
+
+        for (int device = device_class->first; device < device_class->first + device_class->count; device++) {
+            if (!inventory->device_free[device] || dealer->holders[device].pick ||
+                machine->devices[device].gpu == NONE || machine->devices[device].inner_switch == NONE ||
+                !is_as_near(dealer, own, device))
+                continue;
+            exchange(dealer, old, device);
+            if (finds_rail(dealer, task))
+                return;
+            exchange(dealer, old, device);
+        }
+    }
+}
+
 static bool has_switched_gpu(const berth_machine *machine, const struct picks *picks)
 {
     for (int i = 0; i < picks->count; i++)
@@ -137,7 +191,7 @@ void rails_deal(const struct inventory *inventory, const struct choice *choices,
     bool improved = false;
 
     for (int task = 0; task < count; task++)
-        improved |= has_switched_gpu(machine, &picks[task]);
+        improved |= has_switched_gpu(machine, &picks[task]) || only_gpu(machine, &picks[task]);
     if (!improved || !(dealer.holders = arena_array(inventory->arena, struct holder, machine->device_count)))
         return;
     for (int task = 0; task < count; task++)
@@ -150,4 +204,6 @@ void rails_deal(const struct inventory *inventory, const struct choice *choices,
                 if (machine->devices[picks[task].item[i].device].gpu == NONE)
                     improved |= improve(&dealer, (struct holder){task, &picks[task].item[i]});
     }
+    for (int task = 0; task < count; task++)
+        move_gpu_to_a_rail(&dealer, task);
 }

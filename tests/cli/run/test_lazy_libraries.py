@@ -21,3 +21,7 @@ def test_a_run_with_a_cached_topology_loads_only_sqlite(berth):
     run = ("run", *ONE_CPU, "--", "true")
     # Other tests use the cache too, and any hardware event ends it.
     assert any(loaded(berth, *run) == {"sqlite3"} for _ in range(10))
+
+
+def test_a_client_of_berthd_does_not_load_sqlite(berth, daemon):
+    assert "sqlite3" not in loaded(berth, "run", *ONE_CPU, "--", "true")

@@ -54,8 +54,8 @@ def test_of_many_hosts_filter_passes_the_best_and_the_rest_in_turn(extender):
     passed = extender.filter(item, *remote, "local")["NodeNames"]
     assert (len(set(passed)), "local" in passed) == (10, True)
     item["spec"]["topologySpreadConstraints"] = [{"topologyKey": "zone", "whenUnsatisfiable": "ScheduleAnyway"}]
-    lists = [extender.filter(item, *remote, "local")["NodeNames"] for _ in range(2)]
-    assert [(len(set(passed)), "local" in passed) for passed in lists] == [(100, True)] * 2
+    lists = [extender.filter(item, *remote, "local")["NodeNames"] for _ in range(3)]
+    assert [(len(set(passed)), "local" in passed) for passed in lists] == [(100, True)] * 3
     assert set().union(*lists) == {*remote, "local"}
 
 

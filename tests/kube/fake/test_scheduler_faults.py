@@ -17,7 +17,9 @@ def test_a_list_is_read_in_pages(idle_extender, api_model, fault, lists):
     api_model.fail("continue nodes", None, fault)
     assert idle_extender.start().metric("hosts") == 1101
     assert len(api_model.calls("list nodes")) == lists
-    assert {call.query["limit"] for call in api_model.log if "watch" not in call.query} == {"500"}
+    assert {call.query["limit"] for call in api_model.log if "watch" not in call.query and call.verb != "dra"} == {
+        "500"
+    }
 
 
 def test_nodes_are_read_as_metadata_only(extender, api_model):

@@ -57,7 +57,8 @@ def make_certificate(stem: Path, name: str, issuer: Path | None = None) -> None:
 class ControlPlane:
     """etcd and kube-apiserver run while it is entered. `programs` is the folder that has them."""
 
-    def __init__(self, programs: Path, folder: Path, with_controllers: bool = False) -> None:
+    def __init__(self, programs: Path, folder: Path, with_controllers: bool = False, features: str = "") -> None:
+        self.feature_gates = f"--feature-gates={features}"
         self.programs = programs
         self.with_controllers = with_controllers
         self.folder = folder
@@ -137,6 +138,7 @@ class ControlPlane:
             f"--token-auth-file={folder / 'tokens.csv'}",
             "--authorization-mode=RBAC",
             "--allow-privileged",
+            self.feature_gates,
             "--service-cluster-ip-range=10.96.0.0/24",
             "--service-account-issuer=https://localhost",
             f"--service-account-key-file={folder / 'accounts.crt'}",
@@ -168,7 +170,13 @@ class ControlPlane:
             adjust(config)
         path = self.folder / "scheduler.json"
         path.write_text(json.dumps(config))
-        self.spawn("kube-scheduler", self.programs / "kube-scheduler", f"--config={path}", "--secure-port=0")
+        self.spawn(
+            "kube-scheduler",
+            self.programs / "kube-scheduler",
+            f"--config={path}",
+            "--secure-port=0",
+            self.feature_gates,
+        )
 
     def start_extender(self, program: Path, *options: object) -> None:
         """`berth-kube scheduler` with the shipped account. Returns when it is ready."""

@@ -23,7 +23,9 @@ VF = "example.com/fronthaul"
 WORKLOAD_IMAGE, AGENT_IMAGE = "localhost/workload:test", "localhost/berth:test"
 # Not on node 0, which then has room for a pod beside its NIC.
 RESERVED_CPUS = "12-13"
-CONTROLLERS = "daemonset,deployment,replicaset,garbagecollector,serviceaccount,root-ca-cert-publisher"
+CONTROLLERS = (
+    "daemonset,deployment,replicaset,garbagecollector,resource-claim-controller,serviceaccount,root-ca-cert-publisher"
+)
 # One thread emulates all CPUs, so a service that uses many only waits for itself.
 ONE_CPU = "AllowedCPUs=13"
 # Memory is plentiful here, and collecting garbage is emulated too.
@@ -179,12 +181,14 @@ class Cluster:
         return self.until(condition, what, pause=1)
 
     def describe(self):
-        logs = self.guest.run("grep -v filesystem /var/log/kubelet.log | tail; tail /var/log/pods/*/agent/*.log").out
+        logs = self.guest.run(
+            "grep -v filesystem /var/log/kubelet.log | tail; tail -n 20 /var/log/pods/berth-*/*/*.log"
+        ).out
         return self.plane.kubectl("get", "pods,events", "--all-namespaces") + logs
 
     # ---- The Node ----
 
-    def start_kubelet(self, **settings):
+    def start_kubelet(self, vfs=4, **settings):
         """As if the Node were new."""
         self.delete()
         self.guest.sh(
@@ -199,7 +203,10 @@ class Cluster:
         )
         self.plane.kubectl("delete", "node", NODE, "--ignore-not-found")
         self.run_kubelet()
-        self.until(lambda: self.node().get("status", {}).get("allocatable", {}).get(VF) == "4", "the Node and its VFs")
+        self.await_vfs(vfs)
+
+    def await_vfs(self, count):
+        self.until(lambda: self.node().get("status", {}).get("allocatable", {}).get(VF) == str(count), f"{count} VFs")
 
     def restart_runtime(self):
         self.guest.sh(f"systemctl restart {RUNTIME.service}")
@@ -216,9 +223,12 @@ class Cluster:
             systemd-run --quiet --collect --unit kubelet -p StandardOutput=append:/var/log/kubelet.log \\
                 -p {ONE_CPU} -p {LAZY_COLLECTOR} /kube/kubelet --config /etc/kubelet.json \\
                 --kubeconfig /kube/kubelet.kubeconfig --node-ip {NODE_ADDRESS} --housekeeping-interval 1m
-            systemd-run --quiet --collect --unit device-plugin python3 /kube/device_plugin.py
             """
         )
+        self.run_python("device-plugin", "-m support.device_plugin /var/lib/kubelet/device-plugins")
+
+    def run_python(self, unit, arguments):
+        self.guest.sh(f"systemd-run --quiet --collect --unit {unit} -E PYTHONPATH=/kube python3 {arguments}")
 
     def node(self):
         return next(iter(self.plane.call("GET", "/api/v1/nodes")["items"]), {})
@@ -246,7 +256,8 @@ class Cluster:
         self.plane.kubectl("patch", "--namespace", NAMESPACE, "daemonset/berth-agent", "--patch", patch)
 
     def agents(self):
-        return self.plane.call("GET", f"/api/v1/namespaces/{NAMESPACE}/pods")["items"]
+        selector = "app.kubernetes.io/component=agent"
+        return self.plane.call("GET", f"/api/v1/namespaces/{NAMESPACE}/pods?labelSelector={selector}")["items"]
 
     def await_agent(self, restarts=0):
         def is_ready(status):
@@ -319,7 +330,7 @@ def prepare(cluster):
     config = json.dumps({"reserved": {"cpus": RESERVED_CPUS}})
     plane.call("PATCH", f"/api/v1/namespaces/{NAMESPACE}/configmaps/{site}", {"data": {"config.yaml": config}})
 
-    alone = (f"--kubeconfig={plane.admin}", "--secure-port=0", "--leader-elect=false")
+    alone = (f"--kubeconfig={plane.admin}", "--secure-port=0", "--leader-elect=false", plane.feature_gates)
     plane.spawn("stock-scheduler", plane.programs / "kube-scheduler", *alone)
     plane.spawn(
         "controllers",
@@ -333,8 +344,8 @@ def prepare(cluster):
 
 
 @contextlib.contextmanager
-def open_cluster(programs, image, folder):
-    """The runtime runs, and no kubelet yet."""
+def open_cluster(programs, image, folder, hardware=(), features=""):
+    """The runtime runs, and no kubelet yet. `hardware` are more options for QEMU."""
     share = folder / "share"
     shutil.copytree(HERE / "guest_files", share)
     shutil.copy(programs / "kubelet", share)
@@ -342,9 +353,12 @@ def open_cluster(programs, image, folder):
         shutil.copytree(FOLDER, share / "runtime")
     for name in ("nri_model.py", "nri_probe.py"):
         shutil.copy(ROOT / "tests" / "support" / name, share)
-    plane = ControlPlane(programs, folder, with_controllers=True)
+    (share / "support").mkdir()
+    for name in ("nri_model.py", "device_plugin.py"):
+        shutil.copy(ROOT / "tests" / "support" / name, share / "support")
+    plane = ControlPlane(programs, folder, with_controllers=True, features=features)
     try:
-        with Guest(image, BUILD, folder, qemu_options(share, plane.port)) as guest, plane:
+        with Guest(image, BUILD, folder, [*qemu_options(share, plane.port), *hardware]) as guest, plane:
             cluster = Cluster(plane, guest, share)
             prepare(cluster)
             guest.await_boot()

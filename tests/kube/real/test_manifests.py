@@ -1,12 +1,14 @@
 """The shipped manifests, on a real API server."""
 
 import re
+import shutil
 from urllib.parse import unquote
 
 import pytest
 import tomllib
 import yaml
 
+from kube.real import guide
 from kube.real.control_plane import BASE, DEPLOY, NAMESPACE, ApiError
 from kube.real.objects import NODES, PODS, node, pod
 
@@ -96,6 +98,38 @@ def test_the_chart_gives_the_objects_that_kustomize_gives(plane, folder, api):
     assert without_generated_parts(yaml.safe_load_all(chart)) == expected
 
 
+@pytest.mark.parametrize(("folder", "api"), [("base", "v1"), ("openshift", "security.openshift.io/v1")])
+def test_the_proxy_is_the_same_by_the_chart_and_by_kustomize(plane, tmp_path, folder, api):
+    shutil.copytree(DEPLOY, tmp_path / "deploy")
+    site = tmp_path / "deploy/site"
+    site.mkdir()
+    kustomization = {"resources": [f"../{folder}", "../proxy"]}
+    if folder == "openshift":
+        kustomization["patches"] = [{"patch": (DEPLOY / "openshift/proxy.yaml").read_text()}]
+    (site / "kustomization.yaml").write_text(yaml.safe_dump(kustomization))
+    objects = rendered(plane, site)
+    proxy, agent = (objects["DaemonSet", f"berth-{name}"]["spec"]["template"]["spec"] for name in ("proxy", "agent"))
+    assert proxy["volumes"][0] == agent["volumes"][0]
+    values = "image=berth,schedulerImage=kube-scheduler,steer={nvidia.com/gpu}"
+    chart = plane.shell(f"helm template {DEPLOY} --set '{values}' --api-versions {api}")
+    assert without_generated_parts(yaml.safe_load_all(chart)) == without_generated_parts(objects.values())
+
+
+def test_the_guides_patch_gives_a_plugin_the_proxys_folder(plane):
+    registry = {"name": "plugins-registry", "hostPath": {"path": "/var/lib/kubelet/plugins_registry"}}
+    others = {"name": "log", "emptyDir": {}}
+    spec = {"containers": [{"name": "plugin", "image": "plugin"}], "volumes": [registry, others]}
+    template = {"metadata": {"labels": {"app": "plugin"}}, "spec": spec}
+    plugin = {"selector": {"matchLabels": {"app": "plugin"}}, "template": template}
+    plane.apply({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": "plugin"}, "spec": plugin})
+    patched = plane.kubectl(
+        "patch", "daemonset/plugin", "--output=yaml", "--patch", guide.block("yaml", "plugins-registry")
+    )
+    proxy = yaml.safe_load((DEPLOY / "proxy/proxy.yaml").read_text())["spec"]["template"]["spec"]
+    folder = next(each["hostPath"] for each in proxy["volumes"] if each["name"] == "plugins")
+    assert yaml.safe_load(patched)["spec"]["template"]["spec"]["volumes"] == [registry | {"hostPath": folder}, others]
+
+
 def test_openshifts_hosts_get_the_settings_that_their_file_describes():
     text = (DEPLOY / "openshift/hosts.yaml").read_text()
     _, kubelet, machine = yaml.safe_load_all(text)
@@ -131,7 +165,10 @@ def rights_of_roles(plane, name, *roles):
 def test_the_agent_may_do_only_what_it_needs(plane, tokens):
     needs = {("pods", verb) for verb in ("get", "list", "watch")}
     needs |= {("nodes", "patch"), ("pods/status", "patch"), ("events", "create")}
-    assert rights(plane, tokens["agent"]) - rights_of_roles(plane, "anyone") == {("", *need) for need in needs}
+    for_dra = {("resource.k8s.io", "resourceclaims", "get"), ("resource.k8s.io", "resourceslices", "list")}
+    assert (
+        rights(plane, tokens["agent"]) - rights_of_roles(plane, "anyone") == {("", *need) for need in needs} | for_dra
+    )
 
 
 def test_the_scheduler_may_only_evict_beyond_the_stock_one(plane, tokens):

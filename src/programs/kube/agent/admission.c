@@ -69,6 +69,8 @@ static berth_status choose_in_ledger(berth_snapshot *snapshot, void *context, be
     }
     if (!*answer)
         return BERTH_OK;
+    if ((*answer)->status != BERTH_OK && admission->mode == ADMIT_CREATE)
+        TRY(check_given_devices(admission, (*answer)->refusal.reason, error));
     if ((*answer)->status != BERTH_OK)
         return fail(error, (*answer)->status, "%s", (*answer)->refusal.reason);
     const char *name = admission->mode == ADMIT_RESIZE ? snapshot->replaced->name : name_grant(admission);
@@ -97,10 +99,13 @@ static berth_status allocate(struct admission *admission, json_t *trimmed, berth
     return status;
 }
 
-static void admission_free(struct admission *admission)
+static berth_status add_devices(struct admission *admission, struct cached_pod *cached, berth_error *error)
 {
-    berth_job_free(admission->job);
-    request_clear(&admission->request);
+    enum { LIST_MS = 500 };
+
+    if (pod_asks_for_devices(admission->pod))
+        kubelet_devices_list(&admission->agent->hardware.devices, LIST_MS);
+    return add_known_devices(admission->agent, cached, admission->pod, &admission->request.arena, error);
 }
 
 /* `cached` is where Events go. It may be NULL unless the decision is PLACE_POD. */
@@ -124,7 +129,7 @@ static berth_status place_if_needed(struct agent *agent, struct container *conta
     container->needs_no_grant = !pod_needs_grant(admission.pod);
     if (container->needs_no_grant)
         return BERTH_OK;
-    checkpoint_apply_to_pod(&agent->hardware.checkpoint, admission.pod, &admission.request.arena);
+    TRY(add_devices(&admission, whole_pod ? cached : NULL, error));
     TRY(allocate(&admission, trimmed, &answer, error));
     if (answer) {
         agent->counters[COUNTER_PLACED]++;
@@ -153,7 +158,7 @@ berth_status readmit(struct agent *agent, const struct container *container, jso
         TRY(ledger_release_grant(agent->ledger, grant, error));
         return agent_read_ledger(agent, error);
     }
-    checkpoint_apply_to_pod(&agent->hardware.checkpoint, admission.pod, &admission.request.arena);
+    TRY(add_devices(&admission, cached, error));
     TRY(allocate(&admission, trimmed, &answer, error));
     announce_grant(agent, cached, &answer->grant);
     return BERTH_OK;

@@ -186,13 +186,11 @@ static void run_loop(struct agent *agent, struct nri *nri)
 
 static berth_status open_ledger(struct agent *agent, berth_error *error)
 {
-    const char *dir = agent->options->state ? agent->options->state : getenv("BERTH_STATE");
     berth_machine *earlier;
 
     TRY(hardware_refresh(&agent->hardware, agent->options, &earlier, error));
-    if (!dir || !*dir)
-        dir = ledger_host_folder(agent->hardware.config);
-    TRY(berth_ledger_open(dir, agent->hardware.machine, BERTH_OPEN_CREATE, &agent->ledger, error));
+    TRY(berth_ledger_open(hardware_ledger_folder(&agent->hardware, agent->options), agent->hardware.machine,
+                          BERTH_OPEN_CREATE, &agent->ledger, error));
     TRY(local_create(agent->ledger, error));
     agent->snapshot = snapshot_new(agent->hardware.machine);
     return agent->snapshot ? BERTH_OK : fail_memory(error);
@@ -208,17 +206,18 @@ static berth_status join_cluster(struct agent *agent, berth_error *error)
     snprintf(selector, sizeof selector, "spec.nodeName=%s,status.phase!=Succeeded,status.phase!=Failed",
              agent->node);
     TRY(api_open(agent->options->kubeconfig, &agent->api, error));
-    TRY(workqueue_start(agent->api, agent->node, &agent->workqueue, error));
     return watcher_start(agent->api, (struct watch_target){"/api/v1/pods", selector, false}, &pod_cache_hooks,
                          agent, &agent->watcher, error);
 }
 
-static berth_status start(struct agent *agent, berth_error *error)
+berth_status agent_open(struct agent *agent, const struct options *options, berth_error *error)
 {
     static struct utsname host;
-    const struct options *options = agent->options;
     const char *named = options->node ? options->node : getenv("NODE_NAME");
 
+    pthread_mutex_init(&agent->lock, NULL);
+    agent->options = options;
+    agent->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (options->standalone && options->kubeconfig)
         return fail(error, BERTH_INVALID, "--standalone uses no API server, and so no --kubeconfig");
     if (agent->wake < 0 || uname(&host) != 0)
@@ -229,7 +228,7 @@ static berth_status start(struct agent *agent, berth_error *error)
 }
 
 /* The threads stop first, because they use the rest. */
-static void agent_free(struct agent *agent)
+void agent_close(struct agent *agent)
 {
     watcher_stop(agent->watcher);
     workqueue_stop(agent->workqueue);
@@ -244,17 +243,16 @@ static void agent_free(struct agent *agent)
 
 berth_status agent_run(const struct options *options, berth_error *error)
 {
-    CLEANUP(agent_free)
-    struct agent agent = {.lock = PTHREAD_MUTEX_INITIALIZER,
-                          .options = options,
-                          .wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    CLEANUP(agent_close) struct agent agent = {0};
     struct status_source source = {unready, add_metrics, &agent};
     CLEANUP(http_stopp) struct http_server *health = NULL;
     CLEANUP(nri_freep) struct nri *nri = nri_new(options->nri_socket, &agent_plugin, &agent);
 
     if (!nri)
         return fail_memory(error);
-    TRY(start(&agent, error));
+    TRY(agent_open(&agent, options, error));
+    if (agent.api)
+        TRY(workqueue_start(agent.api, agent.node, &agent.workqueue, error));
     TRY(status_start(options->status, &source, &health, error));
     run_loop(&agent, nri);
     return BERTH_OK;

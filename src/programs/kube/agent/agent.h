@@ -116,10 +116,12 @@ struct cached_pod {
     char *created;            /* RFC 3339, so that the order of the strings is that of time */
     char *placement;          /* its berth/placement; "" if it has none */
     bool terminating;
+    bool has_run;            /* one of its app containers has been created */
     bool is_allocated;       /* the kubelet has accepted the resources that its spec has now */
     bool ran_without_grant;  /* and has been changed since, so that any need of a grant comes from a resize */
     int64_t list_generation; /* the agent's, when the pod was last seen */
 
+    json_t *claimed;        /* the outcome of its claims (dra.h), once that is known; else NULL */
     char *last_refusal;     /* the last reason that was announced; may be NULL */
     int64_t annotate_after; /* the earliest moment to send its berth/placement again */
 };
@@ -131,6 +133,9 @@ struct cached_pod *pod_cache_find(struct agent *agent, const struct container *c
 
 /* The same, after asking the API server in any case. */
 struct cached_pod *pod_cache_refresh(struct agent *agent, const struct container *container);
+
+struct cached_pod *pod_cache_find_named(const struct agent *agent, const char *space, const char *name);
+void pod_cache_fetch(struct agent *agent, const char *space, const char *name);
 void pod_cache_clear(struct agent *agent);
 
 /* ---- Grants (grants.c, admission.c, changes.c) ---- */
@@ -190,6 +195,21 @@ int64_t granted_memory_limit(const struct agent *agent, const struct container *
 /* Releases the grants of the pods that have ended. */
 berth_status release_ended(struct agent *agent, berth_error *error);
 
+/* ---- Devices (devices.c) ---- */
+
+/*
+ * Tells the pod which devices it has from the kubelet, as of the last list, and from its claims. `cached` may
+ * be NULL.
+ */
+berth_status add_known_devices(struct agent *agent, struct cached_pod *cached, struct pod *pod,
+                               struct arena *arena, berth_error *error);
+
+/*
+ * For the scheduler, what is not free in the steered pools, though no grant has it. It adds to `grants` one
+ * with only devices for each pod that has no plan, and to `drained` the keys of the other devices.
+ */
+void add_unbooked_devices(struct agent *agent, json_t *grants, json_t *drained);
+
 /* ---- Putting containers where they belong (reconcile.c) ---- */
 
 /* The CPUs that no grant holds. */
@@ -233,6 +253,11 @@ berth_status gate_install(struct agent *agent, berth_error *error);
 void gate_inform(struct agent *agent);
 
 /* ---- The main loop (agent.c), and what it answers the runtime (hooks.c) ---- */
+
+/* Loads the machine, opens the ledger and starts to watch the pods, into a zeroed agent. The proxy does so
+ * too. */
+berth_status agent_open(struct agent *agent, const struct options *options, berth_error *error);
+void agent_close(struct agent *agent);
 
 extern const struct nri_plugin agent_plugin;
 

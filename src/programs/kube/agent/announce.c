@@ -109,10 +109,13 @@ static void annotate(struct agent *agent, struct cached_pod *cached, const struc
                             PLACEMENT_ANNOTATION, placement));
 }
 
-static json_t *publication(const struct agent *agent, const char *unready)
+static json_t *publication(struct agent *agent, const char *unready)
 {
-    return publication_make(agent->hardware.machine, agent->snapshot,
-                            (struct agent_health){getenv("POD_UID"), unready});
+    json_t *state = publication_state(agent->snapshot, (struct agent_health){getenv("POD_UID"), unready});
+
+    add_unbooked_devices(agent, json_object_get(state, "grants"),
+                         json_object_get(json_object_get(state, "drains"), "devices"));
+    return publication_make(agent->hardware.machine, state);
 }
 
 void announce_stop(struct agent *agent)

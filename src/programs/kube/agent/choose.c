@@ -9,10 +9,16 @@ static bool is_younger(const struct cached_pod *other, const struct admission *a
 {
     int order = strcmp(other->created, admission->created);
 
-    return order ? order > 0 : strcmp(other->uid, admission->container->pod_uid) > 0;
+    return order ? order > 0 : strcmp(other->uid, admission->pod->uid) > 0;
 }
 
-berth_state *state_less_plans(const struct admission *admission, bool older_only)
+void admission_free(struct admission *admission)
+{
+    berth_job_free(admission->job);
+    request_clear(&admission->request);
+}
+
+berth_state *state_less_plans(const struct admission *admission, unsigned which)
 {
     CLEANUP(berth_state_freep) berth_state *available = berth_state_copy(admission->snapshot->state);
     CLEANUP(freep) void **pods = map_items(&admission->agent->pod_cache);
@@ -27,15 +33,16 @@ berth_state *state_less_plans(const struct admission *admission, bool older_only
     for (void **item = pods; *item; item++) {
         const struct cached_pod *other = *item;
 
-        if (strcmp(other->uid, admission->container->pod_uid) == 0 || other->terminating ||
-            pod_has_grant(admission->snapshot, other->uid) || (older_only && is_younger(other, admission)))
+        if (strcmp(other->uid, admission->pod->uid) == 0 || other->terminating ||
+            pod_has_grant(admission->snapshot, other->uid) ||
+            (which & PLANS_OLDER_ONLY && is_younger(other, admission)))
             continue;
         CLEANUP(berth_answer_freep)
         berth_answer *plan = plan_check(available->machine, other->trimmed, other->plan);
         if (!plan)
             continue;
         struct placement *placement = &plan->grant.placement;
-        for (int i = 0; i < placement->task_count; i++)
+        for (int i = 0; i < placement->task_count && !(which & PLANS_WITH_DEVICES); i++)
             placement->tasks[i].device_count = 0;
         state_book(available, placement);
     }
@@ -168,7 +175,7 @@ static berth_status stay_in_place(struct admission *admission, berth_answer **an
     return (*answer)->grant.placement.arena.failed ? fail_memory(error) : BERTH_OK;
 }
 
-static int64_t device_distances(const berth_answer *answer)
+int64_t device_distances(const berth_answer *answer)
 {
     int64_t sum = 0;
 
@@ -182,7 +189,7 @@ static int64_t device_distances(const berth_answer *answer)
 static berth_status follow_plan(struct admission *admission, const berth_answer *plan, berth_answer **answer,
                                 berth_error *error)
 {
-    CLEANUP(berth_state_freep) berth_state *available = state_less_plans(admission, true);
+    CLEANUP(berth_state_freep) berth_state *available = state_less_plans(admission, PLANS_OLDER_ONLY);
     CLEANUP(berth_mask_freep) berth_mask *mask = berth_mask_new(admission->snapshot->machine);
 
     if (!available || !mask)
@@ -208,7 +215,7 @@ static berth_status place_by_plan(struct admission *admission, berth_answer **an
         TRY(follow_plan(admission, plan, answer, error));
     if (plan && *answer && device_distances(*answer) <= device_distances(plan))
         return BERTH_OK;
-    if (!(available = state_less_plans(admission, false)))
+    if (!(available = state_less_plans(admission, 0)))
         return fail_memory(error);
     TRY(place_admitted(admission, available, NULL, &free_choice, error));
     bool moves = !*answer || (free_choice->status == BERTH_OK &&
@@ -225,4 +232,44 @@ berth_status choose_placement(struct admission *admission, berth_answer **answer
     if (admission->mode != ADMIT_CREATE)
         TRY(stay_in_place(admission, answer, error));
     return *answer || admission->mode == ADMIT_IN_PLACE ? BERTH_OK : place_by_plan(admission, answer, error);
+}
+
+static void list_given(const struct pod *pod, struct strbuf *text)
+{
+    for (const struct container_spec *container = pod->containers;
+         container < pod->containers + pod->container_count; container++) {
+        for (int resource = POD_OTHERS; container->given && resource < pod->resource_count; resource++) {
+            for (int i = 0; i < container->given[resource].count; i++) {
+                strbuf_separate(text, 0, ", ");
+                strbuf_add(text, container->given[resource].item[i]);
+            }
+        }
+    }
+}
+
+berth_status check_given_devices(struct admission *admission, const char *reason, berth_error *error)
+{
+    CLEANUP(berth_state_freep) berth_state *available = state_less_plans(admission, PLANS_WITH_DEVICES);
+    CLEANUP(berth_answer_freep) berth_answer *answer = NULL;
+    CLEANUP(berth_job_freep) berth_job *job = NULL;
+    CLEANUP(strbuf_free) struct strbuf given = {0};
+    struct pod pod = *admission->pod;
+    berth_request request = admission->request;
+
+    list_given(&pod, &given);
+    pod.containers = arena_copy(&admission->request.arena, pod.containers, (size_t)pod.container_count,
+                                sizeof *pod.containers);
+    if (!available || !pod.containers)
+        return fail_memory(error);
+    for (int i = 0; i < pod.container_count; i++)
+        pod.containers[i].given = NULL;
+    request.pod = &pod;
+    if (!given.length || berth_job_compile(&request, available->machine, &job, NULL) != BERTH_OK ||
+        berth_state_place(available, job, NULL, 0, &answer, NULL) != BERTH_OK || answer->status != BERTH_OK)
+        return BERTH_OK;
+    return fail(
+        error, BERTH_BUSY,
+        "the kubelet has given the pod %.100s for good; delete the pod, so that a new one can get a device "
+        "that suits it: %s",
+        given.data, reason);
 }

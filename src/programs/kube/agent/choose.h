@@ -9,7 +9,7 @@
 /* One attempt to give a pod its grant. */
 struct admission {
     struct agent *agent;
-    const struct container *container; /* the one that the attempt is for */
+    const struct container *container; /* the one that the attempt is for; NULL in the proxy */
     enum admit_mode mode;
     bool whole_pod;      /* false if the request is for this container alone */
     const char *plan;    /* the pod's berth/plan, or "" */
@@ -27,13 +27,22 @@ berth_status choose_placement(struct admission *admission, berth_answer **answer
 /* For ADMIT_RESIZE: frees the pod's grant in the snapshot, and keeps as much of it as the new size allows. */
 berth_status choose_resized(struct admission *admission, berth_answer **answer, berth_error *error);
 
-/*
- * A copy of the ledger's state in which the plans of the other pods are booked too. NULL on failure.
- *
- * With `older_only` it books only the plans of older pods, so that of two plans that overlap the older pod's
- * wins. The plans' devices stay free, because the kubelet may have given those same devices to this pod.
- */
-berth_state *state_less_plans(const struct admission *admission, bool older_only);
+void admission_free(struct admission *admission);
+
+/* After a refusal for this reason: fails, with what to do, if the pod would fit with other devices than it
+ * has. */
+berth_status check_given_devices(struct admission *admission, const char *reason, berth_error *error);
+
+enum {
+    PLANS_OLDER_ONLY = 1,   /* so that of two plans that overlap, the older pod's wins */
+    PLANS_WITH_DEVICES = 2, /* else they stay free, since the kubelet may have given the same to this pod */
+};
+
+/* A copy of the ledger's state in which the plans of the other pods are booked too. NULL on failure. */
+berth_state *state_less_plans(const struct admission *admission, unsigned which);
+
+/* The sum of the distances to the devices of a placement. */
+int64_t device_distances(const berth_answer *answer);
 
 /* `within` may be NULL. */
 berth_status place_admitted(struct admission *admission, const berth_state *available,

@@ -12,7 +12,7 @@ berth_status describe_run(const struct options *options, berth_error *error)
     TRY(hardware_refresh(&hardware, options, &earlier, error));
     CLEANUP(berth_snapshot_freep) berth_snapshot *idle = snapshot_new(hardware.machine);
     json_auto_t *annotations =
-        idle ? publication_make(hardware.machine, idle, (struct agent_health){0}) : NULL;
+        idle ? publication_make(hardware.machine, publication_state(idle, (struct agent_health){0})) : NULL;
     if (!annotations)
         return fail_memory(error);
     if (json_dumpf(annotations, stdout, 0) != 0 || putchar('\n') == EOF || fflush(stdout) != 0)

@@ -1,5 +1,6 @@
 #include "programs/kube/agent/hardware.h"
 
+#include "ledger/ledger.h"
 #include "util/duration.h"
 
 /* Nothing announces a change in VFs or huge pages, so the machine is loaded again this often. */
@@ -31,6 +32,13 @@ static berth_status load_with_reserve(struct hardware *hardware, const struct op
     return load_whole(hardware, options, machine, error);
 }
 
+const char *hardware_ledger_folder(const struct hardware *hardware, const struct options *options)
+{
+    const char *folder = options->state ? options->state : getenv("BERTH_STATE");
+
+    return folder && *folder ? folder : ledger_host_folder(hardware->config);
+}
+
 berth_status hardware_refresh(struct hardware *hardware, const struct options *options,
                               berth_machine **earlier, berth_error *error)
 {
@@ -39,12 +47,14 @@ berth_status hardware_refresh(struct hardware *hardware, const struct options *o
     *earlier = NULL;
     if (!hardware->config)
         TRY(berth_config_load(options->config, &hardware->config, error));
-    if (!checkpoint_refresh(&hardware->checkpoint, options->kubelet_dir) && hardware->machine &&
-        milliseconds_steady() < hardware->loaded + RELOAD_MS)
+    bool is_due = !hardware->machine || milliseconds_steady() >= hardware->loaded + RELOAD_MS;
+    hardware->devices.kubelet_dir = options->kubelet_dir;
+    hardware->devices.ledger_folder = hardware_ledger_folder(hardware, options);
+    if (!kubelet_devices_refresh(&hardware->devices, is_due) && !is_due)
         return BERTH_OK;
     hardware->loaded = milliseconds_steady();
     TRY(load_with_reserve(hardware, options, &machine, error));
-    TRY(checkpoint_apply_to_machine(&hardware->checkpoint, machine, error));
+    TRY(kubelet_devices_apply_to_machine(&hardware->devices, machine, error));
     *earlier = hardware->machine;
     hardware->machine = TAKE(machine);
     return BERTH_OK;
@@ -52,7 +62,7 @@ berth_status hardware_refresh(struct hardware *hardware, const struct options *o
 
 void hardware_free(struct hardware *hardware)
 {
-    checkpoint_free(&hardware->checkpoint);
+    kubelet_devices_free(&hardware->devices);
     berth_machine_free(hardware->machine);
     berth_config_free(hardware->config);
 }

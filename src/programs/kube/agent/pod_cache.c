@@ -38,6 +38,7 @@ static void cached_pod_free(struct cached_pod *cached)
     free(cached->plan);
     json_decref(cached->trimmed);
     free(cached->created);
+    json_decref(cached->claimed);
     free(cached->placement);
     free(cached->last_refusal);
     free(cached);
@@ -83,6 +84,7 @@ static void read_status(struct cached_pod *cached, const json_t *pod)
                 object_quantity(allocated, "memory") == object_requested(container, "memory");
         }
     }
+    cached->has_run = has_run;
     cached->ran_without_grant =
         has_run && !*cached->plan && !*cached->placement &&
         json_integer_value(json_object_get(json_object_get(pod, "metadata"), "generation")) > 1;
@@ -183,7 +185,7 @@ static void remove_pod(void *context, json_t *pod)
 
 const struct watch_hooks pod_cache_hooks = {begin_list, end_list, put_pod, remove_pod};
 
-static void fetch_pod(struct agent *agent, const char *space, const char *name)
+void pod_cache_fetch(struct agent *agent, const char *space, const char *name)
 {
     struct api_path path;
     json_auto_t *pod = NULL;
@@ -200,7 +202,7 @@ static void fetch_pod(struct agent *agent, const char *space, const char *name)
 struct cached_pod *pod_cache_find(struct agent *agent, const struct container *container, bool fetch)
 {
     if (fetch && agent->api && !map_find(&agent->pod_cache, container->pod_uid))
-        fetch_pod(agent, container->space, container->pod_name);
+        pod_cache_fetch(agent, container->space, container->pod_name);
     struct cached_pod *cached = map_find(&agent->pod_cache, container->pod_uid);
 
     if (!cached || strcmp(cached->space, container->space) != 0 ||
@@ -212,8 +214,21 @@ struct cached_pod *pod_cache_find(struct agent *agent, const struct container *c
 struct cached_pod *pod_cache_refresh(struct agent *agent, const struct container *container)
 {
     if (agent->api)
-        fetch_pod(agent, container->space, container->pod_name);
+        pod_cache_fetch(agent, container->space, container->pod_name);
     return pod_cache_find(agent, container, false);
+}
+
+struct cached_pod *pod_cache_find_named(const struct agent *agent, const char *space, const char *name)
+{
+    CLEANUP(freep) void **all = map_items(&agent->pod_cache);
+
+    for (void **item = all; item && *item; item++) {
+        struct cached_pod *cached = *item;
+
+        if (strcmp(cached->name, name) == 0 && strcmp(cached->space, space) == 0)
+            return cached;
+    }
+    return NULL;
 }
 
 void pod_cache_clear(struct agent *agent)

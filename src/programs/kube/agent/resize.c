@@ -152,7 +152,7 @@ berth_status choose_resized(struct admission *admission, berth_answer **answer, 
     TRY(berth_snapshot_replace(snapshot, (size_t)index, error));
     resize.previous = &snapshot->replaced->placement;
     resize.total = placement_total(resize.previous, &admission->request.arena);
-    resize.available = state_less_plans(admission, false);
+    resize.available = state_less_plans(admission, 0);
     resize.mask = berth_mask_new(snapshot->machine);
     if (!resize.total || !resize.available || !resize.mask)
         return fail_memory(error);

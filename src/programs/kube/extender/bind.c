@@ -7,8 +7,8 @@
 #include "util/doc/json.h"
 #include "util/duration.h"
 
-/* Both together stay within the httpTimeout that kube-scheduler is set up with. */
-enum { FETCH_MS = 5000, BIND_MS = 20 * 1000 };
+/* A fetch of the pod, one of its claims and the Binding stay within the httpTimeout of kube-scheduler. */
+enum { FETCH_MS = 5000, BIND_MS = 15 * 1000 };
 
 struct bind_call {
     const char *space, *name, *uid, *node;
@@ -17,7 +17,10 @@ struct bind_call {
     json_t *plan; /* a string; NULL for a pod that needs none */
 };
 
-/* Gives the trimmed pod that filter saw. After a restart there is none, and the API server is asked. */
+/*
+ * Gives the trimmed pod that filter saw. The API server is asked if there is none, as after a restart, or if
+ * kube-scheduler may have made a claim for an extended resource since.
+ */
 static berth_status get_pod(struct scheduler *scheduler, struct bind_call *binding, json_t **trimmed,
                             berth_error *error)
 {
@@ -137,6 +140,48 @@ static bool finish_binding(struct scheduler *scheduler, const struct bind_call *
     return bound;
 }
 
+/*
+ * kube-scheduler keeps an allocation when a bind fails, and would then try no other host. A claim that is
+ * this pod's alone is given back. The version makes the patch fail if it has been changed meanwhile.
+ */
+static void deallocate_claims(struct scheduler *scheduler, const struct bind_call *binding)
+{
+    const json_t *claim;
+    size_t index;
+
+    json_array_foreach (json_object_get(binding->cycle.trimmed, "claims"), index, claim) {
+        const json_t *reserved = json_object_get(claim, "reserved");
+        json_auto_t *patch = json_pack("{s{ss}s{snsnsn}}", "metadata", "resourceVersion",
+                                       object_string(claim, "version", NULL), "status", "allocation",
+                                       "reservedFor", "devices");
+        struct api_path path;
+
+        if (json_array_size(reserved) == 1 &&
+            strcmp(object_string(json_array_get(reserved, 0), "uid", NULL), binding->uid) == 0 &&
+            !json_object_get(claim, "extended") && claim_path(&path, binding->space, claim, "/status"))
+            api_send(scheduler->api, (struct api_call){API_MERGE_PATCH, path.text, patch, FETCH_MS}, NULL,
+                     NULL);
+    }
+}
+
+static berth_status reserve_beside_claims(struct scheduler *scheduler, struct bind_call *binding,
+                                          berth_error *error)
+{
+    struct cycle_state *cycle = &binding->cycle;
+
+    if (json_object_get(cycle->trimmed, "claims"))
+        TRY(claims_fetch_outcome(scheduler->api, cycle->trimmed, binding->node,
+                                 milliseconds_steady() + FETCH_MS, &cycle->outcome, error));
+    else
+        cycle->outcome = json_array();
+    cycle_lock(scheduler, cycle);
+    berth_status status = reserve(scheduler, binding, error);
+    pthread_mutex_unlock(&scheduler->cluster.lock);
+    if (status == BERTH_BUSY)
+        deallocate_claims(scheduler, binding);
+    return status;
+}
+
 static berth_status bind_pod(struct scheduler *scheduler, struct bind_call *binding, berth_error *error)
 {
     json_auto_t *trimmed = NULL;
@@ -145,12 +190,8 @@ static berth_status bind_pod(struct scheduler *scheduler, struct bind_call *bind
     cycle_init(&binding->cycle, TAKE(trimmed));
     if (binding->cycle.status != BERTH_OK)
         return fail(error, binding->cycle.status, "%s", binding->cycle.error.message);
-    if (pod_needs_grant(binding->cycle.request.pod)) {
-        cycle_lock(scheduler, &binding->cycle);
-        berth_status status = reserve(scheduler, binding, error);
-        pthread_mutex_unlock(&scheduler->cluster.lock);
-        TRY(status);
-    }
+    if (pod_needs_grant(binding->cycle.request.pod))
+        TRY(reserve_beside_claims(scheduler, binding, error));
     return finish_binding(scheduler, binding, send_binding(scheduler, binding, error)) ? BERTH_OK
                                                                                        : BERTH_FAILED;
 }

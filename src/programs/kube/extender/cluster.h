@@ -13,6 +13,7 @@
 #include <pthread.h>
 
 #include "model/alloc/state.h"
+#include "programs/kube/extender/dra_cache.h"
 #include "programs/kube/map.h"
 #include "programs/kube/plan.h"
 #include "programs/kube/pod_object.h"
@@ -54,7 +55,7 @@ struct assumed_pod {
 /* Any pod that is bound and has not ended. Its strings follow it in the same block. */
 struct bound_pod {
     const char *uid, *space, *name;
-    const char *labels; /* as JSON; only of a pod that has a plan or a grant, and else NULL */
+    const char *labels; /* as JSON; only of a pod that has a plan, a grant or devices, and else NULL */
     int64_t priority;
     int64_t cpu, memory; /* its requests, in thousandths and in bytes */
     int64_t seen;
@@ -87,12 +88,13 @@ struct host_info {
 
 struct cluster {
     pthread_mutex_t lock;
-    struct map hosts;                            /* by name */
-    struct map assumed_pods;                     /* by UID */
-    struct map nominations;                      /* those of the assumed pods that are nominated */
-    struct map bound_pods;                       /* by UID */
-    int64_t least_priority;                      /* no pod with a plan or a grant has a lower one */
-    struct map models, sites;                    /* by their JSON text */
+    struct map hosts;         /* by name */
+    struct map assumed_pods;  /* by UID */
+    struct map nominations;   /* those of the assumed pods that are nominated */
+    struct map bound_pods;    /* by UID */
+    int64_t least_priority;   /* no pod with a plan or a grant has a lower one */
+    struct map models, sites; /* by their JSON text */
+    struct dra_cache dra;
     uint64_t serial;                             /* of the last model */
     int64_t nodes_listed_from, pods_listed_from; /* when the last list of each began */
     /* A pod that was refused at or after this moment may fit by now. FOREVER if nothing has changed. */

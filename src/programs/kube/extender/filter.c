@@ -98,11 +98,14 @@ json_t *verb_filter(struct scheduler *scheduler, json_t *call, berth_error *erro
 
     if (!hosts)
         return NULL;
-    CLEANUP(filter_call_free)
-    struct filter_call filter = {
-        .scheduler = scheduler, .passed = json_array(), .busy = json_object(), .never = json_object()};
+    CLEANUP(filter_call_free) struct filter_call filter = {.scheduler = scheduler};
     cycle_init(&filter.cycle, pod_object_trim(json_object_get(call, "Pod")));
     scheduler->counters[COUNTER_FILTERS]++;
+    if (cycle_fetch_claims(scheduler, &filter.cycle, error) != BERTH_OK)
+        return NULL;
+    filter.passed = json_array();
+    filter.busy = json_object();
+    filter.never = json_object();
     cycle_lock(scheduler, &filter.cycle);
     filter_hosts(&filter, json_object_get(call, "Pod"), hosts);
     pthread_mutex_unlock(&scheduler->cluster.lock);

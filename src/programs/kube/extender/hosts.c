@@ -119,6 +119,7 @@ void cluster_free(struct cluster *cluster)
         assumed_pod_forget(cluster, map_any(&cluster->assumed_pods));
     hosts_forget_unlisted(cluster);
     bound_pods_free(cluster);
+    dra_cache_free(&cluster->dra);
 }
 
 static bool book(berth_state *state, const json_t *json)

@@ -59,6 +59,7 @@ static berth_status read_model(struct cluster *cluster, struct host_model *model
                                berth_error *error)
 {
     json_t *site = json_object_get(json, "site");
+    const json_t *steered = json_object_get(json, "steered");
 
     if (!model->text || !map_add(&cluster->models, model))
         return fail_memory(error);
@@ -66,8 +67,11 @@ static berth_status read_model(struct cluster *cluster, struct host_model *model
         return fail(error, BERTH_INVALID,
                     MACHINE_ANNOTATION ": expected a JSON object with site and machine");
     TRY(site_acquire(cluster, site, &model->site, error));
-    return machine_from_json(MACHINE_ANNOTATION, json_object_get(json, "machine"), model->site->config,
-                             &model->machine, error);
+    TRY(machine_from_json(MACHINE_ANNOTATION, json_object_get(json, "machine"), model->site->config,
+                          &model->machine, error));
+    for (size_t i = 0; i < json_array_size(steered); i++)
+        machine_steer_resource(model->machine, object_string(json_array_get(steered, i), NULL));
+    return model->machine->arena.failed ? fail_memory(error) : BERTH_OK;
 }
 
 berth_status model_acquire(struct cluster *cluster, const char *text, struct host_model **model,

@@ -17,7 +17,7 @@ struct pending_pod {
     char *trimmed;
     int64_t filtered_at;
     uint64_t generation; /* the cluster's, when the pod was filtered */
-    bool refused, due;
+    bool refused, due, concerns_dra;
     int64_t not_before; /* after a request to retry that failed */
 };
 
@@ -47,7 +47,8 @@ void pending_pod_add(struct scheduler *scheduler, const struct cycle_state *cycl
                                     .trimmed = json_dumps(cycle->trimmed, JSON_COMPACT),
                                     .filtered_at = milliseconds_steady(),
                                     .generation = scheduler->cluster.generation,
-                                    .refused = refused};
+                                    .refused = refused,
+                                    .concerns_dra = cycle->dra != NULL};
     if (!pending->uid || !pending->trimmed || !map_add(&scheduler->pending_pods, pending))
         remove_pod(scheduler, pending);
 }
@@ -56,7 +57,7 @@ json_t *pending_pod_get(struct scheduler *scheduler, const char *uid)
 {
     const struct pending_pod *pending = map_find(&scheduler->pending_pods, uid);
 
-    return pending ? json_loads(pending->trimmed, 0, NULL) : NULL;
+    return pending && !pending->concerns_dra ? json_loads(pending->trimmed, 0, NULL) : NULL;
 }
 
 /*

@@ -94,6 +94,7 @@ json_t *verb_preempt(struct scheduler *scheduler, json_t *call, berth_error *err
     json_auto_t *budgets = needs_grant ? budgets_fetch(scheduler) : NULL;
     CLEANUP(victim_search_free)
     struct victim_search search = {&scheduler->cluster, &cycle, .budgets = budgets};
+    cycle_fetch_claims(scheduler, &cycle, NULL);
     cycle_lock(scheduler, &cycle);
     json_t *kept = needs_grant                ? keep_best(scheduler, &search, candidates)
                    : cycle.status == BERTH_OK ? keep_usable(scheduler, &cycle, candidates)

@@ -131,7 +131,8 @@ json_t *verb_prioritize(struct scheduler *scheduler, json_t *call, berth_error *
     json_t *reply = json_array();
     cycle_init(&cycle, pod_object_trim(json_object_get(call, "Pod")));
     struct host_score *scores = arena_array(&cycle.request.arena, struct host_score, json_array_size(hosts));
-    if (scores && cycle.status == BERTH_OK && pod_needs_grant(cycle.request.pod)) {
+    if (scores && cycle.status == BERTH_OK && pod_needs_grant(cycle.request.pod) &&
+        cycle_fetch_claims(scheduler, &cycle, NULL) == BERTH_OK) {
         cycle_lock(scheduler, &cycle);
         struct host_info *best = rank(scheduler, &cycle, hosts, scores);
         if (best)

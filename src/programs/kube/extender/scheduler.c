@@ -118,6 +118,9 @@ const char *scheduler_unready(void *context)
 
     if (!scheduler->pods || !scheduler->pods_listed)
         return "berth is still reading the cluster's nodes and pods";
+    for (int i = 0; i < DRA_COLLECTIONS; i++)
+        if (!scheduler->has_probed || scheduler->cluster.dra.is_listing[i])
+            return "berth is still reading the cluster's claims and devices";
     return watcher_is_current(scheduler->nodes) && watcher_is_current(scheduler->pods)
                ? NULL
                : "berth has lost its watch of the API server";
@@ -163,6 +166,27 @@ static void invalidate_after_watch_gap(struct scheduler *scheduler)
     unlock(&scheduler->cluster);
 }
 
+/* The API is there from Kubernetes 1.34, and may come with an upgrade. */
+static berth_status watch_dra_if_there(struct scheduler *scheduler, berth_error *error)
+{
+    enum { PROBE_MS = 1000, PROBE_AGAIN_MS = 60 * 1000, FORBIDDEN = 403 };
+    const struct api_call probe = {API_GET, DRA_API "/deviceclasses?limit=1", NULL, PROBE_MS};
+
+    if (scheduler->dra[0] || milliseconds_steady() < scheduler->probe_after)
+        return BERTH_OK;
+    long status = api_send(scheduler->api, probe, NULL, NULL);
+    bool is_absent = status == API_NOT_FOUND || status == FORBIDDEN;
+    scheduler->probe_after = milliseconds_steady() + (is_absent ? PROBE_AGAIN_MS : PROBE_MS);
+    for (int i = 0; i < DRA_COLLECTIONS && api_succeeded(status); i++) {
+        scheduler->cluster.dra.is_listing[i] = true;
+        TRY(watcher_start(scheduler->api, dra_targets[i], &dra_hooks[i], &scheduler->cluster,
+                          &scheduler->dra[i], error));
+    }
+    if (is_absent || api_succeeded(status))
+        scheduler->has_probed = true;
+    return BERTH_OK;
+}
+
 /* The watch of pods starts after the nodes are listed, so that each plan finds its host. */
 static berth_status run_loop(struct scheduler *scheduler, int stop, berth_error *error)
 {
@@ -176,6 +200,8 @@ static berth_status run_loop(struct scheduler *scheduler, int stop, berth_error 
     for (unsigned tick = 1;
          poll(&(struct pollfd){.fd = stop, .events = POLLIN}, 1, scheduler->pods ? TICK_MS : 20) <= 0;
          tick++) {
+        if (scheduler->nodes_listed)
+            TRY(watch_dra_if_there(scheduler, error));
         if (!scheduler->pods && scheduler->nodes_listed) {
             struct watcher *started;
 
@@ -199,6 +225,8 @@ static berth_status run_loop(struct scheduler *scheduler, int stop, berth_error 
 /* The watchers stop first, because their hooks use the rest. */
 static void scheduler_free(struct scheduler *scheduler)
 {
+    for (int i = 0; i < DRA_COLLECTIONS; i++)
+        watcher_stop(scheduler->dra[i]);
     watcher_stop(scheduler->pods);
     watcher_stop(scheduler->nodes);
     pending_pods_sweep(scheduler, true);

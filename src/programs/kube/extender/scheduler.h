@@ -37,7 +37,9 @@ struct scheduler {
     struct api *api;
     struct watcher *nodes;
     struct watcher *_Atomic pods;
-    _Atomic bool nodes_listed, pods_listed;
+    struct watcher *dra[DRA_COLLECTIONS]; /* NULL while the cluster is not known to have DRA */
+    int64_t probe_after;                  /* when to ask that again */
+    _Atomic bool nodes_listed, pods_listed, has_probed;
     _Atomic int64_t counters[COUNTERS];
     _Atomic size_t values_held; /* of the calls that are being served */
     int resumptions;            /* of both watchers, when last looked at */
@@ -63,9 +65,12 @@ struct cycle_state {
     uint64_t shape;
     int64_t priority;
     berth_request request;
-    berth_job *job;      /* the request, compiled for the model that was last tried; or NULL */
-    uint64_t job_model;  /* that model's serial */
-    berth_status status; /* of reading the pod */
+    struct pod *pod;             /* the request's */
+    const struct dra_cache *dra; /* NULL unless DRA may give devices to a pod that needs a grant */
+    json_t *outcome;             /* what DRA has given it, if that has been looked up for a bind; else NULL */
+    berth_job *job;              /* the request, compiled for the model that was last tried; or NULL */
+    uint64_t job_model;          /* that model's serial */
+    berth_status status;         /* of reading the pod */
     berth_error error;
 };
 
@@ -73,10 +78,14 @@ struct cycle_state {
 void cycle_init(struct cycle_state *cycle, json_t *trimmed);
 void cycle_free(struct cycle_state *cycle);
 
-/* Takes the lock, and has the hosts' states show the nominations that this pod has to respect. */
-void cycle_lock(struct scheduler *scheduler, const struct cycle_state *cycle);
+/* Before the lock: looks up the claims of a pod that needs a grant. */
+berth_status cycle_fetch_claims(struct scheduler *scheduler, struct cycle_state *cycle, berth_error *error);
 
-/* With the lock: places the pod in a state of this host, within `plan` unless that is NULL. */
+/* Takes the lock, and has the hosts' states show the nominations that this pod has to respect. */
+void cycle_lock(struct scheduler *scheduler, struct cycle_state *cycle);
+
+/* With the lock: places the pod in a state of this host, within `plan` unless that is NULL. Where DRA has yet
+ * to pick devices, it gives the worst of the answers. */
 berth_status cycle_place(struct cycle_state *cycle, const struct host_info *host, const berth_state *state,
                          const berth_answer *plan, berth_answer **answer, berth_error *error);
 
@@ -92,7 +101,7 @@ void cycle_assume_tentative(struct scheduler *scheduler, struct cycle_state *cyc
 
 /*
  * Pending pods have been through filter and are not yet bound. They are kept because bind is told only a
- * pod's name. These three need the lock.
+ * pod's name. One that DRA concerns is not given back, as its status changes. These three need the lock.
  */
 void pending_pod_add(struct scheduler *scheduler, const struct cycle_state *cycle, bool refused);
 json_t *pending_pod_get(struct scheduler *scheduler, const char *uid);

@@ -19,4 +19,4 @@ nri_messages = declare_dependency(
 )
 kube_dependencies += nri_messages
 
-nri_sources = files('decode.c', 'encode.c', 'mux.c', 'nri.c', 'service.c', 'sync_buffer.c', 'ttrpc.c')
+nri_sources = files('../protobuf.c', 'decode.c', 'encode.c', 'mux.c', 'nri.c', 'service.c', 'sync_buffer.c', 'ttrpc.c')

@@ -1,56 +1,14 @@
 #include "programs/kube/nri/ttrpc.h"
 
+#include "programs/kube/protobuf.h"
+
 enum { HEADER = 10, MAX_BODY_MIB = 4 };
 enum message_type { REQUEST = 1, RESPONSE = 2 };
-
-/* Two bytes on the wire can become a struct, so the length of a message does not bound its memory. */
-enum { MAX_DECODED_MIB = 64 };
-
-struct budget {
-    struct arena *arena;
-    size_t left;
-    bool spent;
-};
-
-static void *allocate(void *context, size_t size)
-{
-    struct budget *budget = context;
-
-    budget->spent |= size > budget->left;
-    if (budget->spent)
-        return NULL;
-    budget->left -= size;
-    return arena_alloc(budget->arena, size, 1);
-}
-
-static void free_nothing(void *context, void *memory)
-{
-    (void)context;
-    (void)memory;
-}
 
 void *ttrpc_unpack(struct arena *arena, const ProtobufCMessageDescriptor *type, ProtobufCBinaryData bytes,
                    berth_error *error)
 {
-    struct budget budget = {.arena = arena, .left = (size_t)MAX_DECODED_MIB << 20};
-    ProtobufCAllocator allocator = {allocate, free_nothing, &budget};
-    void *message = protobuf_c_message_unpack(type, &allocator, bytes.len, bytes.data);
-
-    if (message)
-        return message;
-    if (budget.spent)
-        error_write(error, "the container runtime sent a message of more than %d MiB once decoded",
-                    MAX_DECODED_MIB);
-    else
-        error_write(error, "%s", arena->failed ? "out of memory" : TTRPC_MALFORMED);
-    return NULL;
-}
-
-static ProtobufCBinaryData pack(struct arena *arena, const ProtobufCMessage *message)
-{
-    uint8_t *data = message ? arena_alloc(arena, protobuf_c_message_get_packed_size(message), 1) : NULL;
-
-    return (ProtobufCBinaryData){.len = data ? protobuf_c_message_pack(message, data) : 0, .data = data};
+    return protobuf_unpack(arena, type, bytes, "the container runtime", error);
 }
 
 berth_status ttrpc_take(struct mux *mux, enum mux_channel channel, struct arena *arena,
@@ -83,7 +41,7 @@ berth_status ttrpc_take(struct mux *mux, enum mux_channel channel, struct arena 
 static berth_status send_message(struct mux *mux, struct arena *arena, enum message_type type, uint32_t id,
                                  const ProtobufCMessage *message, berth_error *error)
 {
-    ProtobufCBinaryData body = pack(arena, message);
+    ProtobufCBinaryData body = protobuf_pack(arena, message);
     const char type_and_flags[] = {(char)type, 0};
     CLEANUP(strbuf_free) struct strbuf bytes = {0};
 
@@ -104,7 +62,7 @@ berth_status ttrpc_call(struct mux *mux, struct arena *arena, const char *servic
 
     request.service = (char *)service;
     request.method = (char *)method;
-    request.payload = pack(arena, payload);
+    request.payload = protobuf_pack(arena, payload);
     return send_message(mux, arena, REQUEST, 1, &request.base, error);
 }
 
@@ -113,7 +71,7 @@ berth_status ttrpc_reply(struct mux *mux, struct arena *arena, uint32_t id, cons
 {
     Wire__Response response = WIRE__RESPONSE__INIT;
 
-    response.payload = pack(arena, payload);
+    response.payload = protobuf_pack(arena, payload);
     return send_message(mux, arena, RESPONSE, id, &response.base, error);
 }
 
