@@ -1,5 +1,6 @@
 /* One call, from its line to its reply. */
 #include <fcntl.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "ledger/rpc/rpc.h"
@@ -59,5 +60,7 @@ void worker_run(const berth_config *config, int client, const struct strbuf *lin
         strbuf_add(&text, "\n");
         alarm(SEND_SECONDS);
         socket_send_all(client, strbuf_string(&text), text.length);
+        /* The client reads to the end, and need not wait while this process is torn down. */
+        shutdown(client, SHUT_WR);
     }
 }
