@@ -17,7 +17,7 @@ static bool read_pods(ProtobufCBinaryData message, struct arena *arena)
     json_auto_t *pools = allocatable ? pod_resources_read_pools(allocatable) : NULL;
 
     expect(!pods || json_array_size(listed) == pods->n_pods, "each pod is listed");
-    json_decref(listed_pod_devices(json_array_get(listed, 0), "example.com/vf"));
+    containers_add_devices(json_object_get(json_array_get(listed, 0), "containers"), "example.com/vf", pools);
     return listed || pools;
 }
 

@@ -34,6 +34,7 @@ class Kubelet(contextlib.ExitStack):
         (self.folder / "pod-resources").mkdir()
         self.pods, self.given = {}, defaultdict(dict)  # by UID; the second then by container and resource
         self.channels, self.devices, self.servers = {}, {}, []
+        self.lists_pods = True
         self.refusals = 0  # of List, as by the limit on its rate
         self.writing = threading.Lock()
         self.proxy = self.log = None
@@ -96,7 +97,7 @@ class Kubelet(contextlib.ExitStack):
             {1: name_of(pod), 2: pod["metadata"]["namespace"], 3: containers(uid, pod)}
             for uid, pod in list(self.pods.items())
         ]
-        return encode({1: pods})
+        return encode({1: pods if self.lists_pods else []})
 
     # ---- Admission ----
 

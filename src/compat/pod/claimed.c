@@ -60,6 +60,38 @@ static berth_status find_policy(const struct pod_rules *rules, int task, int res
     return BERTH_OK;
 }
 
+static bool is_hard_on_devices(const struct policy_table *table)
+{
+    for (const struct policy_entry *entry = table->entries; entry < table->entries + table->count; entry++)
+        if (policy_is_hard(entry->policy) && (!entry->resource || !key_is_host_resource(entry->resource)))
+            return true;
+    return false;
+}
+
+static bool may_be_hard_on_devices(const berth_machine *machine, const struct pod *pod)
+{
+    for (int i = 0; i < pod->container_count; i++)
+        if (is_hard_on_devices(&pod->containers[i].annotations.policies))
+            return true;
+    return is_hard_on_devices(&pod->annotations.policies) || is_hard_on_devices(&machine->config->policies);
+}
+
+/* A task takes only so many selectors, and a claim may have dozens of VFs. */
+static bool adds_nothing(const berth_machine *machine, const struct pod_layout *layout,
+                         const struct claimed_near *added)
+{
+    const struct device *own = &machine->devices[added->device];
+
+    for (const struct claimed_near *near = layout->nears; near < added; near++) {
+        const struct device *other = &machine->devices[near->device];
+
+        if (near->task == added->task && near->policy == added->policy && other->locality == own->locality &&
+            (near->policy != POLICY_SINGLE_SWITCH || other->fabric == own->fabric))
+            return true;
+    }
+    return false;
+}
+
 berth_status pod_add_claimed(const struct pod_rules *rules, struct pod_layout *layout, int task,
                              struct strings *near)
 {
@@ -74,6 +106,8 @@ berth_status pod_add_claimed(const struct pod_rules *rules, struct pod_layout *l
 
         if (index == NONE && resource != NONE && pod_has_hard_policy_for(rules, resource))
             layout->unidentified = claimed->resource;
+        if (claimed->is_unlisted && may_be_hard_on_devices(machine, pod))
+            layout->unlisted = claimed->label;
         if (index == NONE || !serves_task(layout, claimed, task))
             continue;
         const struct device *device = &machine->devices[index];
@@ -86,8 +120,12 @@ berth_status pod_add_claimed(const struct pod_rules *rules, struct pod_layout *l
         const struct resource alone = {claimed->resource ? claimed->resource : selector, selector,
                                        device->kind, false};
         layout->nears = nears;
-        nears[layout->near_count] = (struct claimed_near){task, selector, POLICY_NONE};
-        TRY(find_policy(rules, task, resource, &alone, is_same, &nears[layout->near_count++].policy));
+        struct claimed_near *added = &nears[layout->near_count];
+        *added = (struct claimed_near){task, index, selector, POLICY_NONE};
+        TRY(find_policy(rules, task, resource, &alone, is_same, &added->policy));
+        if (adds_nothing(machine, layout, added))
+            continue;
+        layout->near_count++;
         strings_intern(rules->arena, near, selector);
     }
     return BERTH_OK;

@@ -116,6 +116,19 @@ static bool is_scattered(const berth_machine *machine, const struct resource *po
     return false;
 }
 
+static bool passes_between_tasks(const struct pod_layout *layout, int resource)
+{
+    const struct pod *pod = layout->pod;
+
+    for (int init = 0; init < pod->container_count; init++)
+        for (int later = init; later < pod->container_count && pod->containers[init].role == ROLE_INIT;
+             later++)
+            if (pod->containers[init].needs.of[resource] && pod->containers[later].needs.of[resource] &&
+                layout->task_of[init] != layout->task_of[later])
+                return true;
+    return false;
+}
+
 static berth_status put_devices(const struct request_builder *builder, int resource)
 {
     struct pod_layout *layout = builder->layout;
@@ -139,6 +152,9 @@ static berth_status put_devices(const struct request_builder *builder, int resou
                     pool->selector);
     put_number(builder, builder->devices, pool->selector, missing);
     put_text(builder, builder->policies, pool->selector, policy_name(policy));
+    if (pool->is_steered && policy_is_hard(policy) && passes_between_tasks(layout, resource) &&
+        is_scattered(builder->rules.machine, pool, policy))
+        layout->inherited = name;
     if (!pool->is_steered && !layout->scattered_is_hard &&
         is_scattered(builder->rules.machine, pool, policy)) {
         layout->scattered = name;

@@ -210,6 +210,19 @@ static berth_status find_placement(struct attempt *attempt, const berth_mask *wi
                          "under kubernetes.resources in the site config, or soften the policy",
                          layout->unidentified),
             answer, error);
+    if (layout->unlisted)
+        return answer_refuse(
+            machine, BERTH_BUSY,
+            arena_printf(attempt->arena, "no ResourceSlice says where %s is", layout->unlisted), answer,
+            error);
+    if (layout->inherited)
+        return answer_refuse(
+            machine, BERTH_NEVER,
+            arena_printf(attempt->arena,
+                         "%s has a hard policy, but the kubelet passes an init container's devices on to "
+                         "containers of other homes; use berth/scope: pod, or soften the policy",
+                         layout->inherited),
+            answer, error);
     if (layout->scattered_is_hard && flags & BERTH_KUBELET_PICKS_DEVICES)
         return answer_refuse(
             machine, BERTH_NEVER,

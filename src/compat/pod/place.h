@@ -18,7 +18,7 @@ enum task_group { WITH_CPUS, WITHOUT_CPUS, TASK_GROUPS };
 
 /* A claimed device that a task is to be near, under the policy that it would have if the task took it. */
 struct claimed_near {
-    int task;
+    int task, device;
     const char *selector;
     enum policy policy;
 };
@@ -41,6 +41,12 @@ struct pod_layout {
 
     /* A resource whose devices are unknown though a hard policy names it, or NULL. */
     const char *unidentified;
+
+    /* A resource that init containers pass on to containers of other homes, under a hard policy; or NULL. */
+    const char *inherited;
+
+    /* A claimed device that a hard policy may cover, and that no ResourceSlice has just now; or NULL. */
+    const char *unlisted;
 
     struct claimed_near *nears;
     int near_count;

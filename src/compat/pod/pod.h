@@ -33,6 +33,7 @@ struct claimed_device {
     const char *resource;   /* the extended resource that it serves, or NULL */
     const char *pci, *uuid; /* may be NULL */
     int node_id;            /* may be NONE */
+    bool is_unlisted;       /* it is of this host, but no ResourceSlice has it just now */
 };
 
 /* An amount for each of the pod's resources: CPUs of its own, bytes, pages or devices. */

@@ -253,6 +253,7 @@ static bool looks_at_other_grants(const struct alloc_op *op)
     const struct quota quota = {ledger->caller.uid, ledger->caller.caps};
 
     return op->asked.choose || op->asked.job->spec.relation_count || op->wait.queued || op->search.count ||
+           (op->command && local_callers_mark(ledger) > 0) ||
            quota_limits_anything(quota, ledger->machine->config);
 }
 

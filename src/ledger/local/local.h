@@ -156,6 +156,9 @@ berth_status local_resume_move(berth_ledger *ledger, struct grant *grant, berth_
 
 /* ---- Steps ---- */
 
+/* Positive if the caller seems to run in some grant. */
+int64_t local_callers_mark(const berth_ledger *ledger);
+
 /* The innermost grant that the caller runs in, or NULL. */
 const struct grant *local_enclosing_grant(const berth_ledger *ledger, const berth_snapshot *snapshot);
 

@@ -9,15 +9,21 @@
 #include "solver/place.h"
 #include "util/size.h"
 
-const struct grant *local_enclosing_grant(const berth_ledger *ledger, const berth_snapshot *snapshot)
+int64_t local_callers_mark(const berth_ledger *ledger)
 {
     const struct caller *caller = &ledger->caller;
     int64_t mark = ledger->machine->origin == ORIGIN_LIVE ? mark_read(caller->pid) : NONE;
     const char *variable = caller->served ? NULL : getenv(TOKEN_VARIABLE);
+
+    return !mark && variable ? mark_of_token(variable) : mark;
+}
+
+const struct grant *local_enclosing_grant(const berth_ledger *ledger, const berth_snapshot *snapshot)
+{
+    const struct caller *caller = &ledger->caller;
+    int64_t mark = local_callers_mark(ledger);
     const struct grant *grant;
 
-    if (!mark && variable)
-        mark = mark_of_token(variable);
     for (int i = 0; mark > 0 && (grant = snapshot_at(snapshot, i)); i++)
         if (grant->token && mark_of_token(grant->token) == mark && caller_commands(caller, grant->uid) &&
             (grant_is_job(grant) || grant->kind == BERTH_GRANT_NAMED))

@@ -27,6 +27,11 @@ const char *policy_name(enum policy policy)
     return policy_names[policy];
 }
 
+bool key_is_host_resource(const char *key)
+{
+    return word_index(key, host_resources) != NONE;
+}
+
 static bool applies(enum policy policy, const char *resource)
 {
     if (policy == POLICY_SPREAD)

@@ -66,6 +66,9 @@ enum policy policy_lookup(const struct policy_table *table, const char *resource
 berth_status selector_kind(const char *selector, const struct strings *kinds, const struct doc *origin,
                            int *kind, berth_error *error);
 
+/* Whether it is cpu, memory or hugepages. */
+bool key_is_host_resource(const char *key);
+
 /* Whether a policy key, which may be NULL, is an extended resource: DOMAIN/NAME. */
 bool key_is_extended_resource(const char *key);
 

@@ -84,6 +84,7 @@ typedef void sql_function(sqlite3_context *, int, sqlite3_value **);
 typedef void sql_final(sqlite3_context *);
 typedef int sql_log_hook(void *, sqlite3 *, const char *, int);
 
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the macros number them
 FUNCTION(expat, const XML_LChar *, XML_ErrorString, enum XML_Error)
 FUNCTION(expat, XML_Index, XML_GetCurrentByteIndex, XML_Parser)
 FUNCTION(expat, XML_Size, XML_GetCurrentLineNumber, XML_Parser)
@@ -179,6 +180,8 @@ PROCEDURE(yaml, yaml_parser_delete, yaml_parser_t *)
 FUNCTION(yaml, int, yaml_parser_initialize, yaml_parser_t *)
 FUNCTION(yaml, int, yaml_parser_parse, yaml_parser_t *, yaml_event_t *)
 PROCEDURE(yaml, yaml_parser_set_input_string, yaml_parser_t *, const unsigned char *, size_t)
+
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
 /* Only for the options that are switches, which is all that berth sets. */
 int sqlite3_db_config(sqlite3 *db, int op, ...)

@@ -72,3 +72,9 @@ def test_a_grant_that_no_longer_holds_is_still_named(berth):
 def test_a_job_does_not_get_the_name_of_a_summed_grant(berth):
     berth.run("alloc", "--name", "job-2", *ONE_CPU)
     assert berth.run("run", *ONE_CPU, "--", "printenv", "BERTH_NAME").stdout == "job-3\n"
+
+
+def test_a_job_with_the_token_of_an_idle_grant_is_a_step_of_it(berth):
+    berth.run("alloc", "--name", "a", *ONE_CPU)
+    ((berth.env["BERTH_TOKEN"],),) = sql(berth, "SELECT token FROM grants")
+    assert berth.run("run", *ONE_CPU, "--", "printenv", "BERTH_NAME").stdout.startswith("a.")

@@ -22,13 +22,14 @@ DEVICES = {
     "east": at(EAST) | {"dra.net/numaNode": 1, "speed": 100},
 }
 HARD = "single-numa-node"
+HERE = {"nodeSelectorTerms": [{"matchFields": [{"key": "metadata.name", "operator": "In", "values": [NODE]}]}]}
 
 
 def allocated(name, *devices, driver=DRIVER):
     claim = claims.claim(name)
     claim["metadata"]["uid"] = name
     results = [{"request": "nic", "driver": driver, "pool": NODE, "device": device} for device in devices]
-    return claim | {"status": {"allocation": {"devices": {"results": results}}}}
+    return claim | {"status": {"allocation": {"devices": {"results": results}, "nodeSelector": HERE}}}
 
 
 def cluster(*claimed, devices=None):
@@ -94,6 +95,27 @@ def test_a_device_of_unknown_place_gets_a_note(host):
     assert f"{DRIVER}/{NODE}/one may be remote" in host.api.event_of(item, "PreferenceNotMet")["message"]
 
 
+def test_only_a_hard_policy_waits_for_a_slice_that_is_missing(host):
+    host.api.dra = cluster(allocated("c", "east")) | {"resourceslices": []}
+    soft, hard = (
+        claims.with_claim(pod(name, cpus=1, wishes={"policy": f"{name}={HARD}"}), "c") for name in ("cpu", "nic")
+    )
+    host.run(soft)
+    with pytest.raises(Refused, match="no ResourceSlice says where"):
+        host.run(hard)
+    host.api.dra = cluster(allocated("c", "east"))
+    assert host.create(hard).mems == "1"
+
+
+def test_a_claim_may_have_more_devices_than_a_task_has_selectors(berth):
+    addresses = {f"nic{number}": f"0000:81:{number // 8:02x}.{number % 8}" for number in range(40)}
+    with AgentApi() as api, Host(berth, api) as host:
+        nics = [{"name": name, "kind": "nic", "numa": 1, "pci": pci} for name, pci in addresses.items()]
+        host.machine = berth.file(MACHINE | {"devices": nics})
+        api.dra = cluster(allocated("c", *addresses), devices={name: at(pci) for name, pci in addresses.items()})
+        assert host.start().run(claims.with_claim(pod("p", cpus=1), "c")).mems == "1"
+
+
 def test_a_pod_waits_while_its_claim_cannot_be_read_and_starts_on_a_cluster_without_the_api(host):
     item = claims.with_claim(pod("p", cpus=2), "c")
     host.api.fail("dra", 500)
@@ -149,6 +171,12 @@ def test_a_claim_of_two_passes_only_if_it_keeps_them_on_one_node(idle_extender, 
     devices = {f"{name}{number}": each for name, each in DEVICES.items() for number in range(2)}
     why = reason(idle_extender, cluster(claims.claim("c", count=2, matching=matching), devices=devices), wants(2))
     assert why is None if matching else "with some of the devices that DRA may pick" in why
+
+
+def test_a_constraint_counts_among_many_devices(idle_extender):
+    devices = {f"vf{number}": {"dra.net/numaNode": number // 30, "pf": number // 2} for number in range(60)}
+    claim = claims.claim("c", count=2, matching=f"{DRIVER}/pf")
+    assert reason(idle_extender, cluster(claim, devices=devices), wants(2)) is None
 
 
 @pytest.mark.parametrize(("cpus", "passes"), [(3, True), (4, False)])

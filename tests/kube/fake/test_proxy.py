@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import threading
+from pathlib import Path
 
 import grpc
 import pytest
@@ -34,12 +35,12 @@ def kubelet(berth):
     """Both pools are steered. The plugin of the GPUs prefers the last, and registers by a call."""
     with AgentApi() as api, Host(berth, api) as host, Kubelet(host) as kubelet:
         host.machine = berth.file(HARDWARE)
-        kubelet.start().start_proxy(f"{VF},{GPU}")
         kubelet.vfs = kubelet.add_plugin(VF, VFS)
+        kubelet.start().start_proxy(f"{VF},{GPU}")
         kubelet.gpus = kubelet.add_plugin(GPU, GPUS, calls=True, prefers=lambda free, count: free[-count:])
-        host.start()
         kubelet.await_healthy(VF, VFS)
         kubelet.await_healthy(GPU, GPUS)
+        host.start()
         wait_until(lambda: len(api.published("machine").get("steered", [])) == 2, "the steered pools")
         yield kubelet
 
@@ -159,6 +160,41 @@ def test_a_drained_device_is_hidden_once_it_is_free(kubelet):
     kubelet.await_healthy(VF, VFS)
 
 
+def test_a_pod_does_not_start_on_a_drained_device_that_the_kubelet_had_not_heard_of(kubelet):
+    item = strict("p")
+    (given,) = admit(kubelet, item)
+    kubelet.host.command("drain", f"device:{given}")
+    with pytest.raises(Refused, match="delete the pod"):
+        kubelet.host.create(item)
+
+
+def test_a_drained_device_stays_healthy_while_a_new_kubelet_lists_no_pods(kubelet):
+    holder = pod("holder", init=[container("init", devices={VF: 1})])
+    kubelet.host.bind(holder)
+    (held,) = kubelet.admit(holder)["init"][VF]
+    spare = next(name for name in VFS if name != held)
+    kubelet.lists_pods = False
+    for name in (held, spare):
+        kubelet.host.command("drain", f"device:{name}")
+    kubelet.await_healthy(VF, set(VFS) - {spare})
+
+
+def test_the_scheduler_learns_of_a_device_that_only_an_init_container_has(kubelet):
+    item = pod("p", init=[container("init", devices={VF: 1})])
+    kubelet.host.bind(item)
+    held = kubelet.admit(item)["init"][VF]
+    (grant,) = wait_until(lambda: kubelet.host.api.published("grants")["grants"], "the agent to publish it")
+    assert [device["name"] for device in grant["devices"]] == held
+
+
+def test_a_hard_policy_is_refused_where_an_init_container_would_pass_devices_to_two_homes(kubelet, extender):
+    both = [container(name, cpus=3, devices={VF: 1}) for name in ("first", "app")]
+    item = pod("p", *both, init=[container("init", cpus=1, devices={VF: 2})], wishes=HARD | {"scope": "container"})
+    extender.add_host("worker", annotations=dict(kubelet.host.api.node_annotations))
+    extender.api.sync()
+    assert "use berth/scope: pod" in extender.filter(item, "worker")["FailedAndUnresolvableNodes"]["worker"]
+
+
 def test_a_wrong_device_keeps_the_container_from_starting_and_an_event_says_what_to_do(kubelet):
     item = strict("p", cpus=5)
     kubelet.pods[item["metadata"]["uid"]] = item
@@ -225,6 +261,21 @@ def test_a_new_proxy_finds_one_kind_of_plugin_and_has_the_other_register_again(k
     kubelet.start_proxy(VF)
     kubelet.await_healthy(VF, VFS)
     assert not kubelet.gpus.socket.exists()
+
+
+def test_the_devices_pass_through_until_the_config_can_be_read(kubelet):
+    kubelet.stop_proxy()
+    config = Path(kubelet.host.berth.env["BERTH_CONFIG"])
+    good = config.read_text()
+    config.write_text("no: such key")
+    wait_until(lambda: not kubelet.devices, "the kubelet to notice")
+    kubelet.start_proxy(VF)
+    kubelet.await_healthy(VF, VFS)
+    assert admit(kubelet, pod("plain", devices={VF: 1}))
+    assert "steering nothing for now" in kubelet.log.read_text()
+    config.write_text(good)
+    wait_until((kubelet.host.berth.state / "steered-pools.json").exists, "the proxy to steer")
+    assert VFS[admit(kubelet, strict("p", cpus=5))[0]] == 1
 
 
 def test_a_proxy_that_has_stopped_steers_nothing(kubelet, extender):

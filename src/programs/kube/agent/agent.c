@@ -239,11 +239,12 @@ void agent_close(struct agent *agent)
     berth_snapshot_free(agent->snapshot);
     berth_ledger_close(agent->ledger);
     hardware_free(&agent->hardware);
+    closep(&agent->wake);
 }
 
 berth_status agent_run(const struct options *options, berth_error *error)
 {
-    CLEANUP(agent_close) struct agent agent = {0};
+    CLEANUP(agent_close) struct agent agent = {.wake = -1};
     struct status_source source = {unready, add_metrics, &agent};
     CLEANUP(http_stopp) struct http_server *health = NULL;
     CLEANUP(nri_freep) struct nri *nri = nri_new(options->nri_socket, &agent_plugin, &agent);

@@ -134,7 +134,8 @@ struct cached_pod *pod_cache_find(struct agent *agent, const struct container *c
 /* The same, after asking the API server in any case. */
 struct cached_pod *pod_cache_refresh(struct agent *agent, const struct container *container);
 
-struct cached_pod *pod_cache_find_named(const struct agent *agent, const char *space, const char *name);
+/* By the name of a pod in the kubelet's PodResources; or NULL. */
+struct cached_pod *pod_cache_find_listed(const struct agent *agent, const json_t *listed);
 void pod_cache_fetch(struct agent *agent, const char *space, const char *name);
 void pod_cache_clear(struct agent *agent);
 
@@ -204,6 +205,14 @@ berth_status release_ended(struct agent *agent, berth_error *error);
 berth_status add_known_devices(struct agent *agent, struct cached_pod *cached, struct pod *pod,
                                struct arena *arena, berth_error *error);
 
+/* Adds to a set the pod's devices of a resource, by the checkpoint. Only that has those of init containers.
+ */
+void add_recorded_devices(struct agent *agent, const struct cached_pod *cached, const char *resource,
+                          json_t *set);
+
+/* The same for a listed pod, by the list where that serves. */
+void add_listed_devices(struct agent *agent, const json_t *listed, const char *resource, json_t *set);
+
 /*
  * For the scheduler, what is not free in the steered pools, though no grant has it. It adds to `grants` one
  * with only devices for each pod that has no plan, and to `drained` the keys of the other devices.
@@ -254,8 +263,8 @@ void gate_inform(struct agent *agent);
 
 /* ---- The main loop (agent.c), and what it answers the runtime (hooks.c) ---- */
 
-/* Loads the machine, opens the ledger and starts to watch the pods, into a zeroed agent. The proxy does so
- * too. */
+/* Loads the machine, opens the ledger and starts to watch the pods, into an agent that is zeroed but for
+ * `wake`, -1. The proxy does so too. */
 berth_status agent_open(struct agent *agent, const struct options *options, berth_error *error);
 void agent_close(struct agent *agent);
 

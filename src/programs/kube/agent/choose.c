@@ -18,6 +18,29 @@ void admission_free(struct admission *admission)
     request_clear(&admission->request);
 }
 
+static bool is_steered(const berth_machine *machine, int device)
+{
+    for (int i = 0; device != NONE && i < machine->resource_count; i++)
+        if (machine->resources[i].is_steered && resource_has(machine, &machine->resources[i], device))
+            return true;
+    return false;
+}
+
+/*
+ * Of other pools, drained devices count as usable: the kubelet knows of no drain, and would pick the same one
+ * for every new pod. Without `any`, all do, for a pod that runs already.
+ */
+static void keep_steered_drains(berth_state *state, bool any)
+{
+    struct strings *drained = &state->drains->devices;
+    int kept = 0;
+
+    for (int i = 0; any && i < drained->count; i++)
+        if (is_steered(state->machine, machine_find_called(state->machine, drained->item[i])))
+            drained->item[kept++] = drained->item[i];
+    drained->count = kept;
+}
+
 berth_state *state_less_plans(const struct admission *admission, unsigned which)
 {
     CLEANUP(berth_state_freep) berth_state *available = berth_state_copy(admission->snapshot->state);
@@ -25,11 +48,7 @@ berth_state *state_less_plans(const struct admission *admission, unsigned which)
 
     if (!available || !pods)
         return NULL;
-    /*
-     * Drained devices count as usable: the kubelet knows of no drain, and would pick the same one at every
-     * try.
-     */
-    available->drains->devices = (struct strings){0};
+    keep_steered_drains(available, admission->mode == ADMIT_CREATE);
     for (void **item = pods; *item; item++) {
         const struct cached_pod *other = *item;
 

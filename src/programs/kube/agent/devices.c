@@ -14,16 +14,44 @@ enum { LIST_AGAIN_MS = 900 };
 berth_status add_known_devices(struct agent *agent, struct cached_pod *cached, struct pod *pod,
                                struct arena *arena, berth_error *error)
 {
-    if (cached && !cached->claimed && json_object_get(cached->trimmed, "claims")) {
-        json_auto_t *trimmed = json_deep_copy(cached->trimmed);
+    json_auto_t *outcome = cached ? json_incref(cached->claimed) : NULL;
+    json_auto_t *trimmed = cached && !outcome && json_object_get(cached->trimmed, "claims")
+                               ? json_deep_copy(cached->trimmed)
+                               : NULL;
+    bool is_final = trimmed != NULL;
 
+    if (trimmed)
         TRY(claims_fetch_outcome(agent->api, trimmed, agent->node, milliseconds_steady() + CLAIMS_MS,
-                                 &cached->claimed, error));
-    }
-    if (cached)
-        outcome_apply(cached->claimed, pod, arena);
+                                 &outcome, error));
+    outcome_apply(outcome, pod, arena);
+    for (int i = 0; i < pod->claimed_count; i++)
+        is_final &= !pod->claimed[i].is_unlisted;
+    if (is_final)
+        cached->claimed = TAKE(outcome);
     kubelet_devices_apply_to_pod(&agent->hardware.devices, pod, arena);
     return arena->failed ? fail_memory(error) : BERTH_OK;
+}
+
+void add_recorded_devices(struct agent *agent, const struct cached_pod *cached, const char *resource,
+                          json_t *set)
+{
+    struct kubelet_devices *devices = &agent->hardware.devices;
+
+    checkpoint_refresh(&devices->checkpoint, devices->kubelet_dir);
+    containers_add_devices(json_object_get(devices->checkpoint.given, cached->uid), resource, set);
+}
+
+void add_listed_devices(struct agent *agent, const json_t *listed, const char *resource, json_t *set)
+{
+    const struct cached_pod *cached = pod_cache_find_listed(agent, listed);
+    const json_t *spec = cached ? json_object_get(cached->trimmed, "spec") : NULL;
+    const json_t *container;
+    size_t index;
+
+    containers_add_devices(json_object_get(listed, "containers"), resource, set);
+    json_array_foreach (json_object_get(spec, "initContainers"), index, container)
+        if (object_requested(container, resource))
+            add_recorded_devices(agent, cached, resource, set);
 }
 
 /* Of the members of the set that are true, or of those that are false. */
@@ -66,8 +94,7 @@ static json_t *grant_of_devices(const berth_machine *machine, const char *uid, j
 /* A grant in place of a plan would free the plan's CPUs. */
 static void add_listed_pod(struct agent *agent, const json_t *listed, json_t *grants, json_t *drained)
 {
-    const struct cached_pod *cached = pod_cache_find_named(agent, object_string(listed, "namespace", NULL),
-                                                           object_string(listed, "name", NULL));
+    const struct cached_pod *cached = pod_cache_find_listed(agent, listed);
     json_auto_t *held = json_object();
     const char *resource;
     const json_t *pool;
@@ -75,7 +102,7 @@ static void add_listed_pod(struct agent *agent, const json_t *listed, json_t *gr
     if (cached && pod_has_grant(agent->snapshot, cached->uid))
         return;
     json_object_foreach (agent->hardware.devices.steered, resource, pool)
-        json_object_update_new(held, listed_pod_devices(listed, resource));
+        add_listed_devices(agent, listed, resource, held);
     if (cached && !*cached->plan)
         json_array_append_new(grants, grant_of_devices(agent->hardware.machine, cached->uid, held));
     else

@@ -218,8 +218,10 @@ struct cached_pod *pod_cache_refresh(struct agent *agent, const struct container
     return pod_cache_find(agent, container, false);
 }
 
-struct cached_pod *pod_cache_find_named(const struct agent *agent, const char *space, const char *name)
+struct cached_pod *pod_cache_find_listed(const struct agent *agent, const json_t *listed)
 {
+    const char *space = object_string(listed, "namespace", NULL);
+    const char *name = object_string(listed, "name", NULL);
     CLEANUP(freep) void **all = map_items(&agent->pod_cache);
 
     for (void **item = all; item && *item; item++) {

@@ -66,16 +66,13 @@ json_t *pod_resources_read_list(const Kubelet__Pods *reply)
     return pods;
 }
 
-json_t *listed_pod_devices(const json_t *listed, const char *resource)
+void containers_add_devices(json_t *containers, const char *resource, json_t *set)
 {
-    json_t *containers = json_object_get(listed, "containers");
-    json_t *set = json_object();
     const json_t *resources;
     const char *name;
 
     json_object_foreach (containers, name, resources)
         json_object_update(set, json_object_get(resources, resource));
-    return set;
 }
 
 /* The kubelet limits the rate of calls, which berth shares with Multus and others. */

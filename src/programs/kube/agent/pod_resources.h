@@ -21,8 +21,8 @@ json_t *pod_resources_list(const char *kubelet_dir, int64_t deadline, berth_erro
 json_t *pod_resources_read_pools(const Kubelet__Allocatable *reply);
 json_t *pod_resources_read_list(const Kubelet__Pods *reply);
 
-/* The set of one listed pod's devices of a resource, which the caller frees. */
-json_t *listed_pod_devices(const json_t *listed, const char *resource);
+/* Adds to a set the devices of a resource that a pod's `containers` have. */
+void containers_add_devices(json_t *containers, const char *resource, json_t *set);
 
 /* The member of an object that is itself an object, which is made if need be. */
 json_t *object_within(json_t *object, const char *key);

@@ -74,8 +74,12 @@ json_t *claims_of_pod(const json_t *pod)
 void claim_complete(json_t *claim, const json_t *object)
 {
     const json_t *status = json_object_get(object, "status");
+    const json_t *terms = json_object_get(
+        json_object_get(json_object_get(status, "allocation"), "nodeSelector"), "nodeSelectorTerms");
 
     json_object_del(claim, "results");
+    json_object_set_new(claim, "of_one_host",
+                        json_boolean(json_object_get(json_array_get(terms, 0), "matchFields")));
     json_object_set(claim, "devices", json_object_get(json_object_get(object, "spec"), "devices"));
     json_object_set(
         claim, "results",
@@ -158,6 +162,7 @@ static void add_entry(json_t *outcome, const json_t *user, const json_t *device)
     json_t *entry = device_location(device);
 
     json_object_set_new(entry, "label", device_label(device));
+    json_object_set(entry, "unlisted", json_object_get(device, "unlisted"));
     json_object_set(entry, "container", json_object_get(user, "container"));
     json_object_set(entry, "resource", json_object_get(user, "resource"));
     json_array_append_new(outcome, entry);
@@ -192,17 +197,24 @@ static const json_t *find_device(const json_t *devices, const json_t *result)
         if (equal == LENGTH(keys))
             return device;
     }
-    return result;
+    return NULL;
 }
 
+/* A kubelet that starts removes its host's slices, and the drivers take a while to put them back. */
 void outcome_add_results(json_t *outcome, const json_t *claim, const json_t *devices)
 {
-    const json_t *result;
+    json_t *result;
     size_t index;
 
-    json_array_foreach (json_object_get(claim, "results"), index, result)
+    json_array_foreach (json_object_get(claim, "results"), index, result) {
+        const json_t *device = find_device(devices, result);
+        json_auto_t *unknown = device ? NULL : json_copy(result);
+
+        if (json_is_true(json_object_get(claim, "of_one_host")))
+            json_object_set_new(unknown, "unlisted", json_true());
         if (!json_is_true(json_object_get(result, "adminAccess")))
-            outcome_add(outcome, claim, object_string(result, "request", NULL), find_device(devices, result));
+            outcome_add(outcome, claim, object_string(result, "request", NULL), device ? device : unknown);
+    }
 }
 
 static const char *copy_text(struct arena *arena, const json_t *entry, const char *key)
@@ -215,9 +227,10 @@ struct claimed_device outcome_entry_read(const json_t *entry, struct arena *aren
     const json_t *node = json_object_get(entry, "numa");
 
     return (struct claimed_device){
-        copy_text(arena, entry, "label"),    copy_text(arena, entry, "container"),
-        copy_text(arena, entry, "resource"), copy_text(arena, entry, "pci"),
-        copy_text(arena, entry, "uuid"),     node ? (int)json_integer_value(node) : NONE};
+        copy_text(arena, entry, "label"),          copy_text(arena, entry, "container"),
+        copy_text(arena, entry, "resource"),       copy_text(arena, entry, "pci"),
+        copy_text(arena, entry, "uuid"),           node ? (int)json_integer_value(node) : NONE,
+        json_object_get(entry, "unlisted") != NULL};
 }
 
 void outcome_apply(const json_t *outcome, struct pod *pod, struct arena *arena)

@@ -5,7 +5,8 @@
  *   a claim     {name, users, devices, results}: its object's name, the containers that use it, and from the
  *               object `spec.devices` and the results of its allocation, if it has one;
  *   a device    {driver, pool, device, attributes, shared}, from a ResourceSlice, with qualified attributes;
- *   an outcome  an array of {label, container, resource, pci, uuid, numa}: who has a device, and where it is.
+ *   an outcome  an array of {label, container, resource, pci, uuid, numa, unlisted}: who has a device, and
+ * where it is.
  */
 #pragma once
 

@@ -16,7 +16,7 @@
 
 #define IMPLICIT_RESOURCE "deviceclass.resource.kubernetes.io/"
 
-enum { MAX_OUTCOMES = 256, MAX_TYPES = 12 };
+enum { MAX_OUTCOMES = 256, MAX_STEPS = 16 * MAX_OUTCOMES };
 
 /* A partial outcome is {outcome, matched}. The second has, by constraint, the value that its claim has met.
  */
@@ -26,6 +26,7 @@ struct expansion {
     const json_t *claim;
     json_t *partials;
     json_t *everything; /* the outcome with every type */
+    int steps;
     bool has_overflowed;
 };
 
@@ -131,27 +132,37 @@ static bool add_matching(json_t *matched, json_t *values)
     return json_object_update(matched, values) == 0;
 }
 
-/* `partial` with the types whose bits are set. NULL if the request cannot get just those. */
-static json_t *extend(const struct expansion *expansion, const json_t *partial, const char *request,
-                      int64_t count, const json_t *types, unsigned chosen)
+/* One form of a request. */
+struct wanted {
+    const char *request;
+    int64_t count;
+    int64_t most_types;
+    const json_t *types;
+};
+
+/* Adds to `next` each way to complete a partial outcome, which has `used` types with so many devices, from
+ * later types. */
+static void extend(struct expansion *expansion, const struct wanted *wanted, const json_t *partial,
+                   size_t first, int64_t used, int64_t available, json_t *next)
 {
-    json_auto_t *outcome = json_copy(json_object_get(partial, "outcome"));
-    json_auto_t *matched = json_copy(json_object_get(partial, "matched"));
-    int64_t available = 0;
-    const json_t *type;
-    size_t index;
-
-    json_array_foreach (types, index, type) {
+    for (size_t i = first;
+         i < json_array_size(wanted->types) && used < wanted->most_types && !expansion->has_overflowed; i++) {
+        const json_t *type = json_array_get(wanted->types, i);
         const json_t *devices = json_object_get(type, "devices");
+        json_auto_t *matched = json_copy(json_object_get(partial, "matched"));
 
-        if (!(chosen >> index & 1))
-            continue;
         if (!add_matching(matched, json_object_get(type, "values")))
-            return NULL;
-        outcome_add(outcome, expansion->claim, request, json_array_get(devices, 0));
-        available += (int64_t)json_array_size(devices);
+            continue;
+        json_auto_t *longer = json_pack("{sosO}", "outcome", json_copy(json_object_get(partial, "outcome")),
+                                        "matched", matched);
+        int64_t total = available + (int64_t)json_array_size(devices);
+        outcome_add(json_object_get(longer, "outcome"), expansion->claim, wanted->request,
+                    json_array_get(devices, 0));
+        if (total >= wanted->count)
+            json_array_append(next, longer);
+        expansion->has_overflowed = ++expansion->steps > MAX_STEPS || json_array_size(next) > MAX_OUTCOMES;
+        extend(expansion, wanted, longer, i + 1, used + 1, total, next);
     }
-    return available >= count ? json_pack("{sOsO}", "outcome", outcome, "matched", matched) : NULL;
 }
 
 /* Adds to `next` each partial outcome, with each set of types that one form of a request could get. */
@@ -167,14 +178,9 @@ static void add_alternative(struct expansion *expansion, const char *request, co
     json_array_foreach (types, index, item)
         outcome_add(expansion->everything, expansion->claim, request,
                     json_array_get(json_object_get(item, "devices"), 0));
-    expansion->has_overflowed |= json_array_size(types) > MAX_TYPES;
-    for (unsigned chosen = 1; !expansion->has_overflowed && chosen < 1U << json_array_size(types); chosen++) {
-        if (!takes_all && __builtin_popcount(chosen) > count)
-            continue;
-        json_array_foreach (expansion->partials, index, item)
-            json_array_append_new(next, extend(expansion, item, request, count, types, chosen));
-        expansion->has_overflowed = json_array_size(next) > MAX_OUTCOMES;
-    }
+    json_array_foreach (expansion->partials, index, item)
+        extend(expansion, &(struct wanted){request, count, takes_all ? INT64_MAX : count, types}, item, 0, 0,
+               0, next);
 }
 
 /* If the host's own slices cannot serve the request, its devices are of no host, or the host will not do. */

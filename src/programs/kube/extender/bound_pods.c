@@ -29,14 +29,14 @@ static bool is_ready(const json_t *pod)
 }
 
 /* The agent publishes its devices of a steered pool as if they were a grant. */
-static bool asks_for_devices(const json_t *spec)
+static bool asks_for_devices(const json_t *containers)
 {
     const json_t *container;
     const json_t *amount;
     const char *resource;
     size_t index;
 
-    json_array_foreach (json_object_get(spec, "containers"), index, container) {
+    json_array_foreach (containers, index, container) {
         json_t *limits = json_object_get(json_object_get(container, "resources"), "limits");
 
         json_object_foreach (limits, resource, amount)
@@ -52,7 +52,8 @@ struct bound_pod *bound_pod_new(const json_t *pod)
     const json_t *spec = json_object_get(pod, "spec");
     bool holds = *object_string(metadata, "annotations", PLAN_ANNOTATION, NULL) ||
                  *object_string(metadata, "annotations", PLACEMENT_ANNOTATION, NULL) ||
-                 asks_for_devices(spec);
+                 asks_for_devices(json_object_get(spec, "containers")) ||
+                 asks_for_devices(json_object_get(spec, "initContainers"));
     CLEANUP(freep)
     char *labels = holds ? json_dumps(json_object_get(metadata, "labels"), JSON_COMPACT) : NULL;
     const char *strings[] = {object_string(metadata, "uid", NULL), object_string(metadata, "namespace", NULL),

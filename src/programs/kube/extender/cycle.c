@@ -87,6 +87,8 @@ berth_status cycle_place(struct cycle_state *cycle, const struct host_info *host
             score_compare(&one->grant.placement.score, &worst->grant.placement.score, STEPS) > 0)
             answer_replace(&worst, TAKE(one));
     }
+    if (!worst)
+        return fail_memory(error);
     if (worst->status != BERTH_OK && json_array_size(outcomes) > 1)
         worst->refusal.reason = arena_printf(
             &worst->refusal.arena, "with some of the devices that DRA may pick, %s", worst->refusal.reason);

@@ -119,7 +119,8 @@ const char *scheduler_unready(void *context)
     if (!scheduler->pods || !scheduler->pods_listed)
         return "berth is still reading the cluster's nodes and pods";
     for (int i = 0; i < DRA_COLLECTIONS; i++)
-        if (!scheduler->has_probed || scheduler->cluster.dra.is_listing[i])
+        if (!scheduler->has_probed || scheduler->cluster.dra.is_listing[i] ||
+            (scheduler->dra[i] && !watcher_is_current(scheduler->dra[i])))
             return "berth is still reading the cluster's claims and devices";
     return watcher_is_current(scheduler->nodes) && watcher_is_current(scheduler->pods)
                ? NULL
@@ -178,9 +179,12 @@ static berth_status watch_dra_if_there(struct scheduler *scheduler, berth_error 
     bool is_absent = status == API_NOT_FOUND || status == FORBIDDEN;
     scheduler->probe_after = milliseconds_steady() + (is_absent ? PROBE_AGAIN_MS : PROBE_MS);
     for (int i = 0; i < DRA_COLLECTIONS && api_succeeded(status); i++) {
+        struct watcher *started;
+
         scheduler->cluster.dra.is_listing[i] = true;
-        TRY(watcher_start(scheduler->api, dra_targets[i], &dra_hooks[i], &scheduler->cluster,
-                          &scheduler->dra[i], error));
+        TRY(watcher_start(scheduler->api, dra_targets[i], &dra_hooks[i], &scheduler->cluster, &started,
+                          error));
+        scheduler->dra[i] = started;
     }
     if (is_absent || api_succeeded(status))
         scheduler->has_probed = true;

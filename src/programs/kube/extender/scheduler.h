@@ -37,8 +37,8 @@ struct scheduler {
     struct api *api;
     struct watcher *nodes;
     struct watcher *_Atomic pods;
-    struct watcher *dra[DRA_COLLECTIONS]; /* NULL while the cluster is not known to have DRA */
-    int64_t probe_after;                  /* when to ask that again */
+    struct watcher *_Atomic dra[DRA_COLLECTIONS]; /* NULL while the cluster is not known to have DRA */
+    int64_t probe_after;                          /* when to ask that again */
     _Atomic bool nodes_listed, pods_listed, has_probed;
     _Atomic int64_t counters[COUNTERS];
     _Atomic size_t values_held; /* of the calls that are being served */

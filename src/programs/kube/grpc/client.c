@@ -83,25 +83,25 @@ static bool submit(struct grpc_stream *stream, const char *method)
 
 enum grpc_code grpc_open(struct grpc_request request, struct grpc_stream **stream, berth_error *error)
 {
-    CLEANUP(grpc_closep) struct grpc_stream *made = malloc(sizeof *made);
+    int socket = transport_open(request.socket, TRANSPORT_CONNECT);
 
     *stream = NULL;
-    if (made) {
-        *made = (struct grpc_stream){.socket = transport_open(request.socket, TRANSPORT_CONNECT),
-                                     .code = GRPC_UNAVAILABLE};
-        if (made->socket < 0) {
-            error_write(error, "cannot connect to %s: %s", request.socket, strerror(errno));
-            return GRPC_UNAVAILABLE;
-        }
-        error_write(&made->reason, "%s has ended the call", request.socket);
-        frame_add(&made->unsent, request.message);
+    if (socket < 0) {
+        error_write(error, "cannot connect to %s: %s", request.socket, strerror(errno));
+        return GRPC_UNAVAILABLE;
     }
-    if (!made || !submit(made, request.method)) {
-        error_write(error, "out of memory");
+    error_write(error, "out of memory");
+    if (!(*stream = malloc(sizeof **stream))) {
+        close(socket);
         return GRPC_RESOURCE_EXHAUSTED;
     }
-    *stream = TAKE(made);
-    return GRPC_OK;
+    **stream = (struct grpc_stream){.socket = socket, .code = GRPC_UNAVAILABLE};
+    error_write(&(*stream)->reason, "%s has ended the call", request.socket);
+    frame_add(&(*stream)->unsent, request.message);
+    if (submit(*stream, request.method))
+        return GRPC_OK;
+    grpc_close(TAKE(*stream));
+    return GRPC_RESOURCE_EXHAUSTED;
 }
 
 enum grpc_code grpc_receive(struct grpc_stream *stream, int64_t deadline, struct arena *arena,
@@ -114,6 +114,9 @@ enum grpc_code grpc_receive(struct grpc_stream *stream, int64_t deadline, struct
             return code;
         if (stream->has_ended || !transport_write(stream->socket, stream->session)) {
             error_write(error, "%s", stream->reason.message);
+            /* A deadline of the server's own is no reason to go on waiting. */
+            if (stream->code == GRPC_DEADLINE_EXCEEDED)
+                return GRPC_UNKNOWN;
             return stream->code == GRPC_OK ? GRPC_UNAVAILABLE : stream->code;
         }
         int64_t left = deadline - milliseconds_steady();

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -13,7 +14,7 @@
 /* HTTP/2's window is smaller than a socket's buffer, so a write blocks only if the peer has stopped. */
 static bool limit_blocking(int socket)
 {
-    const struct timeval limit = {.tv_usec = 500 * 1000};
+    const struct timeval limit = {.tv_usec = 500000};
 
     return setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit) == 0;
 }
@@ -29,8 +30,10 @@ static int hand_over(int *descriptor)
 int transport_open(const char *path, enum transport_role role)
 {
     const char *name = basename(path);
-    CLEANUP(freep) char *parent = name > path ? strndup(path, (size_t)(name - path)) : strdup(".");
-    CLEANUP(closep) int folder = parent ? open(parent, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+    char parent[PATH_MAX];
+
+    snprintf(parent, sizeof parent, "%.*s.", (int)(name - path), path);
+    CLEANUP(closep) int folder = open(parent, O_PATH | O_DIRECTORY | O_CLOEXEC);
     CLEANUP(closep) int opened = folder < 0 ? -1 : socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     struct sockaddr_un address = {.sun_family = AF_UNIX};
 

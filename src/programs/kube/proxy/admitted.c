@@ -57,8 +57,7 @@ static int look_among_cached(struct agent *agent, const struct question *questio
     size_t index;
 
     json_array_foreach (agent->hardware.devices.listed, index, listed) {
-        struct cached_pod *cached = pod_cache_find_named(agent, object_string(listed, "namespace", NULL),
-                                                         object_string(listed, "name", NULL));
+        struct cached_pod *cached = pod_cache_find_listed(agent, listed);
         CLEANUP(subject_free) struct subject candidate = {0};
 
         if (cached && cached != found && is_lacking(agent, cached, question, &candidate)) {
@@ -78,7 +77,7 @@ static void fetch_uncached(struct agent *agent, int64_t deadline)
         const char *space = object_string(listed, "namespace", NULL);
         const char *name = object_string(listed, "name", NULL);
 
-        if (milliseconds_steady() < deadline && !pod_cache_find_named(agent, space, name))
+        if (milliseconds_steady() < deadline && !pod_cache_find_listed(agent, listed))
             pod_cache_fetch(agent, space, name);
     }
 }

@@ -147,7 +147,7 @@ static berth_status add_plugin(struct proxy *proxy, const char *resource, const 
     if (!word_is_name(resource) || !key_is_extended_resource(resource) || !*name || strchr(name, '/'))
         return fail(error, BERTH_INVALID,
                     "expected a resource such as example.com/vf, and the name of a socket");
-    if (asprintf(&endpoint, "%s/%s", proxy->agent.options->plugins, name) < 0) {
+    if (asprintf(&endpoint, "%s/%s", proxy->options->plugins, name) < 0) {
         endpoint = NULL;
         return fail_memory(error);
     }
@@ -185,7 +185,7 @@ static enum grpc_code serve_registration(void *proxy, struct grpc_exchange *exch
 static void ask_plugin(struct proxy *proxy, const char *name)
 {
     CLEANUP(arena_free) struct arena arena = {0};
-    const char *path = arena_printf(&arena, "%s/%s", proxy->agent.options->plugins, name);
+    const char *path = arena_printf(&arena, "%s/%s", proxy->options->plugins, name);
     ProtobufCBinaryData reply;
     berth_error error;
     struct stat file;
@@ -213,7 +213,7 @@ static void ask_plugin(struct proxy *proxy, const char *name)
 
 void plugins_scan(struct proxy *proxy)
 {
-    CLEANUP(dir_close) struct dir folder = dir_open(proxy->agent.options->plugins);
+    CLEANUP(dir_close) struct dir folder = dir_open(proxy->options->plugins);
 
     for (const char *name; (name = dir_next(&folder, "[!.]*"));)
         if (strcmp(name, REGISTRAR) != 0)
@@ -222,7 +222,7 @@ void plugins_scan(struct proxy *proxy)
 
 berth_status plugins_listen(struct proxy *proxy, berth_error *error)
 {
-    const char *path = arena_printf(&proxy->arena, "%s/" REGISTRAR, proxy->agent.options->plugins);
+    const char *path = arena_printf(&proxy->arena, "%s/" REGISTRAR, proxy->options->plugins);
 
     proxy->asked = json_object();
     plugins_scan(proxy);

@@ -3,6 +3,7 @@
 #include "programs/kube/proxy/proxy.h"
 
 #include <poll.h>
+#include <stdio.h>
 #include <sys/eventfd.h>
 #include <sys/inotify.h>
 #include <sys/stat.h>
@@ -14,12 +15,12 @@
 #include "util/file.h"
 
 /* The pods' plans should be known before the kubelet asks, but the devices must not wait long for that. */
-enum { RESYNC_MS = 1000, FIRST_LIST_MS = 5000 };
+enum { RESYNC_MS = 1000, FIRST_LIST_MS = 5000, STARTING_MS = 50 };
 
 void proxy_notify(struct proxy *proxy)
 {
     pthread_cond_broadcast(&proxy->changed);
-    eventfd_write(proxy->agent.wake, 1);
+    eventfd_write(proxy->wake, 1);
 }
 
 bool proxy_wait(struct proxy *proxy, int64_t deadline)
@@ -66,7 +67,9 @@ static void answer_question(struct proxy *proxy)
     if (!offered || !required)
         return;
     pthread_mutex_lock(&proxy->agent.lock);
-    bool is_steered = steer(&proxy->agent, &question);
+    bool is_steered = proxy->is_open && steer(&proxy->agent, &question);
+    if (!proxy->is_open)
+        question.alike = json_copy(offered);
     pthread_mutex_unlock(&proxy->agent.lock);
     pthread_mutex_lock(&proxy->lock);
     if (proxy->question && proxy->questions == number) {
@@ -117,7 +120,8 @@ static void publish_pools(struct proxy *proxy)
 static void hide_drained(struct proxy *proxy, struct relay *relay)
 {
     pthread_mutex_lock(&proxy->agent.lock);
-    json_auto_t *hidden = relay->is_steered ? drained_and_free(&proxy->agent, relay->resource) : NULL;
+    json_auto_t *hidden =
+        relay->is_steered && proxy->is_open ? drained_and_free(&proxy->agent, relay->resource) : NULL;
     bool is_known = !relay->is_steered || !proxy->published ||
                     json_object_get(proxy->agent.hardware.devices.steered, relay->resource);
     pthread_mutex_unlock(&proxy->agent.lock);
@@ -127,26 +131,58 @@ static void hide_drained(struct proxy *proxy, struct relay *relay)
     if (!relay->hidden || (hidden && !json_equal(hidden, relay->hidden))) {
         json_decref(relay->hidden);
         relay->hidden = hidden ? TAKE(hidden) : json_object();
-        pthread_cond_broadcast(&proxy->changed);
+        proxy_notify(proxy);
     }
     pthread_mutex_unlock(&proxy->lock);
 }
 
-/* Returns whether the pods are known. */
+/* A damaged ledger or config must not take the devices from the pods that need nothing of berth. */
+static void open_agent(struct proxy *proxy)
+{
+    berth_error error;
+
+    proxy->is_open = agent_open(&proxy->agent, proxy->options, &error) == BERTH_OK;
+    if (proxy->is_open) {
+        snprintf(proxy->pools_file, sizeof proxy->pools_file, "%s/" STEERED_FILE,
+                 proxy->agent.hardware.devices.ledger_folder);
+        return;
+    }
+    if (strcmp(error.message, proxy->why_closed.message) != 0)
+        log_line("steering nothing for now: %s", error.message);
+    proxy->why_closed = error;
+    agent_close(&proxy->agent);
+    proxy->agent = (struct agent){.lock = PTHREAD_MUTEX_INITIALIZER, .wake = -1};
+}
+
+/* Returns whether the pods are known, or will not be. */
 static bool refresh(struct proxy *proxy)
 {
     berth_error error;
 
     plugins_scan(proxy);
-    publish_pools(proxy);
+    if (!proxy->is_open)
+        open_agent(proxy);
+    if (proxy->is_open)
+        publish_pools(proxy);
     pthread_mutex_lock(&proxy->agent.lock);
-    if (agent_refresh(&proxy->agent, &error) != BERTH_OK)
+    if (proxy->is_open && agent_refresh(&proxy->agent, &error) != BERTH_OK)
         agent_log_once(&proxy->agent, error.message);
-    bool is_listed = proxy->agent.listed;
+    bool is_listed = proxy->agent.listed || !proxy->is_open;
     pthread_mutex_unlock(&proxy->agent.lock);
     for (struct relay *relay = first_relay(proxy); relay; relay = relay->next)
         hide_drained(proxy, relay);
     return is_listed;
+}
+
+static bool has_new_pool(struct proxy *proxy)
+{
+    bool found = false;
+
+    pthread_mutex_lock(&proxy->lock);
+    for (const struct relay *relay = proxy->relays; relay; relay = relay->next)
+        found |= relay->list.data && !relay->hidden;
+    pthread_mutex_unlock(&proxy->lock);
+    return found;
 }
 
 /* A kubelet that starts fails the pods that it admits before their devices are back, so registering comes
@@ -156,22 +192,22 @@ static void run_loop(struct proxy *proxy, int folders)
     enum { STOP, WAKE, FOLDERS, SOURCES };
     int64_t latest_start = milliseconds_steady() + FIRST_LIST_MS;
     struct pollfd sources[SOURCES] = {
-        {proxy->agent.options->stop, POLLIN, 0}, {proxy->agent.wake, POLLIN, 0}, {folders, POLLIN, 0}};
+        {proxy->options->stop, POLLIN, 0}, {proxy->wake, POLLIN, 0}, {folders, POLLIN, 0}};
     bool may_register = false;
     int64_t refreshed_at = 0;
     eventfd_t count;
 
     while (!sources[STOP].revents) {
-        eventfd_read(proxy->agent.wake, &count);
+        eventfd_read(proxy->wake, &count);
         notify_drain(folders);
         for (struct relay *relay = first_relay(proxy); relay && may_register; relay = relay->next)
             relay_register(relay);
         answer_question(proxy);
-        if (milliseconds_steady() >= refreshed_at + (may_register ? RESYNC_MS : 0)) {
+        if (milliseconds_steady() >= refreshed_at + RESYNC_MS || !may_register || has_new_pool(proxy)) {
             may_register = refresh(proxy) || may_register || milliseconds_steady() >= latest_start;
             refreshed_at = milliseconds_steady();
         }
-        poll(sources, SOURCES, PATIENCE_MS);
+        poll(sources, SOURCES, may_register ? PATIENCE_MS : STARTING_MS);
     }
 }
 
@@ -231,16 +267,15 @@ static berth_status start(struct proxy *proxy, const struct options *options, in
     struct stat other;
 
     TRY(read_steered(proxy, options->steer, error));
+    if (!kubelets || proxy->wake < 0)
+        return fail_errno(error, BERTH_FAILED, "cannot start");
     if (stat(kubelets, &other) != 0 || inotify_add_watch(folders, kubelets, IN_CREATE | IN_DELETE) < 0)
         return fail_errno(error, BERTH_FAILED, "cannot watch %s", kubelets);
     if (stat(options->plugins, &own) != 0)
         return fail_errno(error, BERTH_FAILED, "cannot use %s for the plugins", options->plugins);
     if (own.st_dev == other.st_dev && own.st_ino == other.st_ino)
         return fail(error, BERTH_INVALID, "--plugins has to be another folder than the kubelet's");
-    TRY(agent_open(&proxy->agent, options, error));
-    proxy->pools_file =
-        arena_printf(&proxy->arena, "%s/" STEERED_FILE, proxy->agent.hardware.devices.ledger_folder);
-    return proxy->pools_file ? plugins_listen(proxy, error) : fail_memory(error);
+    return plugins_listen(proxy, error);
 }
 
 /* Without the file, the scheduler sends no pod that counts on the proxy. */
@@ -257,6 +292,7 @@ static void proxy_free(struct proxy *proxy)
         grpc_server_stop(relay->server);
     plugins_free(proxy);
     agent_close(&proxy->agent);
+    closep(&proxy->wake);
     free(proxy->published);
     arena_free(&proxy->arena);
 }
@@ -264,7 +300,11 @@ static void proxy_free(struct proxy *proxy)
 berth_status proxy_run(const struct options *options, berth_error *error)
 {
     CLEANUP(proxy_free)
-    struct proxy proxy = {.lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    struct proxy proxy = {.lock = PTHREAD_MUTEX_INITIALIZER,
+                          .changed = PTHREAD_COND_INITIALIZER,
+                          .options = options,
+                          .wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+                          .agent.wake = -1};
     CLEANUP(closep) int folders = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
     struct status_source source = {unready, add_metrics, &proxy};
     CLEANUP(http_stopp) struct http_server *health = NULL;

@@ -12,6 +12,8 @@
  */
 #pragma once
 
+#include <limits.h>
+
 #include "programs/kube/agent/agent.h"
 #include "programs/kube/grpc/grpc.h"
 
@@ -64,14 +66,18 @@ struct question {
 enum proxy_counter { COUNTER_STEERED, COUNTER_UNSTEERED, PROXY_COUNTERS };
 
 struct proxy {
+    const struct options *options;
+    int wake;           /* an eventfd, for the main thread */
     struct agent agent; /* its pods, its hardware and its ledger */
+    bool is_open;       /* whether the agent is; while it is not, all resources only pass through */
+    berth_error why_closed;
     struct strings steered;
     struct arena arena;
     struct grpc_server *registrar;
     json_t
         *asked; /* by name, when each socket in the plugins' folder was made, if it has told its resource */
-    const char *pools_file; /* STEERED_FILE */
-    char *published;        /* what that has; NULL if it could not be written */
+    char pools_file[PATH_MAX]; /* STEERED_FILE */
+    char *published;           /* what that has; NULL if it could not be written */
 
     pthread_mutex_t lock;
     pthread_cond_t changed;

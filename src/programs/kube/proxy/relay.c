@@ -61,7 +61,7 @@ static void send_list(const struct relay *relay, struct grpc_exchange *exchange,
 {
     CLEANUP(arena_free) struct arena arena = {0};
     const json_t *unhealthy = is_past_grace(relay) ? NULL : relay->hidden;
-    CLEANUP(freep) char *ids = unhealthy ? json_dumps(unhealthy, 0) : strdup("");
+    CLEANUP(freep) char *ids = json_dumps(unhealthy ? unhealthy : json_null(), JSON_ENCODE_ANY);
     uint64_t hash = ids ? hash_bytes(HASH_START + relay->lists, ids, strlen(ids)) : *sent;
 
     if (hash == *sent)
@@ -107,6 +107,23 @@ static const char *find_plugin(struct relay *relay, struct grpc_exchange *waits,
     return endpoint;
 }
 
+/* As grpc_call(), but it gives up with the kubelet. */
+static enum grpc_code call_plugin(struct grpc_request request, struct grpc_exchange *exchange,
+                                  int64_t deadline, struct arena *arena, ProtobufCBinaryData *reply,
+                                  berth_error *error)
+{
+    CLEANUP(grpc_closep) struct grpc_stream *stream = NULL;
+    enum grpc_code code = grpc_open(request, &stream, error);
+
+    if (code != GRPC_OK)
+        return code;
+    do
+        code = grpc_receive(stream, MIN(deadline, milliseconds_steady() + PATIENCE_MS), arena, reply, error);
+    while (code == GRPC_DEADLINE_EXCEEDED && milliseconds_steady() < deadline &&
+           !grpc_is_cancelled(exchange));
+    return code;
+}
+
 /* A plugin that ends in the middle of a call is asked again. The kubelet repeats these calls too. */
 static enum grpc_code forward(struct relay *relay, struct grpc_exchange *exchange, const char *method,
                               ProtobufCBinaryData request, berth_error *error)
@@ -120,7 +137,8 @@ static enum grpc_code forward(struct relay *relay, struct grpc_exchange *exchang
     error_write(error, "the device plugin of %s is not running", relay->resource);
     while (code == GRPC_UNAVAILABLE && milliseconds_steady() < deadline &&
            (endpoint = find_plugin(relay, exchange, &arena))) {
-        code = grpc_call((struct grpc_request){endpoint, method, request}, deadline, &arena, &reply, error);
+        code = call_plugin((struct grpc_request){endpoint, method, request}, exchange, deadline, &arena,
+                           &reply, error);
         if (code == GRPC_UNAVAILABLE)
             milliseconds_sleep(PATIENCE_MS);
     }
@@ -234,7 +252,7 @@ static enum grpc_code serve(void *relay, struct grpc_exchange *exchange, const c
 static berth_status listen_anew(struct relay *relay, berth_error *error)
 {
     if (!relay->socket && asprintf(&relay->socket, "%s/device-plugins/berth-%016" PRIx64 ".sock",
-                                   relay->proxy->agent.options->kubelet_dir,
+                                   relay->proxy->options->kubelet_dir,
                                    hash_bytes(HASH_START, relay->resource, strlen(relay->resource))) < 0) {
         relay->socket = NULL;
         return fail_memory(error);
@@ -249,7 +267,7 @@ static bool call_kubelet(const struct relay *relay, berth_error *error)
 {
     CLEANUP(arena_free) struct arena arena = {0};
     const char *socket =
-        arena_printf(&arena, "%s/device-plugins/kubelet.sock", relay->proxy->agent.options->kubelet_dir);
+        arena_printf(&arena, "%s/device-plugins/kubelet.sock", relay->proxy->options->kubelet_dir);
     Kubelet__Registration registration = KUBELET__REGISTRATION__INIT;
     ProtobufCBinaryData reply;
 
@@ -270,7 +288,7 @@ void relay_register(struct relay *relay)
     berth_error error;
 
     pthread_mutex_lock(&proxy->lock);
-    bool is_due = relay->list.data && relay->hidden &&
+    bool is_due = relay->list.data && relay->hidden && !is_past_grace(relay) &&
                   (has_lost_socket || (!relay->watchers && milliseconds_steady() >= relay->register_after));
     pthread_mutex_unlock(&proxy->lock);
     if (!is_due)

@@ -18,27 +18,14 @@ static bool is_drained(const struct agent *agent, const char *id)
                                           device_key(&machine->devices[device])) != NONE;
 }
 
-/* The listed pods' devices of a resource, with those of their init containers. */
 static json_t *held_devices(struct agent *agent, const char *resource)
 {
-    struct kubelet_devices *devices = &agent->hardware.devices;
     json_t *held = json_object();
     const json_t *listed;
     size_t index;
 
-    json_array_foreach (devices->listed, index, listed) {
-        const struct cached_pod *cached = pod_cache_find_named(
-            agent, object_string(listed, "namespace", NULL), object_string(listed, "name", NULL));
-
-        json_object_update_new(held, listed_pod_devices(listed, resource));
-        if (!cached ||
-            !json_array_size(json_object_get(json_object_get(cached->trimmed, "spec"), "initContainers")))
-            continue;
-        checkpoint_refresh(&devices->checkpoint, devices->kubelet_dir);
-        json_auto_t *recorded =
-            json_pack("{sO*}", "containers", json_object_get(devices->checkpoint.given, cached->uid));
-        json_object_update_new(held, listed_pod_devices(recorded, resource));
-    }
+    json_array_foreach (agent->hardware.devices.listed, index, listed)
+        add_listed_devices(agent, listed, resource, held);
     return held;
 }
 
@@ -59,6 +46,10 @@ json_t *drained_and_free(struct agent *agent, const char *resource)
         (json_object_size(drained) && !kubelet_devices_list(&agent->hardware.devices, LIST_MS)))
         return NULL;
     json_auto_t *held = json_object_size(drained) ? held_devices(agent, resource) : NULL;
+    /* A kubelet that has just started lists no pods yet. */
+    CLEANUP(freep) void **pods = held ? map_items(&agent->pod_cache) : NULL;
+    for (void **item = pods; item && *item; item++)
+        add_recorded_devices(agent, *item, resource, held);
     json_object_foreach (held, id, value)
         json_object_del(drained, id);
     return TAKE(drained);
