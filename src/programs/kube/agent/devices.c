@@ -44,11 +44,13 @@ void add_recorded_devices(struct agent *agent, const struct cached_pod *cached, 
 void add_listed_devices(struct agent *agent, const json_t *listed, const char *resource, json_t *set)
 {
     const struct cached_pod *cached = pod_cache_find_listed(agent, listed);
-    const json_t *spec = cached ? json_object_get(cached->trimmed, "spec") : NULL;
-    const json_t *container;
+    const json_t *container, *spec;
     size_t index;
 
     containers_add_devices(json_object_get(listed, "containers"), resource, set);
+    if (!cached)
+        return;
+    spec = json_object_get(cached->trimmed, "spec");
     json_array_foreach (json_object_get(spec, "initContainers"), index, container)
         if (object_requested(container, resource))
             add_recorded_devices(agent, cached, resource, set);
