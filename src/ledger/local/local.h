@@ -135,6 +135,9 @@ const berth_job *local_relate(const berth_snapshot *snapshot, const berth_job *j
 /* Whether the kernel may not match the grant yet, so that it cannot be changed now. */
 bool grant_is_unsettled(const struct grant *grant);
 
+/* Whether it has been neither resized nor moved since an earlier snapshot. */
+bool grant_is_unchanged(const struct grant *grant, const struct grant *earlier);
+
 /* Ties the job of one of the snapshot's grants to that grant, its steps and the grants that name it. */
 berth_status local_resident(const berth_snapshot *snapshot, const struct grant *grant, const berth_job *job,
                             const berth_request *changes, struct arena *arena, struct resident *resident,

@@ -24,6 +24,12 @@ bool grant_is_unsettled(const struct grant *grant)
            (grant_is_job(grant) && !grant->processes && time(NULL) < grant->created + STARTING_SECONDS);
 }
 
+bool grant_is_unchanged(const struct grant *grant, const struct grant *earlier)
+{
+    return strcmp(grant->request, earlier->request) == 0 &&
+           placement_equal(&grant->placement, &earlier->placement);
+}
+
 static berth_status respect_grant(struct resident *resident, const struct grant *grant,
                                   const struct grant *other, struct arena *arena, berth_error *error)
 {

@@ -1,4 +1,7 @@
-/* berth rebalance, in the ledger. solver/move/rebalance.c plans the moves, and move.c puts them in force. */
+/*
+ * berth rebalance, in the ledger. solver/move/rebalance.c plans the moves on a snapshot, with the ledger
+ * unlocked. Under the lock they are only checked and booked, and move.c then puts them in force.
+ */
 #include "solver/move/rebalance.h"
 
 #include "ledger/local/local.h"
@@ -70,7 +73,7 @@ static berth_status serve_waiters(struct pass *pass)
     return BERTH_OK;
 }
 
-static berth_status plan_moves(struct pass *pass)
+static berth_status list_movers(struct pass *pass)
 {
     const berth_snapshot *snapshot = pass->snapshot;
     struct rebalance *plan = &pass->plan;
@@ -83,11 +86,18 @@ static berth_status plan_moves(struct pass *pass)
     for (int i = 0; i < snapshot->count; i++)
         if (may_move(pass, &snapshot->grants[i]))
             TRY(add_mover(pass, &snapshot->grants[i]));
-    if (!plan->count)
+    return BERTH_OK;
+}
+
+static berth_status plan_moves(struct pass *pass)
+{
+    TRY(local_snapshot(pass->ledger, &pass->snapshot, pass->error));
+    TRY(list_movers(pass));
+    if (!pass->plan.count)
         return BERTH_OK;
-    TRY(load_queue(snapshot, NULL, &pass->loaded, pass->error));
+    TRY(load_queue(pass->snapshot, NULL, &pass->loaded, pass->error));
     TRY(serve_waiters(pass));
-    return rebalance_improve(plan, pass->error);
+    return rebalance_improve(&pass->plan, pass->error);
 }
 
 static json_t *describe_place(const struct placement *placement)
@@ -144,18 +154,56 @@ static bool has_moves(const struct rebalance *plan)
     return false;
 }
 
-static berth_status plan_and_commit(struct pass *pass)
+/* NULL if the grant has ended, has changed or may no longer move. */
+static struct mover *find_mover(const struct pass *pass, const struct grant *earlier)
+{
+    for (int i = 0; i < pass->plan.count; i++)
+        if (strcmp(pass->grants[i]->token, earlier->token) == 0 &&
+            grant_is_unchanged(pass->grants[i], earlier))
+            return &pass->plan.movers[i];
+    return NULL;
+}
+
+/* False if the plan is out of date: it has to know each waiter, and to make room only for those still here.
+ */
+static bool take_targets(struct pass *pass, struct pass *trial)
+{
+    const berth_snapshot *snapshot = pass->snapshot;
+
+    for (int i = 0; i < snapshot->waiter_count; i++)
+        if (!snapshot->waiters[i].foreign_ledger &&
+            !snapshot_find_waiter(trial->snapshot, snapshot->waiters[i].name))
+            return false;
+    for (int i = 0; i < trial->plan.count; i++) {
+        struct mover *planned = &trial->plan.movers[i];
+
+        if (!planned->target)
+            continue;
+        struct mover *mover = find_mover(pass, trial->grants[i]);
+        if (!mover || (snapshot_find_waiter(trial->snapshot, planned->makes_room) &&
+                       !snapshot_find_waiter(snapshot, planned->makes_room)))
+            return false;
+        mover->target = TAKE(planned->target);
+        mover->makes_room = planned->makes_room;
+    }
+    return true;
+}
+
+/* Sets `stale`, and changes nothing, if the trial's moves cannot be made any more. */
+static berth_status commit_moves(struct pass *pass, struct pass *trial, bool *stale)
 {
     CLEANUP(store_rollback) struct transaction transaction = {0};
-    bool collided = false;
+    bool holds = false;
 
     TRY(store_begin(pass->ledger, TRANSACTION_DURABLE, &transaction, pass->error));
     TRY(local_load(pass->ledger, true, &pass->snapshot, pass->error));
-    TRY(plan_moves(pass));
-    TRY(book_moves(pass, &collided));
-    if (collided)
-        return fail(pass->error, BERTH_BUSY, "another user has just taken a place; nothing was moved");
-    return store_commit(&transaction, pass->error);
+    TRY(list_movers(pass));
+    if (take_targets(pass, trial))
+        TRY(rebalance_check(&pass->plan, &holds, pass->error));
+    *stale = !holds;
+    if (holds)
+        TRY(book_moves(pass, stale));
+    return *stale ? BERTH_OK : store_commit(&transaction, pass->error);
 }
 
 /* An isolated job cannot enter CPUs that another has yet to leave, so a failure gets a second turn. */
@@ -172,18 +220,24 @@ static berth_status carry_out_moves(const struct pass *pass, bool *failed)
     return status;
 }
 
-/* It plans with the ledger unlocked first, since as a rule there is nothing to do. */
 berth_status local_rebalance(berth_ledger *ledger, bool dry_run, json_t **moves, berth_error *error)
 {
-    CLEANUP(pass_free) struct pass trial = {ledger, .error = error};
-    CLEANUP(pass_free) struct pass pass = {ledger, .error = error};
+    enum { MAX_TRIALS = 5 };
 
-    TRY(local_snapshot(ledger, &trial.snapshot, error));
-    TRY(plan_moves(&trial));
-    if (dry_run || !has_moves(&trial.plan))
-        return describe_moves(&trial, moves);
-    TRY(plan_and_commit(&pass));
-    bool *failed = arena_array(&pass.plan.arena, bool, pass.plan.count);
-    TRY(failed ? carry_out_moves(&pass, failed) : fail_memory(error));
-    return describe_moves(&pass, moves);
+    for (int i = 0; i < MAX_TRIALS; i++) {
+        CLEANUP(pass_free) struct pass trial = {ledger, .error = error};
+        CLEANUP(pass_free) struct pass pass = {ledger, .error = error};
+        bool stale = false;
+
+        TRY(plan_moves(&trial));
+        if (dry_run || !has_moves(&trial.plan))
+            return describe_moves(&trial, moves);
+        TRY(commit_moves(&pass, &trial, &stale));
+        if (stale)
+            continue;
+        bool *failed = arena_array(&pass.plan.arena, bool, pass.plan.count);
+        TRY(failed ? carry_out_moves(&pass, failed) : fail_memory(error));
+        return describe_moves(&pass, moves);
+    }
+    return fail(error, BERTH_BUSY, "other jobs overtook the plan %d times; nothing was moved", MAX_TRIALS);
 }

@@ -1,4 +1,8 @@
-/* berth resize, in the ledger. solver/move/resize.c finds the placement, and move.c puts it in force. */
+/*
+ * berth resize, in the ledger. A trial decides on a snapshot, with the ledger unlocked, and
+ * solver/move/resize.c finds its placement. All is then decided again under the lock, but for the search.
+ * move.c puts the result in force.
+ */
 #include "solver/move/resize.h"
 
 #include "host/move/move.h"
@@ -18,6 +22,8 @@ struct resize {
     const berth_job *job;
     int64_t expires;
     berth_answer *answer; /* a refusal, or the changed grant */
+    struct resize *trial; /* whose placement to take; NULL to search for one */
+    bool again;           /* it is too early to tell, or the placement was lost to another job */
     berth_error *error;
 };
 
@@ -126,6 +132,21 @@ static berth_status check_reach(const struct grant *grant, berth_error *error)
                       grant->name, idset_named("CPU", &hidden).text);
 }
 
+static berth_status take_from_trial(struct resize *resize, struct resident *resident,
+                                    const struct host_usage *others)
+{
+    struct resize *trial = resize->trial;
+    bool may = false;
+
+    if (resident_changes_devices(resident))
+        resident_unpin_devices(resident);
+    if (grant_is_unchanged(resize->grant, trial->grant))
+        TRY(resident_may_take(resident, others, &trial->answer->grant.placement, &may, resize->error));
+    resize->answer = may ? TAKE(trial->answer) : NULL;
+    resize->again = !may;
+    return BERTH_OK;
+}
+
 static berth_status change_placement(struct resize *resize)
 {
     const struct caller *caller = &resize->ledger->caller;
@@ -141,7 +162,10 @@ static berth_status change_placement(struct resize *resize)
     TRY(queue_view(&resize->loaded.queue, resize->expires ? resize->expires * 1000 : FOREVER, arena, &view,
                    error));
     usage_unbook(&view.usage, &grant->placement);
-    TRY(resize_place(&resident, &view.usage, arena, &resize->answer, error));
+    TRY(resize->trial ? take_from_trial(resize, &resident, &view.usage)
+                      : resize_place(&resident, &view.usage, arena, &resize->answer, error));
+    if (resize->again)
+        return BERTH_OK;
     queue_explain(&view, resize->answer);
     if (resize->answer->status == BERTH_OK)
         TRY(quota_check_answer((struct quota){grant->uid, caller->uid == grant->uid ? caller->caps : NULL},
@@ -169,8 +193,31 @@ static berth_status complete(struct resize *resize)
     return arena->failed ? fail_memory(resize->error) : BERTH_OK;
 }
 
-/* Sets `again`, and changes nothing, if it is too early to tell. */
-static berth_status decide_and_commit(struct resize *resize, const char *token, bool *again)
+static bool is_refused(const struct resize *resize)
+{
+    return resize->answer && resize->answer->status != BERTH_OK;
+}
+
+static berth_status decide_on_snapshot(struct resize *resize, const char *token)
+{
+    const struct grant *grant = resize->grant = snapshot_find_token(resize->snapshot, token);
+    berth_error *error = resize->error;
+
+    if (!grant)
+        return fail(error, BERTH_FAILED, "the grant has just ended");
+    TRY(check_resizable(grant, error));
+    TRY(changed_request_compile(grant->request, resize->changes, resize->ledger->machine,
+                                &resize->loaded.arena, &resize->job, error));
+    if ((resize->again = grant_is_unsettled(grant)))
+        return BERTH_OK;
+    TRY(load_queue(resize->snapshot, NULL, &resize->loaded, error));
+    TRY(change_time(resize));
+    if (!resize->answer && changes_placement(resize->changes))
+        TRY(change_placement(resize));
+    return is_refused(resize) ? answer_set_name(resize->answer, grant->name, error) : BERTH_OK;
+}
+
+static berth_status decide_and_commit(struct resize *resize, const char *token)
 {
     CLEANUP(store_rollback) struct transaction transaction = {0};
     berth_ledger *ledger = resize->ledger;
@@ -178,26 +225,42 @@ static berth_status decide_and_commit(struct resize *resize, const char *token, 
 
     TRY(store_begin(ledger, TRANSACTION_DURABLE, &transaction, error));
     TRY(local_load(ledger, true, &resize->snapshot, error));
-    const struct grant *grant = resize->grant = snapshot_find_token(resize->snapshot, token);
-    if (!grant)
-        return fail(error, BERTH_FAILED, "the grant has just ended");
-    TRY(check_resizable(grant, error));
-    TRY(changed_request_compile(grant->request, resize->changes, ledger->machine, &resize->loaded.arena,
-                                &resize->job, error));
-    if ((*again = grant_is_unsettled(grant)))
+    TRY(decide_on_snapshot(resize, token));
+    if (resize->again || is_refused(resize))
         return store_commit(&transaction, error);
-    TRY(load_queue(resize->snapshot, NULL, &resize->loaded, error));
-    TRY(change_time(resize));
-    if (!resize->answer && changes_placement(resize->changes))
-        TRY(change_placement(resize));
-    if (resize->answer && resize->answer->status != BERTH_OK) {
-        TRY(answer_set_name(resize->answer, grant->name, error));
-        return store_commit(&transaction, error);
-    }
     TRY(complete(resize));
-    usage_unbook(resize->snapshot->usage, &grant->placement);
-    TRY(local_book_move(ledger, resize->snapshot, grant, &resize->answer->grant, again, error));
-    return *again ? BERTH_OK : store_commit(&transaction, error);
+    usage_unbook(resize->snapshot->usage, &resize->grant->placement);
+    TRY(local_book_move(ledger, resize->snapshot, resize->grant, &resize->answer->grant, &resize->again,
+                        error));
+    return resize->again ? BERTH_OK : store_commit(&transaction, error);
+}
+
+/* Leaves `answer` alone if it takes another try. `losses` counts the placements that others took first. */
+static berth_status try_once(struct resize *resize, const char *token, int *losses, berth_answer **answer)
+{
+    /* After so many it searches under the lock, or a busy host could put it off for good. */
+    enum { MAX_LOSSES = 5 };
+    CLEANUP(resize_free) struct resize trial = *resize;
+    berth_error *error = resize->error;
+
+    if (*losses < MAX_LOSSES) {
+        TRY(local_snapshot(trial.ledger, &trial.snapshot, error));
+        TRY(decide_on_snapshot(&trial, token));
+        if (trial.again)
+            return BERTH_OK;
+        if (is_refused(&trial))
+            return answer_hand_over(&trial.answer, answer, error);
+        resize->trial = &trial;
+    }
+    berth_status status = decide_and_commit(resize, token);
+    resize->trial = NULL;
+    TRY(status);
+    *losses += resize->again;
+    if (resize->again)
+        return BERTH_OK;
+    if (!is_refused(resize))
+        TRY(local_carry_out(resize->ledger, &resize->answer->grant, error));
+    return answer_hand_over(&resize->answer, answer, error);
 }
 
 berth_status local_resize(berth_ledger *ledger, const char *name, const berth_request *changes,
@@ -205,20 +268,19 @@ berth_status local_resize(berth_ledger *ledger, const char *name, const berth_re
 {
     enum { PATIENCE_MS = 40 * 1000, PAUSE_MS = 50 };
     CLEANUP(berth_answer_freep) berth_answer *found = NULL;
+    int losses = 0;
 
     TRY(local_find_own(ledger, name, &found, error));
     for (int64_t end = milliseconds_steady() + PATIENCE_MS; milliseconds_steady() < end;) {
         CLEANUP(resize_free) struct resize resize = {ledger, changes, .error = error};
-        bool again = false;
+        berth_answer *decided = NULL;
 
-        TRY(decide_and_commit(&resize, found->grant.token, &again));
-        if (again) {
-            milliseconds_sleep(PAUSE_MS + getpid() % PAUSE_MS);
-            continue;
+        TRY(try_once(&resize, found->grant.token, &losses, &decided));
+        if (decided) {
+            *answer = decided;
+            return BERTH_OK;
         }
-        if (resize.answer->status == BERTH_OK)
-            TRY(local_carry_out(ledger, &resize.answer->grant, error));
-        return answer_hand_over(&resize.answer, answer, error);
+        milliseconds_sleep(PAUSE_MS + getpid() % PAUSE_MS);
     }
     return fail(error, BERTH_FAILED, "%s is still being moved by an earlier change; nothing was changed",
                 name);

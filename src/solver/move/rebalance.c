@@ -466,3 +466,23 @@ berth_status rebalance_improve(struct rebalance *plan, berth_error *error)
     }
     return BERTH_OK;
 }
+
+berth_status rebalance_check(struct rebalance *plan, bool *holds, berth_error *error)
+{
+    const struct mover *end = plan->movers + plan->count;
+
+    *holds = true;
+    for (const struct mover *mover = plan->movers; mover < end; mover++)
+        if (mover->target)
+            usage_unbook(&plan->usage, mover->resident.placement);
+    for (const struct mover *mover = plan->movers; mover < end && *holds; mover++) {
+        if (!mover->target)
+            continue;
+        const struct placement *target = &mover->target->grant.placement;
+        TRY(resident_may_take(&mover->resident, &plan->usage, target, holds, error));
+        /* A resident counts its old memory as free, though another mover may have been given it. */
+        *holds &= usage_has_room(&plan->usage, target);
+        usage_book(&plan->usage, target);
+    }
+    return BERTH_OK;
+}

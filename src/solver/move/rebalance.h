@@ -47,3 +47,6 @@ bool rebalance_reserve(struct rebalance *plan, const struct placement *place);
 
 /* Moves each job for which a better place is free. */
 berth_status rebalance_improve(struct rebalance *plan, berth_error *error);
+
+/* Whether targets that were planned on an earlier state can all be taken still. If so, they are booked. */
+berth_status rebalance_check(struct rebalance *plan, bool *holds, berth_error *error);

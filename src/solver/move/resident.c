@@ -2,6 +2,7 @@
 
 #include "solver/move/changed_request.h"
 #include "solver/relation.h"
+#include "solver/verify/verify.h"
 
 static int cores_of(const berth_machine *machine, const struct idset *cpus)
 {
@@ -236,6 +237,19 @@ bool resident_usage(const struct resident *resident, const struct host_usage *ot
     usage_restrict(usage, mask);
     usage->grants = own.host_holders ? 0 : MAX(usage->grants, others->grants);
     return true;
+}
+
+berth_status resident_may_take(const struct resident *resident, const struct host_usage *others,
+                               const struct placement *placement, bool *may, berth_error *error)
+{
+    CLEANUP(arena_free) struct arena arena = {0};
+    struct host_usage usage;
+
+    if (!resident_usage(resident, others, &usage, &arena))
+        return fail_memory(error);
+    berth_status status = placement_verify(placement, &resident->spec, &usage, NULL);
+    *may = status == BERTH_OK;
+    return status == BERTH_NO_MEMORY ? fail_memory(error) : BERTH_OK;
 }
 
 static int64_t bytes_on(const struct placement *placement, int node_id, int64_t page_size)

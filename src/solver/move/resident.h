@@ -46,5 +46,9 @@ void resident_unpin_devices(struct resident *resident);
 bool resident_usage(const struct resident *resident, const struct host_usage *others,
                     struct host_usage *usage, struct arena *arena);
 
+/* Checks a placement that was found earlier against the rules and against `others`, which is as above. */
+berth_status resident_may_take(const struct resident *resident, const struct host_usage *others,
+                               const struct placement *placement, bool *may, berth_error *error);
+
 /* The bytes that have to change nodes between two placements of one job. */
 int64_t bytes_moved(const struct placement *from, const struct placement *to);

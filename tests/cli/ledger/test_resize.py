@@ -1,13 +1,15 @@
 """berth resize and berth rebalance, on a described machine and with real processes."""
 
+import contextlib
 import os
+import signal
 import time
 
 import pytest
 
 from cli.placement.test_relations import GPUS, TWO_SOCKETS
 from support.daemon import queue
-from support.jobs import outcomes, sql
+from support.jobs import database, outcomes, sql
 from support.program import ids, wait_until
 
 STRICT = "--policy", "single-numa-node"
@@ -117,6 +119,64 @@ def test_rebalance_moves_to_a_better_place_once(berth, on):
     assert "a better place" in berth.run("rebalance", *on).stdout
     assert berth.json("list", *on, "wide")["memory"] == {"1": 6 << 30}
     assert berth.json("rebalance", *on) == []
+
+
+@contextlib.contextmanager
+def overtaken(berth, jobs, *arguments):
+    """Runs the block after the command has searched, and before it gets the ledger's lock."""
+    with database(berth) as connection:
+        connection.execute("BEGIN IMMEDIATE")
+        command = jobs.popen(berth.command(*arguments))
+        process = jobs.watch(command.pid)
+        wait_until(lambda: int(process.status("voluntary_ctxt_switches")) > 15, "it to poll for the lock")
+        process.stop()
+    yield
+    process.signal(signal.SIGCONT)
+    assert command.wait(30) == 0
+
+
+def test_a_resize_searches_without_the_lock(berth, on):
+    berth.run("alloc", *on, "--name", "db", "--cores", 2)
+    with database(berth) as connection:
+        connection.execute("BEGIN IMMEDIATE")
+        berth.run("resize", *on, "db", "--cores", 9, *STRICT, status=69, timeout=20)
+
+
+def test_a_resize_that_is_overtaken_searches_again(berth, jobs, on):
+    berth.run("alloc", *on, "--name", "db", "--cores", 2, *STRICT)
+    with overtaken(berth, jobs, "resize", *on, "db", "--cores", 4):
+        berth.run("alloc", *on, "--name", "rival", "--cores", 6, "--on", "numa:0")
+    assert berth.json("list", *on, "db")["home"] == [1]
+    with overtaken(berth, jobs, "resize", *on, "db", "--mem", "2G"):
+        smaller = berth.json("resize", *on, "db", "--cores", 3)
+    db = berth.json("list", *on, "db")
+    assert (db["cpus"], db["memory"]) == (smaller["cpus"], {"1": 2 << 30})
+
+
+@pytest.mark.parametrize(
+    ("rival", "home"),
+    [
+        (["alloc", "--name", "rival", "--cores", 1, "--on", "numa:1"], [1]),
+        (["alloc", "--name", "rival", "--cores", 3, "--on", "numa:1"], [0, 1]),
+        (["drain", "numa:1"], [0, 1]),
+    ],
+)
+def test_a_rebalance_that_is_overtaken_takes_only_what_is_still_free(berth, jobs, on, rival, home):
+    fragment(berth, on)
+    berth.run("alloc", *on, "--name", "wide", "--cores", 6, "--mem", "6G", "--movable")
+    berth.run("release", *on, "c")
+    with overtaken(berth, jobs, "rebalance", *on):
+        berth.run(*rival, *on)
+    assert berth.json("list", *on, "wide")["home"] == home
+
+
+def test_no_job_moves_for_a_waiter_that_has_left(berth, jobs, on):
+    fragment(berth, on, "--movable")
+    waiter = queue(jobs, "alloc", "big", *on, "--cores", 8, *STRICT)
+    with overtaken(berth, jobs, "rebalance", *on):
+        waiter.terminate()
+        waiter.wait(30)
+    assert berth.json("list", *on, "c")["home"] == [1]
 
 
 def test_simulate_reports_the_moves(berth, on):
