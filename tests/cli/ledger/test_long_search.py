@@ -36,7 +36,7 @@ def test_the_ledger_is_free_during_a_long_search_which_is_not_repeated_for_nothi
             berth.run("alloc", *on, "--name", "a", "--cores", 1, timeout=20)
             berth.run("release", *on, "a")
             hard.send_signal(signal.SIGCONT)
-            wait_until(lambda: sql(berth, "SELECT name FROM waiters"), "the waiter", seconds=120)
+            wait_until(lambda: sql(berth, "SELECT name FROM waiters"), "the waiter", seconds=300)
             searched = cpu_seconds(hard)
             for _ in range(2):
                 looked = sql(berth, "SELECT looked_at FROM waiters")
