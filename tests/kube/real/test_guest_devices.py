@@ -138,15 +138,17 @@ class TestSteering:
     def test_a_restart_in_mid_burst(self, cluster, part):
         """A pod that the kubelet admits while it has no plugin fails, as without berth, and is replaced."""
         before = survey(cluster, "first", 4)
+        # A kubelet that has just started still withholds the three VFs of the deleted pods, which leaves two on node 2.
+        count = 2 if part == "kubelet" else 3
         cluster.delete("second")
-        cluster.plane.apply(replicas("second", 3))
+        cluster.plane.apply(replicas("second", count))
         cluster.until(lambda: any("nodeName" in each["spec"] for each in cluster.pods("second")), "a bind", pause=0.02)
         units = {"plugin": "device-plugin", "kubelet": "kubelet"}
         cluster.guest.sh(f"systemctl restart {units[part]}" if part in units else f"pkill -9 -f '^berth-kube {part}'")
-        seen = survey(cluster, "second", 3)
+        seen = survey(cluster, "second", count)
         assert survey(cluster, "first", 4) == before
-        assert len({vf for _, _, vf in (before | seen).values()}) == 7
-        assert part in ("proxy", "kubelet") or len(cluster.pods("second")) == 3
+        assert len({vf for _, _, vf in (before | seen).values()}) == 4 + count
+        assert part in ("proxy", "kubelet") or len(cluster.pods("second")) == count
         cluster.await_agent(restarts=int(part == "agent"))
         await_steering(cluster, restarts=int(part == "proxy"))
         cluster.await_vfs(ALL_VFS)
