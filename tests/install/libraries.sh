@@ -45,7 +45,10 @@ check_container_sources() {
 }
 
 check_newest_hwloc() {
-    LD_DEBUG=libs "$work/core/berth" topo 2>&1 | grep "calling init: $work/.*libhwloc"
+    # A copy has no cache of the topology yet, and so loads hwloc.
+    cp "$work/core/berth" "$work/uncached-berth"
+    LD_DEBUG=libs "$work/uncached-berth" topo 2>&1 | grep "calling init: $work/.*libhwloc" ||
+        fail "berth did not load the newest hwloc"
     BERTH_BUILD=$work/core PYTHONDONTWRITEBYTECODE=1 "$python" -m pytest -q \
         tests/cli/machine/test_discovery.py tests/cli/machine/test_real_machines.py \
         tests/cli/machine/test_topology_cache.py >"$work/discovery" ||
