@@ -235,52 +235,42 @@ static berth_status decide_and_commit(struct resize *resize, const char *token)
     return resize->again ? BERTH_OK : store_commit(&transaction, error);
 }
 
-/* Leaves `answer` alone if it takes another try. `losses` counts the placements that others took first. */
-static berth_status try_once(struct resize *resize, const char *token, int *losses, berth_answer **answer)
+static berth_status try_unlocked(struct resize *trial, const char *token)
 {
-    /* After so many it searches under the lock, or a busy host could put it off for good. */
-    enum { MAX_LOSSES = 5 };
-    CLEANUP(resize_free) struct resize trial = *resize;
-    berth_error *error = resize->error;
-
-    if (*losses < MAX_LOSSES) {
-        TRY(local_snapshot(trial.ledger, &trial.snapshot, error));
-        TRY(decide_on_snapshot(&trial, token));
-        if (trial.again)
-            return BERTH_OK;
-        if (is_refused(&trial))
-            return answer_hand_over(&trial.answer, answer, error);
-        resize->trial = &trial;
-    }
-    berth_status status = decide_and_commit(resize, token);
-    resize->trial = NULL;
-    TRY(status);
-    *losses += resize->again;
-    if (resize->again)
-        return BERTH_OK;
-    if (!is_refused(resize))
-        TRY(local_carry_out(resize->ledger, &resize->answer->grant, error));
-    return answer_hand_over(&resize->answer, answer, error);
+    TRY(local_snapshot(trial->ledger, &trial->snapshot, trial->error));
+    return decide_on_snapshot(trial, token);
 }
 
 berth_status local_resize(berth_ledger *ledger, const char *name, const berth_request *changes,
                           berth_answer **answer, berth_error *error)
 {
     enum { PATIENCE_MS = 40 * 1000, PAUSE_MS = 50 };
+    /* After so many lost places it searches under the lock, or a busy host could put it off for good. */
+    enum { MAX_LOSSES = 5 };
     CLEANUP(berth_answer_freep) berth_answer *found = NULL;
     int losses = 0;
 
     TRY(local_find_own(ledger, name, &found, error));
     for (int64_t end = milliseconds_steady() + PATIENCE_MS; milliseconds_steady() < end;) {
-        CLEANUP(resize_free) struct resize resize = {ledger, changes, .error = error};
-        berth_answer *decided = NULL;
+        CLEANUP(resize_free) struct resize trial = {ledger, changes, .error = error};
+        CLEANUP(resize_free) struct resize resize = trial;
 
-        TRY(try_once(&resize, found->grant.token, &losses, &decided));
-        if (decided) {
-            *answer = decided;
-            return BERTH_OK;
+        if (losses < MAX_LOSSES) {
+            TRY(try_unlocked(&trial, found->grant.token));
+            resize.trial = &trial;
         }
-        milliseconds_sleep(PAUSE_MS + getpid() % PAUSE_MS);
+        if (is_refused(&trial))
+            return answer_hand_over(&trial.answer, answer, error);
+        if (!trial.again)
+            TRY(decide_and_commit(&resize, found->grant.token));
+        if (trial.again || resize.again) {
+            losses += resize.again;
+            milliseconds_sleep(PAUSE_MS + getpid() % PAUSE_MS);
+            continue;
+        }
+        if (!is_refused(&resize))
+            TRY(local_carry_out(ledger, &resize.answer->grant, error));
+        return answer_hand_over(&resize.answer, answer, error);
     }
     return fail(error, BERTH_FAILED, "%s is still being moved by an earlier change; nothing was changed",
                 name);
