@@ -255,15 +255,21 @@ class Cluster:
         patch = json.dumps({"spec": {"template": {"spec": spec}}})
         self.plane.kubectl("patch", "--namespace", NAMESPACE, "daemonset/berth-agent", "--patch", patch)
 
-    def agents(self):
-        selector = "app.kubernetes.io/component=agent"
+    def pods_of(self, component):
+        selector = f"app.kubernetes.io/component={component}"
         return self.plane.call("GET", f"/api/v1/namespaces/{NAMESPACE}/pods?labelSelector={selector}")["items"]
 
-    def await_agent(self, restarts=0):
+    def agents(self):
+        return self.pods_of("agent")
+
+    def await_ready(self, component, restarts=0):
         def is_ready(status):
             return status.get("ready") and status["restartCount"] >= restarts
 
-        self.until(lambda: any(is_ready(container_status(pod)) for pod in self.agents()), "the agent")
+        self.until(lambda: any(is_ready(container_status(pod)) for pod in self.pods_of(component)), f"the {component}")
+
+    def await_agent(self, restarts=0):
+        self.await_ready("agent", restarts)
 
     def remove_agent(self):
         self.patch_agent({"nodeSelector": {"kubernetes.io/os": "none"}})

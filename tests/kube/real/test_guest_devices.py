@@ -13,8 +13,8 @@ import yaml
 
 from guest.kernel import NODE_CPUS, findings, grants
 from kube.real import claims, guide
-from kube.real.control_plane import DEPLOY, NAMESPACE
-from kube.real.guest import AGENT_IMAGE, NODE, VF, WORKLOAD_IMAGE, container_status, is_running, open_cluster
+from kube.real.control_plane import DEPLOY
+from kube.real.guest import AGENT_IMAGE, NODE, VF, WORKLOAD_IMAGE, is_running, open_cluster
 from support.program import BUILD
 
 SECOND_NIC = "0000:c1:00.0"
@@ -70,16 +70,8 @@ def survey(cluster, app, count):
     return {each.name: (each.id, node_of(view), *view["vfs"]) for each, view in seen.items()}
 
 
-def proxies(cluster):
-    selector = "app.kubernetes.io/component=proxy"
-    return cluster.plane.call("GET", f"/api/v1/namespaces/{NAMESPACE}/pods?labelSelector={selector}")["items"]
-
-
 def await_steering(cluster, restarts=0):
-    def is_ready(status):
-        return status.get("ready") and status["restartCount"] >= restarts
-
-    cluster.until(lambda: any(is_ready(container_status(each)) for each in proxies(cluster)), "the proxy")
+    cluster.await_ready("proxy", restarts)
     cluster.until(lambda: "steered" in cluster.node()["metadata"]["annotations"]["berth/machine"], "the steered pool")
 
 
@@ -110,7 +102,7 @@ def steered(cluster):
     (proxy,) = (each for each in objects if each["metadata"]["name"] == "berth-proxy")
     proxy["spec"]["template"]["spec"]["volumes"][0] = cluster.agents()[0]["spec"]["volumes"][0]
     cluster.plane.apply(proxy)
-    cluster.until(lambda: any(map(is_running, proxies(cluster))), "the proxy to start")
+    cluster.until(lambda: any(map(is_running, cluster.pods_of("proxy"))), "the proxy to start")
     cluster.guest.sh("systemctl stop device-plugin")
     cluster.run_python("device-plugin", f"-m support.device_plugin {PLUGINS}")
     await_steering(cluster)
