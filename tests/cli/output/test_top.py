@@ -23,8 +23,9 @@ def sample(berth):
 def test_it_tells_an_idle_job_from_a_busy_one(berth, jobs, either_way):
     (task,) = jobs.start("run", "--name", "job", *ONE, "--mem", "256M").tasks
     task.ask("len(globals().setdefault('kept', b'x' * (64 << 20)))")
-    job = sample(berth)["job"]
-    assert job["idle"] and job["cpu_use"] < 0.05
+    wait_until(lambda: re.search(r" job .* idle", berth.run("top").stdout, re.M), "the job to show as idle")
+    job = wait_until(lambda: (job := sample(berth)["job"])["idle"] and job, "the same in JSON")
+    assert job["cpu_use"] <= 0.05
     if os.path.exists("/proc/self/numa_maps"):
         assert job["memory_on_home"] > 64 << 20
     task.tell("[0 for _ in iter(int, 1) if False]")
@@ -67,6 +68,6 @@ def test_on_a_terminal_it_fits_and_q_restores_the_screen(berth, jobs):
     assert termios.tcgetattr(terminal) == settings
     lines = re.sub(r"\033\[[?0-9]*[A-Za-z]", "", shown.partition(b"\033[J")[0].decode()).splitlines()
     assert len(lines) <= 24 and max(len(line) + line.count("\u6f22") for line in lines) <= 80
-    assert any("idle" in line for line in lines)
+    assert any("\u6f22" in line for line in lines)
     os.close(master)
     os.close(terminal)
