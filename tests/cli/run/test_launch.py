@@ -59,9 +59,9 @@ def test_a_failed_mpi_rank_ends_all_and_is_named(berth, flavour):
 
 
 def test_mpirun_takes_no_word_of_the_command_for_its_own(berth, flavour):
-    done = berth.run(
-        "run", *ONE_CPU, "--launch", "mpi", "--", "echo", ":", "-n", "a b", env=berth.env | {"PMI_RANK": "9"}
-    )
+    # MPICH's mpirun dies of SIGPIPE if the rank has gone before it has passed on the end of the input.
+    rank = ("sh", "-c", 'cat; echo "$@"', "sh", ":", "-n", "a b")
+    done = berth.run("run", *ONE_CPU, "--launch", "mpi", "--", *rank, env=berth.env | {"PMI_RANK": "9"})
     assert done.stdout == ": -n a b\n"
 
 
