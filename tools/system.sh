@@ -10,8 +10,7 @@ prepare_system() {
 
 # These two share a build.
 run_sanitized_and_fuzz() {
-    compile_sanitized
-    run_quick
+    run_sanitized
     fuzz
 }
 

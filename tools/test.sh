@@ -40,14 +40,14 @@ prepare_quick() {
 }
 
 # Each suite has a prepare_, which installs and builds, and a run_, which can run beside any other.
-run_quick() {
-    run_pytest -n auto --maxprocesses 8 --ignore tests/guest --ignore tests/kube/real --ignore tests/slurm "$@"
-}
+run_rootless() { run_pytest --maxprocesses 8 --ignore tests/guest --ignore tests/kube/real --ignore tests/slurm "$@"; }
+# These tests wait for about half of their time.
+run_quick() { run_rootless -n $((2 * $(nproc))) "$@"; }
 
 prepare_sanitized() { need_sanitizers; }
 run_sanitized() {
     compile_sanitized
-    run_quick "$@"
+    run_rootless -n auto "$@"
 }
 
 prepare_guest() {
