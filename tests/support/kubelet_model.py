@@ -35,6 +35,8 @@ class Kubelet(contextlib.ExitStack):
         self.pods, self.given = {}, defaultdict(dict)  # by UID; the second then by container and resource
         self.channels, self.devices, self.servers = {}, {}, []
         self.lists_pods = True
+        self.ended = {}  # pods whose devices the next List or admission frees
+        self.forgotten = set()  # devices that it offers though a pod has them
         self.refusals = 0  # of List, as by the limit on its rate
         self.writing = threading.Lock()
         self.proxy = self.log = None
@@ -86,6 +88,7 @@ class Kubelet(contextlib.ExitStack):
         if self.refusals:
             self.refusals -= 1
             context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, "rejected by rate limit")
+        self.ended.clear()
 
         def containers(uid, pod):
             names = [each["name"] for each in pod["spec"]["containers"]]
@@ -106,7 +109,7 @@ class Kubelet(contextlib.ExitStack):
         with self.writing:
             self.host.records["PodDeviceEntries"] = [
                 {"PodUID": uid, "ContainerName": each["name"], "ResourceName": resource, "DeviceIDs": {"-1": ids}}
-                for uid, pod in list(self.pods.items())
+                for uid, pod in (self.pods | self.ended).items()
                 for each in pod["spec"]["initContainers"]
                 for resource, ids in self.given[uid].get(each["name"], {}).items()
             ]
@@ -117,8 +120,9 @@ class Kubelet(contextlib.ExitStack):
 
     def pick(self, resource, count, reused):
         """Without a preference it takes the last devices, which berth never would."""
+        self.ended.clear()
         taken = {name for uid in self.pods for own in self.given[uid].values() for name in own.get(resource, [])}
-        free = sorted(self.healthy(resource) - taken, reverse=True)
+        free = sorted(self.healthy(resource) - (taken - self.forgotten), reverse=True)
         if len(reused) < count and self.call(resource, "GetDevicePluginOptions", {}).number(2):
             reply = self.call(resource, "GetPreferredAllocation", {1: {1: free + reused, 2: reused, 3: count}})
             free = [name for each in reply.fields[1] for name in texts(Message(each), 1) if name in free] + free
@@ -145,7 +149,8 @@ class Kubelet(contextlib.ExitStack):
         return self.given[uid]
 
     def end(self, pod):
-        del self.pods[pod["metadata"]["uid"]]
+        uid = pod["metadata"]["uid"]
+        self.ended[uid] = self.pods.pop(uid)
         self.host.api.delete("pods", name_of(pod))
 
     # ---- The proxy, and plugins behind it ----

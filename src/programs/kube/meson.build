@@ -79,6 +79,7 @@ kube_sources = host_sources + files(
   'extender/scheduler.c',
   'extender/victims.c',
   'proxy/admitted.c',
+  'proxy/holders.c',
   'proxy/plugins.c',
   'proxy/proxy.c',
   'proxy/relay.c',

@@ -254,6 +254,21 @@ def test_it_registers_again_with_a_new_kubelet(kubelet):
     assert VFS[admit(kubelet, strict("p", cpus=5))[0]] == 1
 
 
+def test_the_device_of_a_pod_that_has_ended_leaves_the_checkpoint(kubelet):
+    item = pod("p", init=[container("init", devices={VF: 1})])
+    kubelet.host.bind(item)
+    kubelet.admit(item)
+    assert kubelet.host.records["PodDeviceEntries"]
+    kubelet.end(item)
+    wait_until(lambda: not kubelet.host.records["PodDeviceEntries"], "the kubelet to write it anew")
+
+
+def test_a_device_that_the_kubelet_offers_twice_is_chosen_once(kubelet):
+    kubelet.host.kill_agent()
+    kubelet.forgotten = set(admit(kubelet, pod("first", devices={VF: 1})))
+    assert not kubelet.forgotten & set(admit(kubelet, pod("second", devices={VF: 5})))
+
+
 def test_a_new_proxy_finds_one_kind_of_plugin_and_has_the_other_register_again(kubelet):
     kubelet.proxy.send_signal(signal.SIGKILL)
     kubelet.proxy.wait()

@@ -4,6 +4,7 @@ Node 0 has CPUs 0-1 and four VFs, and node 2 has CPUs 6-11 for pods and seven VF
 only if just two get a VF of node 0. The tests run in order, as a site would hand its pool over.
 """
 
+import json
 import os
 from collections import Counter
 from pathlib import Path
@@ -70,6 +71,11 @@ def survey(cluster, app, count):
     return {each.name: (each.id, node_of(view), *view["vfs"]) for each, view in seen.items()}
 
 
+def in_checkpoint(cluster):
+    text = cluster.guest.sh("cat /var/lib/kubelet/device-plugins/kubelet_internal_checkpoint")
+    return json.loads(text)["Data"]["PodDeviceEntries"]
+
+
 def await_steering(cluster, restarts=0):
     cluster.await_ready("proxy", restarts)
     cluster.until(lambda: "steered" in cluster.node()["metadata"]["annotations"]["berth/machine"], "the steered pool")
@@ -130,17 +136,17 @@ class TestSteering:
     def test_a_restart_in_mid_burst(self, cluster, part):
         """A pod that the kubelet admits while it has no plugin fails, as without berth, and is replaced."""
         before = survey(cluster, "first", 4)
-        # A kubelet that has just started still withholds the three VFs of the deleted pods, which leaves two on node 2.
-        count = 2 if part == "kubelet" else 3
         cluster.delete("second")
-        cluster.plane.apply(replicas("second", count))
+        # A new kubelet would withhold the other VFs that its checkpoint has, and leave too few on node 2.
+        cluster.until_in_guest(lambda: len(in_checkpoint(cluster)) == 4, "the kubelet to save that VFs are free")
+        cluster.plane.apply(replicas("second", 3))
         cluster.until(lambda: any("nodeName" in each["spec"] for each in cluster.pods("second")), "a bind", pause=0.02)
         units = {"plugin": "device-plugin", "kubelet": "kubelet"}
         cluster.guest.sh(f"systemctl restart {units[part]}" if part in units else f"pkill -9 -f '^berth-kube {part}'")
-        seen = survey(cluster, "second", count)
+        seen = survey(cluster, "second", 3)
         assert survey(cluster, "first", 4) == before
-        assert len({vf for _, _, vf in (before | seen).values()}) == 4 + count
-        assert part in ("proxy", "kubelet") or len(cluster.pods("second")) == count
+        assert len({vf for _, _, vf in (before | seen).values()}) == 7
+        assert part in ("proxy", "kubelet") or len(cluster.pods("second")) == 3
         cluster.await_agent(restarts=int(part == "agent"))
         await_steering(cluster, restarts=int(part == "proxy"))
         cluster.await_vfs(ALL_VFS)

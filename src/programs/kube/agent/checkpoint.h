@@ -1,6 +1,7 @@
 /*
  * The checkpoint of the kubelet's device manager. Its format is no API, so it serves only where PodResources
- * does not: for plain init containers, for two pods of one name, and while the kubelet does not answer.
+ * does not: for plain init containers, for two pods of one name, while the kubelet does not answer, and to
+ * tell what a kubelet would believe if it started now.
  */
 #pragma once
 

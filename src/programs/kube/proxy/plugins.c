@@ -114,6 +114,7 @@ static void relay_free(struct relay *relay)
     free(relay->socket);
     strbuf_free(&relay->list);
     json_decref(relay->hidden);
+    json_decref(relay->freeing.devices);
     free(relay);
 }
 

@@ -136,6 +136,25 @@ static void hide_drained(struct proxy *proxy, struct relay *relay)
     pthread_mutex_unlock(&proxy->lock);
 }
 
+/*
+ * A kubelet that starts withholds every device in its checkpoint from the first pods, and it writes that file
+ * only when it gives out a device or gets a list. So it gets the list again when it has freed a device.
+ */
+static void follow_ended_pods(struct proxy *proxy, struct relay *relay)
+{
+    pthread_mutex_lock(&proxy->agent.lock);
+    bool has_freed = relay->is_steered && proxy->agent.listed &&
+                     free_ended(&proxy->agent, relay->resource, &relay->freeing);
+    pthread_mutex_unlock(&proxy->agent.lock);
+    if (!has_freed)
+        return;
+    hide_drained(proxy, relay);
+    pthread_mutex_lock(&proxy->lock);
+    relay->lists++;
+    proxy_notify(proxy);
+    pthread_mutex_unlock(&proxy->lock);
+}
+
 /* A damaged ledger or config must not take the devices from the pods that need nothing of berth. */
 static void open_agent(struct proxy *proxy)
 {
@@ -189,24 +208,29 @@ static bool has_new_pool(struct proxy *proxy)
  * first. */
 static void run_loop(struct proxy *proxy, int folders)
 {
-    enum { STOP, WAKE, FOLDERS, SOURCES };
+    enum { STOP, WAKE, FOLDERS, PODS, SOURCES };
     int64_t latest_start = milliseconds_steady() + FIRST_LIST_MS;
     struct pollfd sources[SOURCES] = {
-        {proxy->options->stop, POLLIN, 0}, {proxy->wake, POLLIN, 0}, {folders, POLLIN, 0}};
+        {proxy->options->stop, POLLIN, 0}, {proxy->wake, POLLIN, 0}, {folders, POLLIN, 0}, {-1, POLLIN, 0}};
     bool may_register = false;
     int64_t refreshed_at = 0;
     eventfd_t count;
 
     while (!sources[STOP].revents) {
         eventfd_read(proxy->wake, &count);
+        if (sources[PODS].revents)
+            eventfd_read(proxy->agent.wake, &count);
         notify_drain(folders);
         for (struct relay *relay = first_relay(proxy); relay && may_register; relay = relay->next)
             relay_register(relay);
         answer_question(proxy);
+        for (struct relay *relay = first_relay(proxy); relay; relay = relay->next)
+            follow_ended_pods(proxy, relay);
         if (milliseconds_steady() >= refreshed_at + RESYNC_MS || !may_register || has_new_pool(proxy)) {
             may_register = refresh(proxy) || may_register || milliseconds_steady() >= latest_start;
             refreshed_at = milliseconds_steady();
         }
+        sources[PODS].fd = proxy->agent.wake;
         poll(sources, SOURCES, may_register ? PATIENCE_MS : STARTING_MS);
     }
 }

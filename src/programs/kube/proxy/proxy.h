@@ -27,6 +27,13 @@ enum {
     PATIENCE_MS = 250,
 };
 
+/* The devices of ended pods that are still in the kubelet's checkpoint, and the attempts to get them out. */
+struct freeing {
+    json_t *devices;
+    int attempts; /* that are left */
+    int64_t next_at;
+};
+
 /* One resource. It lasts as long as the proxy. */
 struct relay {
     struct proxy *proxy;
@@ -42,7 +49,7 @@ struct relay {
     int64_t lost_at;   /* when it last was */
     bool needs_pre_start, plugin_has_preferences;
     struct strbuf list;     /* the plugin's last message; `data` is NULL before the first */
-    uint64_t lists;         /* counts those */
+    uint64_t lists;         /* counts those, and each time that the last is to be sent again */
     json_t *hidden;         /* the set of devices to report as unhealthy; NULL until that is known */
     int watchers;           /* the kubelet's open streams */
     int64_t register_after; /* the earliest moment to register with the kubelet again */
@@ -51,6 +58,7 @@ struct relay {
     struct grpc_server *server;
     char *socket;
     bool has_failed; /* to register, the last time */
+    struct freeing freeing;
 };
 
 /* What the kubelet wants to know, and then the answer. Each is a set of ids. */
@@ -129,6 +137,12 @@ ProtobufCBinaryData list_with_unhealthy(ProtobufCBinaryData list, const json_t *
  */
 bool steer(struct agent *agent, struct question *question);
 
+/* ---- Who has which device (holders.c) ---- */
+
 /* With the agent's lock: the set of a resource's devices that are drained and free. NULL if it cannot tell.
  */
 json_t *drained_and_free(struct agent *agent, const char *resource);
+
+/* With the agent's lock: reads PodResources if a pod with a device has ended, which makes the kubelet free
+ * the device. Returns whether it did. */
+bool free_ended(struct agent *agent, const char *resource, struct freeing *freeing);

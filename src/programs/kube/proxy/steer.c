@@ -9,52 +9,6 @@
 #include "programs/common/log.h"
 #include "programs/kube/plan.h"
 
-static bool is_drained(const struct agent *agent, const char *id)
-{
-    const berth_machine *machine = agent->hardware.machine;
-    int device = machine_find_called(machine, id);
-
-    return device != NONE && strings_find(&agent->snapshot->usage->drains->devices,
-                                          device_key(&machine->devices[device])) != NONE;
-}
-
-static json_t *held_devices(struct agent *agent, const char *resource)
-{
-    json_t *held = json_object();
-    const json_t *listed;
-    size_t index;
-
-    json_array_foreach (agent->hardware.devices.listed, index, listed)
-        add_listed_devices(agent, listed, resource, held);
-    return held;
-}
-
-/* A kubelet that restarts fails a pod whose device is unhealthy, so a drained one is hidden only once it is
- * free. */
-json_t *drained_and_free(struct agent *agent, const char *resource)
-{
-    enum { LIST_MS = 1000 };
-    json_t *pool = json_object_get(agent->hardware.devices.steered, resource);
-    json_auto_t *drained = json_object();
-    const json_t *value;
-    const char *id;
-
-    json_object_foreach (pool, id, value)
-        if (is_drained(agent, id))
-            json_object_set_new(drained, id, json_true());
-    if (!agent->has_snapshot ||
-        (json_object_size(drained) && !kubelet_devices_list(&agent->hardware.devices, LIST_MS)))
-        return NULL;
-    json_auto_t *held = json_object_size(drained) ? held_devices(agent, resource) : NULL;
-    /* A kubelet that has just started lists no pods yet. */
-    CLEANUP(freep) void **pods = held ? map_items(&agent->pod_cache) : NULL;
-    for (void **item = pods; item && *item; item++)
-        add_recorded_devices(agent, *item, resource, held);
-    json_object_foreach (held, id, value)
-        json_object_del(drained, id);
-    return TAKE(drained);
-}
-
 /* ---- Placing the pod ---- */
 
 static void set_usable(berth_mask *mask, const char *id, bool is_usable)
@@ -317,6 +271,8 @@ bool steer(struct agent *agent, struct question *question)
     agent_read_ledger(agent, NULL);
     bool can_steer = is_steerable(agent->hardware.machine, question);
     bool is_known = can_steer && subject_find(agent, question, &subject);
+    if (can_steer)
+        withdraw_held(agent, question);
     question->chosen = json_copy(question->required);
     if (is_known && (answer = place_subject(&subject, question)))
         choose_placed(&subject, &answer->grant.placement, question);
