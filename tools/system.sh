@@ -10,7 +10,7 @@ prepare_system() {
 
 # These two share a build.
 run_sanitized_and_fuzz() {
-    run_sanitized
+    run_sanitized tests
     fuzz
 }
 
