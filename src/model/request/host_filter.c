@@ -1,8 +1,50 @@
 /* Reads `host-has` and `partition`. */
+#include <fnmatch.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "model/request/request.h"
+#include "util/hostlist.h"
 #include "util/numbers.h"
+
+void host_filter_index_names(struct arena *arena, struct host_filter *filter)
+{
+    filter->patterns = (struct strings){0};
+    filter->plain_names = (struct lookup){0};
+    for (int i = 0; i < filter->names.count; i++) {
+        const char *name = filter->names.item[i];
+
+        if (strpbrk(name, "*?[\\")) {
+            strings_add(arena, &filter->patterns, name);
+            continue;
+        }
+        const char *lower = word_lower(arena_string(arena, name));
+        int *index = lower ? lookup_add(arena, &filter->plain_names, lower) : NULL;
+        if (index)
+            *index = i;
+    }
+}
+
+bool host_filter_has_name(const struct host_filter *filter, const char *name)
+{
+    char lower[MAX_NAME_LENGTH + 1];
+
+    for (int i = 0; i < filter->patterns.count; i++)
+        if (fnmatch(filter->patterns.item[i], name, FNM_CASEFOLD) == 0)
+            return true;
+    snprintf(lower, sizeof lower, "%s", name);
+    return lookup_find(&filter->plain_names, word_lower(lower)) != NONE;
+}
+
+static berth_status read_names(const struct doc *entry, struct arena *arena, struct host_filter *host,
+                               berth_error *error)
+{
+    TRY(field_names_up_to(arena, entry, MAX_HOSTS, &host->names, error));
+    host_filter_index_names(arena, host);
+    if (host->patterns.count > MAX_DOC_KEYS)
+        return doc_fail(entry, error, "more than %d names with a wildcard", MAX_DOC_KEYS);
+    return arena->failed ? fail_memory(error) : BERTH_OK;
+}
 
 static berth_status read_condition(const struct doc *entry, struct arena *arena, struct host_filter *host,
                                    berth_error *error)
@@ -14,11 +56,9 @@ static berth_status read_condition(const struct doc *entry, struct arena *arena,
                         word_advice(entry->key, host_has_keys, word_count(host_has_keys)).text);
     if (key < HOST_MEASURES)
         return field_range(entry, key == HOST_MEMORY ? size_scan : count_scan, &host->measure[key], error);
-    return field_names(arena, entry,
-                       word_is(entry->key, "arch")   ? &host->arches
-                       : word_is(entry->key, "name") ? &host->names
-                                                     : &host->properties,
-                       error);
+    if (word_is(entry->key, "name"))
+        return read_names(entry, arena, host, error);
+    return field_names(arena, entry, word_is(entry->key, "arch") ? &host->arches : &host->properties, error);
 }
 
 /* In "cpus=8,16,arch=x86_64" a comma also separates the values of one key, so those are joined again. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/config/config.h"
+#include "util/lookup.h"
 
 enum { MAX_TASKS = 8192, MAX_DEVICE_REQS = 32, MAX_COUNT = 1000 * 1000 };
 
@@ -90,7 +91,16 @@ struct host_filter {
     struct range measure[HOST_MEASURES];
     struct strings arches, names, partitions; /* any of each */
     struct strings properties;                /* all of them */
+    /* `names` again, which may be a whole cluster's: those with a wildcard, and the rest in lower case. */
+    struct strings patterns;
+    struct lookup plain_names;
 };
+
+/* After `names` has been set. A failure shows in the arena. */
+void host_filter_index_names(struct arena *arena, struct host_filter *filter);
+
+/* Whether one of `names` matches. */
+bool host_filter_has_name(const struct host_filter *filter, const char *name);
 
 /* How a job's cores may save power. A zeroed one changes nothing. */
 struct power {

@@ -199,6 +199,7 @@ static berth_status select_hosts(struct plain_job *plain, berth_error *error)
     filter.partitions = partitions;
     if (plain->description->req_nodes && plain->hosts == 1)
         hostlist_expand(&plain->arena, plain->description->req_nodes, &filter.names);
+    host_filter_index_names(&plain->arena, &filter);
     plain->shaping.hosts = arena_array(&plain->arena, bool, site.idle->count);
     for (int host = 0; !plain->arena.failed && host < site.idle->count; host++)
         plain->shaping.hosts[host] = host_matches(site.idle->hosts[host].machine, &filter, NULL);

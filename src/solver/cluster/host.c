@@ -1,6 +1,5 @@
 #include "solver/cluster/host.h"
 
-#include <fnmatch.h>
 #include <inttypes.h>
 
 /* Measures all the hardware, reserved or not. Nodes without CPUs, and their memory, do not count. */
@@ -70,8 +69,12 @@ static bool measures_match(const berth_machine *machine, const struct host_filte
 
 static void add_list(struct strbuf *text, const struct strings *list)
 {
-    for (int i = 0; i < list->count; i++)
+    enum { MOST_SHOWN = 16 };
+
+    for (int i = 0; i < MIN(list->count, MOST_SHOWN); i++)
         strbuf_printf(text, "%s%s", i ? "," : "", list->item[i]);
+    if (list->count > MOST_SHOWN)
+        strbuf_printf(text, " and %d more", list->count - MOST_SHOWN);
 }
 
 /* Debian, Go and the kernel each have their own word for one architecture. */
@@ -82,13 +85,21 @@ static const char *kernel_arch(const char *arch)
     return word_is(arch, "arm64") ? "aarch64" : arch;
 }
 
-static bool word_matches(const char *key, const struct strings *wanted, const char *own, struct strbuf *why)
+static bool has_arch(const struct host_filter *filter, const char *arch)
 {
-    for (int i = 0; i < wanted->count && own; i++)
-        if (word_is(key, "arch") ? word_is(kernel_arch(wanted->item[i]), kernel_arch(own))
-                                 : fnmatch(wanted->item[i], own, FNM_CASEFOLD) == 0)
+    for (int i = 0; i < filter->arches.count; i++)
+        if (word_is(kernel_arch(filter->arches.item[i]), kernel_arch(arch)))
             return true;
-    if (!wanted->count)
+    return false;
+}
+
+static bool word_matches(const char *key, const struct host_filter *filter, const char *own,
+                         struct strbuf *why)
+{
+    bool is_arch = word_is(key, "arch");
+    const struct strings *wanted = is_arch ? &filter->arches : &filter->names;
+
+    if (!wanted->count || (own && (is_arch ? has_arch(filter, own) : host_filter_has_name(filter, own))))
         return true;
     strbuf_printf(why, "host-has asks for %s=", key);
     add_list(why, wanted);
@@ -128,11 +139,11 @@ bool host_matches(const berth_machine *machine, const struct host_filter *filter
     CLEANUP(strbuf_free) struct strbuf discarded = {0};
 
     why = why ? why : &discarded;
-    return !filter || (measures_match(machine, filter, why) &&
-                       word_matches("arch", &filter->arches, machine->arch, why) &&
-                       word_matches("name", &filter->names, machine->name, why) &&
-                       properties_match(machine, &filter->properties, why) &&
-                       partition_matches(machine, &filter->partitions, why));
+    return !filter ||
+           (measures_match(machine, filter, why) && word_matches("arch", filter, machine->arch, why) &&
+            word_matches("name", filter, machine->name, why) &&
+            properties_match(machine, &filter->properties, why) &&
+            partition_matches(machine, &filter->partitions, why));
 }
 
 static bool fits_one_host(const struct job_spec *spec, struct strbuf *why)

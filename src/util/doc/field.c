@@ -159,7 +159,7 @@ berth_status field_range(const struct doc *doc, scanner *scan, struct range *ran
 }
 
 static berth_status add_names(struct arena *arena, const struct doc *item, struct strings *names,
-                              struct lookup *known, berth_error *error)
+                              struct lookup *known, int most, berth_error *error)
 {
     if (!item->text)
         return doc_expected(item, error, "a name");
@@ -171,22 +171,28 @@ static berth_status add_names(struct arena *arena, const struct doc *item, struc
                                 "names of 1 to 255 bytes of printable text, with commas between them");
         TRY(field_check_bare(item, name, error));
         strings_add_once(arena, names, known, name);
-        if (names->count > MAX_DOC_KEYS)
-            return doc_fail(item, error, "more than %d names", MAX_DOC_KEYS);
+        if (names->count > most)
+            return doc_fail(item, error, "more than %d names", most);
     }
     return arena->failed ? fail_memory(error) : BERTH_OK;
 }
 
-berth_status field_names(struct arena *arena, const struct doc *doc, struct strings *names,
-                         berth_error *error)
+berth_status field_names_up_to(struct arena *arena, const struct doc *doc, int most, struct strings *names,
+                               berth_error *error)
 {
     struct lookup known = {0};
 
     if (doc)
         *names = (struct strings){0};
     for (const struct doc *item = first_item(doc); item; item = next_item(doc, item))
-        TRY(add_names(arena, item, names, &known, error));
+        TRY(add_names(arena, item, names, &known, most, error));
     return arena->failed ? fail_memory(error) : BERTH_OK;
+}
+
+berth_status field_names(struct arena *arena, const struct doc *doc, struct strings *names,
+                         berth_error *error)
+{
+    return field_names_up_to(arena, doc, MAX_DOC_KEYS, names, error);
 }
 
 static berth_status add_pairs(struct arena *arena, const struct doc *item, struct doc *pairs,

@@ -33,6 +33,8 @@ berth_status field_idset(const struct doc *doc, struct idset *set, berth_error *
 berth_status field_range(const struct doc *doc, scanner *scan, struct range *range, berth_error *error);
 berth_status field_names(struct arena *arena, const struct doc *doc, struct strings *names,
                          berth_error *error);
+berth_status field_names_up_to(struct arena *arena, const struct doc *doc, int most, struct strings *names,
+                               berth_error *error);
 
 /*
  * A map, "KEY=VALUE,KEY=VALUE" or a list of those, as one map. An item with no "=" has no key.

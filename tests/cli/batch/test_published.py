@@ -185,3 +185,26 @@ def test_qsub_takes_a_project_and_several_attributes(berth, site):
     given = command(berth.run(*words(line), "--machine", site, "--", "app"))
     assert given[:3] == ["env", "SLURM_UMASK=0027", "sbatch"]
     assert {"--account=lab", "--dependency=afterok:1,afterany:2", "--wait"} <= set(given)
+
+
+@pytest.mark.parametrize("line", ["-C 'old|new'", "--exclude=a0001", "--exclusive", "-w a[0001-1100]"])
+def test_a_choice_among_thousands_of_hosts(berth, line):
+    conf = """NodeName=a[0001-3000] Sockets=1 CoresPerSocket=2 RealMemory=4000 Features=old
+    NodeName=b[0001-3000] Sockets=1 CoresPerSocket=4 RealMemory=4000 Features=new
+    PartitionName=all Nodes=ALL Default=YES
+    """
+    large = berth.file(berth.run("import", berth.file(conf, "slurm.conf")).stdout, "large.yaml")
+    job = script(berth, line, "--mem=1G")
+    answer = berth.json("plan", "--machine", large, "--request", job)
+    hosts = {task["host"] for task in answer.get("tasks", [answer])}
+    assert (len(hosts), "a0001" in hosts) == (1100 if "-w" in line else 1, "--exclude=" not in line)
+    submitted = berth.run("submit", "--dry-run", "--machine", large, "--policy", "memory=restricted", job)
+    assert max(map(len, command(submitted))) < 1000
+
+
+def test_a_range_of_hosts_may_leave_out_its_least(berth, site):
+    short, long = (
+        berth.json("plan", "--machine", site, "--request", script(berth, f"--nodes={span} --ntasks=100"))
+        for span in ("-3", "1-3")
+    )
+    assert short == long

@@ -24,6 +24,9 @@ static berth_status read_hosts(const struct batch_reader *reader, const struct s
     const char *cursor = nodes ? nodes->value : NULL;
     struct span span = {0};
 
+    /* sbatch reads "-4" as "1-4". */
+    if (nodes && *cursor == '-' && !(cursor = arena_printf(reader->arena, "1%s", cursor)))
+        return fail_memory(reader->error);
     if (nodes && (!span_scan(&cursor, number_scan, &span) || !strchr(",:", *cursor) || span.low < 1 ||
                   span.high > MAX_HOSTS))
         return reader_expected(reader, nodes, "a number, or LEAST-MOST");
