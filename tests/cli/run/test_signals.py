@@ -158,6 +158,8 @@ class Terminal:
         master, slave = os.openpty()
         self.master = jobs.enter_context(open(master, "r+b", buffering=0))  # noqa: SIM115
         env = jobs.berth.env | {"TERM": "dumb", "LC_ALL": "C", "PS1": "ready> ", "HISTFILE": "", "PROMPT_COMMAND": ""}
+        # LeakSanitizer stops an exiting process, and waits for ever if the SIGCONT of a hangup cancels that.
+        env["ASAN_OPTIONS"] = "detect_leaks=0"
         self.popen = jobs.popen(command, stdin=slave, stdout=slave, stderr=slave, preexec_fn=prepare, env=env)
         self.unread = ""
         os.close(slave)
