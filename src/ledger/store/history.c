@@ -20,7 +20,10 @@ static berth_status forget_oldest(berth_ledger *ledger, berth_error *error)
     return sql_run(ledger, "DELETE FROM history WHERE id <= ? - " JOBS_KEPT, values, NULL, NULL, error);
 }
 
-/* Several processes may each know a part of how a job ended, and may report in any order. */
+/*
+ * Several processes may each know a part of how a job ended, and may report in any order. An adopted job that
+ * was found gone is only presumed to have completed.
+ */
 berth_status store_amend_history(berth_ledger *ledger, const struct job_end *end, berth_error *error)
 {
     const char *const values[] = {sql_decimal(MAX(end->exit_status, NONE)),
@@ -35,7 +38,9 @@ berth_status store_amend_history(berth_ledger *ledger, const struct job_end *end
         ledger,
         "UPDATE history SET exit_status = ifnull(nullif(?1, '-1'), exit_status),"
         " peak_memory = ifnull(peak_memory, nullif(?2, '-1')), cpu_time = ifnull(cpu_time, nullif(?7, '0')),"
-        " outcome = CASE WHEN outcome IN ('lost', ?4) THEN ?3 ELSE outcome END"
+        " outcome = CASE WHEN outcome IN ('lost', ?4)"
+        " OR (outcome = 'completed' AND exit_status IS NULL AND ?3 = 'out-of-memory') THEN ?3 ELSE outcome "
+        "END"
         " WHERE token = ?5 AND uid = ?6",
         values, NULL, NULL, error);
 }

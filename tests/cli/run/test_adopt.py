@@ -5,7 +5,7 @@ import os
 import pytest
 
 from support.daemon import ALL_CPUS, FIRST_CPU, LAST_CPU, queue
-from support.jobs import CPUS, ONE_CPU, names, needs_two_cpus, outcomes
+from support.jobs import CPUS, ONE_CPU, database, names, needs_two_cpus, outcomes
 from support.program import wait_until
 
 pytestmark = pytest.mark.usefixtures("either_way")
@@ -150,8 +150,11 @@ def test_an_adopted_job_is_held_to_its_time(berth, jobs):
 def test_an_adopted_job_is_held_to_its_memory(berth, jobs):
     process = stray(jobs)
     berth.run("adopt", process.pid, "--name", "taken", *ONE_CPU, "--mem", "32M")
-    process.tell("globals().update(kept=b'x' * 80_000_000)")
-    assert process.ends()
+    # So the job is gone by the time that its keeper can tell why.
+    with database(berth) as connection:
+        connection.execute("BEGIN IMMEDIATE")
+        process.tell("globals().update(kept=b'x' * 80_000_000)")
+        assert process.ends()
     wait_until(lambda: outcomes(berth) == {"taken": "out-of-memory"}, "the outcome")
 
 
