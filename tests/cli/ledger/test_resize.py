@@ -200,7 +200,8 @@ def test_the_threads_of_a_running_job_follow(berth, jobs, either_way):
     assert before < task.cpus() == grown
     for cpu in grown:
         berth.run("resize", "job", "--cpu-list", cpu)
-        assert task.cpus() == {cpu}
+        # The keeper may still be acting on the resize before.
+        wait_until(lambda cpu=cpu: task.cpus() == {cpu}, "the thread to move")
     # By now the keeper would have brought it back to the CPU that it started on.
     time.sleep(1.5)
     assert task.cpus() == {cpu}
@@ -221,7 +222,7 @@ def test_the_time_limit_follows(berth, jobs, either_way):
     assert "expires" not in berth.json("resize", "job", "--time", "forever")
     assert "running" in berth.error("resize", "job", "--tasks", 2)
     age = time.time() - sql(berth, "SELECT created FROM grants")[0][0]
-    berth.run("resize", "job", "--time", f"{age + 2:.0f}s")
+    berth.run("resize", "job", "--time", f"{age + 5:.0f}s")
     job.wait()
     assert outcomes(berth) == {"job": "timeout"}
 

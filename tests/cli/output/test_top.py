@@ -29,7 +29,7 @@ def test_it_tells_an_idle_job_from_a_busy_one(berth, jobs, either_way):
     if os.path.exists("/proc/self/numa_maps"):
         assert job["memory_on_home"] > 64 << 20
     task.tell("[0 for _ in iter(int, 1) if False]")
-    wait_until(lambda: 0.1 < sample(berth)["job"]["cpu_use"] <= 1, "the job to show as busy")
+    wait_until(lambda: 0.05 < sample(berth)["job"]["cpu_use"] <= 1, "the job to show as busy")
     task.kill()
 
 

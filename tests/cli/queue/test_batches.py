@@ -65,7 +65,7 @@ def test_cancelling_a_claimed_job_spares_the_one_that_runs(berth):
 
 def test_killing_all_in_the_middle_of_a_batch_loses_only_the_job_that_ran(berth):
     # The job stops its keeper, which therefore never dissolves the batch.
-    chosen = submit_with_chosen(berth, "kill -STOP $(cut -d ' ' -f 4 /proc/$PPID/stat); touch stopped; sleep 600")
+    chosen = submit_with_chosen(berth, "kill -STOP $(cut -d ' ' -f 4 /proc/$PPID/stat); : >stopped; kill -STOP $$")
     wait_until((berth.folder / "stopped").exists, "the keeper to be stopped")
     kill(processes(berth))
     assert berth.run("wait", "sweep", status=1).stderr.startswith(f"berth: sweep[{chosen}]: lost")

@@ -208,8 +208,10 @@ def test_wait_and_history_know_the_jobs_of_berth_run_too(berth):
 def test_wait_means_the_job_that_has_the_name_now(berth):
     submit(berth, "same", "true")
     berth.run("wait", "same")
-    with berth.start("run", "--name", "same", *ONE_CPU, "--", "sh", "-c", "sleep 1.5; touch ran"):
+    script = f"{until_file('go')}; sleep 1.5; touch ran"
+    with berth.start("run", "--name", "same", *ONE_CPU, "--", "sh", "-c", script):
         wait_until(lambda: names(berth) == ["same"], "the second to start")
+        (berth.folder / "go").touch()
         berth.run("wait", "same")
         assert (berth.folder / "ran").exists()
 

@@ -225,7 +225,7 @@ def test_a_time_after_a_blank_is_not_taken_for_the_command(berth):
 def test_a_time_limit_ends_a_job_and_its_orphans(berth):
     done = berth.run("run", *ONE_CPU, "--time", "0.2s", "--", "sleep", 600, status=128 + signal.SIGTERM)
     assert "time limit" in done.stderr
-    berth.run("run", *ONE_CPU, "--time", "0.5s", "--", "sh", "-c", "sleep 600 >/dev/null 2>&1 &")
+    berth.run("run", *ONE_CPU, "--time", "4s", "--", "sh", "-c", "sleep 600 >/dev/null 2>&1 &")
     wait_until(lambda: not berth.json("list"), "the orphan to be ended")
 
 

@@ -163,7 +163,9 @@ def with_gpus(berth, count):
 @pytest.mark.parametrize(("gpus", "seen"), [(4, [2, 2]), (1, [1, 1])])
 def test_an_mpi_rank_sees_its_own_gpus_or_shares_one_and_a_torch_rank_sees_all(berth, flavour, gpus, seen):
     def visible(launcher):
-        done = berth.run("run", "--tasks", 2, "--launch", launcher, "--label", "--", "printenv", "CUDA_VISIBLE_DEVICES")
+        # The first rank waits for the end of its input, or MPICH's mpirun may die of SIGPIPE.
+        rank = ("sh", "-c", "[ $BERTH_RANK != 0 ] || cat; printenv CUDA_VISIBLE_DEVICES")
+        done = berth.run("run", "--tasks", 2, "--launch", launcher, "--label", "--", *rank)
         return [line.split()[1].split(",") for line in sorted(done.stdout.splitlines())]
 
     with_gpus(berth, gpus)

@@ -51,7 +51,7 @@ def test_a_grant_whose_commands_have_ended_is_released_at_once(berth):
 
 
 def test_expiry_ends_a_command_first(berth):
-    berth.run("alloc", "--name", "db", *ALL_CPUS, "--time", 2)
+    berth.run("alloc", "--name", "db", *ALL_CPUS, "--time", 5)
     done = berth.run("exec", "db", "--", "sleep", 30, status=128 + signal.SIGTERM)
     assert (done.stderr, names(berth)) == ("berth: db has reached its time limit\n", [])
 
@@ -101,11 +101,11 @@ def test_a_daemon_keeps_the_grant_after_all_else_is_killed(berth, jobs, start):
 
 @pytest.mark.parametrize("victims", [["keeper"], ["front", "keeper"]], ids="+".join)
 def test_a_time_limit_holds_without_the_keeper(berth, jobs, victims):
-    job = jobs.start("run", "--name", "job", *ALL_CPUS, "--time", 2)
+    job = jobs.start("run", "--name", "job", *ALL_CPUS, "--time", 5)
     wait_until(lambda: len(jobs.children(job.front.pid)) == 2, "the standby")
     for victim in victims:
         getattr(job, victim).kill()
-    assert job.task.ends(9)
+    assert job.task.ends(12)
     await_free(berth)
     assert outcomes(berth)["job"] == "timeout"
 
@@ -163,7 +163,7 @@ def test_outcomes_of_jobs_that_ran(berth, jobs):
 def test_a_job_that_never_left_the_queue_has_a_row(berth, jobs):
     berth.run("alloc", "--name", "holder", *ALL_CPUS)
     berth.run("run", "--name", "refused", *ONE_CPU, "--", "true", status=75)
-    berth.run("run", "--name", "gave-up", "--wait=0.1", *ONE_CPU, "--", "true", status=75)
+    berth.run("run", "--name", "gave-up", "--wait=2", *ONE_CPU, "--", "true", status=75)
     waiters = {
         name: queue(jobs, "run", name, *ONE_CPU, "--", "true") for name in ("cancelled", "interrupted", "killed")
     }

@@ -92,7 +92,7 @@ def test_a_steps_memory_is_limited(berth, job_memory, step_memory):
     done = in_job(berth, (*ONE_CPU, *job_memory), f"berth run --name step {step_memory} -- sh -c '{hog}'", status=137)
     victim = "job" if job_memory else "step"
     assert f"berth: {victim} is out of memory" in done.stderr
-    assert outcomes(berth)[victim] == "out-of-memory"
+    assert wait_until(lambda: outcomes(berth).get(victim), "its row") == "out-of-memory"
 
 
 def test_cancelling_a_job_ends_its_steps_even_without_their_keepers(berth, jobs):
