@@ -60,7 +60,16 @@ class Process:
 
     def stop_keeper(self):
         """So that it does not bring back a thread that strays."""
-        self.guest.sh(f"kill -STOP $(ps -o ppid= -p {self.pid})")
+        # Stopped while it has this lock, it would block berth audit --repair.
+        self.guest.sh(
+            f"""
+            keeper=$(ps -o ppid= -p {self.pid})
+            lock=/run/berth/interrupts.lock
+            if [ -e $lock ]; then exec 9<$lock; flock 9; fi
+            kill -STOP $keeper
+            {until("ps -o stat= -p $keeper | grep -q ^T")}
+            """
+        )
 
     def kill_berth(self):
         """Both the front and the keeper that started it."""

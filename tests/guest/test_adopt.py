@@ -28,8 +28,11 @@ def test_a_family_moves_and_its_grant_ends_with_it(guest, berth, user, served, l
     assert (parent.pages(ORDINARY), child.pages(ORDINARY)) == ({2: 2048}, {2: 1024})
     assert findings(guest, status=0, user=user) == []
     assert "already runs" in guest.run(f"{berth} {child.pid} --cores 1", user).err
+    # The keeper would bring it back.
+    guest.sh("pkill -STOP -x '.keeper.' || true")
     guest.sh(f"taskset -apc 0-13 {child.pid}", user)
     assert child.cpus == ({6, 7} if locked else ALL_CPUS)
+    guest.sh("pkill -CONT -x '.keeper.' || true")
 
     parent.kill()
     assert list(grants(guest, user)) == ["job"]
@@ -40,7 +43,7 @@ def test_a_family_moves_and_its_grant_ends_with_it(guest, berth, user, served, l
 
 def test_berthd_isolates_an_adopted_process_and_holds_it_to_its_time(guest):
     serve(guest)
-    process = plant(guest, "process", user="user1")
+    process = plant(guest, "process", "env --ignore-signal=TERM toucher 0 0", "user1")
     adopt = f"berth adopt {process.pid} {REQUEST} --isolate --time 1 >/dev/null"
     effective = "/sys/fs/cgroup/cpuset.cpus.effective"
     assert guest.sh(f"{adopt}; cat {effective}", "user1").strip() == "0-5,8-13"

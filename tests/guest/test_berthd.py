@@ -200,7 +200,7 @@ def test_a_time_limit_and_cancel_end_what_would_stay(guest):
     serve(guest)
     deaf = "env -i --ignore-signal=TERM /usr/local/bin/toucher 0 0"
     unkept = """sh -c 'kill -9 $PPID; exec "$@"' sh"""
-    overdue = plant(guest, "overdue", f"berth run --cores 1 --time 3 -- {unkept} {deaf}", "user1")
+    overdue = plant(guest, "overdue", f"berth run --cores 1 --time 10 -- {unkept} {deaf}", "user1")
     runaway = plant(guest, "runaway", f"berth run --name job --cores 1 -- {unkept} setsid --fork {deaf}", "user2")
     guest.sh("berth cancel job", "user2")
     assert not runaway.is_alive

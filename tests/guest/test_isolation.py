@@ -174,13 +174,13 @@ def test_audit_finds_and_repairs_a_broken_partition_and_a_stray_interrupt(guest,
     guest.sh(f"echo {FIRST} >$(dirname /proc/irq/*/ttyS0)/smp_affinity_list")
     assert findings(guest) == [("broken", "interrupts", "on-2-3")]
     assert findings(guest, "--repair", status=0) == [("repaired", "interrupts", "on-2-3")]
-    guest.sh("pkill -CONT -x '.keeper.'")
     host.check_kept_off(FIRST)
     guest.sh(f"echo member >{job.cgroup}/../../cpuset.cpus.partition")
     assert host.old.cpus == ALL_CPUS
     assert findings(guest) == [("broken", "isolation", "on-2-3")]
     assert findings(guest, "--repair", status=0) == [("repaired", "isolation", "on-2-3")]
     host.check_kept_off(FIRST)
+    guest.sh("pkill -CONT -x '.keeper.'")
     job.kill()
     host.await_restored()
 

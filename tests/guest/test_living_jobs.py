@@ -154,7 +154,7 @@ def test_a_service_with_notify_and_socket_activation(guest, units, served):
 
 
 def test_a_drop_in_confines_a_service(guest, units):
-    guest.sh("printf '[Service]\\nExecStart=/bin/sleep 600\\n' >/etc/systemd/system/db.service")
+    guest.sh("printf '[Service]\\nType=exec\\nExecStart=/bin/sleep 600\\n' >/etc/systemd/system/db.service")
     guest.sh(
         re.sub(r"--cores .*", "--cores 2 --mem 256M --on numa:2", shown("guide/services", "--format systemd").text)
     )

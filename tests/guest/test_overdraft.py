@@ -31,8 +31,9 @@ def test_an_earlier_jobs_surplus_moves_away(guest, kind, served):
     booked = min(guest.json("berth topo --json", "user2")["numa"][0]["memory"]["free"] >> 20, 330)
     (strict,) = start(guest, f"{STRICT} --mem {booked}M", mib=booked - 15, user="user2")
     assert (other.is_alive, strict.pages(ORDINARY), oom_kills(guest)) == (True, {0: (booked - 15) * 256}, kills)
-    assert sum(other.pages(ORDINARY).values()) == 600 * 256
+    # numa_maps leaves out a page that is on the move, and the score is raised until all have arrived.
     guest.until(f"grep -qx 0 /proc/{other.pid}/oom_score_adj")
+    assert sum(other.pages(ORDINARY).values()) == 600 * 256
 
 
 def test_a_later_job_stays_off_a_booking_that_is_not_used_yet(guest):

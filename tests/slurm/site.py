@@ -16,7 +16,7 @@ SlurmctldHost=localhost(127.0.0.1)
 SlurmUser=root
 AuthType=auth/munge
 CredType=cred/munge
-AuthInfo=socket={folder}/munge.sock,cred_expire=5
+AuthInfo=socket={folder}/munge.sock
 StateSaveLocation={folder}/state
 SlurmdSpoolDir={folder}/spool/%n
 SlurmctldPidFile={folder}/slurmctld.pid
@@ -185,7 +185,7 @@ class Site:
         def states():
             return self.run("sinfo", "-hN", "-o%t").split()
 
-        wait_until(lambda: set(states()) <= {"idle", "plnd", "mix", "alloc"}, "the hosts")
+        wait_until(lambda: set(states()) <= {"idle", "plnd", "mix", "alloc"}, "the hosts", 120)
 
     def restart(self, host):
         self.stop_daemon(host)

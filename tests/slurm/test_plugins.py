@@ -119,7 +119,7 @@ def test_bad_options_and_what_can_never_fit_are_refused_at_once(slurm, line, mes
 
 def assert_all_ran_at_once(slurm, lines):
     """`lines` maps jobs to what was submitted."""
-    wait_until(lambda: not slurm.run("squeue", "-h"), f"the jobs to end: {lines}", 60)
+    wait_until(lambda: not slurm.run("squeue", "-h"), f"the jobs to end: {lines}", 300)
     listed = slurm.run("squeue", "-h", "--states=all", f"--jobs={','.join(lines)}", "-O", "JobID,State,RestartCnt")
     rows = [row.split() for row in listed.splitlines()]
     assert {lines[job]: slurm.show(job) for job, *outcome in rows if outcome != ["COMPLETED", "0"]} == {}

@@ -310,6 +310,7 @@ def test_a_drained_socket_gets_no_job_until_it_is_resumed(slurm, submit):
     leaving, staying = submit(f"{line} 7"), submit(f"{line} 2")
     assert slurm.grant(staying)["home"] == [1]
     slurm.run("scancel", leaving)
+    slurm.await_state(leaving, "CANCELLED")
 
     slurm.on_host("medium01", "drain", "socket:1")
     try:

@@ -300,12 +300,14 @@ class Cluster:
 
         return [Container(self.guest, pod) for pod in self.until(all_of_them, f"{count} of {app} to run")]
 
-    def why_pending(self, name):
-        def reasons():
-            conditions = self.pod(name)["status"].get("conditions", [])
-            return [each["message"] for each in conditions if each.get("reason") == "Unschedulable"]
+    def await_refusal(self, name, words):
+        """The scheduler's first reason may rest on an earlier state of the Node."""
 
-        return self.until(reasons, f"the scheduler to refuse {name}")[0]
+        def is_refused():
+            conditions = self.pod(name)["status"].get("conditions", [])
+            return any(each.get("reason") == "Unschedulable" and words in each["message"] for each in conditions)
+
+        self.until(is_refused, f"the scheduler to refuse {name} with {words!r}")
 
     def why_waiting(self, name):
         """The runtime's reason not to create the pod's container."""

@@ -93,4 +93,6 @@ def test_an_extended_resource_that_dra_serves(plane):
     pod = Shape(1, STRICT).pod("extended")
     pod["spec"]["containers"][0]["resources"]["limits"][claims.EXTENDED] = "1"
     plane.call("POST", PODS, pod)
+    # It is refused until the extender has seen which devices the first has.
+    plane.until(lambda: isinstance(verdict(plane, "extended"), tuple), "the pod to be bound")
     assert verdict(plane, "extended") == ([1], [1])

@@ -260,7 +260,7 @@ class TestBerth:
         try:
             cluster.until(lambda: published() != undrained, "the drain to be published")
             cluster.plane.apply(edge())
-            assert "drained" in cluster.why_pending("edge")
+            cluster.await_refusal("edge", "drained")
         finally:
             cluster.guest.sh(guide.command("berth resume socket"))
         assert home(cluster.running("edge")[0].look()) == 1
@@ -271,7 +271,7 @@ class TestBerth:
         sent["spec"]["nodeName"] = NODE
         cluster.plane.apply(scheduled)
         try:
-            assert "berth/policy" in cluster.why_pending("scheduled")
+            cluster.await_refusal("scheduled", "berth/policy")
             # Only now: it takes the last CPU in kube-scheduler's count, and the other would never reach berth.
             cluster.plane.apply(sent)
 
@@ -334,7 +334,7 @@ class TestTheGuarantee:
         try:
             cluster.guest.sh(f"echo 1 >{radio.cgroup}/cgroup.kill")
             cluster.plane.apply(strict("scheduled"), forger, sent(strict("marked", adjusted="true")))
-            assert "agent is gone" in cluster.why_pending("scheduled")
+            cluster.await_refusal("scheduled", "agent is gone")
             assert self.start(cluster, shared("other"))[1]["cpus"] == ALL_CPUS - seen["cpus"]
             for name in ("radio", "forger", "marked"):
                 assert "berth" in cluster.why_waiting(name)
@@ -377,7 +377,8 @@ class TestTheGuarantee:
         urgent = strict("urgent", 2, near_nic=True)
         urgent["spec"]["priorityClassName"] = "urgent"
         assert self.start(cluster, urgent)[1]["cpus"] == NODE_CPUS[0]
-        assert (cluster.pods("lesser"), cluster.running("bystander")[0].id) == ([], bystander.id)
+        cluster.until(lambda: not cluster.pods("lesser"), "the lesser pod to go")
+        assert cluster.running("bystander")[0].id == bystander.id
 
     def resize(self, cluster, name, cpus, mib):
         amounts = {"cpu": cpus, "memory": f"{mib}Mi"}

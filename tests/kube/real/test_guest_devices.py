@@ -95,7 +95,7 @@ def cluster(programs, tmp_path_factory):
 
 def test_a_pool_that_is_not_handed_over_refuses_a_hard_policy(cluster):
     cluster.plane.apply(pod("early"))
-    assert "the kubelet picks among them; have berth steer it" in cluster.why_pending("early")
+    cluster.await_refusal("early", "the kubelet picks among them; have berth steer it")
     cluster.delete()
 
 
@@ -111,6 +111,8 @@ def steered(cluster):
     cluster.until(lambda: any(map(is_running, cluster.pods_of("proxy"))), "the proxy to start")
     cluster.guest.sh("systemctl stop device-plugin")
     cluster.run_python("device-plugin", f"-m support.device_plugin {PLUGINS}")
+    # The Node may still show the VFs of the plugin that has gone.
+    cluster.guest.until("grep -q 'with the kubelet, steered' /var/log/pods/*_berth-proxy-*/*/*.log")
     await_steering(cluster)
     cluster.await_vfs(ALL_VFS)
 
