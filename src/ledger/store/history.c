@@ -39,8 +39,8 @@ berth_status store_amend_history(berth_ledger *ledger, const struct job_end *end
         "UPDATE history SET exit_status = ifnull(nullif(?1, '-1'), exit_status),"
         " peak_memory = ifnull(peak_memory, nullif(?2, '-1')), cpu_time = ifnull(cpu_time, nullif(?7, '0')),"
         " outcome = CASE WHEN outcome IN ('lost', ?4)"
-        " OR (outcome = 'completed' AND exit_status IS NULL AND ?3 = 'out-of-memory') THEN ?3 ELSE outcome "
-        "END"
+        " OR (outcome = 'completed' AND exit_status IS NULL AND ?3 = 'out-of-memory')"
+        " THEN ?3 ELSE outcome END"
         " WHERE token = ?5 AND uid = ?6",
         values, NULL, NULL, error);
 }

@@ -85,25 +85,30 @@ static const char *kernel_arch(const char *arch)
     return word_is(arch, "arm64") ? "aarch64" : arch;
 }
 
-static bool has_arch(const struct host_filter *filter, const char *arch)
+static void explain_mismatch(const char *key, const struct strings *wanted, const char *own,
+                             struct strbuf *why)
 {
-    for (int i = 0; i < filter->arches.count; i++)
-        if (word_is(kernel_arch(filter->arches.item[i]), kernel_arch(arch)))
-            return true;
-    return false;
-}
-
-static bool word_matches(const char *key, const struct host_filter *filter, const char *own,
-                         struct strbuf *why)
-{
-    bool is_arch = word_is(key, "arch");
-    const struct strings *wanted = is_arch ? &filter->arches : &filter->names;
-
-    if (!wanted->count || (own && (is_arch ? has_arch(filter, own) : host_filter_has_name(filter, own))))
-        return true;
     strbuf_printf(why, "host-has asks for %s=", key);
     add_list(why, wanted);
     strbuf_printf(why, ", and this host's is %s", own ? own : "not stated");
+}
+
+static bool arch_matches(const berth_machine *machine, const struct strings *wanted, struct strbuf *why)
+{
+    for (int i = 0; i < wanted->count && machine->arch; i++)
+        if (word_is(kernel_arch(wanted->item[i]), kernel_arch(machine->arch)))
+            return true;
+    if (!wanted->count)
+        return true;
+    explain_mismatch("arch", wanted, machine->arch, why);
+    return false;
+}
+
+static bool name_matches(const berth_machine *machine, const struct host_filter *filter, struct strbuf *why)
+{
+    if (!filter->names.count || (machine->name && host_filter_has_name(filter, machine->name)))
+        return true;
+    explain_mismatch("name", &filter->names, machine->name, why);
     return false;
 }
 
@@ -140,9 +145,8 @@ bool host_matches(const berth_machine *machine, const struct host_filter *filter
 
     why = why ? why : &discarded;
     return !filter ||
-           (measures_match(machine, filter, why) && word_matches("arch", filter, machine->arch, why) &&
-            word_matches("name", filter, machine->name, why) &&
-            properties_match(machine, &filter->properties, why) &&
+           (measures_match(machine, filter, why) && arch_matches(machine, &filter->arches, why) &&
+            name_matches(machine, filter, why) && properties_match(machine, &filter->properties, why) &&
             partition_matches(machine, &filter->partitions, why));
 }
 
