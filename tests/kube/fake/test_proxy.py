@@ -9,7 +9,7 @@ from pathlib import Path
 import grpc
 import pytest
 
-from support.device_plugin import connect
+from support.device_plugin import connect, serve
 from support.kube_host import MACHINE, NODE_CPUS, AgentApi, Host, container, pod
 from support.kubelet_model import Kubelet
 from support.nri_model import Message, Refused
@@ -276,6 +276,21 @@ def test_a_new_proxy_finds_one_kind_of_plugin_and_has_the_other_register_again(k
     kubelet.start_proxy(VF)
     kubelet.await_healthy(VF, VFS)
     assert not kubelet.gpus.socket.exists()
+
+
+def test_a_new_proxy_has_a_plugin_register_again_that_was_too_slow_at_first(kubelet):
+    kubelet.stop_proxy()
+    kubelet.gpus.stop()
+    calls = []
+
+    def get_info(_, context):
+        calls.append(context)
+        wait_until(lambda: len(calls) > 1, "the proxy to ask again")
+        context.abort(grpc.StatusCode.UNIMPLEMENTED, "")
+
+    kubelet.gpus.server = serve(kubelet.gpus.socket, {"pluginregistration.Registration": {"GetInfo": get_info}})
+    kubelet.start_proxy(GPU)
+    wait_until(lambda: not kubelet.gpus.socket.exists(), "the proxy to remove its socket")
 
 
 def test_the_devices_pass_through_until_the_config_can_be_read(kubelet):

@@ -196,10 +196,12 @@ static void ask_plugin(struct proxy *proxy, const char *name)
     json_auto_t *made = json_sprintf("%lld.%ld", (long long)file.st_mtim.tv_sec, file.st_mtim.tv_nsec);
     if (json_equal(json_object_get(proxy->asked, name), made))
         return;
+    if (!proxy->registrar)
+        json_object_set(proxy->earlier, name, made);
     enum grpc_code code =
         grpc_call((struct grpc_request){path, "/pluginregistration.Registration/GetInfo", {0}},
                   milliseconds_steady() + INFO_MS, &arena, &reply, NULL);
-    if (code == GRPC_UNIMPLEMENTED && !proxy->registrar)
+    if (code == GRPC_UNIMPLEMENTED && json_equal(json_object_get(proxy->earlier, name), made))
         unlink(path);
     if (code != GRPC_OK && code != GRPC_UNIMPLEMENTED)
         return;
@@ -226,6 +228,7 @@ berth_status plugins_listen(struct proxy *proxy, berth_error *error)
     const char *path = arena_printf(&proxy->arena, "%s/" REGISTRAR, proxy->options->plugins);
 
     proxy->asked = json_object();
+    proxy->earlier = json_object();
     plugins_scan(proxy);
     return path ? grpc_server_start(path, serve_registration, proxy, &proxy->registrar, error)
                 : fail_memory(error);
@@ -241,4 +244,5 @@ void plugins_free(struct proxy *proxy)
         relay_free(relay);
     }
     json_decref(proxy->asked);
+    json_decref(proxy->earlier);
 }

@@ -82,8 +82,9 @@ struct proxy {
     struct strings steered;
     struct arena arena;
     struct grpc_server *registrar;
-    json_t
-        *asked; /* by name, when each socket in the plugins' folder was made, if it has told its resource */
+    /* By name, when each socket in the plugins' folder was made. */
+    json_t *asked;             /* of those that have told their resource, or that they cannot */
+    json_t *earlier;           /* of those that were there before the proxy */
     char pools_file[PATH_MAX]; /* STEERED_FILE */
     char *published;           /* what that has; NULL if it could not be written */
 
