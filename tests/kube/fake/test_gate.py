@@ -163,7 +163,7 @@ def test_the_agent_takes_no_pod_until_the_gate_runs(host):
         wait_until(lambda: not unready(), "the host to be ready")
         assert host.get("/readyz")[0] == 200
         host.stop_agent()
-    assert unready() == "the agent has stopped"
+    wait_until(lambda: unready() == "the agent has stopped", "the agent's last publication")
 
 
 @pytest.mark.parametrize(("file", "policy"), [("cpu_manager_state", "static"), ("memory_manager_state", "Static")])

@@ -83,6 +83,12 @@ def test_calls_together_hold_only_so_many_values(extender, api_model):
     assert send(extender.address, "POST", "/bind", large)[0] == 200
 
 
+def is_all_read(address):
+    port = f":{int(address.split(':')[1]):04X} "
+    queues = [line.split()[4] for line in Path("/proc/net/tcp").read_text().splitlines() if port in line]
+    return set(queues) == {"00000000:00000000"}
+
+
 def test_calls_together_hold_only_so_many_bytes(extender):
     body = b" " * (60 * MIB)
     with contextlib.ExitStack() as stack:
@@ -90,6 +96,7 @@ def test_calls_together_hold_only_so_many_bytes(extender):
             connection = stack.enter_context(socket.create_connection(extender.address.split(":"), timeout=60))
             connection.sendall(b"POST /filter HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n\r\n" % (len(body) + 1))
             connection.sendall(body)
+        wait_until(lambda: is_all_read(extender.address), "the scheduler to read the bodies")
         assert send(extender.address, "POST", "/filter", body) == (503, "too many large requests at once\n")
         assert extender.room("a") == 8
 

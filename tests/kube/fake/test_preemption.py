@@ -108,8 +108,8 @@ def test_only_lesser_pods_go_and_only_for_a_pod_that_may_preempt_and_still_waits
     polite = ranked("polite", 4, 30)
     polite["spec"]["preemptionPolicy"] = "Never"
     refused(extender, polite)
-    refused(extender, ranked("deleted", 4, 20))
-    extender.api.delete("pods", "deleted")
+    # The API server no longer has this one.
+    assert extender.filter(ranked("deleted", 4, 20), "a")["NodeNames"] == []
     refused(extender, ranked("urgent", 4, 10))
     assert evicted(extender, 2) == ["x", "y"]
 
