@@ -25,7 +25,7 @@ foreach path : unit_tests
 endforeach
 
 # These are outside programs: they get the public header and the shared library, and nothing else.
-foreach path : ['api/test_library', 'api/test_typed']
+foreach path : ['api/test_library', 'api/test_typed', 'api/test_typed_ledger']
   test(
     path,
     executable(
