@@ -23,9 +23,9 @@ def sample(berth):
 def test_it_tells_an_idle_job_from_a_busy_one(berth, jobs, either_way):
     (task,) = jobs.start("run", "--name", "job", *ONE, "--mem", "256M").tasks
     task.ask("len(globals().setdefault('kept', b'x' * (64 << 20)))")
-    wait_until(lambda: re.search(r" job .* idle", berth.run("top").stdout, re.M), "the job to show as idle")
-    job = wait_until(lambda: (job := sample(berth)["job"])["idle"] and job, "the same in JSON")
-    assert job["cpu_use"] <= 0.05
+    wait_until(lambda: re.search(r" job .* idle", berth.run("top").stdout), "the job to show as idle")
+    job = wait_until(lambda: (job := sample(berth)["job"])["cpu_use"] < 0.05 and job, "the same in JSON")
+    assert job["idle"]
     if os.path.exists("/proc/self/numa_maps"):
         assert job["memory_on_home"] > 64 << 20
     task.tell("[0 for _ in iter(int, 1) if False]")

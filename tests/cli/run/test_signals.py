@@ -158,8 +158,6 @@ class Terminal:
         master, slave = os.openpty()
         self.master = jobs.enter_context(open(master, "r+b", buffering=0))  # noqa: SIM115
         env = jobs.berth.env | {"TERM": "dumb", "LC_ALL": "C", "PS1": "ready> ", "HISTFILE": "", "PROMPT_COMMAND": ""}
-        # LeakSanitizer stops an exiting process, and waits for ever if the SIGCONT of a hangup cancels that.
-        env["ASAN_OPTIONS"] = "detect_leaks=0"
         self.popen = jobs.popen(command, stdin=slave, stdout=slave, stderr=slave, preexec_fn=prepare, env=env)
         self.unread = ""
         os.close(slave)
@@ -323,7 +321,12 @@ def test_background_job_reads_after_fg(jobs, shell):
     assert job.task.answer() == "typed"
 
 
+# LeakSanitizer stops an exiting process, and waits for ever if the SIGCONT of a hangup cancels that.
+NO_LEAK_CHECK = "detect_leaks=0"
+
+
 def test_hangup_reaches_a_job_that_leads_the_session(berth, jobs):
+    berth.env["ASAN_OPTIONS"] = NO_LEAK_CHECK
     terminal, job = start_as_leader(jobs)
     terminal.master.close()
     assert job.wait() == 128 + signal.SIGHUP
@@ -331,7 +334,7 @@ def test_hangup_reaches_a_job_that_leads_the_session(berth, jobs):
 
 
 def test_hangup_reaches_a_job_under_a_shell(berth, jobs, shell):
-    job = start_in(shell, jobs)
+    job = start_in(shell, jobs, f"ASAN_OPTIONS={NO_LEAK_CHECK} {{}}")
     shell.master.close()
     assert job.task.ends()
     assert job.keeper.ends()
